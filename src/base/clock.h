@@ -1,0 +1,15 @@
+/* clock.h: wall time for durations. */
+#ifndef APT_BASE_CLOCK_H
+#define APT_BASE_CLOCK_H
+
+#include <time.h>
+
+static inline double clock_seconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+#endif

@@ -1,0 +1,211 @@
+/* file.c: POSIX file calls with errors that name the path. */
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define FAIL_SYSTEM(err, action, path) \
+    FAIL(err, IN_FILE(path), "cannot %s: %s", action, strerror(errno))
+
+const char *path_join(struct arena *arena, const char *folder, const char *name)
+{
+    if (name[0] == '/' || same_text(folder, "."))
+        return arena_strdup(arena, name);
+    return arena_printf(arena, "%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
+}
+
+const char *path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+const char *path_folder(struct arena *arena, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? arena_strndup(arena, path, (size_t)MAX(slash - path, 1)) : ".";
+}
+
+bool path_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool path_is_folder(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+int file_open(const char *path, struct loc loc, int *fd, int64_t *size, struct error *err)
+{
+    struct stat status;
+
+    *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a named pipe must not block here */
+    if (*fd < 0)
+        return FAIL(err, loc, "cannot read %s: %s", path, strerror(errno));
+    if (fstat(*fd, &status) != 0 || !S_ISREG(status.st_mode)) {
+        close(*fd);
+        *fd = -1;
+        return FAIL(err, loc, "cannot read %s: it is %s; name a file", path,
+                    path_is_folder(path) ? "a folder" : "not a regular file");
+    }
+    *size = status.st_size;
+    return 0;
+}
+
+int file_read_at(int fd, const char *path, void *data, int64_t bytes, int64_t offset,
+                 struct error *err)
+{
+    for (int64_t done = 0; done < bytes;) {
+        ssize_t got = pread(fd, (char *)data + done, (size_t)(bytes - done), offset + done);
+
+        if (got == 0)
+            return FAIL(err, IN_FILE(path), "the file ends before byte %" PRId64, offset + bytes);
+        if (got < 0 && errno != EINTR)
+            return FAIL_SYSTEM(err, "read", path);
+        done += MAX(got, 0);
+    }
+    return 0;
+}
+
+int file_read(struct arena *arena, const char *path, struct loc loc, char **text, int64_t *size,
+              struct error *err)
+{
+    int64_t bytes;
+    int fd;
+
+    TRY(file_open(path, loc, &fd, &bytes, err));
+    *text = arena_alloc(arena, bytes + 1, 1);
+    if (size)
+        *size = bytes;
+
+    int status = file_read_at(fd, path, *text, bytes, 0, err);
+    close(fd);
+    return status;
+}
+
+int file_write_all(int fd, const char *path, const void *data, int64_t bytes, struct error *err)
+{
+    for (int64_t done = 0; done < bytes;) {
+        ssize_t put = write(fd, (const char *)data + done, (size_t)(bytes - done));
+
+        if (put < 0 && errno != EINTR)
+            return FAIL_SYSTEM(err, "write", path);
+        done += MAX(put, 0);
+    }
+    return 0;
+}
+
+static int write_durably(const char *path, const void *data, int64_t bytes, struct error *err)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+
+    if (fd < 0)
+        return FAIL_SYSTEM(err, "create", path);
+
+    int status = file_write_all(fd, path, data, bytes, err);
+    if (status == 0 && fsync(fd) != 0)
+        status = FAIL_SYSTEM(err, "write", path);
+    close(fd);
+    return status;
+}
+
+int file_replace(const char *path, const void *data, int64_t bytes, struct error *err)
+{
+    struct arena arena = {0};
+    const char *draft = arena_printf(&arena, "%s.partial", path);
+    int status = write_durably(draft, data, bytes, err);
+
+    if (status == 0)
+        status = path_rename(draft, path, err);
+    else
+        unlink(draft);
+    arena_free(&arena);
+    return status;
+}
+
+int path_rename(const char *from, const char *to, struct error *err)
+{
+    struct arena arena = {0};
+
+    if (rename(from, to) != 0)
+        return FAIL(err, IN_FILE(from), "cannot rename to %s: %s", to, strerror(errno));
+
+    int status = folder_sync(path_folder(&arena, to), err);
+    arena_free(&arena);
+    return status;
+}
+
+int folder_create(const char *path, struct error *err)
+{
+    struct arena arena = {0};
+    const char *parent = path_folder(&arena, path);
+    int status = 0;
+
+    if (!path_exists(parent) && !same_text(parent, path))
+        status = folder_create(parent, err);
+    if (status == 0 && mkdir(path, 0777) != 0 && !(errno == EEXIST && path_is_folder(path)))
+        status = FAIL_SYSTEM(err, "create this folder", path);
+    arena_free(&arena);
+    return status;
+}
+
+int folder_sync(const char *path, struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), status = 0;
+
+    if (fd < 0)
+        return FAIL_SYSTEM(err, "open", path);
+    if (fsync(fd) != 0 && errno != EINVAL) /* some network file systems cannot sync a folder */
+        status = FAIL_SYSTEM(err, "write", path);
+    close(fd);
+    return status;
+}
+
+int folder_remove(const char *path, struct error *err)
+{
+    struct arena arena = {0};
+    name_list names = folder_list(&arena, path);
+    int status = 0;
+
+    EACH (name, names) {
+        const char *file = path_join(&arena, path, name);
+
+        if (status == 0 && unlink(file) != 0)
+            status = FAIL_SYSTEM(err, "remove", file);
+    }
+    if (status == 0 && rmdir(path) != 0)
+        status = FAIL_SYSTEM(err, "remove", path);
+    arena_free(&arena);
+    return status;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+name_list folder_list(struct arena *arena, const char *path)
+{
+    name_list names = {0};
+    DIR *folder = opendir(path);
+
+    if (!folder)
+        return names;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (!same_text(entry->d_name, ".") && !same_text(entry->d_name, ".."))
+            PUSH(arena, names, arena_strdup(arena, entry->d_name));
+    closedir(folder);
+    if (names.count)
+        qsort(names.at, (size_t)names.count, sizeof *names.at, compare_names);
+    return names;
+}

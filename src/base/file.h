@@ -1,0 +1,35 @@
+/* file.h: paths, whole-file reads, and writes that survive a crash. */
+#ifndef APT_BASE_FILE_H
+#define APT_BASE_FILE_H
+
+#include "base/error.h"
+#include "base/text.h"
+
+const char *path_join(struct arena *arena, const char *folder, const char *name);
+const char *path_name(const char *path);
+const char *path_folder(struct arena *arena, const char *path);
+bool path_exists(const char *path);
+bool path_is_folder(const char *path);
+
+/* Opens a regular file to read; the caller closes *fd. `loc` is where the user named it. */
+int file_open(const char *path, struct loc loc, int *fd, int64_t *size, struct error *err);
+/* Reads exactly `bytes`; a file that ends sooner is an error. */
+int file_read_at(int fd, const char *path, void *data, int64_t bytes, int64_t offset,
+                 struct error *err);
+/* The whole file, followed by a NUL. size may be NULL. */
+int file_read(struct arena *arena, const char *path, struct loc loc, char **text, int64_t *size,
+              struct error *err);
+
+int file_write_all(int fd, const char *path, const void *data, int64_t bytes, struct error *err);
+/* Replaces the file in one step: a crash leaves the old contents or the new. */
+int file_replace(const char *path, const void *data, int64_t bytes, struct error *err);
+/* Renames, and makes the new name durable. */
+int path_rename(const char *from, const char *to, struct error *err);
+
+int folder_create(const char *path, struct error *err); /* with its parents */
+int folder_sync(const char *path, struct error *err);
+int folder_remove(const char *path, struct error *err); /* a folder of plain files */
+/* The names in a folder, in byte order; empty if it cannot be read. */
+name_list folder_list(struct arena *arena, const char *path);
+
+#endif

@@ -1,0 +1,198 @@
+/* text.c: spelling suggestions, dotted patterns, and units. */
+#include "base/text.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+
+bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), tail = strlen(suffix);
+
+    return length >= tail && same_text(text + length - tail, suffix);
+}
+
+const char *join_choices(struct arena *arena, name_list names)
+{
+    const char *text = names.count ? names.at[0] : "none";
+
+    for (int i = 1; i < names.count; i++)
+        text = arena_printf(arena, "%s%s%s", text, i + 1 < names.count ? ", " : " or ",
+                            names.at[i]);
+    return text;
+}
+
+enum { LONGEST_COMPARED = 63, MOST_CHOICES_LISTED = 24 };
+
+/* Insertions, deletions, substitutions and swaps of neighbours, ignoring case. */
+static int edit_distance(const char *a, const char *b)
+{
+    int n = (int)strnlen(a, LONGEST_COMPARED), m = (int)strnlen(b, LONGEST_COMPARED);
+    int d[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {{0}};
+
+    for (int i = 0; i <= n; i++)
+        for (int j = 0; j <= m; j++) {
+            if (i == 0 || j == 0) {
+                d[i][j] = i + j;
+                continue;
+            }
+            bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
+
+            d[i][j] = MIN(MIN(d[i - 1][j], d[i][j - 1]) + 1, d[i - 1][j - 1] + differ);
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                d[i][j] = MIN(d[i][j], d[i - 2][j - 2] + 1);
+        }
+    return d[n][m];
+}
+
+const char *suggest(struct arena *arena, const char *word, name_list names)
+{
+    const char *nearest = NULL;
+    int least = 0;
+
+    EACH (name, names) {
+        int distance = edit_distance(word, name);
+
+        if (!nearest || distance < least) {
+            nearest = name;
+            least = distance;
+        }
+    }
+    if (!nearest)
+        return "there is none to choose from";
+    if (least <= 1 + (int)strlen(word) / 4 || names.count > MOST_CHOICES_LISTED)
+        return arena_printf(arena, "did you mean %s?", nearest);
+    return arena_printf(arena, "use %s", join_choices(arena, names));
+}
+
+/* Whether one part of a pattern matches one part of a path; each ends at a dot or the end. */
+static bool part_matches(const char *pattern, const char *part)
+{
+    const char *pattern_end = pattern + strcspn(pattern, "."), *end = part + strcspn(part, ".");
+    const char *after_star = NULL, *retry = NULL;
+
+    while (part < end) {
+        if (pattern < pattern_end && *pattern == '*') {
+            after_star = ++pattern;
+            retry = part;
+        } else if (pattern < pattern_end && *pattern == *part) {
+            pattern++;
+            part++;
+        } else if (after_star) {
+            pattern = after_star;
+            part = ++retry;
+        } else {
+            return false;
+        }
+    }
+    return pattern + strspn(pattern, "*") == pattern_end;
+}
+
+size_t pattern_covers(const char *pattern, const char *path)
+{
+    for (const char *part = path; part_matches(pattern, part); pattern++, part++) {
+        pattern += strcspn(pattern, ".");
+        part += strcspn(part, ".");
+        if (!*pattern)
+            return (size_t)(part - path);
+        if (!*part)
+            break;
+    }
+    return 0;
+}
+
+bool parse_duration(const char *text, double *seconds)
+{
+    static const char units[] = "smhd";
+    static const double unit_seconds[] = {1, 60, 3600, 86400};
+
+    *seconds = 0;
+    do {
+        char *end;
+        double amount = strtod(text, &end);
+        const char *unit = *end ? strchr(units, tolower((unsigned char)*end)) : NULL;
+
+        if (end == text || !unit || !(amount >= 0))
+            return false;
+        *seconds += amount * unit_seconds[unit - units];
+        text = end + 1;
+    } while (*text);
+    return isfinite(*seconds);
+}
+
+bool parse_bytes(const char *text, int64_t *bytes)
+{
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"B", 1},    {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40},
+                 {"kB", 1e3}, {"MB", 1e6},     {"GB", 1e9},     {"TB", 1e12}};
+    char *end;
+    double amount = strtod(text, &end);
+
+    for (int i = 0; i < COUNT(units); i++) {
+        double total = amount * units[i].bytes;
+
+        if (strcasecmp(end + strspn(end, " "), units[i].name) == 0 && total >= 1 &&
+            total < 0x1p62) {
+            *bytes = (int64_t)total;
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct label scaled(double amount, double base, const char *const units[5])
+{
+    struct label label;
+    int unit = 0;
+
+    for (; amount >= base && unit < 4; unit++)
+        amount /= base;
+    snprintf(label.text, sizeof label.text, "%.*f%s", unit > 0 && amount < 100, amount,
+             units[unit]);
+    return label;
+}
+
+struct label format_bytes(int64_t bytes)
+{
+    return scaled((double)bytes, 1024, (const char *[]){" B", " KiB", " MiB", " GiB", " TiB"});
+}
+
+struct label format_count(double count)
+{
+    return scaled(count, 1000, (const char *[]){"", "k", "M", "B", "T"});
+}
+
+struct label format_duration(double seconds)
+{
+    struct label label;
+    long long whole = llround(seconds);
+
+    if (whole >= 3600)
+        snprintf(label.text, sizeof label.text, "%lldh%02lldm", whole / 3600, whole / 60 % 60);
+    else if (whole >= 60)
+        snprintf(label.text, sizeof label.text, "%lldm%02llds", whole / 60, whole % 60);
+    else
+        snprintf(label.text, sizeof label.text, "%llds", whole);
+    return label;
+}
+
+struct label format_real(double value)
+{
+    struct label label;
+
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(label.text, sizeof label.text, "%.*g", digits, value);
+        if (strtod(label.text, NULL) == value)
+            break;
+    }
+    return label;
+}
