@@ -1,0 +1,228 @@
+/* config.c: checks a tree of settings against the key table, then the keys against each other. */
+#include "config/config.h"
+
+#include <strings.h>
+
+#include "config/keys.h"
+
+static bool is_group_name(const char *name)
+{
+    for (int i = 0; i < config_key_count; i++)
+        if (starts_with(config_keys[i].path, name) && config_keys[i].path[strlen(name)] == '.')
+            return true;
+    return false;
+}
+
+static int unknown_key(struct arena *arena, const struct setting *setting, const char *path,
+                       struct error *err)
+{
+    name_list known = {0};
+
+    for (const char *const *planned = planned_keys; *planned; planned++)
+        if (same_text(*planned, path))
+            return FAIL(err, setting->loc, "%s is not available in this version; remove it", path);
+    for (int i = 0; i < config_key_count; i++) {
+        const char *key = config_keys[i].path, *dot = strchr(key, '.');
+
+        if (same_text(dot + 1, setting->name))
+            return FAIL(err, setting->loc, "unknown key %s; did you mean %s?", path, key);
+        PUSH(arena, known,
+             strchr(path, '.') ? key : arena_strndup(arena, key, (size_t)(dot - key)));
+    }
+    return FAIL(err, setting->loc, "unknown key %s; %s", path, suggest(arena, path, known));
+}
+
+static int check_known(struct arena *arena, const struct setting *root, struct error *err)
+{
+    EACH (group, root->items) {
+        if (same_text(group->name, "extends"))
+            continue;
+        if (!is_group_name(group->name))
+            return unknown_key(arena, group, group->name, err);
+        if (group->type != SETTING_GROUP)
+            return FAIL(err, group->loc, "%s must be a group: %s = { KEY = VALUE; ... };",
+                        group->name, group->name);
+        EACH (setting, group->items) {
+            const char *path = arena_printf(arena, "%s.%s", group->name, setting->name);
+
+            if (!key_find(path))
+                return unknown_key(arena, setting, path, err);
+        }
+    }
+    return 0;
+}
+
+const struct setting *config_given(const struct config *config, const char *path)
+{
+    const struct setting *setting = setting_find(config->root, path);
+    const struct key *key = key_find(path);
+
+    assert(key);
+    if (setting && key->takes_auto && setting->type == SETTING_TEXT &&
+        strcasecmp(setting->text, "auto") == 0)
+        return NULL;
+    return setting;
+}
+
+struct loc config_loc(const struct config *config, const char *path)
+{
+    const struct setting *setting = setting_find(config->root, path);
+
+    if (setting)
+        return setting->loc;
+    EACH (group, config->root->items)
+        if (pattern_covers(group->name, path) && group->loc.line > 0)
+            return group->loc;
+    return config->root->loc;
+}
+
+static int read_key(struct arena *arena, const struct key *key, struct config *config,
+                    struct error *err)
+{
+    const struct setting *setting = config_given(config, key->path);
+
+    if (!setting && key->dflt) {
+        struct setting *parsed;
+
+        TRY(setting_parse(arena, arena_printf(arena, "value = %s;", key->dflt), "", &parsed, err));
+        setting = parsed->items.at[0];
+    }
+    return setting ? key_read(arena, key, setting, config, err) : 0;
+}
+
+/* Refuses a key that has no effect because of `cause`. One that was inherited, from a base file or
+ * from under a -s, cannot be taken back, so it gets a notice instead. */
+static int check_useful(struct arena *arena, struct config *config, const char *path,
+                        const char *cause_path, struct error *err)
+{
+    const struct setting *setting = config_given(config, path);
+    const struct setting *cause = config_given(config, cause_path);
+
+    if (!setting)
+        return 0;
+
+    const char *problem = arena_printf(arena, "%s has no effect with %s = %s", path, cause_path,
+                                       key_format(arena, key_find(cause_path), config));
+    if (!cause || cause->priority <= setting->priority)
+        return FAIL(err, setting->loc, "%s; remove it, or change %s", problem, cause_path);
+    PUSH(arena, config->notices, problem);
+    return 0;
+}
+
+static int check_useless_keys(struct arena *arena, struct config *config, struct error *err)
+{
+    bool sgd = config->optimizer.type == OPTIMIZER_SGD;
+    bool constant = config->optimizer.schedule == RATE_CONSTANT;
+    bool fp32 = config->amp.level == AMP_O0, bf16 = !fp32 && config->amp.dtype == AMP_BF16;
+    bool unsaved = config->checkpoint.keep == KEEP_NONE;
+    const struct {
+        bool useless;
+        const char *path, *cause;
+    } rows[] = {
+        {sgd, "optimizer.betas", "optimizer.type"},
+        {sgd, "optimizer.eps", "optimizer.type"},
+        {!sgd && config->optimizer.momentum > 0, "optimizer.momentum", "optimizer.type"},
+        {constant && config->optimizer.min_lr > 0, "optimizer.min_lr", "optimizer.schedule"},
+        {constant, "optimizer.decay_steps", "optimizer.schedule"},
+        {fp32, "amp.dtype", "amp.level"},
+        {fp32 && config->amp.white.count, "amp.white", "amp.level"},
+        {fp32 && config->amp.black.count, "amp.black", "amp.level"},
+        {fp32 || bf16, "amp.loss_scale", fp32 ? "amp.level" : "amp.dtype"},
+        {fp32 || bf16, "amp.growth_interval", fp32 ? "amp.level" : "amp.dtype"},
+        {unsaved, "checkpoint.every", "checkpoint.keep"},
+        {unsaved && config->checkpoint.best, "checkpoint.best", "checkpoint.keep"},
+    };
+
+    for (int i = 0; i < COUNT(rows); i++)
+        if (rows[i].useless)
+            TRY(check_useful(arena, config, rows[i].path, rows[i].cause, err));
+    return 0;
+}
+
+static void remove_setting(struct setting *root, const struct setting *setting)
+{
+    EACH (group, root->items) {
+        int kept = 0;
+
+        EACH (item, group->items)
+            if (item != setting)
+                group->items.at[kept++] = item;
+        group->items.count = kept;
+    }
+}
+
+/* Of two keys that say the same thing, the later source wins; one source may not give both. */
+static int settle_alternatives(const struct config *config, struct setting *root, struct error *err)
+{
+    static const char *const pairs[][2] = {
+        {"model.use", "model.layers"},
+        {"train.steps", "train.epochs"},
+        {"train.micro_batches", "train.micro_batch_size"},
+        {"parallel.meshes", "parallel.mp"},
+        {"parallel.meshes", "parallel.dp"},
+        {"parallel.meshes", "parallel.pp"},
+    };
+
+    for (int i = 0; i < COUNT(pairs); i++) {
+        const struct setting *first = config_given(config, pairs[i][0]);
+        const struct setting *second = config_given(config, pairs[i][1]);
+
+        if (!first || !second)
+            continue;
+        if (first->priority == second->priority)
+            return FAIL(err, second->loc, "%s and %s are both given; keep one", pairs[i][0],
+                        pairs[i][1]);
+        remove_setting(root, first->priority < second->priority ? first : second);
+    }
+    return 0;
+}
+
+static int check_together(const struct config *config, struct error *err)
+{
+    const struct optimizer_config *optimizer = &config->optimizer;
+
+    if (!config->model.use && !config->model.layers)
+        return FAIL(err, config_loc(config, "model.use"),
+                    "there is no model; set model.use, or write model.layers");
+    if (!config->train.batch)
+        return FAIL(err, config_loc(config, "train.batch"),
+                    "train.batch is missing; set the number of samples per update");
+    if (config->train.micro_batches > config->train.batch)
+        return FAIL(err, config_loc(config, "train.micro_batches"),
+                    "train.micro_batches is %" PRId64 "; it must be at most train.batch, %" PRId64,
+                    config->train.micro_batches, config->train.batch);
+    if (optimizer->lr > 0 && optimizer->min_lr > optimizer->lr)
+        return FAIL(err, config_loc(config, "optimizer.min_lr"),
+                    "optimizer.min_lr is %g; it must be at most optimizer.lr, %g",
+                    optimizer->min_lr, optimizer->lr);
+    if (optimizer->schedule == RATE_WSD && !optimizer->decay_steps)
+        return FAIL(err, config_loc(config, "optimizer.schedule"),
+                    "the wsd schedule needs optimizer.decay_steps");
+    if (config->data.valid && config->data.holdout > 0)
+        return FAIL(err, config_loc(config, "data.holdout"),
+                    "data.holdout has no effect beside data.valid; set it to 0");
+    return 0;
+}
+
+int config_from_tree(struct arena *arena, struct setting *root, struct config *config,
+                     struct error *err)
+{
+    *config = (struct config){.root = root};
+    TRY(check_known(arena, root, err));
+    TRY(settle_alternatives(config, root, err));
+    for (int i = 0; i < config_key_count; i++)
+        TRY(read_key(arena, &config_keys[i], config, err));
+    TRY(check_useless_keys(arena, config, err));
+    return check_together(config, err);
+}
+
+int config_load(struct arena *arena, const char *path, name_list overrides, struct config *config,
+                struct error *err)
+{
+    struct setting *root;
+
+    TRY(setting_read_extended(arena, path, &root, err));
+    EACH (assignment, overrides)
+        TRY(setting_override(arena, root, assignment, err));
+    return config_from_tree(arena, root, config, err);
+}

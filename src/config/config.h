@@ -1,0 +1,90 @@
+/* config.h: a run file's settings, checked and typed. keys.c declares each key. */
+#ifndef APT_CONFIG_CONFIG_H
+#define APT_CONFIG_CONFIG_H
+
+#include "config/setting.h"
+
+enum { KEEP_NONE = 0, KEEP_ALL = -1 };
+
+enum data_format { FORMAT_AUTO, FORMAT_TEXT, FORMAT_U16, FORMAT_U32, FORMAT_TENSORS };
+enum device { DEVICE_AUTO, DEVICE_CPU };
+enum optimizer_type { OPTIMIZER_ADAMW, OPTIMIZER_SGD };
+enum rate_schedule { RATE_CONSTANT, RATE_COSINE, RATE_LINEAR, RATE_WSD };
+enum schedule_kind {
+    SCHEDULE_1F1B,
+    SCHEDULE_GPIPE,
+    SCHEDULE_INTERLEAVED,
+    SCHEDULE_ZB_H1,
+    SCHEDULE_ZB_V,
+};
+enum amp_level { AMP_O0, AMP_O1, AMP_O2 };
+enum amp_dtype { AMP_BF16, AMP_FP16 };
+
+/* One of the two is not 0. */
+struct interval {
+    int64_t steps;
+    double seconds;
+};
+
+/* A number that is 0, or a pointer that is NULL, was not given. */
+struct config {
+    struct {
+        const struct setting *use, *vars, *layers, *load;
+    } model;
+    struct data_config {
+        const struct setting *train, *valid, *tokenizer;
+        double holdout;
+        enum data_format format;
+        int64_t seq_len;
+        bool shuffle;
+    } data;
+    struct {
+        int64_t steps, batch, micro_batches, micro_batch_size, seed, threads, memory;
+        double epochs, time_limit, timeout;
+        enum device device;
+        setting_list freeze, trace;
+    } train;
+    struct optimizer_config {
+        enum optimizer_type type;
+        enum rate_schedule schedule;
+        double lr, min_lr, betas[2], eps, momentum, weight_decay, clip;
+        int64_t warmup, decay_steps;
+    } optimizer;
+    struct parallel_config {
+        int64_t mp, dp, pp, chunks, zero;
+        enum schedule_kind schedule;
+        bool sequence;
+        setting_list cuts, recompute, meshes, order, shard;
+    } parallel;
+    struct amp_config {
+        enum amp_level level;
+        enum amp_dtype dtype;
+        setting_list white, black;
+        double loss_scale;
+        int64_t growth_interval;
+    } amp;
+    struct {
+        int64_t every, samples;
+    } eval;
+    struct {
+        struct interval every;
+        int64_t keep;
+        bool best;
+    } checkpoint;
+
+    const struct setting *root; /* as written, after extends and -s */
+    name_list notices;          /* to show the user once */
+};
+
+/* Reads the file, applies each KEY=VALUE in order, and checks the result. */
+int config_load(struct arena *arena, const char *path, name_list overrides, struct config *config,
+                struct error *err);
+int config_from_tree(struct arena *arena, struct setting *root, struct config *config,
+                     struct error *err);
+
+/* The setting, unless it was left out or handed back with "auto". */
+const struct setting *config_given(const struct config *config, const char *path);
+/* Where the key was written, or else its group, or else the run file. */
+struct loc config_loc(const struct config *config, const char *path);
+
+#endif

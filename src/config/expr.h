@@ -1,0 +1,22 @@
+/* expr.h: arithmetic over a model's vars, with + - * /, parentheses and sqrt. */
+#ifndef APT_CONFIG_EXPR_H
+#define APT_CONFIG_EXPR_H
+
+#include "config/setting.h"
+
+/* The names that an expression may use. Vars shadow the built-in names. */
+struct scope {
+    const struct setting *vars; /* a group, or NULL */
+    int64_t seq_len;            /* 0 when the data has none */
+    int64_t data_vocab;         /* 0 when there is no tokenizer */
+};
+
+/* Each reads a literal, or a string as an expression. A boolean counts as 0 or 1. */
+int expr_real(const struct scope *scope, const struct setting *setting, double *value,
+              struct error *err);
+int expr_int(const struct scope *scope, const struct setting *setting, int64_t *value,
+             struct error *err);
+int expr_bool(const struct scope *scope, const struct setting *setting, bool *value,
+              struct error *err);
+
+#endif

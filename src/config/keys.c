@@ -1,0 +1,100 @@
+/* keys.c: every key of the run file. apt-train.cfg(5) describes them, and a test compares the two. */
+#include "config/keys.h"
+
+/* Path, offset and type come from one member, so they cannot disagree. An enum is unsigned. */
+/* clang-format off */
+#define KEY(m) .path = #m, .offset = offsetof(struct config, m), \
+    .type = _Generic(((struct config *)0)->m, \
+                     int64_t: KEY_INT, double: KEY_REAL, bool: KEY_BOOL, unsigned: KEY_CHOICE, \
+                     double *: KEY_PAIR, struct interval: KEY_INTERVAL, setting_list: KEY_LIST, \
+                     const struct setting *: KEY_TREE)
+/* clang-format on */
+#define POSITIVE .min = 0, .above = true
+#define FRACTION .min = 0, .max = 1, .below = true
+#define COUNTS(most) .min = 1, .max = (most)
+#define AUTO .takes_auto = true
+#define RESULTS .shapes_results = true
+
+enum { MOST_RANKS = 1 << 20, MOST_MICRO_BATCHES = 1 << 16 };
+
+const struct key config_keys[] = {
+    {KEY(model.use)},
+    {KEY(model.vars)},
+    {KEY(model.layers)},
+    {KEY(model.load)},
+
+    {KEY(data.train)},
+    {KEY(data.valid)},
+    {KEY(data.holdout), FRACTION, RESULTS},
+    {KEY(data.format), .choices = "auto text u16 u32 tensors", .planned = "jsonl llmc megatron"},
+    {KEY(data.tokenizer)},
+    {KEY(data.seq_len), COUNTS(1 << 24), RESULTS},
+    {KEY(data.shuffle), .dflt = "true", RESULTS},
+
+    {KEY(train.steps), COUNTS(INT32_MAX), RESULTS},
+    {KEY(train.epochs), POSITIVE, RESULTS},
+    {KEY(train.batch), COUNTS(1 << 24), RESULTS},
+    {KEY(train.micro_batches), COUNTS(MOST_MICRO_BATCHES), AUTO},
+    {KEY(train.micro_batch_size), COUNTS(1 << 24), AUTO},
+    {KEY(train.seed), .dflt = "1", RESULTS},
+    {KEY(train.device), .choices = "auto cpu", .planned = "cuda"},
+    {KEY(train.threads), COUNTS(1024), AUTO},
+    {KEY(train.freeze), RESULTS},
+    {KEY(train.time_limit), .unit = UNIT_SECONDS, POSITIVE},
+    {KEY(train.timeout), .dflt = "600", .unit = UNIT_SECONDS, .min = 1},
+    {KEY(train.memory), .unit = UNIT_BYTES, .min = 1, AUTO},
+    {KEY(train.trace)},
+
+    {KEY(optimizer.type), .choices = "adamw sgd", RESULTS},
+    {KEY(optimizer.lr), POSITIVE, RESULTS},
+    {KEY(optimizer.min_lr), RESULTS},
+    {KEY(optimizer.betas), .dflt = "[0.9, 0.95]", FRACTION, RESULTS},
+    {KEY(optimizer.eps), .dflt = "1e-8", .min = 1e-30, RESULTS},
+    {KEY(optimizer.momentum), FRACTION, RESULTS},
+    {KEY(optimizer.weight_decay), RESULTS},
+    {KEY(optimizer.clip), RESULTS},
+    {KEY(optimizer.warmup), RESULTS},
+    {KEY(optimizer.schedule), .choices = "constant cosine linear wsd", RESULTS},
+    {KEY(optimizer.decay_steps), COUNTS(INT32_MAX), RESULTS},
+
+    {KEY(parallel.mp), COUNTS(MOST_RANKS), AUTO},
+    {KEY(parallel.dp), COUNTS(MOST_RANKS), AUTO},
+    {KEY(parallel.pp), COUNTS(MOST_RANKS), AUTO},
+    {KEY(parallel.cuts), AUTO},
+    {KEY(parallel.schedule), .choices = "1f1b gpipe|FThenB interleaved|VPP zb-h1|ZBH1 zb-v|ZBVPP",
+     AUTO},
+    {KEY(parallel.chunks), COUNTS(64), AUTO},
+    {KEY(parallel.zero), .max = 3, AUTO},
+    {KEY(parallel.sequence), AUTO},
+    {KEY(parallel.recompute), AUTO},
+    {KEY(parallel.meshes), AUTO},
+    {KEY(parallel.order), .dflt = "[\"pp\", \"dp\", \"mp\"]"},
+    {KEY(parallel.shard)},
+
+    {KEY(amp.level), .choices = "O0 O1 O2"},
+    {KEY(amp.dtype), .choices = "bf16 fp16"},
+    {KEY(amp.white)},
+    {KEY(amp.black)},
+    {KEY(amp.loss_scale), .dflt = "65536", .min = 1, .max = 1e30},
+    {KEY(amp.growth_interval), .dflt = "2000", .min = 1},
+
+    {KEY(eval.every), .min = 1},
+    {KEY(eval.samples), .min = 1},
+
+    {KEY(checkpoint.every), .dflt = "\"30m\"", POSITIVE},
+    {KEY(checkpoint.keep), .dflt = "3", .unit = UNIT_KEPT, .min = 1},
+    {KEY(checkpoint.best)},
+};
+
+const int config_key_count = COUNT(config_keys);
+
+const char *const planned_keys[] = {"data.field", "data.template", "parallel.cluster",
+                                    "parallel.devices", NULL};
+
+const struct key *key_find(const char *path)
+{
+    for (int i = 0; i < config_key_count; i++)
+        if (same_text(config_keys[i].path, path))
+            return &config_keys[i];
+    return NULL;
+}

@@ -1,0 +1,45 @@
+/* keys.h: the table of run-file keys, which drives parsing, checking and the resume check. */
+#ifndef APT_CONFIG_KEYS_H
+#define APT_CONFIG_KEYS_H
+
+#include "config/config.h"
+
+enum key_type {
+    KEY_INT,
+    KEY_REAL,
+    KEY_BOOL,
+    KEY_CHOICE,
+    KEY_PAIR,
+    KEY_INTERVAL,
+    KEY_LIST,
+    KEY_TREE, /* read by the module that it belongs to */
+};
+
+enum key_unit { UNIT_NONE, UNIT_SECONDS, UNIT_BYTES, UNIT_KEPT };
+
+struct key {
+    const char *path;
+    size_t offset; /* in struct config */
+    enum key_type type;
+    enum key_unit unit;
+    const char *dflt;    /* libconfig syntax; without one the member is zero */
+    const char *choices; /* as for setting_choice, in the enum's order */
+    const char *planned; /* choices that this version refuses as not available */
+    double min, max;     /* a max of 0 is none */
+    bool above, below;   /* min, or max, is itself out of range */
+    bool takes_auto;     /* "auto" is the same as leaving it out */
+    bool shapes_results; /* a resume must not change it unnoticed */
+};
+
+extern const struct key config_keys[];
+extern const int config_key_count;
+/* Keys that are reserved, and refused as not available; NULL ends the list. */
+extern const char *const planned_keys[];
+
+const struct key *key_find(const char *path);
+int key_read(struct arena *arena, const struct key *key, const struct setting *setting,
+             struct config *config, struct error *err);
+/* The value in force, in a form that is the same however it was written. */
+const char *key_format(struct arena *arena, const struct key *key, const struct config *config);
+
+#endif
