@@ -1,0 +1,126 @@
+/* graph.c: building and querying the graph. */
+#include "graph/graph.h"
+
+#include "graph/op.h"
+
+struct value *graph_value(struct graph *graph, const char *name, struct shape shape,
+                          enum dtype dtype)
+{
+    struct value *value = NEW(graph->arena, struct value);
+
+    *value = (struct value){.id = graph->values.count, .name = name, .shape = shape, .dtype = dtype};
+    PUSH(graph->arena, graph->values, value);
+    return value;
+}
+
+struct value *graph_value_like(struct graph *graph, const struct value *model)
+{
+    struct value *value = graph_value(graph, model->name, model->shape, model->dtype);
+
+    value->placement = model->placement;
+    value->is_statistic = model->is_statistic;
+    value->is_gradient = model->is_gradient;
+    return value;
+}
+
+struct node *graph_append(struct graph *graph, struct node node)
+{
+    node.ninputs = node.noutputs = 0;
+    while (node.ninputs < MAX_INPUTS && node.in[node.ninputs])
+        node.ninputs++;
+
+    struct node *copy = arena_copy(graph->arena, &node, 1, sizeof node);
+    PUSH(graph->arena, graph->nodes, copy);
+    return copy;
+}
+
+struct value *node_produce(struct node *node, struct value *value)
+{
+    assert(node->noutputs < MAX_OUTPUTS);
+    node->out[node->noutputs++] = value;
+    value->producer = node;
+    value->stage = node->stage;
+    if (phase_is_per_step(node->phase))
+        value->lifetime = LIVES_STEP;
+    return value;
+}
+
+enum dtype node_reads_as(const struct node *node, const struct value *value)
+{
+    if (value->parameter)
+        return node->weight_type;
+    if (value->dtype == DTYPE_I32 || value->is_statistic || node->operand_type == DTYPE_F32)
+        return value->dtype;
+    return node->operand_type;
+}
+
+int *graph_count_readers(const struct graph *graph)
+{
+    int *readers = NEW_ARRAY(graph->arena, int, graph->values.count);
+
+    EACH (node, graph->nodes)
+        for (int i = 0; i < node->ninputs; i++)
+            readers[node->in[i]->id]++;
+    return readers;
+}
+
+void graph_prune(struct graph *graph)
+{
+    bool *needed = NEW_ARRAY(graph->arena, bool, graph->values.count);
+    int first_kept = graph->nodes.count;
+
+    needed[graph->result->id] = true;
+    EACH (parameter, graph->parameters)
+        if (parameter->gradient)
+            needed[parameter->gradient->id] = true;
+    for (int n = graph->nodes.count - 1; n >= 0; n--) {
+        struct node *node = graph->nodes.at[n];
+        bool keep = node->noutputs == 0;
+
+        for (int i = 0; i < node->noutputs; i++)
+            keep |= needed[node->out[i]->id];
+        if (!keep)
+            continue;
+        for (int i = 0; i < node->ninputs; i++)
+            needed[node->in[i]->id] = true;
+        graph->nodes.at[--first_kept] = node;
+    }
+    graph->nodes.at += first_kept;
+    graph->nodes.count -= first_kept;
+    graph->nodes.capacity -= first_kept;
+}
+
+struct parameter *graph_find_parameter(const struct graph *graph, const char *name)
+{
+    EACH (parameter, graph->parameters)
+        if (same_text(parameter->name, name))
+            return parameter;
+    return NULL;
+}
+
+int64_t graph_parameter_count(const struct graph *graph)
+{
+    int64_t count = 0;
+
+    EACH (parameter, graph->parameters)
+        count += shape_count(&parameter->master->shape);
+    return count;
+}
+
+int graph_verify(const struct graph *graph, struct error *err)
+{
+    const struct node **made_by = NEW_ARRAY(graph->arena, const struct node *, graph->values.count);
+
+    EACH (node, graph->nodes) {
+        for (int i = 0; i < node->ninputs; i++) {
+            const struct value *in = node->in[i];
+
+            if (!in->parameter && (!made_by[in->id] || made_by[in->id]->phase > node->phase))
+                return FAIL(err, NOWHERE, "internal error: %s of %s reads %s too early",
+                            node->op->name, node->layer->path, in->name);
+        }
+        for (int i = 0; i < node->noutputs; i++)
+            made_by[node->out[i]->id] = node;
+    }
+    return 0;
+}

@@ -1,0 +1,190 @@
+/* graph.h: the model as values and nodes. Every pass reads and rewrites this one structure. */
+#ifndef APT_GRAPH_GRAPH_H
+#define APT_GRAPH_GRAPH_H
+
+#include "base/dtype.h"
+#include "base/error.h"
+#include "graph/placement.h"
+
+enum { MAX_INPUTS = 6, MAX_OUTPUTS = 3 };
+
+/* When a node runs within a step. */
+enum phase {
+    PHASE_PROLOGUE,    /* once: casts and gathers of parameters */
+    PHASE_FORWARD,     /* each micro-batch */
+    PHASE_INPUT_GRAD,  /* each micro-batch: what earlier stages wait for */
+    PHASE_WEIGHT_GRAD, /* each micro-batch: what a schedule may defer */
+    PHASE_REDUCE,      /* among the weight gradients of the last micro-batch */
+    PHASE_EPILOGUE,    /* once: gradients of weights tied across stages */
+};
+
+enum lifetime { LIVES_MICRO_BATCH, LIVES_STEP, LIVES_RUN };
+
+struct value {
+    int id;
+    const char *name;
+    struct shape shape;
+    enum dtype dtype;
+    int stage;
+    struct placement placement;
+    enum lifetime lifetime;
+    struct node *producer;       /* NULL for a parameter or a data input */
+    struct parameter *parameter; /* set on the master weight alone */
+    struct data_input *input;    /* set on a data input, and on its pinned copies */
+    bool is_statistic;           /* stays fp32 at every level */
+    bool is_gradient, is_accumulator;
+};
+
+/* What a `shard` entry says of one tensor. */
+struct annotation {
+    struct loc loc;
+    bool names[AXES];
+    int dim[AXES];
+    const int64_t *sizes; /* along the split dimension, or NULL */
+    int size_count;
+};
+
+enum precision_class { PRECISION_FOLLOWS, PRECISION_WHITE, PRECISION_BLACK };
+
+/* A declared layer with an op, or the addition that closes a residual group. */
+struct layer {
+    int index;
+    const char *path;
+    const char *opens; /* the path of the largest group that starts here, or the layer's own */
+    const char *op_name;
+    struct loc loc;
+    bool closes_group; /* no cut may come before it */
+    enum precision_class precision;
+    int pinned_stage; /* -1: none */
+    struct loc pinned_at;
+    int stage;
+    struct value *result;
+    struct parameter *weight, *bias;
+    const struct annotation *weight_annotation, *bias_annotation;
+    bool annotates_dp; /* `in` or `out` names dp, so samples need not be what is split */
+    bool has_impl;
+    char impl_label; /* what `impl` splits over mp; 0 for replicated */
+};
+
+struct parameter {
+    const char *name;
+    int index;
+    struct value *master;   /* fp32, placed as the optimizer state is */
+    struct value *gradient; /* reduced, placed as the master; NULL if it gets none */
+    struct placement compute; /* the master's placement before ZeRO splits it further */
+    const struct layer *owner;
+    double init_mean, init_deviation;
+    bool frozen;
+};
+
+/* A tensor that the data offers, with one row per sample. */
+struct data_input {
+    const char *name;
+    int index;
+    struct value *value;
+    bool used;
+    bool is_id;                   /* negative values are errors */
+    bool is_target;               /* negative values are ignored, and the rest are counted */
+    int64_t limit;                /* integers must be below it; 0 for no limit */
+    const struct layer *limited_by;
+};
+
+enum activation { ACTIVATION_RELU, ACTIVATION_SILU, ACTIVATION_TANH, ACTIVATION_GELU,
+                  ACTIVATION_GELU_TANH };
+
+/* An op's settings. A gradient node starts with those of its forward node. */
+struct attrs {
+    enum activation function;
+    int64_t run;   /* features per head, or per normalised run */
+    int64_t heads; /* attention: query heads */
+    int64_t share; /* attention: query heads per key head */
+    double eps, p, factor;
+    const double *frequencies; /* rope: [run / 2], radians per position */
+    bool causal, centered, inverse;
+    bool has_bias, has_addend; /* a product's fused inputs, in this order after its own two */
+    int target;                /* cross_entropy: the data input whose targets are counted */
+};
+
+/* A node's choice on one mesh axis; rules.h gives its meaning. All zero is replicated. */
+struct rule {
+    char label;
+    const struct ranges *ranges; /* in the label's units; NULL is even */
+    bool keeps_partial;
+};
+
+struct node {
+    const struct op *op;
+    const struct layer *layer;
+    struct attrs attrs;
+    struct value *in[MAX_INPUTS], *out[MAX_OUTPUTS];
+    int ninputs, noutputs;
+    enum phase phase;
+    int stage;
+
+    const struct annotation *pin; /* on a reshard that `in` or `out` asked for */
+    struct rule rule[AXES];
+    struct placement wants[MAX_INPUTS];
+    enum dtype operand_type; /* what activations are cast to; f32 leaves them as they are */
+    enum dtype weight_type;
+
+    struct parameter *gradient_of; /* on a node that adds to this parameter's accumulator */
+    bool opens_accumulator;        /* it overwrites in the step's first micro-batch */
+    bool in_place;                 /* the output may share the first input's storage */
+    bool recomputes;
+    const char *reason; /* why a reshard is there */
+};
+
+typedef LIST(struct node *) node_list;
+typedef LIST(struct value *) value_list;
+
+struct graph {
+    struct arena *arena;
+    node_list nodes; /* in an order that can run */
+    value_list values;
+    LIST(struct layer *) layers;
+    LIST(struct parameter *) parameters;
+    LIST(struct data_input *) inputs;
+    struct value *result; /* the loss, or the logits when generating */
+};
+
+struct value *graph_value(struct graph *graph, const char *name, struct shape shape,
+                          enum dtype dtype);
+/* A value of the same name, type and placement, with no producer. */
+struct value *graph_value_like(struct graph *graph, const struct value *model);
+
+/* Appends a copy of `node`, counting its inputs up to the first NULL. It has no outputs yet. */
+struct node *graph_append(struct graph *graph, struct node node);
+/* Makes `value` the node's next output, and returns it. */
+struct value *node_produce(struct node *node, struct value *value);
+
+/* Inputs first, then outputs. */
+static inline struct value *node_operand(const struct node *node, int operand)
+{
+    return operand < node->ninputs ? node->in[operand] : node->out[operand - node->ninputs];
+}
+
+static inline int node_operand_count(const struct node *node)
+{
+    return node->ninputs + node->noutputs;
+}
+
+static inline bool phase_is_per_step(enum phase phase)
+{
+    return phase == PHASE_PROLOGUE || phase >= PHASE_REDUCE;
+}
+
+/* The type in which the node reads this value. */
+enum dtype node_reads_as(const struct node *node, const struct value *value);
+
+/* How many times each value is read, by id. */
+int *graph_count_readers(const struct graph *graph);
+/* Removes the nodes that neither the result nor a gradient depends on. */
+void graph_prune(struct graph *graph);
+
+struct parameter *graph_find_parameter(const struct graph *graph, const char *name);
+int64_t graph_parameter_count(const struct graph *graph);
+
+/* Every input is produced before it is read, in its reader's phase or an earlier one. */
+int graph_verify(const struct graph *graph, struct error *err);
+
+#endif

@@ -1,0 +1,48 @@
+/* op.c: the helpers with which grad hooks add nodes. */
+#include "graph/op.h"
+
+struct node *backward_node(struct backward *backward, const struct op *op,
+                           struct value *const in[MAX_INPUTS])
+{
+    struct node node = *backward->node;
+
+    node.op = op;
+    node.phase = PHASE_INPUT_GRAD;
+    memcpy(node.in, in, sizeof node.in);
+    for (int axis = 0; axis < AXES; axis++)
+        node.rule[axis].keeps_partial = false; /* every addend takes the whole gradient */
+    return graph_append(backward->graph, node);
+}
+
+void backward_yield(struct backward *backward, struct node *node, int input)
+{
+    struct graph *graph = backward->graph;
+    const struct value *of = backward->node->in[input];
+    struct value *gradient = graph_value(graph, arena_printf(graph->arena, "d(%s)", of->name),
+                                         of->shape, DTYPE_F32);
+
+    if (of->parameter)
+        node->phase = PHASE_WEIGHT_GRAD;
+    else
+        gradient->dtype = node_reads_as(backward->node, of);
+    gradient->is_gradient = true;
+    gradient->is_statistic = of->is_statistic;
+    backward->gradients[input] = node_produce(node, gradient);
+}
+
+struct node *backward_emit(struct backward *backward, int input, const struct op *op,
+                           struct value *const in[MAX_INPUTS])
+{
+    if (!backward->wanted[input])
+        return NULL;
+
+    struct node *node = backward_node(backward, op, in);
+    backward_yield(backward, node, input);
+    return node;
+}
+
+void grad_passes_through(struct backward *backward)
+{
+    for (int i = 0; i < backward->node->ninputs; i++)
+        backward->gradients[i] = backward->dy;
+}

@@ -1,0 +1,76 @@
+/* placement.h: how a value lies on a mesh. It is part of the value's type. */
+#ifndef APT_GRAPH_PLACEMENT_H
+#define APT_GRAPH_PLACEMENT_H
+
+#include "graph/shape.h"
+
+enum axis { AXIS_DP, AXIS_MP, AXES };
+
+static inline const char *axis_name(int axis)
+{
+    return axis == AXIS_DP ? "dp" : "mp";
+}
+
+/* A mesh's degrees, or a rank's coordinates in it. */
+struct mesh_point {
+    int on[AXES];
+};
+
+/* A range for each coordinate of an axis, in rising order. They may be empty, and may overlap. */
+struct ranges {
+    int count;
+    struct range at[];
+};
+
+/* What remains to be done with the ranks that hold one element. A pending mean is a sum whose
+ * addends are already divided by the whole count, which weights uneven pieces rightly. */
+enum pending { PENDING_NONE, PENDING_SUM, PENDING_MAX };
+
+/* On one axis. All zero is replicated; pending without split is partial. Both together occur
+ * only with overlapping ranges: the value is partial among the holders. */
+struct axis_placement {
+    bool split;
+    int dim;
+    const struct ranges *ranges; /* NULL: as even as single elements allow */
+    enum pending pending;
+};
+
+/* Two axes on one dimension nest: dp is the outer on samples, and mp elsewhere. The inner cuts
+ * the outer's piece evenly. An axis of degree 1 is always replicated. */
+struct placement {
+    struct axis_placement on[AXES];
+};
+
+#define REPLICATED ((struct axis_placement){0})
+
+struct ranges *ranges_new(struct arena *arena, int count);
+/* [0, extent) cut as evenly as whole granules allow. */
+const struct ranges *ranges_even(struct arena *arena, int64_t extent, int64_t granule, int degree);
+bool ranges_overlap(const struct ranges *ranges);
+bool ranges_equal(const struct ranges *a, const struct ranges *b);
+
+/* Drops ranges that are the even ones, so that equal placements compare equal. */
+struct axis_placement split_along(int dim, int64_t extent, const struct ranges *ranges);
+
+bool axis_placement_equal(struct axis_placement a, struct axis_placement b);
+bool placement_equal(const struct placement *a, const struct placement *b);
+bool placement_is_pending(const struct placement *placement);
+bool placement_nests(const struct placement *placement);
+
+/* The nearest placement on a mesh of other degrees. */
+struct axis_placement axis_placement_adapt(struct axis_placement placement, int degree);
+struct placement placement_adapt(struct placement placement, struct mesh_point degrees);
+
+/* The piece that the rank at `at` holds. */
+struct box placement_box(const struct placement *placement, const struct shape *shape,
+                         struct binding binding, struct mesh_point degrees, struct mesh_point at);
+/* The part of that piece which the rank answers for. These tile the value exactly once, or once
+ * for each addend of a partial one. */
+struct box placement_owned_box(const struct placement *placement, const struct shape *shape,
+                               struct binding binding, struct mesh_point degrees,
+                               struct mesh_point at);
+
+/* "dp: split 0, mp: partial sum", naming only the axes that are not replicated. */
+const char *placement_format(struct arena *arena, const struct placement *placement);
+
+#endif

@@ -1,0 +1,169 @@
+/* rules.c: reads signatures, and turns a rule into placements and back. */
+#include "graph/rules.h"
+
+#include <ctype.h>
+
+/* The operand's entry in the signature. Trailing inputs may be left out of a node. */
+static const char *signature_entry(const struct node *node, int operand)
+{
+    const char *entry = node->op->signature;
+
+    if (operand >= node->ninputs) {
+        entry = strchr(entry, '>') + 1;
+        operand -= node->ninputs;
+    }
+    for (; operand > 0; operand--)
+        entry = strchr(entry, ',') + 1;
+    return entry;
+}
+
+char operand_label(const struct node *node, int operand, int dim)
+{
+    const char *entry = signature_entry(node, operand);
+    int from_end = node_operand(node, operand)->shape.ndims - dim;
+    int length = (int)strcspn(entry, ",>"), named = length - (entry[0] == '*');
+
+    return (char)(from_end <= named ? entry[length - from_end] : '0' + dim);
+}
+
+int operand_dim(const struct node *node, int operand, char label)
+{
+    for (int dim = 0; dim < node_operand(node, operand)->shape.ndims; dim++)
+        if (operand_label(node, operand, dim) == label)
+            return dim;
+    return -1;
+}
+
+struct grain operand_grain(const struct node *node, int operand, char label)
+{
+    return label == node->op->grained ? node->op->grain(node, operand) : (struct grain){1, 1};
+}
+
+static const struct ranges *units_to_elements(struct arena *arena, const struct ranges *units,
+                                              struct grain grain)
+{
+    if (!units || (grain.size == 1 && grain.share == 1))
+        return units;
+
+    struct ranges *elements = ranges_new(arena, units->count);
+    for (int i = 0; i < units->count; i++) {
+        int64_t end = ceil_div(units->at[i].end, grain.share);
+        int64_t begin = range_size(units->at[i]) ? units->at[i].begin / grain.share : end;
+
+        elements->at[i] = (struct range){begin * grain.size, end * grain.size};
+    }
+    return elements;
+}
+
+static bool some_input_has(const struct node *node, char label)
+{
+    for (int i = 0; i < node->ninputs; i++)
+        if (operand_dim(node, i, label) >= 0)
+            return true;
+    return false;
+}
+
+struct axis_placement rule_places(struct arena *arena, const struct node *node, struct rule rule,
+                                  int operand)
+{
+    const struct value *value = node_operand(node, operand);
+    int dim = rule.label ? operand_dim(node, operand, rule.label) : -1;
+
+    if (rule.keeps_partial)
+        return (struct axis_placement){.pending = PENDING_SUM};
+    if (dim >= 0) {
+        struct grain grain = operand_grain(node, operand, rule.label);
+        struct axis_placement split =
+            split_along(dim, value->shape.dim[dim], units_to_elements(arena, rule.ranges, grain));
+
+        if (value->is_gradient && ranges_overlap(split.ranges))
+            split.pending = PENDING_SUM;
+        return split;
+    }
+    if (rule.label && operand >= node->ninputs && some_input_has(node, rule.label))
+        return (struct axis_placement){.pending = MAX(node->op->reduction, PENDING_SUM)};
+    return REPLICATED;
+}
+
+/* NULL unless every range is in whole units. */
+static const struct ranges *elements_to_units(struct arena *arena, const struct ranges *elements,
+                                              struct grain grain)
+{
+    struct ranges *units = ranges_new(arena, elements->count);
+
+    for (int i = 0; i < elements->count; i++) {
+        struct range range = elements->at[i];
+
+        if (range.begin % grain.size || range.end % grain.size)
+            return NULL;
+        units->at[i] = (struct range){range.begin / grain.size * grain.share,
+                                      range.end / grain.size * grain.share};
+    }
+    return units;
+}
+
+static bool all_outputs_have(const struct node *node, char label)
+{
+    for (int i = node->ninputs; i < node_operand_count(node); i++)
+        if (operand_dim(node, i, label) < 0)
+            return false;
+    return true;
+}
+
+static bool may_split(const struct node *node, char label)
+{
+    const char *splits = node->op->splits;
+
+    if (!isdigit((unsigned char)label))
+        return strchr(splits, label);
+    /* A digit that only some inputs have is a trailing 1, as mse allows. */
+    for (int i = 0; i < node->ninputs; i++)
+        if (signature_entry(node, i)[0] == '*' && operand_dim(node, i, label) < 0)
+            return false;
+    return strchr(splits, label) || strchr(splits, '*');
+}
+
+bool rule_following(struct arena *arena, const struct node *node, int operand,
+                    struct axis_placement split, int degree, struct rule *rule)
+{
+    char label = operand_label(node, operand, split.dim);
+    int64_t extent = node_operand(node, operand)->shape.dim[split.dim];
+    struct grain grain = operand_grain(node, operand, label);
+    int64_t units = extent / grain.size * grain.share;
+
+    if (!may_split(node, label))
+        return false;
+    *rule = (struct rule){.label = label, .ranges = split.ranges};
+    if (label == node->op->grained) {
+        const struct ranges *elements =
+            split.ranges ? split.ranges : ranges_even(arena, extent, 1, degree);
+
+        rule->ranges = elements_to_units(arena, elements, grain);
+        if (!rule->ranges && units == 1)
+            return false;
+        if (!rule->ranges || (grain.share > 1 && ranges_overlap(rule->ranges)))
+            rule->ranges = ranges_even(arena, units, 1, degree);
+    }
+    /* A sum over overlapping ranges would count some elements twice. */
+    return !ranges_overlap(rule->ranges) || all_outputs_have(node, label);
+}
+
+void node_apply_rules(struct arena *arena, struct node *node)
+{
+    for (int operand = 0; operand < node_operand_count(node); operand++) {
+        struct placement *placement = operand < node->ninputs
+                                          ? &node->wants[operand]
+                                          : &node_operand(node, operand)->placement;
+
+        for (int axis = 0; axis < AXES; axis++)
+            placement->on[axis] = rule_places(arena, node, node->rule[axis], operand);
+    }
+}
+
+void node_work_in(struct node *node, struct placement placement)
+{
+    for (int i = 0; i < node->ninputs; i++)
+        node->wants[i] = placement;
+    for (int i = 0; i < node->noutputs; i++)
+        node->out[i]->placement = placement;
+}

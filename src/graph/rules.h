@@ -1,0 +1,40 @@
+/*
+ * rules.h: an op's placement rules, derived from its signature.
+ *
+ * On each mesh axis a node splits one label, or none. Operands that have the label are split
+ * along it. Inputs that lack it are replicated, and outputs that lack it are partial. So for
+ * linear, "*k,nk>*n":
+ *
+ *     label    x           weight      y
+ *     none     replicated  replicated  replicated
+ *     0        split 0     replicated  split 0       data parallel
+ *     1        split 1     replicated  split 1       sequence parallel
+ *     n        replicated  split 0     split last    column parallel
+ *     k        split last  split 1     partial       row parallel
+ *
+ * Where ranges overlap, values are copies and gradients are partial among the holders.
+ */
+#ifndef APT_GRAPH_RULES_H
+#define APT_GRAPH_RULES_H
+
+#include "graph/op.h"
+
+char operand_label(const struct node *node, int operand, int dim);
+/* -1 if the operand lacks the label. */
+int operand_dim(const struct node *node, int operand, char label);
+struct grain operand_grain(const struct node *node, int operand, char label);
+
+struct axis_placement rule_places(struct arena *arena, const struct node *node, struct rule rule,
+                                  int operand);
+
+/* The rule that gives an operand this split, or the nearest in whole units. False if the op
+ * cannot split that dimension. */
+bool rule_following(struct arena *arena, const struct node *node, int operand,
+                    struct axis_placement split, int degree, struct rule *rule);
+
+/* Sets what the node wants of its inputs, and its outputs' placements, from its rules. */
+void node_apply_rules(struct arena *arena, struct node *node);
+/* The same for an elementwise node that works in the given placement. */
+void node_work_in(struct node *node, struct placement placement);
+
+#endif

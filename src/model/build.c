@@ -1,0 +1,468 @@
+/* build.c: walks the declared layers, resolving names and unrolling repeats. */
+#include <ctype.h>
+
+#include "model/model.h"
+#include "model/shard.h"
+
+enum { MOST_LAYERS = 50000 };
+static const double MOST_ELEMENTS = 0x1p36; /* of a parameter, or of one sample of a value */
+
+struct named_value {
+    const char *path;
+    struct value *value;
+};
+
+struct walk {
+    struct graph *graph;
+    struct scope scope;
+    LIST(struct named_value) names; /* of the layers and groups that have ended */
+    setting_list shards;
+    bool *shard_applied;
+    const char *opening; /* the outermost group that has no layer yet */
+    struct error *err;
+};
+
+/* A group, or one repetition of it, while its layers are built. */
+struct group {
+    const struct group *outer;
+    const char *path;   /* "" for the model itself */
+    struct value *in;   /* NULL if the model's first layer must name its input */
+    struct value *last; /* the default input of the next layer */
+    const struct setting *pin;
+};
+
+static const char *child_path(const struct walk *w, const char *group_path, const char *name)
+{
+    return *group_path ? arena_printf(w->graph->arena, "%s.%s", group_path, name) : name;
+}
+
+static struct value *find_path(const struct walk *w, const char *path)
+{
+    for (int i = w->names.count - 1; i >= 0; i--)
+        if (same_text(w->names.at[i].path, path))
+            return w->names.at[i].value;
+    return NULL;
+}
+
+static int unknown_input(const struct walk *w, const struct group *group, const char *path,
+                         const struct setting *name)
+{
+    struct arena *arena = w->graph->arena;
+    name_list known = {0};
+
+    for (; group; group = group->outer) {
+        size_t prefix = strlen(group->path) + (*group->path != '\0');
+
+        EACH (entry, w->names)
+            if (!prefix || (pattern_covers(group->path, entry.path) && strlen(entry.path) > prefix))
+                PUSH(arena, known, entry.path + prefix);
+    }
+    EACH (input, w->graph->inputs)
+        PUSH(arena, known, input->name);
+    return FAIL(w->err, name->loc, "%s: \"%s\" is no earlier layer and no input of the data; %s",
+                path, name->text, suggest(arena, name->text, known));
+}
+
+static int resolve(const struct walk *w, const struct group *group, const char *path,
+                   const struct setting *name, struct value **value)
+{
+    const char *text;
+
+    TRY(setting_text(name, &text, w->err));
+    *value = same_text(text, "in") ? group->in : NULL;
+    for (const struct group *g = group; g && !*value; g = g->outer)
+        *value = find_path(w, child_path(w, g->path, text));
+    EACH (input, w->graph->inputs)
+        if (!*value && same_text(input->name, text))
+            *value = input->value;
+    return *value ? 0 : unknown_input(w, group, path, name);
+}
+
+static int read_inputs(const struct walk *w, const struct group *group, const struct setting *keys,
+                       const char *path, value_list *inputs)
+{
+    struct arena *arena = w->graph->arena;
+    setting_list names = setting_items(arena, setting_find(keys, "in"));
+
+    *inputs = (value_list){0};
+    EACH (name, names) {
+        struct value *value;
+
+        TRY(resolve(w, group, path, name, &value));
+        PUSH(arena, *inputs, value);
+    }
+    if (!setting_find(keys, "in") && group->last)
+        PUSH(arena, *inputs, group->last);
+    return 0;
+}
+
+static int missing_input(const struct walk *w, const struct setting *keys, const char *path)
+{
+    name_list offered = {0};
+
+    EACH (input, w->graph->inputs)
+        PUSH(w->graph->arena, offered, input->name);
+    return FAIL(w->err, keys->loc, "%s has no layer before it; set in to %s", path,
+                join_choices(w->graph->arena, offered));
+}
+
+static int new_layer(struct walk *w, const struct setting *keys, const char *path,
+                     const struct layer_kind *kind, const struct setting *pin, struct layer **out)
+{
+    struct layer *layer = NEW(w->graph->arena, struct layer);
+    int64_t stage = -1;
+
+    if (w->graph->layers.count == MOST_LAYERS)
+        return FAIL(w->err, keys->loc, "the model has over %d layers; lower repeat", MOST_LAYERS);
+    if (pin) {
+        TRY(expr_int(&w->scope, pin, &stage, w->err));
+        if (stage < 0 || stage > INT32_MAX)
+            return FAIL(w->err, pin->loc, "%s: stage is %" PRId64 "; stages count from 0", path,
+                        stage);
+    }
+    *layer = (struct layer){
+        .index = w->graph->layers.count,
+        .path = path,
+        .opens = w->opening ? w->opening : path,
+        .op_name = kind->name,
+        .loc = keys->loc,
+        .precision = kind->precision,
+        .pinned_stage = (int)stage,
+        .pinned_at = pin ? pin->loc : NOWHERE,
+    };
+    w->opening = NULL;
+    PUSH(w->graph->arena, w->graph->layers, layer);
+    *out = layer;
+    return 0;
+}
+
+static int find_kind(const struct walk *w, const struct setting *op, const struct layer_kind **kind)
+{
+    const char *names = layer_kinds[0]->name;
+    int index;
+
+    for (int i = 1; layer_kinds[i]; i++)
+        names = arena_printf(w->graph->arena, "%s %s", names, layer_kinds[i]->name);
+    TRY(setting_choice(op, names, &index, w->err));
+    *kind = layer_kinds[index];
+    return 0;
+}
+
+static int check_size(const struct layer_builder *b, const struct value *value)
+{
+    double elements = 1;
+
+    for (int d = 0; d < value->shape.ndims; d++)
+        elements *= (double)value->shape.dim[d];
+    if (elements > MOST_ELEMENTS)
+        return REFUSE(b, "%s is %s; a tensor holds at most 2^36 elements", value->name,
+                      shape_format(&value->shape).text);
+    return 0;
+}
+
+/* Builds the layer under its `shard` group: the last of parallel.shard that covers it, or its own. */
+static int build_sharded(struct walk *w, struct layer_builder *b, const struct layer_kind *kind)
+{
+    const struct setting *shard = setting_find(b->keys, "shard");
+    struct layer *layer = b->layer;
+    bool lenient = false, own_applied = false, *applied = &own_applied;
+
+    if (shard)
+        TRY(setting_check_keys(shard, SHARD_KEYS, w->err));
+    for (int i = 0; i < w->shards.count; i++) {
+        size_t covered = pattern_covers(setting_find(w->shards.at[i], "layer")->text, layer->path);
+
+        if (!covered)
+            continue;
+        *applied = true; /* an entry that a later one replaces is no mistake */
+        shard = w->shards.at[i];
+        lenient = layer->path[covered] != '\0';
+        applied = &w->shard_applied[i];
+    }
+    TRY(shard_inputs(b, shard));
+    TRY(kind->build(b, &layer->result));
+    TRY(check_size(b, layer->result));
+    if (layer->weight)
+        TRY(check_size(b, layer->weight->master));
+    return shard_layer(b, kind, shard, lenient, &layer->result, applied);
+}
+
+static int build_layer(struct walk *w, const struct group *group, const struct setting *keys,
+                       const struct layer_kind *kind, const char *path, struct value **result)
+{
+    const struct setting *pin = setting_find(keys, "stage");
+    struct layer_builder b = {.graph = w->graph, .keys = keys, .scope = &w->scope, .err = w->err};
+    int least = MAX(kind->min_inputs, 1);
+    value_list in;
+
+    TRY(setting_check_keys(keys,
+                           arena_printf(w->graph->arena, "name op in stage shard %s",
+                                        kind->keys ? kind->keys : ""),
+                           w->err));
+    TRY(new_layer(w, keys, path, kind, pin ? pin : group->pin, &b.layer));
+    TRY(read_inputs(w, group, keys, path, &in));
+    if (in.count == 0)
+        return missing_input(w, keys, path);
+    if (in.count < least || (in.count > least && !kind->takes_more_inputs))
+        return REFUSE(&b, "it has %d input%s; %s takes %s", in.count, in.count == 1 ? "" : "s",
+                      kind->name, kind->inputs ? kind->inputs : "one");
+    b.in = in.at;
+    b.ninputs = in.count;
+    TRY(build_sharded(w, &b, kind));
+    *result = b.layer->result;
+    return 0;
+}
+
+static int close_residual(struct walk *w, struct group *group, const struct setting *keys)
+{
+    struct value *in[] = {group->last, group->in};
+    struct layer_builder b = {.graph = w->graph, .in = in, .ninputs = 2, .err = w->err};
+
+    if (!group->in)
+        return missing_input(w, keys, group->path);
+    TRY(new_layer(w, keys, group->path, &layer_add, NULL, &b.layer));
+    b.layer->closes_group = true;
+    TRY(layer_add.build(&b, &b.layer->result));
+    group->last = b.layer->result;
+    return 0;
+}
+
+static int build_list(struct walk *w, struct group *group, const struct setting *layers);
+
+static int build_group(struct walk *w, const struct group *outer, const struct setting *keys,
+                       const char *path, struct value **result)
+{
+    const struct setting *repeat = setting_find(keys, "repeat"), *pin = setting_find(keys, "stage");
+    const struct setting *residual_key = setting_find(keys, "residual");
+    int64_t count = 1;
+    bool residual = false;
+    value_list in;
+
+    TRY(setting_check_keys(keys, "name layers in repeat residual stage", w->err));
+    if (repeat)
+        TRY(expr_int(&w->scope, repeat, &count, w->err));
+    if (repeat && count < 0)
+        return FAIL(w->err, repeat->loc, "%s: repeat is %" PRId64 "; it must be at least 0", path,
+                    count);
+    if (residual_key)
+        TRY(expr_bool(&w->scope, residual_key, &residual, w->err));
+    TRY(read_inputs(w, outer, keys, path, &in));
+    if (in.count > 1)
+        return FAIL(w->err, keys->loc, "%s has %d inputs; a group takes one", path, in.count);
+
+    *result = in.count ? in.at[0] : NULL;
+    for (int64_t i = 0; i < count; i++) {
+        struct group group = {outer, path, *result, *result, pin ? pin : outer->pin};
+
+        if (repeat)
+            group.path = arena_printf(w->graph->arena, "%s.%" PRId64, path, i);
+        if (!w->opening)
+            w->opening = group.path;
+        TRY(build_list(w, &group, setting_find(keys, "layers")));
+        if (residual)
+            TRY(close_residual(w, &group, keys));
+        *result = group.last;
+        if (repeat)
+            PUSH(w->graph->arena, w->names, (struct named_value){group.path, *result});
+    }
+    return *result ? 0 : missing_input(w, keys, path);
+}
+
+static int read_name(const struct walk *w, const struct setting *keys,
+                     const struct layer_kind *kind, const char **name)
+{
+    const struct setting *given = setting_find(keys, "name");
+
+    if (!given && !kind)
+        return FAIL(w->err, keys->loc, "a group needs a name");
+    if (!given) {
+        *name = kind->name;
+        return 0;
+    }
+    TRY(setting_text(given, name, w->err));
+
+    bool plain = **name && !same_text(*name, "in");
+    for (const char *c = *name; *c; c++)
+        plain &= isalnum((unsigned char)*c) || *c == '_' || *c == '-';
+    if (!plain)
+        return FAIL(w->err, given->loc,
+                    "\"%s\" cannot be a name; use letters, digits, _ and -, and not \"in\"", *name);
+    return 0;
+}
+
+static int build_entry(struct walk *w, struct group *group, const struct setting *keys)
+{
+    const struct setting *op = setting_find(keys, "op");
+    const struct layer_kind *kind = NULL;
+    const char *name;
+
+    if (!op == !setting_find(keys, "layers"))
+        return FAIL(w->err, keys->loc,
+                    "each entry of layers is a group with either op or layers: { op = \"relu\"; }");
+    if (op)
+        TRY(find_kind(w, op, &kind));
+    TRY(read_name(w, keys, kind, &name));
+
+    struct named_value entry = {child_path(w, group->path, name)};
+    if (find_path(w, entry.path))
+        return FAIL(w->err, keys->loc, "there is already a layer %s; give this one another name",
+                    entry.path);
+    TRY(kind ? build_layer(w, group, keys, kind, entry.path, &entry.value)
+             : build_group(w, group, keys, entry.path, &entry.value));
+    group->last = entry.value;
+    PUSH(w->graph->arena, w->names, entry);
+    return 0;
+}
+
+static int build_list(struct walk *w, struct group *group, const struct setting *layers)
+{
+    if (layers->type != SETTING_LIST || layers->items.count == 0)
+        return FAIL(w->err, layers->loc, "layers must be a list of one or more: ( { ... }, ... )");
+    EACH (keys, layers->items)
+        TRY(build_entry(w, group, keys));
+    return 0;
+}
+
+static void declare_inputs(struct graph *graph, const struct data_spec *data)
+{
+    EACH (spec, data->inputs) {
+        struct data_input *input = NEW(graph->arena, struct data_input);
+
+        input->name = spec.name;
+        input->index = graph->inputs.count;
+        input->value = graph_value(graph, spec.name, spec.shape, spec.dtype);
+        input->value->input = input;
+        PUSH(graph->arena, graph->inputs, input);
+    }
+}
+
+static int check_shard_groups(const struct walk *w)
+{
+    EACH (shard, w->shards) {
+        const char *pattern;
+
+        TRY(setting_check_keys(shard, "layer " SHARD_KEYS, w->err));
+        if (!setting_find(shard, "layer"))
+            return FAIL(w->err, shard->loc, "each group of parallel.shard needs a layer pattern");
+        TRY(setting_text(setting_find(shard, "layer"), &pattern, w->err));
+    }
+    return 0;
+}
+
+static int check_shards_applied(const struct walk *w)
+{
+    for (int i = 0; i < w->shards.count; i++) {
+        const struct setting *pattern = setting_find(w->shards.at[i], "layer");
+
+        TRY(model_check_pattern(w->graph, pattern, w->err));
+        if (!w->shard_applied[i])
+            return FAIL(w->err, pattern->loc,
+                        "no layer in %s has the parameter or rule that this shard group names",
+                        pattern->text);
+    }
+    return 0;
+}
+
+/* An unused var with a mistake in it would otherwise go unnoticed. */
+static int check_vars(const struct walk *w)
+{
+    struct scope any_data = {w->scope.vars, MAX(w->scope.seq_len, 1), MAX(w->scope.data_vocab, 1)};
+    double value;
+
+    if (w->scope.vars)
+        EACH (var, w->scope.vars->items)
+            TRY(expr_real(&any_data, var, &value, w->err));
+    return 0;
+}
+
+static int check_leads_to_loss(struct graph *graph, struct error *err)
+{
+    const struct layer *last = graph->layers.at[graph->layers.count - 1];
+    int *readers = graph_count_readers(graph);
+
+    if (graph->result->shape.ndims != 0)
+        return FAIL(err, last->loc, "the last layer, %s, is no loss; end with cross_entropy or mse",
+                    last->path);
+    EACH (layer, graph->layers)
+        if (layer->result != graph->result && readers[layer->result->id] == 0)
+            return FAIL(err, layer->loc, "nothing reads %s; name it in a later layer's in, or "
+                        "remove it", layer->path);
+    EACH (input, graph->inputs)
+        input->used = readers[input->value->id] > 0;
+    return 0;
+}
+
+static int freeze_parameters(struct graph *graph, setting_list patterns, struct error *err)
+{
+    EACH (pattern, patterns) {
+        name_list names = {0};
+        bool matched = false;
+        const char *text;
+
+        TRY(setting_text(pattern, &text, err));
+        EACH (parameter, graph->parameters) {
+            PUSH(graph->arena, names, parameter->name);
+            if (pattern_covers(text, parameter->name))
+                matched = parameter->frozen = true;
+        }
+        if (!matched)
+            return FAIL(err, pattern->loc, "train.freeze: \"%s\" matches no parameter; %s", text,
+                        suggest(graph->arena, text, names));
+    }
+    return 0;
+}
+
+int model_build(struct arena *arena, const struct model_source *source, const struct data_spec *data,
+                setting_list shards, setting_list freeze, struct graph **graph, struct error *err)
+{
+    struct walk w = {
+        .graph = NEW(arena, struct graph),
+        .scope = {source->vars, data->seq_len, data->vocab},
+        .shards = shards,
+        .shard_applied = NEW_ARRAY(arena, bool, shards.count),
+        .err = err,
+    };
+    struct group model = {.path = ""};
+
+    w.graph->arena = arena;
+    declare_inputs(w.graph, data);
+    TRY(check_vars(&w));
+    TRY(check_shard_groups(&w));
+    TRY(build_list(&w, &model, source->layers));
+    if (w.graph->layers.count == 0)
+        return FAIL(err, source->layers->loc, "the model has no layers; every repeat is 0");
+    w.graph->result = model.last;
+    TRY(check_leads_to_loss(w.graph, err));
+    TRY(check_shards_applied(&w));
+    TRY(freeze_parameters(w.graph, freeze, err));
+    *graph = w.graph;
+    return 0;
+}
+
+int model_keep_logits(struct graph *graph, struct error *err)
+{
+    EACH (node, graph->nodes)
+        if (node->op == &op_logit_max && node->in[0]->shape.ndims == 3) {
+            graph->result = node->in[0];
+            graph_prune(graph);
+            return 0;
+        }
+    return FAIL(err, NOWHERE, "the model has no cross_entropy over tokens, so it writes no text");
+}
+
+int model_check_pattern(const struct graph *graph, const struct setting *pattern, struct error *err)
+{
+    name_list paths = {0};
+    const char *text;
+
+    TRY(setting_text(pattern, &text, err));
+    EACH (layer, graph->layers) {
+        if (pattern_covers(text, layer->path))
+            return 0;
+        PUSH(graph->arena, paths, layer->opens);
+        if (layer->opens != layer->path)
+            PUSH(graph->arena, paths, layer->path);
+    }
+    return FAIL(err, pattern->loc, "%s: \"%s\" matches no layer; %s", pattern->name, text,
+                suggest(graph->arena, text, paths));
+}

@@ -1,0 +1,50 @@
+/*
+ * model.h: declared layers to a forward graph.
+ *
+ * Ensures: every shape is checked, every layer leads to the loss, and `shard` entries are recorded
+ *          on layers or as pinned reshards. Nothing is placed yet.
+ * Memory:  all belongs to the arena.
+ */
+#ifndef APT_MODEL_MODEL_H
+#define APT_MODEL_MODEL_H
+
+#include "config/config.h"
+#include "graph/graph.h"
+
+/* A tensor that the data offers. The shape's dimension 0 is the samples. */
+struct input_spec {
+    const char *name;
+    struct shape shape;
+    enum dtype dtype;
+};
+
+/* All that a model may know of the data. */
+struct data_spec {
+    LIST(struct input_spec) inputs;
+    int64_t seq_len, vocab; /* 0 if there is none */
+};
+
+/* A model's text, with the run file's vars merged in. */
+struct model_source {
+    const struct setting *vars, *layers; /* vars may be NULL */
+};
+
+/* `tokens` and `targets`, as a stream of tokens offers them. */
+struct data_spec data_spec_for_tokens(struct arena *arena, int64_t seq_len, int64_t vocab);
+
+/* Finds and reads what model.use names, or takes the run file's own layers. */
+int model_source_read(struct arena *arena, const struct config *config, struct model_source *source,
+                      struct error *err);
+
+/* `shards` are the groups of parallel.shard, and `freeze` the patterns of train.freeze. */
+int model_build(struct arena *arena, const struct model_source *source, const struct data_spec *data,
+                setting_list shards, setting_list freeze, struct graph **graph, struct error *err);
+
+/* Makes the logits of the first cross_entropy the graph's result, and drops the rest. */
+int model_keep_logits(struct graph *graph, struct error *err);
+
+/* Fails unless the setting is a pattern that covers a layer. */
+int model_check_pattern(const struct graph *graph, const struct setting *pattern,
+                        struct error *err);
+
+#endif

@@ -1,0 +1,18 @@
+/* shard.h: reads a layer's `shard` group. What depends on the mesh is checked by completion. */
+#ifndef APT_MODEL_SHARD_H
+#define APT_MODEL_SHARD_H
+
+#include "ops/builder.h"
+
+#define SHARD_KEYS "weight bias in out sizes impl"
+
+/* Each takes a NULL shard as empty. This one comes before the layer is built, and replaces its
+ * inputs by pinned copies... */
+int shard_inputs(struct layer_builder *b, const struct setting *shard);
+
+/* ...and this one after. With `lenient`, as for a pattern that names a whole group, entries for
+ * a parameter or a rule that the layer lacks are passed over. *applied is set if any entry held. */
+int shard_layer(struct layer_builder *b, const struct layer_kind *kind, const struct setting *shard,
+                bool lenient, struct value **result, bool *applied);
+
+#endif

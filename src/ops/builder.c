@@ -1,0 +1,202 @@
+/* builder.c: reads a layer's keys, checks its inputs, and adds its parameters and nodes. */
+#include "ops/builder.h"
+
+static const int64_t LARGEST_SIZE = INT32_MAX;
+
+bool has_key(const struct layer_builder *b, const char *name)
+{
+    return setting_find(b->keys, name) != NULL;
+}
+
+int need_key(const struct layer_builder *b, const char *name)
+{
+    return has_key(b, name) ? 0 : REFUSE(b, "%s needs the key %s", b->layer->op_name, name);
+}
+
+static int out_of_range(const struct layer_builder *b, const char *name, double value,
+                        const char *range)
+{
+    return FAIL(b->err, setting_find(b->keys, name)->loc, "%s: %s is %.15g; it must be %s",
+                b->layer->path, name, value, range);
+}
+
+int key_size(const struct layer_builder *b, const char *name, int64_t *value)
+{
+    if (!has_key(b, name))
+        return *value ? 0 : need_key(b, name);
+    TRY(expr_int(b->scope, setting_find(b->keys, name), value, b->err));
+    if (*value < 1 || *value > LARGEST_SIZE)
+        return out_of_range(b, name, (double)*value, "from 1 to 2147483647");
+    return 0;
+}
+
+int key_real(const struct layer_builder *b, const char *name, double *value)
+{
+    return has_key(b, name) ? expr_real(b->scope, setting_find(b->keys, name), value, b->err) : 0;
+}
+
+int key_positive(const struct layer_builder *b, const char *name, double *value)
+{
+    TRY(key_real(b, name, value));
+    return *value > 0 || !has_key(b, name) ? 0 : out_of_range(b, name, *value, "above 0");
+}
+
+int key_probability(const struct layer_builder *b, const char *name, double *value)
+{
+    TRY(key_real(b, name, value));
+    return *value >= 0 && *value < 1 ? 0 : out_of_range(b, name, *value, "at least 0 and below 1");
+}
+
+int key_bool(const struct layer_builder *b, const char *name, bool *value)
+{
+    return has_key(b, name) ? expr_bool(b->scope, setting_find(b->keys, name), value, b->err) : 0;
+}
+
+int need_reals(const struct layer_builder *b, int input)
+{
+    if (b->in[input]->dtype == DTYPE_I32)
+        return REFUSE(b, "%s holds integers, and %s needs reals; put an embedding between them",
+                      b->in[input]->name, b->layer->op_name);
+    return 0;
+}
+
+static int wrong_shape(const struct layer_builder *b, int input, const char *wanted)
+{
+    return REFUSE(b, "%s has shape %s; %s needs %s", b->in[input]->name,
+                  shape_format(&b->in[input]->shape).text, b->layer->op_name, wanted);
+}
+
+/* Anything but a sum of a loss would depend on how the batch is cut into micro-batches. */
+int need_samples(const struct layer_builder *b, int input)
+{
+    if (b->in[input]->shape.ndims == 0)
+        return REFUSE(b, "%s is a loss, which may feed only scale and add", b->in[input]->name);
+    return need_reals(b, input);
+}
+
+int need_features(const struct layer_builder *b, int input)
+{
+    TRY(need_samples(b, input));
+    return b->in[input]->shape.ndims >= 2 ? 0 : wrong_shape(b, input, "[samples, ..., features]");
+}
+
+int need_sequence(const struct layer_builder *b, int input)
+{
+    TRY(need_samples(b, input));
+    if (b->in[input]->shape.ndims != 3)
+        return wrong_shape(b, input, "[samples, positions, features]");
+    return 0;
+}
+
+int need_whole_runs(const struct layer_builder *b, int input, const char *key, int64_t run)
+{
+    int64_t width = shape_width(&b->in[input]->shape);
+
+    if (width % run != 0)
+        return REFUSE(b, "%s is %" PRId64 " wide, which %s = %" PRId64 " does not divide",
+                      b->in[input]->name, width, key, run);
+    return 0;
+}
+
+int need_integers(const struct layer_builder *b, int input, int64_t limit)
+{
+    struct data_input *data = b->in[input]->input;
+
+    if (b->in[input]->dtype != DTYPE_I32)
+        return REFUSE(b, "%s holds reals; %s needs an integer input of the data, such as %s",
+                      b->in[input]->name, b->layer->op_name, input ? "targets" : "tokens");
+    if (!data->limit || limit < data->limit) {
+        data->limit = limit;
+        data->limited_by = b->layer;
+    }
+    return 0;
+}
+
+static struct parameter *add_parameter(struct layer_builder *b, const char *role,
+                                       struct shape shape)
+{
+    struct graph *graph = b->graph;
+    struct parameter *parameter = NEW(graph->arena, struct parameter);
+
+    parameter->name = arena_printf(graph->arena, "%s.%s", b->layer->path, role);
+    parameter->index = graph->parameters.count;
+    parameter->owner = b->layer;
+    parameter->master = graph_value(graph, parameter->name, shape, DTYPE_F32);
+    parameter->master->parameter = parameter;
+    parameter->master->lifetime = LIVES_RUN;
+    PUSH(graph->arena, graph->parameters, parameter);
+    return parameter;
+}
+
+static int tie_weight(struct layer_builder *b, const struct setting *tie, struct shape shape)
+{
+    const char *name;
+
+    TRY(setting_text(tie, &name, b->err));
+    if (has_key(b, "init"))
+        return REFUSE(b, "init has no effect on a weight tied to %s; remove it", name);
+    b->layer->weight = graph_find_parameter(b->graph, name);
+    if (!b->layer->weight) {
+        name_list earlier = {0};
+
+        EACH (parameter, b->graph->parameters)
+            PUSH(b->graph->arena, earlier, parameter->name);
+        return REFUSE(b, "tie names %s, which is no earlier parameter; %s", name,
+                      suggest(b->graph->arena, name, earlier));
+    }
+
+    const struct shape *tied = &b->layer->weight->master->shape;
+    if (!shape_equal(tied, &shape))
+        return REFUSE(b, "the weight is %s, and cannot be tied to %s, which is %s",
+                      shape_format(&shape).text, name, shape_format(tied).text);
+    return 0;
+}
+
+int add_weight(struct layer_builder *b, struct shape shape, double mean, double default_init,
+               struct value **weight)
+{
+    const struct setting *tie = setting_find(b->keys, "tie");
+    double deviation = default_init;
+
+    TRY(key_real(b, "init", &deviation));
+    if (deviation < 0)
+        return out_of_range(b, "init", deviation, "at least 0");
+    if (tie) {
+        TRY(tie_weight(b, tie, shape));
+    } else {
+        b->layer->weight = add_parameter(b, "weight", shape);
+        b->layer->weight->init_mean = mean;
+        b->layer->weight->init_deviation = deviation;
+    }
+    *weight = b->layer->weight->master;
+    return 0;
+}
+
+struct value *add_bias(struct layer_builder *b, int64_t size)
+{
+    b->layer->bias = add_parameter(b, "bias", VECTOR(size));
+    return b->layer->bias->master;
+}
+
+struct value *apply_op(struct layer_builder *b, const struct op *op, struct attrs attrs,
+                       struct shape shape, struct value *const in[MAX_INPUTS])
+{
+    struct node node = {.op = op, .layer = b->layer, .attrs = attrs, .phase = PHASE_FORWARD};
+    struct value *out = graph_value(b->graph, b->layer->path, shape, DTYPE_F32);
+
+    memcpy(node.in, in, sizeof node.in);
+    out->is_statistic = shape.ndims == 0;
+    return node_produce(graph_append(b->graph, node), out);
+}
+
+struct value *intermediate(struct layer_builder *b, struct value *value, const char *suffix)
+{
+    value->name = arena_printf(b->graph->arena, "%s:%s", b->layer->path, suffix);
+    return value;
+}
+
+struct value *statistic(struct layer_builder *b, struct value *value, const char *suffix)
+{
+    value->is_statistic = true;
+    return intermediate(b, value, suffix);
+}

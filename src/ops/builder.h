@@ -1,0 +1,55 @@
+/* builder.h: what a layer's build hook works with: its keys, inputs, parameters and nodes. */
+#ifndef APT_OPS_BUILDER_H
+#define APT_OPS_BUILDER_H
+
+#include "config/expr.h"
+#include "ops/ops.h"
+
+struct layer_builder {
+    struct graph *graph;
+    struct layer *layer;
+    const struct setting *keys;
+    const struct scope *scope;
+    struct value **in;
+    int ninputs;
+    struct error *err;
+};
+
+/* An error at the layer's line, with its path in front. */
+#define REFUSE(b, format, ...) \
+    FAIL((b)->err, (b)->layer->loc, "%s: " format, (b)->layer->path, __VA_ARGS__)
+
+bool has_key(const struct layer_builder *b, const char *name);
+int need_key(const struct layer_builder *b, const char *name);
+/* Each leaves *value, the default, if the key is absent. A size with default 0 is required. */
+int key_size(const struct layer_builder *b, const char *name, int64_t *value);
+int key_real(const struct layer_builder *b, const char *name, double *value);
+int key_positive(const struct layer_builder *b, const char *name, double *value);
+int key_probability(const struct layer_builder *b, const char *name, double *value);
+int key_bool(const struct layer_builder *b, const char *name, bool *value);
+
+/* Requirements on an input. Features are a last dimension other than the samples. */
+int need_reals(const struct layer_builder *b, int input);
+int need_samples(const struct layer_builder *b, int input); /* reals, and not a loss */
+int need_features(const struct layer_builder *b, int input);
+int need_sequence(const struct layer_builder *b, int input); /* [samples, positions, features] */
+int need_whole_runs(const struct layer_builder *b, int input, const char *key, int64_t run);
+/* Integers from the data, which must stay below `limit`. */
+int need_integers(const struct layer_builder *b, int input, int64_t limit);
+
+/* PATH.weight, or the parameter that `tie` names. It starts at mean + init * a normal deviate. */
+int add_weight(struct layer_builder *b, struct shape shape, double mean, double default_init,
+               struct value **weight);
+struct value *add_bias(struct layer_builder *b, int64_t size);
+
+/* Appends a node with one output, and gives that output. */
+#define APPLY(b, op, attrs, shape, ...) \
+    apply_op(b, op, attrs, shape, (struct value *[MAX_INPUTS]){__VA_ARGS__})
+#define NO_ATTRS ((struct attrs){0})
+struct value *apply_op(struct layer_builder *b, const struct op *op, struct attrs attrs,
+                       struct shape shape, struct value *const in[MAX_INPUTS]);
+/* Renames a value that is not the layer's result to PATH:suffix. */
+struct value *intermediate(struct layer_builder *b, struct value *value, const char *suffix);
+struct value *statistic(struct layer_builder *b, struct value *value, const char *suffix);
+
+#endif

@@ -1,0 +1,87 @@
+/* cross_entropy.c: the mean of -log softmax(logits)[target] over the whole batch's targets.
+ * It is three nodes, so that logits split over the vocabulary are never gathered: only three
+ * numbers for each row are reduced. */
+#include "ops/builder.h"
+
+/* logits > max. The loss does not depend on it, so no gradient flows through. */
+const struct op op_logit_max = {
+    .name = "logit_max",
+    .kernel = KERNEL_LOGIT_MAX,
+    .signature = "*v>*",
+    .splits = "*v",
+    .reduction = PENDING_MAX,
+};
+
+/* logits, max, targets, dsums > dlogits. */
+static const struct op op_softmax_sums_grad = {
+    .name = "softmax_sums_grad",
+    .kernel = KERNEL_SOFTMAX_SUMS_GRAD,
+    .signature = "*v,*,*,*c>*v",
+    .splits = "*v",
+};
+
+static void softmax_sums_grad(struct backward *b)
+{
+    GRADIENT(b, 0, &op_softmax_sums_grad, b->node->in[0], b->node->in[1], b->node->in[2], b->dy);
+}
+
+/* logits, max, targets > sums, with z = logits - max: sums[0] = sum(exp z), sums[1] = z[target]. */
+static const struct op op_softmax_sums = {
+    .name = "softmax_sums",
+    .kernel = KERNEL_SOFTMAX_SUMS,
+    .signature = "*v,*,*>*c",
+    .splits = "*v",
+    .grad = softmax_sums_grad,
+};
+
+/* sums, targets, dloss > dsums. */
+static const struct op op_log_loss_grad = {
+    .name = "log_loss_grad",
+    .kernel = KERNEL_LOG_LOSS_GRAD,
+    .signature = "*c,*,>*c",
+    .splits = "*",
+};
+
+static void log_loss_grad(struct backward *b)
+{
+    GRADIENT(b, 0, &op_log_loss_grad, b->node->in[0], b->node->in[1], b->dy);
+}
+
+/* sums, targets > the sum of log sums[0] - sums[1] where target >= 0, over the batch's count. */
+static const struct op op_log_loss = {
+    .name = "log_loss",
+    .kernel = KERNEL_LOG_LOSS,
+    .signature = "*c,*>",
+    .splits = "*",
+    .grad = log_loss_grad,
+};
+
+static int build(struct layer_builder *b, struct value **result)
+{
+    struct value *logits = b->in[0], *targets = b->in[1];
+
+    TRY(need_features(b, 0));
+    TRY(need_integers(b, 1, shape_width(&logits->shape)));
+
+    struct shape rows = shape_drop_last(logits->shape);
+    if (!shape_equal(&rows, &targets->shape))
+        return REFUSE(b, "%s is %s, so %s must be %s, not %s", logits->name,
+                      shape_format(&logits->shape).text, targets->name, shape_format(&rows).text,
+                      shape_format(&targets->shape).text);
+    targets->input->is_target = true;
+
+    struct attrs attrs = {.target = targets->input->index};
+    struct value *max = statistic(b, APPLY(b, &op_logit_max, attrs, rows, logits), "max");
+    struct value *sums =
+        APPLY(b, &op_softmax_sums, attrs, shape_append(rows, 2), logits, max, targets);
+    *result = APPLY(b, &op_log_loss, attrs, SCALAR, statistic(b, sums, "sums"), targets);
+    return 0;
+}
+
+const struct layer_kind layer_cross_entropy = {
+    .name = "cross_entropy",
+    .inputs = "prediction and target",
+    .min_inputs = 2,
+    .precision = PRECISION_BLACK,
+    .build = build,
+};

@@ -1,0 +1,100 @@
+/* elementwise.c: add, mul and scale. */
+#include "ops/builder.h"
+
+const struct op op_add = {
+    .name = "add",
+    .kernel = KERNEL_ADD,
+    .signature = "*,*>*",
+    .splits = "*",
+    .keeps_partial = true,
+    .grad = grad_passes_through,
+};
+
+static const struct op op_mul, op_scale;
+
+static void mul_grad(struct backward *b)
+{
+    GRADIENT(b, 0, &op_mul, b->dy, b->node->in[1]);
+    GRADIENT(b, 1, &op_mul, b->dy, b->node->in[0]);
+}
+
+static const struct op op_mul = {
+    .name = "mul",
+    .kernel = KERNEL_MUL,
+    .signature = "*,*>*",
+    .splits = "*",
+    .grad = mul_grad,
+};
+
+static void scale_grad(struct backward *b)
+{
+    GRADIENT(b, 0, &op_scale, b->dy);
+}
+
+/* y = factor * x. */
+static const struct op op_scale = {
+    .name = "scale",
+    .kernel = KERNEL_SCALE,
+    .signature = "*>*",
+    .splits = "*",
+    .keeps_partial = true,
+    .grad = scale_grad,
+};
+
+/* Combines the inputs from left to right. */
+static int build_chain(struct layer_builder *b, const struct op *op, struct value **result)
+{
+    const struct value *first = b->in[0];
+
+    TRY(need_reals(b, 0));
+    *result = b->in[0];
+    for (int i = 1; i < b->ninputs; i++) {
+        TRY(need_reals(b, i));
+        if (!shape_equal(&first->shape, &b->in[i]->shape))
+            return REFUSE(b, "%s needs equal shapes, but %s is %s and %s is %s", op->name,
+                          first->name, shape_format(&first->shape).text, b->in[i]->name,
+                          shape_format(&b->in[i]->shape).text);
+        *result = APPLY(b, op, NO_ATTRS, first->shape, *result, b->in[i]);
+    }
+    return 0;
+}
+
+static int build_add(struct layer_builder *b, struct value **result)
+{
+    return build_chain(b, &op_add, result);
+}
+
+static int build_mul(struct layer_builder *b, struct value **result)
+{
+    TRY(need_samples(b, 0));
+    return build_chain(b, &op_mul, result);
+}
+
+static int build_scale(struct layer_builder *b, struct value **result)
+{
+    struct attrs attrs = {0};
+
+    TRY(need_reals(b, 0));
+    TRY(need_key(b, "by"));
+    TRY(key_real(b, "by", &attrs.factor));
+    *result = APPLY(b, &op_scale, attrs, b->in[0]->shape, b->in[0]);
+    return 0;
+}
+
+const struct layer_kind layer_add = {
+    .name = "add",
+    .inputs = "two or more",
+    .min_inputs = 2,
+    .takes_more_inputs = true,
+    .build = build_add,
+};
+
+const struct layer_kind layer_mul = {
+    .name = "mul",
+    .inputs = "two or more",
+    .min_inputs = 2,
+    .takes_more_inputs = true,
+    .build = build_mul,
+};
+
+const struct layer_kind layer_scale = {.name = "scale", .keys = "by", .build = build_scale};

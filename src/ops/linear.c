@@ -1,0 +1,94 @@
+/* linear.c: y[*, n] = x[*, k] weight[n, k]^T + bias[n].
+ * The bias is a node of its own, because a row-parallel product must be reduced before it. */
+#include "ops/builder.h"
+
+/* Each of the three products has two operands with rows, and the weight. */
+static double product_flops(const struct node *node, const struct box *operands)
+{
+    const struct box *a = &operands[0], *c = &operands[node->ninputs];
+    const struct box *other = node->op->kernel == KERNEL_LINEAR_WEIGHT_GRAD ? &operands[1] : c;
+
+    return 2.0 * (double)box_count(a) * (double)range_size(other->at[other->ndims - 1]);
+}
+
+/* dy, weight > dx. */
+const struct op op_linear_input_grad = {
+    .name = "linear_input_grad",
+    .kernel = KERNEL_LINEAR_INPUT_GRAD,
+    .signature = "*n,nk>*k",
+    .splits = "*nk",
+    .flops = product_flops,
+};
+
+/* dy, x > dweight. */
+static const struct op op_linear_weight_grad = {
+    .name = "linear_weight_grad",
+    .kernel = KERNEL_LINEAR_WEIGHT_GRAD,
+    .signature = "*n,*k>nk",
+    .splits = "*nk",
+    .flops = product_flops,
+};
+
+static void linear_grad(struct backward *b)
+{
+    GRADIENT(b, 0, &op_linear_input_grad, b->dy, b->node->in[1]);
+    GRADIENT(b, 1, &op_linear_weight_grad, b->dy, b->node->in[0]);
+}
+
+const struct op op_linear = {
+    .name = "linear",
+    .kernel = KERNEL_LINEAR,
+    .signature = "*k,nk>*n",
+    .splits = "*nk",
+    .grad = linear_grad,
+    .flops = product_flops,
+};
+
+static const struct op op_bias_grad = {
+    .name = "bias_grad",
+    .kernel = KERNEL_BIAS_GRAD,
+    .signature = "*n>n",
+    .splits = "*n",
+};
+
+static void bias_grad(struct backward *b)
+{
+    b->gradients[0] = b->dy;
+    GRADIENT(b, 1, &op_bias_grad, b->dy);
+}
+
+const struct op op_bias = {
+    .name = "bias",
+    .kernel = KERNEL_BIAS,
+    .signature = "*n,n>*n",
+    .splits = "*n",
+    .grad = bias_grad,
+};
+
+static int build(struct layer_builder *b, struct value **result)
+{
+    struct value *x = b->in[0], *weight;
+    int64_t size = 0;
+    bool has_bias = true;
+
+    TRY(need_features(b, 0));
+    TRY(key_size(b, "size", &size));
+    TRY(key_bool(b, "bias", &has_bias));
+    TRY(add_weight(b, MATRIX(size, shape_width(&x->shape)), 0, 0.02, &weight));
+
+    struct shape shape = shape_append(shape_drop_last(x->shape), size);
+    *result = APPLY(b, &op_linear, NO_ATTRS, shape, x, weight);
+    if (has_bias)
+        *result = APPLY(b, &op_bias, NO_ATTRS, shape, intermediate(b, *result, "product"),
+                        add_bias(b, size));
+    return 0;
+}
+
+const struct layer_kind layer_linear = {
+    .name = "linear",
+    .keys = "size bias tie init",
+    .precision = PRECISION_WHITE,
+    .impls = "column row",
+    .impl_labels = "nk",
+    .build = build,
+};

@@ -1,0 +1,58 @@
+/* mse.c: the sum of (a - b)^2, times factor, over the whole batch's count of samples.
+ * factor is 1 / the elements of one sample. */
+#include "ops/builder.h"
+
+/* a, b, dloss > da. */
+static const struct op op_mse_grad = {
+    .name = "mse_grad",
+    .kernel = KERNEL_MSE_GRAD,
+    .signature = "*,*,>*",
+    .splits = "*",
+};
+
+static void grad(struct backward *b)
+{
+    GRADIENT(b, 0, &op_mse_grad, b->node->in[0], b->node->in[1], b->dy);
+    GRADIENT(b, 1, &op_mse_grad, b->node->in[1], b->node->in[0], b->dy);
+}
+
+static const struct op op_mse = {
+    .name = "mse",
+    .kernel = KERNEL_MSE,
+    .signature = "*,*>",
+    .splits = "*",
+    .grad = grad,
+};
+
+static struct shape without_trailing_ones(struct shape shape)
+{
+    while (shape.ndims > 1 && shape_width(&shape) == 1)
+        shape.ndims--;
+    return shape;
+}
+
+static int build(struct layer_builder *b, struct value **result)
+{
+    struct value *prediction = b->in[0], *target = b->in[1];
+    struct shape predicted = without_trailing_ones(prediction->shape);
+    struct shape expected = without_trailing_ones(target->shape);
+
+    TRY(need_samples(b, 0));
+    TRY(need_samples(b, 1));
+    if (!shape_equal(&predicted, &expected))
+        return REFUSE(b, "mse needs equal shapes, but %s is %s and %s is %s", prediction->name,
+                      shape_format(&prediction->shape).text, target->name,
+                      shape_format(&target->shape).text);
+
+    struct attrs attrs = {.factor = 1.0 / (double)shape_count(&predicted)};
+    *result = APPLY(b, &op_mse, attrs, SCALAR, prediction, target);
+    return 0;
+}
+
+const struct layer_kind layer_mse = {
+    .name = "mse",
+    .inputs = "prediction and target",
+    .min_inputs = 2,
+    .precision = PRECISION_BLACK,
+    .build = build,
+};

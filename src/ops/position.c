@@ -1,0 +1,44 @@
+/* position.c: y[s, t, n] = x[s, t, n] + weight[t, n]. The weight may have more rows than t. */
+#include "ops/builder.h"
+
+static const struct op op_position_grad = {
+    .name = "position_grad",
+    .kernel = KERNEL_POSITION_GRAD,
+    .signature = "*n>rn",
+    .splits = "*n",
+};
+
+static void grad(struct backward *b)
+{
+    b->gradients[0] = b->dy;
+    GRADIENT(b, 1, &op_position_grad, b->dy);
+}
+
+static const struct op op_position = {
+    .name = "position",
+    .kernel = KERNEL_POSITION,
+    .signature = "*n,rn>*n",
+    .splits = "*n",
+    .grad = grad,
+};
+
+static int build(struct layer_builder *b, struct value **result)
+{
+    struct value *x = b->in[0], *weight;
+    int64_t rows = 0;
+
+    TRY(need_sequence(b, 0));
+    TRY(key_size(b, "rows", &rows));
+    if (rows < x->shape.dim[1])
+        return REFUSE(b, "it has %" PRId64 " rows, but samples have %" PRId64
+                      " positions; lower data.seq_len or raise rows", rows, x->shape.dim[1]);
+    TRY(add_weight(b, MATRIX(rows, shape_width(&x->shape)), 0, 0.02, &weight));
+    *result = APPLY(b, &op_position, NO_ATTRS, x->shape, x, weight);
+    return 0;
+}
+
+const struct layer_kind layer_position = {
+    .name = "position",
+    .keys = "rows tie init",
+    .build = build,
+};

@@ -1,0 +1,144 @@
+/* rope.c: turns features i and i + run / 2 of each head by position * frequencies[i], and
+ * multiplies by factor. The gradient is the opposite turn. */
+#include <math.h>
+
+#include "ops/builder.h"
+
+static const struct op op_rope;
+
+static void grad(struct backward *b)
+{
+    struct node *node = GRADIENT(b, 0, &op_rope, b->dy);
+
+    if (node)
+        node->attrs.inverse = true;
+}
+
+static struct grain whole_heads(const struct node *node, int operand)
+{
+    (void)operand;
+    return (struct grain){node->attrs.run, 1};
+}
+
+static const struct op op_rope = {
+    .name = "rope",
+    .kernel = KERNEL_ROPE,
+    .signature = "*h>*h",
+    .splits = "*h",
+    .grained = 'h',
+    .grain = whole_heads,
+    .grad = grad,
+};
+
+/* Every scaling blends each frequency with that frequency divided by `factor`. */
+struct scaling {
+    enum { SCALING_NONE, SCALING_LINEAR, SCALING_LLAMA3, SCALING_YARN } type;
+    double factor, context; /* context: the length before scaling */
+    double few_turns, many_turns; /* within that context; the blend runs between the two */
+    double attention_factor;
+};
+
+static int required_positive(const struct layer_builder *b, const char *name, double *value)
+{
+    TRY(need_key(b, name));
+    return key_positive(b, name, value);
+}
+
+static int read_blend(const struct layer_builder *b, struct scaling *s)
+{
+    TRY(required_positive(b, "scaling.original_max_position_embeddings", &s->context));
+    if (s->type == SCALING_LLAMA3) {
+        TRY(required_positive(b, "scaling.low_freq_factor", &s->few_turns));
+        TRY(required_positive(b, "scaling.high_freq_factor", &s->many_turns));
+    } else {
+        s->few_turns = 1;
+        s->many_turns = 32;
+        s->attention_factor = s->factor > 1 ? 1 + 0.1 * log(s->factor) : 1;
+        TRY(key_positive(b, "scaling.beta_slow", &s->few_turns));
+        TRY(key_positive(b, "scaling.beta_fast", &s->many_turns));
+        TRY(key_positive(b, "scaling.attention_factor", &s->attention_factor));
+    }
+    if (s->few_turns >= s->many_turns)
+        return REFUSE(b, "scaling blends from %g to %g turns; the first must be the smaller",
+                      s->few_turns, s->many_turns);
+    return 0;
+}
+
+static int read_scaling(const struct layer_builder *b, struct scaling *s)
+{
+    static const char *const keys[] = {
+        [SCALING_NONE] = "rope_type type",
+        [SCALING_LINEAR] = "rope_type type factor",
+        [SCALING_LLAMA3] = "rope_type type factor original_max_position_embeddings "
+                           "low_freq_factor high_freq_factor",
+        [SCALING_YARN] = "rope_type type factor original_max_position_embeddings "
+                         "beta_slow beta_fast attention_factor",
+    };
+    const char *type_key = has_key(b, "scaling.type") ? "scaling.type" : "scaling.rope_type";
+    int type;
+
+    *s = (struct scaling){.factor = 1, .attention_factor = 1};
+    if (!has_key(b, "scaling"))
+        return 0;
+    TRY(need_key(b, type_key));
+    TRY(setting_choice(setting_find(b->keys, type_key), "default linear llama3 yarn", &type,
+                       b->err));
+    TRY(setting_check_keys(setting_find(b->keys, "scaling"), keys[type], b->err));
+    s->type = (unsigned)type;
+    if (s->type != SCALING_NONE)
+        TRY(required_positive(b, "scaling.factor", &s->factor));
+    return s->type >= SCALING_LLAMA3 ? read_blend(b, s) : 0;
+}
+
+/* The share of frequency i, of `pairs`, that is left unscaled. */
+static double unscaled_share(const struct scaling *s, double theta, int64_t pairs, int64_t i)
+{
+    double share = 0;
+
+    if (s->type == SCALING_LLAMA3) {
+        double turns = s->context * pow(theta, -(double)i / (double)pairs) / (2 * M_PI);
+
+        share = (turns - s->few_turns) / (s->many_turns - s->few_turns);
+    } else if (s->type == SCALING_YARN) { /* linear in the index, between whole indices */
+        double per_log = (double)pairs / log(theta), cycles = s->context / (2 * M_PI);
+        double first = fmax(floor(per_log * log(cycles / s->many_turns)), 0);
+        double last = fmin(ceil(per_log * log(cycles / s->few_turns)), (double)(2 * pairs - 1));
+
+        share = 1 - ((double)i - first) / (last == first ? 0.001 : last - first);
+    }
+    return fmin(fmax(share, 0), 1);
+}
+
+static int build(struct layer_builder *b, struct value **result)
+{
+    struct attrs attrs = {0};
+    struct scaling scaling;
+    double theta = 10000;
+
+    TRY(need_sequence(b, 0));
+    TRY(key_size(b, "head_size", &attrs.run));
+    TRY(need_whole_runs(b, 0, "head_size", attrs.run));
+    if (attrs.run % 2 != 0)
+        return REFUSE(b, "head_size is %" PRId64 "; rope needs an even one", attrs.run);
+    TRY(key_positive(b, "theta", &theta));
+    TRY(read_scaling(b, &scaling));
+
+    int64_t pairs = attrs.run / 2;
+    double *frequencies = NEW_ARRAY(b->graph->arena, double, pairs);
+    for (int64_t i = 0; i < pairs; i++) {
+        double share = unscaled_share(&scaling, theta, pairs, i);
+
+        frequencies[i] =
+            pow(theta, -(double)i / (double)pairs) * (share + (1 - share) / scaling.factor);
+    }
+    attrs.frequencies = frequencies;
+    attrs.factor = scaling.attention_factor;
+    *result = APPLY(b, &op_rope, attrs, b->in[0]->shape, b->in[0]);
+    return 0;
+}
+
+const struct layer_kind layer_rope = {
+    .name = "rope",
+    .keys = "head_size theta scaling",
+    .build = build,
+};
