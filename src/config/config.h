@@ -5,6 +5,7 @@
 #include "config/setting.h"
 
 enum { KEEP_NONE = 0, KEEP_ALL = -1 };
+enum { MOST_RANKS = 1 << 20, MOST_MICRO_BATCHES = 4096 };
 
 enum data_format { FORMAT_AUTO, FORMAT_TEXT, FORMAT_U16, FORMAT_U32, FORMAT_TENSORS };
 enum device { DEVICE_AUTO, DEVICE_CPU };

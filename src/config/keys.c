@@ -15,7 +15,7 @@
 #define AUTO .takes_auto = true
 #define RESULTS .shapes_results = true
 
-enum { MOST_RANKS = 1 << 20, MOST_MICRO_BATCHES = 1 << 16 };
+
 
 const struct key config_keys[] = {
     {KEY(model.use)},

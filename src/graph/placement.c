@@ -101,6 +101,11 @@ static int outer_axis(const struct placement *placement, const struct shape *sha
     return dp->split && shape->kind[dp->dim] == EXTENT_SAMPLES ? AXIS_DP : AXIS_MP;
 }
 
+bool placement_is_inner(const struct placement *placement, const struct shape *shape, int axis)
+{
+    return placement_nests(placement) && axis != outer_axis(placement, shape);
+}
+
 struct box placement_box(const struct placement *placement, const struct shape *shape,
                          struct binding binding, struct mesh_point degrees, struct mesh_point at)
 {
@@ -118,7 +123,7 @@ struct box placement_box(const struct placement *placement, const struct shape *
         struct range piece = on->ranges
                                  ? on->ranges->at[at.on[axis]]
                                  : even_piece(range_size(*range), degrees.on[axis], at.on[axis]);
-        assert(!on->ranges || axis == outer || !placement_nests(placement));
+        assert(!on->ranges || !placement_is_inner(placement, shape, axis));
         *range = (struct range){range->begin + piece.begin, range->begin + piece.end};
     }
     return box;

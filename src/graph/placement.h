@@ -56,6 +56,8 @@ bool axis_placement_equal(struct axis_placement a, struct axis_placement b);
 bool placement_equal(const struct placement *a, const struct placement *b);
 bool placement_is_pending(const struct placement *placement);
 bool placement_nests(const struct placement *placement);
+/* Whether the axis cuts the other axis's piece, and not the whole dimension. */
+bool placement_is_inner(const struct placement *placement, const struct shape *shape, int axis);
 
 /* The nearest placement on a mesh of other degrees. */
 struct axis_placement axis_placement_adapt(struct axis_placement placement, int degree);

@@ -1,0 +1,20 @@
+/*
+ * complete.h: infers every placement from a few annotations.
+ *
+ * Requires: a forward graph whose nodes have stages.
+ * Ensures:  every node has a rule on each axis, and every value and parameter a placement.
+ *           A node may want another placement than its input has: reshard.h settles that.
+ * Method:   for dp and then mp: annotations decide their nodes, and on dp all else splits the
+ *           samples. Sweeps forward and backward then let each undecided node follow a split
+ *           neighbour, by the rule that moves the fewest bytes. Only what is left at the end is
+ *           split along the sequence, keeps a partial sum pending, or is replicated.
+ */
+#ifndef APT_PARALLEL_COMPLETE_H
+#define APT_PARALLEL_COMPLETE_H
+
+#include "graph/graph.h"
+#include "parallel/layout.h"
+
+int complete_placements(struct graph *graph, const struct layout *layout, struct error *err);
+
+#endif

@@ -1,0 +1,16 @@
+/* granule.h: the unit in which each dimension of each value should be split.
+ * An op that needs whole heads says so of its own operands; this carries the need along labels,
+ * so that an annotation on q's weight is cut between heads. */
+#ifndef APT_PARALLEL_GRANULE_H
+#define APT_PARALLEL_GRANULE_H
+
+#include "graph/graph.h"
+
+struct granules {
+    int64_t of_dim[MAX_DIMS];
+};
+
+/* By value id. Each granule divides its dimension. */
+const struct granules *granules_find(const struct graph *graph);
+
+#endif

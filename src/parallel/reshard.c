@@ -1,0 +1,241 @@
+/* reshard.c: inserts conversions in front of the nodes that need them. */
+#include "parallel/reshard.h"
+
+#include "ops/ops.h"
+
+struct form {
+    struct value *value;
+    bool fleeting; /* usable only in the phase that made it */
+};
+
+typedef LIST(struct form) form_list;
+
+struct inserter {
+    struct graph *graph;
+    const struct layout *layout;
+    form_list *forms; /* by id of the original value */
+};
+
+/* What one node wants of one value. */
+struct request {
+    const struct value *original;
+    const struct node *reader;
+    int stage;
+    struct placement placement;
+    enum dtype dtype;
+    enum phase phase; /* in which conversions run */
+};
+
+static bool is_usable(struct form form, const struct request *r)
+{
+    const struct value *value = form.value;
+    enum phase made_in = value->producer ? value->producer->phase : PHASE_PROLOGUE;
+
+    if (value->stage != r->stage || (value->dtype != r->dtype && value->dtype != r->original->dtype))
+        return false;
+    return form.fleeting ? made_in == r->reader->phase : made_in <= r->reader->phase;
+}
+
+static bool gathers(const struct placement *from, const struct placement *to)
+{
+    for (int axis = 0; axis < AXES; axis++)
+        if (from->on[axis].split && !to->on[axis].split)
+            return true;
+    return false;
+}
+
+/* The form on the request's stage from which the least is left to do, or NULL. */
+static const struct form *nearest_form(const struct inserter *in, const struct request *r)
+{
+    const form_list *forms = &in->forms[r->original->id];
+    const struct form *best = NULL;
+    int least = 0;
+
+    for (int i = 0; i < forms->count; i++) {
+        const struct value *value = forms->at[i].value;
+        int work = value->dtype != r->dtype;
+
+        if (!placement_equal(&value->placement, &r->placement))
+            work += 2 + 2 * gathers(&value->placement, &r->placement) +
+                    4 * placement_is_pending(&value->placement);
+        if (is_usable(forms->at[i], r) && (!best || work < least)) {
+            best = &forms->at[i];
+            least = work;
+        }
+    }
+    return best;
+}
+
+static struct form convert(struct inserter *in, const struct request *r, const struct op *op,
+                           struct form from, struct placement placement, const char *reason)
+{
+    struct node *node = graph_append(in->graph, (struct node){
+                                                    .op = op,
+                                                    .layer = r->reader->layer,
+                                                    .in = {op == &op_input ? NULL : from.value},
+                                                    .phase = from.fleeting ? r->reader->phase : r->phase,
+                                                    .stage = r->stage,
+                                                    .reason = reason,
+                                                });
+    struct form form = {node_produce(node, graph_value_like(in->graph, from.value)), from.fleeting};
+
+    form.value->placement = placement;
+    if (op == &op_cast)
+        form.value->dtype = r->dtype;
+    if (op == &op_input)
+        form.value->input = from.value->input;
+    PUSH(in->graph->arena, in->forms[r->original->id], form);
+    return form;
+}
+
+static const char *reason_for(const struct inserter *in, const struct request *r)
+{
+    const struct node *reader = r->reader;
+
+    if (reader->pin)
+        return arena_printf(in->graph->arena, "%s is annotated", reader->layer->path);
+    if (reader->gradient_of || reader->phase >= PHASE_REDUCE)
+        return "the optimizer needs the sum";
+    return arena_printf(in->graph->arena, "%s of %s reads it", reader->op->name,
+                        reader->layer->path);
+}
+
+/* An all-reduce is a node of its own, after whatever else changes: the pieces are smaller then. */
+static struct form move_within_stage(struct inserter *in, const struct request *r, struct form form)
+{
+    const struct placement *from = &form.value->placement;
+    struct placement next = r->placement;
+    bool saves_memory = r->original->parameter ? in->layout->zero == 3
+                                               : in->layout->sequence && !r->original->is_gradient;
+
+    form.fleeting |= saves_memory && gathers(from, &r->placement) && !placement_is_pending(from);
+    for (int axis = 0; axis < AXES; axis++)
+        if (from->on[axis].pending && !from->on[axis].split &&
+            axis_placement_equal(next.on[axis], REPLICATED))
+            next.on[axis] = from->on[axis];
+    for (int axis = 0; axis <= AXES; axis++) {
+        if (!placement_equal(&form.value->placement, &next))
+            form = convert(in, r, &op_reshard, form, next, reason_for(in, r));
+        if (axis < AXES)
+            next.on[axis] = r->placement.on[axis];
+    }
+    return form;
+}
+
+static struct value *fetch(struct inserter *in, const struct request *r);
+
+static struct form bring_to_stage(struct inserter *in, const struct request *r)
+{
+    const struct value *original = r->original;
+    struct request at_home = *r;
+    struct placement arrival = r->placement;
+
+    at_home.stage = original->stage;
+    at_home.placement = original->placement;
+    for (int axis = 0; axis < AXES; axis++)
+        at_home.placement.on[axis].pending = PENDING_NONE;
+    if (original->producer)
+        at_home.phase = original->producer->phase;
+    if (!original->parameter) /* others on this stage may want it wide */
+        at_home.dtype = original->dtype;
+
+    /* What is split to save memory travels and waits as it is. */
+    if (original->parameter ? in->layout->zero == 3
+                            : in->layout->sequence && gathers(&at_home.placement, &arrival))
+        arrival = placement_adapt(at_home.placement, layout_mesh(in->layout, r->stage)->degrees);
+    return convert(in, r, &op_reshard, (struct form){fetch(in, &at_home)}, arrival,
+                   reason_for(in, r));
+}
+
+static struct value *fetch(struct inserter *in, const struct request *r)
+{
+    const struct form *nearest = nearest_form(in, r);
+    bool is_data = !r->original->producer && r->original->input;
+    struct form form;
+
+    if (is_data && !(nearest && placement_equal(&nearest->value->placement, &r->placement)))
+        form = convert(in, r, &op_input, (struct form){r->original->input->value}, r->placement,
+                       NULL);
+    else
+        form = nearest ? *nearest : bring_to_stage(in, r);
+
+    /* Narrow before moving, to send less; but add up partial sums at full width. */
+    if (form.value->dtype != r->dtype && !placement_is_pending(&form.value->placement))
+        form = convert(in, r, &op_cast, form, form.value->placement, NULL);
+    form = move_within_stage(in, r, form);
+    if (form.value->dtype != r->dtype)
+        form = convert(in, r, &op_cast, form, form.value->placement, NULL);
+    return form.value;
+}
+
+static enum phase conversion_phase(const struct node *reader, const struct value *value)
+{
+    if (value->parameter)
+        return PHASE_PROLOGUE;
+    /* Input and weight gradients share what is done to the gradient that both read. */
+    if (value->is_gradient && !reader->gradient_of && reader->phase == PHASE_WEIGHT_GRAD)
+        return PHASE_INPUT_GRAD;
+    return reader->phase;
+}
+
+void reshard_insert(struct graph *graph, const struct layout *layout)
+{
+    struct inserter in = {graph, layout, NEW_ARRAY(graph->arena, form_list, graph->values.count)};
+    node_list before = graph->nodes;
+
+    EACH (value, graph->values)
+        if (value->producer || value->parameter)
+            PUSH(graph->arena, in.forms[value->id], (struct form){value});
+    graph->nodes = (node_list){0};
+    EACH (node, before) {
+        for (int i = 0; i < node->ninputs; i++) {
+            const struct value *value = node->in[i];
+
+            node->in[i] = fetch(&in, &(struct request){value, node, node->stage, node->wants[i],
+                                                       node_reads_as(node, value),
+                                                       conversion_phase(node, value)});
+        }
+        PUSH(graph->arena, graph->nodes, node);
+    }
+}
+
+bool reshard_is_link(const struct node *node, const struct layout *layout)
+{
+    return node->op == &op_reshard &&
+           layout_mesh(layout, node->in[0]->stage) != layout_mesh(layout, node->stage);
+}
+
+bool reshard_is_idle(const struct node *node, const struct layout *layout)
+{
+    return node->op == &op_reshard && !reshard_is_link(node, layout) &&
+           placement_equal(&node->in[0]->placement, &node->out[0]->placement);
+}
+
+static bool may_overwrite(const struct node *node, const int *readers)
+{
+    const struct value *from = node->in[0], *to = node->out[0];
+    bool symbolic = from->shape.kind[0] == EXTENT_SAMPLES;
+
+    for (int axis = 0; axis < AXES; axis++) {
+        struct axis_placement a = from->placement.on[axis], b = to->placement.on[axis];
+
+        if (b.pending && !axis_placement_equal(a, b))
+            return false; /* it would zero a value that may have other names */
+        a.pending = b.pending;
+        if (symbolic && !axis_placement_equal(a, b))
+            return false; /* one piece's offset in the other would vary with the binding */
+    }
+    if (from->parameter)
+        return node->phase == PHASE_PROLOGUE;
+    return readers[from->id] == 1 && from->lifetime == to->lifetime;
+}
+
+void reshard_mark_in_place(struct graph *graph, const struct layout *layout)
+{
+    const int *readers = graph_count_readers(graph);
+
+    EACH (node, graph->nodes)
+        if (node->op == &op_reshard)
+            node->in_place = reshard_is_idle(node, layout) ||
+                             (!reshard_is_link(node, layout) && may_overwrite(node, readers));
+}

@@ -1,0 +1,95 @@
+/* sync.c: says which placements gradients must reach; reshard.c then inserts the collectives. */
+#include "parallel/sync.h"
+
+#include "graph/rules.h"
+#include "ops/ops.h"
+
+struct sync {
+    struct graph *graph;
+    const struct layout *layout;
+    value_list *accumulators; /* by parameter, last stage first */
+};
+
+static struct placement state_placement(const struct sync *s, const struct parameter *parameter,
+                                        int stage)
+{
+    return placement_adapt(parameter->master->placement, layout_mesh(s->layout, stage)->degrees);
+}
+
+static void attach_accumulator(struct sync *s, struct node *node)
+{
+    const struct parameter *parameter = node->gradient_of;
+    value_list *accumulators = &s->accumulators[parameter->index];
+    struct placement placement = s->layout->zero >= 2 ? state_placement(s, parameter, node->stage)
+                                                      : node->in[0]->placement;
+    struct value *accumulator = NULL;
+
+    EACH (earlier, *accumulators)
+        if (earlier->stage == node->stage && placement_equal(&earlier->placement, &placement))
+            accumulator = earlier;
+    if (!accumulator) {
+        accumulator = graph_value_like(s->graph, node->in[0]);
+        accumulator->lifetime = LIVES_STEP;
+        accumulator->is_accumulator = node->opens_accumulator = true;
+        PUSH(s->graph->arena, *accumulators, accumulator);
+    }
+    node_produce(node, accumulator);
+    node_work_in(node, placement);
+}
+
+static struct value *append_step(struct sync *s, const struct parameter *parameter,
+                                 struct node step)
+{
+    struct node *node = graph_append(s->graph, step);
+    struct value *out = node_produce(node, graph_value_like(s->graph, step.in[0]));
+
+    node_work_in(node, state_placement(s, parameter, step.stage));
+    return out;
+}
+
+static void reduce_accumulator(struct sync *s, const struct node *last)
+{
+    value_list accumulators = s->accumulators[last->gradient_of->index];
+
+    for (int i = 0; i < accumulators.count; i++)
+        if (accumulators.at[i] == last->out[0])
+            accumulators.at[i] = append_step(s, last->gradient_of,
+                                             (struct node){.op = &op_reshard,
+                                                           .layer = last->layer,
+                                                           .in = {last->out[0]},
+                                                           .phase = PHASE_REDUCE,
+                                                           .stage = last->stage});
+}
+
+static void add_stages(struct sync *s, struct parameter *parameter)
+{
+    value_list reduced = s->accumulators[parameter->index];
+    struct node step = {
+        .layer = parameter->owner, .phase = PHASE_EPILOGUE, .stage = parameter->master->stage};
+
+    for (int i = reduced.count - 1; i >= 0; i--) {
+        step.op = parameter->gradient ? &op_add : &op_reshard;
+        step.in[0] = parameter->gradient ? parameter->gradient : reduced.at[i];
+        step.in[1] = parameter->gradient ? reduced.at[i] : NULL;
+        step.in_place = true;
+        parameter->gradient = append_step(s, parameter, step);
+    }
+}
+
+void sync_gradients(struct graph *graph, const struct layout *layout)
+{
+    struct sync s = {graph, layout, NEW_ARRAY(graph->arena, value_list, graph->parameters.count)};
+    node_list before = graph->nodes;
+
+    EACH (node, before)
+        if (node->gradient_of)
+            attach_accumulator(&s, node);
+    graph->nodes = (node_list){0};
+    EACH (node, before) {
+        PUSH(graph->arena, graph->nodes, node);
+        if (node->gradient_of && node->out[0]->producer == node)
+            reduce_accumulator(&s, node);
+    }
+    EACH (parameter, graph->parameters)
+        add_stages(&s, parameter);
+}

@@ -1,0 +1,96 @@
+/* recompute.c: clones forward nodes on demand, in front of the backward node that needs them. */
+#include "passes/recompute.h"
+
+#include "ops/ops.h"
+
+struct recompute {
+    struct graph *graph;
+    int *segment;         /* by layer; 0 for none */
+    struct value **again; /* by id of a forward value: its copy, once made */
+};
+
+static int *number_segments(const struct graph *graph, setting_list patterns)
+{
+    int *segment = NEW_ARRAY(graph->arena, int, graph->layers.count);
+    const char *current = "";
+    int count = 0;
+
+    EACH (layer, graph->layers) {
+        size_t length = 0; /* of the largest group that a pattern matches */
+
+        EACH (pattern, patterns) {
+            size_t covered = pattern_covers(pattern->text, layer->path);
+
+            if (covered && (!length || covered < length))
+                length = covered;
+        }
+        if (!length)
+            continue;
+        if (strlen(current) != length || strncmp(current, layer->path, length) != 0) {
+            current = arena_strndup(graph->arena, layer->path, length);
+            count++;
+        }
+        segment[layer->index] = count;
+    }
+    return segment;
+}
+
+static bool made_inside(const struct recompute *r, const struct value *value, int segment, int stage)
+{
+    const struct node *node = value->producer;
+
+    if (!node || node->phase != PHASE_FORWARD || node->stage != stage ||
+        r->segment[node->layer->index] != segment)
+        return false;
+    if (node->op != &op_reshard)
+        return true;
+    /* A reshard at the segment's edge is a better thing to keep than its input. */
+    return node->in[0]->lifetime != LIVES_MICRO_BATCH || made_inside(r, node->in[0], segment, stage);
+}
+
+static void read_copies(struct recompute *r, struct node *node);
+
+static struct value *copy_of(struct recompute *r, const struct value *value)
+{
+    const struct node *source = value->producer;
+
+    if (!r->again[value->id]) {
+        struct node clone = *source;
+
+        read_copies(r, &clone);
+        clone.phase = PHASE_INPUT_GRAD;
+        clone.recomputes = true;
+
+        struct node *node = graph_append(r->graph, clone);
+        for (int i = 0; i < source->noutputs; i++)
+            r->again[source->out[i]->id] =
+                node_produce(node, graph_value_like(r->graph, source->out[i]));
+    }
+    return r->again[value->id];
+}
+
+static void read_copies(struct recompute *r, struct node *node)
+{
+    int segment = r->segment[node->layer->index];
+
+    for (int i = 0; segment && i < node->ninputs; i++)
+        if (made_inside(r, node->in[i], segment, node->stage))
+            node->in[i] = copy_of(r, node->in[i]);
+}
+
+void recompute_run(struct graph *graph, setting_list patterns)
+{
+    struct recompute r = {
+        .graph = graph,
+        .segment = number_segments(graph, patterns),
+        .again = NEW_ARRAY(graph->arena, struct value *, graph->values.count),
+    };
+    node_list before = graph->nodes;
+
+    graph->nodes = (node_list){0};
+    EACH (node, before) {
+        if (node->phase > PHASE_FORWARD)
+            read_copies(&r, node);
+        PUSH(graph->arena, graph->nodes, node);
+    }
+}
