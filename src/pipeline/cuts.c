@@ -1,0 +1,287 @@
+/* cuts.c: orders the layers by their pins, then cuts that order by name or by cost. */
+#include "pipeline/cuts.h"
+
+#include <math.h>
+
+#include "pipeline/partition.h"
+
+enum { PASSES_PER_STEP = 3 }; /* the backward pass costs about two forward ones */
+
+struct cutter {
+    struct graph *graph;
+    const struct layout *layout;
+    const struct machine *machine;
+    const struct memory_check *memory;
+    int count, stages;
+    struct layer **order;
+    int *place;          /* in the order, by layer */
+    struct load *before; /* [count + 1]: the sum over earlier places */
+    double *crossing;    /* [count + 1]: bytes that a cut before this place would send */
+    int *earliest_start, *latest_start; /* [stages + 1]: what the pins allow */
+};
+
+static const struct layer *source_layer(const struct value *value)
+{
+    return value->producer ? value->producer->layer : NULL;
+}
+
+/* For each layer, the pinned layer with the lowest stage among itself and all that it feeds. */
+static int find_limits(const struct cutter *c, const struct layer **limit, struct error *err)
+{
+    EACH (layer, c->graph->layers) {
+        if (layer->pinned_stage >= c->stages && c->stages > 1)
+            return FAIL(err, layer->pinned_at, "%s is pinned to stage %d, but stages go from 0 to "
+                        "%d; raise parallel.pp", layer->path, layer->pinned_stage, c->stages - 1);
+        limit[layer->index] = layer->pinned_stage >= 0 ? layer : NULL;
+    }
+    for (int n = c->graph->nodes.count - 1; n >= 0; n--) {
+        const struct node *node = c->graph->nodes.at[n];
+        const struct layer *later = limit[node->layer->index];
+
+        for (int i = 0; later && i < node->ninputs; i++) {
+            const struct layer *source = source_layer(node->in[i]);
+
+            if (source && source->pinned_stage > later->pinned_stage)
+                return FAIL(err, later->pinned_at, "%s is pinned to stage %d, but depends on %s, "
+                            "which is pinned to stage %d; data flows only to later stages",
+                            later->path, later->pinned_stage, source->path, source->pinned_stage);
+            if (source && (!limit[source->index] ||
+                           later->pinned_stage < limit[source->index]->pinned_stage))
+                limit[source->index] = later;
+        }
+    }
+    return 0;
+}
+
+/* A stable sort by a stage that each layer could have: its neighbour's, within its limits. */
+static int order_layers(struct cutter *c, struct error *err)
+{
+    struct arena *arena = c->graph->arena;
+    const struct layer **limit = NEW_ARRAY(arena, const struct layer *, c->count);
+    int *key = NEW_ARRAY(arena, int, c->count), next_node = 0, placed = 0;
+
+    TRY(find_limits(c, limit, err));
+    EACH (layer, c->graph->layers) {
+        int i = layer->index;
+
+        key[i] = MAX(layer->pinned_stage, i ? key[i - 1] : 0);
+        if (limit[i])
+            key[i] = MIN(key[i], limit[i]->pinned_stage);
+        for (; next_node < c->graph->nodes.count; next_node++) {
+            const struct node *node = c->graph->nodes.at[next_node];
+
+            if (node->layer != layer)
+                break;
+            for (int k = 0; k < node->ninputs; k++)
+                if (source_layer(node->in[k]))
+                    key[i] = MAX(key[i], key[source_layer(node->in[k])->index]);
+        }
+    }
+    for (int stage = 0; stage < c->stages; stage++)
+        EACH (layer, c->graph->layers)
+            if (MIN(key[layer->index], c->stages - 1) == stage) {
+                c->place[layer->index] = placed;
+                c->order[placed++] = layer;
+            }
+    return 0;
+}
+
+static double bytes_of(const struct cutter *c, const struct value *value)
+{
+    struct box box = shape_bind(&value->shape, layout_binding(c->layout));
+
+    return (double)box_count(&box) * (double)dtype_size(value->dtype);
+}
+
+static void measure_loads(struct cutter *c)
+{
+    struct arena *arena = c->graph->arena;
+    struct mesh_point one_rank = {{1, 1}};
+    int *last_reader = NEW_ARRAY(arena, int, c->graph->values.count);
+
+    c->before = NEW_ARRAY(arena, struct load, c->count + 1);
+    c->crossing = NEW_ARRAY(arena, double, c->count + 2);
+    EACH (node, c->graph->nodes) {
+        int place = c->place[node->layer->index];
+        struct load *load = &c->before[place + 1];
+
+        load->seconds +=
+            PASSES_PER_STEP * cost_of_node(c->machine, node, layout_binding(c->layout), one_rank);
+        load->activation_bytes += bytes_of(c, node->out[0]);
+        for (int i = 0; i < node->ninputs; i++) {
+            if (node->in[i]->parameter)
+                load->parameters += (double)shape_count(&node->in[i]->shape);
+            last_reader[node->in[i]->id] = MAX(last_reader[node->in[i]->id], place);
+        }
+    }
+    EACH (value, c->graph->values) {
+        int made = value->producer ? c->place[value->producer->layer->index] : c->count;
+
+        if (last_reader[value->id] > made) { /* as differences, summed below */
+            c->crossing[made + 1] += bytes_of(c, value);
+            c->crossing[last_reader[value->id] + 1] -= bytes_of(c, value);
+        }
+    }
+    for (int i = 1; i <= c->count; i++) {
+        c->before[i].seconds += c->before[i - 1].seconds;
+        c->before[i].parameters += c->before[i - 1].parameters;
+        c->before[i].activation_bytes += c->before[i - 1].activation_bytes;
+        c->crossing[i] += c->crossing[i - 1];
+    }
+}
+
+static void find_allowed_starts(struct cutter *c)
+{
+    c->earliest_start = NEW_ARRAY(c->graph->arena, int, c->stages + 1);
+    c->latest_start = NEW_ARRAY(c->graph->arena, int, c->stages + 1);
+    for (int stage = 0; stage <= c->stages; stage++) {
+        c->latest_start[stage] = c->count;
+        for (int place = c->count - 1; place >= 0; place--) {
+            int pin = c->order[place]->pinned_stage;
+
+            if (pin >= stage)
+                c->latest_start[stage] = place;
+            else if (pin >= 0)
+                c->earliest_start[stage] = MAX(c->earliest_start[stage], place + 1);
+        }
+    }
+}
+
+static double stage_work(const void *context, int stage, int begin, int end)
+{
+    const struct cutter *c = context;
+
+    return (c->before[end].seconds - c->before[begin].seconds) / layout_mesh(c->layout, stage)->size;
+}
+
+static double stage_seconds(const void *context, int stage, int begin, int end)
+{
+    const struct cutter *c = context;
+    const struct load *from = &c->before[begin], *to = &c->before[end];
+    struct load load = {to->seconds - from->seconds, to->parameters - from->parameters,
+                        to->activation_bytes - from->activation_bytes};
+    int dp = layout_mesh(c->layout, stage)->degrees.on[AXIS_DP];
+
+    if (c->order[begin]->closes_group || begin < c->earliest_start[stage] ||
+        begin > c->latest_start[stage] ||
+        (c->memory && !c->memory->fits(c->memory->context, stage, load)))
+        return INFINITY;
+    return stage_work(c, stage, begin, end) +
+           cost_of_transfer(c->machine, (int64_t)(c->crossing[begin] + c->crossing[end]) / dp);
+}
+
+static int cut_by_cost(struct cutter *c, int *firsts, struct error *err)
+{
+    struct partition_problem problem = {c->count, c->stages, stage_seconds, stage_work, c};
+    int declared = 0;
+
+    measure_loads(c);
+    find_allowed_starts(c);
+    if (c->memory && partition_solve(&problem, firsts))
+        return 0;
+    c->memory = NULL;
+    if (partition_solve(&problem, firsts))
+        return 0;
+
+    EACH (layer, c->graph->layers)
+        declared += !layer->closes_group;
+    if (declared >= c->stages)
+        EACH (layer, c->graph->layers)
+            if (layer->pinned_stage >= 0)
+                return FAIL(err, layer->pinned_at, "the pins, from %s on, leave one of the %d "
+                            "stages without a layer; move a pin, or use fewer stages", layer->path,
+                            c->stages);
+    return FAIL(err, NOWHERE, "the model's %d layers cannot fill %d stages; lower parallel.pp or "
+                "parallel.chunks", declared, c->stages);
+}
+
+static int find_cut(const struct cutter *c, const struct setting *cut, int *place,
+                    struct error *err)
+{
+    name_list paths = {0};
+    const char *name;
+
+    TRY(setting_text(cut, &name, err));
+    for (*place = 0; *place < c->count; ++*place) {
+        const struct layer *layer = c->order[*place];
+
+        if (!strchr(name, '*') && pattern_covers(name, layer->path))
+            return 0;
+        PUSH(c->graph->arena, paths, layer->opens);
+        if (layer->opens != layer->path)
+            PUSH(c->graph->arena, paths, layer->path);
+    }
+    return FAIL(err, cut->loc, "parallel.cuts: there is no layer %s; %s", name,
+                suggest(c->graph->arena, name, paths));
+}
+
+static int cut_by_name(const struct cutter *c, const struct setting *named, int *firsts,
+                       struct error *err)
+{
+    setting_list cuts = setting_items(c->graph->arena, named);
+
+    if (cuts.count != c->stages - 1)
+        return FAIL(err, named->loc, "parallel.cuts names %d layers, %s, but pp x chunks = %d "
+                    "stages need %d", cuts.count, setting_format(c->graph->arena, named), c->stages,
+                    c->stages - 1);
+    for (int i = 0; i < cuts.count; i++) {
+        TRY(find_cut(c, cuts.at[i], &firsts[i + 1], err));
+        if (firsts[i + 1] > firsts[i])
+            continue;
+        if (i == 0)
+            return FAIL(err, named->loc, "parallel.cuts: %s starts the model; name the first layer "
+                        "of each later stage", cuts.at[i]->text);
+        return FAIL(err, named->loc, "parallel.cuts: %s does not come after %s; list the cuts in "
+                    "the model's order", cuts.at[i]->text, cuts.at[i - 1]->text);
+    }
+    return 0;
+}
+
+static void mark_stages(struct graph *graph, int stages)
+{
+    EACH (parameter, graph->parameters)
+        parameter->master->stage = stages - 1;
+    EACH (node, graph->nodes) {
+        node->stage = node->layer->stage;
+        for (int i = 0; i < node->noutputs; i++)
+            node->out[i]->stage = node->stage;
+        for (int i = 0; i < node->ninputs; i++) /* a tied weight's home is its first stage */
+            if (node->in[i]->parameter)
+                node->in[i]->stage = MIN(node->in[i]->stage, node->stage);
+    }
+}
+
+int cuts_assign(struct graph *graph, const struct layout *layout, const struct setting *named,
+                const struct machine *machine, const struct memory_check *memory, struct error *err)
+{
+    struct cutter c = {graph, layout, machine, memory, graph->layers.count, layout_stages(layout)};
+    int *firsts = NEW_ARRAY(graph->arena, int, c.stages);
+
+    c.order = NEW_ARRAY(graph->arena, struct layer *, c.count);
+    c.place = NEW_ARRAY(graph->arena, int, c.count);
+    TRY(order_layers(&c, err));
+    if (named)
+        TRY(cut_by_name(&c, named, firsts, err));
+    else if (c.stages > 1)
+        TRY(cut_by_cost(&c, firsts, err));
+
+    for (int place = 0, stage = 0; place < c.count; place++) {
+        struct layer *layer = c.order[place];
+
+        stage += stage + 1 < c.stages && firsts[stage + 1] == place;
+        layer->stage = stage;
+        if (c.stages > 1 && layer->pinned_stage >= 0 && layer->pinned_stage != stage)
+            return FAIL(err, layer->pinned_at, "%s is pinned to stage %d, but parallel.cuts puts it "
+                        "on stage %d; change one of them", layer->path, layer->pinned_stage, stage);
+    }
+    mark_stages(graph, c.stages);
+    return 0;
+}
+
+const char *stage_first_layer(const struct graph *graph, int stage)
+{
+    EACH (layer, graph->layers)
+        if (layer->stage == stage)
+            return layer->opens;
+    return "";
+}

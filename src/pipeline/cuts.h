@@ -1,0 +1,37 @@
+/*
+ * cuts.h: assigns layers to stages.
+ *
+ * Requires: a forward graph.
+ * Ensures:  every stage has a layer; layers, nodes, values and masters have their stage; and no
+ *           value flows to an earlier stage.
+ * Method:   stages are runs of layers in declared order, or in the nearest order that obeys the
+ *           pins. Without parallel.cuts, dynamic programming finds the cuts whose slowest stage is
+ *           fastest, and among those the most even.
+ */
+#ifndef APT_PIPELINE_CUTS_H
+#define APT_PIPELINE_CUTS_H
+
+#include "cost/cost.h"
+#include "parallel/layout.h"
+
+/* What a run of layers costs on one rank, for one micro-batch. */
+struct load {
+    double seconds; /* forward and backward */
+    double parameters, activation_bytes;
+};
+
+/* Tells automatic cuts whether a stage could hold that load. */
+struct memory_check {
+    bool (*fits)(const void *context, int stage, struct load load);
+    const void *context;
+};
+
+/* `named` is parallel.cuts, or NULL. `memory` may be NULL; if no cuts pass it, it is left out. */
+int cuts_assign(struct graph *graph, const struct layout *layout, const struct setting *named,
+                const struct machine *machine, const struct memory_check *memory,
+                struct error *err);
+
+/* The name that parallel.cuts would give the stage's start. */
+const char *stage_first_layer(const struct graph *graph, int stage);
+
+#endif

@@ -1,0 +1,20 @@
+/* partition.h: cuts a sequence into runs so that the dearest run is cheapest. */
+#ifndef APT_PIPELINE_PARTITION_H
+#define APT_PIPELINE_PARTITION_H
+
+#include "base/arena.h"
+
+struct partition_problem {
+    int items, parts;
+    /* Of items [begin, end) as that part; INFINITY if it is not allowed. */
+    double (*cost)(const void *context, int part, int begin, int end);
+    /* At most the cost, and never less for a longer run: it ends the search early. */
+    double (*bound)(const void *context, int part, int begin, int end);
+    const void *context;
+};
+
+/* Writes each part's first item. No part is empty. Ties go to the least sum of squares.
+ * False if no partition is allowed. */
+bool partition_solve(const struct partition_problem *problem, int *firsts);
+
+#endif

@@ -1,0 +1,57 @@
+/* timeline.c: gives each start and finish a tick, and sorts. */
+#include "pipeline/timeline.h"
+
+#include <stdlib.h>
+
+static int compare_events(const void *left, const void *right)
+{
+    const struct event *a = left, *b = right;
+
+    if (a->tick != b->tick)
+        return a->tick - b->tick;
+    if (a->kind != b->kind)
+        return (int)a->kind - (int)b->kind;
+    return a->unit != b->unit ? a->unit - b->unit : a->micro - b->micro;
+}
+
+static void add_link(struct arena *arena, struct timeline *timeline, int link, int micro,
+                     const struct action *writer, const struct action *reader)
+{
+    event_list *sender = &timeline->events[layout_mesh_index(timeline->layout, writer->stage)];
+    event_list *receiver = &timeline->events[layout_mesh_index(timeline->layout, reader->stage)];
+
+    assert(writer->end <= reader->start);
+    PUSH(arena, *sender, (struct event){EVENT_START, link, micro, writer->end});
+    PUSH(arena, *receiver, (struct event){EVENT_START, link, micro, writer->end});
+    PUSH(arena, *receiver, (struct event){EVENT_FINISH, link, micro, reader->start});
+    PUSH(arena, *sender, (struct event){EVENT_FINISH, link, micro, reader->start + 1});
+}
+
+struct timeline timeline_build(struct arena *arena, const struct schedule *schedule,
+                               const struct programs *programs)
+{
+    const struct layout *layout = schedule->layout;
+    struct timeline timeline = {layout, programs, NEW_ARRAY(arena, event_list, layout->pp)};
+    action_list *runs = NEW_ARRAY(arena, action_list, programs->count); /* by micro-batch */
+
+    for (int mesh = 0; mesh < layout->pp; mesh++)
+        EACH (action, schedule->actions[mesh]) {
+            int program = program_index(action.stage, action.kind);
+
+            PUSH(arena, runs[program], action);
+            PUSH(arena, timeline.events[mesh],
+                 (struct event){EVENT_RUN, program, action.micro, action.start});
+        }
+    for (int l = 0; l < programs->links.count; l++) {
+        const struct link *link = &programs->links.at[l];
+        action_list writers = runs[link->from], readers = runs[link->to];
+
+        for (int micro = 0; micro < readers.count; micro++)
+            add_link(arena, &timeline, l, micro,
+                     &writers.at[link->per_step ? writers.count - 1 : micro], &readers.at[micro]);
+    }
+    for (int mesh = 0; mesh < layout->pp; mesh++)
+        qsort(timeline.events[mesh].at, (size_t)timeline.events[mesh].count, sizeof(struct event),
+              compare_events);
+    return timeline;
+}

@@ -1,0 +1,323 @@
+/* memplan.c: buffers, then frames, then instances. */
+#include "plan/memplan.h"
+
+#include <limits.h>
+
+#include "ops/ops.h"
+#include "parallel/route.h"
+#include "plan/pack.h"
+
+enum { PERSISTENT_FRAME = 0 };
+
+typedef LIST(int) unit_list; /* programs, then links, in rising order */
+
+/* A value's storage, or a transfer's staging. */
+struct buffer {
+    struct buffer *host; /* the buffer that this one lies in, or NULL */
+    int64_t offset;      /* in the host; for a buffer with no host, in its frame */
+    int64_t size;
+    enum lifetime lifetime;
+    bool accumulates; /* keeps its contents from one micro-batch to the next */
+    bool to_the_end;  /* the optimizer reads it */
+    bool holds_weights;
+    unit_list units;
+    int first, last; /* instructions, if one program alone touches it */
+    int frame;
+};
+
+struct frame_draft {
+    const struct buffer *like; /* all its buffers have the same units and lifetime */
+    block_list blocks;
+};
+
+struct planner {
+    struct arena *arena, scratch;
+    const struct plan *plan;
+    struct memplan *out;
+    struct buffer *buffers; /* by value id, and then again for staging */
+    int value_count;
+    LIST(struct frame_draft) drafts;
+};
+
+static struct box piece_of(const struct planner *p, const struct value *value)
+{
+    return plan_piece(p->plan, p->out->seat, value, layout_binding(&p->plan->layout));
+}
+
+static bool is_here(const struct planner *p, const struct value *value)
+{
+    return plan_holds(p->plan, p->out->seat, value);
+}
+
+static struct buffer *root_of(struct buffer *buffer)
+{
+    while (buffer->host)
+        buffer = buffer->host;
+    return buffer;
+}
+
+static bool is_weight(const struct value *value)
+{
+    return value->parameter || (value->lifetime == LIVES_STEP && !value->is_gradient);
+}
+
+static void size_buffers(struct planner *p)
+{
+    EACH (value, p->plan->graph->values) {
+        if (!is_here(p, value))
+            continue;
+
+        struct box piece = piece_of(p, value);
+        p->buffers[value->id] = (struct buffer){
+            .size = box_count(&piece) * dtype_size(value->dtype),
+            .lifetime = value->lifetime,
+            .accumulates = value->is_accumulator,
+            .holds_weights = is_weight(value),
+        };
+    }
+    EACH (parameter, p->plan->graph->parameters)
+        if (parameter->gradient)
+            p->buffers[parameter->gradient->id].to_the_end = true;
+    EACH (node, p->plan->graph->nodes) {
+        if (node->op != &op_reshard || !is_here(p, node->out[0]))
+            continue;
+
+        struct move move = move_of(node, &p->plan->layout);
+        p->buffers[p->value_count + node->out[0]->id] = (struct buffer){
+            .size = move_staging_bytes(&move, layout_binding(&p->plan->layout), p->out->seat.at),
+            .lifetime = node->out[0]->lifetime,
+        };
+    }
+}
+
+static void lodge(struct buffer *guest, struct buffer *host, int64_t offset)
+{
+    struct buffer *root = root_of(host);
+
+    guest->host = host;
+    guest->offset = offset;
+    root->lifetime = MAX(root->lifetime, guest->lifetime);
+    root->accumulates |= guest->accumulates;
+    root->to_the_end |= guest->to_the_end;
+}
+
+/* Where one of an in-place node's pieces is a run of the other, the two share storage. */
+static void share_storage(struct planner *p, const struct node *node)
+{
+    struct buffer *in = &p->buffers[node->in[0]->id], *out = &p->buffers[node->out[0]->id];
+    struct box from = piece_of(p, node->in[0]), to = piece_of(p, node->out[0]);
+    int64_t element = dtype_size(node->out[0]->dtype);
+
+    if (box_contains(&from, &to) && box_is_run(&from, &to))
+        lodge(out, in, out->size ? box_offset(&from, &to) * element : 0);
+    else if (box_contains(&to, &from) && box_is_run(&to, &from) && !in->host && in->size)
+        lodge(in, out, box_offset(&to, &from) * element);
+}
+
+static void touch(struct planner *p, int index, int unit, int instruction)
+{
+    struct buffer *buffer = root_of(&p->buffers[index]);
+
+    if (buffer->units.count == 0)
+        buffer->first = instruction;
+    buffer->last = instruction;
+    if (buffer->units.count == 0 || buffer->units.at[buffer->units.count - 1] != unit)
+        PUSH(&p->scratch, buffer->units, unit);
+}
+
+static void touch_operands(struct planner *p, const struct node *node, int unit, int instruction)
+{
+    for (int i = 0; i < node_operand_count(node); i++)
+        if (is_here(p, node_operand(node, i)))
+            touch(p, node_operand(node, i)->id, unit, instruction);
+    if (node->op == &op_reshard && is_here(p, node->out[0]))
+        touch(p, p->value_count + node->out[0]->id, unit, instruction);
+}
+
+static void find_touches(struct planner *p)
+{
+    const struct programs *programs = &p->plan->programs;
+
+    for (int unit = 0; unit < programs->count; unit++) {
+        const struct program *program = &programs->at[unit];
+
+        if (layout_mesh_index(&p->plan->layout, program->stage) != p->out->seat.mesh)
+            continue;
+        for (int i = 0; i < program->instructions.count; i++)
+            touch_operands(p, program->instructions.at[i].node, unit, i);
+    }
+    for (int l = 0; l < programs->links.count; l++)
+        touch_operands(p, programs->links.at[l].node, programs->count + l, 0);
+}
+
+static bool is_temporary(const struct buffer *buffer)
+{
+    return buffer->units.count == 1 && !buffer->accumulates && !buffer->to_the_end;
+}
+
+static bool is_per_step(const struct buffer *buffer)
+{
+    return buffer->lifetime != LIVES_MICRO_BATCH && !is_temporary(buffer);
+}
+
+static bool share_a_frame(const struct buffer *a, const struct buffer *b)
+{
+    return is_per_step(a) == is_per_step(b) && a->to_the_end == b->to_the_end &&
+           a->units.count == b->units.count &&
+           memcmp(a->units.at, b->units.at, (size_t)a->units.count * sizeof(int)) == 0;
+}
+
+static void join_frame(struct planner *p, struct buffer *buffer)
+{
+    struct block block = {buffer->size, 0, INT_MAX, &buffer->offset};
+
+    if (buffer->lifetime != LIVES_RUN) {
+        buffer->frame = PERSISTENT_FRAME + 1;
+        while (buffer->frame < p->drafts.count &&
+               !share_a_frame(p->drafts.at[buffer->frame].like, buffer))
+            buffer->frame++;
+        if (buffer->frame == p->drafts.count)
+            PUSH(&p->scratch, p->drafts, (struct frame_draft){buffer});
+        if (is_temporary(buffer))
+            block = (struct block){buffer->size, buffer->first, buffer->last, &buffer->offset};
+    }
+    PUSH(&p->scratch, p->drafts.at[buffer->frame].blocks, block);
+}
+
+static void add_moments(struct planner *p)
+{
+    const struct graph *graph = p->plan->graph;
+
+    p->out->moments = arena_alloc(p->arena, graph->parameters.count, sizeof *p->out->moments);
+    EACH (parameter, graph->parameters)
+        for (int k = 0; parameter->gradient && k < p->plan->moments; k++) {
+            int64_t size = p->buffers[parameter->master->id].size;
+
+            PUSH(&p->scratch, p->drafts.at[PERSISTENT_FRAME].blocks,
+                 (struct block){size, 0, INT_MAX, &p->out->moments[parameter->index][k]});
+            p->out->state_bytes += size;
+        }
+}
+
+static void make_frames(struct planner *p)
+{
+    PUSH(&p->scratch, p->drafts, (struct frame_draft){0});
+    for (int i = 0; i < 2 * p->value_count; i++) {
+        struct buffer *buffer = &p->buffers[i];
+
+        if (buffer->host || !buffer->size || (!buffer->units.count && buffer->lifetime != LIVES_RUN))
+            continue;
+        join_frame(p, buffer);
+        if (buffer->holds_weights && is_per_step(buffer))
+            p->out->parameter_bytes += buffer->size;
+        if (buffer->accumulates)
+            p->out->gradient_bytes += buffer->size;
+    }
+    add_moments(p);
+    EACH (draft, p->drafts)
+        PUSH(p->arena, p->out->frames,
+             (struct frame){pack_blocks(draft.blocks), !draft.like || is_per_step(draft.like)});
+}
+
+/* The events, by index, between which something is in use. Empty while last < first. */
+struct stretch {
+    int first, last;
+};
+
+static struct stretch widen(struct stretch a, struct stretch b)
+{
+    return (struct stretch){MIN(a.first, b.first), MAX(a.last, b.last)};
+}
+
+static const struct stretch NEVER = {INT_MAX, -1};
+
+/* [unit][micro] */
+static struct stretch *unit_stretches(struct planner *p, event_list events)
+{
+    const struct programs *programs = &p->plan->programs;
+    int64_t micros = p->plan->layout.micro_batches;
+    int64_t count = (programs->count + programs->links.count) * micros;
+    struct stretch *stretches = NEW_ARRAY(&p->scratch, struct stretch, count);
+
+    for (int64_t i = 0; i < count; i++)
+        stretches[i] = NEVER;
+    for (int e = 0; e < events.count; e++) {
+        const struct event *event = &events.at[e];
+        int unit = event->unit + (event->kind == EVENT_RUN ? 0 : programs->count);
+        struct stretch *stretch = &stretches[unit * micros + event->micro];
+
+        *stretch = widen(*stretch, (struct stretch){e, e});
+    }
+    return stretches;
+}
+
+static int64_t place_instances(struct planner *p, enum pass pass)
+{
+    event_list events = p->plan->timelines[pass].events[p->out->seat.mesh];
+    const struct stretch *stretches = unit_stretches(p, events);
+    int64_t micros = p->plan->layout.micro_batches;
+    int64_t base = p->out->frames.at[PERSISTENT_FRAME].size;
+    block_list blocks = {0};
+
+    for (int f = 0; f < p->drafts.count; f++) {
+        struct frame *frame = &p->out->frames.at[f];
+        const struct buffer *like = p->drafts.at[f].like;
+        struct stretch live = NEVER;
+
+        frame->instance[pass] = NEW_ARRAY(p->arena, int64_t, frame->per_step ? 1 : micros);
+        for (int micro = 0; like && micro < micros; micro++) {
+            EACH (unit, like->units)
+                live = widen(live, stretches[unit * micros + micro]);
+            if (live.last < 0 || (frame->per_step && micro + 1 < micros))
+                continue;
+            PUSH(&p->scratch, blocks,
+                 (struct block){frame->size, live.first, like->to_the_end ? INT_MAX : live.last,
+                                &frame->instance[pass][frame->per_step ? 0 : micro]});
+            live = NEVER;
+        }
+    }
+
+    int64_t total = base + pack_blocks(blocks);
+    EACH (block, blocks)
+        *block.offset += base;
+    return total;
+}
+
+static struct location locate(const struct buffer *buffer)
+{
+    struct location location = {0};
+
+    for (; buffer; buffer = buffer->host)
+        location = (struct location){buffer->frame, location.offset + buffer->offset};
+    return location;
+}
+
+struct memplan *memplan_build(struct arena *arena, const struct plan *plan, struct seat seat)
+{
+    struct memplan *out = NEW(arena, struct memplan);
+    struct planner p = {.arena = arena, .plan = plan, .out = out};
+
+    out->seat = seat;
+    p.value_count = plan->graph->values.count;
+    p.buffers = NEW_ARRAY(&p.scratch, struct buffer, 2 * (int64_t)p.value_count);
+    size_buffers(&p);
+    EACH (node, plan->graph->nodes)
+        if (node->in_place && is_here(&p, node->out[0]))
+            share_storage(&p, node);
+    find_touches(&p);
+    make_frames(&p);
+    for (int pass = 0; pass < plan_pass_count(plan); pass++) {
+        int64_t bytes = place_instances(&p, (enum pass)pass);
+
+        out->total_bytes = MAX(out->total_bytes, bytes);
+    }
+    out->activation_bytes =
+        MAX(out->total_bytes - out->parameter_bytes - out->gradient_bytes - out->state_bytes, 0);
+
+    out->values = NEW_ARRAY(arena, struct location, 2 * (int64_t)p.value_count);
+    out->staging = out->values + p.value_count;
+    for (int i = 0; i < 2 * p.value_count; i++)
+        out->values[i] = locate(&p.buffers[i]);
+    arena_free(&p.scratch);
+    return out;
+}

@@ -1,0 +1,61 @@
+/*
+ * plan.h: the compiler: settings, the data's shapes and a rank count, to programs and timelines.
+ *
+ * It needs no MPI and no device, and allocates no tensor. Every rank computes the same plan.
+ */
+#ifndef APT_PLAN_PLAN_H
+#define APT_PLAN_PLAN_H
+
+#include "cost/cost.h"
+#include "model/model.h"
+#include "pipeline/timeline.h"
+
+enum purpose {
+    PURPOSE_TRAIN,
+    PURPOSE_SCORE,    /* forward only */
+    PURPOSE_GENERATE, /* forward only, as far as the logits */
+};
+
+enum pass { PASS_FORWARD, PASS_TRAIN, PASSES };
+
+struct plan_request {
+    const struct config *config;
+    const struct model_source *model;
+    const struct data_spec *data;
+    enum purpose purpose;
+    int ranks;
+    int64_t memory_limit; /* for each rank; 0 for none */
+};
+
+struct plan {
+    enum purpose purpose;
+    struct layout layout;
+    struct graph *graph;
+    struct programs programs;
+    struct timeline timelines[PASSES]; /* PASS_TRAIN only for PURPOSE_TRAIN */
+    int moments;                       /* optimizer tensors for each trained parameter */
+    const struct machine *machine;
+};
+
+/* Chooses what the settings leave open, and compiles. The result may exceed the memory limit,
+ * if nothing that is left to choose makes it fit. */
+int plan_make(struct arena *arena, const struct plan_request *request, struct plan **plan,
+              struct error *err);
+
+/* Compiles for one layout. */
+int plan_compile(struct arena *arena, const struct plan_request *request,
+                 const struct layout *layout, struct plan **plan, struct error *err);
+
+static inline int plan_pass_count(const struct plan *plan)
+{
+    return plan->purpose == PURPOSE_TRAIN ? PASSES : PASS_FORWARD + 1;
+}
+
+/* Whether the value lies on the seat's mesh, and if so the piece that the seat holds. */
+bool plan_holds(const struct plan *plan, struct seat seat, const struct value *value);
+struct box plan_piece(const struct plan *plan, struct seat seat, const struct value *value,
+                      struct binding binding);
+/* The part of a master, or of its gradient, that this seat alone counts and saves. */
+struct box plan_owned_piece(const struct plan *plan, struct seat seat, const struct value *value);
+
+#endif
