@@ -1,0 +1,104 @@
+/* cpu.c: picks the instruction set, and reserves the workspace. */
+#include "backend/cpu/cpu.h"
+
+#include <stdlib.h>
+#include <strings.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+#include "backend/cpu/onednn.h"
+#include "backend/ref/ref.h"
+
+enum { CACHE_LINE = 64 };
+
+static const struct isa_kernels *const isas[ISAS] = {
+    &kernels_baseline,
+#ifdef __x86_64__
+    &kernels_avx2,
+    &kernels_avx512,
+#endif
+};
+
+enum isa cpu_best_isa(void)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+        return ISA_AVX512;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return ISA_AVX2;
+#endif
+    return ISA_BASELINE;
+}
+
+int cpu_default_options(int threads, struct cpu_options *options, struct error *err)
+{
+    const char *isa = getenv("APT_TRAIN_ISA"), *gemm = getenv("APT_TRAIN_GEMM");
+    enum isa best = cpu_best_isa();
+
+    *options = (struct cpu_options){threads, best, gemm != NULL};
+    if (gemm && (strcasecmp(gemm, "onednn") != 0 || !onednn_is_linked()))
+        return FAIL(err, IN_FILE("APT_TRAIN_GEMM"), "%s; unset it",
+                    onednn_is_linked() ? "the only choice is onednn" : "this build has no oneDNN");
+    if (!isa)
+        return 0;
+    for (options->isa = ISA_BASELINE; options->isa <= best; options->isa++)
+        if (strcasecmp(isa, isas[options->isa]->name) == 0)
+            return 0;
+    return FAIL(err, IN_FILE("APT_TRAIN_ISA"), "this processor cannot run \"%s\"; the choices are "
+                "baseline, avx2 and avx512, and its best is %s", isa, isas[best]->name);
+}
+
+/* Softmax makes subnormal numbers, on which some processors are a hundred times slower. */
+static void flush_subnormals(int threads)
+{
+#pragma omp parallel num_threads(threads)
+    {
+#ifdef __x86_64__
+        _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+#endif
+    }
+}
+
+static void close_backend(struct backend *backend)
+{
+    struct cpu_state *state = backend->state;
+
+    onednn_close(state->onednn);
+    state->onednn = NULL;
+}
+
+struct backend backend_cpu(struct arena *arena, const struct graph *graph,
+                           struct cpu_options options)
+{
+    const struct isa_kernels *isa = isas[options.isa];
+    struct cpu_state *state = NEW(arena, struct cpu_state);
+    struct backend backend = backend_reference(); /* a few cheap kernels stay as they are */
+    bool uses_bf16 = false;
+
+    state->threads = options.threads;
+    EACH (node, graph->nodes) {
+        int64_t floats = round_up(isa->workspace_floats(node), CACHE_LINE);
+
+        state->workspace_floats = MAX(state->workspace_floats, floats);
+        uses_bf16 |= node->operand_type == DTYPE_BF16;
+    }
+
+    char *memory = arena_alloc(arena, state->threads * state->workspace_floats + CACHE_LINE, sizeof(float));
+    state->workspace = (void *)(memory + CACHE_LINE - (uintptr_t)memory % CACHE_LINE);
+
+    bool native_bf16 = uses_bf16 && onednn_has_bf16();
+    if (options.onednn_always || native_bf16)
+        state->onednn = onednn_open(options.threads, options.onednn_always);
+    flush_subnormals(options.threads);
+    isa->install(&backend);
+    backend.state = state;
+    backend.close = close_backend;
+    backend.description = arena_printf(
+        arena, "%s, %d thread%s, %s", isa->name, options.threads, options.threads > 1 ? "s" : "",
+        native_bf16     ? "oneDNN's bf16 products"
+        : state->onednn ? "oneDNN's fp32 products"
+                        : "built-in fp32 products");
+    return backend;
+}

@@ -1,0 +1,24 @@
+/* cpu.h: the back end that users get: threaded kernels, built once for each instruction set. */
+#ifndef APT_BACKEND_CPU_CPU_H
+#define APT_BACKEND_CPU_CPU_H
+
+#include "backend/backend.h"
+
+enum isa { ISA_BASELINE, ISA_AVX2, ISA_AVX512, ISAS };
+
+struct cpu_options {
+    int threads;
+    enum isa isa;
+    bool onednn_always; /* products go to oneDNN even where the built-in ones are the default */
+};
+
+/* The best that this processor runs; it runs the lesser ones too. */
+enum isa cpu_best_isa(void);
+/* The defaults, as APT_TRAIN_ISA and APT_TRAIN_GEMM change them. */
+int cpu_default_options(int threads, struct cpu_options *options, struct error *err);
+
+/* Reserves workspace for the graph's nodes. backend->close releases what the arena does not. */
+struct backend backend_cpu(struct arena *arena, const struct graph *graph,
+                           struct cpu_options options);
+
+#endif

@@ -1,0 +1,385 @@
+/* attention.c: attention in blocks of queries, so that the score matrix is never stored.
+ *
+ * A thread takes one key head of one sample, copies its k and v into padded fp32 buffers, and
+ * then serves each query head that reads it. Padding is zero, so tiles need no edge cases, and
+ * under a causal mask each strip of rows stops at its own last key. */
+#include "backend/cpu/isa/functions.h"
+#include "backend/cpu/isa/tile.h"
+
+enum { Q, K, V, Y, LOG_SUMS, DY }; /* the backward kernel's inputs; forward has the first three */
+
+enum {
+    FORWARD_QUERIES = 4 * TILE_ROWS,
+    BLOCK_QUERIES = 16 * TILE_ROWS,
+    BLOCK_KEYS = 192,        /* whole tiles both ways, on every instruction set */
+    SKEW = 16,               /* added to row lengths, so that rows fall in different cache sets */
+    WIDTH_UNIT = 2 * LANES,  /* the narrowest tile */
+};
+
+/* One thread's buffers. Those with a row for each query or key are `width` wide. */
+struct work {
+    const struct call *call;
+    int64_t run, width, keys, padded_keys;
+    float scale;
+    double dropout;
+    struct stream stream;
+    float *k_panels, *v_panels; /* transposed and packed */
+    float *k, *v, *dk, *dv;
+    float *q, *dy, *y; /* one block; y is dq in the backward pass */
+    float *scores, *dscores;
+};
+
+static int64_t lay_out(struct work *w, int64_t run, int64_t keys, float *memory)
+{
+    int64_t width = round_up(run, WIDTH_UNIT), padded = round_up(keys, BLOCK_KEYS), used = 0;
+    int64_t block_scores = (int64_t)BLOCK_QUERIES * (BLOCK_KEYS + SKEW);
+    const struct {
+        float **buffer;
+        int64_t floats;
+    } parts[] = {
+        {&w->k_panels, run * padded},
+        {&w->v, padded * width},
+        {&w->q, BLOCK_QUERIES * width},
+        {&w->y, BLOCK_QUERIES * width},
+        {&w->scores, MAX(FORWARD_QUERIES * (padded + SKEW), block_scores)},
+        {&w->v_panels, run * padded},
+        {&w->k, padded * width},
+        {&w->dk, padded * width},
+        {&w->dv, padded * width},
+        {&w->dy, BLOCK_QUERIES * width},
+        {&w->dscores, block_scores},
+    };
+
+    w->run = run;
+    w->width = width;
+    w->keys = keys;
+    w->padded_keys = padded;
+    for (int i = 0; i < COUNT(parts); used += parts[i++].floats)
+        *parts[i].buffer = memory ? memory + used : NULL;
+    return used;
+}
+
+int64_t ISA(attention_workspace)(const struct node *node)
+{
+    struct work w;
+
+    return lay_out(&w, node->attrs.run, node->in[K]->shape.dim[1], NULL);
+}
+
+static struct work start_work(const struct backend *backend, const struct call *c)
+{
+    struct work w = {.call = c, .dropout = dropout_rate(c)};
+
+    lay_out(&w, c->node->attrs.run, tensor_dim(&c->in[K], 1), own_workspace(backend));
+    w.scale = (float)(1 / sqrt((double)w.run));
+    if (w.dropout > 0)
+        w.stream = dropout_stream(c);
+    return w;
+}
+
+/* [positions, run] of one sample and head. */
+static struct matrix head_of(const struct work *w, const struct tensor *t, int64_t sample,
+                             int64_t head)
+{
+    struct matrix all = {t->data, t->dtype, tensor_width(t)};
+
+    return matrix_from(all, sample * tensor_dim(t, 1), head * w->run);
+}
+
+/* Pads with zeros to whole strips. */
+static void load_rows(const struct work *w, struct matrix from, int64_t rows, float *to)
+{
+    for (int64_t i = 0; i < rows; i++) {
+        ISA(widen)(matrix_from(from, i, 0).data, from.dtype, w->run, to + i * w->width);
+        if (w->run < w->width)
+            zero_floats(to + i * w->width + w->run, w->width - w->run);
+    }
+    zero_floats(to + rows * w->width, (round_up(rows, TILE_ROWS) - rows) * w->width);
+}
+
+static void store_rows(const struct work *w, const float *from, int64_t rows, struct matrix to)
+{
+    for (int64_t i = 0; i < rows; i++)
+        ISA(narrow)(from + i * w->width, w->run, to.dtype, matrix_from(to, i, 0).data);
+}
+
+static void pack_transposed(const struct work *w, struct matrix rows, float *panels)
+{
+    rows.transposed = true;
+    ISA(pack_panels)(rows, w->run, w->keys, panels);
+}
+
+/* How many keys the query sees. */
+static int64_t keys_seen(const struct work *w, int64_t query)
+{
+    return w->call->node->attrs.causal ? MIN(query + 1, w->keys) : w->keys;
+}
+
+/* out[query, key] = rows[query] . key, for the keys in the range that each strip sees. */
+static void multiply_by_keys(const struct work *w, const float *rows, struct range queries,
+                             const float *panels, struct range keys, float *out, int64_t out_row)
+{
+    for (int64_t j = keys.begin; j < keys.end; j += TILE_COLUMNS)
+        for (int64_t i = 0; i < range_size(queries); i += TILE_ROWS)
+            if (j < keys_seen(w, queries.begin + i + TILE_ROWS - 1))
+                multiply_tile(&(struct tile){w->run, rows + i * w->width, w->width, 1,
+                                             panels + j * w->run, TILE_COLUMNS,
+                                             out + i * out_row + j - keys.begin, out_row},
+                              TILE_VECTORS);
+}
+
+/* One strip of a product whose b and c are `width` wide. */
+INLINE void multiply_strip(const struct work *w, struct tile t, bool accumulate)
+{
+    t.b_step = t.c_row = t.start_row = w->width;
+    for (int64_t left = w->width; left > 0;) {
+        int64_t columns = left >= TILE_COLUMNS ? TILE_COLUMNS : WIDTH_UNIT;
+
+        t.start = accumulate ? t.c : NULL;
+        if (columns == TILE_COLUMNS)
+            multiply_tile(&t, TILE_VECTORS);
+        else
+            multiply_tile(&t, WIDTH_UNIT / LANES);
+        t.b += columns;
+        t.c += columns;
+        left -= columns;
+    }
+}
+
+/* out[query] (+)= the sum over the range's keys of weights[query, key] * rows[key]. */
+static void sum_over_keys(const struct work *w, const float *weights, int64_t weights_row,
+                          struct range queries, struct range keys, const float *rows, float *out)
+{
+    for (int64_t i = 0; i < range_size(queries); i += TILE_ROWS) {
+        int64_t depth = MIN(keys_seen(w, queries.begin + i + TILE_ROWS - 1), keys.end) - keys.begin;
+
+        if (depth > 0)
+            multiply_strip(w,
+                           (struct tile){depth, weights + i * weights_row, weights_row, 1,
+                                         rows + keys.begin * w->width, .c = out + i * w->width},
+                           keys.begin > 0);
+    }
+}
+
+/* out[key] += the sum over the queries that see it of weights[query, key] * rows[query]. */
+static void sum_over_queries(const struct work *w, const float *weights, struct range queries,
+                             struct range keys, const float *rows, float *out)
+{
+    enum { WEIGHTS_ROW = BLOCK_KEYS + SKEW };
+
+    for (int64_t j = keys.begin; j < keys.end; j += TILE_ROWS) {
+        int64_t skip = w->call->node->attrs.causal ? MAX(j - queries.begin, 0) : 0;
+
+        multiply_strip(w,
+                       (struct tile){range_size(queries) - skip,
+                                     weights + skip * WEIGHTS_ROW + j - keys.begin, 1, WEIGHTS_ROW,
+                                     rows + skip * w->width, .c = out + j * w->width},
+                       true);
+    }
+}
+
+/* A strip may read up to TILE_ROWS - 1 weights past a row's last key. */
+static void clear_tail(float *row, int64_t seen)
+{
+    zero_floats(row + seen, TILE_ROWS);
+}
+
+/* Turns a row of dot products into exponentials, and gives their sum and its log. The row is
+ * padded to whole vectors first, so that no loop has a scalar tail. */
+static float exponentiate(float *row, int64_t seen, float scale, float *log_sum)
+{
+    int64_t padded = round_up(seen, LANES);
+    float max = -INFINITY, sum = 0;
+
+    for (int i = 0; i < LANES; i++)
+        row[seen + i] = -INFINITY;
+#pragma omp simd reduction(max : max)
+    for (int64_t j = 0; j < padded; j++)
+        max = row[j] > max ? row[j] : max;
+    max *= scale;
+#pragma omp simd reduction(+ : sum)
+    for (int64_t j = 0; j < padded; j++) {
+        row[j] = fast_exp(row[j] * scale - max);
+        sum += row[j];
+    }
+    clear_tail(row, seen);
+    *log_sum = max + logf(sum);
+    return sum;
+}
+
+static void drop_weights(const struct work *w, float *row, int64_t seen, int64_t mask_at)
+{
+    float factors[CHUNK];
+
+    for (int64_t first = 0; first < seen; first += CHUNK) {
+        int64_t count = MIN(CHUNK, seen - first);
+
+        ISA(dropout_factors)(w->stream, w->dropout, mask_at + first, count, factors);
+#pragma omp simd
+        for (int64_t j = 0; j < count; j++)
+            row[first + j] *= factors[j];
+    }
+}
+
+static float *log_sums_of(const struct tensor *t, int64_t sample, int64_t head)
+{
+    return (float *)t->data + (sample * tensor_dim(t, 1) + head) * tensor_dim(t, 2);
+}
+
+static void forward_block(const struct work *w, int64_t sample, int64_t head, struct range queries)
+{
+    const struct call *c = w->call;
+    int64_t rows = range_size(queries), scores_row = w->padded_keys + SKEW;
+    struct range keys = {0, keys_seen(w, queries.end - 1)};
+    float *log_sums = log_sums_of(&c->out[1], sample, head) + queries.begin;
+    float sums[FORWARD_QUERIES];
+
+    load_rows(w, matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0), rows, w->q);
+    multiply_by_keys(w, w->q, queries, w->k_panels, keys, w->scores, scores_row);
+    for (int64_t i = 0; i < rows; i++) {
+        float *row = w->scores + i * scores_row;
+        int64_t query = queries.begin + i, seen = keys_seen(w, query);
+
+        sums[i] = exponentiate(row, seen, w->scale, &log_sums[i]);
+        if (w->dropout > 0)
+            drop_weights(w, row, seen, batch_index_of_scores(c, sample, head, query));
+    }
+    sum_over_keys(w, w->scores, scores_row, queries, keys, w->v, w->y);
+    for (int64_t i = 0; i < rows; i++) {
+        float *y = w->y + i * w->width, reciprocal = 1 / sums[i];
+
+#pragma omp simd
+        for (int64_t n = 0; n < w->width; n++)
+            y[n] *= reciprocal;
+    }
+    store_rows(w, w->y, rows, matrix_from(head_of(w, &c->out[0], sample, head), queries.begin, 0));
+}
+
+/* Forward, query heads are independent, so they are shared out one by one. */
+static void attention(const struct backend *backend, const struct call *c)
+{
+    int64_t heads = tensor_dim(&c->out[1], 1), queries = tensor_dim(&c->in[Q], 1);
+
+#pragma omp parallel num_threads(threads_for(backend, tensor_count(&c->in[Q])))
+    {
+        struct work w = start_work(backend, c);
+        struct range tasks = own_share(tensor_dim(&c->in[Q], 0) * heads);
+
+        for (int64_t task = tasks.begin; task < tasks.end; task++) {
+            int64_t sample = task / heads, head = task % heads, key_head = key_head_of(c, head);
+
+            if (task == tasks.begin || head == 0 || key_head != key_head_of(c, head - 1)) {
+                pack_transposed(&w, head_of(&w, &c->in[K], sample, key_head), w.k_panels);
+                load_rows(&w, head_of(&w, &c->in[V], sample, key_head), w.keys, w.v);
+            }
+            for (int64_t first = 0; first < queries; first += FORWARD_QUERIES)
+                forward_block(&w, sample, head,
+                              (struct range){first, MIN(first + FORWARD_QUERIES, queries)});
+        }
+    }
+}
+
+/* One query's dot products with k and v become, in place, the weights that v was summed with and
+ * the gradients of the dot products with k. `effect` is dy . y. */
+static void differentiate_row(const struct work *w, float *scores, float *dscores, int64_t seen,
+                              float log_sum, float effect, int64_t mask_at)
+{
+    int64_t padded = round_up(seen, LANES);
+    float scale = w->scale, factors[BLOCK_KEYS];
+
+    if (w->dropout > 0) {
+        ISA(dropout_factors)(w->stream, w->dropout, mask_at, padded, factors);
+#pragma omp simd
+        for (int64_t j = 0; j < padded; j++) {
+            float p = fast_exp(scores[j] * scale - log_sum);
+
+            scores[j] = p * factors[j];
+            dscores[j] = p * (dscores[j] * factors[j] - effect) * scale;
+        }
+    } else {
+#pragma omp simd
+        for (int64_t j = 0; j < padded; j++) {
+            scores[j] = fast_exp(scores[j] * scale - log_sum);
+            dscores[j] = scores[j] * (dscores[j] - effect) * scale;
+        }
+    }
+    clear_tail(scores, seen);
+    clear_tail(dscores, seen);
+}
+
+static void backward_block(const struct work *w, int64_t sample, int64_t head, struct range queries)
+{
+    enum { ROW = BLOCK_KEYS + SKEW };
+    const struct call *c = w->call;
+    const float *log_sums = log_sums_of(&c->in[LOG_SUMS], sample, head) + queries.begin;
+    int64_t rows = range_size(queries), all_keys = keys_seen(w, queries.end - 1);
+    float effects[BLOCK_QUERIES], *dq = w->y;
+
+    load_rows(w, matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0), rows, w->q);
+    load_rows(w, matrix_from(head_of(w, &c->in[Y], sample, head), queries.begin, 0), rows, w->y);
+    load_rows(w, matrix_from(head_of(w, &c->in[DY], sample, head), queries.begin, 0), rows, w->dy);
+    for (int64_t i = 0; i < rows; i++) {
+        float effect = 0;
+
+#pragma omp simd reduction(+ : effect)
+        for (int64_t n = i * w->width; n < (i + 1) * w->width; n++)
+            effect += w->y[n] * w->dy[n];
+        effects[i] = effect;
+    }
+    for (int64_t first = 0; first < all_keys; first += BLOCK_KEYS) {
+        struct range keys = {first, MIN(first + BLOCK_KEYS, all_keys)};
+
+        multiply_by_keys(w, w->q, queries, w->k_panels, keys, w->scores, ROW);
+        multiply_by_keys(w, w->dy, queries, w->v_panels, keys, w->dscores, ROW);
+        for (int64_t i = 0; i < rows; i++) {
+            int64_t query = queries.begin + i, seen = MIN(keys_seen(w, query), keys.end) - first;
+
+            differentiate_row(w, w->scores + i * ROW, w->dscores + i * ROW, MAX(seen, 0),
+                              log_sums[i], effects[i],
+                              w->dropout > 0 ? batch_index_of_scores(c, sample, head, query) + first : 0);
+        }
+        sum_over_keys(w, w->dscores, ROW, queries, keys, w->k, dq);
+        sum_over_queries(w, w->dscores, queries, keys, w->q, w->dk);
+        sum_over_queries(w, w->scores, queries, keys, w->dy, w->dv);
+    }
+    store_rows(w, dq, rows, matrix_from(head_of(w, &c->out[Q], sample, head), queries.begin, 0));
+}
+
+static void backward_key_head(const struct work *w, int64_t sample, int64_t key_head)
+{
+    const struct call *c = w->call;
+    int64_t heads = tensor_dim(&c->in[LOG_SUMS], 1), queries = tensor_dim(&c->in[Q], 1);
+
+    pack_transposed(w, head_of(w, &c->in[K], sample, key_head), w->k_panels);
+    pack_transposed(w, head_of(w, &c->in[V], sample, key_head), w->v_panels);
+    load_rows(w, head_of(w, &c->in[K], sample, key_head), w->keys, w->k);
+    zero_floats(w->dk, round_up(w->keys, TILE_ROWS) * w->width);
+    zero_floats(w->dv, round_up(w->keys, TILE_ROWS) * w->width);
+    for (int64_t head = 0; head < heads; head++)
+        for (int64_t first = 0; key_head_of(c, head) == key_head && first < queries;
+             first += BLOCK_QUERIES)
+            backward_block(w, sample, head,
+                           (struct range){first, MIN(first + BLOCK_QUERIES, queries)});
+    store_rows(w, w->dk, w->keys, head_of(w, &c->out[K], sample, key_head));
+    store_rows(w, w->dv, w->keys, head_of(w, &c->out[V], sample, key_head));
+}
+
+static void attention_grad(const struct backend *backend, const struct call *c)
+{
+    int64_t key_heads = tensor_width(&c->in[K]) / c->node->attrs.run;
+
+#pragma omp parallel num_threads(threads_for(backend, tensor_count(&c->in[Q])))
+    {
+        struct work w = start_work(backend, c);
+        struct range tasks = own_share(tensor_dim(&c->in[K], 0) * key_heads);
+
+        for (int64_t task = tasks.begin; task < tasks.end; task++)
+            backward_key_head(&w, task / key_heads, task % key_heads);
+    }
+}
+
+void ISA(install_attention)(struct backend *backend)
+{
+    backend->kernels[KERNEL_ATTENTION] = attention;
+    backend->kernels[KERNEL_ATTENTION_GRAD] = attention_grad;
+}

@@ -1,0 +1,49 @@
+/* functions.h: exp and its relatives without branches or tables, so that loops over them
+ * vectorise. Each is within a few units of fp32's last place, and passes NaN on. */
+#ifndef APT_BACKEND_CPU_ISA_FUNCTIONS_H
+#define APT_BACKEND_CPU_ISA_FUNCTIONS_H
+
+#include <math.h>
+
+#include "backend/cpu/isa/isa.h"
+
+/* For x <= 88; 0 below -87. e^x = 2^n e^r with n whole and |r| <= ln 2 / 2, and e^r from a
+ * minimax polynomial. */
+INLINE float fast_exp(float x)
+{
+    const float rounder = 0x1.8p23F + 127; /* adding it leaves n + 127 in the low bits */
+    float shifted = x * 1.44269504F + rounder, n = shifted - rounder;
+    float r = x - n * 0.693359375F + n * 2.12194440e-4F; /* ln 2 in two parts */
+    float tail = 0.0416683881F + r * (0.00836871702F + r * 0.00138145985F);
+    float e = 1 + r * (1 + r * (0.499999934F + r * (0.166665206F + r * tail)));
+
+    return x < -87 ? 0 : e * bits_float(float_bits(shifted) << 23);
+}
+
+INLINE float fast_sigmoid(float x)
+{
+    return 1 / (1 + fast_exp(x < -87 ? 87 : -x));
+}
+
+INLINE float fast_tanh(float x)
+{
+    float s = x * x; /* near 0 the sigmoid would cancel, so a series stands in */
+    float series =
+        x * (1 + s * (-1.0F / 3 + s * (2.0F / 15 + s * (-17.0F / 315 + s * (62.0F / 2835)))));
+
+    return s < 0.09F ? series : 2 * fast_sigmoid(2 * x) - 1;
+}
+
+/* The normal distribution function, given bell = exp(-x^2 / 2), to 1e-7.
+ * Abramowitz and Stegun, formula 26.2.17. */
+INLINE float fast_normal_cdf(float x, float bell)
+{
+    float t = 1 / (1 + 0.2316419F * fabsf(x));
+    float poly = 0.319381530F +
+                 t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F)));
+    float tail = 0.39894228F * bell * t * poly;
+
+    return x < 0 ? tail : 1 - tail;
+}
+
+#endif

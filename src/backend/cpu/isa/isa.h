@@ -1,0 +1,108 @@
+/* isa.h: shared by the files in this folder, which are compiled once for each instruction set.
+ * They are plain C that the compiler vectorises; only tile.h and gemm.c use vector types. */
+#ifndef APT_BACKEND_CPU_ISA_ISA_H
+#define APT_BACKEND_CPU_ISA_ISA_H
+
+#include <omp.h>
+
+#include "backend/cpu/state.h"
+
+#if defined BUILD_AVX512
+#define ISA_NAME "avx512"
+#define ISA(symbol) symbol##_avx512
+enum { LANES = 16, TILE_VECTORS = 4 };
+#elif defined BUILD_AVX2
+#define ISA_NAME "avx2"
+#define ISA(symbol) symbol##_avx2
+enum { LANES = 8, TILE_VECTORS = 2 };
+#else
+#define ISA_NAME "baseline"
+#define ISA(symbol) symbol##_baseline
+enum { LANES = 4, TILE_VECTORS = 2 };
+#endif
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum {
+    CHUNK = 1024,              /* floats that a kernel handles at a time, on its stack */
+    LEAST_PARALLEL_WORK = 8192 /* elements; less is done before a second thread would wake */
+};
+
+void ISA(install_products)(struct backend *backend);
+void ISA(install_attention)(struct backend *backend);
+void ISA(install_pointwise)(struct backend *backend);
+void ISA(install_tables)(struct backend *backend);
+void ISA(install_norms)(struct backend *backend);
+void ISA(install_losses)(struct backend *backend);
+void ISA(install_updates)(struct backend *backend);
+int64_t ISA(gemm_workspace)(void);
+int64_t ISA(attention_workspace)(const struct node *node);
+
+/* Threaded. c is neither empty nor transposed. */
+void ISA(gemm)(const struct cpu_state *state, const struct product *product);
+
+void ISA(widen)(const void *from, enum dtype dtype, int64_t count, float *to);
+void ISA(narrow)(const float *from, int64_t count, enum dtype dtype, void *to);
+/* What dropout multiplies elements first to first + count - 1 by; count is at most CHUNK. */
+void ISA(dropout_factors)(struct stream stream, double p, int64_t first, int64_t count,
+                          float *factors);
+
+INLINE int threads_for(const struct backend *backend, int64_t work)
+{
+    return work < LEAST_PARALLEL_WORK ? 1 : ((const struct cpu_state *)backend->state)->threads;
+}
+
+INLINE float *workspace_of(const struct cpu_state *state, int thread)
+{
+    return state->workspace + thread * state->workspace_floats;
+}
+
+INLINE float *own_workspace(const struct backend *backend)
+{
+    return workspace_of(backend->state, omp_get_thread_num());
+}
+
+INLINE struct range own_share(int64_t total)
+{
+    return even_piece(total, omp_get_num_threads(), omp_get_thread_num());
+}
+
+INLINE void *element_at(const void *data, enum dtype dtype, int64_t index)
+{
+    return (char *)data + index * dtype_size(dtype);
+}
+
+/* Kernels work on floats. These three give the tensor's own memory if it is fp32, and otherwise
+ * go through `spare`. */
+INLINE const float *read_floats(const struct tensor *t, int64_t at, int64_t count, float *spare)
+{
+    if (t->dtype == DTYPE_F32)
+        return (const float *)t->data + at;
+    ISA(widen)(element_at(t->data, t->dtype, at), t->dtype, count, spare);
+    return spare;
+}
+
+INLINE float *begin_write(const struct tensor *t, int64_t at, float *spare)
+{
+    return t->dtype == DTYPE_F32 ? (float *)t->data + at : spare;
+}
+
+INLINE void end_write(const struct tensor *t, int64_t at, int64_t count, const float *written)
+{
+    if (t->dtype != DTYPE_F32)
+        ISA(narrow)(written, count, t->dtype, element_at(t->data, t->dtype, at));
+}
+
+INLINE void add_floats(float *sums, const float *x, int64_t count)
+{
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        sums[i] += x[i];
+}
+
+INLINE void zero_floats(float *x, int64_t count)
+{
+    memset(x, 0, (size_t)count * sizeof *x);
+}
+
+#endif

@@ -1,0 +1,221 @@
+/* pointwise.c: kernels whose every output depends on the same element of one or two inputs. */
+#include <Random123/philox.h>
+
+#include "backend/cpu/isa/functions.h"
+
+/* y = f(a, b) over one chunk. For an op with one input, b is a. */
+typedef void chunk_fn(const struct attrs *attrs, const float *a, const float *b, float *y,
+                      int64_t count);
+
+static void map(const struct backend *backend, const struct call *c, const struct tensor *second,
+                chunk_fn *function)
+{
+    int64_t total = tensor_count(&c->out[0]);
+
+#pragma omp parallel for num_threads(threads_for(backend, total)) schedule(static)
+    for (int64_t at = 0; at < total; at += CHUNK) {
+        float spare[3][CHUNK];
+        int64_t count = MIN(CHUNK, total - at);
+        const float *a = read_floats(&c->in[0], at, count, spare[0]);
+        const float *b = second ? read_floats(second, at, count, spare[1]) : a;
+        float *y = begin_write(&c->out[0], at, spare[2]);
+
+        function(&c->node->attrs, a, b, y, count);
+        end_write(&c->out[0], at, count, y);
+    }
+}
+
+/* Defines a chunk_fn from a formula in a and b. */
+#define CHUNK_FUNCTION(name, formula) \
+    static void name(const struct attrs *attrs, const float *as, const float *bs, float *y, \
+                     int64_t count) \
+    { \
+        float factor __attribute__((unused)) = (float)attrs->factor; \
+        _Pragma("omp simd") for (int64_t i = 0; i < count; i++) \
+        { \
+            float a = as[i], b __attribute__((unused)) = bs[i]; \
+            y[i] = (formula); \
+        } \
+    }
+
+/* 2 sqrt(2 / pi), and that times 0.044715: the tanh form of gelu is x sigmoid(x (C1 + C3 x^2)). */
+static const float GELU_C1 = 1.59576912F, GELU_C3 = 0.0713548163F;
+
+/* The slope of x sigmoid(u), where u has slope du. */
+INLINE float gated_slope(float x, float u, float du)
+{
+    float s = fast_sigmoid(u);
+
+    return s + x * s * (1 - s) * du;
+}
+
+INLINE float gelu_slope(float x)
+{
+    float bell = fast_exp(-0.5F * x * x);
+
+    return fast_normal_cdf(x, bell) + x * bell * 0.39894228F;
+}
+
+INLINE float tanh_slope(float x)
+{
+    float t = fast_tanh(x);
+
+    return 1 - t * t;
+}
+
+CHUNK_FUNCTION(copy_chunk, a)
+CHUNK_FUNCTION(add_chunk, a + b)
+CHUNK_FUNCTION(mul_chunk, (a * b))
+CHUNK_FUNCTION(scale_chunk, (a * factor))
+CHUNK_FUNCTION(relu, a < 0 ? 0 : a)
+CHUNK_FUNCTION(relu_grad, a > 0 ? b : 0)
+CHUNK_FUNCTION(silu, (a * fast_sigmoid(a)))
+CHUNK_FUNCTION(silu_grad, (b * gated_slope(a, a, 1)))
+CHUNK_FUNCTION(tanh_chunk, fast_tanh(a))
+CHUNK_FUNCTION(tanh_grad, (b * tanh_slope(a)))
+CHUNK_FUNCTION(gelu, (a * fast_normal_cdf(a, fast_exp(-0.5F * a * a))))
+CHUNK_FUNCTION(gelu_grad, (b * gelu_slope(a)))
+CHUNK_FUNCTION(gelu_tanh, (a * fast_sigmoid(a * (GELU_C1 + GELU_C3 * a * a))))
+CHUNK_FUNCTION(gelu_tanh_grad,
+               (b * gated_slope(a, a * (GELU_C1 + GELU_C3 * a * a), GELU_C1 + 3 * GELU_C3 * a * a)))
+
+static const struct {
+    chunk_fn *forward, *backward;
+} activations[] = {
+    [ACTIVATION_RELU] = {relu, relu_grad},
+    [ACTIVATION_SILU] = {silu, silu_grad},
+    [ACTIVATION_TANH] = {tanh_chunk, tanh_grad},
+    [ACTIVATION_GELU] = {gelu, gelu_grad},
+    [ACTIVATION_GELU_TANH] = {gelu_tanh, gelu_tanh_grad},
+};
+
+static void copy(const struct backend *backend, const struct call *c)
+{
+    map(backend, c, c->accumulate ? &c->out[0] : NULL, c->accumulate ? add_chunk : copy_chunk);
+}
+
+static void add(const struct backend *backend, const struct call *c)
+{
+    map(backend, c, &c->in[1], add_chunk);
+}
+
+static void mul(const struct backend *backend, const struct call *c)
+{
+    map(backend, c, &c->in[1], mul_chunk);
+}
+
+static void scale(const struct backend *backend, const struct call *c)
+{
+    map(backend, c, NULL, scale_chunk);
+}
+
+static void activation(const struct backend *backend, const struct call *c)
+{
+    map(backend, c, NULL, activations[c->node->attrs.function].forward);
+}
+
+static void activation_grad(const struct backend *backend, const struct call *c)
+{
+    map(backend, c, &c->in[1], activations[c->node->attrs.function].backward);
+}
+
+/* The words of random_words, with the blocks side by side in vector lanes. */
+void ISA(dropout_factors)(struct stream stream, double p, int64_t first, int64_t count,
+                          float *factors)
+{
+    philox4x32_key_t key = {{(uint32_t)stream.key, (uint32_t)(stream.key >> 32)}};
+    uint32_t words[CHUNK + 4 * (LANES + 1)], threshold = drop_threshold(p);
+    uint64_t first_block = (uint64_t)first / 4;
+    int blocks = (int)round_up(ceil_div(first % 4 + count, 4), LANES);
+    float kept = (float)(1 / (1 - p));
+
+    for (int i = 0; i < blocks; i++) {
+        uint64_t block = first_block + (uint64_t)i;
+        philox4x32_ctr_t counter = {{(uint32_t)block, (uint32_t)(block >> 32),
+                                     (uint32_t)stream.round, (uint32_t)(stream.round >> 32)}};
+        philox4x32_ctr_t bits = philox4x32(counter, key);
+
+        for (int w = 0; w < 4; w++)
+            words[4 * i + w] = bits.v[w];
+    }
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        factors[i] = words[first % 4 + i] < threshold ? 0 : kept;
+}
+
+static void dropout(const struct backend *backend, const struct call *c)
+{
+    const struct tensor *x = &c->in[0];
+    int64_t rows = tensor_rows(x), width = tensor_width(x);
+    struct stream stream = dropout_stream(c);
+
+    if (dropout_rate(c) == 0) {
+        copy(backend, c);
+        return;
+    }
+#pragma omp parallel for num_threads(threads_for(backend, rows * width)) schedule(static)
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t first = 0; first < width; first += CHUNK) {
+            float factors[CHUNK], spare[2][CHUNK];
+            int64_t count = MIN(CHUNK, width - first), at = row * width + first;
+            float *y = begin_write(&c->out[0], at, spare[1]);
+
+            ISA(dropout_factors)(stream, dropout_rate(c), batch_index_of_row(c, x, row) + first,
+                                 count, factors);
+            mul_chunk(&c->node->attrs, read_floats(x, at, count, spare[0]), factors, y, count);
+            end_write(&c->out[0], at, count, y);
+        }
+}
+
+static void rotate_row(const float *x, const float *cosines, const float *sines, int64_t half,
+                       int64_t width, float *y)
+{
+    for (int64_t head = 0; head < width; head += 2 * half)
+#pragma omp simd
+        for (int64_t i = 0; i < half; i++) {
+            float first = x[head + i], second = x[head + half + i];
+
+            y[head + i] = first * cosines[i] - second * sines[i];
+            y[head + half + i] = second * cosines[i] + first * sines[i];
+        }
+}
+
+/* Threads share out positions, so that each angle is worked out once. */
+static void rope(const struct backend *backend, const struct call *c)
+{
+    const struct attrs *attrs = &c->node->attrs;
+    const struct tensor *x = &c->in[0];
+    int64_t positions = tensor_dim(x, 1), width = tensor_width(x), half = attrs->run / 2;
+
+#pragma omp parallel for num_threads(threads_for(backend, tensor_count(x))) schedule(static)
+    for (int64_t t = 0; t < positions; t++) {
+        float *cosines = own_workspace(backend), *sines = cosines + half, *spare = sines + half;
+
+        for (int64_t i = 0; i < half; i++) {
+            double turns = (double)(x->box.at[1].begin + t) * attrs->frequencies[i] / (2 * M_PI);
+            float angle = (float)((turns - rint(turns)) * (attrs->inverse ? -2 : 2) * M_PI);
+
+            cosines[i] = cosf(angle) * (float)attrs->factor;
+            sines[i] = sinf(angle) * (float)attrs->factor;
+        }
+        for (int64_t sample = 0; sample < tensor_dim(x, 0); sample++) {
+            int64_t at = (sample * positions + t) * width;
+            float *y = begin_write(&c->out[0], at, spare + width);
+
+            rotate_row(read_floats(x, at, width, spare), cosines, sines, half, width, y);
+            end_write(&c->out[0], at, width, y);
+        }
+    }
+}
+
+void ISA(install_pointwise)(struct backend *backend)
+{
+    backend->kernels[KERNEL_COPY] = copy;
+    backend->kernels[KERNEL_ADD] = add;
+    backend->kernels[KERNEL_MUL] = mul;
+    backend->kernels[KERNEL_SCALE] = scale;
+    backend->kernels[KERNEL_ACTIVATION] = activation;
+    backend->kernels[KERNEL_ACTIVATION_GRAD] = activation_grad;
+    backend->kernels[KERNEL_DROPOUT] = dropout;
+    backend->kernels[KERNEL_ROPE] = rope;
+}

@@ -1,0 +1,124 @@
+/* tables.c: kernels that look rows up or add them in: bias, position and embedding. */
+#include "backend/cpu/isa/isa.h"
+
+/* y[row] = x[row] + table[first + row % period]. */
+static void add_rows(const struct backend *backend, const struct call *c, int64_t first,
+                     int64_t period)
+{
+    int64_t rows = tensor_rows(&c->in[0]), width = tensor_width(&c->in[0]);
+
+#pragma omp parallel for num_threads(threads_for(backend, rows * width)) schedule(static)
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t n = 0; n < width; n += CHUNK) {
+            float spare[3][CHUNK];
+            int64_t count = MIN(CHUNK, width - n), at = row * width + n;
+            const float *x = read_floats(&c->in[0], at, count, spare[0]);
+            const float *entry =
+                read_floats(&c->in[1], (first + row % period) * width + n, count, spare[1]);
+            float *y = begin_write(&c->out[0], at, spare[2]);
+
+#pragma omp simd
+            for (int64_t i = 0; i < count; i++)
+                y[i] = x[i] + entry[i];
+            end_write(&c->out[0], at, count, y);
+        }
+}
+
+static void bias(const struct backend *backend, const struct call *c)
+{
+    add_rows(backend, c, 0, 1);
+}
+
+static void position(const struct backend *backend, const struct call *c)
+{
+    add_rows(backend, c, c->in[0].box.at[1].begin, tensor_dim(&c->in[0], 1));
+}
+
+static int64_t local_row(const struct tensor *ids, int64_t index, const struct tensor *table)
+{
+    return ((const int32_t *)ids->data)[index] - table->box.at[0].begin;
+}
+
+static void embedding(const struct backend *backend, const struct call *c)
+{
+    const struct tensor *table = &c->in[1], *y = &c->out[0];
+    int64_t rows = tensor_rows(y), width = tensor_width(y);
+
+#pragma omp parallel for num_threads(threads_for(backend, rows * width)) schedule(static)
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t n = 0; n < width; n += CHUNK) {
+            static const float zeros[CHUNK];
+            float spare[CHUNK];
+            int64_t count = MIN(CHUNK, width - n), entry = local_row(&c->in[0], row, table);
+            bool held = entry >= 0 && entry < tensor_dim(table, 0);
+
+            ISA(narrow)(held ? read_floats(table, entry * width + n, count, spare) : zeros, count,
+                        y->dtype, element_at(y->data, y->dtype, row * width + n));
+        }
+}
+
+/* Gives the calling thread its rows of the table's gradient, zeroed unless the call accumulates.
+ * With one writer for each row, sums have the same order whatever the thread count. */
+static struct range own_table_rows(const struct call *c)
+{
+    struct range rows = own_share(tensor_dim(&c->out[0], 0));
+    int64_t width = tensor_width(&c->out[0]);
+
+    if (!c->accumulate)
+        zero_floats((float *)c->out[0].data + rows.begin * width, range_size(rows) * width);
+    return rows;
+}
+
+static void add_to_table(const struct call *c, int64_t entry, const struct tensor *dy, int64_t row)
+{
+    int64_t width = tensor_width(dy);
+    float spare[CHUNK];
+
+    for (int64_t n = 0; n < width; n += CHUNK) {
+        int64_t count = MIN(CHUNK, width - n);
+
+        add_floats((float *)c->out[0].data + entry * width + n,
+                   read_floats(dy, row * width + n, count, spare), count);
+    }
+}
+
+static void embedding_grad(const struct backend *backend, const struct call *c)
+{
+#pragma omp parallel num_threads(threads_for(backend, tensor_count(&c->out[0])))
+    {
+        struct range own = own_table_rows(c);
+
+        for (int64_t row = 0, rows = tensor_count(&c->in[0]); row < rows; row++) {
+            int64_t entry = local_row(&c->in[0], row, &c->out[0]);
+
+            if (entry >= own.begin && entry < own.end)
+                add_to_table(c, entry, &c->in[1], row);
+        }
+    }
+}
+
+static void position_grad(const struct backend *backend, const struct call *c)
+{
+    const struct tensor *dy = &c->in[0];
+
+#pragma omp parallel num_threads(threads_for(backend, tensor_count(dy)))
+    {
+        struct range own = own_table_rows(c);
+
+        for (int64_t row = 0, rows = tensor_rows(dy); row < rows; row++) {
+            int64_t entry = dy->box.at[1].begin + row % tensor_dim(dy, 1);
+
+            if (entry >= own.begin && entry < own.end)
+                add_to_table(c, entry, dy, row);
+        }
+    }
+}
+
+void ISA(install_tables)(struct backend *backend)
+{
+    backend->kernels[KERNEL_BIAS] = bias;
+    backend->kernels[KERNEL_POSITION] = position;
+    backend->kernels[KERNEL_POSITION_GRAD] = position_grad;
+    backend->kernels[KERNEL_EMBEDDING] = embedding;
+    backend->kernels[KERNEL_EMBEDDING_GRAD] = embedding_grad;
+}

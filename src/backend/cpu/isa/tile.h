@@ -1,0 +1,69 @@
+/* tile.h: the innermost product, which keeps a tile of the result in registers, and the packing of
+ * its right operand. Products and attention are both built from these. */
+#ifndef APT_BACKEND_CPU_ISA_TILE_H
+#define APT_BACKEND_CPU_ISA_TILE_H
+
+#include "backend/cpu/isa/isa.h"
+
+enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES };
+
+typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
+
+/* c = a b + start + bias, over TILE_ROWS rows. Strides are in floats. */
+struct tile {
+    int64_t depth;
+    const float *a; /* (i, k) is at i * a_row + k * a_step */
+    int64_t a_row, a_step;
+    const float *b; /* (k, j) is at k * b_step + j */
+    int64_t b_step;
+    float *c;
+    int64_t c_row;
+    const float *start; /* may be NULL, or c */
+    int64_t start_row;
+    const float *bias; /* may be NULL */
+};
+
+/* `vectors` is a constant, so that every loop but the one over k unrolls away. */
+INLINE void multiply_tile(const struct tile *t, int vectors)
+{
+    vector sums[TILE_ROWS][TILE_VECTORS] = {0};
+    const float *a = t->a, *b = t->b;
+
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < t->depth; k++, a += t->a_step, b += t->b_step) {
+        vector right[TILE_VECTORS];
+
+#pragma GCC unroll 4
+        for (int j = 0; j < vectors; j++)
+            right[j] = ((const vector *)b)[j];
+#pragma GCC unroll 6
+        for (int i = 0; i < TILE_ROWS; i++)
+#pragma GCC unroll 4
+            for (int j = 0; j < vectors; j++)
+                sums[i][j] += a[i * t->a_row] * right[j];
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < TILE_ROWS; i++)
+#pragma GCC unroll 4
+        for (int j = 0; j < vectors; j++) {
+            if (t->bias)
+                sums[i][j] += ((const vector *)t->bias)[j];
+            if (t->start)
+                sums[i][j] += ((const vector *)(t->start + i * t->start_row))[j];
+            ((vector *)(t->c + i * t->c_row))[j] = sums[i][j];
+        }
+}
+
+/* The part of a matrix that starts at (row, column). */
+INLINE struct matrix matrix_from(struct matrix m, int64_t row, int64_t column)
+{
+    if (m.data)
+        m.data = element_at(m.data, m.dtype,
+                            m.transposed ? column * m.stride + row : row * m.stride + column);
+    return m;
+}
+
+/* Copies b[depth, columns] into panels of [depth][TILE_COLUMNS] floats, padded with zeros. */
+void ISA(pack_panels)(struct matrix b, int64_t depth, int64_t columns, float *panels);
+
+#endif

@@ -1,0 +1,52 @@
+/* element.h: how reference kernels read and write, and the parts of their table. */
+#ifndef APT_BACKEND_REF_ELEMENT_H
+#define APT_BACKEND_REF_ELEMENT_H
+
+#include "backend/backend.h"
+
+/* Reference kernels need nothing from their back end. */
+#define REF_KERNEL(name) \
+    static void name(const struct backend *unused __attribute__((unused)), const struct call *c)
+
+/* Of the first output. */
+#define EACH_ELEMENT(i) for (int64_t i = 0; (i) < tensor_count(&c->out[0]); (i)++)
+
+static inline double get(const struct tensor *t, int64_t index)
+{
+    return element_get(t->data, t->dtype, index);
+}
+
+static inline int64_t get_id(const struct tensor *t, int64_t index)
+{
+    return ((const int32_t *)t->data)[index];
+}
+
+static inline void set(const struct tensor *t, int64_t index, double x)
+{
+    element_set(t->data, t->dtype, index, (float)x);
+}
+
+/* Writes the first output, or adds to it if the call accumulates. */
+static inline void put(const struct call *c, int64_t index, double x)
+{
+    set(&c->out[0], index, c->accumulate ? get(&c->out[0], index) + x : x);
+}
+
+/* What dropout multiplies the element at this index of the batch by. */
+static inline double dropout_factor(const struct call *c, int64_t index)
+{
+    double p = dropout_rate(c);
+    uint32_t word;
+
+    if (p == 0)
+        return 1;
+    random_words(dropout_stream(c), index, 1, &word);
+    return word < drop_threshold(p) ? 0 : 1 / (1 - p);
+}
+
+void ref_install_pointwise(struct backend *backend);
+void ref_install_layers(struct backend *backend);
+void ref_install_attention(struct backend *backend);
+void ref_install_losses(struct backend *backend);
+
+#endif

@@ -1,0 +1,203 @@
+/* layers.c: reference kernels with weights: products, biases, tables and norms. */
+#include <math.h>
+
+#include "backend/ref/element.h"
+
+/* Element (i, j) is at i * row + j * column. */
+struct strides {
+    int64_t row, column;
+};
+
+/* out[m, n] = a[m, k] b[k, n], plus the fused bias and addend. */
+static void product(const struct call *c, struct strides a, struct strides b, int64_t depth)
+{
+    const struct attrs *attrs = &c->node->attrs;
+    int64_t width = tensor_width(&c->out[0]);
+
+    EACH_ELEMENT (i) {
+        double sum = 0;
+
+        for (int64_t k = 0; k < depth; k++)
+            sum += get(&c->in[0], i / width * a.row + k * a.column) *
+                   get(&c->in[1], k * b.row + i % width * b.column);
+        if (attrs->has_bias)
+            sum += get(&c->in[2], i % width);
+        if (attrs->has_addend)
+            sum += get(&c->in[2 + attrs->has_bias], i);
+        put(c, i, sum);
+    }
+}
+
+REF_KERNEL(linear)
+{
+    int64_t k = tensor_width(&c->in[0]);
+
+    product(c, (struct strides){k, 1}, (struct strides){1, k}, k);
+}
+
+REF_KERNEL(linear_input_grad)
+{
+    int64_t n = tensor_width(&c->in[0]), k = tensor_width(&c->in[1]);
+
+    product(c, (struct strides){n, 1}, (struct strides){k, 1}, n);
+}
+
+REF_KERNEL(linear_weight_grad)
+{
+    int64_t n = tensor_width(&c->in[0]), k = tensor_width(&c->in[1]);
+
+    product(c, (struct strides){1, n}, (struct strides){k, 1}, tensor_rows(&c->in[0]));
+}
+
+REF_KERNEL(bias)
+{
+    EACH_ELEMENT (i)
+        put(c, i, get(&c->in[0], i) + get(&c->in[1], i % tensor_count(&c->in[1])));
+}
+
+REF_KERNEL(bias_grad)
+{
+    EACH_ELEMENT (n) {
+        double sum = 0;
+
+        for (int64_t i = n; i < tensor_count(&c->in[0]); i += tensor_count(&c->out[0]))
+            sum += get(&c->in[0], i);
+        put(c, n, sum);
+    }
+}
+
+REF_KERNEL(embedding)
+{
+    const struct tensor *table = &c->in[1];
+    int64_t width = tensor_width(table);
+
+    EACH_ELEMENT (i) {
+        int64_t row = get_id(&c->in[0], i / width) - table->box.at[0].begin;
+
+        put(c, i, row >= 0 && row < tensor_dim(table, 0) ? get(table, row * width + i % width) : 0);
+    }
+}
+
+REF_KERNEL(embedding_grad)
+{
+    int64_t width = tensor_width(&c->out[0]);
+
+    EACH_ELEMENT (i) {
+        double sum = 0;
+
+        for (int64_t row = 0; row < tensor_count(&c->in[0]); row++)
+            if (get_id(&c->in[0], row) == c->out[0].box.at[0].begin + i / width)
+                sum += get(&c->in[1], row * width + i % width);
+        put(c, i, sum);
+    }
+}
+
+REF_KERNEL(position)
+{
+    const struct tensor *x = &c->in[0];
+    int64_t first = x->box.at[1].begin * tensor_width(x);
+
+    EACH_ELEMENT (i)
+        put(c, i, get(x, i) + get(&c->in[1], first + i % (tensor_dim(x, 1) * tensor_width(x))));
+}
+
+REF_KERNEL(position_grad)
+{
+    const struct tensor *dy = &c->in[0];
+    int64_t first = dy->box.at[1].begin * tensor_width(dy);
+    int64_t per_sample = tensor_dim(dy, 1) * tensor_width(dy);
+
+    EACH_ELEMENT (i) {
+        double sum = 0;
+
+        for (int64_t s = 0; i >= first && i < first + per_sample && s < tensor_dim(dy, 0); s++)
+            sum += get(dy, s * per_sample + i - first);
+        put(c, i, sum);
+    }
+}
+
+struct moments {
+    double mean, scale; /* normalised = (x - mean) * scale */
+};
+
+/* Of the run that starts at `first`. */
+static struct moments moments_of(const struct call *c, int64_t first)
+{
+    const struct attrs *attrs = &c->node->attrs;
+    double mean = 0, square = 0, run = (double)attrs->run;
+
+    for (int64_t n = 0; attrs->centered && n < attrs->run; n++)
+        mean += get(&c->in[0], first + n) / run;
+    for (int64_t n = 0; n < attrs->run; n++)
+        square += pow(get(&c->in[0], first + n) - mean, 2) / run;
+    return (struct moments){mean, 1 / sqrt(square + attrs->eps)};
+}
+
+static double normalised(const struct call *c, struct moments moments, int64_t index)
+{
+    return (get(&c->in[0], index) - moments.mean) * moments.scale;
+}
+
+REF_KERNEL(norm)
+{
+    int64_t run = c->node->attrs.run;
+
+    for (int64_t first = 0; first < tensor_count(&c->in[0]); first += run) {
+        struct moments moments = moments_of(c, first);
+
+        for (int64_t n = 0; n < run; n++)
+            put(c, first + n, normalised(c, moments, first + n) * get(&c->in[1], n) +
+                                  (c->node->ninputs > 2 ? get(&c->in[2], n) : 0));
+    }
+}
+
+/* With g = dy * weight and u normalised: dx = scale * (g - mean(g) - u * mean(g u)). */
+REF_KERNEL(norm_input_grad)
+{
+    int64_t run = c->node->attrs.run;
+
+    for (int64_t first = 0; first < tensor_count(&c->in[0]); first += run) {
+        struct moments moments = moments_of(c, first);
+        double mean_g = 0, mean_gu = 0;
+
+        for (int64_t n = 0; n < run; n++) {
+            double g = get(&c->in[2], first + n) * get(&c->in[1], n);
+
+            mean_g += c->node->attrs.centered ? g / (double)run : 0;
+            mean_gu += g * normalised(c, moments, first + n) / (double)run;
+        }
+        for (int64_t n = 0; n < run; n++) {
+            double g = get(&c->in[2], first + n) * get(&c->in[1], n);
+
+            put(c, first + n,
+                moments.scale * (g - mean_g - normalised(c, moments, first + n) * mean_gu));
+        }
+    }
+}
+
+REF_KERNEL(norm_weight_grad)
+{
+    EACH_ELEMENT (n) {
+        double sum = 0;
+
+        for (int64_t first = 0; first < tensor_count(&c->in[0]); first += c->node->attrs.run)
+            sum += normalised(c, moments_of(c, first), first + n) * get(&c->in[1], first + n);
+        put(c, n, sum);
+    }
+}
+
+void ref_install_layers(struct backend *backend)
+{
+    backend->kernels[KERNEL_LINEAR] = linear;
+    backend->kernels[KERNEL_LINEAR_INPUT_GRAD] = linear_input_grad;
+    backend->kernels[KERNEL_LINEAR_WEIGHT_GRAD] = linear_weight_grad;
+    backend->kernels[KERNEL_BIAS] = bias;
+    backend->kernels[KERNEL_BIAS_GRAD] = bias_grad;
+    backend->kernels[KERNEL_EMBEDDING] = embedding;
+    backend->kernels[KERNEL_EMBEDDING_GRAD] = embedding_grad;
+    backend->kernels[KERNEL_POSITION] = position;
+    backend->kernels[KERNEL_POSITION_GRAD] = position_grad;
+    backend->kernels[KERNEL_NORM] = norm;
+    backend->kernels[KERNEL_NORM_INPUT_GRAD] = norm_input_grad;
+    backend->kernels[KERNEL_NORM_WEIGHT_GRAD] = norm_weight_grad;
+}

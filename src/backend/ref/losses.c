@@ -1,0 +1,109 @@
+/* losses.c: reference kernels of cross_entropy and mse. */
+#include <math.h>
+
+#include "backend/ref/element.h"
+
+REF_KERNEL(logit_max)
+{
+    int64_t width = tensor_width(&c->in[0]);
+
+    EACH_ELEMENT (row) {
+        double max = -INFINITY;
+
+        for (int64_t v = 0; v < width; v++)
+            max = fmax(max, get(&c->in[0], row * width + v));
+        put(c, row, max);
+    }
+}
+
+static bool is_target(const struct call *c, int64_t row, int64_t column)
+{
+    return get_id(&c->in[2], row) == tensor_first_column(&c->in[0]) + column;
+}
+
+REF_KERNEL(softmax_sums)
+{
+    int64_t width = tensor_width(&c->in[0]);
+
+    for (int64_t row = 0; row < tensor_rows(&c->in[0]); row++) {
+        double sum = 0, picked = 0;
+
+        for (int64_t v = 0; v < width; v++) {
+            double z = get(&c->in[0], row * width + v) - get(&c->in[1], row);
+
+            sum += exp(z);
+            picked += is_target(c, row, v) ? z : 0;
+        }
+        put(c, 2 * row, sum);
+        put(c, 2 * row + 1, picked);
+    }
+}
+
+REF_KERNEL(softmax_sums_grad)
+{
+    int64_t width = tensor_width(&c->in[0]);
+
+    EACH_ELEMENT (i) {
+        int64_t row = i / width;
+
+        put(c, i, exp(get(&c->in[0], i) - get(&c->in[1], row)) * get(&c->in[3], 2 * row) +
+                      (is_target(c, row, i % width) ? get(&c->in[3], 2 * row + 1) : 0));
+    }
+}
+
+/* A row's share of the mean. */
+static double weight_of(const struct call *c, int64_t row)
+{
+    return get_id(&c->in[1], row) < 0 ? 0 : 1 / (double)c->batch->targets[c->node->attrs.target];
+}
+
+REF_KERNEL(log_loss)
+{
+    double sum = 0;
+
+    for (int64_t row = 0, rows = tensor_count(&c->in[1]); row < rows; row++)
+        if (weight_of(c, row) > 0)
+            sum += (log(get(&c->in[0], 2 * row)) - get(&c->in[0], 2 * row + 1)) * weight_of(c, row);
+    put(c, 0, sum);
+}
+
+REF_KERNEL(log_loss_grad)
+{
+    for (int64_t row = 0, rows = tensor_count(&c->in[1]); row < rows; row++) {
+        double dloss = get(&c->in[2], 0) * weight_of(c, row);
+
+        put(c, 2 * row, dloss / get(&c->in[0], 2 * row));
+        put(c, 2 * row + 1, -dloss);
+    }
+}
+
+static double mse_weight(const struct call *c)
+{
+    return c->node->attrs.factor / (double)c->batch->samples;
+}
+
+REF_KERNEL(mse)
+{
+    double sum = 0;
+
+    for (int64_t i = 0, count = tensor_count(&c->in[0]); i < count; i++)
+        sum += pow(get(&c->in[0], i) - get(&c->in[1], i), 2);
+    put(c, 0, sum * mse_weight(c));
+}
+
+REF_KERNEL(mse_grad)
+{
+    EACH_ELEMENT (i)
+        put(c, i, 2 * (get(&c->in[0], i) - get(&c->in[1], i)) * get(&c->in[2], 0) * mse_weight(c));
+}
+
+void ref_install_losses(struct backend *backend)
+{
+    backend->kernels[KERNEL_LOGIT_MAX] = logit_max;
+    backend->kernels[KERNEL_SOFTMAX_SUMS] = softmax_sums;
+    backend->kernels[KERNEL_SOFTMAX_SUMS_GRAD] = softmax_sums_grad;
+    backend->kernels[KERNEL_LOG_LOSS] = log_loss;
+    backend->kernels[KERNEL_LOG_LOSS_GRAD] = log_loss_grad;
+    backend->kernels[KERNEL_MSE] = mse;
+    backend->kernels[KERNEL_MSE_GRAD] = mse_grad;
+}
