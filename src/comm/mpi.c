@@ -1,0 +1,282 @@
+/* mpi.c: comm.h on MPI-3. Every operation is non-blocking, so that it can be given a deadline. */
+#include <mpi.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "comm/comm.h"
+
+struct comm {
+    struct arena *arena;
+    bool launched, unbuffered;
+    int rank, size, node_size;
+    MPI_Comm node;
+    double timeout;
+    int64_t step;
+};
+
+struct exchange {
+    struct comm *comm;
+    LIST(MPI_Request) requests;
+    LIST(int) peers;
+    int done; /* the requests before this one are complete */
+};
+
+static const char *launcher_rank(void)
+{
+    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"};
+
+    for (int i = 0; i < COUNT(names); i++)
+        if (getenv(names[i]))
+            return getenv(names[i]);
+    return NULL;
+}
+
+int comm_launched_rank(void)
+{
+    const char *rank = launcher_rank();
+
+    return rank ? (int)strtol(rank, NULL, 10) : 0;
+}
+
+struct comm *comm_open(struct arena *arena)
+{
+    struct comm *comm = NEW(arena, struct comm);
+    int provided;
+
+    *comm = (struct comm){arena, launcher_rank() != NULL, getenv("APT_TRAIN_UNBUFFERED") != NULL,
+                          .size = 1, .node_size = 1, .timeout = 600};
+    if (!comm->launched)
+        return comm;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &comm->rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &comm->size);
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comm->node);
+    MPI_Comm_size(comm->node, &comm->node_size);
+    return comm;
+}
+
+void comm_close(struct comm *comm)
+{
+    if (!comm->launched)
+        return;
+    comm_min(comm, 0, "finish"); /* MPI_Finalize has no deadline */
+    MPI_Comm_free(&comm->node);
+    MPI_Finalize();
+}
+
+void comm_abort(struct comm *comm, const char *format, ...)
+{
+    char message[2048];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    fprintf(stderr, "%s\n", message);
+    if (comm->launched)
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    _exit(1);
+}
+
+int comm_rank(const struct comm *comm)
+{
+    return comm->rank;
+}
+
+int comm_size(const struct comm *comm)
+{
+    return comm->size;
+}
+
+int comm_node_size(const struct comm *comm)
+{
+    return comm->node_size;
+}
+
+void comm_set_timeout(struct comm *comm, double seconds)
+{
+    comm->timeout = seconds;
+}
+
+void comm_set_step(struct comm *comm, int64_t step)
+{
+    comm->step = step;
+}
+
+bool comm_keep_waiting(const struct comm *comm, double since)
+{
+    const double spin_seconds = 0.05; /* after that, a nap is short beside the wait */
+    double waited = clock_seconds() - since;
+
+    if (waited > spin_seconds)
+        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    return waited < comm->timeout;
+}
+
+void comm_timed_out(struct comm *comm, const char *awaited)
+{
+    comm_abort(comm, "apt-train: at step %" PRId64 ", rank %d waited %g s for %s; if the peer is "
+               "only slow, raise train.timeout", comm->step, comm->rank, comm->timeout, awaited);
+}
+
+static void complete(struct comm *comm, MPI_Request *request, const char *what)
+{
+    double since = clock_seconds();
+
+    for (int done = 0; MPI_Test(request, &done, MPI_STATUS_IGNORE), !done;)
+        if (!comm_keep_waiting(comm, since))
+            comm_timed_out(comm, arena_printf(comm->arena, "the other ranks to %s", what));
+}
+
+static void reduce(struct comm *comm, void *values, int count, MPI_Datatype type, MPI_Op op,
+                   MPI_Comm among, const char *what)
+{
+    MPI_Request request;
+
+    if (comm->size == 1)
+        return;
+    MPI_Iallreduce(MPI_IN_PLACE, values, count, type, op, among, &request);
+    complete(comm, &request, what);
+}
+
+void comm_sum(struct comm *comm, double *values, int count, const char *what)
+{
+    reduce(comm, values, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, what);
+}
+
+int64_t comm_min(struct comm *comm, int64_t value, const char *what)
+{
+    reduce(comm, &value, 1, MPI_INT64_T, MPI_MIN, MPI_COMM_WORLD, what);
+    return value;
+}
+
+void comm_node_sum(struct comm *comm, int *values, int count, const char *what)
+{
+    reduce(comm, values, count, MPI_INT, MPI_SUM, comm->node, what);
+}
+
+void comm_broadcast(struct comm *comm, void *data, int bytes, int root, const char *what)
+{
+    MPI_Request request;
+
+    if (comm->size == 1)
+        return;
+    MPI_Ibcast(data, bytes, MPI_BYTE, root, MPI_COMM_WORLD, &request);
+    complete(comm, &request, what);
+}
+
+void comm_gather(struct comm *comm, const void *own, int bytes, void *all, const char *what)
+{
+    MPI_Request request;
+
+    if (comm->size == 1) {
+        memcpy(all, own, (size_t)bytes);
+        return;
+    }
+    MPI_Iallgather(own, bytes, MPI_BYTE, all, bytes, MPI_BYTE, MPI_COMM_WORLD, &request);
+    complete(comm, &request, what);
+}
+
+int comm_agree(struct comm *comm, int status, struct error *err, const char *what)
+{
+    int first_failed = (int)comm_min(comm, status != 0 ? comm->rank : comm->size, what);
+
+    if (first_failed == comm->size)
+        return 0;
+    comm_broadcast(comm, err, sizeof *err, first_failed, what);
+    return -1;
+}
+
+struct exchange *exchange_new(struct comm *comm)
+{
+    struct exchange *exchange = NEW(comm->arena, struct exchange);
+
+    exchange->comm = comm;
+    return exchange;
+}
+
+/* MPI's counts are ints, so a long run is whole blocks and a rest. */
+static MPI_Datatype run_type(int64_t bytes)
+{
+    int lengths[] = {(int)(bytes / GIB), (int)(bytes % GIB)};
+    MPI_Aint places[] = {0, bytes - bytes % GIB};
+    MPI_Datatype parts[] = {MPI_DATATYPE_NULL, MPI_BYTE}, run;
+
+    MPI_Type_contiguous((int)GIB, MPI_BYTE, &parts[0]);
+    MPI_Type_create_struct(2, lengths, places, parts, &run);
+    MPI_Type_free(&parts[0]);
+    return run;
+}
+
+/* Gives the count of *type that covers the data. The caller frees any type but MPI_BYTE. */
+static int describe(struct strided data, MPI_Datatype *type)
+{
+    struct box_walk walk = box_walk_start(data.box, data.array, data.array);
+    int64_t run_bytes = walk.length * data.element_size, stride = data.element_size;
+
+    *type = MPI_BYTE;
+    if (walk.runs == 1 && run_bytes < GIB)
+        return (int)run_bytes;
+    if (run_bytes < GIB)
+        MPI_Type_contiguous((int)run_bytes, MPI_BYTE, type);
+    else
+        *type = run_type(run_bytes);
+    for (int dim = data.box->ndims - 1; dim >= 0; stride *= range_size(data.array->at[dim--])) {
+        MPI_Datatype inner = *type;
+
+        if (dim >= walk.outer_dims)
+            continue;
+        MPI_Type_create_hvector((int)range_size(data.box->at[dim]), 1, stride, inner, type);
+        MPI_Type_free(&inner);
+    }
+    MPI_Type_commit(type);
+    return 1;
+}
+
+static void post(struct exchange *exchange, bool sends, int peer, int tag, struct strided data)
+{
+    char *first = (char *)data.array_start + box_offset(data.array, data.box) * data.element_size;
+    MPI_Request request;
+    MPI_Datatype type;
+    int count = describe(data, &type);
+
+    if (!sends)
+        MPI_Irecv(first, count, type, peer, tag, MPI_COMM_WORLD, &request);
+    else if (exchange->comm->unbuffered)
+        MPI_Issend(first, count, type, peer, tag, MPI_COMM_WORLD, &request);
+    else
+        MPI_Isend(first, count, type, peer, tag, MPI_COMM_WORLD, &request);
+    if (type != MPI_BYTE)
+        MPI_Type_free(&type);
+    PUSH(exchange->comm->arena, exchange->requests, request);
+    PUSH(exchange->comm->arena, exchange->peers, peer);
+}
+
+void exchange_send(struct exchange *exchange, int peer, int tag, struct strided data)
+{
+    post(exchange, true, peer, tag, data);
+}
+
+void exchange_receive(struct exchange *exchange, int peer, int tag, struct strided data)
+{
+    post(exchange, false, peer, tag, data);
+}
+
+bool exchange_test(struct exchange *exchange, int *peer)
+{
+    for (; exchange->done < exchange->requests.count; exchange->done++) {
+        int is_complete;
+
+        MPI_Test(&exchange->requests.at[exchange->done], &is_complete, MPI_STATUS_IGNORE);
+        if (!is_complete) {
+            *peer = exchange->peers.at[exchange->done];
+            return false;
+        }
+    }
+    exchange->done = exchange->requests.count = exchange->peers.count = 0;
+    return true;
+}

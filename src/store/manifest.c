@@ -1,0 +1,184 @@
+/* manifest.c: the manifest to JSON and back. */
+#include "store/manifest.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "base/file.h"
+
+static json_t *hex(uint64_t value)
+{
+    return json_sprintf("%016" PRIx64, value);
+}
+
+/* Over the compact, sorted text of all but the checksum itself. */
+static uint64_t checksum_of(const json_t *root)
+{
+    char *text = json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS);
+    uint64_t checksum = XXH3_64bits(text, strlen(text));
+
+    free(text);
+    return checksum;
+}
+
+static json_t *to_json(const struct manifest *m)
+{
+    const struct progress *p = &m->progress;
+    json_t *identity = json_object(), *files = json_array();
+
+    EACH (entry, m->identity)
+        json_object_set_new(identity, entry.name, json_string(entry.text));
+    EACH (file, m->files)
+        json_array_append_new(files, json_pack("{s:s, s:I, s:o}", "name", file.name, "bytes",
+                                               (json_int_t)file.digest.bytes, "xxh3",
+                                               hex(file.digest.checksum)));
+    return json_pack("{s:i, s:I, s:I, s:I, s:f, s:I, s:I, s:f, s:o, s:s, s:I, s:s, s:s%, s:o}",
+                     "format", CHECKPOINT_FORMAT, "step", (json_int_t)p->step, "samples",
+                     (json_int_t)p->samples, "updates", (json_int_t)p->updates, "loss_scale",
+                     p->loss_scale, "clean_steps", (json_int_t)p->clean_steps, "best_step",
+                     (json_int_t)p->best_step, "best_loss", p->best_loss, "settings", identity,
+                     "model", m->model, "seq_len", (json_int_t)m->seq_len, "tokenizer", m->tokenizer,
+                     "alphabet", m->alphabet, (size_t)m->alphabet_bytes, "files", files);
+}
+
+int manifest_write(const char *folder, const struct manifest *manifest, struct error *err)
+{
+    struct arena arena = {0};
+    json_t *root = to_json(manifest);
+
+    if (!root)
+        return FAIL(err, IN_FILE(folder), "the model's text is not UTF-8, so it cannot be saved");
+    json_object_set_new(root, "checksum", hex(checksum_of(root)));
+
+    char *text = json_dumps(root, JSON_INDENT(1));
+    int status =
+        file_replace(path_join(&arena, folder, "manifest.json"), text, (int64_t)strlen(text), err);
+    free(text);
+    json_decref(root);
+    arena_free(&arena);
+    return status;
+}
+
+static bool files_from_json(struct arena *arena, const json_t *files, struct manifest *m)
+{
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const char *name, *checksum;
+        json_int_t bytes;
+
+        if (json_unpack(json_array_get(files, i), "{s:s, s:I, s:s}", "name", &name, "bytes", &bytes,
+                        "xxh3", &checksum) != 0 || strchr(name, '/'))
+            return false;
+        PUSH(arena, m->files,
+             (struct listed_file){arena_strdup(arena, name), {bytes, strtoull(checksum, NULL, 16)}});
+    }
+    return true;
+}
+
+static bool from_json(struct arena *arena, json_t *root, struct manifest *m)
+{
+    json_int_t step, samples, updates, clean_steps, best_step, seq_len;
+    double loss_scale, best_loss;
+    json_t *identity, *files;
+    size_t alphabet_bytes;
+
+    if (json_unpack(root, "{s:I, s:I, s:I, s:F, s:I, s:I, s:F, s:o, s:s, s:I, s:s, s:s%, s:o}",
+                    "step", &step, "samples", &samples, "updates", &updates, "loss_scale",
+                    &loss_scale, "clean_steps", &clean_steps, "best_step", &best_step, "best_loss",
+                    &best_loss, "settings", &identity, "model", &m->model, "seq_len", &seq_len,
+                    "tokenizer", &m->tokenizer, "alphabet", &m->alphabet, &alphabet_bytes, "files",
+                    &files) != 0)
+        return false;
+    m->progress =
+        (struct progress){step, samples, updates, loss_scale, clean_steps, best_step, best_loss};
+    m->model = arena_strdup(arena, m->model);
+    m->seq_len = seq_len;
+    m->tokenizer = arena_strdup(arena, m->tokenizer);
+    m->alphabet = arena_strndup(arena, m->alphabet, alphabet_bytes);
+    m->alphabet_bytes = (int64_t)alphabet_bytes;
+    for (void *at = json_object_iter(identity); at; at = json_object_iter_next(identity, at)) {
+        const char *text = json_string_value(json_object_iter_value(at));
+
+        if (!text)
+            return false;
+        PUSH(arena, m->identity, (struct named_text){arena_strdup(arena, json_object_iter_key(at)),
+                                                     arena_strdup(arena, text)});
+    }
+    return files_from_json(arena, files, m);
+}
+
+static bool checksum_holds(json_t *root)
+{
+    const char *stated = json_string_value(json_object_get(root, "checksum"));
+    uint64_t checksum = stated ? strtoull(stated, NULL, 16) : 0;
+
+    return json_object_del(root, "checksum") == 0 && checksum == checksum_of(root);
+}
+
+int manifest_read(struct arena *arena, const char *folder, struct manifest *manifest, bool *too_new,
+                  struct error *err)
+{
+    const char *path = path_join(arena, folder, "manifest.json");
+    int64_t size;
+    char *text;
+    int status = 0;
+
+    *manifest = (struct manifest){folder};
+    *too_new = false;
+    TRY(file_read(arena, path, NOWHERE, &text, &size, err));
+
+    json_t *root = json_loadb(text, (size_t)size, JSON_ALLOW_NUL, NULL);
+    json_int_t format = json_integer_value(json_object_get(root, "format"));
+    bool sound = checksum_holds(root);
+    *too_new = sound && format > CHECKPOINT_FORMAT;
+    if (*too_new)
+        status = FAIL(err, IN_FILE(path), "the checkpoint has format %lld, and this release reads up "
+                      "to %d; use a newer apt-train", (long long)format, CHECKPOINT_FORMAT);
+    else if (!sound || !from_json(arena, root, manifest))
+        status = FAIL(err, IN_FILE(path), "the manifest is damaged");
+    json_decref(root);
+    return status;
+}
+
+static int verify_file(const char *path, struct file_digest expected, struct error *err)
+{
+    struct file_digest found;
+
+    TRY(file_digest(path, &found, err));
+    if (found.bytes != expected.bytes)
+        return FAIL(err, IN_FILE(path), "the file is damaged: it has %" PRId64 " bytes of %" PRId64,
+                    found.bytes, expected.bytes);
+    if (found.checksum != expected.checksum)
+        return FAIL(err, IN_FILE(path), "the file is damaged: its checksum is wrong");
+    return 0;
+}
+
+int manifest_verify(const struct manifest *manifest, int first, int stride, struct error *err)
+{
+    struct arena arena = {0};
+    name_list paths = manifest_paths(&arena, manifest);
+    int status = 0;
+
+    for (int i = first; status == 0 && i < paths.count; i += stride)
+        status = verify_file(paths.at[i], manifest->files.at[i].digest, err);
+    arena_free(&arena);
+    return status;
+}
+
+name_list manifest_paths(struct arena *arena, const struct manifest *manifest)
+{
+    name_list paths = {0};
+
+    EACH (file, manifest->files)
+        PUSH(arena, paths, path_join(arena, manifest->folder, file.name));
+    return paths;
+}
+
+const char *table_find(text_table table, const char *name)
+{
+    EACH (entry, table)
+        if (same_text(entry.name, name))
+            return entry.text;
+    return NULL;
+}

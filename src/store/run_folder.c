@@ -1,0 +1,181 @@
+/* run_folder.c: listing, locking and pruning a run folder. */
+#include "store/run_folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+const char *checkpoint_path(struct arena *arena, const char *run, int64_t step)
+{
+    return path_join(arena, run, arena_printf(arena, "step-%08" PRId64, step));
+}
+
+const char *checkpoint_draft_path(struct arena *arena, const char *run, int64_t step)
+{
+    return arena_printf(arena, "%s.partial", checkpoint_path(arena, run, step));
+}
+
+/* What follows "step-" and eight or more digits, or NULL. */
+static const char *after_step(const char *name)
+{
+    if (!starts_with(name, "step-"))
+        return NULL;
+    name += strlen("step-");
+
+    size_t digits = strspn(name, "0123456789");
+    return digits >= 8 ? name + digits : NULL;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+
+    return (a < b) - (a > b);
+}
+
+step_list run_checkpoints(struct arena *arena, const char *run)
+{
+    name_list names = folder_list(arena, run);
+    step_list steps = {0};
+
+    EACH (name, names) {
+        const char *suffix = after_step(name);
+
+        if (suffix && !*suffix)
+            PUSH(arena, steps, strtoll(name + strlen("step-"), NULL, 10));
+    }
+    if (steps.count)
+        qsort(steps.at, (size_t)steps.count, sizeof *steps.at, newest_first);
+    return steps;
+}
+
+/* A job that was just killed may take a moment to let go. Where the file system has no locks,
+ * the run goes on without one. */
+static bool is_held_by_another(int fd)
+{
+    enum { TRIES = 30 };
+    struct flock whole = {.l_type = F_WRLCK};
+
+    for (int try = 0; try < TRIES; try++) {
+        if (fcntl(fd, F_SETLK, &whole) == 0 || (errno != EACCES && errno != EAGAIN))
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+    }
+    return true;
+}
+
+int run_lock(const char *run, int *lock, struct error *err)
+{
+    struct arena arena = {0};
+
+    TRY(folder_create(run, err));
+    *lock = open(path_join(&arena, run, ".lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    arena_free(&arena);
+    if (*lock < 0 || access(run, W_OK) != 0)
+        return FAIL(err, IN_FILE(run), "cannot write in the run folder: %s; choose another with -o",
+                    strerror(errno));
+    if (is_held_by_another(*lock))
+        return FAIL(err, IN_FILE(run), "another job is using this run folder; stop it, or choose "
+                    "another folder with -o");
+    return 0;
+}
+
+int run_tidy(const char *run, struct error *err)
+{
+    struct arena arena = {0};
+    name_list names = folder_list(&arena, run);
+    int status = 0;
+
+    EACH (name, names) {
+        const char *suffix = after_step(name);
+
+        if (status == 0 && suffix && same_text(suffix, ".partial"))
+            status = folder_remove(path_join(&arena, run, name), err);
+    }
+    arena_free(&arena);
+    return status;
+}
+
+static const char *unused_path(struct arena *arena, const char *stem)
+{
+    for (int number = 1;; number++) {
+        const char *path = arena_printf(arena, "%s-%d", stem, number);
+
+        if (!path_exists(path))
+            return path;
+    }
+}
+
+int run_move_aside(struct arena *arena, const char *run, const char **aside, struct error *err)
+{
+    name_list names = folder_list(arena, run), ours = {0};
+
+    /* Oldest checkpoint first and the metrics last: if this is cut short, the rest still resumes. */
+    EACH (name, names)
+        if (after_step(name) || (starts_with(name, "trace-") && ends_with(name, ".json")))
+            PUSH(arena, ours, name);
+    if (path_exists(path_join(arena, run, "metrics.jsonl")))
+        PUSH(arena, ours, "metrics.jsonl");
+    *aside = ours.count ? unused_path(arena, path_join(arena, run, "earlier")) : NULL;
+    if (*aside)
+        TRY(folder_create(*aside, err));
+    EACH (name, ours)
+        TRY(path_rename(path_join(arena, run, name), path_join(arena, *aside, name), err));
+    return 0;
+}
+
+int run_mark_damaged(const char *run, int64_t step, struct error *err)
+{
+    struct arena arena = {0};
+    const char *path = checkpoint_path(&arena, run, step);
+    int status =
+        path_rename(path, unused_path(&arena, arena_printf(&arena, "%s.damaged", path)), err);
+
+    arena_free(&arena);
+    return status;
+}
+
+int run_prune(const char *run, int64_t keep, int64_t spared_step, struct error *err)
+{
+    struct arena arena = {0};
+    step_list steps = run_checkpoints(&arena, run);
+    int status = 0;
+
+    for (int64_t i = keep; status == 0 && i < steps.count; i++)
+        if (steps.at[i] != spared_step)
+            status = path_rename(checkpoint_path(&arena, run, steps.at[i]),
+                                 checkpoint_draft_path(&arena, run, steps.at[i]), err);
+    arena_free(&arena);
+    return status == 0 ? run_tidy(run, err) : status;
+}
+
+int checkpoint_find(struct arena *arena, const char *path, struct loc named_at,
+                    struct manifest *manifest, name_list *skipped, struct error *err)
+{
+    step_list steps = run_checkpoints(arena, path);
+    name_list candidates = {0};
+    bool too_new = false;
+
+    if (path_exists(path_join(arena, path, "manifest.json")))
+        PUSH(arena, candidates, path);
+    EACH (step, steps)
+        PUSH(arena, candidates, checkpoint_path(arena, path, step));
+    if (!candidates.count && path_exists(path_join(arena, path, "config.json")))
+        return FAIL(err, named_at, "%s is a Hugging Face folder, which is not available in this "
+                    "version; give a checkpoint or a run folder", path);
+    if (!candidates.count)
+        return FAIL(err, named_at, "%s %s; give a checkpoint, or a run folder that has one", path,
+                    path_exists(path) ? "holds no checkpoint" : "does not exist");
+    for (int i = 0; i < candidates.count && !too_new; i++) {
+        if (i > 0)
+            PUSH(arena, *skipped, arena_strdup(arena, err->message));
+        if (manifest_read(arena, candidates.at[i], manifest, &too_new, err) == 0 &&
+            manifest_verify(manifest, 0, 1, err) == 0)
+            return 0;
+    }
+    return -1;
+}

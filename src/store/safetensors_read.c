@@ -1,0 +1,185 @@
+/* safetensors_read.c: the header's checks, and reads that convert as they go. */
+#include <jansson.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "store/safetensors.h"
+
+enum { LONGEST_HEADER = 100000000, CHUNK = 4096 };
+
+enum number_kind { REAL, BRAIN_REAL, SIGNED, UNSIGNED };
+
+struct stored_type {
+    const char *name;
+    int size;
+    enum number_kind kind;
+};
+
+static const struct stored_type types[] = {
+    {"F32", 4, REAL},     {"F16", 2, REAL},     {"BF16", 2, BRAIN_REAL}, {"F64", 8, REAL},
+    {"I64", 8, SIGNED},   {"I32", 4, SIGNED},   {"I16", 2, SIGNED},      {"I8", 1, SIGNED},
+    {"U64", 8, UNSIGNED}, {"U32", 4, UNSIGNED}, {"U16", 2, UNSIGNED},    {"U8", 1, UNSIGNED},
+    {"BOOL", 1, UNSIGNED},
+};
+
+bool stored_is_integer(const struct stored_tensor *tensor)
+{
+    return tensor->type->kind >= SIGNED;
+}
+
+static int read_box(const json_t *shape, const char *origin, struct stored_tensor *t, int64_t *bytes,
+                    struct error *err)
+{
+    if (json_array_size(shape) > MAX_DIMS)
+        return FAIL(err, IN_FILE(t->path), "%s has %zu dimensions; at most %d are supported",
+                    t->name, json_array_size(shape), MAX_DIMS);
+    t->box.ndims = (int)json_array_size(shape);
+    *bytes = t->type->size;
+    for (int d = 0; d < t->box.ndims; d++) {
+        const json_t *size = json_array_get(shape, (size_t)d);
+        char *rest = NULL;
+        int64_t begin = origin ? strtoll(origin, &rest, 10) : 0, extent = json_integer_value(size);
+
+        origin = rest;
+        if (!json_is_integer(size) || extent < 0 || extent > INT64_MAX / 2 || begin < 0 ||
+            begin > INT64_MAX / 2 || !checked_mul(*bytes, extent, bytes))
+            return FAIL(err, IN_FILE(t->path), "%s has an impossible shape", t->name);
+        t->box.at[d] = (struct range){begin, begin + extent};
+    }
+    return 0;
+}
+
+static int read_entry(json_t *entry, const char *origin, struct range data, struct stored_tensor *t,
+                      struct error *err)
+{
+    const char *type_name;
+    json_int_t begin, end;
+    json_t *shape;
+    int64_t bytes;
+
+    if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &type_name, "shape", &shape,
+                    "data_offsets", &begin, &end) != 0 || !json_is_array(shape))
+        return FAIL(err, IN_FILE(t->path), "%s lacks its dtype, shape or data_offsets", t->name);
+    for (int i = 0; i < COUNT(types); i++)
+        if (same_text(types[i].name, type_name))
+            t->type = &types[i];
+    if (!t->type)
+        return FAIL(err, IN_FILE(t->path), "%s is of type %s; store it as F32, BF16, F16 or integers",
+                    t->name, type_name);
+    TRY(read_box(shape, origin, t, &bytes, err));
+    if (begin < 0 || end < begin || end - begin != bytes)
+        return FAIL(err, IN_FILE(t->path), "the offsets of %s do not match its shape", t->name);
+    if (end > range_size(data))
+        return FAIL(err, IN_FILE(t->path), "the file is cut short: it has %" PRId64 " bytes, and %s "
+                    "lies beyond them", data.end, t->name);
+    t->offset = data.begin + begin;
+    return 0;
+}
+
+static int read_entries(struct arena *arena, json_t *header, const char *path, struct range data,
+                        stored_list *tensors, struct error *err)
+{
+    const json_t *metadata = json_object_get(header, "__metadata__");
+    bool has_origins = json_object_get(metadata, "apt-train") != NULL;
+
+    for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at)) {
+        struct stored_tensor tensor = {arena_strdup(arena, json_object_iter_key(at)), path};
+        const char *origin = json_string_value(json_object_get(metadata, tensor.name));
+
+        if (same_text(tensor.name, "__metadata__"))
+            continue;
+        TRY(read_entry(json_object_iter_value(at), has_origins ? origin : NULL, data, &tensor, err));
+        PUSH(arena, *tensors, tensor);
+    }
+    return 0;
+}
+
+static int read_header(struct arena *scratch, int fd, const char *path, struct range *data,
+                       json_t **header, struct error *err)
+{
+    uint64_t length = UINT64_MAX;
+    json_error_t problem;
+
+    if (data->end >= (int64_t)sizeof length)
+        TRY(file_read_at(fd, path, &length, sizeof length, 0, err));
+    if (length > LONGEST_HEADER || (int64_t)(length + sizeof length) > data->end)
+        return FAIL(err, IN_FILE(path), "this is no safetensors file, or it is cut short");
+    data->begin = (int64_t)(length + sizeof length);
+
+    char *text = arena_alloc(scratch, (int64_t)length, 1);
+    TRY(file_read_at(fd, path, text, (int64_t)length, sizeof length, err));
+    *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
+    if (!json_is_object(*header))
+        return FAIL(err, IN_FILE(path), "the safetensors header is damaged: %s",
+                    *header ? "it is no JSON object" : problem.text);
+    return 0;
+}
+
+int safetensors_list(struct arena *arena, const char *path, struct loc named_at,
+                     stored_list *tensors, struct error *err)
+{
+    struct arena scratch = {0};
+    struct range data;
+    json_t *header = NULL;
+    int fd;
+
+    TRY(file_open(path, named_at, &fd, &data.end, err));
+
+    int status = read_header(&scratch, fd, path, &data, &header, err);
+    if (status == 0)
+        status = read_entries(arena, header, path, data, tensors, err);
+    json_decref(header);
+    arena_free(&scratch);
+    close(fd);
+    return status;
+}
+
+/* The format is little-endian, and configure refuses any other machine. */
+static float real_at(const struct stored_type *type, const void *raw, int64_t index)
+{
+    if (type->size == sizeof(double))
+        return (float)((const double *)raw)[index];
+    return element_get(raw, type->kind == BRAIN_REAL ? DTYPE_BF16 : DTYPE_F16, index);
+}
+
+/* Beyond 32 bits it saturates, which keeps an id out of range and an ignored target negative. */
+static int32_t integer_at(const struct stored_type *type, const void *raw, int64_t index)
+{
+    uint64_t bits = 0, sign = (uint64_t)1 << (8 * type->size - 1);
+
+    memcpy(&bits, (const char *)raw + index * type->size, (size_t)type->size);
+    if (type->kind == UNSIGNED || !(bits & sign))
+        return (int32_t)MIN(bits, INT32_MAX);
+    return (int32_t)MAX((int64_t)(bits | ~(sign - 1)), INT32_MIN);
+}
+
+static int read_run(int fd, const struct stored_tensor *t, int64_t first, int64_t count, void *out,
+                    struct error *err)
+{
+    const struct stored_type *type = t->type;
+    double raw[CHUNK];
+
+    if (type->size == 4 && type->kind != UNSIGNED)
+        return file_read_at(fd, t->path, out, count * 4, t->offset + first * 4, err);
+    for (int64_t done = 0; done < count; done += CHUNK) {
+        int64_t length = MIN(CHUNK, count - done);
+
+        TRY(file_read_at(fd, t->path, raw, length * type->size,
+                         t->offset + (first + done) * type->size, err));
+        for (int64_t i = 0; i < length; i++)
+            if (stored_is_integer(t))
+                ((int32_t *)out)[done + i] = integer_at(type, raw, i);
+            else
+                ((float *)out)[done + i] = real_at(type, raw, i);
+    }
+    return 0;
+}
+
+int safetensors_read(int fd, const struct stored_tensor *tensor, const struct box *box,
+                     const struct box *into, void *data, struct error *err)
+{
+    for (struct box_walk walk = box_walk_start(box, &tensor->box, into); box_walk_next(&walk);)
+        TRY(read_run(fd, tensor, walk.offset[0], walk.length, (float *)data + walk.offset[1], err));
+    return 0;
+}
