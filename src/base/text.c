@@ -196,3 +196,8 @@ struct label format_real(double value)
     }
     return label;
 }
+
+struct label format_json_real(double value)
+{
+    return isfinite(value) ? format_real(value) : (struct label){"null"};
+}

@@ -41,5 +41,7 @@ struct label format_count(double count);
 struct label format_duration(double seconds);
 /* The fewest digits that read back exactly. */
 struct label format_real(double value);
+/* The same, or null if the value is not finite. */
+struct label format_json_real(double value);
 
 #endif

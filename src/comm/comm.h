@@ -12,6 +12,8 @@
 struct comm;
 
 struct comm *comm_open(struct arena *arena);
+/* This process as a job of its own, whatever launched it. It needs no closing. */
+struct comm *comm_alone(struct arena *arena);
 void comm_close(struct comm *comm);
 /* Prints the message, and ends every rank with status 1. */
 _Noreturn void comm_abort(struct comm *comm, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -49,7 +51,7 @@ struct strided {
  * order. With APT_TRAIN_UNBUFFERED set, a send completes only when its receive has begun. */
 struct exchange;
 
-struct exchange *exchange_new(struct comm *comm);
+struct exchange *exchange_new(struct arena *arena, const struct comm *comm);
 void exchange_send(struct exchange *exchange, int peer, int tag, struct strided data);
 void exchange_receive(struct exchange *exchange, int peer, int tag, struct strided data);
 /* True once all are complete, which empties the exchange. Else *peer is one that is awaited. */

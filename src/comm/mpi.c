@@ -19,7 +19,8 @@ struct comm {
 };
 
 struct exchange {
-    struct comm *comm;
+    struct arena *arena;
+    const struct comm *comm;
     LIST(MPI_Request) requests;
     LIST(int) peers;
     int done; /* the requests before this one are complete */
@@ -42,15 +43,23 @@ int comm_launched_rank(void)
     return rank ? (int)strtol(rank, NULL, 10) : 0;
 }
 
-struct comm *comm_open(struct arena *arena)
+struct comm *comm_alone(struct arena *arena)
 {
     struct comm *comm = NEW(arena, struct comm);
+
+    *comm = (struct comm){.arena = arena, .size = 1, .node_size = 1, .timeout = 600};
+    return comm;
+}
+
+struct comm *comm_open(struct arena *arena)
+{
+    struct comm *comm = comm_alone(arena);
     int provided;
 
-    *comm = (struct comm){arena, launcher_rank() != NULL, getenv("APT_TRAIN_UNBUFFERED") != NULL,
-                          .size = 1, .node_size = 1, .timeout = 600};
-    if (!comm->launched)
+    if (!launcher_rank())
         return comm;
+    comm->launched = true;
+    comm->unbuffered = getenv("APT_TRAIN_UNBUFFERED") != NULL;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &comm->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &comm->size);
@@ -191,10 +200,11 @@ int comm_agree(struct comm *comm, int status, struct error *err, const char *wha
     return -1;
 }
 
-struct exchange *exchange_new(struct comm *comm)
+struct exchange *exchange_new(struct arena *arena, const struct comm *comm)
 {
-    struct exchange *exchange = NEW(comm->arena, struct exchange);
+    struct exchange *exchange = NEW(arena, struct exchange);
 
+    exchange->arena = arena;
     exchange->comm = comm;
     return exchange;
 }
@@ -252,8 +262,8 @@ static void post(struct exchange *exchange, bool sends, int peer, int tag, struc
         MPI_Isend(first, count, type, peer, tag, MPI_COMM_WORLD, &request);
     if (type != MPI_BYTE)
         MPI_Type_free(&type);
-    PUSH(exchange->comm->arena, exchange->requests, request);
-    PUSH(exchange->comm->arena, exchange->peers, peer);
+    PUSH(exchange->arena, exchange->requests, request);
+    PUSH(exchange->arena, exchange->peers, peer);
 }
 
 void exchange_send(struct exchange *exchange, int peer, int tag, struct strided data)

@@ -1,0 +1,43 @@
+AC_PREREQ([2.69])
+AC_INIT([apt-train], [0.1.0])
+AC_CONFIG_SRCDIR([src/cli/main.c])
+AC_CONFIG_AUX_DIR([.build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CANONICAL_HOST
+AM_INIT_AUTOMAKE([1.15 foreign subdir-objects -Wall -Werror])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_PROG_LN_S
+AC_SYS_LARGEFILE
+AC_C_BIGENDIAN([AC_MSG_ERROR([the file formats are little-endian, and so must the machine be])],
+               [:], [:], [:])
+AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+
+AC_OPENMP
+AS_IF([test -z "$OPENMP_CFLAGS"], [AC_MSG_ERROR([the compiler must support OpenMP])])
+APT_ADD_CFLAGS([VECTOR_CFLAGS], [-fvect-cost-model=dynamic -fpeel-loops -funswitch-loops])
+AC_SEARCH_LIBS([exp], [m])
+AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([the Random123 headers are missing])])
+PKG_CHECK_MODULES([DEPS], [libconfig >= 1.5 jansson >= 2.11 libxxhash >= 0.8 libutf8proc hwloc])
+APT_CHECK_MPI
+APT_CHECK_ONEDNN
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AC_CHECK_PROG([have_bats], [bats], [yes], [no])
+AM_CONDITIONAL([CAN_TEST], [test "$have_cmocka$have_bats" = yesyes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
+AC_SUBST([WERROR_CFLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AS_IF([test "$have_onednn" = no], [AC_MSG_WARN([
+  ****************************************************************************
+  Building without oneDNN. Matrix products will not use the bf16 or AMX
+  instructions of processors that have them. Install libdnnl-dev to get those.
+  ****************************************************************************])])

@@ -1,0 +1,52 @@
+/* cli.h: the parsed command line, and the commands. */
+#ifndef APT_CLI_CLI_H
+#define APT_CLI_CLI_H
+
+#include "comm/comm.h"
+#include "config/config.h"
+
+enum exit_status {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,       /* while running */
+    EXIT_REFUSED = 2,      /* before the first step */
+    EXIT_STOPPED = 3,      /* by a person */
+    EXIT_RUN_AGAIN = 75,   /* EX_TEMPFAIL */
+};
+
+/* What was not given is zero, or for the sampling options their default. */
+struct arguments {
+    const char *path; /* the one operand */
+    const char *config, *out, *show, *prompt;
+    name_list overrides;
+    int64_t stop_at, ranks, tokens, top_k, seed;
+    double temperature, top_p;
+    bool amend, fresh, json;
+};
+
+struct invocation {
+    struct arena *arena;
+    struct comm *comm;
+    struct arguments arguments;
+    double launched; /* clock time */
+    struct error err; /* printed if the status is EXIT_FAILED or EXIT_REFUSED */
+};
+
+struct command {
+    const char *name;
+    const char *options; /* long names, each between spaces */
+    enum { PATH_NONE, PATH_OPTIONAL, PATH_REQUIRED } path;
+    bool uses_ranks; /* else only rank 0 runs it, and MPI is not started */
+    enum exit_status (*run)(struct invocation *invocation);
+};
+
+extern const struct command command_train, command_eval, command_plan, command_sample,
+    command_inspect;
+
+/* argv holds what follows the command's name. */
+int arguments_parse(struct arena *arena, const struct command *command, int argc, char **argv,
+                    struct arguments *arguments, struct error *err);
+
+/* Reads -c and -s. Collective. */
+int invocation_config(struct invocation *invocation, struct config *config);
+
+#endif

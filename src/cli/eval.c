@@ -1,0 +1,70 @@
+/* eval.c: apt-train eval. */
+#include <math.h>
+#include <stdio.h>
+
+#include "cli/cli.h"
+#include "report/progress.h"
+#include "runtime/feed.h"
+
+static int open_weights(struct invocation *call, const struct config *config,
+                        struct stored_weights **weights)
+{
+    if (!config->data.valid && config->data.holdout == 0)
+        return FAIL(&call->err, config_loc(config, "data.valid"),
+                    "there is nothing to score on; set data.valid or data.holdout");
+    if (call->arguments.path) {
+        *weights = NEW(call->arena, struct stored_weights);
+        return weights_open(call->arena, call->arguments.path, NOWHERE, *weights, &call->err);
+    }
+    TRY(weights_open_configured(call->arena, config, weights, &call->err));
+    if (!*weights)
+        return FAIL(&call->err, NOWHERE, "eval needs weights; give a PATH, or set model.load");
+    return 0;
+}
+
+static int prepare(struct invocation *call, struct job *job)
+{
+    struct error *err = &call->err;
+    struct stored_weights *weights = NULL;
+
+    TRY(comm_agree(job->comm, open_weights(call, job->config, &weights), err, "open the weights"));
+    EACH (notice, weights->notices)
+        say(job->comm, "warning: %s", notice);
+    TRY(job_read(job, &weights->tokenizer, err));
+    TRY(job_compile(job, PURPOSE_SCORE, err));
+    TRY(job_start(job, err));
+    return comm_agree(job->comm, weights_load(&job->executor, &weights->pieces, err), err,
+                      "load the weights");
+}
+
+static void print_score(struct batch_result score, bool json)
+{
+    double loss = (float)score.loss;
+
+    if (json)
+        printf("{\"valid_loss\": %s, \"perplexity\": %s, \"targets\": %" PRId64 "}\n",
+               format_json_real(loss).text, format_json_real(exp(loss)).text, score.targets);
+    else
+        printf("valid loss %.6f, perplexity %.4g, over %" PRId64 " targets\n", loss, exp(loss),
+               score.targets);
+}
+
+static enum exit_status run(struct invocation *call)
+{
+    struct config config;
+    struct job job = {call->arena, call->comm, &config};
+    enum exit_status status = EXIT_REFUSED;
+
+    if (invocation_config(call, &config) == 0 && prepare(call, &job) == 0) {
+        job_announce(&job);
+
+        struct batch_result score = feed_validation(&job);
+        if (comm_rank(call->comm) == 0)
+            print_score(score, call->arguments.json);
+        status = EXIT_DONE;
+    }
+    job_close(&job);
+    return status;
+}
+
+const struct command command_eval = {"eval", " config set json ", PATH_OPTIONAL, true, run};

@@ -1,0 +1,82 @@
+/* inspect.c: apt-train inspect. */
+#include <jansson.h>
+#include <stdio.h>
+
+#include "cli/cli.h"
+#include "report/progress.h"
+#include "runtime/weights.h"
+
+/* The parameters' shapes, by name. Optimizer state has a slash in its name. */
+static json_t *shapes_json(const struct pieces *pieces, int64_t *count)
+{
+    json_t *shapes = json_object();
+
+    EACH (piece, pieces->sorted) {
+        struct box whole;
+
+        if (strchr(piece.name, '/') || json_object_get(shapes, piece.name))
+            continue;
+
+        json_t *shape = json_array();
+        pieces_extent(pieces, piece.name, &whole);
+        for (int d = 0; d < whole.ndims; d++)
+            json_array_append_new(shape, json_integer(whole.at[d].end));
+        json_object_set_new(shapes, piece.name, shape);
+        *count += box_count(&whole);
+    }
+    return shapes;
+}
+
+static void describe(const struct stored_weights *weights, bool as_json)
+{
+    const struct manifest *m = &weights->manifest;
+    int64_t parameters = 0, bytes = 0;
+    json_t *shapes = shapes_json(&weights->pieces, &parameters), *settings = json_object();
+
+    EACH (file, m->files)
+        bytes += file.digest.bytes;
+    EACH (entry, m->identity)
+        json_object_set_new(settings, entry.name, json_string(entry.text));
+
+    json_t *root = json_pack("{s:o?, s:I, s:I, s:I, s:i, s:I, s:o, s:o}", "checkpoint",
+                             json_string(m->folder), "step", (json_int_t)m->progress.step, "samples",
+                             (json_int_t)m->progress.samples, "parameters", (json_int_t)parameters,
+                             "files", m->files.count, "bytes", (json_int_t)bytes, "settings", settings,
+                             "tensors", shapes);
+    if (as_json) {
+        json_dumpf(root, stdout, 0);
+        putchar('\n');
+    } else {
+        printf("%s: step %" PRId64 ", after %" PRId64 " samples\n", m->folder, m->progress.step,
+               m->progress.samples);
+        printf("%s parameters in %zu tensors; %s in %d sound file%s\n",
+               format_count((double)parameters).text, json_object_size(shapes),
+               format_bytes(bytes).text, m->files.count, m->files.count == 1 ? "" : "s");
+        EACH (entry, m->identity)
+            printf("  %-24s %s\n", entry.name, entry.text);
+    }
+    json_decref(root);
+}
+
+static int open_checkpoint(struct invocation *call, struct stored_weights *weights)
+{
+    TRY(weights_open(call->arena, call->arguments.path, NOWHERE, weights, &call->err));
+    if (!weights->is_checkpoint)
+        return FAIL(&call->err, IN_FILE(call->arguments.path),
+                    "this is one file; give a checkpoint or a run folder");
+    return 0;
+}
+
+static enum exit_status run(struct invocation *call)
+{
+    struct stored_weights weights;
+
+    if (open_checkpoint(call, &weights) != 0)
+        return EXIT_REFUSED;
+    EACH (notice, weights.notices)
+        say(call->comm, "warning: %s", notice);
+    describe(&weights, call->arguments.json);
+    return EXIT_DONE;
+}
+
+const struct command command_inspect = {"inspect", " json ", PATH_REQUIRED, false, run};

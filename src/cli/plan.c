@@ -1,0 +1,84 @@
+/* plan.c: apt-train plan. */
+#include "cli/cli.h"
+#include "data/dataset.h"
+#include "report/progress.h"
+#include "report/show.h"
+#include "runtime/weights.h"
+
+enum view { VIEW_PLACEMENTS, VIEW_PROGRAM, VIEW_SCHEDULE, VIEW_SUMMARY, VIEW_JSON };
+
+static int choose_view(const struct arguments *arguments, int *view, struct error *err)
+{
+    struct setting show = {.name = "view for --show", .type = SETTING_TEXT, .text = arguments->show};
+
+    *view = arguments->json ? VIEW_JSON : VIEW_SUMMARY;
+    if (!arguments->ranks)
+        return FAIL(err, NOWHERE, "plan needs the job's rank count; give -n RANKS");
+    if (arguments->show && arguments->json)
+        return FAIL(err, NOWHERE, "--show has no JSON form; give --json or --show");
+    return arguments->show ? setting_choice(&show, "placements program schedule", view, err) : 0;
+}
+
+/* The weights matter only for their tokenizer, and like the token files they may be elsewhere. */
+static int make_plan(struct invocation *call, const struct config *config, struct plan **plan)
+{
+    struct model_source model;
+    struct data_spec data;
+    struct stored_weights *weights;
+    struct error absent;
+    struct plan_request request = {config, &model, &data, PURPOSE_TRAIN, (int)call->arguments.ranks,
+                                   config->train.memory};
+    bool loads = weights_open_configured(call->arena, config, &weights, &absent) == 0 && weights;
+
+    TRY(model_source_read(call->arena, config, &model, &call->err));
+    TRY(dataset_describe(call->arena, config, loads ? &weights->tokenizer : NULL, &data, &call->err));
+    return plan_make(call->arena, &request, plan, &call->err);
+}
+
+static int show(const struct plan *plan, int view, struct error *err)
+{
+    switch (view) {
+    case VIEW_PLACEMENTS:
+        show_placements(stdout, plan);
+        return 0;
+    case VIEW_PROGRAM:
+        show_program(stdout, plan);
+        return 0;
+    case VIEW_SCHEDULE:
+        return show_schedule(stdout, plan, err);
+    case VIEW_JSON:
+        return show_json(stdout, plan, err);
+    default:
+        return show_summary(stdout, plan, err);
+    }
+}
+
+static int check_fits(const struct config *config, const struct plan *plan, struct error *err)
+{
+    int64_t peak = config->train.memory ? estimate_largest_peak(plan) : 0;
+
+    if (peak > config->train.memory)
+        return FAIL(err, config_loc(config, "train.memory"), "this plan needs %s of memory on a rank, "
+                    "and train.memory is %s; use more ranks or micro-batches, or set "
+                    "parallel.recompute, parallel.zero or amp.level", format_bytes(peak).text,
+                    format_bytes(config->train.memory).text);
+    return 0;
+}
+
+static enum exit_status run(struct invocation *call)
+{
+    struct config config;
+    struct plan *plan;
+    int view;
+
+    if (choose_view(&call->arguments, &view, &call->err) != 0 ||
+        invocation_config(call, &config) != 0 || make_plan(call, &config, &plan) != 0)
+        return EXIT_REFUSED;
+    EACH (notice, config.notices)
+        say(call->comm, "note: %s", notice);
+    if (show(plan, view, &call->err) != 0)
+        return EXIT_FAILED;
+    return check_fits(&config, plan, &call->err) == 0 ? EXIT_DONE : EXIT_REFUSED;
+}
+
+const struct command command_plan = {"plan", " config set ranks json show ", PATH_NONE, false, run};

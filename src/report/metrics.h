@@ -1,0 +1,30 @@
+/* metrics.h: metrics.jsonl, which has each step once, also after a crash and a resume. */
+#ifndef APT_REPORT_METRICS_H
+#define APT_REPORT_METRICS_H
+
+#include "base/arena.h"
+#include "base/error.h"
+
+struct step_metrics {
+    int64_t step;
+    double loss, grad_norm, lr, step_ms, tokens_per_s;
+    bool validated;
+    double valid_loss;
+    double loss_scale; /* 0 without fp16 */
+    bool skipped;
+};
+
+struct metrics {
+    const char *path;
+    int fd;
+};
+
+/* Opens the run's file to append, dropping any rows after `last_step` and any torn one. */
+int metrics_open(struct arena *arena, const char *run, int64_t last_step, struct metrics *metrics,
+                 struct error *err);
+int metrics_append(const struct metrics *metrics, const struct step_metrics *row, struct error *err);
+/* Comes before a checkpoint, so that one never has steps that the file lacks. */
+int metrics_sync(const struct metrics *metrics, struct error *err);
+void metrics_close(struct metrics *metrics);
+
+#endif

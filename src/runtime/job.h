@@ -1,0 +1,43 @@
+/* job.h: a compiled model with its data, memory and back end: what every command runs on. */
+#ifndef APT_RUNTIME_JOB_H
+#define APT_RUNTIME_JOB_H
+
+#include "data/dataset.h"
+#include "runtime/executor.h"
+#include "runtime/resources.h"
+#include "runtime/weights.h"
+
+/* Set the first three members, and zero the rest. job_close is safe at any later point. */
+struct job {
+    struct arena *arena;
+    struct comm *comm;
+    const struct config *config;
+
+    struct model_source model;
+    struct dataset dataset;
+    struct reader reader;
+    struct resources resources;
+    struct plan *plan;
+    struct memplan *memplan;
+    void *memory;
+    struct backend backend;
+    struct executor executor;
+    struct trace trace;
+    int64_t *targets; /* a batch's counts, by data input */
+    int32_t *row;     /* room for one sample of any input */
+};
+
+/* All are collective, and fail on every rank or on none. */
+
+/* Reads the model and opens the data. `loaded` is as for dataset_open. */
+int job_read(struct job *job, const struct tokenizer *loaded, struct error *err);
+/* Compiles for job->model and job->dataset.spec, and checks the memory and the data's ids. */
+int job_compile(struct job *job, enum purpose purpose, struct error *err);
+/* Reserves the memory and starts the back end. The weights are then zero. */
+int job_start(struct job *job, struct error *err);
+
+/* Says what will run, and how. */
+void job_announce(const struct job *job);
+void job_close(struct job *job);
+
+#endif

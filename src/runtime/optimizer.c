@@ -1,0 +1,84 @@
+/* optimizer.c: walks the parameter table. */
+#include "runtime/optimizer.h"
+
+#include <math.h>
+
+double learning_rate(const struct optimizer_config *o, int64_t step, int64_t steps)
+{
+    int64_t length = o->decay_steps ? o->decay_steps : steps - o->warmup;
+    int64_t start = o->schedule == RATE_WSD ? steps - length : o->warmup;
+
+    if (step <= o->warmup)
+        return o->lr * (double)step / (double)o->warmup;
+    if (o->schedule == RATE_CONSTANT || step <= start)
+        return o->lr;
+
+    double gone = fmin((double)(step - start) / (double)length, 1);
+    double left = o->schedule == RATE_COSINE ? (1 + cos(M_PI * gone)) / 2 : 1 - gone;
+    return o->min_lr + (o->lr - o->min_lr) * left;
+}
+
+void gradient_squares(const struct job *job, double *by_parameter)
+{
+    EACH (parameter, job->plan->graph->parameters) {
+        by_parameter[parameter->index] = 0;
+        if (!parameter->gradient || !plan_holds(job->plan, job->memplan->seat, parameter->gradient))
+            continue;
+
+        struct tensor gradient = executor_tensor(&job->executor, parameter->gradient);
+        struct box owned = plan_owned_piece(job->plan, job->memplan->seat, parameter->gradient);
+        for (struct box_walk walk = box_walk_start(&owned, &gradient.box, &gradient.box);
+             box_walk_next(&walk);)
+            by_parameter[parameter->index] += job->backend.sum_squares(
+                &job->backend, (const float *)gradient.data + walk.offset[0], walk.length);
+    }
+}
+
+void optimizer_update(const struct job *job, double lr, double gradient_scale, int64_t updates)
+{
+    const struct optimizer_config *o = &job->config->optimizer;
+    struct update update = {
+        .gradient_scale = gradient_scale,
+        .lr = lr,
+        .momentum = o->momentum,
+        .betas = {o->betas[0], o->betas[1]},
+        .eps = o->eps,
+        .corrections = {1 - pow(o->betas[0], (double)updates), 1 - pow(o->betas[1], (double)updates)},
+    };
+
+    EACH (parameter, job->plan->graph->parameters) {
+        if (!parameter->gradient)
+            continue;
+
+        struct tensor master = executor_tensor(&job->executor, parameter->master);
+        update.count = tensor_count(&master);
+        update.weights = master.data;
+        update.gradient = executor_tensor(&job->executor, parameter->gradient).data;
+        update.decay = master.box.ndims >= 2 ? o->weight_decay : 0;
+        for (int k = 0; k < job->plan->moments; k++)
+            update.moments[k] = executor_moment(&job->executor, parameter, k);
+        (o->type == OPTIMIZER_ADAMW ? job->backend.adamw : job->backend.sgd)(&job->backend, &update);
+    }
+}
+
+const char *moment_name(struct arena *arena, const struct optimizer_config *optimizer,
+                        const struct parameter *parameter, int k)
+{
+    const char *role = optimizer->type == OPTIMIZER_SGD ? "momentum" : k ? "exp_avg_sq" : "exp_avg";
+
+    return arena_printf(arena, "%s/%s", role, parameter->name);
+}
+
+bool loss_scale_adjust(const struct amp_config *amp, bool overflowed, struct progress *progress)
+{
+    const double largest = 0x1p100; /* far inside fp32's range */
+
+    if (overflowed && progress->loss_scale <= 1)
+        return false;
+    progress->clean_steps++;
+    if (overflowed || progress->clean_steps >= amp->growth_interval) {
+        progress->loss_scale = fmin(fmax(progress->loss_scale * (overflowed ? 0.5 : 2), 1), largest);
+        progress->clean_steps = 0;
+    }
+    return true;
+}

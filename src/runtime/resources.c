@@ -1,0 +1,101 @@
+/* resources.c: asks hwloc and the control group what there is, and the other ranks who shares it. */
+#include "runtime/resources.h"
+
+#include <errno.h>
+#include <hwloc.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+/* The first number of a control group's file, over the second if there is one; INFINITY for "max"
+ * or if there is no such file. */
+static double group_limit(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    char line[64] = "", *rest;
+
+    if (file && !fgets(line, sizeof line, file))
+        line[0] = '\0';
+    if (file)
+        fclose(file);
+
+    double limit = strtod(line, &rest), period = strtod(rest, NULL);
+    return limit > 0 ? limit / fmax(period, 1) : INFINITY;
+}
+
+/* A core counts for each rank that may run on it in equal parts. */
+static double share_cores(struct comm *comm, hwloc_topology_t topology, int *unused)
+{
+    struct arena arena = {0};
+    hwloc_bitmap_t bound = hwloc_bitmap_alloc_full();
+    int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
+    enum { MOST_CPUS = 8192 };
+    int *users = NEW_ARRAY(&arena, int, MOST_CPUS);
+    double share = 0;
+
+    hwloc_get_cpubind(topology, bound, HWLOC_CPUBIND_PROCESS);
+    for (int pass = 0; pass < 2; pass++) { /* first count the users, then take the shares */
+        for (hwloc_obj_t core = NULL; (core = hwloc_get_next_obj_by_depth(topology, depth, core));) {
+            int *count = &users[(unsigned)hwloc_bitmap_first(core->cpuset) % MOST_CPUS];
+            bool own = hwloc_bitmap_intersects(core->cpuset, bound);
+
+            if (pass == 0)
+                *count = own;
+            else if (own)
+                share += 1.0 / *count;
+            else
+                *unused += *count == 0;
+        }
+        if (pass == 0)
+            comm_node_sum(comm, users, MOST_CPUS, "share the cores");
+    }
+    hwloc_bitmap_free(bound);
+    arena_free(&arena);
+    return share;
+}
+
+struct resources resources_find(struct comm *comm)
+{
+    const char *asked = getenv("OMP_NUM_THREADS");
+    double ranks = comm_node_size(comm), cores = 1;
+    double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    struct resources resources = {0};
+    hwloc_topology_t topology;
+
+    if (hwloc_topology_init(&topology) != 0 || hwloc_topology_load(topology) != 0)
+        comm_abort(comm, "apt-train: hwloc cannot describe this machine");
+    cores = share_cores(comm, topology, &resources.unused_cores);
+    hwloc_topology_destroy(topology);
+    cores = fmin(cores, group_limit("/sys/fs/cgroup/cpu.max") / ranks);
+    if (asked && strtod(asked, NULL) >= 1)
+        cores = fmin(strtod(asked, NULL), 1024);
+    resources.threads = (int)fmax(cores + 1e-6, 1);
+
+    memory = fmin(memory, group_limit("/sys/fs/cgroup/memory.max"));
+    memory = fmin(memory, group_limit("/sys/fs/cgroup/memory/memory.limit_in_bytes"));
+    resources.memory = comm_min(comm, (int64_t)(memory / ranks), "share the memory");
+    return resources;
+}
+
+int memory_reserve(int64_t bytes, void **memory, struct error *err)
+{
+    size_t length = (size_t)MAX(bytes, 1);
+    void *mapped = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (mapped == MAP_FAILED)
+        return FAIL(err, NOWHERE, "cannot get %s of memory: %s; use more ranks or a smaller batch",
+                    format_bytes(bytes).text, strerror(errno));
+    madvise(mapped, length, MADV_HUGEPAGE);
+    *memory = mapped;
+    return 0;
+}
+
+void memory_release(void *memory, int64_t bytes)
+{
+    if (memory)
+        munmap(memory, (size_t)MAX(bytes, 1));
+}

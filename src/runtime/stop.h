@@ -1,0 +1,22 @@
+/* stop.h: the requests to save and stop that one rank can see: signals, the STOP file, the clock. */
+#ifndef APT_RUNTIME_STOP_H
+#define APT_RUNTIME_STOP_H
+
+#include "base/base.h"
+
+enum stop_reason {
+    STOP_NONE,
+    STOP_TIME_LIMIT, /* these two ask for the job to be run again */
+    STOP_SIGNAL,
+    STOP_INTERRUPT,  /* these two are a person's */
+    STOP_FILE,
+    STOP_REASONS,
+};
+
+/* From now on SIGUSR1, SIGTERM and SIGINT are requests. A second SIGINT ends the process. */
+void stop_catch_signals(void);
+enum stop_reason stop_signalled(void);
+
+const char *stop_reason_text(enum stop_reason reason);
+
+#endif

@@ -1,0 +1,32 @@
+/* train.h: a training run: its set-up, which may be refused, and its loop. Both are collective. */
+#ifndef APT_RUNTIME_TRAIN_H
+#define APT_RUNTIME_TRAIN_H
+
+#include "report/metrics.h"
+#include "runtime/job.h"
+#include "runtime/stop.h"
+
+/* Set `job` as job.h says, and the members up to `launched`; zero the rest. */
+struct training {
+    struct job job;
+    const char *run; /* the run folder */
+    int64_t stop_at; /* 0 for none */
+    bool amend, fresh;
+    double launched; /* the clock when the process began */
+
+    int64_t steps;
+    LIST(int64_t) traced_steps;
+    text_table identity;
+    struct progress progress;
+    struct metrics metrics; /* rank 0's */
+    bool holds_lock;
+    int lock;
+};
+
+/* Checks all that can be checked, then claims the run folder and resumes or starts the weights. */
+int training_prepare(struct training *training, struct error *err);
+/* Runs until the last step, --stop-at, or a request to stop. */
+int training_run(struct training *training, enum stop_reason *reason, struct error *err);
+void training_close(struct training *training);
+
+#endif

@@ -1,0 +1,225 @@
+/* train_prepare.c: everything before the first step. No earlier run's file is touched until
+ * nothing is left that could refuse this one. */
+#include <math.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "report/progress.h"
+#include "runtime/checkpoint.h"
+#include "runtime/identity.h"
+#include "runtime/train.h"
+
+static int check_required(const struct training *t, struct error *err)
+{
+    const struct config *config = t->job.config;
+
+    if (!config->data.train)
+        return FAIL(err, config_loc(config, "data.train"), "data.train is missing; name a file");
+    if (!config->train.steps && config->train.epochs == 0)
+        return FAIL(err, config_loc(config, "train.steps"),
+                    "train.steps is missing; set it, or train.epochs");
+    if (config->optimizer.lr == 0)
+        return FAIL(err, config_loc(config, "optimizer.lr"),
+                    "optimizer.lr is missing; set the learning rate, such as 3e-4");
+    if (config->checkpoint.keep == KEEP_NONE && (t->stop_at || config->train.time_limit > 0))
+        return FAIL(err, config_loc(config, "checkpoint.keep"), "%s saves and stops, but "
+                    "checkpoint.keep is \"none\"; keep at least 1",
+                    t->stop_at ? "--stop-at" : "train.time_limit");
+    return 0;
+}
+
+static int check_validation_keys(const struct job *job, struct error *err)
+{
+    const struct config *config = job->config;
+    const char *key = config->eval.every        ? "eval.every"
+                      : config->eval.samples    ? "eval.samples"
+                      : config->checkpoint.best ? "checkpoint.best"
+                                                : NULL;
+
+    if (key && job->dataset.valid.count == 0)
+        return FAIL(err, config_loc(config, key),
+                    "%s has no effect without validation; set data.valid or data.holdout", key);
+    return 0;
+}
+
+static int settle_steps(struct training *t, struct error *err)
+{
+    const struct config *config = t->job.config;
+    double samples = config->train.epochs * (double)sources_samples(t->job.dataset.train);
+    double steps = ceil(samples / (double)config->train.batch * (1 - 1e-15));
+
+    if (steps > INT32_MAX)
+        return FAIL(err, config_loc(config, "train.epochs"),
+                    "train.epochs makes %.0f steps; at most 2147483647 are allowed", steps);
+    t->steps = config->train.steps ? config->train.steps : (int64_t)steps;
+    EACH (setting, config->train.trace) {
+        int64_t step;
+
+        TRY(setting_int(setting, &step, err));
+        if (step < 1 || step > t->steps)
+            return FAIL(err, setting->loc, "train.trace names step %" PRId64 "; steps go from 1 to %"
+                        PRId64, step, t->steps);
+        PUSH(t->job.arena, t->traced_steps, step);
+    }
+    return 0;
+}
+
+static int check_job(struct training *t, struct error *err)
+{
+    const struct job *job = &t->job;
+    bool learns = false;
+
+    EACH (parameter, job->plan->graph->parameters)
+        learns |= parameter->gradient != NULL;
+    if (!learns)
+        return FAIL(err, config_loc(job->config, "train.freeze"),
+                    "there is nothing to train: the model has no parameter that is not frozen");
+    TRY(check_validation_keys(job, err));
+    TRY(settle_steps(t, err));
+    return comm_rank(job->comm) == 0 ? identity_of(job, &t->identity, err) : 0;
+}
+
+static int lock_folder(struct training *t, struct error *err)
+{
+    if (comm_rank(t->job.comm) != 0 || t->holds_lock)
+        return 0;
+    TRY(run_lock(t->run, &t->lock, err));
+    t->holds_lock = true;
+    return 0;
+}
+
+/* One checkpoint must fit beside those that are there, as none is removed before the next is whole. */
+static int check_disk(const struct training *t, struct error *err)
+{
+    const struct plan *plan = t->job.plan;
+    struct statvfs disk;
+    int64_t bytes = 0;
+
+    if (t->job.config->checkpoint.keep == KEEP_NONE || statvfs(t->run, &disk) != 0 || !disk.f_blocks)
+        return 0;
+    EACH (parameter, plan->graph->parameters)
+        bytes += shape_count(&parameter->master->shape) * (int64_t)sizeof(float) *
+                 (parameter->gradient ? 1 + plan->moments : 1);
+
+    int64_t free_bytes = (int64_t)(disk.f_bavail * disk.f_frsize);
+    if (bytes > free_bytes)
+        return FAIL(err, IN_FILE(t->run), "a checkpoint takes %s, and the disk has %s free; make "
+                    "room, or choose another folder with -o", format_bytes(bytes).text,
+                    format_bytes(free_bytes).text);
+    return 0;
+}
+
+static int check_same_run(const struct training *t, const struct manifest *saved, struct error *err)
+{
+    const char *changes = identity_changes(t->job.arena, saved->identity, t->identity);
+
+    if (changes && !t->amend)
+        return FAIL(err, IN_FILE(saved->folder), "this run was made with other settings: %s; go on "
+                    "with --amend, start again with --fresh, or choose another folder with -o",
+                    changes);
+    if (changes)
+        say(t->job.comm, "amending %s", changes);
+    return 0;
+}
+
+/* Rank 0's changes to the run folder. */
+static int claim_folder(struct training *t, const struct resume_point *point, struct error *err)
+{
+    struct arena *arena = t->job.arena;
+    const char *aside = NULL;
+
+    TRY(lock_folder(t, err));
+    TRY(run_tidy(t->run, err));
+    if (t->progress.step < t->steps)
+        TRY(check_disk(t, err));
+    if (!point->weights)
+        TRY(run_move_aside(arena, t->run, &aside, err));
+    if (aside)
+        say(t->job.comm, "%s; moved the earlier run to %s",
+            t->fresh ? "starting afresh" : "there is no checkpoint to resume from", aside);
+    EACH (step, point->damaged)
+        TRY(run_mark_damaged(t->run, step, err));
+    unlink(path_join(arena, t->run, "STOP")); /* it was meant for an earlier job */
+    return metrics_open(arena, t->run, t->progress.step, &t->metrics, err);
+}
+
+static int resume(struct training *t, const struct stored_weights *saved, struct error *err)
+{
+    struct job *job = &t->job;
+
+    TRY(comm_agree(job->comm, check_same_run(t, &saved->manifest, err), err, "compare settings"));
+    TRY(job_start(job, err));
+    t->progress = saved->manifest.progress;
+    return checkpoint_restore(job, saved, err);
+}
+
+static int begin(struct training *t, const struct stored_weights *loaded, struct error *err)
+{
+    struct job *job = &t->job;
+
+    TRY(job_start(job, err));
+    if (!loaded) {
+        weights_initialise(&job->executor, job->config->train.seed, job->resources.threads);
+        return 0;
+    }
+    EACH (notice, loaded->notices)
+        say(job->comm, "warning: %s", notice);
+    return comm_agree(job->comm, weights_load(&job->executor, &loaded->pieces, err), err,
+                      "load the weights");
+}
+
+/* A resumed run takes its weights from its checkpoint, so model.load may be gone by then. */
+static int find_weights(struct training *t, struct resume_point *point,
+                        struct stored_weights **loaded, struct error *err)
+{
+    struct job *job = &t->job;
+    int status = check_required(t, err);
+
+    if (status == 0 && path_exists(t->run))
+        status = lock_folder(t, err);
+    TRY(comm_agree(job->comm, status, err, "open the run folder"));
+    if (!t->fresh)
+        TRY(checkpoint_latest(job, t->run, point, err));
+    if (!point->weights)
+        status = weights_open_configured(job->arena, job->config, loaded, err);
+    return comm_agree(job->comm, status, err, "open the weights");
+}
+
+int training_prepare(struct training *t, struct error *err)
+{
+    struct job *job = &t->job;
+    const struct amp_config *amp = &job->config->amp;
+    struct resume_point point = {0};
+    struct stored_weights *loaded = NULL;
+
+    TRY(find_weights(t, &point, &loaded, err));
+
+    const struct stored_weights *start = point.weights ? point.weights : loaded;
+    bool has_tokenizer = loaded || (start && start->tokenizer.kind != TOKENIZER_NONE);
+    TRY(job_read(job, has_tokenizer ? &start->tokenizer : NULL, err));
+    TRY(job_compile(job, PURPOSE_TRAIN, err));
+    TRY(comm_agree(job->comm, check_job(t, err), err, "check the settings"));
+    TRY(point.weights ? resume(t, point.weights, err) : begin(t, loaded, err));
+    if (amp->level == AMP_O0 || amp->dtype != AMP_FP16)
+        t->progress.loss_scale = 0;
+    else if (t->progress.loss_scale == 0)
+        t->progress.loss_scale = amp->loss_scale;
+
+    int status = comm_rank(job->comm) == 0 ? claim_folder(t, &point, err) : 0;
+    TRY(comm_agree(job->comm, status, err, "open the run folder"));
+    job_announce(job);
+    if (point.weights)
+        say(job->comm, "resuming from %s, after step %" PRId64, point.weights->manifest.folder,
+            t->progress.step);
+    return 0;
+}
+
+void training_close(struct training *t)
+{
+    metrics_close(&t->metrics);
+    if (t->holds_lock)
+        close(t->lock);
+    t->holds_lock = false;
+    job_close(&t->job);
+}

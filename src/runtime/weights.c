@@ -1,0 +1,108 @@
+/* weights.c: each rank reads or draws only its own boxes. */
+#include "runtime/weights.h"
+
+#include "base/file.h"
+#include "store/run_folder.h"
+
+int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
+                          struct stored_weights *weights, struct error *err)
+{
+    struct document alphabet = {manifest->folder, manifest->alphabet, manifest->alphabet_bytes};
+
+    weights->is_checkpoint = true;
+    weights->manifest = *manifest;
+    TRY(tokenizer_restore(arena, manifest->tokenizer, alphabet, &weights->tokenizer, err));
+    return pieces_open(arena, manifest->folder, manifest_paths(arena, manifest), NOWHERE,
+                       &weights->pieces, err);
+}
+
+int weights_open(struct arena *arena, const char *path, struct loc named_at,
+                 struct stored_weights *weights, struct error *err)
+{
+    struct manifest manifest;
+    name_list file = {0};
+
+    *weights = (struct stored_weights){0};
+    if (path_is_folder(path)) {
+        TRY(checkpoint_find(arena, path, named_at, &manifest, &weights->notices, err));
+        return weights_of_checkpoint(arena, &manifest, weights, err);
+    }
+    PUSH(arena, file, path);
+    return pieces_open(arena, path, file, named_at, &weights->pieces, err);
+}
+
+int weights_open_configured(struct arena *arena, const struct config *config,
+                            struct stored_weights **weights, struct error *err)
+{
+    const char *path = "";
+
+    *weights = NULL;
+    if (config->model.load)
+        TRY(setting_path(arena, config->model.load, &path, err));
+    if (!*path)
+        return 0;
+    *weights = NEW(arena, struct stored_weights);
+    return weights_open(arena, path, config->model.load->loc, *weights, err);
+}
+
+static int check_shapes(const struct graph *graph, const struct pieces *pieces, struct error *err)
+{
+    name_list stored = {0};
+
+    EACH (piece, pieces->sorted)
+        PUSH(graph->arena, stored, piece.name);
+    EACH (parameter, graph->parameters) {
+        struct box wanted = shape_bind(&parameter->master->shape, (struct binding){0}), found;
+
+        if (!pieces_extent(pieces, parameter->name, &found))
+            return FAIL(err, IN_FILE(pieces->source), "there is no tensor %s, which the model needs; "
+                        "%s", parameter->name, suggest(graph->arena, parameter->name, stored));
+        if (!box_equal(&wanted, &found))
+            return FAIL(err, IN_FILE(pieces->source), "%s is %s here and %s in the model; set the "
+                        "model's vars to match", parameter->name, box_format(&found).text,
+                        box_format(&wanted).text);
+    }
+    EACH (name, stored)
+        if (!strchr(name, '/') && !graph_find_parameter(graph, name))
+            return FAIL(err, IN_FILE(pieces->source), "the model has no parameter %s, so that tensor "
+                        "would be lost; set the model's vars to match", name);
+    return 0;
+}
+
+int weights_load(const struct executor *executor, const struct pieces *pieces, struct error *err)
+{
+    TRY(check_shapes(executor->plan->graph, pieces, err));
+    EACH (parameter, executor->plan->graph->parameters) {
+        struct tensor master = executor_tensor(executor, parameter->master);
+
+        TRY(pieces_read(pieces, parameter->name, &master.box, master.data, err));
+    }
+    return 0;
+}
+
+static void initialise(const struct parameter *parameter, const struct tensor *master, int64_t seed,
+                       int threads)
+{
+    struct stream stream = random_stream(seed, parameter->name, 0);
+    int64_t width = tensor_width(master), rows = tensor_rows(master);
+    const struct call whole = {0};
+
+#pragma omp parallel for num_threads(threads)
+    for (int64_t row = 0; row < rows; row++) {
+        float *out = (float *)master->data + row * width;
+
+        random_normals(stream, batch_index_of_row(&whole, master, row), width,
+                       parameter->init_deviation, out);
+        for (int64_t i = 0; i < width; i++)
+            out[i] += (float)parameter->init_mean;
+    }
+}
+
+void weights_initialise(const struct executor *executor, int64_t seed, int threads)
+{
+    EACH (parameter, executor->plan->graph->parameters) {
+        struct tensor master = executor_tensor(executor, parameter->master);
+
+        initialise(parameter, &master, seed, threads);
+    }
+}
