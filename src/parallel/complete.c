@@ -13,13 +13,23 @@ struct reader {
 
 typedef LIST(struct reader) reader_list;
 
+/* An annotation without sizes fixes a node's label, and leaves the ranges to its neighbours. */
+struct leaning {
+    struct rule rule; /* if no neighbour offers that label */
+    int input;        /* the annotated parameter */
+    bool sets_storage, waits;
+};
+
 struct completion {
     struct graph *graph;
     const struct layout *layout;
     const struct granules *granules;
     reader_list *readers; /* by value id */
     int axis;
-    bool *placed; /* by value id, on this axis. A node is decided when its output is placed. */
+
+    /* By value id, on this axis. A node is decided when its output is placed. */
+    bool *placed;
+    struct leaning *leanings; /* by the id of a node's output */
 };
 
 static int degree_at(const struct completion *c, int stage)
@@ -41,11 +51,14 @@ static void place(struct completion *c, struct value *value, struct axis_placeme
 /* A parameter that no annotation has placed lies as its first decided reader wants it. */
 static void decide(struct completion *c, struct node *node, struct rule rule)
 {
+    const struct leaning *leaning = &c->leanings[node->out[0]->id];
+
     node->rule[c->axis] = rule;
     for (int i = 0; i < node_operand_count(node); i++) {
         struct value *value = node_operand(node, i);
 
-        if (i >= node->ninputs || (value->parameter && !c->placed[value->id]))
+        if (i >= node->ninputs || (value->parameter && !c->placed[value->id]) ||
+            (leaning->sets_storage && leaning->input == i))
             place(c, value, rule_places(c->graph->arena, node, rule, i));
     }
 }
@@ -128,11 +141,16 @@ static void obey_parameters(struct completion *c, struct node *node)
             continue;
 
         struct axis_placement wanted = annotated(c, annotation, master, degree_at(c, node->stage));
-        if (!c->placed[master->id])
+        bool is_first = !c->placed[master->id];
+        if (is_first)
             place(c, master, wanted);
-        if (c->axis == AXIS_MP && !node->layer->has_impl && !is_decided(c, node) &&
-            follow(c, node, i, wanted, &rule))
+        if (c->axis != AXIS_MP || node->layer->has_impl || !follow(c, node, i, wanted, &rule))
+            continue;
+        if (annotation->sizes)
             decide(c, node, rule);
+        else
+            c->leanings[node->out[0]->id] =
+                (struct leaning){rule, i, is_first, c->granules[master->id].shared[wanted.dim]};
     }
 }
 
@@ -243,9 +261,11 @@ struct choice {
 static void consider(const struct completion *c, const struct node *node, int operand,
                      struct axis_placement neighbour, struct choice *best)
 {
+    char required = c->leanings[node->out[0]->id].rule.label;
     struct rule rule;
 
-    if (!follow(c, node, operand, neighbour, &rule))
+    if (!follow(c, node, operand, neighbour, &rule) ||
+        (required && (rule.label != required || node_operand(node, operand)->parameter)))
         return;
 
     double bytes = bytes_moved(c, node, rule);
@@ -270,10 +290,35 @@ static bool follow_neighbours(struct completion *c, struct node *node)
                 if (is_decided(c, reader.node))
                     consider(c, node, i, wanted_by(c, reader), &best);
     }
-    if (isinf(best.bytes) || bytes_moved(c, node, (struct rule){0}) < best.bytes)
+    if (isinf(best.bytes))
         return false;
     decide(c, node, best.rule);
     return true;
+}
+
+static void sweep(struct completion *c)
+{
+    node_list nodes = c->graph->nodes;
+
+    for (bool changed = true; changed;) {
+        changed = false;
+        EACH (node, nodes)
+            changed |= follow_neighbours(c, node);
+        for (int n = nodes.count - 1; n >= 0; n--)
+            changed |= follow_neighbours(c, nodes.at[n]);
+    }
+}
+
+/* Key heads wait for a second round, in which most have followed their query heads. */
+static void settle_leanings(struct completion *c, bool waiting_too)
+{
+    EACH (node, c->graph->nodes) {
+        const struct leaning *leaning = &c->leanings[node->out[0]->id];
+
+        if (leaning->rule.label && !is_decided(c, node) && (waiting_too || !leaning->waits))
+            decide(c, node, leaning->rule);
+    }
+    sweep(c);
 }
 
 /* If another node reads an input, it is reduced anyway, and this one should read that. */
@@ -306,17 +351,14 @@ static int complete_axis(struct completion *c, struct error *err)
     node_list nodes = c->graph->nodes;
 
     c->placed = NEW_ARRAY(c->graph->arena, bool, c->graph->values.count);
+    c->leanings = NEW_ARRAY(c->graph->arena, struct leaning, c->graph->values.count);
     EACH (layer, c->graph->layers)
         TRY(check_sizes(c, layer, err));
     EACH (node, nodes)
         obey_annotations(c, node);
-    for (bool changed = true; changed;) {
-        changed = false;
-        EACH (node, nodes)
-            changed |= follow_neighbours(c, node);
-        for (int n = nodes.count - 1; n >= 0; n--)
-            changed |= follow_neighbours(c, nodes.at[n]);
-    }
+    sweep(c);
+    settle_leanings(c, false);
+    settle_leanings(c, true);
     EACH (node, nodes)
         if (!is_decided(c, node))
             decide(c, node, last_resort(c, node));

@@ -16,42 +16,44 @@ static int64_t lcm(int64_t a, int64_t b)
     return a / gcd * b;
 }
 
-static int64_t needed_by(const struct node *node, int operand, char label,
-                         const struct granules *granules)
+/* Raises one dimension's needs to include these. True if that changed them. */
+static bool require(struct granules *own, int dim, int64_t granule, bool shared)
 {
-    int64_t granule = 1;
+    struct granules before = *own;
 
-    if (label == node->op->grained) {
-        int64_t size = operand_grain(node, operand, label).size;
-        const struct value *value = node_operand(node, operand);
+    own->of_dim[dim] = lcm(own->of_dim[dim], granule);
+    own->shared[dim] |= shared;
+    return own->of_dim[dim] != before.of_dim[dim] || own->shared[dim] != before.shared[dim];
+}
 
-        /* A norm over the whole width cannot follow any split, so it asks for nothing. */
-        return size < value->shape.dim[operand_dim(node, operand, label)] ? size : 1;
-    }
+static bool spread_to(const struct node *node, int operand, int dim, struct granules *granules)
+{
+    const struct value *value = node_operand(node, operand);
+    char label = operand_label(node, operand, dim);
+    struct grain grain = operand_grain(node, operand, label);
+    bool is_grained = label == node->op->grained, changed = false;
+
+    /* A norm over the whole width cannot follow any split, so it asks for nothing. */
+    if (grain.size < value->shape.dim[dim] || grain.share > 1)
+        changed = require(&granules[value->id], dim, grain.size, grain.share > 1);
     for (int i = 0; i < node_operand_count(node); i++) {
-        int dim = operand_dim(node, i, label);
+        const struct granules *other = &granules[node_operand(node, i)->id];
+        int other_dim = operand_dim(node, i, label);
 
-        if (dim >= 0)
-            granule = lcm(granule, granules[node_operand(node, i)->id].of_dim[dim]);
+        if (other_dim >= 0 && operand_grain(node, i, label).share == grain.share)
+            changed |= require(&granules[value->id], dim, is_grained ? 1 : other->of_dim[other_dim],
+                               other->shared[other_dim]);
     }
-    return granule;
+    return changed;
 }
 
 static bool spread(const struct node *node, struct granules *granules)
 {
     bool changed = false;
 
-    for (int i = 0; i < node_operand_count(node); i++) {
-        const struct value *value = node_operand(node, i);
-
-        for (int dim = 0; dim < value->shape.ndims; dim++) {
-            int64_t *own = &granules[value->id].of_dim[dim];
-            int64_t needed = lcm(*own, needed_by(node, i, operand_label(node, i, dim), granules));
-
-            changed |= needed != *own;
-            *own = needed;
-        }
-    }
+    for (int i = 0; i < node_operand_count(node); i++)
+        for (int dim = 0; dim < node_operand(node, i)->shape.ndims; dim++)
+            changed |= spread_to(node, i, dim, granules);
     return changed;
 }
 

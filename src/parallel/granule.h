@@ -8,6 +8,7 @@
 
 struct granules {
     int64_t of_dim[MAX_DIMS];
+    bool shared[MAX_DIMS]; /* key heads: their ranges should follow the query heads' */
 };
 
 /* By value id. Each granule divides its dimension. */

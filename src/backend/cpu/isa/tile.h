@@ -29,7 +29,6 @@ INLINE void multiply_tile(const struct tile *t, int vectors)
     vector sums[TILE_ROWS][TILE_VECTORS] = {0};
     const float *a = t->a, *b = t->b;
 
-#pragma GCC unroll 4
     for (int64_t k = 0; k < t->depth; k++, a += t->a_step, b += t->b_step) {
         vector right[TILE_VECTORS];
 
