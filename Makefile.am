@@ -10,7 +10,6 @@ apt_train_SOURCES = \
 	src/cli/arguments.c src/cli/cli.h src/cli/eval.c src/cli/inspect.c src/cli/main.c \
 	src/cli/plan.c src/cli/sample.c src/cli/train.c
 LDADD = $(noinst_LIBRARIES) $(DEPS_LIBS) $(MPI_LIBS) $(ONEDNN_LIBS)
-apt_train_DEPENDENCIES = $(noinst_LIBRARIES)
 
 noinst_LIBRARIES = libapt.a libbaseline.a
 libapt_a_SOURCES = \
@@ -92,7 +91,31 @@ libavx512_a_CFLAGS = $(isa_cflags) -DBUILD_AVX512 -mavx512f -mavx512bw -mavx512d
 endif
 
 modelsdir = $(pkgdatadir)/models
-dist_models_DATA = models/gpt2.cfg models/llama.cfg
+dist_models_DATA = models/gpt2.cfg models/llama.cfg models/mlp.cfg
+dist_man_MANS = man/apt-train.1 man/apt-train.cfg.5 man/apt-train-model.5 man/apt-train-parallel.7
+EXTRA_DIST = bootstrap HACKING.md
 
+# The examples' data is made here, so that they need no download.
+configsdir = $(pkgdatadir)/configs
+dist_configs_DATA = configs/gpt.cfg configs/gpt-2x2x2.cfg configs/mlp.cfg
+configs_DATA = configs/corpus.txt configs/points.safetensors
+noinst_PROGRAMS = configs/draw-points
+configs_draw_points_SOURCES = configs/draw_points.c
+corpus_sources = $(dist_man_MANS) $(libapt_a_SOURCES) $(isa_sources) $(apt_train_SOURCES)
+CLEANFILES = $(configs_DATA)
+
+configs/corpus.txt: $(corpus_sources)
+	$(AM_V_GEN)$(MKDIR_P) configs && (cd $(srcdir) && cat $(corpus_sources)) >$@.partial && \
+	mv $@.partial $@
+
+configs/points.safetensors: configs/draw-points$(EXEEXT)
+	$(AM_V_GEN)configs/draw-points $@
+
+# An uninstalled binary finds the models beside itself.
 all-local:
-	@test -e models || $(LN_S) $(abs_srcdir)/models models
+	@test -e models || $(LN_S) $(srcdir)/models models
+
+distclean-local:
+	@test ! -L models || rm models
+
+include tests/local.mk

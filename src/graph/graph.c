@@ -18,6 +18,7 @@ struct value *graph_value_like(struct graph *graph, const struct value *model)
     struct value *value = graph_value(graph, model->name, model->shape, model->dtype);
 
     value->placement = model->placement;
+    value->input = model->input;
     value->is_statistic = model->is_statistic;
     value->is_gradient = model->is_gradient;
     return value;

@@ -30,7 +30,7 @@ struct value {
     enum lifetime lifetime;
     struct node *producer;       /* NULL for a parameter or a data input */
     struct parameter *parameter; /* set on the master weight alone */
-    struct data_input *input;    /* set on a data input, and on its pinned copies */
+    struct data_input *input;    /* set on a data input, and on every form of it */
     bool is_statistic;           /* stays fp32 at every level */
     bool is_gradient, is_accumulator;
 };

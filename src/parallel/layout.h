@@ -22,6 +22,7 @@ struct layout {
     bool sequence;
     int64_t batch;
     int micro_batches;
+    double stage_budget; /* bytes, by the rough count that steers automatic cuts; 0 for none */
 };
 
 /* Where one rank sits. */

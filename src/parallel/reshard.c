@@ -82,8 +82,6 @@ static struct form convert(struct inserter *in, const struct request *r, const s
     form.value->placement = placement;
     if (op == &op_cast)
         form.value->dtype = r->dtype;
-    if (op == &op_input)
-        form.value->input = from.value->input;
     PUSH(in->graph->arena, in->forms[r->original->id], form);
     return form;
 }

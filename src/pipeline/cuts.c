@@ -11,7 +11,7 @@ struct cutter {
     struct graph *graph;
     const struct layout *layout;
     const struct machine *machine;
-    const struct memory_check *memory;
+    struct stage_memory *memory;
     int count, stages;
     struct layer **order;
     int *place;          /* in the order, by layer */
@@ -154,35 +154,44 @@ static double stage_work(const void *context, int stage, int begin, int end)
     return (c->before[end].seconds - c->before[begin].seconds) / layout_mesh(c->layout, stage)->size;
 }
 
-static double stage_seconds(const void *context, int stage, int begin, int end)
+static double stage_bytes(const struct cutter *c, int stage, int begin, int end)
 {
-    const struct cutter *c = context;
     const struct load *from = &c->before[begin], *to = &c->before[end];
     struct load load = {to->seconds - from->seconds, to->parameters - from->parameters,
                         to->activation_bytes - from->activation_bytes};
+
+    return c->memory->bytes(c->memory->context, stage, load);
+}
+
+/* Seconds; but a stage over the memory limit costs more than any within it, and by its excess. */
+static double stage_cost(const void *context, int stage, int begin, int end)
+{
+    const struct cutter *c = context;
+    const double longer_than_any_step = 1e9;
+    double limit = c->memory->limit;
     int dp = layout_mesh(c->layout, stage)->degrees.on[AXIS_DP];
 
     if (c->order[begin]->closes_group || begin < c->earliest_start[stage] ||
-        begin > c->latest_start[stage] ||
-        (c->memory && !c->memory->fits(c->memory->context, stage, load)))
+        begin > c->latest_start[stage])
         return INFINITY;
+    if (limit > 0 && stage_bytes(c, stage, begin, end) > limit)
+        return longer_than_any_step * stage_bytes(c, stage, begin, end) / limit;
     return stage_work(c, stage, begin, end) +
            cost_of_transfer(c->machine, (int64_t)(c->crossing[begin] + c->crossing[end]) / dp);
 }
 
 static int cut_by_cost(struct cutter *c, int *firsts, struct error *err)
 {
-    struct partition_problem problem = {c->count, c->stages, stage_seconds, stage_work, c};
+    struct partition_problem problem = {c->count, c->stages, stage_cost, stage_work, c};
     int declared = 0;
 
     measure_loads(c);
     find_allowed_starts(c);
-    if (c->memory && partition_solve(&problem, firsts))
+    if (partition_solve(&problem, firsts)) {
+        for (int stage = c->stages - 1, end = c->count; stage >= 0; end = firsts[stage--])
+            c->memory->largest = fmax(c->memory->largest, stage_bytes(c, stage, firsts[stage], end));
         return 0;
-    c->memory = NULL;
-    if (partition_solve(&problem, firsts))
-        return 0;
-
+    }
     EACH (layer, c->graph->layers)
         declared += !layer->closes_group;
     if (declared >= c->stages)
@@ -252,7 +261,7 @@ static void mark_stages(struct graph *graph, int stages)
 }
 
 int cuts_assign(struct graph *graph, const struct layout *layout, const struct setting *named,
-                const struct machine *machine, const struct memory_check *memory, struct error *err)
+                const struct machine *machine, struct stage_memory *memory, struct error *err)
 {
     struct cutter c = {graph, layout, machine, memory, graph->layers.count, layout_stages(layout)};
     int *firsts = NEW_ARRAY(graph->arena, int, c.stages);

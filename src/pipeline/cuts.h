@@ -20,15 +20,17 @@ struct load {
     double parameters, activation_bytes;
 };
 
-/* Tells automatic cuts whether a stage could hold that load. */
-struct memory_check {
-    bool (*fits)(const void *context, int stage, struct load load);
+/* Automatic cuts keep every stage within the limit, or as near to it as they can. */
+struct stage_memory {
+    double (*bytes)(const void *context, int stage, struct load load);
     const void *context;
+    double limit;   /* 0 for none */
+    double largest; /* set by automatic cuts: the bytes of the fullest stage */
 };
 
-/* `named` is parallel.cuts, or NULL. `memory` may be NULL; if no cuts pass it, it is left out. */
+/* `named` is parallel.cuts, or NULL. */
 int cuts_assign(struct graph *graph, const struct layout *layout, const struct setting *named,
-                const struct machine *machine, const struct memory_check *memory,
+                const struct machine *machine, struct stage_memory *memory,
                 struct error *err);
 
 /* The name that parallel.cuts would give the stage's start. */

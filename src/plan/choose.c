@@ -1,7 +1,7 @@
 /* choose.c: fills in what the settings leave open.
  *
  * Every grid of degrees that agrees with the settings is compiled and simulated. For each, ZeRO
- * and the micro-batch count rise from their usual values until the plan fits in memory. The
+ * and the micro-batch count rise from their usual values, and then the cuts move, until the plan fits in memory. The
  * fastest that fits wins, and a grid with more dp keeps its place unless it is clearly beaten. */
 #include "plan/estimate.h"
 
@@ -15,7 +15,7 @@ static const double CLEARLY_FASTER = 0.9;
 struct candidate {
     struct layout layout;
     int64_t peak_bytes;
-    double seconds;
+    double seconds, fullest_stage;
 };
 
 static int most_dp(const struct layout *layout)
@@ -97,10 +97,29 @@ static int measure(const struct plan_request *request, struct candidate *candida
         status = estimate_time(&arena, plan, &time, err);
     if (status == 0) {
         candidate->seconds = time.seconds;
+        candidate->fullest_stage = plan->fullest_stage;
         candidate->peak_bytes = request->memory_limit ? estimate_largest_peak(plan) : 0;
     }
     arena_free(&arena);
     return status;
+}
+
+/* Automatic cuts have only a rough count of memory, so their budget is lowered by as much as the
+ * real peak is too high, for as long as that helps. */
+static int move_cuts(const struct plan_request *request, struct candidate *best, struct error *err)
+{
+    enum { MOST_TRIES = 8 };
+    struct candidate next = *best;
+
+    for (int try = 0; try < MOST_TRIES && !fits(request, best) && next.fullest_stage > 0; try++) {
+        next.layout.stage_budget =
+            0.99 * next.fullest_stage * (double)request->memory_limit / (double)next.peak_bytes;
+        TRY(measure(request, &next, err));
+        if (next.peak_bytes >= best->peak_bytes)
+            break;
+        *best = next;
+    }
+    return 0;
 }
 
 /* Completes a layout whose meshes are set. */
@@ -115,7 +134,7 @@ static int settle(const struct plan_request *request, struct candidate *candidat
     do
         TRY(measure(request, candidate, err));
     while (!fits(request, candidate) && economise(request->config, layout));
-    return 0;
+    return move_cuts(request, candidate, err);
 }
 
 static bool is_better(const struct plan_request *request, const struct candidate *a,

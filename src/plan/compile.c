@@ -11,20 +11,15 @@
 #include "pipeline/cuts.h"
 #include "plan/plan.h"
 
-struct budget {
-    const struct plan *plan;
-    int64_t limit;
-};
-
 /* A rough count that steers automatic cuts. The memory plan has the last word. */
-static bool stage_fits(const void *context, int stage, struct load load)
+static double stage_bytes(const void *context, int stage, struct load load)
 {
-    const struct budget *budget = context;
-    const struct layout *layout = &budget->plan->layout;
+    const struct plan *plan = context;
+    const struct layout *layout = &plan->layout;
     const struct mesh *mesh = layout_mesh(layout, stage);
     double dp = mesh->degrees.on[AXIS_DP], mp = mesh->degrees.on[AXIS_MP];
     double copies = (layout->zero >= 3 ? 1 / dp : 1) + (layout->zero >= 2 ? 1 / dp : 1) +
-                    budget->plan->moments * (layout->zero >= 1 ? 1 / dp : 1);
+                    plan->moments * (layout->zero >= 1 ? 1 / dp : 1);
     int in_flight = layout->schedule == SCHEDULE_1F1B    ? layout->pp - stage % layout->pp
                     : layout->schedule == SCHEDULE_GPIPE ? layout->micro_batches
                                                          : layout->pp;
@@ -32,7 +27,7 @@ static bool stage_fits(const void *context, int stage, struct load load)
     double bytes = sizeof(float) * copies * load.parameters / mp +
                    MIN(in_flight, layout->micro_batches) * kept * load.activation_bytes / mesh->size;
 
-    return bytes * layout->chunks <= (double)budget->limit;
+    return bytes * layout->chunks;
 }
 
 static void add_output(struct graph *graph)
@@ -52,14 +47,14 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     const struct config *config = request->config;
     const struct layout *layout = &plan->layout;
     struct graph *graph = plan->graph;
-    struct budget budget = {plan, request->memory_limit};
-    struct memory_check memory = {stage_fits, &budget};
+    struct stage_memory memory = {stage_bytes, plan, layout->stage_budget};
 
     EACH (pattern, config->parallel.recompute)
         TRY(model_check_pattern(graph, pattern, err));
     TRY(precision_assign(graph, &config->amp, err));
     TRY(cuts_assign(graph, layout, config_given(config, "parallel.cuts"), plan->machine,
-                    budget.limit ? &memory : NULL, err));
+                    &memory, err));
+    plan->fullest_stage = memory.largest;
     TRY(complete_placements(graph, layout, err));
     if (plan->purpose == PURPOSE_GENERATE)
         TRY(model_keep_logits(graph, err));

@@ -152,7 +152,8 @@ static void find_touches(struct planner *p)
 
 static bool is_temporary(const struct buffer *buffer)
 {
-    return buffer->units.count == 1 && !buffer->accumulates && !buffer->to_the_end;
+    return buffer->units.count == 1 && buffer->lifetime != LIVES_RUN && !buffer->accumulates &&
+           !buffer->to_the_end;
 }
 
 static bool is_per_step(const struct buffer *buffer)

@@ -34,6 +34,7 @@ struct plan {
     struct programs programs;
     struct timeline timelines[PASSES]; /* PASS_TRAIN only for PURPOSE_TRAIN */
     int moments;                       /* optimizer tensors for each trained parameter */
+    double fullest_stage;              /* by the same count as layout.stage_budget */
     const struct machine *machine;
 };
 

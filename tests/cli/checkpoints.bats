@@ -1,0 +1,166 @@
+#!/usr/bin/env bats
+# Saving, resuming, stopping, and faults.
+load helpers
+
+@test "a resume after every step, across epochs, gives the same bits" {
+  train whole 1 gpt2/seeded.cfg
+  for step in 1 2 3 4 5 6 7 8 9 10; do train parts 1 gpt2/seeded.cfg --stop-at="$step"; done
+  same_bits parts whole
+  cmp {whole,parts}/step-00000010/rank-00000.safetensors
+  [ "$(echo parts/step-*)" = "parts/step-00000008 parts/step-00000009 parts/step-00000010" ]
+}
+
+@test "a checkpoint resumes under any layout" {
+  train run 3 llama/run.cfg parallel.mp=3 --stop-at=3
+  train run 4 llama/run.cfg parallel.dp=2 parallel.pp=2 parallel.zero=3 --stop-at=6
+  run -0 train run 1 llama/run.cfg
+  said "resuming from" "after step 6"
+  agree run/metrics.jsonl "$CASES/llama/expected.jsonl" 1e-5 2e-5
+}
+
+@test "a checkpoint of format 1 still resumes" {
+  cp -R "$CASES/mlp/format-1" run
+  chmod -R u+w run
+  train run 1 mlp/run.cfg
+  agree run/metrics.jsonl "$CASES/mlp/expected.jsonl" 1e-5 2e-5
+}
+
+@test "a finished run is left as it is" {
+  train run 1 mlp/run.cfg
+  cp -R run before
+  run -0 train run 1 mlp/run.cfg
+  said "done after step 10"
+  diff -r run before
+}
+
+@test "changed settings, model or data are refused by name, and nothing is touched" {
+  train run 1 gpt2/seeded.cfg --stop-at=2
+  cp -R run before
+  run -2 train run 2 gpt2/seeded.cfg optimizer.lr=5e-4 model.vars.dropout=0
+  said "optimizer.lr (0.001 to 0.0005)" "model.vars.dropout (0.1 to 0)" "--amend" "--fresh"
+  cp "$CASES/gpt2/train.bin" moved.bin
+  head -c 1000 moved.bin >shorter.bin
+  run -2 train run 1 gpt2/seeded.cfg data.train=shorter.bin
+  said "data.train (other contents)"
+  diff -r run before
+  train run 1 gpt2/seeded.cfg data.train=moved.bin eval.every=3 --stop-at=3
+}
+
+@test "--amend goes on, and --fresh deletes nothing" {
+  train run 1 mlp/run.cfg
+  train run 1 mlp/run.cfg train.steps=12 optimizer.lr=0.05 --amend
+  holds run 'length == 12 and .[9].lr == 0.1 and .[10].lr == 0.05'
+  train run 1 mlp/run.cfg train.steps=2 --fresh
+  holds run 'length == 2'
+  holds run/earlier-1 'length == 12'
+  apt-train inspect run/earlier-1 --json | jq -e '.step == 12'
+}
+
+flip_a_byte() {
+  printf '\125' | dd of="$1" bs=1 seek=$(($(wc -c <"$1") - 40)) conv=notrunc status=none
+}
+
+@test "a damaged checkpoint is named and passed over, and never means a fresh start" {
+  train whole 1 mlp/run.cfg
+  train run 1 mlp/run.cfg checkpoint.every=2 --stop-at=6
+  flip_a_byte run/step-00000006/rank-00000.safetensors
+  sed -i 's/"samples": 64/"samples": 65/' run/step-00000004/manifest.json
+  cp -R run lost
+  run -0 train run 1 mlp/run.cfg
+  said "step-00000006/rank-00000.safetensors" "damaged"
+  said "step-00000004/manifest.json" "damaged"
+  same_bits run whole
+  [ -d run/step-00000006.damaged-1 ]
+  rm lost/step-00000002/rank-00000.safetensors
+  run -2 train lost 1 mlp/run.cfg
+  said "no checkpoint here is sound"
+}
+
+@test "a job that is killed again and again ends with the same bits" {
+  local settings=(train.steps=150 checkpoint.every=1 checkpoint.keep=1 parallel.pp=2) rows
+  train whole 2 gpt2/seeded.cfg "${settings[@]}" checkpoint.every=150
+  for rows in 3 20 45 70; do
+    train run 2 gpt2/seeded.cfg "${settings[@]}" 2>>log &
+    await has_rows run "$rows"
+    rank_pids | xargs kill -KILL
+    wait $! || true
+  done
+  train run 2 gpt2/seeded.cfg "${settings[@]}"
+  same_bits run whole
+  [ "$(grep -c "resuming from" log)" = 3 ]
+  [ "$(ls run)" = "$(ls whole)" ]
+}
+
+# stop_with STATUS COMMAND...: runs the command once a long job is under way.
+stop_with() {
+  local expected=$1 status=0
+  shift
+  train run 2 gpt2/seeded.cfg train.steps=1000000 &
+  await has_rows run 2
+  "$@"
+  wait $! || status=$?
+  [ "$status" = "$expected" ]
+  holds run "length == $(apt-train inspect run --json | jq .step)"
+}
+
+signal_last_rank() { kill "-$1" "$(rank_pids | tail -1)"; }
+
+@test "SIGUSR1 to one rank saves and asks to be run again" {
+  stop_with 75 signal_last_rank USR1
+}
+
+@test "SIGINT saves and stops" {
+  stop_with 3 signal_last_rank INT
+}
+
+@test "the STOP file saves and stops, and is removed" {
+  stop_with 3 touch run/STOP
+  [ ! -e run/STOP ]
+}
+
+@test "the time limit saves and asks to be run again" {
+  run -75 train run 1 gpt2/seeded.cfg train.steps=1000000 train.time_limit=1s
+  said "stopped by the time limit"
+  apt-train inspect run
+}
+
+@test "checkpoints may go by time, and the best is kept" {
+  train timed 1 mlp/run.cfg checkpoint.every=0.000001s checkpoint.keep=all
+  [ -d timed/step-00000009 ]
+  train run 1 gpt2/seeded.cfg train.steps=60 optimizer.lr=0.01 eval.every=5 checkpoint.best=true checkpoint.keep=1
+  best=$(jq -s 'map(select(.valid_loss)) | min_by(.valid_loss).step' run/metrics.jsonl)
+  [ "$(echo run/step-*)" = "run/$(printf step-%08d "$best") run/step-00000060" ]
+}
+
+@test "a frozen rank ends the job, which names the step and the peer" {
+  local status=0
+  train run 2 gpt2/seeded.cfg train.steps=1000000 parallel.mp=2 train.timeout=2 2>log &
+  await has_rows run 2
+  signal_last_rank STOP
+  wait $! || status=$?
+  [ "$status" = 1 ]
+  grep -E "at step [0-9]+, rank . waited 2 s for (rank . to exchange|the other ranks to)" log
+}
+
+@test "a second job in the same folder is refused" {
+  train run 1 gpt2/seeded.cfg train.steps=1000000 &
+  await has_rows run 1
+  run -2 train run 1 gpt2/seeded.cfg train.steps=1000000
+  said "another job"
+  touch run/STOP
+  wait $! || true
+}
+
+with_small_files() {
+  ulimit -f 100
+  "$@"
+}
+
+@test "a failed write names the path, and leaves the older checkpoint whole" {
+  train run 1 gpt2/seeded.cfg checkpoint.keep=1 --stop-at=2
+  run -1 with_small_files train run 1 gpt2/seeded.cfg checkpoint.keep=1
+  said "step-00000010.partial/rank-00000.safetensors" "cannot write"
+  [ "$(echo run/step-*)" = run/step-00000002 ]
+  train run 1 gpt2/seeded.cfg
+  holds run 'map(.step) == [range(1; 11)]'
+}

@@ -1,0 +1,127 @@
+#!/usr/bin/env bats
+# The command line, the examples, and refusals.
+load helpers
+
+@test "--help and --version answer, and bad usage is refused" {
+  run -0 apt-train --help
+  said "apt-train plan -c FILE"
+  run -0 apt-train --version
+  said "apt-train 0."
+  run -2 apt-train
+  said "-c FILE"
+  run -2 apt-train trian
+  said "did you mean train"
+  run -2 apt-train -c x.cfg --frehs
+  said "did you mean --fresh"
+  run -2 apt-train -c x.cfg --stop-at soon
+  said "whole number"
+  run -2 apt-train -c absent.cfg
+  said "absent.cfg" "No such file"
+  run -2 apt-train export run
+  said "not available"
+}
+
+@test "a refusal is one line for the whole job, and leaves no run folder" {
+  run -2 train run 3 gpt2/run.cfg optimizer.clpi=1
+  said "-s optimizer.clpi" "optimizer.clip"
+  run -2 train run 3 gpt2/run.cfg parallel.mp=2 parallel.dp=2 parallel.pp=1
+  said "needs 4 ranks" "has 3"
+  run -2 train run 2 gpt2/seeded.cfg model.vars.vocab=90
+  said "train.bin: token" "90 entries"
+  [ ! -e run ]
+}
+
+@test "weights, memory and settings that cannot work are refused" {
+  run -2 train run 1 gpt2/run.cfg model.vars.width=24
+  said "embed.weight is [101, 48] here and [101, 24] in the model"
+  run -2 train run 1 gpt2/run.cfg model.vars.depth=3
+  said "no parameter block.3"
+  run -2 train run 1 gpt2/wide.cfg train.memory=100MiB
+  said "of memory" "100 MiB"
+  run -2 train run 1 gpt2/run.cfg 'train.freeze=["*"]'
+  said "nothing to train"
+  run -2 train run 1 gpt2/wide.cfg eval.every=1
+  said "no effect without validation"
+  run -2 train run 1 gpt2/run.cfg train.device=cuda
+  said "not available"
+  touch file
+  run -2 train file/run 1 mlp/run.cfg
+  said "file/run"
+}
+
+@test "the example learns, and sample continues a prompt" {
+  run -0 apt-train -c "$SOURCE/configs/gpt.cfg" -s data.train="$BUILD/configs/corpus.txt" \
+    -s train.steps=80 -s model.vars.width=32 -s data.tokenizer=chars -s eval.samples=20
+  said "step 80/80" "loss" "tokens/s" "left" "valid"
+  holds runs/gpt '.[-1].valid_loss < .[0].loss - 1'
+  first=$(apt-train sample runs/gpt --prompt "int " --tokens 80)
+  [[ $first == "int "* && ${#first} -gt 70 ]]
+  [ "$first" = "$(apt-train sample runs/gpt/step-00000080 --prompt "int " --tokens 80)" ]
+  [ "$first" != "$(apt-train sample runs/gpt --prompt "int " --tokens 80 --seed 2)" ]
+  run -2 apt-train sample runs/gpt --prompt "☃"
+  said "U+2603" "alphabet"
+}
+
+@test "a model that has learnt a text writes it, past its context" {
+  for _ in $(seq 60); do printf 'the quick brown fox '; done >fox.txt
+  cat >fox.cfg <<'EOF'
+model = { use = "llama"; vars = { vocab = 256; width = 32; depth = 1; heads = 2; ffn = 32; }; };
+data = { train = "fox.txt"; seq_len = 13; };
+train = { steps = 150; batch = 8; }; optimizer = { lr = 0.01; };
+EOF
+  train run 2 fox.cfg parallel.mp=2
+  run -0 apt-train sample run --prompt "the q" --tokens 34 --temperature 0
+  [ "$output" = "the quick brown fox the quick brown fox" ]
+}
+
+@test "the other examples train" {
+  train mlp 1 "$SOURCE/configs/mlp.cfg" data.train="$BUILD/configs/points.safetensors" train.epochs=5
+  holds mlp 'length == 288 and .[-1].valid_loss < .[0].loss / 4'
+  local short=(data.train="$BUILD/configs/corpus.txt" train.steps=2 eval.samples=3)
+  train one 1 "$SOURCE/configs/gpt.cfg" "${short[@]}"
+  train eight 8 "$SOURCE/configs/gpt-2x2x2.cfg" "${short[@]}"
+  same_to_rounding eight one
+}
+
+@test "eval scores a run as its validation did, and a run may start from another" {
+  train run 1 gpt2/run.cfg
+  holds run ".[-1].valid_loss == $(apt-train eval run -c "$CASES/gpt2/run.cfg" --json | jq .valid_loss)"
+  train next 1 gpt2/run.cfg model.load=run
+  holds next ".[0].loss < $(jq -s '.[0].loss' run/metrics.jsonl) - 0.1"
+}
+
+@test "a step with no targets warns, and changes nothing" {
+  run -0 train run 1 masked/run.cfg train.batch=3 train.steps=2 checkpoint.every=1 optimizer.weight_decay=0.1
+  said "step 2 has no targets"
+  holds run '.[1].loss == 0 and .[1].grad_norm == 0'
+  cmp run/step-0000000{1,2}/rank-00000.safetensors
+}
+
+@test "tensors with an id out of range are refused with the row" {
+  write_tensors ids.safetensors '{"tokens":{"dtype":"I8","shape":[2,1],"data_offsets":[0,2]},
+    "targets":{"dtype":"I8","shape":[2,1],"data_offsets":[2,4]}}' '\1\377\1\1'
+  run -2 train run 1 masked/run.cfg data.train=ids.safetensors data.valid=ids.safetensors
+  said "ids.safetensors: row 1" "-1"
+}
+
+@test "plan needs no token files, and counts bytes and traffic" {
+  apt-train plan -c "$CASES/gpt2/wide.cfg" -s data.train=absent.bin -n 2 -s parallel.dp=2 -s parallel.zero=0 --json |
+    jq -e '.parameters == 57568512 and .stages == [{first: "embed", mp: 1, dp: 2, ranks: [0, 1]}]
+      and (.ranks[0] | [.parameter_bytes, .gradient_bytes, .state_bytes / 2, .sent_bytes] | unique) == [4 * .parameters]'
+}
+
+@test "plan shows placements, programs and the schedule, with repeats folded" {
+  local plan=(apt-train plan -c "$CASES/gpt2/wide.cfg" -s parallel.mp=2)
+  run -0 "${plan[@]}" -n 2 --show placements
+  said "block.0.attn.q.weight" "[768, 768]" "annotated" "mp: split 0" "[384, 768]"
+  said "block.0.attn.out.weight" "inferred" "mp: split 1"
+  said "the same through block.7"
+  run -0 "${plan[@]}" -n 2 -s amp.level=O1 --show program
+  said "all-reduce over mp: block.0.mlp.down:product" "bf16" "48.0 KiB" "block.0.mlp.down reads it"
+  said "block.0.mlp.up.weight = cast(" "bf16"
+  [ "${#lines[@]}" -lt 250 ]
+  run -0 "${plan[@]}" -n 4 -s parallel.pp=2 --show schedule
+  said "0 |" "F0" "F1" "B0" "B1"
+  run -0 "${plan[@]}" -n 2
+  said "57.6M parameters"
+}

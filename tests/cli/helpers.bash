@@ -1,0 +1,102 @@
+# Loaded by every test file. Each test runs in an empty folder of its own.
+# shellcheck disable=SC2154 # Bats sets status, output and stderr
+bats_require_minimum_version 1.5.0
+
+: "${SOURCE:=$BATS_TEST_DIRNAME/../..}" "${BUILD:=$SOURCE/build}"
+export PATH="$BUILD:$PATH" CASES="$SOURCE/tests/cases"
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
+export OMPI_MCA_odls_base_sigkill_timeout=0 OMP_NUM_THREADS=1
+
+setup() {
+  cd "$BATS_TEST_TMPDIR" || return
+}
+
+teardown() {
+  pkill -KILL -f "apt-train .*$BATS_TEST_TMPDIR/" || true
+}
+
+# on RANKS COMMAND...: one rank needs no launcher.
+on() {
+  local ranks=$1
+  shift
+  if [ "$ranks" = 1 ]; then
+    timeout 300 "$@"
+  else
+    timeout 300 mpirun --oversubscribe --bind-to none -n "$ranks" "$@" </dev/null
+  fi
+}
+
+# train FOLDER RANKS CASE [KEY=VALUE | --option]...
+train() {
+  local folder=$BATS_TEST_TMPDIR/$1 ranks=$2 config=$3 word arguments=()
+  shift 3
+  [ -f "$config" ] || config=$CASES/$config
+  for word in "$@"; do
+    if [[ $word == --* ]]; then arguments+=("$word"); else arguments+=(-s "$word"); fi
+  done
+  on "$ranks" apt-train -c "$config" -o "$folder" "${arguments[@]}"
+}
+
+# holds FOLDER FILTER: the jq filter is true of the list of that run's rows.
+holds() {
+  jq -es "$2" "$1/metrics.jsonl" >/dev/null || {
+    cat "$1/metrics.jsonl"
+    return 1
+  }
+}
+
+# agree FILE EXPECTED LOSS_TOLERANCE NORM_TOLERANCE: relative; a null, which stands for NaN, fails.
+agree() {
+  jq -en --slurpfile got "$1" --slurpfile want "$2" --argjson loss "$3" --argjson norm "$4" '
+    {step: 0, lr: ([$loss, 1e-6] | min), loss: $loss, valid_loss: $loss, grad_norm: $norm} as $allowed
+    | ($got | length) == ($want | length) and ($want | length) > 0 and all(
+        range($want | length) as $i | $want[$i] | to_entries[] | select($allowed[.key] != null)
+        | [$got[$i][.key], .value, $allowed[.key]];
+        (.[0] | type) == "number" and (.[0] - .[1] | fabs) <= .[2] * (.[1] | fabs))' >/dev/null || {
+    paste -d '\n' "$1" "$2"
+    return 1
+  }
+}
+
+same_bits() { agree "$1/metrics.jsonl" "$2/metrics.jsonl" 0 0; }
+same_to_rounding() { agree "$1/metrics.jsonl" "$2/metrics.jsonl" 1e-5 2e-5; }
+
+# matches RANKS CASE [KEY=VALUE]...: the case's ten steps are those of PyTorch in float64.
+matches() {
+  local ranks=$1 name=$2
+  shift 2
+  train run "$ranks" "$name/run.cfg" checkpoint.keep=none "$@"
+  agree run/metrics.jsonl "$CASES/$name/expected.jsonl" 1e-5 2e-5
+}
+
+# said TEXT...: after `run`, exactly one line of the output holds all the texts.
+said() {
+  local found=$output text
+  for text in "$@"; do found=$(grep -F -- "$text" <<<"$found" || true); done
+  [ -n "$found" ] && [ "$(wc -l <<<"$found")" = 1 ] && return
+  echo "expected one line with: $*"
+  echo "$output"
+  return 1
+}
+
+# await COMMAND...: waits up to a minute for it to succeed.
+await() {
+  local try
+  for ((try = 0; try < 1200; try++)); do
+    "$@" && return
+    sleep 0.05
+  done
+  return 1
+}
+
+has_rows() { [ -f "$1/metrics.jsonl" ] && [ "$(wc -l <"$1/metrics.jsonl")" -ge "$2" ]; }
+
+# The ranks of this test's jobs, without their launcher.
+rank_pids() { pgrep -f "^apt-train .*$BATS_TEST_TMPDIR/"; }
+
+# write_tensors FILE HEADER DATA: DATA is a printf format.
+write_tensors() {
+  # shellcheck disable=SC2059
+  printf "\\x$(printf %02x $((${#2} % 256)))\\x$(printf %02x $((${#2} / 256)))\\0\\0\\0\\0\\0\\0%s$3" "$2" >"$1"
+}

@@ -1,0 +1,88 @@
+#!/usr/bin/env bats
+# 16-bit training, the loss scale, and numbers that are not finite.
+load helpers
+
+@test "O1 and O2 follow fp32, and are not it" {
+  train o1 1 gpt2/run.cfg amp.level=O1
+  agree o1/metrics.jsonl "$CASES/gpt2/expected.jsonl" 5e-3 1e-1
+  run ! agree o1/metrics.jsonl "$CASES/gpt2/expected.jsonl" 1e-5 2e-5
+  train o2 8 llama/run.cfg amp.level=O2 amp.dtype=fp16 amp.loss_scale=1024 parallel.mp=2 parallel.dp=2 parallel.pp=2
+  agree o2/metrics.jsonl "$CASES/llama/expected.jsonl" 5e-3 1e-1
+}
+
+@test "with its products black-listed, O1 is fp32" {
+  matches 1 mlp amp.level=O1 amp.black=linear
+}
+
+# The fp32 numbers of one tensor of a one-rank checkpoint.
+numbers_of() {
+  local file=$1/rank-00000.safetensors length begin end
+  length=$(od -An -tu8 -N8 "$file")
+  read -r begin end < <(tail -c +9 "$file" | head -c "${length// /}" | jq -r ".[\"$2\"].data_offsets | join(\" \")")
+  od -An -v -tf4 -j $((8 + length + begin)) -N $((end - begin)) "$file"
+}
+
+@test "small updates reach bf16 weights' masters, also across a resume" {
+  local settings=(amp.level=O2 amp.white=layer_norm optimizer.lr=1e-4 train.steps=100)
+  train whole 1 gpt2/seeded.cfg "${settings[@]}"
+  train parts 1 gpt2/seeded.cfg "${settings[@]}" --stop-at=50
+  train parts 1 gpt2/seeded.cfg "${settings[@]}"
+  cmp whole/step-00000100/rank-00000.safetensors parts/step-00000100/rank-00000.safetensors
+  numbers_of parts/step-00000100 norm.weight | jq -es 'length == 48 and all(. != 1 and (. - 1 | fabs) < 0.02)'
+}
+
+@test "a run resumes at another level" {
+  train run 1 gpt2/run.cfg --stop-at=4
+  train run 1 gpt2/run.cfg amp.level=O2 amp.dtype=fp16 amp.loss_scale=512
+  agree run/metrics.jsonl "$CASES/gpt2/expected.jsonl" 5e-3 1e-1
+  holds run '.[3].loss_scale == null and .[4].loss_scale == 512'
+}
+
+@test "an overflow in a middle stage alone skips the step on all ranks" {
+  # Only fc1 works in fp16, so only its stage overflows; no gradient is needed before it.
+  local settings=('parallel.cuts=["fc1","fc2"]' train.freeze=fc0 amp.level=O1 amp.dtype=fp16
+    'amp.black=["fc0","tanh","fc2","fc3"]' optimizer.momentum=0.9 checkpoint.every=1 checkpoint.keep=all)
+  train run 3 mlp/run.cfg "${settings[@]}" amp.loss_scale=1e12 train.steps=2
+  holds run 'all(.skipped and .grad_norm == null) and map(.loss_scale) == [1e12, 5e11]'
+  for rank in 0 1 2; do cmp run/step-0000000{1,2}/rank-0000$rank.safetensors; done
+  [ "$(apt-train eval run -c "$CASES/mlp/run.cfg")" = "$(apt-train eval -c "$CASES/mlp/run.cfg")" ]
+}
+
+@test "the scale grows, and is restored by a resume" {
+  local settings=(amp.level=O1 amp.dtype=fp16 amp.loss_scale=8 amp.growth_interval=3)
+  train run 1 mlp/run.cfg "${settings[@]}" --stop-at=5
+  train run 1 mlp/run.cfg "${settings[@]}"
+  holds run 'map(.loss_scale) == [8, 8, 8, 16, 16, 16, 32, 32, 32, 64]'
+}
+
+write_explosive_model() {
+  cat >explosive.cfg <<EOF
+extends = "$CASES/mlp/run.cfg";
+model = { load = ""; layers = (
+  { name = "first"; op = "linear"; in = "x"; size = 8; init = 1; },
+  { name = "culprit"; op = "scale"; by = $1; },
+  { name = "last"; op = "linear"; size = 10; },
+  { op = "mse"; in = ["last", "y"]; }); };
+checkpoint = { every = 1; keep = "all"; };
+EOF
+}
+
+@test "a loss that is not finite ends the run and names the first bad layer" {
+  write_explosive_model 3e38
+  run -1 train run 2 explosive.cfg parallel.cuts=last
+  said "step 1" "not finite" "culprit"
+  [ "$(ls run)" = metrics.jsonl ]
+}
+
+@test "overflow that never ends stops the run and names the layer" {
+  write_explosive_model 1e6
+  run -1 train run 1 explosive.cfg amp.level=O2 amp.dtype=fp16 amp.loss_scale=4
+  said "loss scale of 1" "culprit"
+  holds run 'map(.loss_scale) == [4, 2]'
+}
+
+@test "weights that overflow in the update are not saved" {
+  run -1 train run 1 mlp/run.cfg optimizer.lr=1e300 train.steps=1
+  said "not finite, so it was not saved"
+  [ "$(ls run)" = metrics.jsonl ]
+}

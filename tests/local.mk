@@ -1,0 +1,27 @@
+# Included by the top Makefile.am.
+EXTRA_DIST += tests/cases tests/cli tests/bench
+
+if CAN_TEST
+check_PROGRAMS = unit-tests random-layouts
+test_support = tests/support/fixture.c tests/support/fixture.h
+test_cppflags = $(AM_CPPFLAGS) -I$(srcdir)/tests $(CMOCKA_CFLAGS)
+
+unit_tests_SOURCES = $(test_support) tests/unit/unit.h tests/unit/main.c \
+	tests/unit/test_base.c tests/unit/test_config.c tests/unit/test_cuts.c tests/unit/test_data.c \
+	tests/unit/test_gradients.c tests/unit/test_kernels.c tests/unit/test_memory.c \
+	tests/unit/test_model.c tests/unit/test_placements.c tests/unit/test_precision.c \
+	tests/unit/test_routes.c tests/unit/test_runtime.c tests/unit/test_schedules.c
+unit_tests_CPPFLAGS = $(test_cppflags)
+unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
+
+random_layouts_SOURCES = $(test_support) tests/layouts/draw.c tests/layouts/draw.h \
+	tests/layouts/main.c
+random_layouts_CPPFLAGS = $(test_cppflags)
+
+check-local: $(check_PROGRAMS)
+	SOURCE=$(abs_srcdir) ./unit-tests
+	SOURCE=$(abs_srcdir) BUILD=$(abs_builddir) bats $(BATS_FLAGS) $(srcdir)/tests/cli
+else
+check-local:
+	@echo "The tests need cmocka and Bats; install them and configure again." >&2; exit 1
+endif

@@ -1,0 +1,124 @@
+/* test_cuts.c: layers to stages. */
+#include "pipeline/cuts.h"
+#include "pipeline/partition.h"
+#include "plan/estimate.h"
+#include "unit/unit.h"
+
+enum { MOST_ITEMS = 9, MOST_PARTS = 4 };
+
+struct costs {
+    double items[MOST_ITEMS], entry[MOST_ITEMS], speed[MOST_PARTS];
+};
+
+static double work(const void *context, int part, int begin, int end)
+{
+    const struct costs *c = context;
+    double sum = 0;
+
+    for (int i = begin; i < end; i++)
+        sum += c->items[i];
+    return sum / c->speed[part];
+}
+
+static double cost(const void *context, int part, int begin, int end)
+{
+    return work(context, part, begin, end) + ((const struct costs *)context)->entry[begin];
+}
+
+static double brute_force(const struct partition_problem *p, int part, int begin)
+{
+    double best = INFINITY;
+
+    if (part == p->parts)
+        return begin == p->items ? 0 : INFINITY;
+    for (int end = begin + 1; end <= p->items; end++)
+        best = fmin(best, fmax(cost(p->context, part, begin, end), brute_force(p, part + 1, end)));
+    return best;
+}
+
+TEST(partitions_match_brute_force)
+{
+    for (int draw = 0; draw < 2000; draw++) {
+        struct costs c;
+        struct partition_problem p = {draw_int(f, 1, MOST_ITEMS), 0, cost, work, &c};
+        int firsts[MOST_PARTS + 1];
+        double dearest = 0;
+
+        p.parts = draw_int(f, 1, MOST_PARTS);
+        for (int i = 0; i < MOST_ITEMS; i++) {
+            c.items[i] = draw_int(f, 0, 20);
+            c.entry[i] = i && draw_int(f, 0, 5) == 0 ? INFINITY : (double)draw_int(f, 0, 4);
+            c.speed[i % MOST_PARTS] = draw_int(f, 1, 3);
+        }
+
+        double best = brute_force(&p, 0, 0);
+        assert_int_equal(partition_solve(&p, firsts), isfinite(best) != 0);
+        firsts[p.parts] = p.items;
+        for (int part = 0; isfinite(best) && part < p.parts; part++)
+            dearest = fmax(dearest, cost(&c, part, firsts[part], firsts[part + 1]));
+        assert_near(dearest, isfinite(best) ? best : 0, 0);
+    }
+}
+
+static const char gpt2[] = "model = { use = \"gpt2\"; }; data = { seq_len = 256; }; train = { batch = 16; };";
+
+TEST(automatic_cuts_count_the_head_and_the_mesh_sizes)
+{
+    const struct plan *plan = MUST(fixture_plan(f, gpt2, "parallel.pp=2", 2));
+
+    assert_true(starts_with(stage_first_layer(plan->graph, 1), "block.8"));
+    plan = MUST(fixture_plan(f, gpt2, "parallel.meshes=({dp=1;},{dp=3;})", 4));
+    assert_true(starts_with(stage_first_layer(plan->graph, 1), "block.4"));
+}
+
+TEST(automatic_cuts_give_way_to_the_memory_limit)
+{
+    const char *settings = "parallel.pp=4 train.micro_batches=4 model.vars.vocab=100 train.batch=64";
+    int64_t balanced = estimate_largest_peak(MUST(fixture_plan(f, gpt2, settings, 4)));
+    int64_t limit = balanced * 8 / 10;
+    const char *limited = arena_printf(&f->arena, "%s train.memory=%" PRId64 "B", settings, limit);
+
+    assert_true(estimate_largest_peak(MUST(fixture_plan(f, gpt2, limited, 4))) <= limit);
+}
+
+/* Two branches from one embedding, declared a then b, with the given pins. */
+static struct plan *branches(struct fixture *f, const char *a, const char *b, const char *sum,
+                             const char *settings)
+{
+    return fixture_plan(
+        f, arena_printf(&f->arena, "data = { seq_len = 4; }; train = { batch = 2; }; model = { layers = ("
+                        "{ name = \"e\"; op = \"embedding\"; in = \"tokens\"; rows = 9; size = 9; },"
+                        "{ name = \"a\"; %s layers = ({ op = \"linear\"; size = 9; }); },"
+                        "{ name = \"b\"; op = \"linear\"; in = \"e\"; size = 9; %s },"
+                        "{ op = \"add\"; in = [\"a\", \"b\"]; %s },"
+                        "{ op = \"cross_entropy\"; in = [\"add\", \"targets\"]; }); };", a, b, sum),
+        arena_printf(&f->arena, "parallel.pp=3 %s", settings), 3);
+}
+
+TEST(pins_hold_in_any_order_that_the_data_allows)
+{
+    const struct plan *plan = MUST(branches(f, "stage = 2;", "stage = 1;", "", ""));
+    int skips = 0;
+
+    assert_int_equal(graph_find_parameter(plan->graph, "a.linear.weight")->master->stage, 2);
+    assert_int_equal(graph_find_parameter(plan->graph, "b.weight")->master->stage, 1);
+    EACH (link, plan->programs.links)
+        skips += link.node->in[0]->stage == 0 && link.node->stage == 2;
+    assert_int_equal(skips, 1);
+}
+
+TEST(impossible_cuts_and_pins_name_their_layers)
+{
+    assert_refused(f, !branches(f, "stage = 2;", "", "stage = 1;", ""), "add is pinned|a.linear");
+    assert_refused(f, !branches(f, "", "stage = 3;", "", ""), "b is pinned to stage 3");
+    assert_refused(f, !branches(f, "", "", "stage = 0;", ""), "without a layer");
+    assert_refused(f, !branches(f, "", "stage = 2;", "", "parallel.cuts=[\"a\",\"add\"]"), "b is pinned|stage 1");
+    assert_refused(f, !branches(f, "", "", "", "parallel.cuts=[\"b\",\"a\"]"), "a does not come after b");
+    assert_refused(f, !branches(f, "", "", "", "parallel.cuts=[\"e\",\"a\"]"), "e starts the model");
+    assert_refused(f, !branches(f, "", "", "", "parallel.cuts=[\"b\"]"), "\"b\"|need 2");
+    assert_refused(f, !branches(f, "", "", "", "parallel.chunks=2"), "5 layers|6 stages");
+}
+
+SUITE(cuts, CASE(partitions_match_brute_force), CASE(automatic_cuts_count_the_head_and_the_mesh_sizes),
+      CASE(automatic_cuts_give_way_to_the_memory_limit), CASE(pins_hold_in_any_order_that_the_data_allows),
+      CASE(impossible_cuts_and_pins_name_their_layers));

@@ -1,0 +1,222 @@
+/* test_kernels.c: the CPU kernels against the reference, node by node, on each rank's pieces. */
+#include "backend/cpu/cpu.h"
+#include "backend/cpu/onednn.h"
+#include "backend/ref/ref.h"
+#include "unit/unit.h"
+
+typedef LIST(struct backend) backend_list;
+
+static backend_list every_backend(struct fixture *f, const struct graph *graph)
+{
+    backend_list backends = {0};
+
+    for (enum isa isa = 0; isa <= cpu_best_isa(); isa++)
+        for (int threads = 1; threads <= 3; threads += 2)
+            PUSH(&f->arena, backends, backend_cpu(&f->arena, graph, (struct cpu_options){threads, isa}));
+    if (onednn_is_linked())
+        PUSH(&f->arena, backends,
+             backend_cpu(&f->arena, graph, (struct cpu_options){2, cpu_best_isa(), true}));
+    return backends;
+}
+
+static int64_t bytes_of(const struct tensor *t)
+{
+    return tensor_count(t) * dtype_size(t->dtype);
+}
+
+/* Statistics are sums of exponentials or their logs, so they are drawn positive. */
+static struct tensor random_piece(struct fixture *f, struct arena *arena, const struct plan *plan,
+                                  struct seat seat, const struct value *value)
+{
+    struct tensor t = {NULL, value->dtype, plan_piece(plan, seat, value, layout_binding(&plan->layout)),
+                       &value->shape};
+
+    t.data = arena_alloc(arena, bytes_of(&t), 1);
+    for (int64_t i = 0, count = tensor_count(&t); i < count; i++)
+        if (t.dtype == DTYPE_I32)
+            ((int32_t *)t.data)[i] = draw_int(f, -value->input->is_target, (int)value->input->limit - 1);
+        else
+            element_set(t.data, t.dtype, i, value->is_statistic ? 3 + draw_real(f) : 2 * draw_real(f));
+    return t;
+}
+
+/* Outputs start as NaN, unless the call adds to them. */
+static struct call run_on(struct arena *arena, const struct backend *backend, struct call call)
+{
+    for (int o = 0; o < call.node->noutputs; o++) {
+        call.out[o].data = arena_copy(arena, call.out[o].data, bytes_of(&call.out[o]), 1);
+        if (!call.accumulate)
+            memset(call.out[o].data, 0xff, (size_t)bytes_of(&call.out[o]));
+    }
+    backend->kernels[call.node->op->kernel](backend, &call);
+    return call;
+}
+
+static void assert_close(const struct tensor *got, const struct tensor *expected,
+                         const struct node *node, const char *description)
+{
+    double last_place = got->dtype == DTYPE_F32 ? 1e-5 : got->dtype == DTYPE_F16 ? 0x1p-9 : 0x1p-6;
+    int64_t count = tensor_count(got);
+    double largest = 0;
+
+    for (int64_t i = 0; i < count; i++)
+        largest = fmax(largest, fabsf(element_get(expected->data, expected->dtype, i)));
+    for (int64_t i = 0; i < count; i++) {
+        double a = element_get(got->data, got->dtype, i), b = element_get(expected->data, got->dtype, i);
+
+        if (!(a == b || fabs(a - b) <= last_place * largest))
+            FAIL_TEST("%s of %s on %s: element %" PRId64 " is %g, not %g", node->op->name,
+                      node->layer->path, description, i, a, b);
+    }
+}
+
+static void check_node(struct fixture *f, const struct plan *plan, struct seat seat,
+                       const struct node *node, backend_list backends)
+{
+    const int64_t targets[] = {50, 50};
+    const struct batch_context batch = {7, 3, true, 2, 9, targets};
+    const struct backend reference = backend_reference();
+    struct call call = {node, .batch = &batch, .first_sample = 2};
+    struct arena arena = {0};
+
+    call.accumulate = node->gradient_of && draw_int(f, 0, 1);
+    for (int i = 0; i < node->ninputs; i++)
+        call.in[i] = random_piece(f, &arena, plan, seat, node->in[i]);
+    for (int o = 0; o < node->noutputs; o++)
+        call.out[o] = random_piece(f, &arena, plan, seat, node->out[o]);
+
+    struct call expected = run_on(&arena, &reference, call);
+    EACH (backend, backends) {
+        struct call got = run_on(&arena, &backend, call);
+
+        for (int o = 0; o < node->noutputs; o++)
+            assert_close(&got.out[o], &expected.out[o], node, backend.description);
+    }
+    arena_free(&arena);
+}
+
+static void check_model(struct fixture *f, const char *text, const char *settings, int ranks)
+{
+    const struct plan *plan = MUST(fixture_plan(f, text, settings, ranks));
+    backend_list backends = every_backend(f, plan->graph);
+
+    for (int rank = 0; rank < ranks; rank++)
+        EACH (node, plan->graph->nodes)
+            if (node->op->kernel != KERNEL_NONE)
+                check_node(f, plan, layout_seat(&plan->layout, rank), node, backends);
+    EACH (backend, backends)
+        backend.close(&backend);
+}
+
+TEST(kernels_match_on_uneven_and_empty_pieces)
+{
+    check_model(f, every_op, "train.batch=1 parallel.mp=3 parallel.dp=2 parallel.zero=2", 6);
+    check_model(f, every_op, "parallel.mp=5 parallel.sequence=true model.vars.vocab=4", 5);
+}
+
+TEST(kernels_match_in_16_bits)
+{
+    check_model(f, every_op, "amp.level=O1 parallel.mp=2 model.vars.width=37", 2);
+    check_model(f, every_op, "amp.level=O2 amp.dtype=fp16 model.vars.head=18", 1);
+    check_model(f, every_op, "amp.level=O2 amp.black=k model.vars.width=1100 train.batch=2", 1);
+}
+
+TEST(kernels_match_across_blocks_of_rows_keys_and_features)
+{
+    check_model(f, every_op, "data.seq_len=203 train.batch=1 model.vars.head=12", 1);
+    check_model(f, every_op, "data.seq_len=33 train.batch=2 model.vars.head=70", 1);
+    check_model(f, every_op, "model.vars.vocab=1201 model.vars.width=401 train.batch=3", 1);
+    check_model(f, every_op, "train.batch=131 amp.level=O1", 1);
+}
+
+static float *random_floats(struct fixture *f, int64_t count, float offset)
+{
+    float *x = NEW_ARRAY(&f->arena, float, count);
+
+    for (int64_t i = 0; i < count; i++)
+        x[i] = offset + draw_real(f);
+    return x;
+}
+
+static struct update copy_of(struct fixture *f, struct update u)
+{
+    u.weights = arena_copy(&f->arena, u.weights, u.count, sizeof(float));
+    for (int k = 0; k < 2 && u.moments[k]; k++)
+        u.moments[k] = arena_copy(&f->arena, u.moments[k], u.count, sizeof(float));
+    return u;
+}
+
+TEST(updates_match)
+{
+    enum { ELEMENTS = 9001 };
+    const struct backend reference = backend_reference();
+    backend_list backends = every_backend(f, &(struct graph){0});
+    struct update start = {ELEMENTS, random_floats(f, ELEMENTS, 0),
+                           {random_floats(f, ELEMENTS, 0), random_floats(f, ELEMENTS, 1.5F)},
+                           random_floats(f, ELEMENTS, 0), 0.5, 0.1, 0.2, 0.9, {0.8, 0.9}, 0.01, {0.3, 0.4}};
+
+    EACH (backend, backends) {
+        struct update got = copy_of(f, start), expected = copy_of(f, start);
+
+        for (int round = 0; round < 3; round++) { /* AdamW, then SGD with and without momentum */
+            (round ? backend.sgd : backend.adamw)(&backend, &got);
+            (round ? reference.sgd : reference.adamw)(&reference, &expected);
+            for (int i = 0; i < ELEMENTS; i++)
+                assert_near(got.weights[i], expected.weights[i], 1e-6);
+            if (round == 1)
+                got.moments[0] = expected.moments[0] = NULL;
+        }
+        assert_near(backend.sum_squares(&backend, start.gradient, ELEMENTS),
+                    reference.sum_squares(&reference, start.gradient, ELEMENTS), 1e-8);
+        backend.close(&backend);
+    }
+}
+
+/* Runs a forward node of every_op on inputs that are all 1, and gives its output. */
+static struct tensor on_ones(struct fixture *f, const struct job *job, const char *path, int64_t step)
+{
+    const struct batch_context batch = {.seed = 1, .step = step, .training = step > 0};
+    struct call call = {.batch = &batch};
+
+    EACH (node, job->plan->graph->nodes)
+        if (node->phase == PHASE_FORWARD && same_text(node->layer->path, path))
+            call.node = node;
+    if (!call.node)
+        FAIL_TEST("no layer %s", path);
+    for (int i = 0; i < node_operand_count(call.node); i++) {
+        struct tensor *t = i < call.node->ninputs ? &call.in[i] : &call.out[i - call.node->ninputs];
+
+        *t = random_piece(f, &f->arena, job->plan, job->memplan->seat, node_operand(call.node, i));
+        for (int64_t n = 0; n < tensor_count(t); n++)
+            element_set(t->data, t->dtype, n, 1);
+    }
+    job->backend.kernels[call.node->op->kernel](&job->backend, &call);
+    return call.out[0];
+}
+
+TEST(dropout_keeps_the_mean_and_draws_a_fresh_mask_each_step)
+{
+    const struct job *job = MUST(fixture_job(f, every_op, "train.batch=200", NULL));
+    static const char *const layers[] = {"dropout", "full"};
+
+    for (int l = 0; l < COUNT(layers); l++) {
+        struct tensor first = on_ones(f, job, layers[l], 1), off = on_ones(f, job, layers[l], 0);
+        const float *y = first.data;
+        int64_t count = tensor_count(&first), per_sample = count / tensor_dim(&first, 0);
+        double sum = 0;
+
+        for (int64_t i = 0; i < count; i++) {
+            sum += y[i];
+            assert_near(((const float *)off.data)[i], 1, 1e-6);
+            assert_true(l == 1 || y[i] == 0 || y[i] == 1.25F);
+        }
+        assert_near(sum / (double)count, 1, 0.015);
+        assert_memory_equal(y, on_ones(f, job, layers[l], 1).data, (size_t)bytes_of(&first));
+        assert_memory_not_equal(y, on_ones(f, job, layers[l], 2).data, (size_t)bytes_of(&first));
+        assert_memory_not_equal(y, y + per_sample, (size_t)per_sample * sizeof *y);
+    }
+}
+
+SUITE(kernels, CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_16_bits),
+      CASE(kernels_match_across_blocks_of_rows_keys_and_features), CASE(updates_match),
+      CASE(dropout_keeps_the_mean_and_draws_a_fresh_mask_each_step));

@@ -1,0 +1,231 @@
+/* test_routes.c: every pair of placements on random shapes and meshes, with all ranks' routes
+ * played in one process. Values are small whole numbers, so sums are exact. */
+#include "parallel/route.h"
+#include "unit/unit.h"
+
+enum axis_kind { WHOLE, ROWS, COLUMNS, UNEVEN, OVERLAPPING, AMONG_HOLDERS, SUM, MAXIMUM, AXIS_KINDS };
+enum { MOST_TEST_RANKS = 18 };
+
+struct world {
+    struct move move;
+    struct binding binding;
+    int ranks;
+    struct route routes[MOST_TEST_RANKS];
+    float *buffers[MOST_TEST_RANKS][ROUTE_BUFFERS];
+    int64_t staging[MOST_TEST_RANKS]; /* elements */
+};
+
+static struct axis_placement draw_axis(struct fixture *f, enum axis_kind kind, int64_t columns, int degree)
+{
+    struct ranges *ranges = ranges_new(&f->arena, degree);
+    struct axis_placement placement = {.pending = kind == SUM ? PENDING_SUM : kind == MAXIMUM ? PENDING_MAX : 0};
+
+    for (int i = 0; i < degree; i++) {
+        struct range before = i ? ranges->at[i - 1] : (struct range){0};
+        int begin = kind == UNEVEN ? (int)before.end : draw_int(f, (int)before.begin, (int)before.end);
+
+        ranges->at[i] = (struct range){begin, i == degree - 1 ? columns : draw_int(f, (int)before.end, (int)columns)};
+    }
+    if (kind >= ROWS && kind <= AMONG_HOLDERS)
+        placement = split_along(kind == ROWS ? 0 : 2, columns, kind >= UNEVEN ? ranges : NULL);
+    if (kind == AMONG_HOLDERS && ranges_overlap(placement.ranges))
+        placement.pending = PENDING_SUM;
+    return axis_placement_adapt(placement, degree);
+}
+
+/* False for what completion never makes: ranges on an inner axis, and sums mixed with maxima. */
+static bool draw_placement(struct fixture *f, int kinds, const struct shape *shape,
+                           const struct mesh *mesh, struct placement *p)
+{
+    for (int axis = 0; axis < AXES; axis++, kinds /= AXIS_KINDS)
+        p->on[axis] = draw_axis(f, (enum axis_kind)(kinds % AXIS_KINDS), shape->dim[2], mesh->degrees.on[axis]);
+    return !(placement_nests(p) && (p->on[AXIS_DP].ranges || p->on[AXIS_MP].pending));
+}
+
+static struct mesh *draw_mesh(struct fixture *f, int first_rank)
+{
+    struct mesh *mesh = NEW(&f->arena, struct mesh);
+
+    for (int axis = 0; axis < AXES; axis++)
+        mesh->degrees.on[axis] = draw_int(f, 1, 3);
+    mesh->size = mesh->degrees.on[0] * mesh->degrees.on[1];
+    mesh->ranks = NEW_ARRAY(&f->arena, int, mesh->size);
+    for (int i = 0; i < mesh->size; i++)
+        mesh->ranks[i] = first_rank + mesh->size - 1 - i;
+    return mesh;
+}
+
+static float *at(const struct world *w, int rank, const struct region *region, int64_t index)
+{
+    struct box element = region->box;
+
+    for (int d = element.ndims - 1; d >= 0; d--) {
+        element.at[d].begin += index % range_size(region->box.at[d]);
+        index /= range_size(region->box.at[d]);
+    }
+
+    int64_t offset = region->offset + box_offset(&region->array, &element);
+    assert_true(box_contains(&region->array, &region->box));
+    assert_true(region->buffer != ROUTE_STAGING || offset < w->staging[rank]);
+    return w->buffers[rank][region->buffer] + offset;
+}
+
+/* Between two ranks, messages match in order. */
+static void deliver(const struct world *w, int round, int from, int to)
+{
+    const struct round *sender = &w->routes[from].rounds[round];
+    int next = 0;
+
+    EACH (receive, w->routes[to].rounds[round].receives) {
+        if (receive.peer != from)
+            continue;
+        while (next < sender->sends.count && sender->sends.at[next].peer != to)
+            next++;
+        assert_true(next < sender->sends.count);
+
+        const struct region *sent = &sender->sends.at[next++].region;
+        assert_int_equal(box_count(&sent->box), box_count(&receive.region.box));
+        for (int64_t i = 0; i < box_count(&sent->box); i++)
+            *at(w, to, &receive.region, i) = *at(w, from, sent, i);
+    }
+    for (; next < sender->sends.count; next++)
+        assert_int_not_equal(sender->sends.at[next].peer, to);
+}
+
+static void combine(const struct world *w, int rank, const struct combination *c)
+{
+    for (int64_t i = 0; i < box_count(&c->target.box); i++) {
+        float total = 0;
+
+        for (int t = 0; t < c->terms.count; t++) {
+            float term = *at(w, rank, &c->terms.at[t], i);
+
+            total = t && w->routes[rank].reduction == PENDING_MAX ? MAX(total, term) : total + term;
+        }
+        *at(w, rank, &c->target, i) = total;
+    }
+}
+
+static struct region piece_at(const struct world *w, enum route_buffer side, int index)
+{
+    const struct mesh *mesh = side == ROUTE_SOURCE ? w->move.from_mesh : w->move.to_mesh;
+    struct box piece = placement_box(side == ROUTE_SOURCE ? &w->move.from : &w->move.to, w->move.shape,
+                                     w->binding, mesh->degrees, mesh_coordinates(mesh, index));
+
+    return (struct region){side, 0, piece, piece};
+}
+
+static int addend_number(const struct placement *p, struct mesh_point point)
+{
+    return (p->on[0].pending ? point.on[0] : 0) * 3 + (p->on[1].pending ? point.on[1] : 0);
+}
+
+/* What one element is, given the pieces on one side. Replicas of an addend must be equal.
+ * With `fill`, the source's pieces get their values first. */
+static float meaning(const struct world *w, enum route_buffer side, struct box element, int64_t index,
+                     bool fill)
+{
+    const struct mesh *mesh = side == ROUTE_SOURCE ? w->move.from_mesh : w->move.to_mesh;
+    const struct placement *p = side == ROUTE_SOURCE ? &w->move.from : &w->move.to;
+    bool is_max = p->on[0].pending == PENDING_MAX || p->on[1].pending == PENDING_MAX, seen[9] = {0};
+    float addends[9], total = is_max ? -INFINITY : 0;
+
+    for (int i = 0; i < mesh->size; i++) {
+        struct region region = piece_at(w, side, i);
+        int addend = addend_number(p, mesh_coordinates(mesh, i));
+
+        if (!box_contains(&region.array, &element))
+            continue;
+        region.box = element;
+
+        float *x = at(w, mesh->ranks[i], &region, 0);
+        if (fill)
+            *x = (float)((index * 7 + (int64_t)addend * 13) % 31 - 20);
+        assert_true(isfinite(*x) && (!seen[addend] || addends[addend] == *x));
+        if (!seen[addend])
+            total = is_max ? MAX(total, *x) : total + *x;
+        seen[addend] = true;
+        addends[addend] = *x;
+    }
+    return total;
+}
+
+static void allocate(struct fixture *f, struct world *w, int64_t count)
+{
+    const struct mesh *to = w->move.to_mesh;
+    struct binding planned = {w->binding.samples + draw_int(f, 0, 2)};
+
+    for (int i = 0; i < to->size; i++)
+        w->staging[to->ranks[i]] = move_staging_bytes(&w->move, planned, mesh_coordinates(to, i)) / 4;
+    for (int rank = 0; rank < w->ranks; rank++) {
+        w->routes[rank] = route_build(&f->arena, &w->move, w->binding, rank);
+        for (int b = 0; b < ROUTE_BUFFERS; b++) {
+            int64_t size = b == ROUTE_STAGING ? w->staging[rank] : count;
+
+            w->buffers[rank][b] = memset(NEW_ARRAY(&f->arena, float, size), 0xff, (size_t)size * 4);
+        }
+    }
+}
+
+static void check_move(struct fixture *f, struct world *w)
+{
+    struct box whole = shape_bind(w->move.shape, w->binding), element;
+    int64_t count = box_count(&whole), columns = whole.at[2].end;
+    float *expected = NEW_ARRAY(&f->arena, float, count);
+
+    allocate(f, w, count);
+    for (int pass = 0; pass < 2; pass++) {
+        for (int64_t i = 0; i < count; i++) {
+            int64_t index[] = {i / columns / 2, i / columns % 2, i % columns};
+
+            element = whole;
+            for (int d = 0; d < 3; d++)
+                element.at[d] = (struct range){index[d], index[d] + 1};
+            if (pass == 0)
+                expected[i] = meaning(w, ROUTE_SOURCE, element, i, true);
+            else
+                assert_near(meaning(w, ROUTE_TARGET, element, i, false), expected[i], 0);
+        }
+        for (int round = 0; pass == 0 && round < w->routes[0].round_count; round++) {
+            for (int pair = 0; pair < w->ranks * w->ranks; pair++)
+                deliver(w, round, pair / w->ranks, pair % w->ranks);
+            for (int rank = 0; rank < w->ranks; rank++)
+                EACH (combination, w->routes[rank].rounds[round].combinations)
+                    combine(w, rank, &combination);
+        }
+    }
+}
+
+static bool mixes_reductions(const struct move *move)
+{
+    bool has[3] = {0};
+
+    for (int axis = 0; axis < AXES; axis++)
+        has[move->from.on[axis].pending] = has[move->to.on[axis].pending] = true;
+    return has[PENDING_SUM] && has[PENDING_MAX];
+}
+
+TEST(every_pair_of_placements_keeps_the_value)
+{
+    enum { PLACEMENTS = AXIS_KINDS * AXIS_KINDS, DRAWS_PER_PAIR = 6 };
+    int checked = 0;
+
+    for (int draw = 0; draw < PLACEMENTS * PLACEMENTS * DRAWS_PER_PAIR; draw++) {
+        fixture_reset(f);
+        f->draws = (uint64_t)draw << 10;
+
+        struct shape shape = {3, {1, 2, draw_int(f, 1, 7)}, {EXTENT_SAMPLES}};
+        const struct mesh *from = draw_mesh(f, 0), *to = draw % 2 ? draw_mesh(f, from->size) : from;
+        struct world w = {{&shape, DTYPE_F32, from, to}, {draw_int(f, 0, 5)}, to->ranks[0] + 1};
+        int pair = draw / DRAWS_PER_PAIR;
+
+        if (!draw_placement(f, pair / PLACEMENTS, &shape, from, &w.move.from) ||
+            !draw_placement(f, pair % PLACEMENTS, &shape, to, &w.move.to) || mixes_reductions(&w.move))
+            continue;
+        check_move(f, &w);
+        checked++;
+    }
+    assert_true(checked > 15000);
+}
+
+SUITE(routes, CASE(every_pair_of_placements_keeps_the_value));

@@ -1,0 +1,89 @@
+/* test_runtime.c: rate schedules, starting weights, the loss scale and sampling. */
+#include "runtime/generate.h"
+#include "runtime/optimizer.h"
+#include "unit/unit.h"
+
+TEST(rates_follow_their_schedules)
+{
+    static const struct {
+        enum rate_schedule schedule;
+        int decay_steps;
+        double at_steps[5]; /* 1, 2, 4, 8 and 10, of 10 */
+    } rows[] = {
+        {RATE_CONSTANT, 0, {5, 10, 10, 10, 10}},
+        {RATE_LINEAR, 0, {5, 10, 8, 4, 2}},
+        {RATE_COSINE, 4, {5, 10, 6, 2, 2}},
+        {RATE_WSD, 4, {5, 10, 10, 6, 2}},
+    };
+    const int steps[] = {1, 2, 4, 8, 10};
+
+    for (int r = 0; r < COUNT(rows); r++) {
+        struct optimizer_config optimizer = {.schedule = rows[r].schedule, .lr = 10, .min_lr = 2,
+                                             .warmup = 2, .decay_steps = rows[r].decay_steps};
+
+        for (int i = 0; i < COUNT(steps); i++)
+            assert_near(learning_rate(&optimizer, steps[i], 10), rows[r].at_steps[i], 1e-12);
+    }
+}
+
+static double mean_square(const struct job *job, const char *name)
+{
+    struct tensor t = executor_tensor(&job->executor, graph_find_parameter(job->plan->graph, name)->master);
+
+    return job->backend.sum_squares(&job->backend, t.data, tensor_count(&t)) / (double)tensor_count(&t);
+}
+
+TEST(starting_weights_have_their_scales_and_all_differ)
+{
+    const struct job *job = MUST(fixture_job(f, small_gpt2, "model.vars.width=96", NULL));
+
+    assert_near(sqrt(mean_square(job, "block.0.mlp.up.weight")), 0.02, 5e-4);
+    assert_near(sqrt(mean_square(job, "block.0.mlp.down.weight")), 0.02 / sqrt(8), 2e-4);
+    assert_near(mean_square(job, "block.0.mlp.up.bias"), 0, 0);
+    assert_near(mean_square(job, "norm.weight"), 1, 0);
+    EACH (a, job->plan->graph->parameters)
+        EACH (b, job->plan->graph->parameters)
+            if (a != b && a->init_deviation > 0 && b->init_deviation > 0)
+                assert_memory_not_equal(executor_tensor(&job->executor, a->master).data,
+                                        executor_tensor(&job->executor, b->master).data, 8);
+}
+
+TEST(the_loss_scale_halves_grows_and_gives_up_at_one)
+{
+    const struct amp_config amp = {.growth_interval = 2};
+    const bool overflows[] = {false, true, false, false, true, true};
+    const double scales[] = {4, 2, 2, 4, 2, 1};
+    struct progress progress = {.loss_scale = 4};
+
+    for (int i = 0; i < COUNT(overflows); i++) {
+        assert_true(loss_scale_adjust(&amp, overflows[i], &progress));
+        assert_near(progress.loss_scale, scales[i], 0);
+    }
+    assert_false(loss_scale_adjust(&amp, true, &progress));
+}
+
+/* Of tokens with probabilities 0.1, 0.6 and 0.3: the share of evenly spaced draws that give id 1. */
+static double share_of_likeliest(struct sampling sampling)
+{
+    int hits = 0;
+
+    for (int i = 0; i < 1000; i++) {
+        struct scored_token tokens[] = {{log(0.1), 0}, {log(0.6), 1}, {log(0.3), 2}};
+
+        hits += sampling_draw(&sampling, tokens, COUNT(tokens), (i + 0.5) / 1000) == 1;
+    }
+    return hits / 1000.0;
+}
+
+TEST(sampling_obeys_temperature_top_k_and_top_p)
+{
+    assert_near(share_of_likeliest((struct sampling){1, 0, 1}), 0.6, 1e-3);
+    assert_near(share_of_likeliest((struct sampling){0, 0, 1}), 1, 0);
+    assert_near(share_of_likeliest((struct sampling){0.5, 0, 1}), 0.36 / 0.46, 1e-3);
+    assert_near(share_of_likeliest((struct sampling){1, 2, 1}), 2.0 / 3, 1e-3);
+    assert_near(share_of_likeliest((struct sampling){1, 0, 0.8}), 2.0 / 3, 1e-3);
+    assert_near(share_of_likeliest((struct sampling){1, 0, 0.5}), 1, 0);
+}
+
+SUITE(runtime, CASE(rates_follow_their_schedules), CASE(starting_weights_have_their_scales_and_all_differ),
+      CASE(the_loss_scale_halves_grows_and_gives_up_at_one), CASE(sampling_obeys_temperature_top_k_and_top_p));
