@@ -38,7 +38,7 @@ struct update {
     const float *gradient;
     double gradient_scale; /* clipping, over the loss scale */
     double lr, decay;
-    double momentum;                     /* SGD; moments[0] is NULL without it */
+    double momentum;                      /* SGD; moments[0] is NULL without it */
     double betas[2], eps, corrections[2]; /* AdamW; corrections are 1 - beta^t */
 };
 

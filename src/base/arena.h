@@ -22,24 +22,24 @@ char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2, 
 #define NEW_ARRAY(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))
 
 /* A zeroed list is empty. Growing moves the items, so keep no pointer to one across a PUSH. */
-#define LIST(type) \
-    struct { \
-        type *at; \
+#define LIST(type)           \
+    struct {                 \
+        type *at;            \
         int count, capacity; \
     }
 
-#define PUSH(arena, list, ...) \
-    do { \
+#define PUSH(arena, list, ...)                                                     \
+    do {                                                                           \
         (list).at = list_reserve(arena, (list).at, (list).count, &(list).capacity, \
-                                 sizeof(__typeof__(*(list).at))); \
-        (list).at[(list).count] = (__VA_ARGS__); \
-        (list).count++; \
+                                 sizeof(__typeof__(*(list).at)));                  \
+        (list).at[(list).count] = (__VA_ARGS__);                                   \
+        (list).count++;                                                            \
     } while (0)
 
 /* Visits a copy of each item; `break` and `continue` work as in any loop. */
-#define EACH(item, list) \
+#define EACH(item, list)                                                      \
     for (int item##_index = 0, item##_once = 1; item##_once; item##_once = 0) \
-        for (__typeof__(*(list).at) item; \
+        for (__typeof__(*(list).at) item;                                     \
              item##_index < (list).count && ((item) = (list).at[item##_index], 1); item##_index++)
 
 void *list_reserve(struct arena *arena, void *items, int count, int *capacity, size_t size)

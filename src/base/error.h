@@ -21,10 +21,10 @@ struct error {
 
 /* Both yield -1. */
 #define FAIL(err, loc, ...) (error_set(err, loc, __FILE__, __LINE__, __VA_ARGS__), -1)
-#define TRY(call) \
-    do { \
+#define TRY(call)        \
+    do {                 \
         if ((call) != 0) \
-            return -1; \
+            return -1;   \
     } while (0)
 
 void error_set(struct error *err, struct loc loc, const char *file, int line, const char *format,

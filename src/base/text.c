@@ -24,8 +24,8 @@ const char *join_choices(struct arena *arena, name_list names)
     const char *text = names.count ? names.at[0] : "none";
 
     for (int i = 1; i < names.count; i++)
-        text = arena_printf(arena, "%s%s%s", text, i + 1 < names.count ? ", " : " or ",
-                            names.at[i]);
+        text =
+            arena_printf(arena, "%s%s%s", text, i + 1 < names.count ? ", " : " or ", names.at[i]);
     return text;
 }
 

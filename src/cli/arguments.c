@@ -6,7 +6,14 @@
 
 #include "cli/cli.h"
 
-enum option_type { OPTION_FLAG, OPTION_TEXT, OPTION_TEXTS, OPTION_INT, OPTION_REAL, OPTION_PLANNED };
+enum option_type {
+    OPTION_FLAG,
+    OPTION_TEXT,
+    OPTION_TEXTS,
+    OPTION_INT,
+    OPTION_REAL,
+    OPTION_PLANNED
+};
 
 struct option_row {
     const char *name;
@@ -141,7 +148,9 @@ int arguments_parse(struct arena *arena, const struct command *command, int argc
         if (code == '?')
             return unknown_option(arena, command,
                                   optopt > 0 && optopt < FIRST_LONG_ONLY
-                                      ? arena_printf(arena, "-%c", optopt) : argv[optind - 1], err);
+                                      ? arena_printf(arena, "-%c", optopt)
+                                      : argv[optind - 1],
+                                  err);
         for (const struct option_row *row = rows; row < rows + COUNT(rows); row++)
             if (code_of(row) == code)
                 TRY(store(arena, row, arguments, err));
@@ -151,10 +160,10 @@ int arguments_parse(struct arena *arena, const struct command *command, int argc
 
 int invocation_config(struct invocation *call, struct config *config)
 {
-    int status = call->arguments.config
-                     ? config_load(call->arena, call->arguments.config, call->arguments.overrides,
-                                   config, &call->err)
-                     : FAIL(&call->err, NOWHERE, "there is no run file; give -c FILE, or see --help");
+    int status = call->arguments.config ? config_load(call->arena, call->arguments.config,
+                                                      call->arguments.overrides, config, &call->err)
+                                        : FAIL(&call->err, NOWHERE,
+                                               "there is no run file; give -c FILE, or see --help");
 
     TRY(comm_agree(call->comm, status, &call->err, "read the run file"));
     comm_set_timeout(call->comm, config->train.timeout);

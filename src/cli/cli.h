@@ -7,10 +7,10 @@
 
 enum exit_status {
     EXIT_DONE = 0,
-    EXIT_FAILED = 1,       /* while running */
-    EXIT_REFUSED = 2,      /* before the first step */
-    EXIT_STOPPED = 3,      /* by a person */
-    EXIT_RUN_AGAIN = 75,   /* EX_TEMPFAIL */
+    EXIT_FAILED = 1,     /* while running */
+    EXIT_REFUSED = 2,    /* before the first step */
+    EXIT_STOPPED = 3,    /* by a person */
+    EXIT_RUN_AGAIN = 75, /* EX_TEMPFAIL */
 };
 
 /* What was not given is zero, or for the sampling options their default. */
@@ -27,7 +27,7 @@ struct invocation {
     struct arena *arena;
     struct comm *comm;
     struct arguments arguments;
-    double launched; /* clock time */
+    double launched;  /* clock time */
     struct error err; /* printed if the status is EXIT_FAILED or EXIT_REFUSED */
 };
 

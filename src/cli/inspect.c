@@ -38,11 +38,11 @@ static void describe(const struct stored_weights *weights, bool as_json)
     EACH (entry, m->identity)
         json_object_set_new(settings, entry.name, json_string(entry.text));
 
-    json_t *root = json_pack("{s:o?, s:I, s:I, s:I, s:i, s:I, s:o, s:o}", "checkpoint",
-                             json_string(m->folder), "step", (json_int_t)m->progress.step, "samples",
-                             (json_int_t)m->progress.samples, "parameters", (json_int_t)parameters,
-                             "files", m->files.count, "bytes", (json_int_t)bytes, "settings", settings,
-                             "tensors", shapes);
+    json_t *root =
+        json_pack("{s:o?, s:I, s:I, s:I, s:i, s:I, s:o, s:o}", "checkpoint", json_string(m->folder),
+                  "step", (json_int_t)m->progress.step, "samples", (json_int_t)m->progress.samples,
+                  "parameters", (json_int_t)parameters, "files", m->files.count, "bytes",
+                  (json_int_t)bytes, "settings", settings, "tensors", shapes);
     if (as_json) {
         json_dumpf(root, stdout, 0);
         putchar('\n');

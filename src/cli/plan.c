@@ -9,7 +9,8 @@ enum view { VIEW_PLACEMENTS, VIEW_PROGRAM, VIEW_SCHEDULE, VIEW_SUMMARY, VIEW_JSO
 
 static int choose_view(const struct arguments *arguments, int *view, struct error *err)
 {
-    struct setting show = {.name = "view for --show", .type = SETTING_TEXT, .text = arguments->show};
+    struct setting show = {
+        .name = "view for --show", .type = SETTING_TEXT, .text = arguments->show};
 
     *view = arguments->json ? VIEW_JSON : VIEW_SUMMARY;
     if (!arguments->ranks)
@@ -26,12 +27,13 @@ static int make_plan(struct invocation *call, const struct config *config, struc
     struct data_spec data;
     struct stored_weights *weights;
     struct error absent;
-    struct plan_request request = {config, &model, &data, PURPOSE_TRAIN, (int)call->arguments.ranks,
-                                   config->train.memory};
+    struct plan_request request = {
+        config, &model, &data, PURPOSE_TRAIN, (int)call->arguments.ranks, config->train.memory};
     bool loads = weights_open_configured(call->arena, config, &weights, &absent) == 0 && weights;
 
     TRY(model_source_read(call->arena, config, &model, &call->err));
-    TRY(dataset_describe(call->arena, config, loads ? &weights->tokenizer : NULL, &data, &call->err));
+    TRY(dataset_describe(call->arena, config, loads ? &weights->tokenizer : NULL, &data,
+                         &call->err));
     return plan_make(call->arena, &request, plan, &call->err);
 }
 
@@ -58,10 +60,11 @@ static int check_fits(const struct config *config, const struct plan *plan, stru
     int64_t peak = config->train.memory ? estimate_largest_peak(plan) : 0;
 
     if (peak > config->train.memory)
-        return FAIL(err, config_loc(config, "train.memory"), "this plan needs %s of memory on a rank, "
+        return FAIL(err, config_loc(config, "train.memory"),
+                    "this plan needs %s of memory on a rank, "
                     "and train.memory is %s; use more ranks or micro-batches, or set "
-                    "parallel.recompute, parallel.zero or amp.level", format_bytes(peak).text,
-                    format_bytes(config->train.memory).text);
+                    "parallel.recompute, parallel.zero or amp.level",
+                    format_bytes(peak).text, format_bytes(config->train.memory).text);
     return 0;
 }
 

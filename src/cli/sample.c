@@ -1,4 +1,5 @@
-/* sample.c: apt-train sample. A checkpoint carries its model and tokenizer, so no run file is read. */
+/* sample.c: apt-train sample. A checkpoint carries its model and tokenizer, so no run file is read.
+ */
 #include "cli/cli.h"
 #include "report/progress.h"
 #include "runtime/generate.h"
@@ -13,10 +14,12 @@ static int open_checkpoint(struct invocation *call, struct stored_weights *weigh
     EACH (notice, weights->notices)
         say(call->comm, "warning: %s", notice);
     if (!weights->is_checkpoint)
-        return FAIL(&call->err, IN_FILE(path), "this file has no model; give a checkpoint or a run "
+        return FAIL(&call->err, IN_FILE(path),
+                    "this file has no model; give a checkpoint or a run "
                     "folder");
     if (weights->tokenizer.kind == TOKENIZER_NONE || !weights->manifest.seq_len)
-        return FAIL(&call->err, IN_FILE(path), "this model was trained without a tokenizer, so it "
+        return FAIL(&call->err, IN_FILE(path),
+                    "this model was trained without a tokenizer, so it "
                     "cannot write text; train on text, or set data.tokenizer");
     return 0;
 }
@@ -29,10 +32,10 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     struct setting *root;
 
     TRY(open_checkpoint(call, &weights));
-    TRY(setting_parse(arena,
-                      arena_printf(arena, "model = { %s }; train = { batch = 1; };",
-                                   weights.manifest.model),
-                      weights.manifest.folder, &root, err));
+    TRY(setting_parse(
+        arena,
+        arena_printf(arena, "model = { %s }; train = { batch = 1; };", weights.manifest.model),
+        weights.manifest.folder, &root, err));
     TRY(config_from_tree(arena, root, config, err));
     TRY(model_source_read(arena, config, &job->model, err));
     job->dataset.tokenizer = weights.tokenizer;
@@ -58,4 +61,5 @@ static enum exit_status run(struct invocation *call)
 }
 
 const struct command command_sample = {
-    "sample", " prompt tokens temperature top-k top-p seed chat tokenizer ", PATH_REQUIRED, false, run};
+    "sample", " prompt tokens temperature top-k top-p seed chat tokenizer ", PATH_REQUIRED, false,
+    run};

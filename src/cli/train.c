@@ -1,16 +1,16 @@
 /* train.c: apt-train train. */
 #include "runtime/train.h"
 
-#include "cli/cli.h"
 #include "base/file.h"
+#include "cli/cli.h"
 
 /* runs/NAME for NAME.cfg. */
 static const char *default_run_folder(struct arena *arena, const char *config_path)
 {
     const char *name = path_name(config_path), *dot = strrchr(name, '.');
 
-    return arena_printf(arena, "runs/%.*s", (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name)),
-                        name);
+    return arena_printf(arena, "runs/%.*s",
+                        (int)(dot && dot > name ? (size_t)(dot - name) : strlen(name)), name);
 }
 
 static int check_arguments(const struct arguments *arguments, struct error *err)

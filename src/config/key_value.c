@@ -48,8 +48,9 @@ static int read_choice(const struct key *key, const struct setting *setting, uns
     int index;
 
     if (key->planned && setting_choice(setting, key->planned, &index, err) == 0)
-        return FAIL(err, setting->loc, "%s = \"%s\" is not available in this version; use one of: %s",
-                    key->path, setting->text, key->choices);
+        return FAIL(err, setting->loc,
+                    "%s = \"%s\" is not available in this version; use one of: %s", key->path,
+                    setting->text, key->choices);
     TRY(setting_choice(setting, key->choices, &index, err));
     *value = (unsigned)index;
     return 0;
@@ -72,7 +73,8 @@ int key_read(struct arena *arena, const struct key *key, const struct setting *s
         return read_choice(key, setting, member, err);
     case KEY_PAIR:
         if (setting->type != SETTING_LIST || setting->items.count != 2)
-            return FAIL(err, setting->loc, "%s must be two numbers, as in %s", key->path, key->dflt);
+            return FAIL(err, setting->loc, "%s must be two numbers, as in %s", key->path,
+                        key->dflt);
         TRY(read_real(key, setting->items.at[0], member, err));
         return read_real(key, setting->items.at[1], (double *)member + 1, err);
     case KEY_INTERVAL:

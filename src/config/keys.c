@@ -1,4 +1,5 @@
-/* keys.c: every key of the run file. apt-train.cfg(5) describes them, and a test compares the two. */
+/* keys.c: every key of the run file. apt-train.cfg(5) describes them, and a test compares the two.
+ */
 #include "config/keys.h"
 
 /* Path, offset and type come from one member, so they cannot disagree. An enum is unsigned. */
@@ -14,8 +15,6 @@
 #define COUNTS(most) .min = 1, .max = (most)
 #define AUTO .takes_auto = true
 #define RESULTS .shapes_results = true
-
-
 
 const struct key config_keys[] = {
     {KEY(model.use)},

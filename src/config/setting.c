@@ -256,13 +256,13 @@ const char *setting_format(struct arena *arena, const struct setting *setting)
         return quote(arena, setting->text);
     case SETTING_LIST:
         EACH (item, setting->items)
-            text = arena_printf(arena, "%s%s%s", text, *text ? ", " : "",
-                                setting_format(arena, item));
+            text =
+                arena_printf(arena, "%s%s%s", text, *text ? ", " : "", setting_format(arena, item));
         return arena_printf(arena, "(%s)", text);
     case SETTING_GROUP:
         EACH (item, setting->items)
-            text = arena_printf(arena, "%s%s = %s; ", text, item->name,
-                                setting_format(arena, item));
+            text =
+                arena_printf(arena, "%s%s = %s; ", text, item->name, setting_format(arena, item));
     }
     return arena_printf(arena, "{ %s}", text);
 }

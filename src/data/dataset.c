@@ -53,7 +53,8 @@ static int named_kind(const struct setting *named, enum tokenizer_kind *kind, st
     int choice;
 
     if (named->type == SETTING_TEXT && strpbrk(named->text, "/."))
-        return FAIL(err, named->loc, "a tokenizer from a file is not available in this version; use "
+        return FAIL(err, named->loc,
+                    "a tokenizer from a file is not available in this version; use "
                     "\"bytes\" or \"chars\"");
     TRY(setting_choice(named, "bytes chars", &choice, err));
     *kind = choice == 0 ? TOKENIZER_BYTES : TOKENIZER_CHARS;
@@ -72,11 +73,14 @@ static int choose_tokenizer(struct arena *arena, const struct config *config, fi
         TRY(named_kind(named, &kind, err));
     *tokenizer = (struct tokenizer){kind};
     if (text && kind == TOKENIZER_NONE)
-        return FAIL(err, text->named_at, "%s is text, and the loaded weights come without a "
-                    "tokenizer; set data.tokenizer", text->path);
+        return FAIL(err, text->named_at,
+                    "%s is text, and the loaded weights come without a "
+                    "tokenizer; set data.tokenizer",
+                    text->path);
     if (kind != TOKENIZER_CHARS)
         return 0;
-    if (loaded && loaded->kind == TOKENIZER_CHARS) { /* its ids are the ones that the weights know */
+    if (loaded &&
+        loaded->kind == TOKENIZER_CHARS) { /* its ids are the ones that the weights know */
         *tokenizer = *loaded;
         return 0;
     }
@@ -90,8 +94,8 @@ static int choose_tokenizer(struct arena *arena, const struct config *config, fi
 static struct input_spec spec_of(const struct stored_tensor *tensor)
 {
     bool integers = stored_is_integer(tensor);
-    struct input_spec spec = {tensor->name, {tensor->box.ndims, {1}, {EXTENT_SAMPLES}},
-                              integers ? DTYPE_I32 : DTYPE_F32};
+    struct input_spec spec = {
+        tensor->name, {tensor->box.ndims, {1}, {EXTENT_SAMPLES}}, integers ? DTYPE_I32 : DTYPE_F32};
 
     for (int d = 1; d < tensor->box.ndims; d++)
         spec.shape.dim[d] = tensor->box.at[d].end;
@@ -123,13 +127,16 @@ static int describe_tensors(struct arena *arena, const struct config *config, fi
         PUSH(arena, spec->inputs, input);
     }
     if (config->data.seq_len && config->data.seq_len != spec->seq_len)
-        return FAIL(err, config_loc(config, "data.seq_len"), "data.seq_len is %" PRId64 ", but the "
-                    "samples of %s have %" PRId64 " positions; remove it", config->data.seq_len,
-                    files.at[0]->path, spec->seq_len);
+        return FAIL(err, config_loc(config, "data.seq_len"),
+                    "data.seq_len is %" PRId64 ", but the "
+                    "samples of %s have %" PRId64 " positions; remove it",
+                    config->data.seq_len, files.at[0]->path, spec->seq_len);
     EACH (file, files)
         if (!offers(file, spec))
-            return FAIL(err, IN_FILE(file->path), "its tensors differ from those of %s in name, type "
-                        "or shape; only the number of rows may differ", files.at[0]->path);
+            return FAIL(err, IN_FILE(file->path),
+                        "its tensors differ from those of %s in name, type "
+                        "or shape; only the number of rows may differ",
+                        files.at[0]->path);
     return 0;
 }
 
@@ -156,8 +163,10 @@ static int check_not_empty(source_list sources, const char *use, struct error *e
 {
     EACH (source, sources)
         if (source_samples(&source) == 0)
-            return FAIL(err, source.files.at[0].named_at, "%s gives %" PRId64 " %s for %s, and one "
-                        "sample takes %" PRId64 "; add data, or change data.seq_len or data.holdout",
+            return FAIL(err, source.files.at[0].named_at,
+                        "%s gives %" PRId64 " %s for %s, and one "
+                        "sample takes %" PRId64
+                        "; add data, or change data.seq_len or data.holdout",
                         source.files.at[0].path, range_size(source.units),
                         source.seq_len ? "tokens" : "rows", use, source.seq_len + 1);
     return 0;

@@ -18,7 +18,8 @@ struct sample {
     int64_t index;
 };
 
-/* `loaded` is the tokenizer of the starting weights, which may be of kind none; NULL from scratch. */
+/* `loaded` is the tokenizer of the starting weights, which may be of kind none; NULL from scratch.
+ */
 int dataset_open(struct arena *arena, const struct config *config, const struct tokenizer *loaded,
                  struct dataset *dataset, struct error *err);
 
@@ -31,6 +32,7 @@ int64_t sources_samples(source_list sources);
 /* The training sample that follows `consumed` others. */
 struct sample dataset_training_sample(const struct dataset *dataset, int64_t consumed);
 /* Number `index` of an evenly spread choice of `count` validation samples. */
-struct sample dataset_validation_sample(const struct dataset *dataset, int64_t index, int64_t count);
+struct sample dataset_validation_sample(const struct dataset *dataset, int64_t index,
+                                        int64_t count);
 
 #endif

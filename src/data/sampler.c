@@ -44,7 +44,8 @@ struct sample dataset_training_sample(const struct dataset *dataset, int64_t con
 
     snprintf(name, sizeof name, "data:%d", picked);
     if (dataset->shuffle)
-        index = random_permute(random_stream(dataset->seed, name, consumed / samples), samples, index);
+        index =
+            random_permute(random_stream(dataset->seed, name, consumed / samples), samples, index);
     return (struct sample){source, index};
 }
 

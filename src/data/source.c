@@ -20,8 +20,8 @@ static int open_characters(struct arena *arena, struct data_file *file,
     int status = file_read(&scratch, file->path, file->named_at, &text, &file->bytes, err);
 
     if (status == 0)
-        status = tokenizer_encode(arena, tokenizer, (struct document){file->path, text, file->bytes},
-                                  &ids, count, err);
+        status = tokenizer_encode(
+            arena, tokenizer, (struct document){file->path, text, file->bytes}, &ids, count, err);
     file->ids = ids;
     arena_free(&scratch);
     return status;
@@ -45,9 +45,10 @@ static int open_tensors(struct arena *arena, struct data_file *file, int64_t *ro
             return FAIL(err, IN_FILE(file->path), "%s is %s; each tensor needs one row per sample",
                         tensor.name, box_format(&tensor.box).text);
         if (tensor.box.at[0].end != *rows)
-            return FAIL(err, IN_FILE(file->path), "%s has %" PRId64 " rows and %s has %" PRId64
-                        "; each tensor needs one row per sample", file->tensors.at[0].name, *rows,
-                        tensor.name, tensor.box.at[0].end);
+            return FAIL(err, IN_FILE(file->path),
+                        "%s has %" PRId64 " rows and %s has %" PRId64
+                        "; each tensor needs one row per sample",
+                        file->tensors.at[0].name, *rows, tensor.name, tensor.box.at[0].end);
     }
     return 0;
 }
@@ -66,8 +67,10 @@ static int open_file(struct arena *arena, struct data_file *file, const struct t
     file->token_bytes = file->format == FORMAT_TEXT ? 1 : file->format == FORMAT_U16 ? 2 : 4;
     *units = file->bytes / file->token_bytes;
     if (file->bytes % file->token_bytes != 0)
-        return FAIL(err, IN_FILE(file->path), "its size, %" PRId64 " bytes, is no multiple of %d; it "
-                    "is cut short, or data.format is wrong", file->bytes, file->token_bytes);
+        return FAIL(err, IN_FILE(file->path),
+                    "its size, %" PRId64 " bytes, is no multiple of %d; it "
+                    "is cut short, or data.format is wrong",
+                    file->bytes, file->token_bytes);
     return 0;
 }
 
@@ -123,14 +126,16 @@ static const struct data_file *file_holding(const struct source *source, int64_t
 static int out_of_range(const struct data_file *file, const struct data_input *input, int64_t id,
                         const char *unit_name, int64_t unit, struct error *err)
 {
-    return FAIL(err, IN_FILE(file->path), "%s %" PRId64 " holds the id %" PRId64 ", but %s has %"
-                PRId64 " entries; raise the model's vocabulary, or check data.format", unit_name,
-                unit, id, input->limited_by->path, input->limit);
+    return FAIL(err, IN_FILE(file->path),
+                "%s %" PRId64 " holds the id %" PRId64 ", but %s has %" PRId64
+                " entries; raise the model's vocabulary, or check data.format",
+                unit_name, unit, id, input->limited_by->path, input->limit);
 }
 
 /* At most CHUNK tokens of one file. */
 static int read_chunk(struct reader *reader, const struct data_file *file, int64_t first,
-                      int64_t count, const struct data_input *input, int32_t *out, struct error *err)
+                      int64_t count, const struct data_input *input, int32_t *out,
+                      struct error *err)
 {
     union {
         uint8_t u8[CHUNK];
@@ -194,8 +199,9 @@ int source_read(struct reader *reader, const struct source *source, int64_t samp
 
     /* `targets` is input 1, and lies one token on. */
     int64_t first = source->units.begin + sample * source->seq_len + input->index;
-    return read_tokens(reader, source, (struct range){first + box.at[1].begin, first + box.at[1].end},
-                       input, out, err);
+    return read_tokens(reader, source,
+                       (struct range){first + box.at[1].begin, first + box.at[1].end}, input, out,
+                       err);
 }
 
 int source_check(struct reader *reader, const struct source *source, const struct data_input *input,
@@ -212,10 +218,11 @@ int source_check(struct reader *reader, const struct source *source, const struc
     int status = 0;
 
     for (int64_t at = begin; status == 0 && input->limit && at < end; at += stride)
-        status = source->seq_len ? read_tokens(reader, source, (struct range){at, MIN(at + stride, end)},
-                                               input, ids, err)
-                                 : read_row(reader, source, at, input,
-                                            box_whole(shape->ndims, shape->dim), ids, err);
+        status = source->seq_len
+                     ? read_tokens(reader, source, (struct range){at, MIN(at + stride, end)}, input,
+                                   ids, err)
+                     : read_row(reader, source, at, input, box_whole(shape->ndims, shape->dim), ids,
+                                err);
     arena_free(&arena);
     return status;
 }

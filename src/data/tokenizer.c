@@ -32,11 +32,14 @@ static struct loc place_of(struct document document, int64_t at)
 /* Reads the character at *at, and moves past it. */
 static int next_character(struct document document, int64_t *at, int32_t *code, struct error *err)
 {
-    int64_t length = utf8proc_iterate((const uint8_t *)document.text + *at, document.size - *at, code);
+    int64_t length =
+        utf8proc_iterate((const uint8_t *)document.text + *at, document.size - *at, code);
 
     if (length < 0)
-        return FAIL(err, place_of(document, *at), "byte %" PRId64 " is not UTF-8; convert the text, "
-                    "or use the bytes tokenizer", *at);
+        return FAIL(err, place_of(document, *at),
+                    "byte %" PRId64 " is not UTF-8; convert the text, "
+                    "or use the bytes tokenizer",
+                    *at);
     *at += length;
     return 0;
 }
@@ -106,11 +109,14 @@ int tokenizer_encode(struct arena *arena, const struct tokenizer *tokenizer, str
         }
         TRY(next_character(text, &at, &code, err));
 
-        const int32_t *found = bsearch(&code, tokenizer->alphabet.at,
-                                       (size_t)tokenizer->alphabet.count, sizeof code, compare_codes);
+        const int32_t *found =
+            bsearch(&code, tokenizer->alphabet.at, (size_t)tokenizer->alphabet.count, sizeof code,
+                    compare_codes);
         if (!found)
-            return FAIL(err, place_of(text, start), "the character \"%.*s\" (U+%04X) is not in the "
-                        "model's alphabet", (int)(at - start), text.text + start, (unsigned)code);
+            return FAIL(err, place_of(text, start),
+                        "the character \"%.*s\" (U+%04X) is not in the "
+                        "model's alphabet",
+                        (int)(at - start), text.text + start, (unsigned)code);
         (*ids)[(*count)++] = (int32_t)(found - tokenizer->alphabet.at);
     }
     return 0;

@@ -8,7 +8,8 @@ struct value *graph_value(struct graph *graph, const char *name, struct shape sh
 {
     struct value *value = NEW(graph->arena, struct value);
 
-    *value = (struct value){.id = graph->values.count, .name = name, .shape = shape, .dtype = dtype};
+    *value =
+        (struct value){.id = graph->values.count, .name = name, .shape = shape, .dtype = dtype};
     PUSH(graph->arena, graph->values, value);
     return value;
 }

@@ -69,8 +69,8 @@ struct layer {
 struct parameter {
     const char *name;
     int index;
-    struct value *master;   /* fp32, placed as the optimizer state is */
-    struct value *gradient; /* reduced, placed as the master; NULL if it gets none */
+    struct value *master;     /* fp32, placed as the optimizer state is */
+    struct value *gradient;   /* reduced, placed as the master; NULL if it gets none */
     struct placement compute; /* the master's placement before ZeRO splits it further */
     const struct layer *owner;
     double init_mean, init_deviation;
@@ -83,14 +83,19 @@ struct data_input {
     int index;
     struct value *value;
     bool used;
-    bool is_id;                   /* negative values are errors */
-    bool is_target;               /* negative values are ignored, and the rest are counted */
-    int64_t limit;                /* integers must be below it; 0 for no limit */
+    bool is_id;     /* negative values are errors */
+    bool is_target; /* negative values are ignored, and the rest are counted */
+    int64_t limit;  /* integers must be below it; 0 for no limit */
     const struct layer *limited_by;
 };
 
-enum activation { ACTIVATION_RELU, ACTIVATION_SILU, ACTIVATION_TANH, ACTIVATION_GELU,
-                  ACTIVATION_GELU_TANH };
+enum activation {
+    ACTIVATION_RELU,
+    ACTIVATION_SILU,
+    ACTIVATION_TANH,
+    ACTIVATION_GELU,
+    ACTIVATION_GELU_TANH
+};
 
 /* An op's settings. A gradient node starts with those of its forward node. */
 struct attrs {

@@ -18,8 +18,8 @@ void backward_yield(struct backward *backward, struct node *node, int input)
 {
     struct graph *graph = backward->graph;
     const struct value *of = backward->node->in[input];
-    struct value *gradient = graph_value(graph, arena_printf(graph->arena, "d(%s)", of->name),
-                                         of->shape, DTYPE_F32);
+    struct value *gradient =
+        graph_value(graph, arena_printf(graph->arena, "d(%s)", of->name), of->shape, DTYPE_F32);
 
     if (of->parameter)
         node->phase = PHASE_WEIGHT_GRAD;

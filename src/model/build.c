@@ -160,7 +160,8 @@ static int check_size(const struct layer_builder *b, const struct value *value)
     return 0;
 }
 
-/* Builds the layer under its `shard` group: the last of parallel.shard that covers it, or its own. */
+/* Builds the layer under its `shard` group: the last of parallel.shard that covers it, or its own.
+ */
 static int build_sharded(struct walk *w, struct layer_builder *b, const struct layer_kind *kind)
 {
     const struct setting *shard = setting_find(b->keys, "shard");
@@ -195,10 +196,10 @@ static int build_layer(struct walk *w, const struct group *group, const struct s
     int least = MAX(kind->min_inputs, 1);
     value_list in;
 
-    TRY(setting_check_keys(keys,
-                           arena_printf(w->graph->arena, "name op in stage shard %s",
-                                        kind->keys ? kind->keys : ""),
-                           w->err));
+    TRY(setting_check_keys(
+        keys,
+        arena_printf(w->graph->arena, "name op in stage shard %s", kind->keys ? kind->keys : ""),
+        w->err));
     TRY(new_layer(w, keys, path, kind, pin ? pin : group->pin, &b.layer));
     TRY(read_inputs(w, group, keys, path, &in));
     if (in.count == 0)
@@ -385,8 +386,10 @@ static int check_leads_to_loss(struct graph *graph, struct error *err)
                     last->path);
     EACH (layer, graph->layers)
         if (layer->result != graph->result && readers[layer->result->id] == 0)
-            return FAIL(err, layer->loc, "nothing reads %s; name it in a later layer's in, or "
-                        "remove it", layer->path);
+            return FAIL(err, layer->loc,
+                        "nothing reads %s; name it in a later layer's in, or "
+                        "remove it",
+                        layer->path);
     EACH (input, graph->inputs)
         input->used = readers[input->value->id] > 0;
     return 0;
@@ -412,8 +415,9 @@ static int freeze_parameters(struct graph *graph, setting_list patterns, struct 
     return 0;
 }
 
-int model_build(struct arena *arena, const struct model_source *source, const struct data_spec *data,
-                setting_list shards, setting_list freeze, struct graph **graph, struct error *err)
+int model_build(struct arena *arena, const struct model_source *source,
+                const struct data_spec *data, setting_list shards, setting_list freeze,
+                struct graph **graph, struct error *err)
 {
     struct walk w = {
         .graph = NEW(arena, struct graph),

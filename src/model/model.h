@@ -37,8 +37,9 @@ int model_source_read(struct arena *arena, const struct config *config, struct m
                       struct error *err);
 
 /* `shards` are the groups of parallel.shard, and `freeze` the patterns of train.freeze. */
-int model_build(struct arena *arena, const struct model_source *source, const struct data_spec *data,
-                setting_list shards, setting_list freeze, struct graph **graph, struct error *err);
+int model_build(struct arena *arena, const struct model_source *source,
+                const struct data_spec *data, setting_list shards, setting_list freeze,
+                struct graph **graph, struct error *err);
 
 /* Makes the logits of the first cross_entropy the graph's result, and drops the rest. */
 int model_keep_logits(struct graph *graph, struct error *err);

@@ -65,8 +65,8 @@ static int build(struct layer_builder *b, bool centered, struct value **result)
     TRY(key_positive(b, "eps", &attrs.eps));
     TRY(key_bool(b, "bias", &has_bias));
     TRY(add_weight(b, VECTOR(attrs.run), 1, 0, &weight));
-    *result = APPLY(b, &op_norm, attrs, x->shape, x, weight,
-                    has_bias ? add_bias(b, attrs.run) : NULL);
+    *result =
+        APPLY(b, &op_norm, attrs, x->shape, x, weight, has_bias ? add_bias(b, attrs.run) : NULL);
     return 0;
 }
 

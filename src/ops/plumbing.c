@@ -15,7 +15,8 @@ const struct op op_reshard = {
     .grad = grad_passes_through,
 };
 
-const struct op op_cast = {.name = "cast", .kernel = KERNEL_COPY, .signature = "*>*", .splits = "*"};
+const struct op op_cast = {
+    .name = "cast", .kernel = KERNEL_COPY, .signature = "*>*", .splits = "*"};
 
 /* Adds one micro-batch's gradient to a parameter's accumulator. */
 const struct op op_accumulate = {

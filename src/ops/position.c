@@ -30,8 +30,10 @@ static int build(struct layer_builder *b, struct value **result)
     TRY(need_sequence(b, 0));
     TRY(key_size(b, "rows", &rows));
     if (rows < x->shape.dim[1])
-        return REFUSE(b, "it has %" PRId64 " rows, but samples have %" PRId64
-                      " positions; lower data.seq_len or raise rows", rows, x->shape.dim[1]);
+        return REFUSE(b,
+                      "it has %" PRId64 " rows, but samples have %" PRId64
+                      " positions; lower data.seq_len or raise rows",
+                      rows, x->shape.dim[1]);
     TRY(add_weight(b, MATRIX(rows, shape_width(&x->shape)), 0, 0.02, &weight));
     *result = APPLY(b, &op_position, NO_ATTRS, x->shape, x, weight);
     return 0;

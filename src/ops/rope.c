@@ -33,7 +33,7 @@ static const struct op op_rope = {
 /* Every scaling blends each frequency with that frequency divided by `factor`. */
 struct scaling {
     enum { SCALING_NONE, SCALING_LINEAR, SCALING_LLAMA3, SCALING_YARN } type;
-    double factor, context; /* context: the length before scaling */
+    double factor, context;       /* context: the length before scaling */
     double few_turns, many_turns; /* within that context; the blend runs between the two */
     double attention_factor;
 };

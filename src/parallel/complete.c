@@ -124,7 +124,8 @@ static int check_sizes(const struct completion *c, const struct layer *layer, st
 
     if (a && a->sizes && c->axis == (a->names[AXIS_MP] ? AXIS_MP : AXIS_DP) && degree > 1 &&
         a->size_count != degree)
-        return FAIL(err, a->loc, "%s: shard.sizes has %d entries; give one for each of %s's %d ranks",
+        return FAIL(err, a->loc,
+                    "%s: shard.sizes has %d entries; give one for each of %s's %d ranks",
                     layer->path, a->size_count, axis_name(c->axis), degree);
     return 0;
 }
@@ -179,8 +180,7 @@ static void obey_impl(struct completion *c, struct node *node)
 
 static void obey_pin(struct completion *c, struct node *node)
 {
-    struct axis_placement wanted =
-        annotated(c, node->pin, node->out[0], degree_at(c, node->stage));
+    struct axis_placement wanted = annotated(c, node->pin, node->out[0], degree_at(c, node->stage));
     struct rule rule = {0};
 
     if (wanted.split)

@@ -67,8 +67,10 @@ static int read_degrees(const struct setting *group, int ranks, struct mesh_poin
         if (given)
             TRY(setting_int(given, &degree, err));
         if (degree < 1 || degree > ranks)
-            return FAIL(err, group->loc, "a mesh has %s = %" PRId64 "; it must be from 1 to the "
-                        "job's %d ranks", axis_name(axis), degree, ranks);
+            return FAIL(err, group->loc,
+                        "a mesh has %s = %" PRId64 "; it must be from 1 to the "
+                        "job's %d ranks",
+                        axis_name(axis), degree, ranks);
         degrees->on[axis] = (int)degree;
     }
     return 0;
@@ -137,8 +139,9 @@ int layout_set_meshes(struct arena *arena, struct layout *layout, const struct c
 
     TRY(read_order(config, order, err));
     if (order[0] != ORDER_PP)
-        return FAIL(err, config_loc(config, "parallel.order"),
-                    "beside parallel.meshes, parallel.order starts with pp; or list each mesh's ranks");
+        return FAIL(
+            err, config_loc(config, "parallel.order"),
+            "beside parallel.meshes, parallel.order starts with pp; or list each mesh's ranks");
     for (int m = 0; m < groups.count; m++) {
         TRY(read_degrees(groups.at[m], layout->ranks, &degrees[m], err));
         total += (int64_t)degrees[m].on[AXIS_DP] * degrees[m].on[AXIS_MP];

@@ -31,7 +31,8 @@ static bool is_usable(struct form form, const struct request *r)
     const struct value *value = form.value;
     enum phase made_in = value->producer ? value->producer->phase : PHASE_PROLOGUE;
 
-    if (value->stage != r->stage || (value->dtype != r->dtype && value->dtype != r->original->dtype))
+    if (value->stage != r->stage ||
+        (value->dtype != r->dtype && value->dtype != r->original->dtype))
         return false;
     return form.fleeting ? made_in == r->reader->phase : made_in <= r->reader->phase;
 }
@@ -69,14 +70,15 @@ static const struct form *nearest_form(const struct inserter *in, const struct r
 static struct form convert(struct inserter *in, const struct request *r, const struct op *op,
                            struct form from, struct placement placement, const char *reason)
 {
-    struct node *node = graph_append(in->graph, (struct node){
-                                                    .op = op,
-                                                    .layer = r->reader->layer,
-                                                    .in = {op == &op_input ? NULL : from.value},
-                                                    .phase = from.fleeting ? r->reader->phase : r->phase,
-                                                    .stage = r->stage,
-                                                    .reason = reason,
-                                                });
+    struct node *node =
+        graph_append(in->graph, (struct node){
+                                    .op = op,
+                                    .layer = r->reader->layer,
+                                    .in = {op == &op_input ? NULL : from.value},
+                                    .phase = from.fleeting ? r->reader->phase : r->phase,
+                                    .stage = r->stage,
+                                    .reason = reason,
+                                });
     struct form form = {node_produce(node, graph_value_like(in->graph, from.value)), from.fleeting};
 
     form.value->placement = placement;
@@ -152,8 +154,8 @@ static struct value *fetch(struct inserter *in, const struct request *r)
     struct form form;
 
     if (is_data && !(nearest && placement_equal(&nearest->value->placement, &r->placement)))
-        form = convert(in, r, &op_input, (struct form){r->original->input->value}, r->placement,
-                       NULL);
+        form =
+            convert(in, r, &op_input, (struct form){r->original->input->value}, r->placement, NULL);
     else
         form = nearest ? *nearest : bring_to_stage(in, r);
 

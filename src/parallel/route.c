@@ -8,8 +8,12 @@ struct move move_of(const struct node *reshard, const struct layout *layout)
 {
     const struct value *from = reshard->in[0], *to = reshard->out[0];
 
-    return (struct move){&from->shape, from->dtype, layout_mesh(layout, from->stage),
-                         layout_mesh(layout, to->stage), from->placement, to->placement};
+    return (struct move){&from->shape,
+                         from->dtype,
+                         layout_mesh(layout, from->stage),
+                         layout_mesh(layout, to->stage),
+                         from->placement,
+                         to->placement};
 }
 
 /* Whether nothing crosses this axis, so that ranks deal only with their own coordinate. */
@@ -252,7 +256,8 @@ static void route_all_reduce(struct router *r, int axis, struct round rounds[2])
         int peer = mesh_rank(mesh, peer_at);
 
         if (peer != r->rank && box_count(&theirs) > 0) {
-            PUSH(r->arena, rounds[0].sends, (struct message){peer, {ROUTE_SOURCE, 0, flat, theirs}});
+            PUSH(r->arena, rounds[0].sends,
+                 (struct message){peer, {ROUTE_SOURCE, 0, flat, theirs}});
             PUSH(r->arena, rounds[1].receives,
                  (struct message){peer, {ROUTE_TARGET, 0, flat, theirs}});
         }

@@ -20,8 +20,8 @@ static void attach_accumulator(struct sync *s, struct node *node)
 {
     const struct parameter *parameter = node->gradient_of;
     value_list *accumulators = &s->accumulators[parameter->index];
-    struct placement placement = s->layout->zero >= 2 ? state_placement(s, parameter, node->stage)
-                                                      : node->in[0]->placement;
+    struct placement placement =
+        s->layout->zero >= 2 ? state_placement(s, parameter, node->stage) : node->in[0]->placement;
     struct value *accumulator = NULL;
 
     EACH (earlier, *accumulators)

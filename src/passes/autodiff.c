@@ -10,8 +10,9 @@ struct autodiff {
     value_list *addends;  /* likewise: gradients so far, one for each stage and placement */
 };
 
-static struct value *add_gradients(struct autodiff *a, const struct layer *layer, const struct value *of, struct value *x,
-                                   struct value *y, int stage, struct placement placement)
+static struct value *add_gradients(struct autodiff *a, const struct layer *layer,
+                                   const struct value *of, struct value *x, struct value *y,
+                                   int stage, struct placement placement)
 {
     struct graph *graph = a->graph;
     struct node *node = graph_append(graph, (struct node){.op = &op_add,
@@ -46,7 +47,8 @@ static void contribute(struct autodiff *a, const struct node *user, const struct
 
         if (alike->stage == gradient->stage &&
             placement_equal(&alike->placement, &gradient->placement)) {
-            addends->at[i] = add_gradients(a, user->layer, of, alike, gradient, alike->stage, alike->placement);
+            addends->at[i] =
+                add_gradients(a, user->layer, of, alike, gradient, alike->stage, alike->placement);
             return;
         }
     }
@@ -69,7 +71,8 @@ static struct value *total_gradient(struct autodiff *a, const struct value *of)
     struct value *total = NULL;
 
     EACH (addend, a->addends[of->id])
-        total = total ? add_gradients(a, of->producer->layer, of, total, addend, of->stage, gradient_placement(of))
+        total = total ? add_gradients(a, of->producer->layer, of, total, addend, of->stage,
+                                      gradient_placement(of))
                       : addend;
     return total;
 }

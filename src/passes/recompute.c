@@ -35,7 +35,8 @@ static int *number_segments(const struct graph *graph, setting_list patterns)
     return segment;
 }
 
-static bool made_inside(const struct recompute *r, const struct value *value, int segment, int stage)
+static bool made_inside(const struct recompute *r, const struct value *value, int segment,
+                        int stage)
 {
     const struct node *node = value->producer;
 
@@ -45,7 +46,8 @@ static bool made_inside(const struct recompute *r, const struct value *value, in
     if (node->op != &op_reshard)
         return true;
     /* A reshard at the segment's edge is a better thing to keep than its input. */
-    return node->in[0]->lifetime != LIVES_MICRO_BATCH || made_inside(r, node->in[0], segment, stage);
+    return node->in[0]->lifetime != LIVES_MICRO_BATCH ||
+           made_inside(r, node->in[0], segment, stage);
 }
 
 static void read_copies(struct recompute *r, struct node *node);

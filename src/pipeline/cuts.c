@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "ops/ops.h"
 #include "pipeline/partition.h"
 
 enum { PASSES_PER_STEP = 3 }; /* the backward pass costs about two forward ones */
@@ -30,8 +31,10 @@ static int find_limits(const struct cutter *c, const struct layer **limit, struc
 {
     EACH (layer, c->graph->layers) {
         if (layer->pinned_stage >= c->stages && c->stages > 1)
-            return FAIL(err, layer->pinned_at, "%s is pinned to stage %d, but stages go from 0 to "
-                        "%d; raise parallel.pp", layer->path, layer->pinned_stage, c->stages - 1);
+            return FAIL(err, layer->pinned_at,
+                        "%s is pinned to stage %d, but stages go from 0 to "
+                        "%d; raise parallel.pp",
+                        layer->path, layer->pinned_stage, c->stages - 1);
         limit[layer->index] = layer->pinned_stage >= 0 ? layer : NULL;
     }
     for (int n = c->graph->nodes.count - 1; n >= 0; n--) {
@@ -42,11 +45,12 @@ static int find_limits(const struct cutter *c, const struct layer **limit, struc
             const struct layer *source = source_layer(node->in[i]);
 
             if (source && source->pinned_stage > later->pinned_stage)
-                return FAIL(err, later->pinned_at, "%s is pinned to stage %d, but depends on %s, "
+                return FAIL(err, later->pinned_at,
+                            "%s is pinned to stage %d, but depends on %s, "
                             "which is pinned to stage %d; data flows only to later stages",
                             later->path, later->pinned_stage, source->path, source->pinned_stage);
-            if (source && (!limit[source->index] ||
-                           later->pinned_stage < limit[source->index]->pinned_stage))
+            if (source &&
+                (!limit[source->index] || later->pinned_stage < limit[source->index]->pinned_stage))
                 limit[source->index] = later;
         }
     }
@@ -93,11 +97,18 @@ static double bytes_of(const struct cutter *c, const struct value *value)
     return (double)box_count(&box) * (double)dtype_size(value->dtype);
 }
 
+/* The gradient of a sum or a scaling needs no input. */
+static bool backward_reads_inputs(const struct node *node)
+{
+    return !node->op->keeps_partial && node->op != &op_bias && node->op != &op_reshard;
+}
+
 static void measure_loads(struct cutter *c)
 {
     struct arena *arena = c->graph->arena;
     struct mesh_point one_rank = {{1, 1}};
     int *last_reader = NEW_ARRAY(arena, int, c->graph->values.count);
+    int *kept = NEW_ARRAY(arena, int, c->graph->values.count);
 
     c->before = NEW_ARRAY(arena, struct load, c->count + 1);
     c->crossing = NEW_ARRAY(arena, double, c->count + 2);
@@ -107,10 +118,11 @@ static void measure_loads(struct cutter *c)
 
         load->seconds +=
             PASSES_PER_STEP * cost_of_node(c->machine, node, layout_binding(c->layout), one_rank);
-        load->activation_bytes += bytes_of(c, node->out[0]);
         for (int i = 0; i < node->ninputs; i++) {
             if (node->in[i]->parameter)
                 load->parameters += (double)shape_count(&node->in[i]->shape);
+            else if (backward_reads_inputs(node) && !kept[node->in[i]->id]++)
+                load->activation_bytes += bytes_of(c, node->in[i]);
             last_reader[node->in[i]->id] = MAX(last_reader[node->in[i]->id], place);
         }
     }
@@ -151,7 +163,8 @@ static double stage_work(const void *context, int stage, int begin, int end)
 {
     const struct cutter *c = context;
 
-    return (c->before[end].seconds - c->before[begin].seconds) / layout_mesh(c->layout, stage)->size;
+    return (c->before[end].seconds - c->before[begin].seconds) /
+           layout_mesh(c->layout, stage)->size;
 }
 
 static double stage_bytes(const struct cutter *c, int stage, int begin, int end)
@@ -189,7 +202,8 @@ static int cut_by_cost(struct cutter *c, int *firsts, struct error *err)
     find_allowed_starts(c);
     if (partition_solve(&problem, firsts)) {
         for (int stage = c->stages - 1, end = c->count; stage >= 0; end = firsts[stage--])
-            c->memory->largest = fmax(c->memory->largest, stage_bytes(c, stage, firsts[stage], end));
+            c->memory->largest =
+                fmax(c->memory->largest, stage_bytes(c, stage, firsts[stage], end));
         return 0;
     }
     EACH (layer, c->graph->layers)
@@ -197,11 +211,14 @@ static int cut_by_cost(struct cutter *c, int *firsts, struct error *err)
     if (declared >= c->stages)
         EACH (layer, c->graph->layers)
             if (layer->pinned_stage >= 0)
-                return FAIL(err, layer->pinned_at, "the pins, from %s on, leave one of the %d "
-                            "stages without a layer; move a pin, or use fewer stages", layer->path,
-                            c->stages);
-    return FAIL(err, NOWHERE, "the model's %d layers cannot fill %d stages; lower parallel.pp or "
-                "parallel.chunks", declared, c->stages);
+                return FAIL(err, layer->pinned_at,
+                            "the pins, from %s on, leave one of the %d "
+                            "stages without a layer; move a pin, or use fewer stages",
+                            layer->path, c->stages);
+    return FAIL(err, NOWHERE,
+                "the model's %d layers cannot fill %d stages; lower parallel.pp or "
+                "parallel.chunks",
+                declared, c->stages);
 }
 
 static int find_cut(const struct cutter *c, const struct setting *cut, int *place,
@@ -230,18 +247,23 @@ static int cut_by_name(const struct cutter *c, const struct setting *named, int 
     setting_list cuts = setting_items(c->graph->arena, named);
 
     if (cuts.count != c->stages - 1)
-        return FAIL(err, named->loc, "parallel.cuts names %d layers, %s, but pp x chunks = %d "
-                    "stages need %d", cuts.count, setting_format(c->graph->arena, named), c->stages,
-                    c->stages - 1);
+        return FAIL(err, named->loc,
+                    "parallel.cuts names %d layers, %s, but pp x chunks = %d "
+                    "stages need %d",
+                    cuts.count, setting_format(c->graph->arena, named), c->stages, c->stages - 1);
     for (int i = 0; i < cuts.count; i++) {
         TRY(find_cut(c, cuts.at[i], &firsts[i + 1], err));
         if (firsts[i + 1] > firsts[i])
             continue;
         if (i == 0)
-            return FAIL(err, named->loc, "parallel.cuts: %s starts the model; name the first layer "
-                        "of each later stage", cuts.at[i]->text);
-        return FAIL(err, named->loc, "parallel.cuts: %s does not come after %s; list the cuts in "
-                    "the model's order", cuts.at[i]->text, cuts.at[i - 1]->text);
+            return FAIL(err, named->loc,
+                        "parallel.cuts: %s starts the model; name the first layer "
+                        "of each later stage",
+                        cuts.at[i]->text);
+        return FAIL(err, named->loc,
+                    "parallel.cuts: %s does not come after %s; list the cuts in "
+                    "the model's order",
+                    cuts.at[i]->text, cuts.at[i - 1]->text);
     }
     return 0;
 }
@@ -280,8 +302,10 @@ int cuts_assign(struct graph *graph, const struct layout *layout, const struct s
         stage += stage + 1 < c.stages && firsts[stage + 1] == place;
         layer->stage = stage;
         if (c.stages > 1 && layer->pinned_stage >= 0 && layer->pinned_stage != stage)
-            return FAIL(err, layer->pinned_at, "%s is pinned to stage %d, but parallel.cuts puts it "
-                        "on stage %d; change one of them", layer->path, layer->pinned_stage, stage);
+            return FAIL(err, layer->pinned_at,
+                        "%s is pinned to stage %d, but parallel.cuts puts it "
+                        "on stage %d; change one of them",
+                        layer->path, layer->pinned_stage, stage);
     }
     mark_stages(graph, c.stages);
     return 0;

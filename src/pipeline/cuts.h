@@ -17,7 +17,8 @@
 /* What a run of layers costs on one rank, for one micro-batch. */
 struct load {
     double seconds; /* forward and backward */
-    double parameters, activation_bytes;
+    double parameters;
+    double activation_bytes; /* that are kept for the backward pass */
 };
 
 /* Automatic cuts keep every stage within the limit, or as near to it as they can. */
@@ -30,8 +31,7 @@ struct stage_memory {
 
 /* `named` is parallel.cuts, or NULL. */
 int cuts_assign(struct graph *graph, const struct layout *layout, const struct setting *named,
-                const struct machine *machine, struct stage_memory *memory,
-                struct error *err);
+                const struct machine *machine, struct stage_memory *memory, struct error *err);
 
 /* The name that parallel.cuts would give the stage's start. */
 const char *stage_first_layer(const struct graph *graph, int stage);

@@ -59,9 +59,9 @@ static bool is_background(const struct node *node)
 static int64_t transfer_bytes(const struct sequencer *s, const struct node *node)
 {
     const struct value *value = node->in[0];
-    struct box piece = placement_box(&value->placement, &value->shape, layout_binding(s->layout),
-                                     layout_mesh(s->layout, node->stage)->degrees,
-                                     (struct mesh_point){0});
+    struct box piece =
+        placement_box(&value->placement, &value->shape, layout_binding(s->layout),
+                      layout_mesh(s->layout, node->stage)->degrees, (struct mesh_point){0});
 
     return box_count(&piece) * dtype_size(value->dtype);
 }

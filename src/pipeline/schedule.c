@@ -69,7 +69,10 @@ static void emit_pattern(struct generator *g, int times, const char *pattern)
 {
     for (; times > 0; times--)
         for (const char *at = pattern; *at; at += at[2] ? 3 : 2)
-            emit(g, *at == 'F' ? ACTION_FORWARD : *at == 'B' ? ACTION_BACKWARD : ACTION_WEIGHT,
+            emit(g,
+                 *at == 'F'   ? ACTION_FORWARD
+                 : *at == 'B' ? ACTION_BACKWARD
+                              : ACTION_WEIGHT,
                  at[1] - '0');
 }
 

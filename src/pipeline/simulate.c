@@ -39,8 +39,10 @@ static int start_link(struct simulator *s, int mesh, const struct event *event, 
     int turn = s->turns[(int64_t)mesh * s->timeline->layout->pp + peer]++;
 
     if (crossing->ends_started++ > 0 && crossing->turn != turn)
-        return FAIL(err, NOWHERE, "invalid schedule: meshes %d and %d start their transfers in "
-                    "different orders", mesh, peer);
+        return FAIL(err, NOWHERE,
+                    "invalid schedule: meshes %d and %d start their transfers in "
+                    "different orders",
+                    mesh, peer);
     crossing->turn = turn;
     crossing->ready = MAX(crossing->ready, now);
     return 0;
@@ -84,7 +86,7 @@ int timeline_simulate(struct arena *arena, const struct timeline *timeline, stru
         .costs = costs,
         .result = simulation,
         .crossings = NEW_ARRAY(arena, struct crossing, crossings),
-        .turns = NEW_ARRAY(arena, int, (int64_t)meshes * meshes),
+        .turns = NEW_ARRAY(arena, int, (int64_t)meshes *meshes),
         .next = NEW_ARRAY(arena, int, meshes),
     };
 

@@ -120,8 +120,8 @@ int schedule_verify(struct schedule *schedule, struct error *err)
     struct arena arena = {0};
     struct player p = {schedule, layout_stages(schedule->layout), schedule->layout->micro_batches};
 
-    p.done = NEW_ARRAY(&arena, int, (int64_t)p.stages * ACTION_KINDS);
-    p.ends = NEW_ARRAY(&arena, int, (int64_t)p.stages * ACTION_KINDS * p.micro_batches);
+    p.done = NEW_ARRAY(&arena, int, (int64_t)p.stages *ACTION_KINDS);
+    p.ends = NEW_ARRAY(&arena, int, (int64_t)p.stages *ACTION_KINDS *p.micro_batches);
 
     int status = play(&p, NEW_ARRAY(&arena, int, schedule->layout->pp), err);
     arena_free(&arena);

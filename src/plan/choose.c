@@ -1,8 +1,9 @@
 /* choose.c: fills in what the settings leave open.
  *
  * Every grid of degrees that agrees with the settings is compiled and simulated. For each, ZeRO
- * and the micro-batch count rise from their usual values, and then the cuts move, until the plan fits in memory. The
- * fastest that fits wins, and a grid with more dp keeps its place unless it is clearly beaten. */
+ * and the micro-batch count rise from their usual values, and then the cuts move, until the plan
+ * fits in memory. The fastest that fits wins, and a grid with more dp keeps its place unless it is
+ * clearly beaten. */
 #include "plan/estimate.h"
 
 enum {
@@ -47,14 +48,16 @@ static int set_micro_batches(const struct plan_request *request, struct layout *
                              struct error *err)
 {
     const struct config *config = request->config;
-    int64_t per_rank = ceil_div(layout->batch, most_dp(layout)), count = config->train.micro_batches;
+    int64_t per_rank = ceil_div(layout->batch, most_dp(layout)),
+            count = config->train.micro_batches;
 
     if (config->train.micro_batch_size) {
         count = ceil_div(per_rank, config->train.micro_batch_size);
         if (count > MOST_MICRO_BATCHES)
             return FAIL(err, config_loc(config, "train.micro_batch_size"),
                         "train.micro_batch_size makes %" PRId64 " micro-batches; at most %d are "
-                        "allowed", count, MOST_MICRO_BATCHES);
+                        "allowed",
+                        count, MOST_MICRO_BATCHES);
     } else if (!count) {
         count = ceil_div(per_rank, MAX(ROWS_PER_MICRO_BATCH / rows_per_sample(request->data), 1));
         if (layout->pp > 1)
@@ -70,7 +73,8 @@ static bool economise(const struct config *config, struct layout *layout)
 {
     if (!config->train.micro_batches && !config->train.micro_batch_size &&
         layout->micro_batches < most_micro_batches(layout)) {
-        layout->micro_batches = (int)MIN(2 * (int64_t)layout->micro_batches, most_micro_batches(layout));
+        layout->micro_batches =
+            (int)MIN(2 * (int64_t)layout->micro_batches, most_micro_batches(layout));
         return true;
     }
     if (!config_given(config, "parallel.zero") && layout->zero < 3 && most_dp(layout) > 1) {
@@ -105,7 +109,7 @@ static int measure(const struct plan_request *request, struct candidate *candida
 }
 
 /* Automatic cuts have only a rough count of memory, so their budget is lowered by as much as the
- * real peak is too high, for as long as that helps. */
+ * real peak is too high, a few times over. */
 static int move_cuts(const struct plan_request *request, struct candidate *best, struct error *err)
 {
     enum { MOST_TRIES = 8 };
@@ -115,9 +119,8 @@ static int move_cuts(const struct plan_request *request, struct candidate *best,
         next.layout.stage_budget =
             0.99 * next.fullest_stage * (double)request->memory_limit / (double)next.peak_bytes;
         TRY(measure(request, &next, err));
-        if (next.peak_bytes >= best->peak_bytes)
-            break;
-        *best = next;
+        if (next.peak_bytes < best->peak_bytes)
+            *best = next;
     }
     return 0;
 }
@@ -210,8 +213,10 @@ static int search_grids(struct arena *arena, const struct plan_request *request,
     }
     if (!tried && hinted_pp != given->pp)
         return FAIL(err, config_loc(request->config, "parallel.cuts"),
-                    "parallel.cuts needs pp = %" PRId64 ", which the other degrees and the job's %d "
-                    "ranks do not allow", hinted_pp, request->ranks);
+                    "parallel.cuts needs pp = %" PRId64
+                    ", which the other degrees and the job's %d "
+                    "ranks do not allow",
+                    hinted_pp, request->ranks);
     if (!tried)
         return wrong_rank_count(request, arena, err);
     return best->layout.pp ? 0 : -1; /* with the first grid's error */

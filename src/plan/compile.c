@@ -23,9 +23,8 @@ static double stage_bytes(const void *context, int stage, struct load load)
     int in_flight = layout->schedule == SCHEDULE_1F1B    ? layout->pp - stage % layout->pp
                     : layout->schedule == SCHEDULE_GPIPE ? layout->micro_batches
                                                          : layout->pp;
-    double kept = 0.6; /* the share of activations that the backward pass reads, in a transformer */
     double bytes = sizeof(float) * copies * load.parameters / mp +
-                   MIN(in_flight, layout->micro_batches) * kept * load.activation_bytes / mesh->size;
+                   MIN(in_flight, layout->micro_batches) * load.activation_bytes / mesh->size;
 
     return bytes * layout->chunks;
 }
@@ -52,8 +51,8 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     EACH (pattern, config->parallel.recompute)
         TRY(model_check_pattern(graph, pattern, err));
     TRY(precision_assign(graph, &config->amp, err));
-    TRY(cuts_assign(graph, layout, config_given(config, "parallel.cuts"), plan->machine,
-                    &memory, err));
+    TRY(cuts_assign(graph, layout, config_given(config, "parallel.cuts"), plan->machine, &memory,
+                    err));
     plan->fullest_stage = memory.largest;
     TRY(complete_placements(graph, layout, err));
     if (plan->purpose == PURPOSE_GENERATE)

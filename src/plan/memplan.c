@@ -206,7 +206,8 @@ static void make_frames(struct planner *p)
     for (int i = 0; i < 2 * p->value_count; i++) {
         struct buffer *buffer = &p->buffers[i];
 
-        if (buffer->host || !buffer->size || (!buffer->units.count && buffer->lifetime != LIVES_RUN))
+        if (buffer->host || !buffer->size ||
+            (!buffer->units.count && buffer->lifetime != LIVES_RUN))
             continue;
         join_frame(p, buffer);
         if (buffer->holds_weights && is_per_step(buffer))

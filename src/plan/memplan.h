@@ -30,8 +30,8 @@ struct frame {
 
 struct memplan {
     struct seat seat;
-    struct location *values;  /* by value id */
-    struct location *staging; /* by the id of a reshard's output */
+    struct location *values;         /* by value id */
+    struct location *staging;        /* by the id of a reshard's output */
     int64_t (*moments)[MAX_MOMENTS]; /* offsets in the arena, by parameter */
     LIST(struct frame) frames;
 

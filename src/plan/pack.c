@@ -33,7 +33,7 @@ int64_t pack_blocks(block_list blocks)
         int at = 0;
 
         for (; at < placed && entries[at].offset < new.offset + new.size; at++)
-            if (entries[at].first <= new.last && new.first <= entries[at].last)
+            if (entries[at].first <= new.last &&new.first <= entries[at].last)
                 new.offset = MAX(new.offset, entries[at].offset + entries[at].size);
         while (at > 0 && entries[at - 1].offset > new.offset)
             at--;

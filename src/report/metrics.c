@@ -49,15 +49,19 @@ int metrics_append(const struct metrics *metrics, const struct step_metrics *row
     const char *validation = "", *scaling = "";
 
     if (row->validated)
-        validation = arena_printf(&arena, ", \"valid_loss\": %s", format_json_real(row->valid_loss).text);
+        validation =
+            arena_printf(&arena, ", \"valid_loss\": %s", format_json_real(row->valid_loss).text);
     if (row->loss_scale > 0)
-        scaling = arena_printf(&arena, ", \"loss_scale\": %s, \"skipped\": %s",
-                               format_json_real(row->loss_scale).text, row->skipped ? "true" : "false");
+        scaling =
+            arena_printf(&arena, ", \"loss_scale\": %s, \"skipped\": %s",
+                         format_json_real(row->loss_scale).text, row->skipped ? "true" : "false");
 
     const char *line = arena_printf(
-        &arena, "{\"step\": %" PRId64 ", \"loss\": %s, \"grad_norm\": %s, \"lr\": %s, "
-        "\"step_ms\": %s, \"tokens_per_s\": %s%s%s}\n", row->step, format_json_real(row->loss).text,
-        format_json_real(row->grad_norm).text, format_json_real(row->lr).text, format_json_real(round(row->step_ms * 1e3) / 1e3).text,
+        &arena,
+        "{\"step\": %" PRId64 ", \"loss\": %s, \"grad_norm\": %s, \"lr\": %s, "
+        "\"step_ms\": %s, \"tokens_per_s\": %s%s%s}\n",
+        row->step, format_json_real(row->loss).text, format_json_real(row->grad_norm).text,
+        format_json_real(row->lr).text, format_json_real(round(row->step_ms * 1e3) / 1e3).text,
         format_json_real(round(row->tokens_per_s * 10) / 10).text, validation, scaling);
     int status = file_write_all(metrics->fd, metrics->path, line, (int64_t)strlen(line), err);
     arena_free(&arena);

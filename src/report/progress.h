@@ -11,7 +11,7 @@ void say(const struct comm *comm, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Start it with the last step and the unit alone. */
 struct progress_meter {
     int64_t last_step;
-    const char *unit; /* "tokens" or "samples" */
+    const char *unit;        /* "tokens" or "samples" */
     double started, printed; /* clock times */
     int64_t steps;           /* since the last line, and their sums */
     double loss, seconds, units;

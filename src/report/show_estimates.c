@@ -158,13 +158,15 @@ int show_schedule(FILE *out, const struct plan *plan, struct error *err)
                 continue;
 
             const struct program *program = &plan->programs.at[events.at[e].unit];
-            draw_action(row, (struct range){llround(span.start * columns_per_second),
-                                            llround(span.end * columns_per_second)},
+            draw_action(row,
+                        (struct range){llround(span.start * columns_per_second),
+                                       llround(span.end * columns_per_second)},
                         program, events.at[e].micro, program->stage / layout->pp % 2);
         }
         fprintf(out, "%3d |%s|\n", mesh, row);
     }
-    fprintf(out, "\nA row is a mesh, and a blank is a wait. F forward, B backward, W weight "
+    fprintf(out,
+            "\nA row is a mesh, and a blank is a wait. F forward, B backward, W weight "
             "gradients;\nlower case is every second chunk. About %.1f ms, bubble %.1f%%.\n",
             time.seconds * 1e3, time.bubble * 100);
     return 0;

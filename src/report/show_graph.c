@@ -12,9 +12,9 @@ static const char *local_shapes(const struct plan *plan, const struct value *val
     const char *text = "";
 
     for (int i = 0; i < mesh->size; i++) {
-        struct box piece = placement_box(&value->placement, &value->shape,
-                                         layout_binding(&plan->layout), mesh->degrees,
-                                         mesh_coordinates(mesh, i));
+        struct box piece =
+            placement_box(&value->placement, &value->shape, layout_binding(&plan->layout),
+                          mesh->degrees, mesh_coordinates(mesh, i));
 
         if (!strstr(text, box_format(&piece).text))
             text = arena_printf(plan->graph->arena, "%s%s%s", text, i ? " " : "",
@@ -25,18 +25,17 @@ static const char *local_shapes(const struct plan *plan, const struct value *val
 
 #define PLACEMENT_COLUMNS "  %-30s %-20s %-10s %-30s %s"
 
-static void add_tensor(const struct plan *plan, const struct layer *layer, const struct value *value,
-                       bool annotated, line_list *lines)
+static void add_tensor(const struct plan *plan, const struct layer *layer,
+                       const struct value *value, bool annotated, line_list *lines)
 {
     struct arena *arena = plan->graph->arena;
 
     PUSH(arena, *lines,
-         (struct layer_line){layer->path,
-                             arena_printf(arena, PLACEMENT_COLUMNS, value->name,
-                                          shape_format(&value->shape).text,
-                                          annotated ? "annotated" : "inferred",
-                                          placement_format(arena, &value->placement),
-                                          local_shapes(plan, value))});
+         (struct layer_line){layer->path, arena_printf(arena, PLACEMENT_COLUMNS, value->name,
+                                                       shape_format(&value->shape).text,
+                                                       annotated ? "annotated" : "inferred",
+                                                       placement_format(arena, &value->placement),
+                                                       local_shapes(plan, value))});
 }
 
 static void add_layer(const struct plan *plan, const struct layer *layer, line_list *lines)
@@ -53,8 +52,9 @@ static void add_layer(const struct plan *plan, const struct layer *layer, line_l
 
 void show_placements(FILE *out, const struct plan *plan)
 {
-    fprintf(out, "%s\n\n" PLACEMENT_COLUMNS "\n", layout_describe(plan->graph->arena, &plan->layout),
-            "tensor", "shape", "source", "placement", "pieces");
+    fprintf(out, "%s\n\n" PLACEMENT_COLUMNS "\n",
+            layout_describe(plan->graph->arena, &plan->layout), "tensor", "shape", "source",
+            "placement", "pieces");
     for (int stage = 0; stage < layout_stages(&plan->layout); stage++) {
         line_list lines = {0};
 
@@ -121,8 +121,9 @@ void show_program(FILE *out, const struct plan *plan)
         EACH (link, plan->programs.links)
             if (link.from == p)
                 PUSH(arena, lines,
-                     (struct layer_line){"", arena_printf(arena, "> to stage %d, %s", link.node->stage,
-                                                          describe_transfer(plan, link.node))});
+                     (struct layer_line){"",
+                                         arena_printf(arena, "> to stage %d, %s", link.node->stage,
+                                                      describe_transfer(plan, link.node))});
         if (lines.count)
             fprintf(out, "\nstage %d, %s\n", program->stage, action_name(program->kind));
         print_folded(out, lines);

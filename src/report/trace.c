@@ -9,8 +9,9 @@
 #include "report/progress.h"
 
 static const char *const activity_names[] = {
-    "compute", "communication", "bubble", "optimizer", "data", "validation", "checkpoints",
-    [ACTIVITY_ACTION] = "action", "transfer"};
+    "compute", "communication", "bubble",      "optimizer",
+    "data",    "validation",    "checkpoints", [ACTIVITY_ACTION] = "action",
+    "transfer"};
 
 double trace_add(struct trace *trace, struct trace_span span)
 {

@@ -24,7 +24,8 @@ static save_list owned_pieces(struct arena *arena, const struct job *job)
         struct box owned = plan_owned_piece(job->plan, job->memplan->seat, parameter->master);
         if (box_count(&owned) == 0)
             continue;
-        PUSH(arena, pieces, (struct tensor_to_save){parameter->name, owned, master.box, master.data});
+        PUSH(arena, pieces,
+             (struct tensor_to_save){parameter->name, owned, master.box, master.data});
         for (int k = 0; parameter->gradient && k < job->plan->moments; k++)
             PUSH(arena, pieces,
                  (struct tensor_to_save){moment_name(arena, &job->config->optimizer, parameter, k),
@@ -126,7 +127,8 @@ int checkpoint_latest(struct job *job, const char *run, struct resume_point *poi
         if (step < 0)
             break;
 
-        int status = open_verified(job, checkpoint_path(job->arena, run, step), weights, &too_new, err);
+        int status =
+            open_verified(job, checkpoint_path(job->arena, run, step), weights, &too_new, err);
         if (comm_agree(job->comm, status, err, "verify a checkpoint") == 0) {
             point->weights = weights;
             return 0;
@@ -137,7 +139,8 @@ int checkpoint_latest(struct job *job, const char *run, struct resume_point *poi
         PUSH(job->arena, point->damaged, step);
     }
     if (point->damaged.count)
-        return FAIL(err, IN_FILE(run), "no checkpoint here is sound; restore one, or start again "
+        return FAIL(err, IN_FILE(run),
+                    "no checkpoint here is sound; restore one, or start again "
                     "with --fresh, which deletes nothing");
     return 0;
 }

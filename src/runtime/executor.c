@@ -188,8 +188,9 @@ static void run_program(const struct scene *s, const struct program *program)
                             (struct trace_span){ACTIVITY_COMMUNICATION, "poll", NULL, now});
         }
     }
-    trace_add(transfers->trace, (struct trace_span){ACTIVITY_ACTION, action_name(program->kind), NULL,
-                                                    began, .stage = program->stage, .micro = s->micro});
+    trace_add(transfers->trace,
+              (struct trace_span){ACTIVITY_ACTION, action_name(program->kind), NULL, began,
+                                  .stage = program->stage, .micro = s->micro});
 }
 
 static void cross_link(const struct scene *s, const struct event *event)
@@ -217,8 +218,9 @@ void executor_run(struct executor *executor, enum pass pass, const struct batch 
     EACH (event, plan->timelines[pass].events[executor->memplan->seat.mesh]) {
         struct range samples =
             even_piece(batch->size.samples, plan->layout.micro_batches, event.micro);
-        struct scene scene = {executor, batch, pass, event.micro, samples.begin,
-                              {range_size(samples), batch->size.positions}};
+        struct scene scene = {executor,      batch,
+                              pass,          event.micro,
+                              samples.begin, {range_size(samples), batch->size.positions}};
 
         if (event.kind == EVENT_RUN)
             run_program(&scene, &plan->programs.at[event.unit]);

@@ -66,12 +66,13 @@ static int encode_prompt(struct job *job, const char *prompt, int32_t **ids, int
     if (!*prompt)
         return FAIL(err, IN_FILE("--prompt"), "the prompt is empty; give at least one character");
     TRY(tokenizer_encode(job->arena, &job->dataset.tokenizer,
-                         (struct document){"--prompt", prompt, (int64_t)strlen(prompt)}, ids, length,
-                         err));
+                         (struct document){"--prompt", prompt, (int64_t)strlen(prompt)}, ids,
+                         length, err));
     for (int64_t i = 0; i < *length; i++)
         if (tokens->limit && (*ids)[i] >= tokens->limit)
-            return FAIL(err, IN_FILE("--prompt"), "it holds the id %d, but %s has %" PRId64 " entries",
-                        (*ids)[i], tokens->limited_by->path, tokens->limit);
+            return FAIL(err, IN_FILE("--prompt"),
+                        "it holds the id %d, but %s has %" PRId64 " entries", (*ids)[i],
+                        tokens->limited_by->path, tokens->limit);
     return 0;
 }
 
@@ -79,10 +80,12 @@ int generate_text(struct job *job, const char *prompt, int64_t count,
                   const struct sampling *sampling, FILE *out, struct error *err)
 {
     const struct graph *graph = job->plan->graph;
-    int64_t choices = MIN(tokenizer_size(&job->dataset.tokenizer), shape_width(&graph->result->shape));
+    int64_t choices =
+        MIN(tokenizer_size(&job->dataset.tokenizer), shape_width(&graph->result->shape));
     struct window window = {.next = NEW_ARRAY(job->arena, struct scored_token, choices),
                             .choices = choices};
-    struct batch batch = {.read_input = read_window, .take_output = take_last_logits, .owner = &window};
+    struct batch batch = {
+        .read_input = read_window, .take_output = take_last_logits, .owner = &window};
     int32_t *prompt_ids;
     int64_t length;
 
@@ -102,7 +105,8 @@ int generate_text(struct job *job, const char *prompt, int64_t count,
         executor_run(&job->executor, PASS_FORWARD, &batch);
         random_words(random_stream(sampling->seed, "sample", 0), i, 1, &word);
         ids[length] = sampling_draw(sampling, window.next, window.choices, word * 0x1p-32);
-        fwrite(bytes, 1, (size_t)tokenizer_decode(&job->dataset.tokenizer, ids[length], bytes), out);
+        fwrite(bytes, 1, (size_t)tokenizer_decode(&job->dataset.tokenizer, ids[length], bytes),
+               out);
         fflush(out);
     }
     fputc('\n', out);

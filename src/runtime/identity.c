@@ -87,7 +87,8 @@ int identity_of(const struct job *job, text_table *identity, struct error *err)
     add(arena, identity, "data.tokenizer", *tokenizer ? tokenizer : "none");
     TRY(add_sources(arena, "data.train", job->dataset.train, identity, err));
     return add_sources(arena, "data.valid",
-                       job->config->data.valid ? job->dataset.valid : (source_list){0}, identity, err);
+                       job->config->data.valid ? job->dataset.valid : (source_list){0}, identity,
+                       err);
 }
 
 /* A name that only one side has comes from another release, or with a change to model.layers. */

@@ -34,17 +34,18 @@ static int check_memory(const struct job *job, int64_t limit, struct error *err)
     return FAIL(err, config_loc(job->config, "train.memory"),
                 "rank %d needs %s of memory (parameters %s, gradients %s, optimizer state %s, "
                 "activations %s) and may use %s; use more ranks or micro-batches, or set "
-                "parallel.recompute, parallel.zero or amp.level", m->seat.rank,
-                format_bytes(estimate_peak_bytes(m)).text, format_bytes(m->parameter_bytes).text,
-                format_bytes(m->gradient_bytes).text, format_bytes(m->state_bytes).text,
-                format_bytes(m->activation_bytes).text, format_bytes(limit).text);
+                "parallel.recompute, parallel.zero or amp.level",
+                m->seat.rank, format_bytes(estimate_peak_bytes(m)).text,
+                format_bytes(m->parameter_bytes).text, format_bytes(m->gradient_bytes).text,
+                format_bytes(m->state_bytes).text, format_bytes(m->activation_bytes).text,
+                format_bytes(limit).text);
 }
 
 static int compile_own(struct job *job, enum purpose purpose, struct error *err)
 {
     int64_t limit = job->config->train.memory ? job->config->train.memory : job->resources.memory;
-    struct plan_request request = {job->config, &job->model, &job->dataset.spec, purpose,
-                                   comm_size(job->comm), limit};
+    struct plan_request request = {job->config, &job->model,          &job->dataset.spec,
+                                   purpose,     comm_size(job->comm), limit};
 
     TRY(plan_make(job->arena, &request, &job->plan, err));
     job->memplan =
@@ -95,12 +96,15 @@ void job_announce(const struct job *job)
     EACH (notice, job->config->notices)
         say(job->comm, "note: %s", notice);
     say(job->comm, "model:  %s parameters, %s%s",
-        format_count((double)graph_parameter_count(job->plan->graph)).text, levels[amp->level], half);
+        format_count((double)graph_parameter_count(job->plan->graph)).text, levels[amp->level],
+        half);
     say(job->comm, "layout: %s", layout_describe(job->arena, &job->plan->layout));
     say(job->comm, "rank:   cpu, %s; up to %s", job->backend.description, format_bytes(peak).text);
     if (job->resources.unused_cores > 0)
-        say(job->comm, "note: no rank may run on %d of this node's cores; if they are this job's, "
-            "start it with mpirun --bind-to none", job->resources.unused_cores);
+        say(job->comm,
+            "note: no rank may run on %d of this node's cores; if they are this job's, "
+            "start it with mpirun --bind-to none",
+            job->resources.unused_cores);
 }
 
 void job_close(struct job *job)

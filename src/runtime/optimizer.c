@@ -43,7 +43,8 @@ void optimizer_update(const struct job *job, double lr, double gradient_scale, i
         .momentum = o->momentum,
         .betas = {o->betas[0], o->betas[1]},
         .eps = o->eps,
-        .corrections = {1 - pow(o->betas[0], (double)updates), 1 - pow(o->betas[1], (double)updates)},
+        .corrections = {1 - pow(o->betas[0], (double)updates),
+                        1 - pow(o->betas[1], (double)updates)},
     };
 
     EACH (parameter, job->plan->graph->parameters) {
@@ -57,7 +58,8 @@ void optimizer_update(const struct job *job, double lr, double gradient_scale, i
         update.decay = master.box.ndims >= 2 ? o->weight_decay : 0;
         for (int k = 0; k < job->plan->moments; k++)
             update.moments[k] = executor_moment(&job->executor, parameter, k);
-        (o->type == OPTIMIZER_ADAMW ? job->backend.adamw : job->backend.sgd)(&job->backend, &update);
+        (o->type == OPTIMIZER_ADAMW ? job->backend.adamw : job->backend.sgd)(&job->backend,
+                                                                             &update);
     }
 }
 
@@ -77,7 +79,8 @@ bool loss_scale_adjust(const struct amp_config *amp, bool overflowed, struct pro
         return false;
     progress->clean_steps++;
     if (overflowed || progress->clean_steps >= amp->growth_interval) {
-        progress->loss_scale = fmin(fmax(progress->loss_scale * (overflowed ? 0.5 : 2), 1), largest);
+        progress->loss_scale =
+            fmin(fmax(progress->loss_scale * (overflowed ? 0.5 : 2), 1), largest);
         progress->clean_steps = 0;
     }
     return true;

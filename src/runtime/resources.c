@@ -1,4 +1,5 @@
-/* resources.c: asks hwloc and the control group what there is, and the other ranks who shares it. */
+/* resources.c: asks hwloc and the control group what there is, and the other ranks who shares it.
+ */
 #include "runtime/resources.h"
 
 #include <errno.h>
@@ -39,7 +40,8 @@ static double share_cores(struct comm *comm, hwloc_topology_t topology, int *unu
 
     hwloc_get_cpubind(topology, bound, HWLOC_CPUBIND_PROCESS);
     for (int pass = 0; pass < 2; pass++) { /* first count the users, then take the shares */
-        for (hwloc_obj_t core = NULL; (core = hwloc_get_next_obj_by_depth(topology, depth, core));) {
+        for (hwloc_obj_t core = NULL;
+             (core = hwloc_get_next_obj_by_depth(topology, depth, core));) {
             int *count = &users[(unsigned)hwloc_bitmap_first(core->cpuset) % MOST_CPUS];
             bool own = hwloc_bitmap_intersects(core->cpuset, bound);
 

@@ -6,8 +6,8 @@
 
 struct resources {
     int threads;
-    int64_t memory;     /* bytes; the least of any rank */
-    int unused_cores;   /* of the node, that no rank may run on */
+    int64_t memory;   /* bytes; the least of any rank */
+    int unused_cores; /* of the node, that no rank may run on */
 };
 
 /* Collective. */

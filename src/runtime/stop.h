@@ -1,4 +1,5 @@
-/* stop.h: the requests to save and stop that one rank can see: signals, the STOP file, the clock. */
+/* stop.h: the requests to save and stop that one rank can see: signals, the STOP file, the clock.
+ */
 #ifndef APT_RUNTIME_STOP_H
 #define APT_RUNTIME_STOP_H
 
@@ -8,7 +9,7 @@ enum stop_reason {
     STOP_NONE,
     STOP_TIME_LIMIT, /* these two ask for the job to be run again */
     STOP_SIGNAL,
-    STOP_INTERRUPT,  /* these two are a person's */
+    STOP_INTERRUPT, /* these two are a person's */
     STOP_FILE,
     STOP_REASONS,
 };

@@ -71,10 +71,11 @@ static int explain_non_finite(struct loop *l, struct training_batch batch, struc
     first = comm_min(l->job->comm, first, "find the first bad layer");
 
     const struct node *node = graph->nodes.at[MIN(first, graph->nodes.count - 1)];
-    return FAIL(err, NOWHERE, "at step %" PRId64 " the %s is not finite%s; the first layer to give "
+    return FAIL(err, NOWHERE,
+                "at step %" PRId64 " the %s is not finite%s; the first layer to give "
                 "such a number is %s, in its %s pass. Nothing of this step was saved; lower "
-                "optimizer.lr, set optimizer.clip, or check the data", batch.step,
-                isfinite(l->ballot->loss) ? "gradient" : "loss",
+                "optimizer.lr, set optimizer.clip, or check the data",
+                batch.step, isfinite(l->ballot->loss) ? "gradient" : "loss",
                 l->training->progress.loss_scale > 0 ? ", even at a loss scale of 1" : "",
                 first < graph->nodes.count ? node->layer->path : "unknown",
                 node->phase <= PHASE_FORWARD ? "forward" : "backward");
@@ -105,9 +106,10 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
     now = trace_add(&job->trace, (struct trace_span){ACTIVITY_OPTIMIZER, "norm", NULL, now});
     l->longest_step = fmax(l->longest_step, now - began);
     vote(l, result.loss);
-    now = trace_add(&job->trace,
-                    (struct trace_span){job->plan->layout.pp > 1 ? ACTIVITY_BUBBLE : ACTIVITY_COMMUNICATION,
-                                        "wait for", "the norm", now});
+    now = trace_add(
+        &job->trace,
+        (struct trace_span){job->plan->layout.pp > 1 ? ACTIVITY_BUBBLE : ACTIVITY_COMMUNICATION,
+                            "wait for", "the norm", now});
     *row = (struct step_metrics){
         .step = batch.step,
         .loss = (float)l->ballot->loss,
@@ -121,7 +123,8 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
         return explain_non_finite(l, batch, err);
     row->skipped = !finite || (result.targets == 0 && row->grad_norm == 0);
     if (finite && row->skipped)
-        say(job->comm, "warning: step %" PRId64 " has no targets, so it makes no update", row->step);
+        say(job->comm, "warning: step %" PRId64 " has no targets, so it makes no update",
+            row->step);
     if (!row->skipped) {
         double clip = config->optimizer.clip;
         double factor = clip > 0 ? fmin(clip / (row->grad_norm + 1e-6), 1) : 1;
@@ -188,8 +191,10 @@ static int check_weights(const struct job *job, int64_t step, struct error *err)
         struct tensor master = executor_tensor(&job->executor, parameter->master);
 
         if (!isfinite(job->backend.sum_squares(&job->backend, master.data, tensor_count(&master))))
-            return FAIL(err, NOWHERE, "after step %" PRId64 " %s is not finite, so it was not saved; "
-                        "lower optimizer.lr", step, parameter->name);
+            return FAIL(err, NOWHERE,
+                        "after step %" PRId64 " %s is not finite, so it was not saved; "
+                        "lower optimizer.lr",
+                        step, parameter->name);
     }
     return 0;
 }
@@ -204,7 +209,8 @@ static int save(struct loop *l, struct error *err)
         status = metrics_sync(&t->metrics, err);
     TRY(comm_agree(l->job->comm, status, err, "start a checkpoint"));
     TRY(checkpoint_save(l->job, t->run, &t->progress, t->identity, err));
-    l->last_saved = trace_add(&l->job->trace, (struct trace_span){ACTIVITY_CHECKPOINTS, "", NULL, began});
+    l->last_saved =
+        trace_add(&l->job->trace, (struct trace_span){ACTIVITY_CHECKPOINTS, "", NULL, began});
     l->longest_save = fmax(l->longest_save, l->last_saved - began);
     return 0;
 }
@@ -222,10 +228,11 @@ static enum stop_reason agreed_stop(const struct ballot *ballot)
 static void say_farewell(const struct loop *l, enum stop_reason reason)
 {
     const struct training *t = l->training;
-    const char *saved = l->job->config->checkpoint.keep == KEEP_NONE
-                            ? "nothing is saved, as checkpoint.keep is \"none\""
-                            : arena_printf(l->job->arena, "saved in %s",
-                                           checkpoint_path(l->job->arena, t->run, t->progress.step));
+    const char *saved =
+        l->job->config->checkpoint.keep == KEEP_NONE
+            ? "nothing is saved, as checkpoint.keep is \"none\""
+            : arena_printf(l->job->arena, "saved in %s",
+                           checkpoint_path(l->job->arena, t->run, t->progress.step));
 
     trace_summarise(&l->job->trace, l->job->comm);
     if (t->progress.step >= t->steps)
@@ -257,8 +264,12 @@ int training_run(struct training *t, enum stop_reason *reason, struct error *err
     struct job *job = &t->job;
     int64_t last = t->stop_at ? MIN(t->stop_at, t->steps) : t->steps;
     int length = (int)(sizeof(struct ballot) / sizeof(double)) + job->plan->graph->parameters.count;
-    struct loop l = {t, job, arena_alloc(job->arena, length, sizeof(double)), length,
-                     path_join(job->arena, t->run, "STOP"), clock_seconds()};
+    struct loop l = {t,
+                     job,
+                     arena_alloc(job->arena, length, sizeof(double)),
+                     length,
+                     path_join(job->arena, t->run, "STOP"),
+                     clock_seconds()};
     struct progress_meter meter = {t->steps, job->dataset.spec.seq_len ? "tokens" : "samples"};
 
     *reason = STOP_NONE;

@@ -23,7 +23,8 @@ static int check_required(const struct training *t, struct error *err)
         return FAIL(err, config_loc(config, "optimizer.lr"),
                     "optimizer.lr is missing; set the learning rate, such as 3e-4");
     if (config->checkpoint.keep == KEEP_NONE && (t->stop_at || config->train.time_limit > 0))
-        return FAIL(err, config_loc(config, "checkpoint.keep"), "%s saves and stops, but "
+        return FAIL(err, config_loc(config, "checkpoint.keep"),
+                    "%s saves and stops, but "
                     "checkpoint.keep is \"none\"; keep at least 1",
                     t->stop_at ? "--stop-at" : "train.time_limit");
     return 0;
@@ -58,8 +59,9 @@ static int settle_steps(struct training *t, struct error *err)
 
         TRY(setting_int(setting, &step, err));
         if (step < 1 || step > t->steps)
-            return FAIL(err, setting->loc, "train.trace names step %" PRId64 "; steps go from 1 to %"
-                        PRId64, step, t->steps);
+            return FAIL(err, setting->loc,
+                        "train.trace names step %" PRId64 "; steps go from 1 to %" PRId64, step,
+                        t->steps);
         PUSH(t->job.arena, t->traced_steps, step);
     }
     return 0;
@@ -89,14 +91,16 @@ static int lock_folder(struct training *t, struct error *err)
     return 0;
 }
 
-/* One checkpoint must fit beside those that are there, as none is removed before the next is whole. */
+/* One checkpoint must fit beside those that are there, as none is removed before the next is whole.
+ */
 static int check_disk(const struct training *t, struct error *err)
 {
     const struct plan *plan = t->job.plan;
     struct statvfs disk;
     int64_t bytes = 0;
 
-    if (t->job.config->checkpoint.keep == KEEP_NONE || statvfs(t->run, &disk) != 0 || !disk.f_blocks)
+    if (t->job.config->checkpoint.keep == KEEP_NONE || statvfs(t->run, &disk) != 0 ||
+        !disk.f_blocks)
         return 0;
     EACH (parameter, plan->graph->parameters)
         bytes += shape_count(&parameter->master->shape) * (int64_t)sizeof(float) *
@@ -104,9 +108,10 @@ static int check_disk(const struct training *t, struct error *err)
 
     int64_t free_bytes = (int64_t)(disk.f_bavail * disk.f_frsize);
     if (bytes > free_bytes)
-        return FAIL(err, IN_FILE(t->run), "a checkpoint takes %s, and the disk has %s free; make "
-                    "room, or choose another folder with -o", format_bytes(bytes).text,
-                    format_bytes(free_bytes).text);
+        return FAIL(err, IN_FILE(t->run),
+                    "a checkpoint takes %s, and the disk has %s free; make "
+                    "room, or choose another folder with -o",
+                    format_bytes(bytes).text, format_bytes(free_bytes).text);
     return 0;
 }
 
@@ -115,7 +120,8 @@ static int check_same_run(const struct training *t, const struct manifest *saved
     const char *changes = identity_changes(t->job.arena, saved->identity, t->identity);
 
     if (changes && !t->amend)
-        return FAIL(err, IN_FILE(saved->folder), "this run was made with other settings: %s; go on "
+        return FAIL(err, IN_FILE(saved->folder),
+                    "this run was made with other settings: %s; go on "
                     "with --amend, start again with --fresh, or choose another folder with -o",
                     changes);
     if (changes)

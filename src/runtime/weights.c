@@ -55,17 +55,22 @@ static int check_shapes(const struct graph *graph, const struct pieces *pieces, 
         struct box wanted = shape_bind(&parameter->master->shape, (struct binding){0}), found;
 
         if (!pieces_extent(pieces, parameter->name, &found))
-            return FAIL(err, IN_FILE(pieces->source), "there is no tensor %s, which the model needs; "
-                        "%s", parameter->name, suggest(graph->arena, parameter->name, stored));
+            return FAIL(err, IN_FILE(pieces->source),
+                        "there is no tensor %s, which the model needs; "
+                        "%s",
+                        parameter->name, suggest(graph->arena, parameter->name, stored));
         if (!box_equal(&wanted, &found))
-            return FAIL(err, IN_FILE(pieces->source), "%s is %s here and %s in the model; set the "
-                        "model's vars to match", parameter->name, box_format(&found).text,
-                        box_format(&wanted).text);
+            return FAIL(err, IN_FILE(pieces->source),
+                        "%s is %s here and %s in the model; set the "
+                        "model's vars to match",
+                        parameter->name, box_format(&found).text, box_format(&wanted).text);
     }
     EACH (name, stored)
         if (!strchr(name, '/') && !graph_find_parameter(graph, name))
-            return FAIL(err, IN_FILE(pieces->source), "the model has no parameter %s, so that tensor "
-                        "would be lost; set the model's vars to match", name);
+            return FAIL(err, IN_FILE(pieces->source),
+                        "the model has no parameter %s, so that tensor "
+                        "would be lost; set the model's vars to match",
+                        name);
     return 0;
 }
 

@@ -39,8 +39,9 @@ static json_t *to_json(const struct manifest *m)
                      (json_int_t)p->samples, "updates", (json_int_t)p->updates, "loss_scale",
                      p->loss_scale, "clean_steps", (json_int_t)p->clean_steps, "best_step",
                      (json_int_t)p->best_step, "best_loss", p->best_loss, "settings", identity,
-                     "model", m->model, "seq_len", (json_int_t)m->seq_len, "tokenizer", m->tokenizer,
-                     "alphabet", m->alphabet, (size_t)m->alphabet_bytes, "files", files);
+                     "model", m->model, "seq_len", (json_int_t)m->seq_len, "tokenizer",
+                     m->tokenizer, "alphabet", m->alphabet, (size_t)m->alphabet_bytes, "files",
+                     files);
 }
 
 int manifest_write(const char *folder, const struct manifest *manifest, struct error *err)
@@ -68,10 +69,12 @@ static bool files_from_json(struct arena *arena, const json_t *files, struct man
         json_int_t bytes;
 
         if (json_unpack(json_array_get(files, i), "{s:s, s:I, s:s}", "name", &name, "bytes", &bytes,
-                        "xxh3", &checksum) != 0 || strchr(name, '/'))
+                        "xxh3", &checksum) != 0 ||
+            strchr(name, '/'))
             return false;
-        PUSH(arena, m->files,
-             (struct listed_file){arena_strdup(arena, name), {bytes, strtoull(checksum, NULL, 16)}});
+        PUSH(
+            arena, m->files,
+            (struct listed_file){arena_strdup(arena, name), {bytes, strtoull(checksum, NULL, 16)}});
     }
     return true;
 }
@@ -102,8 +105,9 @@ static bool from_json(struct arena *arena, json_t *root, struct manifest *m)
 
         if (!text)
             return false;
-        PUSH(arena, m->identity, (struct named_text){arena_strdup(arena, json_object_iter_key(at)),
-                                                     arena_strdup(arena, text)});
+        PUSH(arena, m->identity,
+             (struct named_text){arena_strdup(arena, json_object_iter_key(at)),
+                                 arena_strdup(arena, text)});
     }
     return files_from_json(arena, files, m);
 }
@@ -133,8 +137,10 @@ int manifest_read(struct arena *arena, const char *folder, struct manifest *mani
     bool sound = checksum_holds(root);
     *too_new = sound && format > CHECKPOINT_FORMAT;
     if (*too_new)
-        status = FAIL(err, IN_FILE(path), "the checkpoint has format %lld, and this release reads up "
-                      "to %d; use a newer apt-train", (long long)format, CHECKPOINT_FORMAT);
+        status = FAIL(err, IN_FILE(path),
+                      "the checkpoint has format %lld, and this release reads up "
+                      "to %d; use a newer apt-train",
+                      (long long)format, CHECKPOINT_FORMAT);
     else if (!sound || !from_json(arena, root, manifest))
         status = FAIL(err, IN_FILE(path), "the manifest is damaged");
     json_decref(root);

@@ -17,9 +17,9 @@ struct stored_type {
 };
 
 static const struct stored_type types[] = {
-    {"F32", 4, REAL},     {"F16", 2, REAL},     {"BF16", 2, BRAIN_REAL}, {"F64", 8, REAL},
-    {"I64", 8, SIGNED},   {"I32", 4, SIGNED},   {"I16", 2, SIGNED},      {"I8", 1, SIGNED},
-    {"U64", 8, UNSIGNED}, {"U32", 4, UNSIGNED}, {"U16", 2, UNSIGNED},    {"U8", 1, UNSIGNED},
+    {"F32", 4, REAL},      {"F16", 2, REAL},     {"BF16", 2, BRAIN_REAL}, {"F64", 8, REAL},
+    {"I64", 8, SIGNED},    {"I32", 4, SIGNED},   {"I16", 2, SIGNED},      {"I8", 1, SIGNED},
+    {"U64", 8, UNSIGNED},  {"U32", 4, UNSIGNED}, {"U16", 2, UNSIGNED},    {"U8", 1, UNSIGNED},
     {"BOOL", 1, UNSIGNED},
 };
 
@@ -28,8 +28,8 @@ bool stored_is_integer(const struct stored_tensor *tensor)
     return tensor->type->kind >= SIGNED;
 }
 
-static int read_box(const json_t *shape, const char *origin, struct stored_tensor *t, int64_t *bytes,
-                    struct error *err)
+static int read_box(const json_t *shape, const char *origin, struct stored_tensor *t,
+                    int64_t *bytes, struct error *err)
 {
     if (json_array_size(shape) > MAX_DIMS)
         return FAIL(err, IN_FILE(t->path), "%s has %zu dimensions; at most %d are supported",
@@ -59,20 +59,23 @@ static int read_entry(json_t *entry, const char *origin, struct range data, stru
     int64_t bytes;
 
     if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &type_name, "shape", &shape,
-                    "data_offsets", &begin, &end) != 0 || !json_is_array(shape))
+                    "data_offsets", &begin, &end) != 0 ||
+        !json_is_array(shape))
         return FAIL(err, IN_FILE(t->path), "%s lacks its dtype, shape or data_offsets", t->name);
     for (int i = 0; i < COUNT(types); i++)
         if (same_text(types[i].name, type_name))
             t->type = &types[i];
     if (!t->type)
-        return FAIL(err, IN_FILE(t->path), "%s is of type %s; store it as F32, BF16, F16 or integers",
-                    t->name, type_name);
+        return FAIL(err, IN_FILE(t->path),
+                    "%s is of type %s; store it as F32, BF16, F16 or integers", t->name, type_name);
     TRY(read_box(shape, origin, t, &bytes, err));
     if (begin < 0 || end < begin || end - begin != bytes)
         return FAIL(err, IN_FILE(t->path), "the offsets of %s do not match its shape", t->name);
     if (end > range_size(data))
-        return FAIL(err, IN_FILE(t->path), "the file is cut short: it has %" PRId64 " bytes, and %s "
-                    "lies beyond them", data.end, t->name);
+        return FAIL(err, IN_FILE(t->path),
+                    "the file is cut short: it has %" PRId64 " bytes, and %s "
+                    "lies beyond them",
+                    data.end, t->name);
     t->offset = data.begin + begin;
     return 0;
 }
@@ -89,7 +92,8 @@ static int read_entries(struct arena *arena, json_t *header, const char *path, s
 
         if (same_text(tensor.name, "__metadata__"))
             continue;
-        TRY(read_entry(json_object_iter_value(at), has_origins ? origin : NULL, data, &tensor, err));
+        TRY(read_entry(json_object_iter_value(at), has_origins ? origin : NULL, data, &tensor,
+                       err));
         PUSH(arena, *tensors, tensor);
     }
     return 0;

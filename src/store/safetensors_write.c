@@ -33,8 +33,9 @@ static char *header_text(const struct tensor_to_save *tensors, int count)
 
         for (int d = 0; d < t->box.ndims; d++)
             json_array_append_new(shape, json_integer(range_size(t->box.at[d])));
-        json_object_set_new(header, t->name, json_pack("{s:s, s:o, s:[II]}", "dtype", "F32", "shape",
-                                                       shape, "data_offsets", offset, end));
+        json_object_set_new(header, t->name,
+                            json_pack("{s:s, s:o, s:[II]}", "dtype", "F32", "shape", shape,
+                                      "data_offsets", offset, end));
         json_object_set_new(metadata, t->name, json_string(origin_text(&arena, &t->box)));
         offset = end;
     }

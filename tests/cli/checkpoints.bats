@@ -127,7 +127,8 @@ signal_last_rank() { kill "-$1" "$(rank_pids | tail -1)"; }
 @test "checkpoints may go by time, and the best is kept" {
   train timed 1 mlp/run.cfg checkpoint.every=0.000001s checkpoint.keep=all
   [ -d timed/step-00000009 ]
-  train run 1 gpt2/seeded.cfg train.steps=60 optimizer.lr=0.01 eval.every=5 checkpoint.best=true checkpoint.keep=1
+  head -c 200 /dev/zero >unlike-training.bin
+  train run 1 gpt2/seeded.cfg data.valid=unlike-training.bin train.steps=60 optimizer.lr=0.01 eval.every=5 checkpoint.best=true checkpoint.keep=1
   best=$(jq -s 'map(select(.valid_loss)) | min_by(.valid_loss).step' run/metrics.jsonl)
   [ "$(echo run/step-*)" = "run/$(printf step-%08d "$best") run/step-00000060" ]
 }

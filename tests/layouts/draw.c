@@ -59,11 +59,13 @@ static const char *add_layer(struct writer *w, const char *keys, const char *sha
         shard = FORMAT(w, "%s in = %s;", shard, axes(w, 3));
     if (!strstr(shard, "impl") && one_in(w, 20))
         shard = FORMAT(w, "%s impl = \"replicated\";", shard);
-    w->layers = FORMAT(w, "%s\n{ name = \"%s\"; %s shard = { %s }; },", w->layers, name, keys, shard);
+    w->layers =
+        FORMAT(w, "%s\n{ name = \"%s\"; %s shard = { %s }; },", w->layers, name, keys, shard);
     return name;
 }
 
-static struct drawn_value add_value(struct writer *w, const char *keys, const char *shard, int width)
+static struct drawn_value add_value(struct writer *w, const char *keys, const char *shard,
+                                    int width)
 {
     struct drawn_value value = {add_layer(w, keys, shard, 3), width};
 
@@ -77,13 +79,17 @@ static struct drawn_value linear(struct writer *w, struct drawn_value x, int siz
     const char *shard = "";
 
     if (one_in(w, 2))
-        shard = w->mp && one_in(w, 4) ? uneven_rows(w, size) : FORMAT(w, "weight = %s;", axes(w, 2));
+        shard =
+            w->mp && one_in(w, 4) ? uneven_rows(w, size) : FORMAT(w, "weight = %s;", axes(w, 2));
     if (one_in(w, 8))
         shard = FORMAT(w, "%s impl = \"%s\";", shard, ONE_OF(w, "column", "row"));
     if (has_bias && one_in(w, 6))
         shard = FORMAT(w, "%s bias = %s;", shard, axes(w, 1));
-    return add_value(w, FORMAT(w, "op = \"linear\"; in = \"%s\"; size = %d; bias = %d; init = \"0.8 / sqrt(%d)\";",
-                               x.name, size, has_bias, x.width), shard, size);
+    return add_value(
+        w,
+        FORMAT(w, "op = \"linear\"; in = \"%s\"; size = %d; bias = %d; init = \"0.8 / sqrt(%d)\";",
+               x.name, size, has_bias, x.width),
+        shard, size);
 }
 
 static struct drawn_value unary(struct writer *w, struct drawn_value x, const char *keys)
@@ -110,9 +116,12 @@ static struct drawn_value attention(struct writer *w, struct drawn_value x)
         q = unary(w, q, FORMAT(w, "op = \"rope\"; head_size = %d;", run));
         k = unary(w, k, FORMAT(w, "op = \"rope\"; head_size = %d;", run));
     }
-    return add_value(w, FORMAT(w, "op = \"attention\"; in = [\"%s\", \"%s\", \"%s\"]; head_size = %d; "
-                               "causal = %d; dropout = %s;", q.name, k.name, v.name, run,
-                               !one_in(w, 4), ONE_OF(w, "0", "0.25")), "", q.width);
+    return add_value(w,
+                     FORMAT(w,
+                            "op = \"attention\"; in = [\"%s\", \"%s\", \"%s\"]; head_size = %d; "
+                            "causal = %d; dropout = %s;",
+                            q.name, k.name, v.name, run, !one_in(w, 4), ONE_OF(w, "0", "0.25")),
+                     "", q.width);
 }
 
 static struct drawn_value next_value(struct writer *w, struct drawn_value x)
@@ -124,10 +133,13 @@ static struct drawn_value next_value(struct writer *w, struct drawn_value x)
     case 2:
         return linear(w, x, draw_int(w->f, 2, 9));
     case 3:
-        return unary(w, x, ONE_OF(w, "op = \"layer_norm\"; eps = 0.1;", "op = \"rms_norm\"; eps = 0.1;",
-                                  "op = \"position\"; rows = 7;"));
+        return unary(w, x,
+                     ONE_OF(w, "op = \"layer_norm\"; eps = 0.1;", "op = \"rms_norm\"; eps = 0.1;",
+                            "op = \"position\"; rows = 7;"));
     case 4: /* rounding would flip relu's gate */
-        return unary(w, x, FORMAT(w, "op = \"%s\";", ONE_OF(w, "gelu", "silu", w->is_half ? "tanh" : "relu")));
+        return unary(
+            w, x,
+            FORMAT(w, "op = \"%s\";", ONE_OF(w, "gelu", "silu", w->is_half ? "tanh" : "relu")));
     case 5:
         return unary(w, x, ONE_OF(w, "op = \"dropout\"; p = 0.3;", "op = \"scale\"; by = -0.7;"));
     default: {
@@ -136,7 +148,8 @@ static struct drawn_value next_value(struct writer *w, struct drawn_value x)
 
         if (same_text(op, "mul"))
             other = unary(w, other, "op = \"tanh\";");
-        x = add_value(w, FORMAT(w, "op = \"%s\"; in = [\"%s\", \"%s\"];", op, x.name, other.name), "", x.width);
+        x = add_value(w, FORMAT(w, "op = \"%s\"; in = [\"%s\", \"%s\"];", op, x.name, other.name),
+                      "", x.width);
         return same_text(op, "add") ? unary(w, x, "op = \"scale\"; by = 0.6;") : x;
     }
     }
@@ -147,19 +160,25 @@ static const char *second_loss(struct writer *w, const char *first)
     const char *means[2];
 
     for (int i = 0; i < 2; i++)
-        means[i] = add_layer(w, FORMAT(w, "op = \"mean\"; in = \"%s\";",
-                                       w->values.at[draw_int(w->f, 0, w->values.count - 1)].name), "", 2);
-    return FORMAT(w, "{ op = \"mse\"; in = [\"%s\", \"%s\"]; }, { op = \"scale\"; by = 0.5; }, "
-                  "{ op = \"add\"; in = [\"scale\", \"%s\"]; }", means[0], means[1], first);
+        means[i] = add_layer(w,
+                             FORMAT(w, "op = \"mean\"; in = \"%s\";",
+                                    w->values.at[draw_int(w->f, 0, w->values.count - 1)].name),
+                             "", 2);
+    return FORMAT(w,
+                  "{ op = \"mse\"; in = [\"%s\", \"%s\"]; }, { op = \"scale\"; by = 0.5; }, "
+                  "{ op = \"add\"; in = [\"scale\", \"%s\"]; }",
+                  means[0], means[1], first);
 }
 
 static const char *draw_layers(struct writer *w)
 {
     int width = draw_int(w->f, 3, 8);
     const char *table_shard = one_in(w, 2) ? FORMAT(w, "weight = %s;", axes(w, 2)) : "";
-    struct drawn_value x = add_value(
-        w, FORMAT(w, "op = \"embedding\"; in = \"tokens\"; rows = %d; size = %d; init = 1;", DRAWN_VOCAB,
-                  width), table_shard, width);
+    struct drawn_value x =
+        add_value(w,
+                  FORMAT(w, "op = \"embedding\"; in = \"tokens\"; rows = %d; size = %d; init = 1;",
+                         DRAWN_VOCAB, width),
+                  table_shard, width);
 
     for (int left = draw_int(w->f, 6, 10); left > 0; left--)
         x = next_value(w, x);
@@ -167,10 +186,12 @@ static const char *draw_layers(struct writer *w)
     if (one_in(w, 2))
         x = linear(w, x, DRAWN_VOCAB);
     else
-        x = add_value(w, FORMAT(w, "op = \"linear\"; size = %d; tie = \"net.l0.weight\";", DRAWN_VOCAB),
-                      one_in(w, 3) ? FORMAT(w, "weight = %s;", axes(w, 2)) : "", DRAWN_VOCAB);
-    w->layers = FORMAT(w, "%s\n{ name = \"ce\"; op = \"cross_entropy\"; in = [\"%s\", \"targets\"]; },",
-                       w->layers, x.name);
+        x = add_value(
+            w, FORMAT(w, "op = \"linear\"; size = %d; tie = \"net.l0.weight\";", DRAWN_VOCAB),
+            one_in(w, 3) ? FORMAT(w, "weight = %s;", axes(w, 2)) : "", DRAWN_VOCAB);
+    w->layers =
+        FORMAT(w, "%s\n{ name = \"ce\"; op = \"cross_entropy\"; in = [\"%s\", \"targets\"]; },",
+               w->layers, x.name);
 
     const char *last = one_in(w, 3) ? second_loss(w, "ce") : "";
     return FORMAT(w, "%s %s", w->layers, last);
@@ -221,15 +242,19 @@ struct draw draw_run(struct fixture *f, int ranks)
     }
 
     const char *layers = draw_layers(w);
-    draw.run_file = FORMAT(w, "model = { layers = ({ name = \"net\"; layers = (%s); }); };\namp = { %s };\n"
-                           "data = { train = \"tokens.u16\"; seq_len = %d; };\n"
-                           "train = { batch = %d; threads = 1; freeze = [%s]; };\n",
-                           layers, amp, seq_len, batch, one_in(w, 6) ? "\"net.l0\"" : "");
-    draw.layout = FORMAT(w, "%s parallel.chunks=%d parallel.zero=%d", meshes, chunks, draw_int(f, 0, 3));
+    draw.run_file =
+        FORMAT(w,
+               "model = { layers = ({ name = \"net\"; layers = (%s); }); };\namp = { %s };\n"
+               "data = { train = \"tokens.u16\"; seq_len = %d; };\n"
+               "train = { batch = %d; threads = 1; freeze = [%s]; };\n",
+               layers, amp, seq_len, batch, one_in(w, 6) ? "\"net.l0\"" : "");
+    draw.layout =
+        FORMAT(w, "%s parallel.chunks=%d parallel.zero=%d", meshes, chunks, draw_int(f, 0, 3));
     draw.layout = FORMAT(w, "%s train.micro_batches=%d", draw.layout, draw_int(f, 1, batch));
     draw.layout = FORMAT(w, "%s parallel.sequence=%s", draw.layout, ONE_OF(w, "false", "true"));
     draw.plain_order = is_v ? "parallel.schedule=zb-v" : "parallel.schedule=1f1b";
-    draw.other_order = is_v ? draw.plain_order : ONE_OF(w, "parallel.schedule=gpipe", "parallel.schedule=zb-h1");
+    draw.other_order =
+        is_v ? draw.plain_order : ONE_OF(w, "parallel.schedule=gpipe", "parallel.schedule=zb-h1");
     draw.other_order = FORMAT(w, "%s parallel.recompute=%s", draw.other_order,
                               ONE_OF(w, "[]", "[\"*\"]", "[\"net\"]", "[\"net.l*\"]"));
     return draw;

@@ -22,7 +22,9 @@ static int run(struct fixture *f, const struct draw *draw, const char *settings,
         return -1;
     /* The first step shows that nothing is carried over into the second. */
     for (int64_t step = 1; step <= 2; step++)
-        outcome->loss = feed_training_batch(outcome->job, (struct training_batch){step, 5 * step, LOSS_SCALE}).loss;
+        outcome->loss =
+            feed_training_batch(outcome->job, (struct training_batch){step, 5 * step, LOSS_SCALE})
+                .loss;
     comm_sum(outcome->job->comm, &outcome->loss, 1, "add up the loss");
     return 0;
 }
@@ -39,7 +41,8 @@ static double largest_magnitude(const struct tensor *t)
 static int compare(const char *name, struct tensor piece, struct tensor whole, double tolerance,
                    struct error *err)
 {
-    for (struct box_walk walk = box_walk_start(&piece.box, &piece.box, &whole.box); box_walk_next(&walk);)
+    for (struct box_walk walk = box_walk_start(&piece.box, &piece.box, &whole.box);
+         box_walk_next(&walk);)
         for (int64_t i = 0; i < walk.length; i++) {
             double got = ((const float *)piece.data)[walk.offset[0] + i];
             double expected = ((const float *)whole.data)[walk.offset[1] + i];
@@ -68,7 +71,8 @@ static int compare_outcomes(struct outcome got, struct outcome expected, double 
     EACH (own, a->plan->graph->parameters) {
         const struct parameter *other = b->plan->graph->parameters.at[own->index];
 
-        TRY(compare(own->name, executor_tensor(a, own->master), executor_tensor(b, other->master), 0, err));
+        TRY(compare(own->name, executor_tensor(a, own->master), executor_tensor(b, other->master),
+                    0, err));
         if (!own->gradient != !other->gradient)
             return FAIL(err, NOWHERE, "%s has a gradient in one layout only", own->name);
         if (!own->gradient)
@@ -87,8 +91,10 @@ static int check(struct fixture *f, const struct draw *draw, struct comm *comm)
     struct error *err = &f->err;
 
     TRY(run(f, draw, "", NULL, &alone));
-    TRY(run(f, draw, arena_printf(&f->arena, "%s %s", draw->layout, draw->plain_order), comm, &spread));
-    TRY(run(f, draw, arena_printf(&f->arena, "%s %s", draw->layout, draw->other_order), comm, &reordered));
+    TRY(run(f, draw, arena_printf(&f->arena, "%s %s", draw->layout, draw->plain_order), comm,
+            &spread));
+    TRY(run(f, draw, arena_printf(&f->arena, "%s %s", draw->layout, draw->other_order), comm,
+            &reordered));
     TRY(compare_outcomes(spread, alone, draw->is_half ? 1e-1 : 1e-4, err));
     return compare_outcomes(reordered, spread, 0, err);
 }
@@ -114,8 +120,8 @@ int main(int argc, char **argv)
             continue;
         failed++;
         if (comm_rank(comm) == 0)
-            printf("seed %ld: %s\n%s%s\n%s | %s\n\n", seed, f.err.message, draw.run_file, draw.layout,
-                   draw.plain_order, draw.other_order);
+            printf("seed %ld: %s\n%s%s\n%s | %s\n\n", seed, f.err.message, draw.run_file,
+                   draw.layout, draw.plain_order, draw.other_order);
     }
     if (comm_rank(comm) == 0)
         printf("%ld of %ld draws match on %d ranks\n", count - failed, count, comm_size(comm));

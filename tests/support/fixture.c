@@ -94,7 +94,8 @@ struct plan *fixture_plan(struct fixture *f, const char *text, const char *setti
         dataset_describe(&f->arena, config, NULL, &data, &f->err) != 0)
         return NULL;
 
-    struct plan_request request = {config, &model, &data, PURPOSE_TRAIN, ranks, config->train.memory};
+    struct plan_request request = {config,        &model, &data,
+                                   PURPOSE_TRAIN, ranks,  config->train.memory};
     return plan_make(&f->arena, &request, &plan, &f->err) == 0 ? plan : NULL;
 }
 

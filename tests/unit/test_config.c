@@ -8,15 +8,18 @@
 static struct config *with_line(struct fixture *f, const char *line, const char *settings)
 {
     return fixture_config(
-        f, arena_printf(&f->arena, "model = { use = \"gpt2\"; }; train = { batch = 4; };\n%s", line),
+        f,
+        arena_printf(&f->arena, "model = { use = \"gpt2\"; }; train = { batch = 4; };\n%s", line),
         settings);
 }
 
 TEST(plain_input_that_libconfig_misreads_is_read_rightly)
 {
     const struct config *c = MUST(fixture_config(
-        f, "\ufeffmodel = { use = \"a#b//c\"; };\r\ntrain = { batch =\u00a04e0; seed = 3000000000;\r\n"
-           "freeze = [\"a\", /* b */ ]; }; optimizer = { betas = [0, 0.5]; type = \"AdamW\"; } # end", ""));
+        f,
+        "\ufeffmodel = { use = \"a#b//c\"; };\r\ntrain = { batch =\u00a04e0; seed = 3000000000;\r\n"
+        "freeze = [\"a\", /* b */ ]; }; optimizer = { betas = [0, 0.5]; type = \"AdamW\"; } # end",
+        ""));
 
     assert_string_equal(c->model.use->text, "a#b//c");
     assert_int_equal(c->train.batch, 4);
@@ -73,9 +76,10 @@ TEST(later_sources_win_and_groups_merge)
 
     fixture_write(f, "base.cfg", base, (int64_t)strlen(base));
 
-    const struct config *c = MUST(with_line(
-        f, "extends = \"base.cfg\"; parallel = { mp = \"auto\"; };",
-        "train.seed=1 train.seed=2 train.freeze=c train.epochs=3 train.memory=2GiB optimizer.type=sgd"));
+    const struct config *c =
+        MUST(with_line(f, "extends = \"base.cfg\"; parallel = { mp = \"auto\"; };",
+                       "train.seed=1 train.seed=2 train.freeze=c train.epochs=3 train.memory=2GiB "
+                       "optimizer.type=sgd"));
     assert_int_equal(c->train.batch, 4);
     assert_int_equal(c->train.seed, 2);
     assert_int_equal(c->train.freeze.count, 1);
@@ -88,7 +92,8 @@ TEST(later_sources_win_and_groups_merge)
 
 TEST(paths_start_from_where_they_were_written)
 {
-    const struct config *c = MUST(with_line(f, "data = { train = \"a.txt\"; };", "data.valid=b.txt"));
+    const struct config *c =
+        MUST(with_line(f, "data = { train = \"a.txt\"; };", "data.valid=b.txt"));
     const char *path;
 
     assert_int_equal(setting_path(&f->arena, c->data.train, &path, &f->err), 0);
@@ -131,7 +136,8 @@ TEST(mutated_run_files_never_crash)
 
         char *text = arena_strdup(&f->arena, every_op);
         for (int edits = draw_int(f, 1, 2); edits > 0; edits--)
-            text[draw_int(f, 0, (int)strlen(text) - 1)] = alphabet[draw_int(f, 0, COUNT(alphabet) - 2)];
+            text[draw_int(f, 0, (int)strlen(text) - 1)] =
+                alphabet[draw_int(f, 0, COUNT(alphabet) - 2)];
         if (fixture_plan(f, text, "parallel.mp=2", 2))
             accepted++;
         else

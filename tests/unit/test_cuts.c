@@ -60,7 +60,8 @@ TEST(partitions_match_brute_force)
     }
 }
 
-static const char gpt2[] = "model = { use = \"gpt2\"; }; data = { seq_len = 256; }; train = { batch = 16; };";
+static const char gpt2[] =
+    "model = { use = \"gpt2\"; }; data = { seq_len = 256; }; train = { batch = 16; };";
 
 TEST(automatic_cuts_count_the_head_and_the_mesh_sizes)
 {
@@ -73,7 +74,8 @@ TEST(automatic_cuts_count_the_head_and_the_mesh_sizes)
 
 TEST(automatic_cuts_give_way_to_the_memory_limit)
 {
-    const char *settings = "parallel.pp=4 train.micro_batches=4 model.vars.vocab=100 train.batch=64";
+    const char *settings =
+        "parallel.pp=4 train.micro_batches=4 model.vars.vocab=100 train.batch=64";
     int64_t balanced = estimate_largest_peak(MUST(fixture_plan(f, gpt2, settings, 4)));
     int64_t limit = balanced * 8 / 10;
     const char *limited = arena_printf(&f->arena, "%s train.memory=%" PRId64 "B", settings, limit);
@@ -86,12 +88,15 @@ static struct plan *branches(struct fixture *f, const char *a, const char *b, co
                              const char *settings)
 {
     return fixture_plan(
-        f, arena_printf(&f->arena, "data = { seq_len = 4; }; train = { batch = 2; }; model = { layers = ("
-                        "{ name = \"e\"; op = \"embedding\"; in = \"tokens\"; rows = 9; size = 9; },"
-                        "{ name = \"a\"; %s layers = ({ op = \"linear\"; size = 9; }); },"
-                        "{ name = \"b\"; op = \"linear\"; in = \"e\"; size = 9; %s },"
-                        "{ op = \"add\"; in = [\"a\", \"b\"]; %s },"
-                        "{ op = \"cross_entropy\"; in = [\"add\", \"targets\"]; }); };", a, b, sum),
+        f,
+        arena_printf(&f->arena,
+                     "data = { seq_len = 4; }; train = { batch = 2; }; model = { layers = ("
+                     "{ name = \"e\"; op = \"embedding\"; in = \"tokens\"; rows = 9; size = 9; },"
+                     "{ name = \"a\"; %s layers = ({ op = \"linear\"; size = 9; }); },"
+                     "{ name = \"b\"; op = \"linear\"; in = \"e\"; size = 9; %s },"
+                     "{ op = \"add\"; in = [\"a\", \"b\"]; %s },"
+                     "{ op = \"cross_entropy\"; in = [\"add\", \"targets\"]; }); };",
+                     a, b, sum),
         arena_printf(&f->arena, "parallel.pp=3 %s", settings), 3);
 }
 
@@ -112,13 +117,18 @@ TEST(impossible_cuts_and_pins_name_their_layers)
     assert_refused(f, !branches(f, "stage = 2;", "", "stage = 1;", ""), "add is pinned|a.linear");
     assert_refused(f, !branches(f, "", "stage = 3;", "", ""), "b is pinned to stage 3");
     assert_refused(f, !branches(f, "", "", "stage = 0;", ""), "without a layer");
-    assert_refused(f, !branches(f, "", "stage = 2;", "", "parallel.cuts=[\"a\",\"add\"]"), "b is pinned|stage 1");
-    assert_refused(f, !branches(f, "", "", "", "parallel.cuts=[\"b\",\"a\"]"), "a does not come after b");
-    assert_refused(f, !branches(f, "", "", "", "parallel.cuts=[\"e\",\"a\"]"), "e starts the model");
+    assert_refused(f, !branches(f, "", "stage = 2;", "", "parallel.cuts=[\"a\",\"add\"]"),
+                   "b is pinned|stage 1");
+    assert_refused(f, !branches(f, "", "", "", "parallel.cuts=[\"b\",\"a\"]"),
+                   "a does not come after b");
+    assert_refused(f, !branches(f, "", "", "", "parallel.cuts=[\"e\",\"a\"]"),
+                   "e starts the model");
     assert_refused(f, !branches(f, "", "", "", "parallel.cuts=[\"b\"]"), "\"b\"|need 2");
     assert_refused(f, !branches(f, "", "", "", "parallel.chunks=2"), "5 layers|6 stages");
 }
 
-SUITE(cuts, CASE(partitions_match_brute_force), CASE(automatic_cuts_count_the_head_and_the_mesh_sizes),
-      CASE(automatic_cuts_give_way_to_the_memory_limit), CASE(pins_hold_in_any_order_that_the_data_allows),
+SUITE(cuts, CASE(partitions_match_brute_force),
+      CASE(automatic_cuts_count_the_head_and_the_mesh_sizes),
+      CASE(automatic_cuts_give_way_to_the_memory_limit),
+      CASE(pins_hold_in_any_order_that_the_data_allows),
       CASE(impossible_cuts_and_pins_name_their_layers));

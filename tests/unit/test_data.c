@@ -12,7 +12,8 @@ static struct dataset *open_data(struct fixture *f, const char *settings)
     return dataset_open(&f->arena, config, NULL, dataset, &f->err) == 0 ? dataset : NULL;
 }
 
-static const char *setting_for(struct fixture *f, const char *key, const char *name, const void *data, int64_t bytes)
+static const char *setting_for(struct fixture *f, const char *key, const char *name,
+                               const void *data, int64_t bytes)
 {
     return arena_printf(&f->arena, "%s=%s", key, fixture_write(f, name, data, bytes));
 }
@@ -37,11 +38,15 @@ TEST(files_of_a_glob_are_one_stream_and_ids_are_kept_exactly)
     fixture_write(f, "part-a.u32", (uint32_t[]){1, 65535, 65536}, 12);
 
     const struct dataset *d = MUST(open_data(
-        f, arena_printf(&f->arena, "data.train=%s/part-*.u32 data.seq_len=3 data.shuffle=false", f->folder)));
+        f, arena_printf(&f->arena, "data.train=%s/part-*.u32 data.seq_len=3 data.shuffle=false",
+                        f->folder)));
     assert_int_equal(sources_samples(d->train), 2);
-    assert_memory_equal(read_ids(f, dataset_training_sample(d, 0), 1, 128256), ((int32_t[]){65535, 65536, 128255}), 12);
-    assert_memory_equal(read_ids(f, dataset_training_sample(d, 3), 0, 128256), ((int32_t[]){128255, 4, 5}), 12);
-    assert_refused(f, !read_ids(f, dataset_training_sample(d, 0), 1, 128255), "part-b.u32: token 0|128255");
+    assert_memory_equal(read_ids(f, dataset_training_sample(d, 0), 1, 128256),
+                        ((int32_t[]){65535, 65536, 128255}), 12);
+    assert_memory_equal(read_ids(f, dataset_training_sample(d, 3), 0, 128256),
+                        ((int32_t[]){128255, 4, 5}), 12);
+    assert_refused(f, !read_ids(f, dataset_training_sample(d, 0), 1, 128255),
+                   "part-b.u32: token 0|128255");
 }
 
 TEST(a_file_of_over_2_to_the_32_tokens_is_read_at_its_end)
@@ -54,19 +59,23 @@ TEST(a_file_of_over_2_to_the_32_tokens_is_read_at_its_end)
     assert_int_equal(pwrite(fd, last, sizeof last, (samples - 1) * 4 * 2), sizeof last);
     close(fd);
 
-    const struct dataset *d = MUST(open_data(f, arena_printf(&f->arena, "data.train=%s data.seq_len=4 data.shuffle=false", path)));
+    const struct dataset *d = MUST(open_data(
+        f, arena_printf(&f->arena, "data.train=%s data.seq_len=4 data.shuffle=false", path)));
     assert_int_equal(sources_samples(d->train), samples);
-    assert_memory_equal(read_ids(f, dataset_training_sample(d, samples - 1), 1, 9), ((int32_t[]){1, 4, 1, 5}), 16);
+    assert_memory_equal(read_ids(f, dataset_training_sample(d, samples - 1), 1, 9),
+                        ((int32_t[]){1, 4, 1, 5}), 16);
 }
 
 TEST(each_epoch_is_a_fresh_order_of_all_samples)
 {
-    const struct dataset *d = MUST(open_data(f, "")), *reseeded = MUST(open_data(f, "train.seed=2"));
+    const struct dataset *d = MUST(open_data(f, "")),
+                         *reseeded = MUST(open_data(f, "train.seed=2"));
     int64_t samples = sources_samples(d->train), unmoved = 0, same_by_seed = 0;
     int *visits = NEW_ARRAY(&f->arena, int, samples);
 
     for (int64_t i = 0; i < samples; i++) {
-        int64_t first = dataset_training_sample(d, i).index, second = dataset_training_sample(d, samples + i).index;
+        int64_t first = dataset_training_sample(d, i).index,
+                second = dataset_training_sample(d, samples + i).index;
 
         visits[first]++;
         visits[second] += 10;
@@ -82,14 +91,17 @@ TEST(a_mix_keeps_its_shares_and_each_source_cycles)
 {
     const char *path = fixture_write(f, "short.u16", (uint16_t[15]){0}, 30);
     const struct dataset *d = MUST(open_data(
-        f, arena_printf(&f->arena, "data.shuffle=false data.train=({path=\"%s\";weight=3;},{path=\"%s/tokens.u16\";weight=1;})",
+        f, arena_printf(&f->arena,
+                        "data.shuffle=false "
+                        "data.train=({path=\"%s\";weight=3;},{path=\"%s/tokens.u16\";weight=1;})",
                         path, f->folder)));
     int64_t given[2] = {0};
 
     for (int64_t i = 0; i < 400; i++) {
         struct sample sample = dataset_training_sample(d, i);
 
-        assert_int_equal(sample.index, given[sample.source - d->train.at]++ % source_samples(sample.source));
+        assert_int_equal(sample.index,
+                         given[sample.source - d->train.at]++ % source_samples(sample.source));
         assert_near((double)given[0], 0.75 * (double)(i + 1), 0.5);
     }
 }
@@ -109,36 +121,49 @@ TEST(chars_are_sorted_code_points)
 {
     const char text[] = "b\u00e9a\0\U0001F600ab\u00e9\n";
     const char *file = setting_for(f, "data.train", "a.txt", text, sizeof text - 1);
-    const struct dataset *d = MUST(open_data(f, arena_printf(&f->arena, "%s data.tokenizer=chars", file)));
+    const struct dataset *d =
+        MUST(open_data(f, arena_printf(&f->arena, "%s data.tokenizer=chars", file)));
     struct tokenizer again;
 
     assert_int_equal(d->spec.vocab, 6);
-    assert_memory_equal(read_ids(f, (struct sample){d->train.at, 0}, 0, 6), ((int32_t[]){3, 4, 2, 0, 5, 2, 3}), 28);
-    assert_int_equal(tokenizer_restore(&f->arena, "chars", tokenizer_alphabet(&f->arena, &d->tokenizer), &again, &f->err), 0);
+    assert_memory_equal(read_ids(f, (struct sample){d->train.at, 0}, 0, 6),
+                        ((int32_t[]){3, 4, 2, 0, 5, 2, 3}), 28);
+    assert_int_equal(tokenizer_restore(&f->arena, "chars",
+                                       tokenizer_alphabet(&f->arena, &d->tokenizer), &again,
+                                       &f->err),
+                     0);
     assert_memory_equal(again.alphabet.at, d->tokenizer.alphabet.at, 6 * sizeof(int32_t));
     assert_int_equal(MUST(open_data(f, file))->spec.vocab, 256);
 }
 
 TEST(bad_data_is_refused_with_the_file)
 {
-    assert_refused(f, !open_data(f, setting_for(f, "data.train", "a.bin", "abcd", 4)), "a.bin|data.format");
-    assert_refused(f, !open_data(f, setting_for(f, "data.train", "a.u16", "abc", 3)), "a.u16|3 bytes");
-    assert_refused(f, !open_data(f, setting_for(f, "data.valid", "a.txt", "short", 5)), "5 tokens for validation|takes 8");
+    assert_refused(f, !open_data(f, setting_for(f, "data.train", "a.bin", "abcd", 4)),
+                   "a.bin|data.format");
+    assert_refused(f, !open_data(f, setting_for(f, "data.train", "a.u16", "abc", 3)),
+                   "a.u16|3 bytes");
+    assert_refused(f, !open_data(f, setting_for(f, "data.valid", "a.txt", "short", 5)),
+                   "5 tokens for validation|takes 8");
     assert_refused(f, !open_data(f, "data.train=absent.txt"), "absent.txt|No such file");
     assert_refused(f, !open_data(f, "data.train=absent*.txt"), "no file matches");
     assert_refused(f, !open_data(f, "data.tokenizer=chars"), "must all be text");
-    assert_refused(f, !open_data(f, arena_printf(&f->arena, "data.tokenizer=chars %s",
-                                                 setting_for(f, "data.train", "b.txt", "ok\n\xff", 4))), "b.txt:2: |UTF-8");
+    assert_refused(
+        f,
+        !open_data(f, arena_printf(&f->arena, "data.tokenizer=chars %s",
+                                   setting_for(f, "data.train", "b.txt", "ok\n\xff", 4))),
+        "b.txt:2: |UTF-8");
 }
 
-static int list_file(struct fixture *f, const char *header, const void *data, int64_t bytes, stored_list *tensors)
+static int list_file(struct fixture *f, const char *header, const void *data, int64_t bytes,
+                     stored_list *tensors)
 {
     int64_t length = (int64_t)strlen(header);
     char *file = arena_alloc(&f->arena, 8 + length + bytes, 1);
 
     memcpy(file, &length, 8);
     memcpy(mempcpy(file + 8, header, (size_t)length), data, (size_t)bytes);
-    return safetensors_list(&f->arena, fixture_write(f, "x.safetensors", file, 8 + length + bytes), NOWHERE, tensors, &f->err);
+    return safetensors_list(&f->arena, fixture_write(f, "x.safetensors", file, 8 + length + bytes),
+                            NOWHERE, tensors, &f->err);
 }
 
 TEST(safetensors_convert_and_refuse)
@@ -149,15 +174,19 @@ TEST(safetensors_convert_and_refuse)
         {"{\"a\":{\"dtype\":\"C64\",\"shape\":[1],\"data_offsets\":[0,8]}}", "C64"},
         {"{\"a\":{\"dtype\":\"F32\",\"shape\":[3],\"data_offsets\":[0,8]}}", "do not match"},
         {"{\"a\":{\"dtype\":\"F32\",\"shape\":[3],\"data_offsets\":[0,12]}}", "cut short"},
-        {"{\"a\":{\"dtype\":\"F32\",\"shape\":[4000000000,4000000000],\"data_offsets\":[0,8]}}", "impossible"},
+        {"{\"a\":{\"dtype\":\"F32\",\"shape\":[4000000000,4000000000],\"data_offsets\":[0,8]}}",
+         "impossible"},
     };
     const uint16_t halves[] = {0x3f80, 0xc020, 0xff9c, 7};
     stored_list tensors = {0};
     float reals[2];
     int32_t ids[2];
 
-    assert_int_equal(list_file(f, "{\"a\":{\"dtype\":\"BF16\",\"shape\":[2],\"data_offsets\":[0,4]},"
-                                  "\"b\":{\"dtype\":\"I16\",\"shape\":[2],\"data_offsets\":[4,8]}}", halves, 8, &tensors), 0);
+    assert_int_equal(list_file(f,
+                               "{\"a\":{\"dtype\":\"BF16\",\"shape\":[2],\"data_offsets\":[0,4]},"
+                               "\"b\":{\"dtype\":\"I16\",\"shape\":[2],\"data_offsets\":[4,8]}}",
+                               halves, 8, &tensors),
+                     0);
 
     const struct box *box = &tensors.at[0].box;
     int fd = open(tensors.at[0].path, O_RDONLY);
@@ -171,6 +200,8 @@ TEST(safetensors_convert_and_refuse)
 }
 
 SUITE(data, CASE(files_of_a_glob_are_one_stream_and_ids_are_kept_exactly),
-      CASE(a_file_of_over_2_to_the_32_tokens_is_read_at_its_end), CASE(each_epoch_is_a_fresh_order_of_all_samples),
-      CASE(a_mix_keeps_its_shares_and_each_source_cycles), CASE(the_holdout_is_the_end_and_fewer_samples_are_spread),
-      CASE(chars_are_sorted_code_points), CASE(bad_data_is_refused_with_the_file), CASE(safetensors_convert_and_refuse));
+      CASE(a_file_of_over_2_to_the_32_tokens_is_read_at_its_end),
+      CASE(each_epoch_is_a_fresh_order_of_all_samples),
+      CASE(a_mix_keeps_its_shares_and_each_source_cycles),
+      CASE(the_holdout_is_the_end_and_fewer_samples_are_spread), CASE(chars_are_sorted_code_points),
+      CASE(bad_data_is_refused_with_the_file), CASE(safetensors_convert_and_refuse));

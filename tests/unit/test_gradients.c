@@ -33,8 +33,9 @@ TEST(every_gradient_matches_finite_differences)
 
         loss_of(job);
 
-        const float *gradient = arena_copy(
-            &f->arena, executor_tensor(&job->executor, parameter->gradient).data, count, sizeof(float));
+        const float *gradient =
+            arena_copy(&f->arena, executor_tensor(&job->executor, parameter->gradient).data, count,
+                       sizeof(float));
         for (int64_t i = 0; i < count; i++)
             largest = fmax(largest, fabsf(gradient[i]));
         assert_true(largest > 0.01);
@@ -50,8 +51,9 @@ TEST(every_gradient_matches_finite_differences)
 
 TEST(frozen_layers_cost_no_gradient_work)
 {
-    const struct plan *plan = MUST(fixture_plan(
-        f, small_llama, "train.freeze=[\"embed\",\"block.0\",\"block.1\"] parallel.cuts=block.2", 2));
+    const struct plan *plan = MUST(
+        fixture_plan(f, small_llama,
+                     "train.freeze=[\"embed\",\"block.0\",\"block.1\"] parallel.cuts=block.2", 2));
 
     EACH (node, plan->graph->nodes)
         assert_true(node->stage == 1 || node->phase <= PHASE_FORWARD);

@@ -12,7 +12,8 @@ static backend_list every_backend(struct fixture *f, const struct graph *graph)
 
     for (enum isa isa = 0; isa <= cpu_best_isa(); isa++)
         for (int threads = 1; threads <= 3; threads += 2)
-            PUSH(&f->arena, backends, backend_cpu(&f->arena, graph, (struct cpu_options){threads, isa}));
+            PUSH(&f->arena, backends,
+                 backend_cpu(&f->arena, graph, (struct cpu_options){threads, isa}));
     if (onednn_is_linked())
         PUSH(&f->arena, backends,
              backend_cpu(&f->arena, graph, (struct cpu_options){2, cpu_best_isa(), true}));
@@ -28,15 +29,17 @@ static int64_t bytes_of(const struct tensor *t)
 static struct tensor random_piece(struct fixture *f, struct arena *arena, const struct plan *plan,
                                   struct seat seat, const struct value *value)
 {
-    struct tensor t = {NULL, value->dtype, plan_piece(plan, seat, value, layout_binding(&plan->layout)),
-                       &value->shape};
+    struct tensor t = {NULL, value->dtype,
+                       plan_piece(plan, seat, value, layout_binding(&plan->layout)), &value->shape};
 
     t.data = arena_alloc(arena, bytes_of(&t), 1);
     for (int64_t i = 0, count = tensor_count(&t); i < count; i++)
         if (t.dtype == DTYPE_I32)
-            ((int32_t *)t.data)[i] = draw_int(f, -value->input->is_target, (int)value->input->limit - 1);
+            ((int32_t *)t.data)[i] =
+                draw_int(f, -value->input->is_target, (int)value->input->limit - 1);
         else
-            element_set(t.data, t.dtype, i, value->is_statistic ? 3 + draw_real(f) : 2 * draw_real(f));
+            element_set(t.data, t.dtype, i,
+                        value->is_statistic ? 3 + draw_real(f) : 2 * draw_real(f));
     return t;
 }
 
@@ -62,7 +65,8 @@ static void assert_close(const struct tensor *got, const struct tensor *expected
     for (int64_t i = 0; i < count; i++)
         largest = fmax(largest, fabsf(element_get(expected->data, expected->dtype, i)));
     for (int64_t i = 0; i < count; i++) {
-        double a = element_get(got->data, got->dtype, i), b = element_get(expected->data, got->dtype, i);
+        double a = element_get(got->data, got->dtype, i),
+               b = element_get(expected->data, got->dtype, i);
 
         if (!(a == b || fabs(a - b) <= last_place * largest))
             FAIL_TEST("%s of %s on %s: element %" PRId64 " is %g, not %g", node->op->name,
@@ -151,9 +155,17 @@ TEST(updates_match)
     enum { ELEMENTS = 9001 };
     const struct backend reference = backend_reference();
     backend_list backends = every_backend(f, &(struct graph){0});
-    struct update start = {ELEMENTS, random_floats(f, ELEMENTS, 0),
+    struct update start = {ELEMENTS,
+                           random_floats(f, ELEMENTS, 0),
                            {random_floats(f, ELEMENTS, 0), random_floats(f, ELEMENTS, 1.5F)},
-                           random_floats(f, ELEMENTS, 0), 0.5, 0.1, 0.2, 0.9, {0.8, 0.9}, 0.01, {0.3, 0.4}};
+                           random_floats(f, ELEMENTS, 0),
+                           0.5,
+                           0.1,
+                           0.2,
+                           0.9,
+                           {0.8, 0.9},
+                           0.01,
+                           {0.3, 0.4}};
 
     EACH (backend, backends) {
         struct update got = copy_of(f, start), expected = copy_of(f, start);
@@ -173,7 +185,8 @@ TEST(updates_match)
 }
 
 /* Runs a forward node of every_op on inputs that are all 1, and gives its output. */
-static struct tensor on_ones(struct fixture *f, const struct job *job, const char *path, int64_t step)
+static struct tensor on_ones(struct fixture *f, const struct job *job, const char *path,
+                             int64_t step)
 {
     const struct batch_context batch = {.seed = 1, .step = step, .training = step > 0};
     struct call call = {.batch = &batch};

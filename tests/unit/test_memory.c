@@ -32,8 +32,9 @@ TEST(packed_blocks_never_overlap)
 
 static struct rank_estimate first_rank(struct fixture *f, const char *settings, int ranks)
 {
-    const char *run = "model = { use = \"gpt2\"; vars = { vocab = 64; width = 64; heads = 4; depth = 16; }; };"
-                      "data = { seq_len = 64; }; train = { batch = 64; micro_batches = 16; };";
+    const char *run =
+        "model = { use = \"gpt2\"; vars = { vocab = 64; width = 64; heads = 4; depth = 16; }; };"
+        "data = { seq_len = 64; }; train = { batch = 64; micro_batches = 16; };";
 
     return estimate_ranks(&f->arena, MUST(fixture_plan(f, run, settings, ranks)))[0];
 }
@@ -43,7 +44,8 @@ TEST(zero_divides_state_then_gradients_then_parameters)
     int64_t whole = first_rank(f, "", 1).parameter_bytes;
 
     for (int zero = 0; zero <= 3; zero++) {
-        struct rank_estimate rank = first_rank(f, arena_printf(&f->arena, "parallel.dp=4 parallel.zero=%d", zero), 4);
+        struct rank_estimate rank =
+            first_rank(f, arena_printf(&f->arena, "parallel.dp=4 parallel.zero=%d", zero), 4);
 
         assert_int_equal(rank.state_bytes, 2 * whole / (zero >= 1 ? 4 : 1));
         assert_int_equal(rank.gradient_bytes, whole / (zero >= 2 ? 4 : 1));
@@ -69,15 +71,20 @@ TEST(activations_take_a_slot_for_each_live_micro_batch)
 
 TEST(open_choices_give_way_to_the_memory_limit)
 {
-    const char *run = "model = { use = \"gpt2\"; }; data = { seq_len = 256; }; train = { batch = 32; };";
+    const char *run =
+        "model = { use = \"gpt2\"; }; data = { seq_len = 256; }; train = { batch = 32; };";
     const struct plan *roomy = MUST(fixture_plan(f, run, "", 4));
     const struct plan *tight = MUST(fixture_plan(f, run, "parallel.dp=4 train.memory=1300MiB", 4));
 
     assert_int_equal(roomy->layout.meshes[0].degrees.on[AXIS_DP], 4);
     assert_true(estimate_largest_peak(roomy) > 1300 * MIB);
     assert_true(estimate_largest_peak(tight) <= 1300 * MIB);
-    assert_int_equal(MUST(fixture_plan(f, run, "parallel.dp=4 train.micro_batch_size=3", 4))->layout.micro_batches, 3);
+    assert_int_equal(MUST(fixture_plan(f, run, "parallel.dp=4 train.micro_batch_size=3", 4))
+                         ->layout.micro_batches,
+                     3);
 }
 
-SUITE(memory, CASE(packed_blocks_never_overlap), CASE(zero_divides_state_then_gradients_then_parameters),
-      CASE(activations_take_a_slot_for_each_live_micro_batch), CASE(open_choices_give_way_to_the_memory_limit));
+SUITE(memory, CASE(packed_blocks_never_overlap),
+      CASE(zero_divides_state_then_gradients_then_parameters),
+      CASE(activations_take_a_slot_for_each_live_micro_batch),
+      CASE(open_choices_give_way_to_the_memory_limit));

@@ -5,17 +5,21 @@
 static struct plan *with_layers(struct fixture *f, const char *vars, const char *layers)
 {
     return fixture_plan(
-        f, arena_printf(&f->arena,
-                        "data = { seq_len = 4; }; train = { batch = 2; }; model = { layers = ("
-                        "{ name = \"embed\"; op = \"embedding\"; in = \"tokens\"; rows = 9; size = 8; },\n"
-                        "%s, { name = \"head\"; op = \"linear\"; size = 9; },"
-                        "{ op = \"cross_entropy\"; in = [\"head\", \"targets\"]; }); vars = { %s }; };",
-                        layers, vars), "", 1);
+        f,
+        arena_printf(
+            &f->arena,
+            "data = { seq_len = 4; }; train = { batch = 2; }; model = { layers = ("
+            "{ name = \"embed\"; op = \"embedding\"; in = \"tokens\"; rows = 9; size = 8; },\n"
+            "%s, { name = \"head\"; op = \"linear\"; size = 9; },"
+            "{ op = \"cross_entropy\"; in = [\"head\", \"targets\"]; }); vars = { %s }; };",
+            layers, vars),
+        "", 1);
 }
 
 TEST(shipped_models_have_their_published_sizes)
 {
-    const char *run = "model = { use = \"gpt2\"; }; data = { seq_len = 8; }; train = { batch = 1; };";
+    const char *run =
+        "model = { use = \"gpt2\"; }; data = { seq_len = 8; }; train = { batch = 1; };";
 
     assert_int_equal(graph_parameter_count(MUST(fixture_plan(f, run, "", 1))->graph), 124439808);
     assert_int_equal(graph_parameter_count(MUST(fixture_plan(f, run, "model.use=llama", 1))->graph),
@@ -27,9 +31,9 @@ TEST(shipped_models_have_their_published_sizes)
 
 TEST(expressions_use_vars_in_any_order)
 {
-    const struct plan *plan =
-        MUST(with_layers(f, "a = \"sqrt(b) - -(1 + 2) * 2\"; b = \"seq_len * 8 / 3 * 3\"; seq_len = 2;",
-                         "{ op = \"linear\"; size = \"a\"; bias = \"a - 10\"; }"));
+    const struct plan *plan = MUST(
+        with_layers(f, "a = \"sqrt(b) - -(1 + 2) * 2\"; b = \"seq_len * 8 / 3 * 3\"; seq_len = 2;",
+                    "{ op = \"linear\"; size = \"a\"; bias = \"a - 10\"; }"));
 
     assert_int_equal(graph_find_parameter(plan->graph, "linear.weight")->master->shape.dim[0], 10);
     assert_null(graph_find_parameter(plan->graph, "linear.bias"));
@@ -38,11 +42,12 @@ TEST(expressions_use_vars_in_any_order)
 TEST(names_are_found_inside_then_outward)
 {
     const struct plan *plan = MUST(with_layers(
-        f, "", "{ name = \"a\"; op = \"linear\"; size = 3; },"
-               "{ name = \"g\"; repeat = 2; layers = ({ name = \"a\"; op = \"linear\"; size = 5; },"
-               "  { name = \"b\"; op = \"linear\"; in = \"a\"; size = 7; }); },"
-               "{ name = \"c\"; op = \"linear\"; in = \"g.0.a\"; size = 7; },"
-               "{ op = \"add\"; in = [\"c\", \"g\"]; }"));
+        f, "",
+        "{ name = \"a\"; op = \"linear\"; size = 3; },"
+        "{ name = \"g\"; repeat = 2; layers = ({ name = \"a\"; op = \"linear\"; size = 5; },"
+        "  { name = \"b\"; op = \"linear\"; in = \"a\"; size = 7; }); },"
+        "{ name = \"c\"; op = \"linear\"; in = \"g.0.a\"; size = 7; },"
+        "{ op = \"add\"; in = [\"c\", \"g\"]; }"));
     static const struct {
         const char *name;
         int reads;
@@ -72,15 +77,18 @@ TEST(model_mistakes_name_the_layer_and_the_line)
         {"", "{ op = \"dropout\"; p = 1; }", "below 1"},
         {"", "{ op = \"position\"; rows = 3; }", "3 rows|4 positions"},
         {"", "{ op = \"rope\"; head_size = 3; }", "8 wide|3"},
-        {"", "{ op = \"rope\"; head_size = 4; scaling = { type = \"dynamic\"; }; }", "dynamic|yarn"},
+        {"", "{ op = \"rope\"; head_size = 4; scaling = { type = \"dynamic\"; }; }",
+         "dynamic|yarn"},
         {"", "{ op = \"linear\"; size = 8; tie = \"embed.weight\"; }", "[8, 8]|[9, 8]"},
-        {"", "{ name = \"g\"; residual = true; layers = ({ op = \"linear\"; size = 5; }); }", "5]|8]"},
+        {"", "{ name = \"g\"; residual = true; layers = ({ op = \"linear\"; size = 5; }); }",
+         "5]|8]"},
         {"", "{ op = \"relu\"; shard = { weight = [\"mp\"]; }; }", "no weight"},
         {"", "{ op = \"relu\"; shard = { out = [\"mp\"]; }; }", "relu: |3 dimensions"},
         {"", "{ op = \"relu\"; shard = { impl = \"row\"; }; }", "relu: |replicated"},
         {"", "{ op = \"linear\"; size = 4; shard = { weight = [\"tp\", \"-\"]; }; }", "tp|\"mp\""},
         {"", "{ op = \"linear\"; size = 4; shard = { weight = [\"mp\", \"mp\"]; }; }", "mp twice"},
-        {"", "{ op = \"linear\"; size = 4; shard = { weight = [\"mp\", \"-\"]; sizes = [1, 2]; }; }",
+        {"",
+         "{ op = \"linear\"; size = 4; shard = { weight = [\"mp\", \"-\"]; sizes = [1, 2]; }; }",
          "up to 3|has 4"},
     };
 
@@ -92,8 +100,9 @@ TEST(model_mistakes_name_the_layer_and_the_line)
 static const struct attrs *rope_with(struct fixture *f, const char *scaling)
 {
     const struct plan *plan = MUST(with_layers(
-        f, "", arena_printf(&f->arena, "{ op = \"rope\"; head_size = 8; scaling = { factor = 8; %s }; }",
-                            scaling)));
+        f, "",
+        arena_printf(&f->arena, "{ op = \"rope\"; head_size = 8; scaling = { factor = 8; %s }; }",
+                     scaling)));
 
     EACH (node, plan->graph->nodes)
         if (node->op->kernel == KERNEL_ROPE)
@@ -110,8 +119,12 @@ TEST(rope_scalings_match_transformers)
     } rows[] = {
         {"type = \"linear\";", {0.125, 0.0125, 0.00125, 0.000125}, 1},
         {"rope_type = \"llama3\"; original_max_position_embeddings = 128; low_freq_factor = 1;"
-         "high_freq_factor = 4;", {1, 0.042751178, 0.00125, 0.00012500001}, 1},
-        {"rope_type = \"yarn\"; original_max_position_embeddings = 512;", {1, 0.056250002, 0.00125, 0.00012500001}, 1.2079442},
+         "high_freq_factor = 4;",
+         {1, 0.042751178, 0.00125, 0.00012500001},
+         1},
+        {"rope_type = \"yarn\"; original_max_position_embeddings = 512;",
+         {1, 0.056250002, 0.00125, 0.00012500001},
+         1.2079442},
     };
 
     for (int r = 0; r < COUNT(rows); r++) {
@@ -123,6 +136,6 @@ TEST(rope_scalings_match_transformers)
     }
 }
 
-SUITE(model, CASE(shipped_models_have_their_published_sizes), CASE(expressions_use_vars_in_any_order),
-      CASE(names_are_found_inside_then_outward), CASE(model_mistakes_name_the_layer_and_the_line),
-      CASE(rope_scalings_match_transformers));
+SUITE(model, CASE(shipped_models_have_their_published_sizes),
+      CASE(expressions_use_vars_in_any_order), CASE(names_are_found_inside_then_outward),
+      CASE(model_mistakes_name_the_layer_and_the_line), CASE(rope_scalings_match_transformers));

@@ -3,7 +3,17 @@
 #include "parallel/route.h"
 #include "unit/unit.h"
 
-enum axis_kind { WHOLE, ROWS, COLUMNS, UNEVEN, OVERLAPPING, AMONG_HOLDERS, SUM, MAXIMUM, AXIS_KINDS };
+enum axis_kind {
+    WHOLE,
+    ROWS,
+    COLUMNS,
+    UNEVEN,
+    OVERLAPPING,
+    AMONG_HOLDERS,
+    SUM,
+    MAXIMUM,
+    AXIS_KINDS
+};
 enum { MOST_TEST_RANKS = 18 };
 
 struct world {
@@ -15,16 +25,21 @@ struct world {
     int64_t staging[MOST_TEST_RANKS]; /* elements */
 };
 
-static struct axis_placement draw_axis(struct fixture *f, enum axis_kind kind, int64_t columns, int degree)
+static struct axis_placement draw_axis(struct fixture *f, enum axis_kind kind, int64_t columns,
+                                       int degree)
 {
     struct ranges *ranges = ranges_new(&f->arena, degree);
-    struct axis_placement placement = {.pending = kind == SUM ? PENDING_SUM : kind == MAXIMUM ? PENDING_MAX : 0};
+    struct axis_placement placement = {.pending = kind == SUM       ? PENDING_SUM
+                                                  : kind == MAXIMUM ? PENDING_MAX
+                                                                    : 0};
 
     for (int i = 0; i < degree; i++) {
         struct range before = i ? ranges->at[i - 1] : (struct range){0};
-        int begin = kind == UNEVEN ? (int)before.end : draw_int(f, (int)before.begin, (int)before.end);
+        int begin =
+            kind == UNEVEN ? (int)before.end : draw_int(f, (int)before.begin, (int)before.end);
 
-        ranges->at[i] = (struct range){begin, i == degree - 1 ? columns : draw_int(f, (int)before.end, (int)columns)};
+        ranges->at[i] = (struct range){
+            begin, i == degree - 1 ? columns : draw_int(f, (int)before.end, (int)columns)};
     }
     if (kind >= ROWS && kind <= AMONG_HOLDERS)
         placement = split_along(kind == ROWS ? 0 : 2, columns, kind >= UNEVEN ? ranges : NULL);
@@ -38,7 +53,8 @@ static bool draw_placement(struct fixture *f, int kinds, const struct shape *sha
                            const struct mesh *mesh, struct placement *p)
 {
     for (int axis = 0; axis < AXES; axis++, kinds /= AXIS_KINDS)
-        p->on[axis] = draw_axis(f, (enum axis_kind)(kinds % AXIS_KINDS), shape->dim[2], mesh->degrees.on[axis]);
+        p->on[axis] = draw_axis(f, (enum axis_kind)(kinds % AXIS_KINDS), shape->dim[2],
+                                mesh->degrees.on[axis]);
     return !(placement_nests(p) && (p->on[AXIS_DP].ranges || p->on[AXIS_MP].pending));
 }
 
@@ -109,8 +125,9 @@ static void combine(const struct world *w, int rank, const struct combination *c
 static struct region piece_at(const struct world *w, enum route_buffer side, int index)
 {
     const struct mesh *mesh = side == ROUTE_SOURCE ? w->move.from_mesh : w->move.to_mesh;
-    struct box piece = placement_box(side == ROUTE_SOURCE ? &w->move.from : &w->move.to, w->move.shape,
-                                     w->binding, mesh->degrees, mesh_coordinates(mesh, index));
+    struct box piece =
+        placement_box(side == ROUTE_SOURCE ? &w->move.from : &w->move.to, w->move.shape, w->binding,
+                      mesh->degrees, mesh_coordinates(mesh, index));
 
     return (struct region){side, 0, piece, piece};
 }
@@ -122,8 +139,8 @@ static int addend_number(const struct placement *p, struct mesh_point point)
 
 /* What one element is, given the pieces on one side. Replicas of an addend must be equal.
  * With `fill`, the source's pieces get their values first. */
-static float meaning(const struct world *w, enum route_buffer side, struct box element, int64_t index,
-                     bool fill)
+static float meaning(const struct world *w, enum route_buffer side, struct box element,
+                     int64_t index, bool fill)
 {
     const struct mesh *mesh = side == ROUTE_SOURCE ? w->move.from_mesh : w->move.to_mesh;
     const struct placement *p = side == ROUTE_SOURCE ? &w->move.from : &w->move.to;
@@ -156,7 +173,8 @@ static void allocate(struct fixture *f, struct world *w, int64_t count)
     struct binding planned = {w->binding.samples + draw_int(f, 0, 2)};
 
     for (int i = 0; i < to->size; i++)
-        w->staging[to->ranks[i]] = move_staging_bytes(&w->move, planned, mesh_coordinates(to, i)) / 4;
+        w->staging[to->ranks[i]] =
+            move_staging_bytes(&w->move, planned, mesh_coordinates(to, i)) / 4;
     for (int rank = 0; rank < w->ranks; rank++) {
         w->routes[rank] = route_build(&f->arena, &w->move, w->binding, rank);
         for (int b = 0; b < ROUTE_BUFFERS; b++) {
@@ -220,7 +238,8 @@ TEST(every_pair_of_placements_keeps_the_value)
         int pair = draw / DRAWS_PER_PAIR;
 
         if (!draw_placement(f, pair / PLACEMENTS, &shape, from, &w.move.from) ||
-            !draw_placement(f, pair % PLACEMENTS, &shape, to, &w.move.to) || mixes_reductions(&w.move))
+            !draw_placement(f, pair % PLACEMENTS, &shape, to, &w.move.to) ||
+            mixes_reductions(&w.move))
             continue;
         check_move(f, &w);
         checked++;

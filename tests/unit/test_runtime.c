@@ -18,8 +18,11 @@ TEST(rates_follow_their_schedules)
     const int steps[] = {1, 2, 4, 8, 10};
 
     for (int r = 0; r < COUNT(rows); r++) {
-        struct optimizer_config optimizer = {.schedule = rows[r].schedule, .lr = 10, .min_lr = 2,
-                                             .warmup = 2, .decay_steps = rows[r].decay_steps};
+        struct optimizer_config optimizer = {.schedule = rows[r].schedule,
+                                             .lr = 10,
+                                             .min_lr = 2,
+                                             .warmup = 2,
+                                             .decay_steps = rows[r].decay_steps};
 
         for (int i = 0; i < COUNT(steps); i++)
             assert_near(learning_rate(&optimizer, steps[i], 10), rows[r].at_steps[i], 1e-12);
@@ -28,9 +31,11 @@ TEST(rates_follow_their_schedules)
 
 static double mean_square(const struct job *job, const char *name)
 {
-    struct tensor t = executor_tensor(&job->executor, graph_find_parameter(job->plan->graph, name)->master);
+    struct tensor t =
+        executor_tensor(&job->executor, graph_find_parameter(job->plan->graph, name)->master);
 
-    return job->backend.sum_squares(&job->backend, t.data, tensor_count(&t)) / (double)tensor_count(&t);
+    return job->backend.sum_squares(&job->backend, t.data, tensor_count(&t)) /
+           (double)tensor_count(&t);
 }
 
 TEST(starting_weights_have_their_scales_and_all_differ)
@@ -62,7 +67,8 @@ TEST(the_loss_scale_halves_grows_and_gives_up_at_one)
     assert_false(loss_scale_adjust(&amp, true, &progress));
 }
 
-/* Of tokens with probabilities 0.1, 0.6 and 0.3: the share of evenly spaced draws that give id 1. */
+/* Of tokens with probabilities 0.1, 0.6 and 0.3: the share of evenly spaced draws that give id 1.
+ */
 static double share_of_likeliest(struct sampling sampling)
 {
     int hits = 0;
@@ -85,5 +91,7 @@ TEST(sampling_obeys_temperature_top_k_and_top_p)
     assert_near(share_of_likeliest((struct sampling){1, 0, 0.5}), 1, 0);
 }
 
-SUITE(runtime, CASE(rates_follow_their_schedules), CASE(starting_weights_have_their_scales_and_all_differ),
-      CASE(the_loss_scale_halves_grows_and_gives_up_at_one), CASE(sampling_obeys_temperature_top_k_and_top_p));
+SUITE(runtime, CASE(rates_follow_their_schedules),
+      CASE(starting_weights_have_their_scales_and_all_differ),
+      CASE(the_loss_scale_halves_grows_and_gives_up_at_one),
+      CASE(sampling_obeys_temperature_top_k_and_top_p));

@@ -17,23 +17,26 @@ static void add_link(struct fixture *f, struct pipeline *p, int from, enum actio
                            to_kind == ACTION_PROLOGUE || to_kind == ACTION_EPILOGUE});
 }
 
-static struct pipeline *make(struct fixture *f, enum schedule_kind kind, int pp, int chunks, int micro_batches)
+static struct pipeline *make(struct fixture *f, enum schedule_kind kind, int pp, int chunks,
+                             int micro_batches)
 {
     struct pipeline *p = NEW(&f->arena, struct pipeline);
     int stages = pp * chunks;
 
-    p->layout = (struct layout){pp, pp, NEW_ARRAY(&f->arena, struct mesh, pp), kind, chunks,
-                                .micro_batches = micro_batches};
+    p->layout = (struct layout){pp,   pp,     NEW_ARRAY(&f->arena, struct mesh, pp),
+                                kind, chunks, .micro_batches = micro_batches};
     p->programs.count = stages * ACTION_KINDS;
     p->programs.at = NEW_ARRAY(&f->arena, struct program, p->programs.count);
     for (int i = 0; i < p->programs.count; i++)
-        p->programs.at[i] = (struct program){i / ACTION_KINDS, (enum action_kind)(i % ACTION_KINDS)};
+        p->programs.at[i] =
+            (struct program){i / ACTION_KINDS, (enum action_kind)(i % ACTION_KINDS)};
     for (int stage = 1; stage < stages; stage++) {
         add_link(f, p, stage - 1, ACTION_FORWARD, stage, ACTION_FORWARD);
         add_link(f, p, stage, ACTION_BACKWARD, stage - 1, ACTION_BACKWARD);
     }
     add_link(f, p, 0, ACTION_PROLOGUE, stages - 1, ACTION_PROLOGUE);
-    add_link(f, p, stages - 1, schedule_defers_weights(kind) ? ACTION_WEIGHT : ACTION_BACKWARD, 0, ACTION_EPILOGUE);
+    add_link(f, p, stages - 1, schedule_defers_weights(kind) ? ACTION_WEIGHT : ACTION_BACKWARD, 0,
+             ACTION_EPILOGUE);
     p->schedule = schedule_generate(&f->arena, &p->layout, false);
     return p;
 }
@@ -51,7 +54,8 @@ static struct simulation simulate(struct fixture *f, struct pipeline *p)
         FAIL_TEST("%s", f->err.message);
 
     struct timeline timeline = timeline_build(&f->arena, &p->schedule, &p->programs);
-    if (timeline_simulate(&f->arena, &timeline, (struct unit_costs){costs}, &simulation, &f->err) != 0)
+    if (timeline_simulate(&f->arena, &timeline, (struct unit_costs){costs}, &simulation, &f->err) !=
+        0)
         FAIL_TEST("%s", f->err.message);
     return simulation;
 }
@@ -70,7 +74,8 @@ TEST(every_schedule_of_every_size_verifies)
         }
 }
 
-static double idle_time(struct fixture *f, enum schedule_kind kind, int pp, int chunks, int micro_batches)
+static double idle_time(struct fixture *f, enum schedule_kind kind, int pp, int chunks,
+                        int micro_batches)
 {
     return simulate(f, make(f, kind, pp, chunks, micro_batches)).seconds - 3 * micro_batches;
 }
@@ -82,10 +87,13 @@ TEST(idle_times_are_the_published_ones)
     for (int p = 1; p <= 8; p++)
         for (int m = p; m <= 4 * p; m += p) {
             assert_near(idle_time(f, SCHEDULE_1F1B, p, 1, m), (p - 1) * (forward + backward), 1e-9);
-            assert_near(idle_time(f, SCHEDULE_GPIPE, p, 1, m), (p - 1) * (forward + backward), 1e-9);
-            assert_near(idle_time(f, SCHEDULE_ZB_H1, p, 1, m), (p - 1) * (forward + backward - 2 * weight), 1e-9);
+            assert_near(idle_time(f, SCHEDULE_GPIPE, p, 1, m), (p - 1) * (forward + backward),
+                        1e-9);
+            assert_near(idle_time(f, SCHEDULE_ZB_H1, p, 1, m),
+                        (p - 1) * (forward + backward - 2 * weight), 1e-9);
             for (int v = 2; v <= 4; v++)
-                assert_near(idle_time(f, SCHEDULE_INTERLEAVED, p, v, m), (p - 1) * (forward + backward) / v, 1e-9);
+                assert_near(idle_time(f, SCHEDULE_INTERLEAVED, p, v, m),
+                            (p - 1) * (forward + backward) / v, 1e-9);
             if (m >= 2 * p) /* only the first forward's way to the last mesh */
                 assert_near(idle_time(f, SCHEDULE_ZB_V, p, 2, m), (p - 1) * forward / 2, 1e-9);
         }
@@ -109,11 +117,11 @@ TEST(no_mesh_holds_more_than_pp_micro_batches)
         }
 }
 
-#define SWAP(list, i, j) \
-    do { \
+#define SWAP(list, i, j)                            \
+    do {                                            \
         __typeof__(*(list).at) kept = (list).at[i]; \
-        (list).at[i] = (list).at[j]; \
-        (list).at[j] = kept; \
+        (list).at[i] = (list).at[j];                \
+        (list).at[j] = kept;                        \
     } while (0)
 
 /* Mesh 0 runs P F0 F1 B0 F2 B1 B2 E, and mesh 1 P F0 B0 F1 B1 F2 B2 E. */
@@ -149,13 +157,17 @@ TEST(planted_faults_in_a_timeline_are_found)
         if (t.events[0].at[e].kind == EVENT_START && t.events[0].at[e].unit == 0)
             starts[found++] = e;
     SWAP(t.events[0], starts[0], starts[1]);
-    assert_refused(f, timeline_simulate(&f->arena, &t, (struct unit_costs){0}, &simulation, &f->err), "invalid schedule");
+    assert_refused(f,
+                   timeline_simulate(&f->arena, &t, (struct unit_costs){0}, &simulation, &f->err),
+                   "invalid schedule");
 
     t = timeline_build(&f->arena, &p->schedule, &p->programs);
     t.events[0].at[starts[0]].kind = EVENT_FINISH; /* a send that never starts */
-    assert_refused(f, timeline_simulate(&f->arena, &t, (struct unit_costs){0}, &simulation, &f->err), "for ever");
+    assert_refused(f,
+                   timeline_simulate(&f->arena, &t, (struct unit_costs){0}, &simulation, &f->err),
+                   "for ever");
 }
 
-SUITE(schedules, CASE(every_schedule_of_every_size_verifies), CASE(idle_times_are_the_published_ones),
-      CASE(no_mesh_holds_more_than_pp_micro_batches), CASE(planted_faults_in_a_schedule_are_found),
-      CASE(planted_faults_in_a_timeline_are_found));
+SUITE(schedules, CASE(every_schedule_of_every_size_verifies),
+      CASE(idle_times_are_the_published_ones), CASE(no_mesh_holds_more_than_pp_micro_batches),
+      CASE(planted_faults_in_a_schedule_are_found), CASE(planted_faults_in_a_timeline_are_found));

@@ -21,30 +21,30 @@ int open_fixture(void **state);
 int close_fixture(void **state);
 
 /* The body that follows has `f`, the fixture. */
-#define TEST(name) \
+#define TEST(name)                              \
     static void name##_body(struct fixture *f); \
-    static void name(void **state) \
-    { \
-        name##_body(*state); \
-    } \
+    static void name(void **state)              \
+    {                                           \
+        name##_body(*state);                    \
+    }                                           \
     static void name##_body(struct fixture *f __attribute__((unused)))
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, open_fixture, close_fixture)
-#define SUITE(name, ...) \
+#define SUITE(name, ...)                                    \
     static const struct CMUnitTest cases[] = {__VA_ARGS__}; \
     const struct suite suite_##name = {cases, COUNT(cases)}
 
 /* Ends the test. cmocka's own fail_msg is not declared to. */
-#define FAIL_TEST(...) \
-    do { \
+#define FAIL_TEST(...)         \
+    do {                       \
         fail_msg(__VA_ARGS__); \
-        __builtin_trap(); \
+        __builtin_trap();      \
     } while (0)
 
-#define assert_near(got, expected, tolerance) \
-    do { \
-        double got_ = (got), expected_ = (expected); \
-        if (!(fabs(got_ - expected_) <= (tolerance))) \
+#define assert_near(got, expected, tolerance)                           \
+    do {                                                                \
+        double got_ = (got), expected_ = (expected);                    \
+        if (!(fabs(got_ - expected_) <= (tolerance)))                   \
             FAIL_TEST("%s is %.10g, not %.10g", #got, got_, expected_); \
     } while (0)
 

@@ -46,8 +46,10 @@ int cpu_default_options(int threads, struct cpu_options *options, struct error *
     for (options->isa = ISA_BASELINE; options->isa <= best; options->isa++)
         if (strcasecmp(isa, isas[options->isa]->name) == 0)
             return 0;
-    return FAIL(err, IN_FILE("APT_TRAIN_ISA"), "this processor cannot run \"%s\"; the choices are "
-                "baseline, avx2 and avx512, and its best is %s", isa, isas[best]->name);
+    return FAIL(err, IN_FILE("APT_TRAIN_ISA"),
+                "this processor cannot run \"%s\"; the choices are "
+                "baseline, avx2 and avx512, and its best is %s",
+                isa, isas[best]->name);
 }
 
 /* Softmax makes subnormal numbers, on which some processors are a hundred times slower. */
@@ -85,7 +87,8 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
         uses_bf16 |= node->operand_type == DTYPE_BF16;
     }
 
-    char *memory = arena_alloc(arena, state->threads * state->workspace_floats + CACHE_LINE, sizeof(float));
+    char *memory =
+        arena_alloc(arena, state->threads * state->workspace_floats + CACHE_LINE, sizeof(float));
     state->workspace = (void *)(memory + CACHE_LINE - (uintptr_t)memory % CACHE_LINE);
 
     bool native_bf16 = uses_bf16 && onednn_has_bf16();
@@ -95,10 +98,10 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
     isa->install(&backend);
     backend.state = state;
     backend.close = close_backend;
-    backend.description = arena_printf(
-        arena, "%s, %d thread%s, %s", isa->name, options.threads, options.threads > 1 ? "s" : "",
-        native_bf16     ? "oneDNN's bf16 products"
-        : state->onednn ? "oneDNN's fp32 products"
-                        : "built-in fp32 products");
+    backend.description = arena_printf(arena, "%s, %d thread%s, %s", isa->name, options.threads,
+                                       options.threads > 1 ? "s" : "",
+                                       native_bf16     ? "oneDNN's bf16 products"
+                                       : state->onednn ? "oneDNN's fp32 products"
+                                                       : "built-in fp32 products");
     return backend;
 }

@@ -74,7 +74,8 @@ static dnnl_memory_t describe(const struct onednn *onednn, const struct matrix *
 
     strides[matrix->transposed] = matrix->stride;
 #if DNNL_VERSION_MAJOR >= 3
-    if (dnnl_memory_desc_create_with_strides(&description, 2, dims, type, strides) == dnnl_success) {
+    if (dnnl_memory_desc_create_with_strides(&description, 2, dims, type, strides) ==
+        dnnl_success) {
         dnnl_memory_create(&memory, description, onednn->engine, DNNL_MEMORY_NONE);
         dnnl_memory_desc_destroy(description);
     }
@@ -100,7 +101,8 @@ static dnnl_primitive_desc_t describe_matmul(const struct onednn *onednn, const 
         if (dnnl_memory_get_memory_desc(entry->memory[k], &of[k]) != dnnl_success)
             return NULL;
 #if DNNL_VERSION_MAJOR >= 3
-    dnnl_matmul_primitive_desc_create(&matmul, onednn->engine, of[0], of[1], NULL, of[2], attributes);
+    dnnl_matmul_primitive_desc_create(&matmul, onednn->engine, of[0], of[1], NULL, of[2],
+                                      attributes);
 #else
     if (dnnl_matmul_desc_init(&op, of[0], of[1], NULL, of[2]) == dnnl_success)
         dnnl_primitive_desc_create(&matmul, &op, attributes, onednn->engine, NULL);

@@ -7,10 +7,10 @@ enum { Q, K, V, Y, LOG_SUMS, DY }; /* the backward kernel's inputs; forward has 
 
 /* One query of one head. */
 struct row {
-    int64_t at;       /* its features in q, y, dy and dq */
-    int64_t keys_at;  /* the first key's features in k, v, dk and dv */
-    int64_t keys;     /* how many it sees */
-    int64_t mask_at;  /* its scores in the batch, for dropout */
+    int64_t at;      /* its features in q, y, dy and dq */
+    int64_t keys_at; /* the first key's features in k, v, dk and dv */
+    int64_t keys;    /* how many it sees */
+    int64_t mask_at; /* its scores in the batch, for dropout */
 };
 
 /* Rows are numbered as the log sums are: [samples, heads, queries]. */
@@ -18,7 +18,8 @@ static struct row row_of(const struct call *c, int64_t index)
 {
     const struct tensor *q = &c->in[Q], *k = &c->in[K];
     int64_t run = c->node->attrs.run, queries = tensor_dim(q, 1), heads = tensor_width(q) / run;
-    int64_t query = index % queries, head = index / queries % heads, sample = index / queries / heads;
+    int64_t query = index % queries, head = index / queries % heads,
+            sample = index / queries / heads;
 
     return (struct row){
         .at = (sample * queries + query) * tensor_width(q) + head * run,

@@ -146,8 +146,9 @@ REF_KERNEL(norm)
         struct moments moments = moments_of(c, first);
 
         for (int64_t n = 0; n < run; n++)
-            put(c, first + n, normalised(c, moments, first + n) * get(&c->in[1], n) +
-                                  (c->node->ninputs > 2 ? get(&c->in[2], n) : 0));
+            put(c, first + n,
+                normalised(c, moments, first + n) * get(&c->in[1], n) +
+                    (c->node->ninputs > 2 ? get(&c->in[2], n) : 0));
     }
 }
 

@@ -46,8 +46,9 @@ REF_KERNEL(softmax_sums_grad)
     EACH_ELEMENT (i) {
         int64_t row = i / width;
 
-        put(c, i, exp(get(&c->in[0], i) - get(&c->in[1], row)) * get(&c->in[3], 2 * row) +
-                      (is_target(c, row, i % width) ? get(&c->in[3], 2 * row + 1) : 0));
+        put(c, i,
+            exp(get(&c->in[0], i) - get(&c->in[1], row)) * get(&c->in[3], 2 * row) +
+                (is_target(c, row, i % width) ? get(&c->in[3], 2 * row + 1) : 0));
     }
 }
 

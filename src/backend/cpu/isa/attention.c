@@ -11,9 +11,9 @@ enum { Q, K, V, Y, LOG_SUMS, DY }; /* the backward kernel's inputs; forward has 
 enum {
     FORWARD_QUERIES = 4 * TILE_ROWS,
     BLOCK_QUERIES = 16 * TILE_ROWS,
-    BLOCK_KEYS = 192,        /* whole tiles both ways, on every instruction set */
-    SKEW = 16,               /* added to row lengths, so that rows fall in different cache sets */
-    WIDTH_UNIT = 2 * LANES,  /* the narrowest tile */
+    BLOCK_KEYS = 192,       /* whole tiles both ways, on every instruction set */
+    SKEW = 16,              /* added to row lengths, so that rows fall in different cache sets */
+    WIDTH_UNIT = 2 * LANES, /* the narrowest tile */
 };
 
 /* One thread's buffers. Those with a row for each query or key are `width` wide. */
@@ -334,9 +334,9 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
         for (int64_t i = 0; i < rows; i++) {
             int64_t query = queries.begin + i, seen = MIN(keys_seen(w, query), keys.end) - first;
 
-            differentiate_row(w, w->scores + i * ROW, w->dscores + i * ROW, MAX(seen, 0),
-                              log_sums[i], effects[i],
-                              w->dropout > 0 ? batch_index_of_scores(c, sample, head, query) + first : 0);
+            differentiate_row(
+                w, w->scores + i * ROW, w->dscores + i * ROW, MAX(seen, 0), log_sums[i], effects[i],
+                w->dropout > 0 ? batch_index_of_scores(c, sample, head, query) + first : 0);
         }
         sum_over_keys(w, w->dscores, ROW, queries, keys, w->k, dq);
         sum_over_queries(w, w->dscores, queries, keys, w->q, w->dk);

@@ -8,8 +8,8 @@
 enum {
     BLOCK_DEPTH = 384,
     BLOCK_COLUMNS = 192,
-    BLOCK_ROWS = 768,      /* of a, when it must be packed */
-    SUMS_COLUMNS = 768,    /* of the fp32 sums behind a 16-bit c */
+    BLOCK_ROWS = 768,                 /* of a, when it must be packed */
+    SUMS_COLUMNS = 768,               /* of the fp32 sums behind a 16-bit c */
     LEAST_PARALLEL_PRODUCT = 1 << 17, /* multiplications */
 };
 
@@ -96,8 +96,12 @@ static void multiply_block(const struct product *p, struct strips a, const float
 
     for (int64_t i = 0; i < p->m; i += TILE_ROWS) {
         int64_t rows = MIN(TILE_ROWS, p->m - i);
-        struct tile t = {p->k, a.data + i / TILE_ROWS * a.strip, a.row, a.step,
-                         .c_row = p->c.stride, .start_row = p->addend.stride};
+        struct tile t = {p->k,
+                         a.data + i / TILE_ROWS * a.strip,
+                         a.row,
+                         a.step,
+                         .c_row = p->c.stride,
+                         .start_row = p->addend.stride};
 
         if (rows < TILE_ROWS && a.step == 1) { /* do not read past the last row */
             t.a = pack_rows((struct matrix){(float *)t.a, DTYPE_F32, a.row}, rows, p->k, last_strip)
@@ -230,8 +234,8 @@ static int best_row_parts(const struct product *p, int threads)
     int best = threads;
 
     for (int parts = threads - 1; parts >= 1; parts--)
-        if (threads % parts == 0 && p->m / parts + p->n / (threads / parts) <
-                                        p->m / best + p->n / (threads / best))
+        if (threads % parts == 0 &&
+            p->m / parts + p->n / (threads / parts) < p->m / best + p->n / (threads / best))
             best = parts;
     return best;
 }

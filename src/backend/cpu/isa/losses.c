@@ -5,7 +5,7 @@ static void logit_max(const struct backend *backend, const struct call *c)
 {
     int64_t rows = tensor_rows(&c->in[0]), width = tensor_width(&c->in[0]);
 
-#pragma omp parallel for num_threads(threads_for(backend, rows * width)) schedule(static)
+#pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
     for (int64_t row = 0; row < rows; row++) {
         float max = -INFINITY, spare[CHUNK];
 
@@ -32,7 +32,7 @@ static void softmax_sums(const struct backend *backend, const struct call *c)
     const struct tensor *logits = &c->in[0];
     int64_t rows = tensor_rows(logits), width = tensor_width(logits);
 
-#pragma omp parallel for num_threads(threads_for(backend, rows * width)) schedule(static)
+#pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
     for (int64_t row = 0; row < rows; row++) {
         float max = ((const float *)c->in[1].data)[row], *out = (float *)c->out[0].data + 2 * row;
         int64_t target = target_column(c, row);
@@ -59,7 +59,7 @@ static void softmax_sums_grad(const struct backend *backend, const struct call *
 {
     int64_t rows = tensor_rows(&c->in[0]), width = tensor_width(&c->in[0]);
 
-#pragma omp parallel for num_threads(threads_for(backend, rows * width)) schedule(static)
+#pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
     for (int64_t row = 0; row < rows; row++) {
         const float *dsums = (const float *)c->in[3].data + 2 * row;
         float max = ((const float *)c->in[1].data)[row], dsum = dsums[0], spare[2][CHUNK];

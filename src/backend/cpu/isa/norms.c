@@ -131,7 +131,8 @@ static void add_weight_grad_row(const struct call *c, int64_t at, int64_t width,
         sums[n] += (x[n] - m.mean) * m.scale * dy[n];
 }
 
-static void add_plain_row(const struct call *c, int64_t at, int64_t width, float *sums, float *spare)
+static void add_plain_row(const struct call *c, int64_t at, int64_t width, float *sums,
+                          float *spare)
 {
     add_floats(sums, read_floats(&c->in[0], at, width, spare), width);
 }

@@ -26,16 +26,16 @@ static void map(const struct backend *backend, const struct call *c, const struc
 }
 
 /* Defines a chunk_fn from a formula in a and b. */
-#define CHUNK_FUNCTION(name, formula) \
+#define CHUNK_FUNCTION(name, formula)                                                       \
     static void name(const struct attrs *attrs, const float *as, const float *bs, float *y, \
-                     int64_t count) \
-    { \
-        float factor __attribute__((unused)) = (float)attrs->factor; \
-        _Pragma("omp simd") for (int64_t i = 0; i < count; i++) \
-        { \
-            float a = as[i], b __attribute__((unused)) = bs[i]; \
-            y[i] = (formula); \
-        } \
+                     int64_t count)                                                         \
+    {                                                                                       \
+        float factor __attribute__((unused)) = (float)attrs->factor;                        \
+        _Pragma("omp simd") for (int64_t i = 0; i < count; i++)                             \
+        {                                                                                   \
+            float a = as[i], b __attribute__((unused)) = bs[i];                             \
+            y[i] = (formula);                                                               \
+        }                                                                                   \
     }
 
 /* 2 sqrt(2 / pi), and that times 0.044715: the tanh form of gelu is x sigmoid(x (C1 + C3 x^2)). */
@@ -77,7 +77,7 @@ CHUNK_FUNCTION(gelu, (a * fast_normal_cdf(a, fast_exp(-0.5F * a * a))))
 CHUNK_FUNCTION(gelu_grad, (b * gelu_slope(a)))
 CHUNK_FUNCTION(gelu_tanh, (a * fast_sigmoid(a * (GELU_C1 + GELU_C3 * a * a))))
 CHUNK_FUNCTION(gelu_tanh_grad,
-               (b * gated_slope(a, a * (GELU_C1 + GELU_C3 * a * a), GELU_C1 + 3 * GELU_C3 * a * a)))
+               (b * gated_slope(a, a *(GELU_C1 + GELU_C3 * a * a), GELU_C1 + 3 * GELU_C3 * a * a)))
 
 static const struct {
     chunk_fn *forward, *backward;
@@ -153,15 +153,15 @@ static void dropout(const struct backend *backend, const struct call *c)
         copy(backend, c);
         return;
     }
-#pragma omp parallel for num_threads(threads_for(backend, rows * width)) schedule(static)
+#pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
     for (int64_t row = 0; row < rows; row++)
         for (int64_t first = 0; first < width; first += CHUNK) {
             float factors[CHUNK], spare[2][CHUNK];
             int64_t count = MIN(CHUNK, width - first), at = row * width + first;
             float *y = begin_write(&c->out[0], at, spare[1]);
 
-            ISA(dropout_factors)(stream, dropout_rate(c), batch_index_of_row(c, x, row) + first,
-                                 count, factors);
+            ISA(dropout_factors)
+            (stream, dropout_rate(c), batch_index_of_row(c, x, row) + first, count, factors);
             mul_chunk(&c->node->attrs, read_floats(x, at, count, spare[0]), factors, y, count);
             end_write(&c->out[0], at, count, y);
         }

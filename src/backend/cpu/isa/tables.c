@@ -7,7 +7,7 @@ static void add_rows(const struct backend *backend, const struct call *c, int64_
 {
     int64_t rows = tensor_rows(&c->in[0]), width = tensor_width(&c->in[0]);
 
-#pragma omp parallel for num_threads(threads_for(backend, rows * width)) schedule(static)
+#pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
     for (int64_t row = 0; row < rows; row++)
         for (int64_t n = 0; n < width; n += CHUNK) {
             float spare[3][CHUNK];
@@ -44,7 +44,7 @@ static void embedding(const struct backend *backend, const struct call *c)
     const struct tensor *table = &c->in[1], *y = &c->out[0];
     int64_t rows = tensor_rows(y), width = tensor_width(y);
 
-#pragma omp parallel for num_threads(threads_for(backend, rows * width)) schedule(static)
+#pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
     for (int64_t row = 0; row < rows; row++)
         for (int64_t n = 0; n < width; n += CHUNK) {
             static const float zeros[CHUNK];
@@ -52,8 +52,9 @@ static void embedding(const struct backend *backend, const struct call *c)
             int64_t count = MIN(CHUNK, width - n), entry = local_row(&c->in[0], row, table);
             bool held = entry >= 0 && entry < tensor_dim(table, 0);
 
-            ISA(narrow)(held ? read_floats(table, entry * width + n, count, spare) : zeros, count,
-                        y->dtype, element_at(y->data, y->dtype, row * width + n));
+            ISA(narrow)
+            (held ? read_floats(table, entry * width + n, count, spare) : zeros, count, y->dtype,
+             element_at(y->data, y->dtype, row * width + n));
         }
 }
 
