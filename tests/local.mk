@@ -12,6 +12,7 @@ unit_tests_SOURCES = $(test_support) tests/unit/unit.h tests/unit/main.c \
 	tests/unit/test_model.c tests/unit/test_placements.c tests/unit/test_precision.c \
 	tests/unit/test_routes.c tests/unit/test_runtime.c tests/unit/test_schedules.c
 unit_tests_CPPFLAGS = $(test_cppflags)
+unit_tests_LDFLAGS = -Wl,--wrap=calloc
 unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
 
 random_layouts_SOURCES = $(test_support) tests/layouts/draw.c tests/layouts/draw.h \
@@ -25,3 +26,15 @@ else
 check-local:
 	@echo "The tests need cmocka and Bats; install them and configure again." >&2; exit 1
 endif
+
+# PYTHON must have PyTorch. BENCH picks cases and rounds: BENCH="tiny small:dp --rounds 1".
+PYTHON = python3
+EXTRA_PROGRAMS = fma-peak
+fma_peak_SOURCES = tests/bench/fma_peak.c
+fma_peak_CFLAGS = $(AM_CFLAGS) -march=native -ffp-contract=fast
+fma_peak_LDADD =
+CLEANFILES += fma-peak
+
+.PHONY: bench
+bench: all fma-peak
+	$(PYTHON) -B $(srcdir)/tests/bench/speed.py . $(BENCH)

@@ -43,29 +43,37 @@ int metrics_open(struct arena *arena, const char *run, int64_t last_step, struct
     return 0;
 }
 
-int metrics_append(const struct metrics *metrics, const struct step_metrics *row, struct error *err)
+struct row_text {
+    char text[512]; /* nine fields of at most 40 characters */
+    size_t length;
+};
+
+static void add_field(struct row_text *row, const char *name, const char *value)
 {
-    struct arena arena = {0};
-    const char *validation = "", *scaling = "";
+    row->length += (size_t)snprintf(row->text + row->length, sizeof row->text - row->length,
+                                    "%s\"%s\": %s", row->length ? ", " : "{", name, value);
+}
 
-    if (row->validated)
-        validation =
-            arena_printf(&arena, ", \"valid_loss\": %s", format_json_real(row->valid_loss).text);
-    if (row->loss_scale > 0)
-        scaling =
-            arena_printf(&arena, ", \"loss_scale\": %s, \"skipped\": %s",
-                         format_json_real(row->loss_scale).text, row->skipped ? "true" : "false");
+int metrics_append(const struct metrics *metrics, const struct step_metrics *step,
+                   struct error *err)
+{
+    struct row_text row = {0};
 
-    const char *line = arena_printf(
-        &arena,
-        "{\"step\": %" PRId64 ", \"loss\": %s, \"grad_norm\": %s, \"lr\": %s, "
-        "\"step_ms\": %s, \"tokens_per_s\": %s%s%s}\n",
-        row->step, format_json_real(row->loss).text, format_json_real(row->grad_norm).text,
-        format_json_real(row->lr).text, format_json_real(round(row->step_ms * 1e3) / 1e3).text,
-        format_json_real(round(row->tokens_per_s * 10) / 10).text, validation, scaling);
-    int status = file_write_all(metrics->fd, metrics->path, line, (int64_t)strlen(line), err);
-    arena_free(&arena);
-    return status;
+    add_field(&row, "step", format_real((double)step->step).text);
+    add_field(&row, "loss", format_json_real(step->loss).text);
+    add_field(&row, "grad_norm", format_json_real(step->grad_norm).text);
+    add_field(&row, "lr", format_json_real(step->lr).text);
+    add_field(&row, "step_ms", format_json_real(round(step->step_ms * 1e3) / 1e3).text);
+    add_field(&row, "tokens_per_s", format_json_real(round(step->tokens_per_s * 10) / 10).text);
+    if (step->validated)
+        add_field(&row, "valid_loss", format_json_real(step->valid_loss).text);
+    if (step->loss_scale > 0) {
+        add_field(&row, "loss_scale", format_json_real(step->loss_scale).text);
+        add_field(&row, "skipped", step->skipped ? "true" : "false");
+    }
+    row.text[row.length++] = '}';
+    row.text[row.length++] = '\n';
+    return file_write_all(metrics->fd, metrics->path, row.text, (int64_t)row.length, err);
 }
 
 int metrics_sync(const struct metrics *metrics, struct error *err)

@@ -22,7 +22,7 @@ struct metrics {
 /* Opens the run's file to append, dropping any rows after `last_step` and any torn one. */
 int metrics_open(struct arena *arena, const char *run, int64_t last_step, struct metrics *metrics,
                  struct error *err);
-int metrics_append(const struct metrics *metrics, const struct step_metrics *row,
+int metrics_append(const struct metrics *metrics, const struct step_metrics *step,
                    struct error *err);
 /* Comes before a checkpoint, so that one never has steps that the file lacks. */
 int metrics_sync(const struct metrics *metrics, struct error *err);

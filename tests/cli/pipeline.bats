@@ -3,7 +3,7 @@
 load helpers
 export APT_TRAIN_UNBUFFERED=1
 
-@test "every schedule matches, with fewer and more micro-batches than stages" {
+@test "every schedule matches PyTorch, with fewer and more micro-batches than stages" {
   local schedule sizes=("2 1" "3 2" "4 9" "3 7" "2 5") ranks count i=0
   for schedule in 1f1b gpipe interleaved zb-h1 zb-v; do
     read -r ranks count <<<"${sizes[i++]}"
@@ -11,6 +11,13 @@ export APT_TRAIN_UNBUFFERED=1
   done
   matches 4 llama parallel.pp=4 parallel.schedule=zb-v train.micro_batches=3
   matches 1 llama parallel.schedule=interleaved train.micro_batches=4
+}
+
+@test "every schedule equals one rank, on 1 to 4 stages and 1 to 9 micro-batches" {
+  for ranks in 1 2 3 4; do
+    run -0 on "$ranks" random-layouts schedules
+    said "45 of 45 draws match"
+  done
 }
 
 @test "a stage may be only the embedding, only frozen, or part of a block" {

@@ -226,10 +226,10 @@ static const char *draw_meshes(struct writer *w, int ranks, int *pp)
     return FORMAT(w, "parallel.meshes=(%s)", meshes);
 }
 
-struct draw draw_run(struct fixture *f, int ranks)
+struct draw draw_run(struct fixture *f, int ranks, int least_batch)
 {
     struct writer writer = {f, ""}, *w = &writer;
-    int pp, batch = draw_int(f, 1, 9), seq_len = draw_int(f, 2, 6);
+    int pp, batch = draw_int(f, least_batch, 9), seq_len = draw_int(f, 2, 6);
     const char *meshes = draw_meshes(w, ranks, &pp), *amp = "";
     int chunks = pp <= 4 ? draw_int(f, 1, 2) : 1;
     bool is_v = one_in(w, 3);

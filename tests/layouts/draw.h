@@ -15,6 +15,6 @@ struct draw {
     bool is_half; /* the run file asks for 16 bits */
 };
 
-struct draw draw_run(struct fixture *f, int ranks);
+struct draw draw_run(struct fixture *f, int ranks, int least_batch);
 
 #endif

@@ -1,6 +1,9 @@
-/* main.c: mpirun -n N random-layouts FIRST COUNT checks that many seeded draws against one rank.
- * Each must have the same starting weights, and the same loss and gradients to rounding; and
- * another schedule and recompute must give the same bits. */
+/* main.c: checks drawn runs against one rank. Each must have the same starting weights, and the
+ * same loss and gradients to rounding; and another schedule and recompute must give the same bits.
+ *
+ *     mpirun -n N random-layouts FIRST COUNT     those seeds
+ *     mpirun -n N random-layouts schedules       each schedule on N stages, 1 to 9 micro-batches
+ */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -99,32 +102,49 @@ static int check(struct fixture *f, const struct draw *draw, struct comm *comm)
     return compare_outcomes(reordered, spread, 0, err);
 }
 
+enum { SCHEDULES = 5, MOST_SWEPT_MICRO_BATCHES = 9 };
+
+static struct draw swept_pipeline(struct fixture *f, int ranks, int index)
+{
+    struct draw draw = draw_run(f, 1, MOST_SWEPT_MICRO_BATCHES);
+
+    draw.layout = arena_printf(&f->arena, "parallel.pp=%d train.micro_batches=%d", ranks,
+                               1 + index / SCHEDULES);
+    draw.plain_order = arena_printf(&f->arena, "parallel.schedule=%s",
+                                    schedule_name((enum schedule_kind)(index % SCHEDULES)));
+    draw.other_order = arena_printf(&f->arena, "%s parallel.recompute=net", draw.plain_order);
+    return draw;
+}
+
 int main(int argc, char **argv)
 {
     struct arena arena = {0};
     struct comm *comm = comm_open(&arena);
-    long first = argc == 3 ? strtol(argv[1], NULL, 10) : 0;
-    long count = argc == 3 ? strtol(argv[2], NULL, 10) : 0, failed = 0;
+    bool sweeps = argc == 2 && same_text(argv[1], "schedules");
+    int first = argc == 3 ? (int)strtol(argv[1], NULL, 10) : 0, failed = 0;
+    int count =
+        argc == 3 ? (int)strtol(argv[2], NULL, 10) : sweeps * SCHEDULES * MOST_SWEPT_MICRO_BATCHES;
     struct fixture f;
 
     comm_set_timeout(comm, 60);
     fixture_open(&f);
     fixture_write_tokens(&f, 400, DRAWN_VOCAB);
-    for (long seed = first; seed < first + count; seed++) {
+    for (int seed = first; seed < first + count; seed++) {
         fixture_reset(&f);
         f.draws = (uint64_t)seed << 20;
         comm_set_step(comm, seed);
 
-        struct draw draw = draw_run(&f, comm_size(comm));
+        struct draw draw =
+            sweeps ? swept_pipeline(&f, comm_size(comm), seed) : draw_run(&f, comm_size(comm), 1);
         if (comm_agree(comm, check(&f, &draw, comm), &f.err, "compare") == 0)
             continue;
         failed++;
         if (comm_rank(comm) == 0)
-            printf("seed %ld: %s\n%s%s\n%s | %s\n\n", seed, f.err.message, draw.run_file,
+            printf("seed %d: %s\n%s%s\n%s | %s\n\n", seed, f.err.message, draw.run_file,
                    draw.layout, draw.plain_order, draw.other_order);
     }
     if (comm_rank(comm) == 0)
-        printf("%ld of %ld draws match on %d ranks\n", count - failed, count, comm_size(comm));
+        printf("%d of %d draws match on %d ranks\n", count - failed, count, comm_size(comm));
     fixture_close(&f);
     comm_close(comm);
     arena_free(&arena);

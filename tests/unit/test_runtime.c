@@ -1,6 +1,8 @@
 /* test_runtime.c: rate schedules, starting weights, the loss scale and sampling. */
+#include "base/file.h"
 #include "runtime/generate.h"
 #include "runtime/optimizer.h"
+#include "runtime/train.h"
 #include "unit/unit.h"
 
 TEST(rates_follow_their_schedules)
@@ -91,7 +93,48 @@ TEST(sampling_obeys_temperature_top_k_and_top_p)
     assert_near(share_of_likeliest((struct sampling){1, 0, 0.5}), 1, 0);
 }
 
-SUITE(runtime, CASE(rates_follow_their_schedules),
+/* Arenas get their memory from calloc, which the linker routes through here. */
+static int allocations;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+void *__real_calloc(size_t count, size_t size);
+void *__wrap_calloc(size_t count, size_t size);
+void *__wrap_calloc(size_t count, size_t size)
+{
+    allocations++;
+    return __real_calloc(count, size);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static int allocations_in(struct fixture *f, int steps)
+{
+    const char *settings = arena_printf(&f->arena,
+                                        "train.steps=%d optimizer.lr=0.01 checkpoint.keep=none "
+                                        "data.holdout=0.05 eval.every=4 train.micro_batches=4",
+                                        steps);
+    struct arena arena = {0};
+    struct training training = {
+        {&arena, comm_alone(&arena), MUST(fixture_config(f, every_op, settings))},
+        arena_printf(&f->arena, "%s/run", f->folder)};
+    enum stop_reason reason;
+
+    assert_int_equal(training_prepare(&training, &f->err), 0);
+    allocations = 0;
+    assert_int_equal(training_run(&training, &reason, &f->err), 0);
+
+    int counted = allocations;
+    training_close(&training);
+    arena_free(&arena);
+    assert_int_equal(folder_remove(training.run, &f->err), 0);
+    return counted;
+}
+
+TEST(steps_after_the_first_allocate_nothing)
+{
+    assert_int_equal(allocations_in(f, 9), allocations_in(f, 1));
+}
+
+SUITE(runtime, CASE(steps_after_the_first_allocate_nothing), CASE(rates_follow_their_schedules),
       CASE(starting_weights_have_their_scales_and_all_differ),
       CASE(the_loss_scale_halves_grows_and_gives_up_at_one),
       CASE(sampling_obeys_temperature_top_k_and_top_p));

@@ -1,0 +1,144 @@
+"""Train a workload with PyTorch, and print the median step in ms.
+
+    peer.py WORKLOAD eager|compiled [dp|mp|pp]
+
+With a layout it runs under torchrun, on two ranks.
+"""
+
+import statistics
+import sys
+import time
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.distributed import pipelining
+from torch.distributed.tensor import parallel
+from torch.nn import functional
+from workloads import WORKLOADS
+
+MICRO_BATCHES = 4
+
+
+class Block(nn.Module):
+    """GPT-2's or Llama's, with sibling products fused as a tuned model has them."""
+
+    def __init__(self, w):
+        super().__init__()
+        self.llama = w.model == "llama"
+        self.head_size, self.share = w.width // w.heads, w.heads // (w.kv_heads or w.heads)
+        norm, bias = (nn.RMSNorm, False) if self.llama else (nn.LayerNorm, True)
+        hidden = w.ffn or 4 * w.width
+        self.attention_norm, self.mlp_norm = norm(w.width), norm(w.width)
+        self.qkv = nn.Linear(w.width, w.width + 2 * w.width // self.share, bias)
+        self.out = nn.Linear(w.width, w.width, bias)
+        self.up = nn.Linear(w.width, hidden * (1 + self.llama), bias)
+        self.down = nn.Linear(hidden, w.width, bias)
+        frequencies = 10000.0 ** -(torch.arange(0, self.head_size, 2) / self.head_size)
+        angles = torch.outer(torch.arange(w.seq_len), frequencies)
+        self.cos, self.sin = angles.cos(), angles.sin()
+
+    def rotate(self, x):
+        a, b = x.chunk(2, -1)
+        return torch.cat([a * self.cos - b * self.sin, b * self.cos + a * self.sin], -1)
+
+    def forward(self, x):
+        heads = self.qkv(self.attention_norm(x)).unflatten(-1, (-1, self.head_size)).transpose(1, 2)
+        kv_heads = heads.shape[1] // (self.share + 2)
+        q, k, v = heads.split([kv_heads * self.share, kv_heads, kv_heads], 1)
+        if self.llama:
+            q, k = self.rotate(q), self.rotate(k)
+        y = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=self.llama)
+        x = x + self.out(y.transpose(1, 2).flatten(2))
+        hidden = self.up(self.mlp_norm(x))
+        if self.llama:
+            gate, up = hidden.chunk(2, -1)
+            return x + self.down(functional.silu(gate) * up)
+        return x + self.down(functional.gelu(hidden, approximate="tanh"))
+
+
+class Embedding(nn.Module):
+    def __init__(self, w):
+        super().__init__()
+        self.tokens = nn.Embedding(w.vocab, w.width)
+        self.positions = nn.Embedding(w.seq_len, w.width) if w.model == "gpt2" else None
+        nn.init.normal_(self.tokens.weight, std=0.02)
+
+    def forward(self, ids):
+        x = self.tokens(ids)
+        return x if self.positions is None else x + self.positions.weight
+
+
+def build(w, tied):
+    embedding, head = Embedding(w), nn.Linear(w.width, w.vocab, False)
+    if tied:
+        head.weight = embedding.tokens.weight
+    norm = nn.RMSNorm(w.width) if w.model == "llama" else nn.LayerNorm(w.width)
+    return nn.Sequential(embedding, *(Block(w) for _ in range(w.depth)), norm, head)
+
+
+def loss_of(logits, targets):
+    return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+
+
+def split_blocks(model):
+    mesh = dist.init_device_mesh("cpu", (2,))
+    column, row = parallel.ColwiseParallel, parallel.RowwiseParallel
+    for block in model[1:-2]:
+        plan = {"qkv": column(), "out": row(), "up": column(), "down": row()}
+        parallel.parallelize_module(block, mesh, plan)
+
+
+def distribute(w, layout, prepare):
+    """Give this rank's module, and a function that takes ids and leaves gradients."""
+    model = build(w, tied=w.model == "gpt2" and layout != "pp")
+    if layout == "pp":
+        rank, middle = dist.get_rank(), 1 + w.depth // 2
+        model = model[middle:] if rank else model[:middle]
+        stage = pipelining.PipelineStage(prepare(model), rank, 2, torch.device("cpu"))
+        schedule = pipelining.Schedule1F1B(stage, MICRO_BATCHES, loss_of)
+        if rank:
+            return model, lambda ids: schedule.step(target=ids[:, 1:])
+        return model, lambda ids: schedule.step(ids[:, :-1])
+    if layout == "mp":
+        split_blocks(model)
+    forward = prepare(nn.parallel.DistributedDataParallel(model) if layout == "dp" else model)
+    loss = prepare(loss_of)
+
+    def differentiate(ids):
+        own = ids.chunk(2)[dist.get_rank()] if layout == "dp" else ids
+        loss(forward(own[:, :-1]), own[:, 1:]).backward()
+
+    return model, differentiate
+
+
+def main(name, mode, layout=None):
+    w = WORKLOADS[name]
+    if layout:
+        dist.init_process_group("gloo")
+    torch.manual_seed(1)
+    model, differentiate = distribute(
+        w, layout, torch.compile if mode == "compiled" else lambda f: f
+    )
+    # Split and whole parameters cannot share a fused call.
+    kinds = {type(p) for p in model.parameters()}
+    groups = [[p for p in model.parameters() if type(p) is kind] for kind in sorted(kinds, key=str)]
+    optimizer = torch.optim.AdamW([{"params": group} for group in groups], lr=1e-4, fused=True)
+    times = []
+    for _ in range(w.steps):
+        ids = torch.randint(w.vocab, (w.batch, w.seq_len + 1))
+        began = time.perf_counter()
+        differentiate(ids)
+        for group in groups:
+            nn.utils.clip_grad_norm_(group, 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        times.append(1000 * (time.perf_counter() - began))
+    if not layout or dist.get_rank() == 0:
+        print(statistics.median(times[w.warmup :]))
+    if layout:
+        dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,84 @@
+"""Time apt-train beside PyTorch, turn about, and print a row for each workload.
+
+    speed.py BUILD_FOLDER [--rounds N] [WORKLOAD[:dp|:mp|:pp]...]
+
+This Python must have PyTorch. Each side's best round counts, and PyTorch's faster mode.
+"""
+
+import argparse
+import json
+import os
+import random
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from workloads import WORKLOADS
+
+LAYOUTS = [f"{name}:{layout}" for name in ("tiny", "small") for layout in ("dp", "mp", "pp")]
+os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1")
+
+
+def run(command):
+    """Give the command's output, and the peak MiB of its largest process."""
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+        output = process.stdout.read()
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        if process.returncode:
+            log.seek(0)
+            sys.exit(log.read())
+    return output, usage.ru_maxrss // 1024
+
+
+def time_ours(build, w, layout):
+    with tempfile.TemporaryDirectory() as name:
+        folder, count = Path(name), w.batch * w.seq_len + 1
+        ids = (random.randrange(w.vocab) for _ in range(count))
+        (folder / "ids.u16").write_bytes(struct.pack(f"<{count}H", *ids))
+        (folder / "run.cfg").write_text(f"""
+            model = {{ use = "{w.model}"; vars = {{ {w.model_vars()} }}; }};
+            data = {{ train = "ids.u16"; seq_len = {w.seq_len}; }};
+            train = {{ steps = {w.steps}; batch = {w.batch}; }};
+            optimizer = {{ lr = 1e-4; weight_decay = 0.01; clip = 1; }};
+            checkpoint = {{ keep = "none"; }};""")
+        command = [build / "apt-train", "-c", folder / "run.cfg", "-o", folder]
+        if layout:
+            command = ["mpirun", "-n", "2", *command, "-s", f"parallel.{layout}=2"]
+        _, mib = run(command)
+        rows = (folder / "metrics.jsonl").read_text().splitlines()[w.warmup :]
+    return statistics.median(json.loads(row)["step_ms"] for row in rows), mib
+
+
+def time_peer(name, mode, layout):
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    peer = [Path(__file__).with_name("peer.py"), name, mode]
+    output, mib = run([sys.executable, *([*launcher, *peer, layout] if layout else peer)])
+    return float(output), mib
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("cases", nargs="*", default=[*WORKLOADS, *LAYOUTS])
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_intermixed_args()
+    print(f"{'':10}{'ms':>8}{'PyTorch':>9}{'speedup':>9}{'of peak':>9}{'MiB':>7}{'PyTorch':>9}")
+    for case in args.cases:
+        name, _, layout = case.partition(":")
+        ours, theirs, peaks = [], [], []
+        for _ in range(args.rounds):
+            ours.append(time_ours(args.build.resolve(), WORKLOADS[name], layout))
+            theirs += [time_peer(name, mode, layout) for mode in ("eager", "compiled")]
+            peaks.append(float(run([args.build.resolve() / "fma-peak"])[0]))
+        (ms, mib), (peer_ms, peer_mib) = min(ours), min(theirs)
+        share = WORKLOADS[name].flops() / (ms / 1000) / max(peaks)
+        row = f"{case:10}{ms:8.1f}{peer_ms:9.1f}{peer_ms / ms:9.2f}{share:9.0%}{mib:7}{peer_mib:9}"
+        print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()
