@@ -41,14 +41,28 @@ static int all_reduce_axis(const struct move *move)
     return -1;
 }
 
+/* A rank of the source mesh. All the replicas of one addend have the same number. */
+struct holder {
+    int rank, addend;
+    struct mesh_point at;
+    struct box box;
+};
+
+typedef LIST(const struct holder *) holder_list;
+
 struct router {
     struct arena *arena, scratch;
     const struct move *move;
     struct binding binding;
     int rank;
-    struct box *held; /* by index in the source mesh */
-    int64_t staged;   /* elements of staging given out */
+    bool sends_only;
+    int64_t staged; /* elements of staging given out */
     struct round *round;
+
+    holder_list holders;           /* those that this rank may meet, by rising addend */
+    const struct holder *own;      /* NULL if this rank is not in the source mesh */
+    holder_list rivals;            /* those with some of the same addend's same elements */
+    LIST(int64_t) edges[MAX_DIMS]; /* of the holders' boxes, rising: they cut out the cells */
 };
 
 static int index_in(const struct mesh *mesh, int rank)
@@ -82,18 +96,8 @@ static struct box needed_box(const struct router *r, struct mesh_point at)
     return placement_owned_box(&one_owner, move->shape, r->binding, move->to_mesh->degrees, at);
 }
 
-/* One destination rank, and the sources that hold something it needs. */
-struct delivery {
-    int index; /* in the destination mesh */
-    struct mesh_point at;
-    struct box piece, needed;
-    LIST(int) sources;
-};
-
-/* Which addend a source holds. All the replicas of one addend get the same number. */
-static int addend_of(const struct move *move, int source)
+static int addend_of(const struct move *move, struct mesh_point at)
 {
-    struct mesh_point at = mesh_coordinates(move->from_mesh, source);
     int addend = 0;
 
     for (int axis = 0; axis < AXES; axis++)
@@ -102,91 +106,18 @@ static int addend_of(const struct move *move, int source)
     return addend;
 }
 
-/* 0 for the source with the destination's own coordinates, which spreads the senders. */
-static int distance(const struct move *move, int source, struct mesh_point to)
+static int by_addend(const void *left, const void *right)
 {
-    struct mesh_point from = mesh_coordinates(move->from_mesh, source);
-    int total = 0;
+    const struct holder *const *a = left, *const *b = right;
 
-    for (int axis = 0; axis < AXES; axis++) {
-        int degree = move->from_mesh->degrees.on[axis];
-
-        total = total * degree + (from.on[axis] + degree - to.on[axis] % degree) % degree;
-    }
-    return total;
+    return (*a)->addend - (*b)->addend;
 }
 
-static void receive_cell(struct router *r, const struct delivery *d, const struct box *cell,
-                         const int *senders, int count)
+static int rising(const void *left, const void *right)
 {
-    const int *ranks = r->move->from_mesh->ranks;
-    struct combination combination = {.target = {ROUTE_TARGET, 0, d->piece, *cell}};
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
 
-    if (count == 1 && ranks[senders[0]] != r->rank) {
-        PUSH(r->arena, r->round->receives, (struct message){ranks[senders[0]], combination.target});
-        return;
-    }
-    for (int i = 0; i < count; i++) {
-        struct region term = {ROUTE_SOURCE, 0, r->held[senders[i]], *cell};
-
-        if (ranks[senders[i]] != r->rank) {
-            term = (struct region){ROUTE_STAGING, r->staged, *cell, *cell};
-            r->staged += box_count(cell);
-            PUSH(r->arena, r->round->receives, (struct message){ranks[senders[i]], term});
-        }
-        PUSH(r->arena, combination.terms, term);
-    }
-    PUSH(r->arena, r->round->combinations, combination);
-}
-
-static void route_cell(struct router *r, const struct delivery *d, const struct box *cell,
-                       int *senders)
-{
-    const struct move *move = r->move;
-    int receiver = move->to_mesh->ranks[d->index], count = 0;
-
-    EACH (source, d->sources) {
-        int i = 0;
-
-        if (!box_contains(&r->held[source], cell))
-            continue;
-        while (i < count && addend_of(move, senders[i]) != addend_of(move, source))
-            i++;
-        if (i == count)
-            senders[count++] = source;
-        else if (distance(move, source, d->at) < distance(move, senders[i], d->at))
-            senders[i] = source;
-    }
-    assert(count > 0);
-    if (receiver == r->rank) {
-        receive_cell(r, d, cell, senders, count);
-        return;
-    }
-    for (int i = 0; i < count; i++)
-        if (move->from_mesh->ranks[senders[i]] == r->rank)
-            PUSH(r->arena, r->round->sends,
-                 (struct message){receiver, {ROUTE_SOURCE, 0, r->held[senders[i]], *cell}});
-}
-
-/* Cuts dimension `dim` of the cell at every edge of a source's box, and then the later ones. */
-static void route_cells(struct router *r, const struct delivery *d, struct box cell, int dim,
-                        int *senders)
-{
-    if (dim == cell.ndims) {
-        route_cell(r, d, &cell, senders);
-        return;
-    }
-    for (struct range rest = cell.at[dim]; rest.begin < rest.end; rest.begin = cell.at[dim].end) {
-        cell.at[dim] = rest;
-        EACH (source, d->sources) {
-            struct range held = r->held[source].at[dim];
-
-            if (held.end > rest.begin)
-                cell.at[dim].end =
-                    MIN(cell.at[dim].end, held.begin > rest.begin ? held.begin : held.end);
-        }
-        route_cells(r, d, cell, dim + 1, senders);
-    }
+    return (a > b) - (a < b);
 }
 
 static bool overlaps(const struct box *a, const struct box *b)
@@ -196,47 +127,171 @@ static bool overlaps(const struct box *a, const struct box *b)
     return box_count(&both) > 0;
 }
 
-static void route_delivery(struct router *r, int index, int own_source)
+static void survey_holders(struct router *r, struct mesh_point own_at)
 {
     const struct move *move = r->move;
-    struct delivery d = {.index = index, .at = mesh_coordinates(move->to_mesh, index)};
-    bool receives = move->to_mesh->ranks[index] == r->rank;
+    const struct mesh *mesh = move->from_mesh;
+    struct holder *all = NEW_ARRAY(&r->scratch, struct holder, mesh->size);
 
-    if (!receives &&
-        (own_source < 0 || !may_meet(move, mesh_coordinates(move->from_mesh, own_source), d.at)))
+    for (int i = 0; i < mesh->size; i++) {
+        struct mesh_point at = mesh_coordinates(mesh, i);
+
+        if (!may_meet(move, at, own_at))
+            continue;
+        all[i] = (struct holder){mesh->ranks[i], addend_of(move, at), at,
+                                 placement_box(&move->from, move->shape, r->binding, mesh->degrees, at)};
+        PUSH(&r->scratch, r->holders, &all[i]);
+        for (int d = 0; d < move->shape->ndims; d++) {
+            PUSH(&r->scratch, r->edges[d], all[i].box.at[d].begin);
+            PUSH(&r->scratch, r->edges[d], all[i].box.at[d].end);
+        }
+        if (all[i].rank == r->rank)
+            r->own = &all[i];
+    }
+    assert(r->holders.at);
+    qsort(r->holders.at, (size_t)r->holders.count, sizeof *r->holders.at, by_addend);
+    for (int d = 0; d < MAX_DIMS && r->edges[d].at; d++)
+        qsort(r->edges[d].at, (size_t)r->edges[d].count, sizeof(int64_t), rising);
+    EACH (holder, r->holders)
+        if (r->own && holder->addend == r->own->addend && overlaps(&holder->box, &r->own->box))
+            PUSH(&r->scratch, r->rivals, holder);
+}
+
+/* The first edge after `position`, which is inside the tensor. */
+static int64_t next_edge(const struct router *r, int dim, int64_t position)
+{
+    int low = 0, high = r->edges[dim].count - 1;
+
+    while (low < high) {
+        int middle = (low + high) / 2;
+
+        if (r->edges[dim].at[middle] <= position)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return r->edges[dim].at[low];
+}
+
+/* 0 for the holder with the destination's own coordinates, which spreads the senders. */
+static int distance(const struct move *move, const struct holder *holder, struct mesh_point to)
+{
+    int total = 0;
+
+    for (int axis = 0; axis < AXES; axis++) {
+        int degree = move->from_mesh->degrees.on[axis];
+
+        total = total * degree + (holder->at.on[axis] + degree - to.on[axis] % degree) % degree;
+    }
+    return total;
+}
+
+struct destination {
+    int rank;
+    struct mesh_point at;
+    struct box piece;
+};
+
+static void send_cell(struct router *r, const struct destination *to, const struct box *cell)
+{
+    int own_distance = distance(r->move, r->own, to->at);
+
+    EACH (rival, r->rivals)
+        if (distance(r->move, rival, to->at) < own_distance && box_contains(&rival->box, cell))
+            return;
+    PUSH(r->arena, r->round->sends, (struct message){to->rank, {ROUTE_SOURCE, 0, r->own->box, *cell}});
+}
+
+/* The nearest holder of each addend. */
+static holder_list senders_of(struct router *r, const struct destination *to, const struct box *cell)
+{
+    holder_list senders = {0};
+
+    EACH (holder, r->holders) {
+        if (!box_contains(&holder->box, cell))
+            continue;
+
+        const struct holder **last = senders.count ? &senders.at[senders.count - 1] : NULL;
+        if (!last || (*last)->addend != holder->addend)
+            PUSH(&r->scratch, senders, holder);
+        else if (distance(r->move, holder, to->at) < distance(r->move, *last, to->at))
+            *last = holder;
+    }
+    assert(senders.count > 0);
+    return senders;
+}
+
+static void receive_cell(struct router *r, const struct destination *to, const struct box *cell)
+{
+    struct combination combination = {.target = {ROUTE_TARGET, 0, to->piece, *cell}};
+    holder_list senders = senders_of(r, to, cell);
+
+    if (senders.count == 1 && senders.at[0] != r->own) {
+        PUSH(r->arena, r->round->receives, (struct message){senders.at[0]->rank, combination.target});
         return;
-    d.piece = placement_box(&move->to, move->shape, r->binding, move->to_mesh->degrees, d.at);
-    d.needed = needed_box(r, d.at);
-    if (receives && box_count(&d.needed) < box_count(&d.piece)) {
-        struct combination zeros = {.target = {ROUTE_TARGET, 0, d.piece, d.piece}};
+    }
+    EACH (sender, senders) {
+        struct region term = {ROUTE_SOURCE, 0, sender->box, *cell};
+
+        if (sender != r->own) {
+            term = (struct region){ROUTE_STAGING, r->staged, *cell, *cell};
+            r->staged += box_count(cell);
+            PUSH(r->arena, r->round->receives, (struct message){sender->rank, term});
+        }
+        PUSH(r->arena, combination.terms, term);
+    }
+    PUSH(r->arena, r->round->combinations, combination);
+}
+
+/* Cuts dimension `dim` of the box at every edge, and then the later ones. */
+static void route_cells(struct router *r, const struct destination *to, struct box box, int dim)
+{
+    if (dim == box.ndims) {
+        (to->rank == r->rank ? receive_cell : send_cell)(r, to, &box);
+        return;
+    }
+    for (struct range rest = box.at[dim]; rest.begin < rest.end; rest.begin = box.at[dim].end) {
+        box.at[dim] = (struct range){rest.begin, MIN(next_edge(r, dim, rest.begin), rest.end)};
+        route_cells(r, to, box, dim + 1);
+    }
+}
+
+static void receive_piece(struct router *r, struct destination to, const struct box *needed)
+{
+    const struct move *move = r->move;
+
+    to.piece = placement_box(&move->to, move->shape, r->binding, move->to_mesh->degrees, to.at);
+    if (box_count(needed) < box_count(&to.piece)) {
+        struct combination zeros = {.target = {ROUTE_TARGET, 0, to.piece, to.piece}};
 
         /* What is needed of an overlapping range is its end. */
-        for (int dim = 0; box_count(&d.needed) > 0 && dim < d.piece.ndims; dim++)
-            if (d.needed.at[dim].begin > d.piece.at[dim].begin)
-                zeros.target.box.at[dim].end = d.needed.at[dim].begin;
+        for (int dim = 0; box_count(needed) > 0 && dim < to.piece.ndims; dim++)
+            if (needed->at[dim].begin > to.piece.at[dim].begin)
+                zeros.target.box.at[dim].end = needed->at[dim].begin;
         PUSH(r->arena, r->round->combinations, zeros);
     }
-    if (box_count(&d.needed) == 0 || (!receives && !overlaps(&r->held[own_source], &d.needed)))
-        return;
-    for (int source = 0; source < move->from_mesh->size; source++)
-        if (overlaps(&r->held[source], &d.needed) &&
-            may_meet(move, mesh_coordinates(move->from_mesh, source), d.at))
-            PUSH(&r->scratch, d.sources, source);
-    route_cells(r, &d, d.needed, 0, NEW_ARRAY(&r->scratch, int, d.sources.count));
+    if (box_count(needed) > 0)
+        route_cells(r, &to, *needed, 0);
 }
 
 static void route_exchange(struct router *r)
 {
-    const struct move *move = r->move;
-    const struct mesh *from = move->from_mesh;
-    int own_source = index_in(from, r->rank);
+    const struct mesh *mesh = r->move->to_mesh;
+    struct mesh_point own_at = mesh_coordinates(mesh, MAX(index_in(mesh, r->rank), 0));
 
-    r->held = NEW_ARRAY(&r->scratch, struct box, from->size);
-    for (int i = 0; i < from->size; i++)
-        r->held[i] = placement_box(&move->from, move->shape, r->binding, from->degrees,
-                                   mesh_coordinates(from, i));
-    for (int i = 0; i < move->to_mesh->size; i++)
-        route_delivery(r, i, own_source);
+    survey_holders(r, own_at);
+    for (int i = 0; i < mesh->size; i++) {
+        struct destination to = {mesh->ranks[i], mesh_coordinates(mesh, i)};
+
+        if (!may_meet(r->move, own_at, to.at) || (to.rank == r->rank ? r->sends_only : !r->own))
+            continue;
+
+        struct box needed = needed_box(r, to.at);
+        if (to.rank == r->rank)
+            receive_piece(r, to, &needed);
+        else if (box_count(&needed) > 0 && overlaps(&needed, &r->own->box))
+            route_cells(r, &to, box_intersect(&needed, &r->own->box), 0);
+    }
 }
 
 /* Each rank sums one slice of the flat piece, and then hands that slice to the others. */
@@ -272,17 +327,17 @@ static void route_all_reduce(struct router *r, int axis, struct round rounds[2])
     PUSH(r->arena, rounds[0].combinations, sum);
 }
 
-struct route route_build(struct arena *arena, const struct move *move, struct binding binding,
-                         int rank)
+static struct route build(struct router r)
 {
+    const struct move *move = r.move;
     struct route route = {.dtype = move->dtype};
-    struct router r = {arena, {0}, move, binding, rank, .round = route.rounds};
     int axis = all_reduce_axis(move);
 
     for (int a = 0; a < AXES; a++)
         if (axis_is_reduced(move, a))
             route.reduction = move->from.on[a].pending;
     route.round_count = axis >= 0 ? 2 : 1;
+    r.round = route.rounds;
     if (axis >= 0)
         route_all_reduce(&r, axis, route.rounds);
     else
@@ -291,14 +346,23 @@ struct route route_build(struct arena *arena, const struct move *move, struct bi
     return route;
 }
 
-int64_t route_sent_bytes(const struct route *route)
+struct route route_build(struct arena *arena, const struct move *move, struct binding binding,
+                         int rank)
 {
+    return build((struct router){arena, {0}, move, binding, rank});
+}
+
+int64_t move_sent_bytes(const struct move *move, struct binding binding, int rank)
+{
+    struct arena arena = {0};
+    struct route route = build((struct router){&arena, {0}, move, binding, rank, .sends_only = true});
     int64_t elements = 0;
 
-    for (int i = 0; i < route->round_count; i++)
-        EACH (send, route->rounds[i].sends)
+    for (int i = 0; i < route.round_count; i++)
+        EACH (send, route.rounds[i].sends)
             elements += box_count(&send.region.box);
-    return elements * dtype_size(route->dtype);
+    arena_free(&arena);
+    return elements * dtype_size(move->dtype);
 }
 
 /* The most ranks along the axis that hold one element. */

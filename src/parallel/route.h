@@ -62,7 +62,7 @@ struct move move_of(const struct node *reshard, const struct layout *layout);
 
 struct route route_build(struct arena *arena, const struct move *move, struct binding binding,
                          int rank);
-int64_t route_sent_bytes(const struct route *route);
+int64_t move_sent_bytes(const struct move *move, struct binding binding, int rank);
 
 /* Enough staging for this binding and every smaller one. `at` is in the destination mesh. */
 int64_t move_staging_bytes(const struct move *move, struct binding binding, struct mesh_point at);

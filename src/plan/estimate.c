@@ -33,13 +33,9 @@ static bool seats_are_alike(const struct plan *plan, struct seat a, struct seat 
 int64_t estimate_sent_bytes(const struct plan *plan, const struct node *reshard,
                             struct binding binding, int rank)
 {
-    struct arena arena = {0};
     struct move move = move_of(reshard, &plan->layout);
-    struct route route = route_build(&arena, &move, binding, rank);
-    int64_t bytes = route_sent_bytes(&route);
 
-    arena_free(&arena);
-    return bytes;
+    return move_sent_bytes(&move, binding, rank);
 }
 
 static bool is_sent_from(const struct plan *plan, const struct node *node, struct seat seat)
@@ -48,14 +44,15 @@ static bool is_sent_from(const struct plan *plan, const struct node *node, struc
            plan_holds(plan, seat, node->in[0]);
 }
 
-static int64_t sent_in_a_step(const struct plan *plan, struct seat seat)
+/* Over links, or else within the mesh. */
+static int64_t sent_in_a_step(const struct plan *plan, struct seat seat, bool over_links)
 {
     const struct layout *layout = &plan->layout;
     int64_t larger = layout->batch % layout->micro_batches, bytes = 0;
     struct binding small = {.samples = layout->batch / layout->micro_batches};
 
     EACH (node, plan->graph->nodes) {
-        if (!is_sent_from(plan, node, seat))
+        if (!is_sent_from(plan, node, seat) || reshard_is_link(node, layout) != over_links)
             continue;
 
         int64_t once = estimate_sent_bytes(plan, node, layout_binding(layout), seat.rank);
@@ -70,32 +67,45 @@ static int64_t sent_in_a_step(const struct plan *plan, struct seat seat)
     return bytes;
 }
 
+static struct rank_estimate estimate_seat(const struct plan *plan, struct seat seat)
+{
+    struct arena arena = {0};
+    const struct memplan *m = memplan_build(&arena, plan, seat);
+    struct rank_estimate estimate = {estimate_peak_bytes(m), m->parameter_bytes, m->gradient_bytes,
+                                     m->state_bytes, m->activation_bytes};
+
+    arena_free(&arena);
+    return estimate;
+}
+
+/* Seats that are alike are worked out once. They may still differ in what they send over links,
+ * where only some replicas are asked. */
 static void estimate_mesh(const struct plan *plan, int index, bool with_traffic,
                           struct rank_estimate *ranks)
 {
+    struct known {
+        struct seat seat;
+        struct rank_estimate estimate;
+    };
     const struct mesh *mesh = &plan->layout.meshes[index];
     struct arena arena = {0};
-    LIST(const struct memplan *) distinct = {0};
+    LIST(struct known) known = {0};
 
     for (int i = 0; i < mesh->size; i++) {
         struct seat seat = {mesh->ranks[i], index, mesh_coordinates(mesh, i)};
-        const struct memplan *memplan = NULL;
+        int k = known.count - 1;
 
-        EACH (earlier, distinct)
-            if (!memplan && seats_are_alike(plan, earlier->seat, seat))
-                memplan = earlier;
-        if (!memplan) {
-            memplan = memplan_build(&arena, plan, seat);
-            PUSH(&arena, distinct, memplan);
+        while (k >= 0 && !seats_are_alike(plan, known.at[k].seat, seat))
+            k--;
+        if (k < 0) {
+            k = known.count;
+            PUSH(&arena, known, (struct known){seat, estimate_seat(plan, seat)});
+            if (with_traffic)
+                known.at[k].estimate.sent_bytes = sent_in_a_step(plan, seat, false);
         }
-        ranks[seat.rank] = (struct rank_estimate){
-            .peak_bytes = estimate_peak_bytes(memplan),
-            .parameter_bytes = memplan->parameter_bytes,
-            .gradient_bytes = memplan->gradient_bytes,
-            .state_bytes = memplan->state_bytes,
-            .activation_bytes = memplan->activation_bytes,
-            .sent_bytes = with_traffic ? sent_in_a_step(plan, seat) : 0,
-        };
+        ranks[seat.rank] = known.at[k].estimate;
+        if (with_traffic)
+            ranks[seat.rank].sent_bytes += sent_in_a_step(plan, seat, true);
     }
     arena_free(&arena);
 }
