@@ -11,7 +11,8 @@ struct arena {
 
 /* Zeroed memory for count items. Never NULL: aborts when the machine is exhausted. */
 void *arena_alloc(struct arena *arena, int64_t count, size_t size) __attribute__((returns_nonnull));
-void *arena_copy(struct arena *arena, const void *items, int64_t count, size_t size);
+void *arena_copy(struct arena *arena, const void *items, int64_t count, size_t size)
+    __attribute__((returns_nonnull));
 void arena_free(struct arena *arena);
 
 char *arena_strdup(struct arena *arena, const char *text);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define FAIL_SYSTEM(err, action, path) \
     FAIL(err, IN_FILE(path), "cannot %s: %s", action, strerror(errno))
@@ -93,6 +94,27 @@ int file_read(struct arena *arena, const char *path, struct loc loc, char **text
     return status;
 }
 
+int file_fingerprint(const char *path, int most_blocks, uint64_t *fingerprint, struct error *err)
+{
+    char block[64 * KIB];
+    int64_t size;
+    int fd, status = 0;
+
+    TRY(file_open(path, NOWHERE, &fd, &size, err));
+    *fingerprint = XXH3_64bits_withSeed(&size, sizeof size, *fingerprint);
+
+    int64_t blocks = ceil_div(size, sizeof block), taken = MIN(blocks, most_blocks);
+    for (int64_t i = 0; status == 0 && i < taken; i++) {
+        int64_t at = i * (blocks - 1) / MAX(taken - 1, 1) * (int64_t)sizeof block;
+        int64_t length = MIN((int64_t)sizeof block, size - at);
+
+        status = file_read_at(fd, path, block, length, at, err);
+        *fingerprint = XXH3_64bits_withSeed(block, (size_t)length, *fingerprint);
+    }
+    close(fd);
+    return status;
+}
+
 int file_write_all(int fd, const char *path, const void *data, int64_t bytes, struct error *err)
 {
     for (int64_t done = 0; done < bytes;) {
@@ -174,9 +196,13 @@ int folder_sync(const char *path, struct error *err)
 int folder_remove(const char *path, struct error *err)
 {
     struct arena arena = {0};
-    name_list names = folder_list(&arena, path);
+    name_list names = {0};
+    struct stat entry;
     int status = 0;
 
+    if (lstat(path, &entry) == 0 && !S_ISDIR(entry.st_mode))
+        return unlink(path) == 0 ? 0 : FAIL_SYSTEM(err, "remove", path);
+    names = folder_list(&arena, path);
     EACH (name, names) {
         const char *file = path_join(&arena, path, name);
 

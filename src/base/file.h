@@ -20,6 +20,10 @@ int file_read_at(int fd, const char *path, void *data, int64_t bytes, int64_t of
 int file_read(struct arena *arena, const char *path, struct loc loc, char **text, int64_t *size,
               struct error *err);
 
+/* Mixes the size and an even spread of 64 KiB blocks into *fingerprint. */
+enum { FINGERPRINT_BLOCKS = 1024 };
+int file_fingerprint(const char *path, int most_blocks, uint64_t *fingerprint, struct error *err);
+
 int file_write_all(int fd, const char *path, const void *data, int64_t bytes, struct error *err);
 /* Replaces the file in one step: a crash leaves the old contents or the new. */
 int file_replace(const char *path, const void *data, int64_t bytes, struct error *err);
@@ -28,7 +32,8 @@ int path_rename(const char *from, const char *to, struct error *err);
 
 int folder_create(const char *path, struct error *err); /* with its parents */
 int folder_sync(const char *path, struct error *err);
-int folder_remove(const char *path, struct error *err); /* a folder of plain files */
+/* Removes a folder of plain files; of a link to one, only the link. */
+int folder_remove(const char *path, struct error *err);
 /* The names in a folder, in byte order; empty if it cannot be read. */
 name_list folder_list(struct arena *arena, const char *path);
 

@@ -36,7 +36,7 @@ void random_normals(struct stream stream, int64_t first, int64_t count, double d
                     float *out)
 {
     for (int64_t pair = first / 2 * 2, end = first + count; pair < end; pair += 2) {
-        uint32_t words[2];
+        uint32_t words[2] = {0};
 
         random_words(stream, pair, 2, words);
 

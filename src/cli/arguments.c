@@ -3,6 +3,7 @@
 #include <getopt.h>
 #include <math.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 #include "cli/cli.h"
 
@@ -167,5 +168,15 @@ int invocation_config(struct invocation *call, struct config *config)
 
     TRY(comm_agree(call->comm, status, &call->err, "read the run file"));
     comm_set_timeout(call->comm, config->train.timeout);
-    return 0;
+
+    const char *text =
+        arena_printf(call->arena, PACKAGE_VERSION "%s", setting_format(call->arena, config->root));
+    uint64_t own = XXH3_64bits(text, strlen(text)), first = own;
+    comm_broadcast(call->comm, &first, sizeof first, 0, "compare settings");
+    if (own != first)
+        status = FAIL(&call->err, NOWHERE,
+                      "rank %d has other settings than rank 0, or another version of apt-train; "
+                      "give every node the same",
+                      comm_rank(call->comm));
+    return comm_agree(call->comm, status, &call->err, "compare settings");
 }

@@ -46,7 +46,7 @@ extern const struct command command_train, command_eval, command_plan, command_s
 int arguments_parse(struct arena *arena, const struct command *command, int argc, char **argv,
                     struct arguments *arguments, struct error *err);
 
-/* Reads -c and -s. Collective. */
-int invocation_config(struct invocation *invocation, struct config *config);
+/* Reads -c and -s. Collective; all ranks must come to the same settings. */
+int invocation_config(struct invocation *call, struct config *config);
 
 #endif

@@ -22,31 +22,38 @@ static int open_weights(struct invocation *call, const struct config *config,
     return 0;
 }
 
-static int prepare(struct invocation *call, struct job *job)
+static int prepare(struct invocation *call, struct config *config, struct job *job)
 {
     struct error *err = &call->err;
     struct stored_weights *weights = NULL;
 
-    TRY(comm_agree(job->comm, open_weights(call, job->config, &weights), err, "open the weights"));
-    EACH (notice, weights->notices)
-        say(job->comm, "warning: %s", notice);
+    TRY(comm_agree(job->comm, open_weights(call, config, &weights), err, "open the weights"));
+    assert(weights);
+    /* The training data is needed only to hold out from, or to learn an alphabet from. */
+    if (config->data.valid &&
+        (!config->data.tokenizer || weights->tokenizer.kind != TOKENIZER_NONE))
+        config->data.train = NULL;
     TRY(job_read(job, &weights->tokenizer, err));
     TRY(job_compile(job, PURPOSE_SCORE, err));
     TRY(job_start(job, err));
-    return comm_agree(job->comm, weights_load(&job->executor, &weights->pieces, err), err,
-                      "load the weights");
+    return job_load(job, weights, err);
 }
 
-static void print_score(struct batch_result score, bool json)
+/* Only a plain cross-entropy has a perplexity. */
+static void print_score(const struct job *job, struct batch_result score, bool json)
 {
-    double loss = (float)score.loss;
+    bool has_perplexity = job->plan->graph->result->producer->op->kernel == KERNEL_LOG_LOSS;
+    double loss = (float)score.loss, perplexity = has_perplexity ? exp(loss) : NAN;
 
-    if (json)
+    if (json) {
         printf("{\"valid_loss\": %s, \"perplexity\": %s, \"targets\": %" PRId64 "}\n",
-               format_json_real(loss).text, format_json_real(exp(loss)).text, score.targets);
-    else
-        printf("valid loss %.6f, perplexity %.4g, over %" PRId64 " targets\n", loss, exp(loss),
-               score.targets);
+               format_json_real(loss).text, format_json_real(perplexity).text, score.targets);
+        return;
+    }
+    printf("valid loss %.6f over %" PRId64 " targets", loss, score.targets);
+    if (has_perplexity)
+        printf(", perplexity %.4g", perplexity);
+    putchar('\n');
 }
 
 static enum exit_status run(struct invocation *call)
@@ -55,12 +62,12 @@ static enum exit_status run(struct invocation *call)
     struct job job = {call->arena, call->comm, &config};
     enum exit_status status = EXIT_REFUSED;
 
-    if (invocation_config(call, &config) == 0 && prepare(call, &job) == 0) {
+    if (invocation_config(call, &config) == 0 && prepare(call, &config, &job) == 0) {
         job_announce(&job);
 
         struct batch_result score = feed_validation(&job);
         if (comm_rank(call->comm) == 0)
-            print_score(score, call->arguments.json);
+            print_score(&job, score, call->arguments.json);
         status = EXIT_DONE;
     }
     job_close(&job);

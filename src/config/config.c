@@ -58,8 +58,8 @@ const struct setting *config_given(const struct config *config, const char *path
     const struct key *key = key_find(path);
 
     assert(key);
-    if (setting && key->takes_auto && setting->type == SETTING_TEXT &&
-        strcasecmp(setting->text, "auto") == 0)
+    if (setting && key->unset && setting->type == SETTING_TEXT &&
+        strcasecmp(setting->text, key->unset) == 0)
         return NULL;
     return setting;
 }
@@ -102,7 +102,8 @@ static int check_useful(struct arena *arena, struct config *config, const char *
         return 0;
 
     const char *problem = arena_printf(arena, "%s has no effect with %s = %s", path, cause_path,
-                                       key_format(arena, key_find(cause_path), config));
+                                       cause ? setting_format(arena, cause)
+                                             : key_format(arena, key_find(cause_path), config));
     if (!cause || cause->priority <= setting->priority)
         return FAIL(err, setting->loc, "%s; remove it, or change %s", problem, cause_path);
     PUSH(arena, config->notices, problem);
@@ -151,15 +152,18 @@ static void remove_setting(struct setting *root, const struct setting *setting)
     }
 }
 
+static bool is_zero(const struct setting *setting)
+{
+    return setting->type <= SETTING_REAL && setting->real == 0;
+}
+
 /* Of two keys that say the same thing, the later source wins; one source may not give both. */
 static int settle_alternatives(const struct config *config, struct setting *root, struct error *err)
 {
     static const char *const pairs[][2] = {
-        {"model.use", "model.layers"},
-        {"train.steps", "train.epochs"},
-        {"train.micro_batches", "train.micro_batch_size"},
-        {"parallel.meshes", "parallel.mp"},
-        {"parallel.meshes", "parallel.dp"},
+        {"model.use", "model.layers"},      {"train.steps", "train.epochs"},
+        {"data.valid", "data.holdout"},     {"train.micro_batches", "train.micro_batch_size"},
+        {"parallel.meshes", "parallel.mp"}, {"parallel.meshes", "parallel.dp"},
         {"parallel.meshes", "parallel.pp"},
     };
 
@@ -167,7 +171,7 @@ static int settle_alternatives(const struct config *config, struct setting *root
         const struct setting *first = config_given(config, pairs[i][0]);
         const struct setting *second = config_given(config, pairs[i][1]);
 
-        if (!first || !second)
+        if (!first || !second || is_zero(second))
             continue;
         if (first->priority == second->priority)
             return FAIL(err, second->loc, "%s and %s are both given; keep one", pairs[i][0],
@@ -198,9 +202,6 @@ static int check_together(const struct config *config, struct error *err)
     if (optimizer->schedule == RATE_WSD && !optimizer->decay_steps)
         return FAIL(err, config_loc(config, "optimizer.schedule"),
                     "the wsd schedule needs optimizer.decay_steps");
-    if (config->data.valid && config->data.holdout > 0)
-        return FAIL(err, config_loc(config, "data.holdout"),
-                    "data.holdout has no effect beside data.valid; set it to 0");
     return 0;
 }
 

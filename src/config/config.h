@@ -83,7 +83,7 @@ int config_load(struct arena *arena, const char *path, name_list overrides, stru
 int config_from_tree(struct arena *arena, struct setting *root, struct config *config,
                      struct error *err);
 
-/* The setting, unless it was left out or handed back with "auto". */
+/* The setting, unless it was left out, or taken back with a word such as "auto". */
 const struct setting *config_given(const struct config *config, const char *path);
 /* Where the key was written, or else its group, or else the run file. */
 struct loc config_loc(const struct config *config, const char *path);

@@ -23,6 +23,8 @@ static int read_int(const struct key *key, const struct setting *setting, int64_
         *value = choice == 0 ? KEEP_ALL : KEEP_NONE;
         return 0;
     }
+    if (key->unit == UNIT_KEPT && setting->type == SETTING_INT && setting->integer < 1)
+        return FAIL(err, setting->loc, "%s must be at least 1, \"all\" or \"none\"", key->path);
     if (key->unit != UNIT_BYTES)
         TRY(setting_int(setting, value, err));
     else if (setting->type != SETTING_TEXT || !parse_bytes(setting->text, value))

@@ -13,7 +13,7 @@
 #define POSITIVE .min = 0, .above = true
 #define FRACTION .min = 0, .max = 1, .below = true
 #define COUNTS(most) .min = 1, .max = (most)
-#define AUTO .takes_auto = true
+#define AUTO .unset = "auto"
 #define RESULTS .shapes_results = true
 
 const struct key config_keys[] = {
@@ -23,7 +23,7 @@ const struct key config_keys[] = {
     {KEY(model.load)},
 
     {KEY(data.train)},
-    {KEY(data.valid)},
+    {KEY(data.valid), .unset = ""},
     {KEY(data.holdout), FRACTION, RESULTS},
     {KEY(data.format), .choices = "auto text u16 u32 tensors", .planned = "jsonl llmc megatron"},
     {KEY(data.tokenizer)},
@@ -39,7 +39,7 @@ const struct key config_keys[] = {
     {KEY(train.device), .choices = "auto cpu", .planned = "cuda"},
     {KEY(train.threads), COUNTS(1024), AUTO},
     {KEY(train.freeze), RESULTS},
-    {KEY(train.time_limit), .unit = UNIT_SECONDS, POSITIVE},
+    {KEY(train.time_limit), .unit = UNIT_SECONDS, POSITIVE, .unset = "none"},
     {KEY(train.timeout), .dflt = "600", .unit = UNIT_SECONDS, .min = 1},
     {KEY(train.memory), .unit = UNIT_BYTES, .min = 1, AUTO},
     {KEY(train.trace)},

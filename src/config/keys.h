@@ -25,9 +25,9 @@ struct key {
     const char *dflt;    /* libconfig syntax; without one the member is zero */
     const char *choices; /* as for setting_choice, in the enum's order */
     const char *planned; /* choices that this version refuses as not available */
+    const char *unset;   /* a string that is the same as leaving the key out */
     double min, max;     /* a max of 0 is none */
     bool above, below;   /* min, or max, is itself out of range */
-    bool takes_auto;     /* "auto" is the same as leaving it out */
     bool shapes_results; /* a resume must not change it unnoticed */
 };
 

@@ -108,11 +108,10 @@ static int unknown_word(const struct setting *setting, const char *what, const c
 int setting_choice(const struct setting *setting, const char *choices, int *index,
                    struct error *err)
 {
-    const char *word = NULL;
-
-    TRY(setting_text(setting, &word, err));
-    *index = find_word(choices, word, strncasecmp);
-    return *index >= 0 ? 0 : unknown_word(setting, setting->name, word, choices, err);
+    if (setting->type != SETTING_TEXT)
+        return FAIL(err, setting->loc, "%s must be a string, one of: %s", setting->name, choices);
+    *index = find_word(choices, setting->text, strncasecmp);
+    return *index >= 0 ? 0 : unknown_word(setting, setting->name, setting->text, choices, err);
 }
 
 int setting_check_keys(const struct setting *group, const char *known, struct error *err)

@@ -72,6 +72,11 @@ static int choose_tokenizer(struct arena *arena, const struct config *config, fi
     if (named)
         TRY(named_kind(named, &kind, err));
     *tokenizer = (struct tokenizer){kind};
+    if (loaded && loaded->kind != TOKENIZER_NONE && loaded->kind != kind)
+        return FAIL(err, config_loc(config, "data.tokenizer"),
+                    "data.tokenizer is %s, but the weights were trained with %s; remove it, or "
+                    "start from other weights",
+                    tokenizer_name(tokenizer), tokenizer_name(loaded));
     if (text && kind == TOKENIZER_NONE)
         return FAIL(err, text->named_at,
                     "%s is text, and the loaded weights come without a "
@@ -79,9 +84,8 @@ static int choose_tokenizer(struct arena *arena, const struct config *config, fi
                     text->path);
     if (kind != TOKENIZER_CHARS)
         return 0;
-    if (loaded &&
-        loaded->kind == TOKENIZER_CHARS) { /* its ids are the ones that the weights know */
-        *tokenizer = *loaded;
+    if (loaded && loaded->kind == TOKENIZER_CHARS) {
+        *tokenizer = *loaded; /* the ids that the weights know */
         return 0;
     }
     if (!text || first_with(files, FORMAT_TEXT, false))
@@ -128,9 +132,9 @@ static int describe_tensors(struct arena *arena, const struct config *config, fi
     }
     if (config->data.seq_len && config->data.seq_len != spec->seq_len)
         return FAIL(err, config_loc(config, "data.seq_len"),
-                    "data.seq_len is %" PRId64 ", but the "
-                    "samples of %s have %" PRId64 " positions; remove it",
-                    config->data.seq_len, files.at[0]->path, spec->seq_len);
+                    "data.seq_len is %" PRId64
+                    ", but the tensors of %s bring their own shapes; remove it",
+                    config->data.seq_len, files.at[0]->path);
     EACH (file, files)
         if (!offers(file, spec))
             return FAIL(err, IN_FILE(file->path),

@@ -39,9 +39,12 @@ struct sample dataset_training_sample(const struct dataset *dataset, int64_t con
 {
     int picked = pick_source(dataset->train, &consumed);
     const struct source *source = &dataset->train.at[picked];
-    int64_t samples = source_samples(source), index = consumed % samples;
+    int64_t samples = source_samples(source);
     char name[32];
 
+    assert(samples > 0);
+
+    int64_t index = consumed % samples;
     snprintf(name, sizeof name, "data:%d", picked);
     if (dataset->shuffle)
         index =

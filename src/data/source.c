@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #include "base/file.h"
 
@@ -53,13 +52,33 @@ static int open_tensors(struct arena *arena, struct data_file *file, int64_t *ro
     return 0;
 }
 
+/* Files that would be read without complaint, and wrongly. */
+static int check_signature(int fd, const struct data_file *file, struct error *err)
+{
+    char start[8] = "";
+
+    TRY(file_read_at(fd, file->path, start, MIN(file->bytes, (int64_t)sizeof start - 1), 0, err));
+    if (starts_with(start, "\x93NUMPY"))
+        return FAIL(err, IN_FILE(file->path),
+                    "a NumPy file has a header; write bare ids with tofile()");
+    if (file->format == FORMAT_TEXT &&
+        (starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff")))
+        return FAIL(err, IN_FILE(file->path), "the text is UTF-16; convert it to UTF-8");
+    return 0;
+}
+
 static int open_file(struct arena *arena, struct data_file *file, const struct tokenizer *tokenizer,
                      int64_t *units, struct error *err)
 {
     int fd;
 
+    if (strpbrk(file->path, "*?") && !path_exists(file->path))
+        return FAIL(err, file->named_at, "no file matches %s", file->path);
     TRY(file_open(file->path, file->named_at, &fd, &file->bytes, err));
+
+    int status = check_signature(fd, file, err);
     close(fd);
+    TRY(status);
     if (file->format == FORMAT_TENSORS)
         return open_tensors(arena, file, units, err);
     if (file->format == FORMAT_TEXT && tokenizer->kind == TOKENIZER_CHARS)
@@ -124,12 +143,15 @@ static const struct data_file *file_holding(const struct source *source, int64_t
 }
 
 static int out_of_range(const struct data_file *file, const struct data_input *input, int64_t id,
-                        const char *unit_name, int64_t unit, struct error *err)
+                        int64_t unit, struct error *err)
 {
+    bool is_row = file->format == FORMAT_TENSORS;
+
     return FAIL(err, IN_FILE(file->path),
-                "%s %" PRId64 " holds the id %" PRId64 ", but %s has %" PRId64
-                " entries; raise the model's vocabulary, or check data.format",
-                unit_name, unit, id, input->limited_by->path, input->limit);
+                "%s %" PRId64 "%s%s holds the id %" PRId64 ", but %s has %" PRId64 " entries, "
+                "counted from 0; enlarge it, or check %s",
+                is_row ? "row" : "token", unit, is_row ? " of " : "", is_row ? input->name : "", id,
+                input->limited_by->path, input->limit, is_row ? "the data" : "data.format");
 }
 
 /* At most CHUNK tokens of one file. */
@@ -155,7 +177,7 @@ static int read_chunk(struct reader *reader, const struct data_file *file, int64
                                   : (int64_t)raw.u32[i];
 
         if (input->limit && id >= input->limit)
-            return out_of_range(file, input, id, "token", first + i, err);
+            return out_of_range(file, input, id, first + i, err);
         out[i] = (int32_t)id;
     }
     return 0;
@@ -187,7 +209,7 @@ static int read_row(struct reader *reader, const struct source *source, int64_t 
     TRY(safetensors_read(reader->fd, &file->tensors.at[input->index], &box, &box, out, err));
     for (int64_t i = 0, count = box_count(&box); input->limit && i < count; i++)
         if (ids[i] >= input->limit || (ids[i] < 0 && input->is_id))
-            return out_of_range(file, input, ids[i], "row", row, err);
+            return out_of_range(file, input, ids[i], row, err);
     return 0;
 }
 
@@ -227,32 +249,12 @@ int source_check(struct reader *reader, const struct source *source, const struc
     return status;
 }
 
-static int fingerprint_file(const struct data_file *file, int most_blocks, uint64_t *fingerprint,
-                            struct error *err)
-{
-    char block[64 * KIB];
-    int64_t size, blocks = ceil_div(file->bytes, sizeof block), taken = MIN(blocks, most_blocks);
-    int fd, status = 0;
-
-    TRY(file_open(file->path, file->named_at, &fd, &size, err));
-    *fingerprint = XXH3_64bits_withSeed(&size, sizeof size, *fingerprint);
-    for (int64_t i = 0; status == 0 && i < taken; i++) {
-        int64_t at = i * (blocks - 1) / MAX(taken - 1, 1) * (int64_t)sizeof block;
-        int64_t length = MIN((int64_t)sizeof block, file->bytes - at);
-
-        status = file_read_at(fd, file->path, block, length, at, err);
-        *fingerprint = XXH3_64bits_withSeed(block, (size_t)length, *fingerprint);
-    }
-    close(fd);
-    return status;
-}
-
 int source_fingerprint(const struct source *source, uint64_t *fingerprint, struct error *err)
 {
-    enum { BLOCKS = 1024 }; /* 64 MiB for a whole source */
+    int blocks = MAX(FINGERPRINT_BLOCKS / source->files.count, 2);
 
     *fingerprint = 0;
     EACH (file, source->files)
-        TRY(fingerprint_file(&file, MAX(BLOCKS / source->files.count, 2), fingerprint, err));
+        TRY(file_fingerprint(file.path, blocks, fingerprint, err));
     return 0;
 }

@@ -1,5 +1,6 @@
 /* source_list.c: paths, globs and weighted mixes, to lists of files with formats. */
 #include <glob.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "data/source.h"
@@ -11,9 +12,10 @@ static int choose_format(struct data_file *file, struct error *err)
         enum data_format format;
     } endings[] = {{".txt", FORMAT_TEXT}, {".text", FORMAT_TEXT}, {".md", FORMAT_TEXT},
                    {".u16", FORMAT_U16},  {".u32", FORMAT_U32},   {".safetensors", FORMAT_TENSORS}};
+    const char *ending = strrchr(file->path, '.');
 
     for (int i = 0; file->format == FORMAT_AUTO && i < COUNT(endings); i++)
-        if (ends_with(file->path, endings[i].ending))
+        if (ending && strcasecmp(ending, endings[i].ending) == 0)
             file->format = endings[i].format;
     if (file->format != FORMAT_AUTO)
         return 0;
@@ -44,12 +46,13 @@ static int expand(struct arena *arena, const struct setting *setting, name_list 
     glob_t found;
 
     TRY(setting_path(arena, setting, &path, err));
-    if (!strpbrk(setting->text, "*?[") || path_exists(path)) {
+    /* A glob without a match stands for itself: planning needs only its format. */
+    if (!strpbrk(setting->text, "*?[") || path_exists(path) ||
+        glob(path_join(arena, escape_glob(arena, setting->folder), setting->text), 0, NULL,
+             &found)) {
         PUSH(arena, *paths, path);
         return 0;
     }
-    if (glob(path_join(arena, escape_glob(arena, setting->folder), setting->text), 0, NULL, &found))
-        return FAIL(err, setting->loc, "no file matches %s", path);
     for (size_t i = 0; i < found.gl_pathc; i++)
         PUSH(arena, *paths, arena_strdup(arena, found.gl_pathv[i]));
     globfree(&found);

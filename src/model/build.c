@@ -408,6 +408,11 @@ static int freeze_parameters(struct graph *graph, setting_list patterns, struct 
             if (pattern_covers(text, parameter->name))
                 matched = parameter->frozen = true;
         }
+        EACH (layer, graph->layers)
+            if (!matched && layer->weight && pattern_covers(text, layer->path))
+                return FAIL(err, pattern->loc,
+                            "train.freeze: %s uses the tied weight %s; name that", layer->path,
+                            layer->weight->name);
         if (!matched)
             return FAIL(err, pattern->loc, "train.freeze: \"%s\" matches no parameter; %s", text,
                         suggest(graph->arena, text, names));
@@ -433,7 +438,7 @@ int model_build(struct arena *arena, const struct model_source *source,
     TRY(check_vars(&w));
     TRY(check_shard_groups(&w));
     TRY(build_list(&w, &model, source->layers));
-    if (w.graph->layers.count == 0)
+    if (w.graph->layers.count == 0 || !model.last)
         return FAIL(err, source->layers->loc, "the model has no layers; every repeat is 0");
     w.graph->result = model.last;
     TRY(check_leads_to_loss(w.graph, err));

@@ -55,7 +55,9 @@ int key_bool(const struct layer_builder *b, const char *name, bool *value)
 int need_reals(const struct layer_builder *b, int input)
 {
     if (b->in[input]->dtype == DTYPE_I32)
-        return REFUSE(b, "%s holds integers, and %s needs reals; put an embedding between them",
+        return REFUSE(b,
+                      "%s holds integers, which only embedding and cross_entropy read; for %s, "
+                      "store it as floats",
                       b->in[input]->name, b->layer->op_name);
     return 0;
 }

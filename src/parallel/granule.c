@@ -7,6 +7,7 @@ static int64_t lcm(int64_t a, int64_t b)
 {
     int64_t gcd = a;
 
+    assert(a > 0 && b > 0);
     for (int64_t rest = b; rest;) {
         int64_t next = gcd % rest;
 

@@ -96,7 +96,8 @@ static const char *reason_for(const struct inserter *in, const struct request *r
         return arena_printf(in->graph->arena, "%s is annotated", reader->layer->path);
     if (reader->gradient_of || reader->phase >= PHASE_REDUCE)
         return "the optimizer needs the sum";
-    return arena_printf(in->graph->arena, "%s of %s reads it", reader->op->name,
+    return arena_printf(in->graph->arena, "%s%s reads it",
+                        reader->phase > PHASE_FORWARD ? "the backward pass of " : "",
                         reader->layer->path);
 }
 

@@ -138,8 +138,9 @@ static void survey_holders(struct router *r, struct mesh_point own_at)
 
         if (!may_meet(move, at, own_at))
             continue;
-        all[i] = (struct holder){mesh->ranks[i], addend_of(move, at), at,
-                                 placement_box(&move->from, move->shape, r->binding, mesh->degrees, at)};
+        all[i] =
+            (struct holder){mesh->ranks[i], addend_of(move, at), at,
+                            placement_box(&move->from, move->shape, r->binding, mesh->degrees, at)};
         PUSH(&r->scratch, r->holders, &all[i]);
         for (int d = 0; d < move->shape->ndims; d++) {
             PUSH(&r->scratch, r->edges[d], all[i].box.at[d].begin);
@@ -199,11 +200,13 @@ static void send_cell(struct router *r, const struct destination *to, const stru
     EACH (rival, r->rivals)
         if (distance(r->move, rival, to->at) < own_distance && box_contains(&rival->box, cell))
             return;
-    PUSH(r->arena, r->round->sends, (struct message){to->rank, {ROUTE_SOURCE, 0, r->own->box, *cell}});
+    PUSH(r->arena, r->round->sends,
+         (struct message){to->rank, {ROUTE_SOURCE, 0, r->own->box, *cell}});
 }
 
 /* The nearest holder of each addend. */
-static holder_list senders_of(struct router *r, const struct destination *to, const struct box *cell)
+static holder_list senders_of(struct router *r, const struct destination *to,
+                              const struct box *cell)
 {
     holder_list senders = {0};
 
@@ -227,7 +230,8 @@ static void receive_cell(struct router *r, const struct destination *to, const s
     holder_list senders = senders_of(r, to, cell);
 
     if (senders.count == 1 && senders.at[0] != r->own) {
-        PUSH(r->arena, r->round->receives, (struct message){senders.at[0]->rank, combination.target});
+        PUSH(r->arena, r->round->receives,
+             (struct message){senders.at[0]->rank, combination.target});
         return;
     }
     EACH (sender, senders) {
@@ -355,7 +359,8 @@ struct route route_build(struct arena *arena, const struct move *move, struct bi
 int64_t move_sent_bytes(const struct move *move, struct binding binding, int rank)
 {
     struct arena arena = {0};
-    struct route route = build((struct router){&arena, {0}, move, binding, rank, .sends_only = true});
+    struct route route =
+        build((struct router){&arena, {0}, move, binding, rank, .sends_only = true});
     int64_t elements = 0;
 
     for (int i = 0; i < route.round_count; i++)

@@ -57,8 +57,9 @@ static int find_limits(const struct cutter *c, const struct layer **limit, struc
     return 0;
 }
 
-/* A stable sort by a stage that each layer could have: its neighbour's, within its limits. */
-static int order_layers(struct cutter *c, struct error *err)
+/* A stable sort by a stage that each layer could have: within its limits, its neighbour's or else
+ * the earliest. */
+static int order_layers(struct cutter *c, bool earliest, struct error *err)
 {
     struct arena *arena = c->graph->arena;
     const struct layer **limit = NEW_ARRAY(arena, const struct layer *, c->count);
@@ -68,7 +69,7 @@ static int order_layers(struct cutter *c, struct error *err)
     EACH (layer, c->graph->layers) {
         int i = layer->index;
 
-        key[i] = MAX(layer->pinned_stage, i ? key[i - 1] : 0);
+        key[i] = MAX(layer->pinned_stage, i && !earliest ? key[i - 1] : 0);
         if (limit[i])
             key[i] = MIN(key[i], limit[i]->pinned_stage);
         for (; next_node < c->graph->nodes.count; next_node++) {
@@ -249,7 +250,7 @@ static int cut_by_name(const struct cutter *c, const struct setting *named, int 
     if (cuts.count != c->stages - 1)
         return FAIL(err, named->loc,
                     "parallel.cuts names %d layers, %s, but pp x chunks = %d "
-                    "stages need %d",
+                    "stages need %d; change it, or set it to \"auto\"",
                     cuts.count, setting_format(c->graph->arena, named), c->stages, c->stages - 1);
     for (int i = 0; i < cuts.count; i++) {
         TRY(find_cut(c, cuts.at[i], &firsts[i + 1], err));
@@ -290,11 +291,13 @@ int cuts_assign(struct graph *graph, const struct layout *layout, const struct s
 
     c.order = NEW_ARRAY(graph->arena, struct layer *, c.count);
     c.place = NEW_ARRAY(graph->arena, int, c.count);
-    TRY(order_layers(&c, err));
-    if (named)
+    TRY(order_layers(&c, false, err));
+    if (named) {
         TRY(cut_by_name(&c, named, firsts, err));
-    else if (c.stages > 1)
+    } else if (c.stages > 1 && cut_by_cost(&c, firsts, err) != 0) {
+        TRY(order_layers(&c, true, err));
         TRY(cut_by_cost(&c, firsts, err));
+    }
 
     for (int place = 0, stage = 0; place < c.count; place++) {
         struct layer *layer = c.order[place];

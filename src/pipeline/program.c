@@ -99,8 +99,9 @@ static void issue(struct sequencer *s, const struct node *node)
 
 static void do_oldest(struct sequencer *s)
 {
-    struct instruction oldest = s->later.at[s->oldest++];
+    assert(s->later.at && s->oldest < s->later.count);
 
+    struct instruction oldest = s->later.at[s->oldest++];
     if (oldest.kind == INSTRUCTION_WAIT) {
         wait_for(s, oldest.node->out[0]);
         s->later_bytes -= transfer_bytes(s, oldest.node);

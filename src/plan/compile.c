@@ -80,7 +80,7 @@ static int schedule(struct arena *arena, struct plan *plan, enum pass pass, stru
 }
 
 int plan_compile(struct arena *arena, const struct plan_request *request,
-                 const struct layout *layout, struct plan **out, struct error *err)
+                 const struct layout *layout, struct plan **compiled, struct error *err)
 {
     const struct config *config = request->config;
     struct plan *plan = NEW(arena, struct plan);
@@ -95,7 +95,7 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
     plan->programs = programs_build(plan->graph, &plan->layout);
     for (int pass = 0; pass < plan_pass_count(plan); pass++)
         TRY(schedule(arena, plan, (enum pass)pass, err));
-    *out = plan;
+    *compiled = plan;
     return 0;
 }
 

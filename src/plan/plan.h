@@ -45,7 +45,7 @@ int plan_make(struct arena *arena, const struct plan_request *request, struct pl
 
 /* Compiles for one layout. */
 int plan_compile(struct arena *arena, const struct plan_request *request,
-                 const struct layout *layout, struct plan **plan, struct error *err);
+                 const struct layout *layout, struct plan **compiled, struct error *err);
 
 static inline int plan_pass_count(const struct plan *plan)
 {

@@ -28,7 +28,6 @@ void progress_report(const struct comm *comm, struct progress_meter *meter,
     struct label validation = {""};
 
     meter->steps++;
-    meter->loss += row->loss;
     meter->seconds += row->step_ms / 1e3;
     meter->units += row->tokens_per_s * row->step_ms / 1e3;
     if (meter->started > 0 && !is_final && !row->validated && now - meter->printed < pause)
@@ -38,9 +37,8 @@ void progress_report(const struct comm *comm, struct progress_meter *meter,
     if (row->validated)
         snprintf(validation.text, sizeof validation.text, "  valid %.4f", row->valid_loss);
     say(comm, "step %*" PRId64 "/%" PRId64 "  loss %.4f  lr %.2e  %s %s/s  %s left%s%s",
-        snprintf(NULL, 0, "%" PRId64, meter->last_step), row->step, meter->last_step,
-        meter->loss / (double)meter->steps, row->lr,
-        format_count(meter->units / meter->seconds).text, meter->unit,
+        snprintf(NULL, 0, "%" PRId64, meter->last_step), row->step, meter->last_step, row->loss,
+        row->lr, format_count(meter->units / meter->seconds).text, meter->unit,
         format_duration(per_step * (double)(meter->last_step - row->step)).text, validation.text,
         row->skipped ? "  skipped" : "");
     *meter = (struct progress_meter){meter->last_step, meter->unit,

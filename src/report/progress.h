@@ -14,11 +14,11 @@ struct progress_meter {
     const char *unit;        /* "tokens" or "samples" */
     double started, printed; /* clock times */
     int64_t steps;           /* since the last line, and their sums */
-    double loss, seconds, units;
+    double seconds, units;
 };
 
-/* Prints the first and last steps, validated ones, and others ever more seldom. A line gives the
- * means since the one before. */
+/* Prints the first and last steps, validated ones, and others ever more seldom. The rate is the
+ * mean since the line before. */
 void progress_report(const struct comm *comm, struct progress_meter *meter,
                      const struct step_metrics *row, bool is_final);
 

@@ -165,9 +165,11 @@ int show_schedule(FILE *out, const struct plan *plan, struct error *err)
         }
         fprintf(out, "%3d |%s|\n", mesh, row);
     }
-    fprintf(out,
-            "\nA row is a mesh, and a blank is a wait. F forward, B backward, W weight "
-            "gradients;\nlower case is every second chunk. About %.1f ms, bubble %.1f%%.\n",
-            time.seconds * 1e3, time.bubble * 100);
+    fprintf(
+        out,
+        "\nA row is a mesh, and a blank is a wait. F- forward, B= backward, W~ weight gradients,\n"
+        "P# and E# prologue and epilogue, each with its micro-batch where that fits.\n"
+        "Lower case is every second chunk. About %.1f ms, bubble %.1f%%.\n",
+        time.seconds * 1e3, time.bubble * 100);
     return 0;
 }

@@ -38,14 +38,25 @@ static void add_tensor(const struct plan *plan, const struct layer *layer,
                                                        local_shapes(plan, value))});
 }
 
+/* As the layer uses it. ZeRO 1 and 2 split only the master that the optimizer works on. */
+static void add_parameter(const struct plan *plan, const struct parameter *parameter,
+                          bool annotated, line_list *lines)
+{
+    struct value held = *parameter->master;
+
+    if (plan->layout.zero < 3)
+        held.placement = parameter->compute;
+    add_tensor(plan, parameter->owner, &held, annotated, lines);
+}
+
 static void add_layer(const struct plan *plan, const struct layer *layer, line_list *lines)
 {
     const struct node *producer = layer->result->producer;
 
     if (layer->weight && layer->weight->owner == layer)
-        add_tensor(plan, layer, layer->weight->master, layer->weight_annotation, lines);
+        add_parameter(plan, layer->weight, layer->weight_annotation, lines);
     if (layer->bias)
-        add_tensor(plan, layer, layer->bias->master, layer->bias_annotation, lines);
+        add_parameter(plan, layer->bias, layer->bias_annotation, lines);
     if (producer && same_text(layer->result->name, layer->path))
         add_tensor(plan, layer, layer->result, producer->pin || layer->has_impl, lines);
 }

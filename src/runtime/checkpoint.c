@@ -50,6 +50,10 @@ static struct manifest describe(struct arena *arena, const struct job *job,
         .alphabet_bytes = alphabet.size,
     };
 
+    EACH (parameter, job->plan->graph->parameters)
+        if (parameter->gradient && job->plan->moments > 0)
+            PUSH(arena, manifest.counts,
+                 (struct update_count){parameter->name, job->updates[parameter->index]});
     for (int rank = 0; rank < comm_size(job->comm); rank++)
         if (digests[rank].bytes > 0)
             PUSH(arena, manifest.files,
@@ -91,14 +95,16 @@ int checkpoint_save(struct job *job, const char *run, const struct progress *pro
     struct arena arena = {0};
     int64_t keep = job->config->checkpoint.keep;
     int status = write_and_publish(&arena, job, run, progress, identity, err);
-    struct error after_failure;
+    struct error untidy;
 
-    if (comm_rank(job->comm) == 0 && status != 0)
-        run_tidy(run, &after_failure);
-    else if (comm_rank(job->comm) == 0 && keep != KEEP_ALL)
-        status = run_prune(run, keep, job->config->checkpoint.best ? progress->best_step : 0, err);
     arena_free(&arena);
-    return comm_agree(job->comm, status, err, "remove old checkpoints");
+    if (comm_rank(job->comm) != 0)
+        return status;
+    if (status != 0)
+        run_tidy(run, &untidy);
+    else if (keep != KEEP_ALL && run_prune(run, keep, progress->best_step, &untidy) != 0)
+        say(job->comm, "warning: %s", untidy.message);
+    return status;
 }
 
 /* The ranks share out the files to verify. */
@@ -146,22 +152,28 @@ int checkpoint_latest(struct job *job, const char *run, struct resume_point *poi
 }
 
 /* After --amend a parameter may have state that the checkpoint lacks; that starts at zero. */
-static int restore_own(struct job *job, const struct pieces *pieces, struct error *err)
+static int restore_own(struct job *job, const struct stored_weights *stored, struct error *err)
 {
+    const struct pieces *pieces = &stored->pieces;
+
     TRY(weights_load(&job->executor, pieces, err));
     EACH (parameter, job->plan->graph->parameters)
         for (int k = 0; parameter->gradient && k < job->plan->moments; k++) {
             const char *name = moment_name(job->arena, &job->config->optimizer, parameter, k);
             struct box whole, piece = executor_tensor(&job->executor, parameter->master).box;
 
-            if (pieces_extent(pieces, name, &whole))
-                TRY(pieces_read(pieces, name, &piece, executor_moment(&job->executor, parameter, k),
-                                err));
+            if (!pieces_extent(pieces, name, &whole))
+                continue;
+            TRY(pieces_read(pieces, name, &piece, executor_moment(&job->executor, parameter, k),
+                            err));
+            EACH (count, stored->manifest.counts)
+                if (same_text(count.parameter, parameter->name))
+                    job->updates[parameter->index] = count.updates;
         }
     return 0;
 }
 
 int checkpoint_restore(struct job *job, const struct stored_weights *stored, struct error *err)
 {
-    return comm_agree(job->comm, restore_own(job, &stored->pieces, err), err, "load a checkpoint");
+    return comm_agree(job->comm, restore_own(job, stored, err), err, "load a checkpoint");
 }

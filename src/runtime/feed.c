@@ -1,7 +1,10 @@
 /* feed.c: reads each rank's boxes of the samples, and collects the loss. */
 #include "runtime/feed.h"
 
+#include <math.h>
+
 #include "base/clock.h"
+#include "report/progress.h"
 
 struct feed {
     struct job *job;
@@ -70,13 +73,13 @@ static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *bat
     struct job *job = feed->job;
     double began = clock_seconds();
     int64_t total = 0;
-    bool has_targets = false;
 
     EACH (input, job->plan->graph->inputs)
-        if (input->is_target) {
+        if (input->is_target)
             total += job->targets[input->index] = count_targets(feed, input, samples);
-            has_targets = true;
-        }
+    EACH (node, job->plan->graph->nodes)
+        if (node->op->kernel == KERNEL_MSE && !node->recomputes)
+            total += samples * shape_count(&node->in[0]->shape);
     *batch = (struct batch){
         .context = {.seed = job->config->train.seed, .samples = samples, .targets = job->targets},
         .size = {samples},
@@ -85,7 +88,7 @@ static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *bat
         .owner = feed,
     };
     trace_add(&job->trace, (struct trace_span){ACTIVITY_DATA, "count targets", NULL, began});
-    return has_targets ? total : samples;
+    return total;
 }
 
 struct batch_result feed_training_batch(struct job *job, struct training_batch training)
@@ -102,10 +105,16 @@ struct batch_result feed_training_batch(struct job *job, struct training_batch t
     return (struct batch_result){feed.loss, targets};
 }
 
-struct batch_result feed_validation(struct job *job)
+int64_t feed_validation_samples(const struct job *job)
 {
     int64_t all = sources_samples(job->dataset.valid), asked = job->config->eval.samples;
-    struct feed feed = {job, .valid_count = asked ? MIN(asked, all) : all};
+
+    return asked ? MIN(asked, all) : all;
+}
+
+struct batch_result feed_validation(struct job *job)
+{
+    struct feed feed = {job, .valid_count = feed_validation_samples(job)};
     struct batch batch;
     int64_t targets = start_batch(&feed, feed.valid_count, &batch);
 
@@ -114,5 +123,7 @@ struct batch_result feed_validation(struct job *job)
         executor_run(&job->executor, PASS_FORWARD, &batch);
     }
     comm_sum(job->comm, &feed.loss, 1, "finish validation");
-    return (struct batch_result){feed.loss, targets};
+    if (targets == 0)
+        say(job->comm, "warning: the validation samples have no targets, so they give no loss");
+    return (struct batch_result){targets ? feed.loss : NAN, targets};
 }

@@ -14,13 +14,15 @@ struct training_batch {
 
 struct batch_result {
     double loss;     /* this rank's addend */
-    int64_t targets; /* that the losses count; the samples, if none has integer targets */
+    int64_t targets; /* that the losses count; for mse, elements */
 };
 
 /* Runs forward and backward, and leaves the gradients in the executor. */
-struct batch_result feed_training_batch(struct job *job, struct training_batch batch);
+struct batch_result feed_training_batch(struct job *job, struct training_batch training);
 
-/* Scores the validation data, or eval.samples of it. Every rank gets the whole loss. */
+/* The validation data's samples, or eval.samples of them. Not collective. */
+int64_t feed_validation_samples(const struct job *job);
+/* Every rank gets the whole loss, which is NaN if there are no targets. */
 struct batch_result feed_validation(struct job *job);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include <xxhash.h>
 
+#include "base/file.h"
 #include "config/expr.h"
 #include "config/keys.h"
 
@@ -38,23 +39,48 @@ static const char *checksum_text(struct arena *arena, uint64_t checksum)
     return arena_printf(arena, "#%016" PRIx64, checksum);
 }
 
-static void add_model(const struct job *job, text_table *table)
+text_table identity_of_model(const struct job *job)
 {
     struct arena *arena = job->arena;
-    const struct setting *load = job->config->model.load;
+    text_table table = {0};
     struct scope scope = {job->model.vars, job->dataset.spec.seq_len, job->dataset.spec.vocab};
 
-    add(arena, table, "model.layers", checksum_text(arena, hash_layers(arena, job->model.layers)));
-    add(arena, table, "model.load", load ? setting_format(arena, load) : "\"\"");
+    add(arena, &table, "model.layers", checksum_text(arena, hash_layers(arena, job->model.layers)));
     for (int i = 0; job->model.vars && i < job->model.vars->items.count; i++) {
         const struct setting *var = job->model.vars->items.at[i];
         struct error unused_var;
         double value;
 
         if (expr_real(&scope, var, &value, &unused_var) == 0)
-            add(arena, table, arena_printf(arena, "model.vars.%s", var->name),
+            add(arena, &table, arena_printf(arena, "model.vars.%s", var->name),
                 arena_strdup(arena, format_real(value).text));
     }
+    return table;
+}
+
+/* By contents; but a run folder by name, as its newest checkpoint may change. */
+static int add_start(const struct job *job, text_table before, text_table *table, struct error *err)
+{
+    struct arena *arena = job->arena;
+    const char *path = "", *text = "none";
+    uint64_t fingerprint = 0;
+
+    if (job->config->model.load)
+        TRY(setting_path(arena, job->config->model.load, &path, err));
+    if (*path && path_exists(path_join(arena, path, "manifest.json")))
+        path = path_join(arena, path, "manifest.json");
+    if (path_is_folder(path)) {
+        text = setting_format(arena, job->config->model.load);
+    } else if (path_exists(path)) {
+        TRY(file_fingerprint(path, FINGERPRINT_BLOCKS, &fingerprint, err));
+        text = checksum_text(arena, fingerprint);
+    } else if (*path) {
+        text = table_find(before, "model.load");
+        if (!text || same_text(text, "none"))
+            text = setting_format(arena, job->config->model.load);
+    }
+    add(arena, table, "model.load", text);
+    return 0;
 }
 
 /* By contents, so that the files may move. */
@@ -74,16 +100,16 @@ static int add_sources(struct arena *arena, const char *key, source_list sources
     return 0;
 }
 
-int identity_of(const struct job *job, text_table *identity, struct error *err)
+int identity_of(const struct job *job, text_table before, text_table *identity, struct error *err)
 {
     struct arena *arena = job->arena;
     const char *tokenizer = tokenizer_name(&job->dataset.tokenizer);
 
-    *identity = (text_table){0};
+    *identity = identity_of_model(job);
     for (const struct key *key = config_keys; key < config_keys + config_key_count; key++)
         if (key->shapes_results)
             add(arena, identity, key->path, key_format(arena, key, job->config));
-    add_model(job, identity);
+    TRY(add_start(job, before, identity, err));
     add(arena, identity, "data.tokenizer", *tokenizer ? tokenizer : "none");
     TRY(add_sources(arena, "data.train", job->dataset.train, identity, err));
     return add_sources(arena, "data.valid",

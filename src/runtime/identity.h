@@ -4,8 +4,11 @@
 
 #include "runtime/job.h"
 
-/* Keys with their values, the model's vars, and checksums of its layers and of the data. */
-int identity_of(const struct job *job, text_table *identity, struct error *err);
+/* The model's vars, and a checksum of its layers. */
+text_table identity_of_model(const struct job *job);
+/* That, the keys' values, and checksums of the starting weights and of the data. `before` is a
+ * resumed run's identity, which answers for starting weights that are gone. */
+int identity_of(const struct job *job, text_table before, text_table *identity, struct error *err);
 
 /* "optimizer.lr (0.001 to 0.0005), ..."; NULL if they are the same. */
 const char *identity_changes(struct arena *arena, text_table before, text_table now);

@@ -4,6 +4,7 @@
 #include "backend/cpu/cpu.h"
 #include "report/progress.h"
 #include "report/show.h"
+#include "runtime/identity.h"
 
 static int read_own(struct job *job, const struct tokenizer *loaded, struct error *err)
 {
@@ -74,6 +75,7 @@ static int start_own(struct job *job, struct error *err)
         if (input->is_target)
             longest_row = MAX(longest_row, shape_count(&input->value->shape));
     job->row = NEW_ARRAY(job->arena, int32_t, longest_row);
+    job->updates = NEW_ARRAY(job->arena, int64_t, job->plan->graph->parameters.count);
     job->targets = NEW_ARRAY(job->arena, int64_t, job->plan->graph->inputs.count);
     TRY(cpu_default_options(job->resources.threads, &options, err));
     TRY(memory_reserve(job->memplan->total_bytes, &job->memory, err));
@@ -84,6 +86,21 @@ static int start_own(struct job *job, struct error *err)
 int job_start(struct job *job, struct error *err)
 {
     return comm_agree(job->comm, start_own(job, err), err, "reserve memory");
+}
+
+int job_load(struct job *job, const struct stored_weights *weights, struct error *err)
+{
+    const char *changes =
+        identity_changes(job->arena, weights->manifest.identity, identity_of_model(job));
+
+    TRY(comm_agree(job->comm, weights_load(&job->executor, &weights->pieces, err), err,
+                   "load the weights"));
+    EACH (notice, weights->notices)
+        say(job->comm, "warning: %s", notice);
+    if (changes)
+        say(job->comm, "warning: the model differs from the one that %s was trained in: %s",
+            weights->manifest.folder, changes);
+    return 0;
 }
 
 void job_announce(const struct job *job)

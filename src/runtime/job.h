@@ -23,6 +23,7 @@ struct job {
     struct backend backend;
     struct executor executor;
     struct trace trace;
+    int64_t *updates; /* that each parameter's optimizer state has seen */
     int64_t *targets; /* a batch's counts, by data input */
     int32_t *row;     /* room for one sample of any input */
 };
@@ -35,6 +36,9 @@ int job_read(struct job *job, const struct tokenizer *loaded, struct error *err)
 int job_compile(struct job *job, enum purpose purpose, struct error *err);
 /* Reserves the memory and starts the back end. The weights are then zero. */
 int job_start(struct job *job, struct error *err);
+
+/* Loads starting weights, with a warning if they were trained in another model. */
+int job_load(struct job *job, const struct stored_weights *weights, struct error *err);
 
 /* Says what will run, and how. */
 void job_announce(const struct job *job);

@@ -34,7 +34,7 @@ void gradient_squares(const struct job *job, double *by_parameter)
     }
 }
 
-void optimizer_update(const struct job *job, double lr, double gradient_scale, int64_t updates)
+void optimizer_update(const struct job *job, double lr, double gradient_scale)
 {
     const struct optimizer_config *o = &job->config->optimizer;
     struct update update = {
@@ -43,8 +43,6 @@ void optimizer_update(const struct job *job, double lr, double gradient_scale, i
         .momentum = o->momentum,
         .betas = {o->betas[0], o->betas[1]},
         .eps = o->eps,
-        .corrections = {1 - pow(o->betas[0], (double)updates),
-                        1 - pow(o->betas[1], (double)updates)},
     };
 
     EACH (parameter, job->plan->graph->parameters) {
@@ -52,6 +50,10 @@ void optimizer_update(const struct job *job, double lr, double gradient_scale, i
             continue;
 
         struct tensor master = executor_tensor(&job->executor, parameter->master);
+        double updates = (double)++job->updates[parameter->index];
+
+        for (int k = 0; k < COUNT(update.corrections); k++)
+            update.corrections[k] = 1 - pow(o->betas[k], updates);
         update.count = tensor_count(&master);
         update.weights = master.data;
         update.gradient = executor_tensor(&job->executor, parameter->gradient).data;

@@ -11,8 +11,8 @@ double learning_rate(const struct optimizer_config *optimizer, int64_t step, int
  * Added up over the ranks, each element counts once. */
 void gradient_squares(const struct job *job, double *by_parameter);
 
-/* `updates` counts this one. The gradients are multiplied by gradient_scale. */
-void optimizer_update(const struct job *job, double lr, double gradient_scale, int64_t updates);
+/* The gradients are multiplied by gradient_scale. */
+void optimizer_update(const struct job *job, double lr, double gradient_scale);
 
 /* What a checkpoint calls optimizer tensor k of a parameter. */
 const char *moment_name(struct arena *arena, const struct optimizer_config *optimizer,

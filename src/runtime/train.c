@@ -129,7 +129,7 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
         double clip = config->optimizer.clip;
         double factor = clip > 0 ? fmin(clip / (row->grad_norm + 1e-6), 1) : 1;
 
-        optimizer_update(job, row->lr, factor / batch.loss_scale, ++progress->updates);
+        optimizer_update(job, row->lr, factor / batch.loss_scale);
     }
     now = trace_add(&job->trace, (struct trace_span){ACTIVITY_OPTIMIZER, "update", NULL, now});
     progress->step++;
@@ -181,6 +181,7 @@ static bool validate(struct loop *l, struct step_metrics *row)
         return false;
     progress->best_step = row->step;
     progress->best_loss = row->valid_loss;
+    progress->best_samples = feed_validation_samples(job);
     return true;
 }
 
@@ -235,6 +236,9 @@ static void say_farewell(const struct loop *l, enum stop_reason reason)
                            checkpoint_path(l->job->arena, t->run, t->progress.step));
 
     trace_summarise(&l->job->trace, l->job->comm);
+    if (t->progress.best_step)
+        say(l->job->comm, "best: valid %.4f, in %s", t->progress.best_loss,
+            checkpoint_path(l->job->arena, t->run, t->progress.best_step));
     if (t->progress.step >= t->steps)
         say(l->job->comm, "done after step %" PRId64 "; %s", t->progress.step, saved);
     else
@@ -283,6 +287,11 @@ int training_run(struct training *t, enum stop_reason *reason, struct error *err
     }
     if (comm_rank(job->comm) == 0 && l.ballot->stop[STOP_FILE] > 0)
         unlink(l.stop_file);
+    if (*reason == STOP_SIGNAL && job->config->checkpoint.keep == KEEP_NONE)
+        return FAIL(err, NOWHERE,
+                    "stopped by a signal after step %" PRId64
+                    ", with nothing to resume from, as checkpoint.keep is \"none\"",
+                    t->progress.step);
     say_farewell(&l, *reason);
     return 0;
 }

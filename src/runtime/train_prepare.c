@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "report/progress.h"
 #include "runtime/checkpoint.h"
+#include "runtime/feed.h"
 #include "runtime/identity.h"
 #include "runtime/train.h"
 
@@ -67,7 +68,22 @@ static int settle_steps(struct training *t, struct error *err)
     return 0;
 }
 
-static int check_job(struct training *t, struct error *err)
+/* A warm-up that outlasts the run is only noted: short trials of a long recipe have one. */
+static int check_rate_schedule(const struct training *t, struct error *err)
+{
+    const struct optimizer_config *o = &t->job.config->optimizer;
+
+    if (o->schedule == RATE_WSD && o->decay_steps > t->steps - o->warmup)
+        return FAIL(err, config_loc(t->job.config, "optimizer.decay_steps"),
+                    "a warm-up of %" PRId64 " and a decay of %" PRId64 " do not fit in %" PRId64
+                    " steps; shorten one",
+                    o->warmup, o->decay_steps, t->steps);
+    if (o->warmup > t->steps)
+        say(t->job.comm, "note: the run ends within its warm-up of %" PRId64 " steps", o->warmup);
+    return 0;
+}
+
+static int check_job(struct training *t, text_table before, struct error *err)
 {
     const struct job *job = &t->job;
     bool learns = false;
@@ -79,7 +95,8 @@ static int check_job(struct training *t, struct error *err)
                     "there is nothing to train: the model has no parameter that is not frozen");
     TRY(check_validation_keys(job, err));
     TRY(settle_steps(t, err));
-    return comm_rank(job->comm) == 0 ? identity_of(job, &t->identity, err) : 0;
+    TRY(check_rate_schedule(t, err));
+    return comm_rank(job->comm) == 0 ? identity_of(job, before, &t->identity, err) : 0;
 }
 
 static int lock_folder(struct training *t, struct error *err)
@@ -91,8 +108,7 @@ static int lock_folder(struct training *t, struct error *err)
     return 0;
 }
 
-/* One checkpoint must fit beside those that are there, as none is removed before the next is whole.
- */
+/* A checkpoint must fit beside the old ones, which go only once it is whole. */
 static int check_disk(const struct training *t, struct error *err)
 {
     const struct plan *plan = t->job.plan;
@@ -124,6 +140,11 @@ static int check_same_run(const struct training *t, const struct manifest *saved
                     "this run was made with other settings: %s; go on "
                     "with --amend, start again with --fresh, or choose another folder with -o",
                     changes);
+    if (changes && saved->progress.step >= t->steps)
+        return FAIL(err, IN_FILE(saved->folder),
+                    "the run is at step %" PRId64 " of %" PRId64
+                    ", so no step is left to amend; raise train.steps, or start again with --fresh",
+                    saved->progress.step, t->steps);
     if (changes)
         say(t->job.comm, "amending %s", changes);
     return 0;
@@ -136,7 +157,8 @@ static int claim_folder(struct training *t, const struct resume_point *point, st
     const char *aside = NULL;
 
     TRY(lock_folder(t, err));
-    TRY(run_tidy(t->run, err));
+    if (run_tidy(t->run, err) != 0)
+        say(t->job.comm, "warning: %s", err->message);
     if (t->progress.step < t->steps)
         TRY(check_disk(t, err));
     if (!point->weights)
@@ -146,8 +168,24 @@ static int claim_folder(struct training *t, const struct resume_point *point, st
             t->fresh ? "starting afresh" : "there is no checkpoint to resume from", aside);
     EACH (step, point->damaged)
         TRY(run_mark_damaged(t->run, step, err));
-    unlink(path_join(arena, t->run, "STOP")); /* it was meant for an earlier job */
     return metrics_open(arena, t->run, t->progress.step, &t->metrics, err);
+}
+
+/* Scores compare only on the same samples. */
+static bool best_still_counts(const struct training *t, const struct manifest *saved)
+{
+    static const char *const basis[] = {"data.valid", "data.train", "data.holdout", "data.seq_len"};
+    const struct job *job = &t->job;
+
+    for (int i = 0; comm_rank(job->comm) == 0 && i < COUNT(basis); i++) {
+        const char *old = table_find(saved->identity, basis[i]);
+
+        if (!old || !same_text(old, table_find(t->identity, basis[i])))
+            return false;
+    }
+    return job->config->checkpoint.best &&
+           saved->progress.best_samples == feed_validation_samples(job) &&
+           path_exists(checkpoint_path(job->arena, t->run, saved->progress.best_step));
 }
 
 static int resume(struct training *t, const struct stored_weights *saved, struct error *err)
@@ -157,6 +195,8 @@ static int resume(struct training *t, const struct stored_weights *saved, struct
     TRY(comm_agree(job->comm, check_same_run(t, &saved->manifest, err), err, "compare settings"));
     TRY(job_start(job, err));
     t->progress = saved->manifest.progress;
+    if (!comm_min(job->comm, best_still_counts(t, &saved->manifest), "compare settings"))
+        t->progress.best_step = 0;
     return checkpoint_restore(job, saved, err);
 }
 
@@ -165,14 +205,10 @@ static int begin(struct training *t, const struct stored_weights *loaded, struct
     struct job *job = &t->job;
 
     TRY(job_start(job, err));
-    if (!loaded) {
-        weights_initialise(&job->executor, job->config->train.seed, job->resources.threads);
-        return 0;
-    }
-    EACH (notice, loaded->notices)
-        say(job->comm, "warning: %s", notice);
-    return comm_agree(job->comm, weights_load(&job->executor, &loaded->pieces, err), err,
-                      "load the weights");
+    if (loaded)
+        return job_load(job, loaded, err);
+    weights_initialise(&job->executor, job->config->train.seed, job->resources.threads);
+    return 0;
 }
 
 /* A resumed run takes its weights from its checkpoint, so model.load may be gone by then. */
@@ -205,7 +241,9 @@ int training_prepare(struct training *t, struct error *err)
     bool has_tokenizer = loaded || (start && start->tokenizer.kind != TOKENIZER_NONE);
     TRY(job_read(job, has_tokenizer ? &start->tokenizer : NULL, err));
     TRY(job_compile(job, PURPOSE_TRAIN, err));
-    TRY(comm_agree(job->comm, check_job(t, err), err, "check the settings"));
+
+    text_table before = point.weights ? point.weights->manifest.identity : (text_table){0};
+    TRY(comm_agree(job->comm, check_job(t, before, err), err, "check the settings"));
     TRY(point.weights ? resume(t, point.weights, err) : begin(t, loaded, err));
     if (amp->level == AMP_O0 || amp->dtype != AMP_FP16)
         t->progress.loss_scale = 0;

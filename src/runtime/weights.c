@@ -47,30 +47,26 @@ int weights_open_configured(struct arena *arena, const struct config *config,
 
 static int check_shapes(const struct graph *graph, const struct pieces *pieces, struct error *err)
 {
-    name_list stored = {0};
-
-    EACH (piece, pieces->sorted)
-        PUSH(graph->arena, stored, piece.name);
     EACH (parameter, graph->parameters) {
         struct box wanted = shape_bind(&parameter->master->shape, (struct binding){0}), found;
 
         if (!pieces_extent(pieces, parameter->name, &found))
             return FAIL(err, IN_FILE(pieces->source),
-                        "there is no tensor %s, which the model needs; "
-                        "%s",
-                        parameter->name, suggest(graph->arena, parameter->name, stored));
+                        "there is no tensor %s, which the model needs; these are another model's "
+                        "weights, or have other names, such as %s",
+                        parameter->name, pieces->sorted.count ? pieces->sorted.at[0].name : "none");
         if (!box_equal(&wanted, &found))
             return FAIL(err, IN_FILE(pieces->source),
                         "%s is %s here and %s in the model; set the "
                         "model's vars to match",
                         parameter->name, box_format(&found).text, box_format(&wanted).text);
     }
-    EACH (name, stored)
-        if (!strchr(name, '/') && !graph_find_parameter(graph, name))
+    EACH (piece, pieces->sorted)
+        if (!strchr(piece.name, '/') && !graph_find_parameter(graph, piece.name))
             return FAIL(err, IN_FILE(pieces->source),
                         "the model has no parameter %s, so that tensor "
                         "would be lost; set the model's vars to match",
-                        name);
+                        piece.name);
     return 0;
 }
 

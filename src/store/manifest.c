@@ -23,25 +23,47 @@ static uint64_t checksum_of(const json_t *root)
     return checksum;
 }
 
+/* The manifest's whole numbers. */
+static const struct {
+    const char *name;
+    size_t offset;
+} integers[] = {
+    {"step", offsetof(struct manifest, progress.step)},
+    {"samples", offsetof(struct manifest, progress.samples)},
+    {"clean_steps", offsetof(struct manifest, progress.clean_steps)},
+    {"best_step", offsetof(struct manifest, progress.best_step)},
+    {"best_samples", offsetof(struct manifest, progress.best_samples)},
+    {"seq_len", offsetof(struct manifest, seq_len)},
+};
+
 static json_t *to_json(const struct manifest *m)
 {
-    const struct progress *p = &m->progress;
-    json_t *identity = json_object(), *files = json_array();
+    json_t *identity = json_object(), *updates = json_object(), *files = json_array();
+    json_t *root = json_pack("{s:i}", "format", CHECKPOINT_FORMAT);
 
+    for (int i = 0; i < COUNT(integers); i++)
+        json_object_set_new(root, integers[i].name,
+                            json_integer(*(const int64_t *)((const char *)m + integers[i].offset)));
     EACH (entry, m->identity)
         json_object_set_new(identity, entry.name, json_string(entry.text));
+    EACH (count, m->counts)
+        json_object_set_new(updates, count.parameter, json_integer(count.updates));
     EACH (file, m->files)
         json_array_append_new(files, json_pack("{s:s, s:I, s:o}", "name", file.name, "bytes",
                                                (json_int_t)file.digest.bytes, "xxh3",
                                                hex(file.digest.checksum)));
-    return json_pack("{s:i, s:I, s:I, s:I, s:f, s:I, s:I, s:f, s:o, s:s, s:I, s:s, s:s%, s:o}",
-                     "format", CHECKPOINT_FORMAT, "step", (json_int_t)p->step, "samples",
-                     (json_int_t)p->samples, "updates", (json_int_t)p->updates, "loss_scale",
-                     p->loss_scale, "clean_steps", (json_int_t)p->clean_steps, "best_step",
-                     (json_int_t)p->best_step, "best_loss", p->best_loss, "settings", identity,
-                     "model", m->model, "seq_len", (json_int_t)m->seq_len, "tokenizer",
-                     m->tokenizer, "alphabet", m->alphabet, (size_t)m->alphabet_bytes, "files",
-                     files);
+
+    json_t *rest =
+        json_pack("{s:f, s:f, s:o, s:s, s:s, s:s%, s:o, s:o}", "loss_scale", m->progress.loss_scale,
+                  "best_loss", m->progress.best_loss, "settings", identity, "model", m->model,
+                  "tokenizer", m->tokenizer, "alphabet", m->alphabet, (size_t)m->alphabet_bytes,
+                  "updates", updates, "files", files);
+    if (json_object_update(root, rest) != 0) {
+        json_decref(root);
+        root = NULL;
+    }
+    json_decref(rest);
+    return root;
 }
 
 int manifest_write(const char *folder, const struct manifest *manifest, struct error *err)
@@ -81,22 +103,26 @@ static bool files_from_json(struct arena *arena, const json_t *files, struct man
 
 static bool from_json(struct arena *arena, json_t *root, struct manifest *m)
 {
-    json_int_t step, samples, updates, clean_steps, best_step, seq_len;
-    double loss_scale, best_loss;
-    json_t *identity, *files;
+    json_t *identity, *updates, *files;
     size_t alphabet_bytes;
 
-    if (json_unpack(root, "{s:I, s:I, s:I, s:F, s:I, s:I, s:F, s:o, s:s, s:I, s:s, s:s%, s:o}",
-                    "step", &step, "samples", &samples, "updates", &updates, "loss_scale",
-                    &loss_scale, "clean_steps", &clean_steps, "best_step", &best_step, "best_loss",
-                    &best_loss, "settings", &identity, "model", &m->model, "seq_len", &seq_len,
-                    "tokenizer", &m->tokenizer, "alphabet", &m->alphabet, &alphabet_bytes, "files",
-                    &files) != 0)
+    if (json_unpack(root, "{s:F, s:F, s:o, s:s, s:s, s:s%, s:o, s:o}", "loss_scale",
+                    &m->progress.loss_scale, "best_loss", &m->progress.best_loss, "settings",
+                    &identity, "model", &m->model, "tokenizer", &m->tokenizer, "alphabet",
+                    &m->alphabet, &alphabet_bytes, "updates", &updates, "files", &files) != 0)
         return false;
-    m->progress =
-        (struct progress){step, samples, updates, loss_scale, clean_steps, best_step, best_loss};
+    for (int i = 0; i < COUNT(integers); i++) {
+        const json_t *number = json_object_get(root, integers[i].name);
+
+        if (!json_is_integer(number) || json_integer_value(number) < 0)
+            return false;
+        *(int64_t *)((char *)m + integers[i].offset) = json_integer_value(number);
+    }
+    for (void *at = json_object_iter(updates); at; at = json_object_iter_next(updates, at))
+        PUSH(arena, m->counts,
+             (struct update_count){arena_strdup(arena, json_object_iter_key(at)),
+                                   json_integer_value(json_object_iter_value(at))});
     m->model = arena_strdup(arena, m->model);
-    m->seq_len = seq_len;
     m->tokenizer = arena_strdup(arena, m->tokenizer);
     m->alphabet = arena_strndup(arena, m->alphabet, alphabet_bytes);
     m->alphabet_bytes = (int64_t)alphabet_bytes;
@@ -163,11 +189,11 @@ static int verify_file(const char *path, struct file_digest expected, struct err
 int manifest_verify(const struct manifest *manifest, int first, int stride, struct error *err)
 {
     struct arena arena = {0};
-    name_list paths = manifest_paths(&arena, manifest);
     int status = 0;
 
-    for (int i = first; status == 0 && i < paths.count; i += stride)
-        status = verify_file(paths.at[i], manifest->files.at[i].digest, err);
+    for (int i = first; status == 0 && i < manifest->files.count; i += stride)
+        status = verify_file(path_join(&arena, manifest->folder, manifest->files.at[i].name),
+                             manifest->files.at[i].digest, err);
     arena_free(&arena);
     return status;
 }

@@ -10,11 +10,11 @@ enum { CHECKPOINT_FORMAT = 1 };
 struct progress {
     int64_t step;
     int64_t samples;     /* consumed, which is the place in the data */
-    int64_t updates;     /* steps that were not skipped */
     double loss_scale;   /* 0 unless fp16 was in use */
     int64_t clean_steps; /* since the scale last changed */
     int64_t best_step;   /* the checkpoint with the lowest validation loss, or 0 */
     double best_loss;
+    int64_t best_samples; /* the validation samples that it was scored on */
 };
 
 struct named_text {
@@ -22,6 +22,12 @@ struct named_text {
 };
 
 typedef LIST(struct named_text) text_table;
+
+/* How many updates a parameter's optimizer state has seen. */
+struct update_count {
+    const char *parameter;
+    int64_t updates;
+};
 
 struct listed_file {
     const char *name;
@@ -37,6 +43,7 @@ struct manifest {
     const char *tokenizer; /* "bytes", "chars", or "" for none */
     const char *alphabet;  /* for chars: the characters in id order */
     int64_t alphabet_bytes;
+    LIST(struct update_count) counts;
     LIST(struct listed_file) files;
 };
 

@@ -71,7 +71,13 @@ static bool is_held_by_another(int fd)
 int run_lock(const char *run, int *lock, struct error *err)
 {
     struct arena arena = {0};
+    bool is_checkpoint = path_exists(path_join(&arena, run, "manifest.json"));
 
+    arena_free(&arena);
+    if (is_checkpoint)
+        return FAIL(err, IN_FILE(run),
+                    "this is a checkpoint; give -o its run folder to resume, or start a new run "
+                    "from it with model.load");
     TRY(folder_create(run, err));
     *lock = open(path_join(&arena, run, ".lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     arena_free(&arena);
@@ -94,8 +100,9 @@ int run_tidy(const char *run, struct error *err)
     EACH (name, names) {
         const char *suffix = after_step(name);
 
-        if (status == 0 && suffix && same_text(suffix, ".partial"))
-            status = folder_remove(path_join(&arena, run, name), err);
+        if (suffix && same_text(suffix, ".partial") &&
+            folder_remove(path_join(&arena, run, name), err) != 0)
+            status = -1;
     }
     arena_free(&arena);
     return status;

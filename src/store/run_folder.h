@@ -17,7 +17,7 @@ step_list run_checkpoints(struct arena *arena, const char *run);
 
 /* Creates the folder, and holds it against other jobs until *lock is closed. */
 int run_lock(const char *run, int *lock, struct error *err);
-/* Removes what a killed job left half written. */
+/* Removes what a killed job left half written. A failure here, or in pruning, costs only space. */
 int run_tidy(const char *run, struct error *err);
 /* Moves an earlier run's files into a new subfolder. *aside is NULL if there were none. */
 int run_move_aside(struct arena *arena, const char *run, const char **aside, struct error *err);

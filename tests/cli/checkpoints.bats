@@ -165,3 +165,61 @@ with_small_files() {
   train run 1 gpt2/seeded.cfg
   holds run 'map(.step) == [range(1; 11)]'
 }
+
+@test "pruning neither follows a link nor stops the run" {
+  train first 1 mlp/run.cfg --stop-at=4
+  mkdir branch
+  ln -s ../first/step-00000004 branch/
+  train branch 1 mlp/run.cfg checkpoint.keep=1 --stop-at=5
+  apt-train inspect first
+  mkdir branch/step-00000005/notes
+  run -0 train branch 1 mlp/run.cfg checkpoint.keep=1 --stop-at=6
+  said "warning" "notes"
+  train branch 1 mlp/run.cfg
+  run -2 train first/step-00000004 1 mlp/run.cfg
+  said "this is a checkpoint"
+}
+
+@test "starting weights are compared by their contents, and may be gone" {
+  cp "$CASES/mlp/weights.safetensors" start.safetensors
+  train run 1 mlp/run.cfg --stop-at=1
+  train run 1 mlp/run.cfg model.load=start.safetensors --stop-at=2
+  flip_a_byte start.safetensors
+  run -2 train run 1 mlp/run.cfg model.load=start.safetensors
+  said "model.load (other contents)"
+  rm start.safetensors
+  train run 1 mlp/run.cfg model.load=start.safetensors
+}
+
+@test "optimizer state that --amend adds starts as a new run's does" {
+  local adam=(optimizer.type=adamw optimizer.lr=0.01 train.batch=50)
+  train run 1 mlp/run.cfg train.batch=50 --stop-at=7
+  train fresh 1 mlp/run.cfg "${adam[@]}" model.load=run train.steps=3
+  train run 1 mlp/run.cfg "${adam[@]}" --amend
+  cmp {run/step-00000010,fresh/step-00000003}/rank-00000.safetensors
+  run -2 train run 1 mlp/run.cfg train.steps=5 --amend
+  said "no step is left to amend"
+}
+
+@test "a best score on other samples is forgotten" {
+  local best=(checkpoint.best=true checkpoint.keep=1 eval.every=1)
+  train run 1 mlp/run.cfg "${best[@]}" eval.samples=1 --stop-at=3
+  run -0 train run 1 mlp/run.cfg "${best[@]}"
+  said "best: valid" "$(printf step-%08d "$(jq -s '.[3:] | min_by(.valid_loss).step' run/metrics.jsonl)")"
+}
+
+@test "a STOP file from before the start counts" {
+  mkdir run
+  touch run/STOP
+  run -3 train run 1 mlp/run.cfg
+  holds run 'length == 1'
+}
+
+@test "a signal with no checkpoints to resume from is a failure" {
+  local status=0
+  train run 1 gpt2/seeded.cfg train.steps=1000000 checkpoint.keep=none &
+  await has_rows run 1
+  signal_last_rank TERM
+  wait $! || status=$?
+  [ "$status" = 1 ]
+}

@@ -101,7 +101,7 @@ EOF
   write_tensors ids.safetensors '{"tokens":{"dtype":"I8","shape":[2,1],"data_offsets":[0,2]},
     "targets":{"dtype":"I8","shape":[2,1],"data_offsets":[2,4]}}' '\1\377\1\1'
   run -2 train run 1 masked/run.cfg data.train=ids.safetensors data.valid=ids.safetensors
-  said "ids.safetensors: row 1" "-1"
+  said "ids.safetensors: row 1 of tokens" "-1"
 }
 
 @test "plan needs no token files, and counts bytes and traffic" {
@@ -124,4 +124,32 @@ EOF
   said "0 |" "F0" "F1" "B0" "B1"
   run -0 "${plan[@]}" -n 2
   said "57.6M parameters"
+}
+
+@test "plan keeps the bytes tokenizer without the text, and handles many ranks" {
+  apt-train plan -c "$SOURCE/configs/gpt.cfg" -s 'data.train=absent/*.txt' -n 1024 -s parallel.dp=1024 --json |
+    jq -e '.parameters == 834304 and (.ranks | length) == 1024'
+}
+
+@test "eval warns of another model, refuses another tokenizer, and needs no training data" {
+  train run 1 gpt2/seeded.cfg data.tokenizer=bytes train.steps=1
+  run -0 apt-train eval run -c "$CASES/gpt2/seeded.cfg" -s model.vars.heads=2 -s data.train=absent.bin
+  said "warning" "model.vars.heads (6 to 2)"
+  run -2 apt-train eval run -c "$CASES/gpt2/seeded.cfg" -s data.tokenizer=chars
+  said "trained with bytes"
+}
+
+@test "mse counts elements and has no perplexity, and no targets give no loss" {
+  apt-train eval -c "$CASES/mlp/run.cfg" --json | jq -e '.targets == 70 and .perplexity == null'
+  write_tensors none.safetensors '{"tokens":{"dtype":"I8","shape":[1,1],"data_offsets":[0,1]},
+    "targets":{"dtype":"I8","shape":[1,1],"data_offsets":[1,2]}}' '\1\377'
+  apt-train eval -c "$CASES/masked/run.cfg" -s data.valid=none.safetensors --json |
+    jq -e '.valid_loss == null and .targets == 0'
+}
+
+@test "ranks with different settings, and a decay that does not fit, are refused" {
+  run -2 on 2 apt-train -c "$CASES/mlp/run.cfg" : -n 1 apt-train -c "$CASES/mlp/run.cfg" -s train.seed=2
+  said "rank 2 has other settings"
+  run -2 train run 1 mlp/run.cfg optimizer.schedule=wsd optimizer.decay_steps=50
+  said "do not fit in 10 steps"
 }

@@ -90,6 +90,20 @@ TEST(later_sources_win_and_groups_merge)
     assert_non_null(strstr(c->notices.at[0], "optimizer.betas has no effect"));
 }
 
+TEST(inherited_keys_can_be_taken_back)
+{
+    const char *line = "data = { valid = \"v.txt\"; };";
+
+    assert_null(MUST(with_line(f, line, "data.holdout=0.1"))->data.valid);
+    assert_null(MUST(with_line(f, line, "data.valid="))->data.valid);
+    assert_non_null(MUST(with_line(f, line, "data.holdout=0"))->data.valid);
+    assert_near(MUST(with_line(f, "data = { holdout = 0.1; };", "data.valid=v.txt"))->data.holdout,
+                0, 0);
+    assert_near(
+        MUST(with_line(f, "", "train.time_limit=1h train.time_limit=none"))->train.time_limit, 0,
+        0);
+}
+
 TEST(paths_start_from_where_they_were_written)
 {
     const struct config *c =
@@ -148,5 +162,6 @@ TEST(mutated_run_files_never_crash)
 
 SUITE(config, CASE(plain_input_that_libconfig_misreads_is_read_rightly),
       CASE(mistakes_are_named_with_their_line), CASE(later_sources_win_and_groups_merge),
-      CASE(paths_start_from_where_they_were_written), CASE(a_bad_override_names_its_key),
-      CASE(the_manual_describes_every_key), CASE(mutated_run_files_never_crash));
+      CASE(inherited_keys_can_be_taken_back), CASE(paths_start_from_where_they_were_written),
+      CASE(a_bad_override_names_its_key), CASE(the_manual_describes_every_key),
+      CASE(mutated_run_files_never_crash));

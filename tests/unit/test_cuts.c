@@ -112,6 +112,13 @@ TEST(pins_hold_in_any_order_that_the_data_allows)
     assert_int_equal(skips, 1);
 }
 
+TEST(a_later_branch_may_fill_a_stage_that_pins_leave_empty)
+{
+    const struct plan *plan = MUST(branches(f, "stage = 2;", "", "", ""));
+
+    assert_int_equal(graph_find_parameter(plan->graph, "b.weight")->master->stage, 1);
+}
+
 TEST(impossible_cuts_and_pins_name_their_layers)
 {
     assert_refused(f, !branches(f, "stage = 2;", "", "stage = 1;", ""), "add is pinned|a.linear");
@@ -131,4 +138,5 @@ SUITE(cuts, CASE(partitions_match_brute_force),
       CASE(automatic_cuts_count_the_head_and_the_mesh_sizes),
       CASE(automatic_cuts_give_way_to_the_memory_limit),
       CASE(pins_hold_in_any_order_that_the_data_allows),
+      CASE(a_later_branch_may_fill_a_stage_that_pins_leave_empty),
       CASE(impossible_cuts_and_pins_name_their_layers));

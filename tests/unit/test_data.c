@@ -100,8 +100,8 @@ TEST(a_mix_keeps_its_shares_and_each_source_cycles)
     for (int64_t i = 0; i < 400; i++) {
         struct sample sample = dataset_training_sample(d, i);
 
-        assert_int_equal(sample.index,
-                         given[sample.source - d->train.at]++ % source_samples(sample.source));
+        assert_int_equal(sample.index, given[sample.source - d->train.at]++ %
+                                           (sample.source == d->train.at ? 2 : 142));
         assert_near((double)given[0], 0.75 * (double)(i + 1), 0.5);
     }
 }
@@ -144,6 +144,10 @@ TEST(bad_data_is_refused_with_the_file)
                    "a.u16|3 bytes");
     assert_refused(f, !open_data(f, setting_for(f, "data.valid", "a.txt", "short", 5)),
                    "5 tokens for validation|takes 8");
+    assert_refused(f, !open_data(f, setting_for(f, "data.train", "b.u16", "\x93NUMPY", 6)),
+                   "NumPy");
+    assert_refused(f, !open_data(f, setting_for(f, "data.train", "A.TXT", "\xff\xfe", 2)),
+                   "UTF-16");
     assert_refused(f, !open_data(f, "data.train=absent.txt"), "absent.txt|No such file");
     assert_refused(f, !open_data(f, "data.train=absent*.txt"), "no file matches");
     assert_refused(f, !open_data(f, "data.tokenizer=chars"), "must all be text");

@@ -233,6 +233,7 @@ static int best_row_parts(const struct product *p, int threads)
 {
     int best = threads;
 
+    assert(threads > 0);
     for (int parts = threads - 1; parts >= 1; parts--)
         if (threads % parts == 0 &&
             p->m / parts + p->n / (threads / parts) < p->m / best + p->n / (threads / best))
@@ -240,11 +241,14 @@ static int best_row_parts(const struct product *p, int threads)
     return best;
 }
 
+static int threads_for_product(const struct cpu_state *state, const struct product *p)
+{
+    return (double)p->m * (double)p->n * (double)p->k < LEAST_PARALLEL_PRODUCT ? 1 : state->threads;
+}
+
 void ISA(gemm)(const struct cpu_state *state, const struct product *p)
 {
-    double work = (double)p->m * (double)p->n * (double)p->k;
-
-#pragma omp parallel num_threads(work < LEAST_PARALLEL_PRODUCT ? 1 : state->threads)
+#pragma omp parallel num_threads(threads_for_product(state, p))
     {
         int thread = omp_get_thread_num(), row_parts = best_row_parts(p, omp_get_num_threads());
         int column_parts = omp_get_num_threads() / row_parts;
