@@ -134,20 +134,22 @@ static bool is_held_up(const struct sequencer *s, const struct node *node)
     return false;
 }
 
-/* Starts the gathers of the next layer that has any. */
+/* Starts the gathers up to the next product but one that needs any. Those in between, such as a
+ * norm's, would each have too little to hide behind. */
 static void prefetch(struct sequencer *s, int position)
 {
-    const struct layer *layer = NULL;
+    bool has_cover = false, started = false;
 
-    for (int ahead = position; ahead < s->nodes.count; ahead++) {
+    for (int ahead = position + 1; ahead < s->nodes.count; ahead++) {
         const struct node *node = s->nodes.at[ahead];
 
-        if (!gathers_weight(s, node) || node->layer == s->nodes.at[position]->layer)
-            continue;
-        if (layer && node->layer != layer)
+        if (node->op->flops && started)
             break;
-        layer = node->layer;
-        issue(s, node);
+        has_cover |= node->op->flops != NULL;
+        if (gathers_weight(s, node)) {
+            issue(s, node);
+            started = has_cover;
+        }
     }
 }
 

@@ -6,8 +6,8 @@
  * Ensures:  a transfer's output is read only after its wait, and nothing is in flight when a
  *           program ends.
  * Method:   a transfer starts where its node stands and is waited for by its first reader. To hide
- *           them behind compute, gathers of weights start one layer early, and reductions of weight
- *           gradients are left in flight until two buckets' worth have gathered.
+ *           them behind compute, gathers of weights start one product early, and reductions of
+ * weight gradients are left in flight until two buckets' worth have gathered.
  */
 #ifndef APT_PIPELINE_PROGRAM_H
 #define APT_PIPELINE_PROGRAM_H

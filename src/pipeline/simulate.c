@@ -5,7 +5,7 @@
 struct crossing {
     int ends_started;
     double ready; /* when the later end started */
-    int turn;     /* among the crossings between its two meshes, as the first end counted */
+    int turn;     /* among the crossings in its direction, as the first end counted */
 };
 
 struct simulator {
@@ -13,17 +13,25 @@ struct simulator {
     struct unit_costs costs;
     struct simulation *result;
     struct crossing *crossings; /* [link][micro] */
-    int *turns;                 /* [mesh][peer]: crossings started */
+    int *turns;                 /* [mesh][peer][sends]: crossings started */
     int *next;                  /* by mesh */
 };
+
+static int mesh_of(const struct timeline *timeline, int program)
+{
+    return layout_mesh_index(timeline->layout, timeline->programs->at[program].stage);
+}
+
+static bool sends(const struct timeline *timeline, int link, int mesh)
+{
+    return mesh_of(timeline, timeline->programs->links.at[link].from) == mesh;
+}
 
 static int peer_of(const struct timeline *timeline, int link, int mesh)
 {
     const struct link *l = &timeline->programs->links.at[link];
-    int from = layout_mesh_index(timeline->layout, timeline->programs->at[l->from].stage);
-    int to = layout_mesh_index(timeline->layout, timeline->programs->at[l->to].stage);
 
-    return mesh == from ? to : from;
+    return mesh_of(timeline, sends(timeline, link, mesh) ? l->to : l->from);
 }
 
 static struct crossing *crossing_of(const struct simulator *s, const struct event *event)
@@ -36,7 +44,8 @@ static int start_link(struct simulator *s, int mesh, const struct event *event, 
 {
     struct crossing *crossing = crossing_of(s, event);
     int peer = peer_of(s->timeline, event->unit, mesh);
-    int turn = s->turns[(int64_t)mesh * s->timeline->layout->pp + peer]++;
+    int turn = s->turns[2 * ((int64_t)mesh * s->timeline->layout->pp + peer) +
+                        sends(s->timeline, event->unit, mesh)]++;
 
     if (crossing->ends_started++ > 0 && crossing->turn != turn)
         return FAIL(err, NOWHERE,
@@ -86,7 +95,7 @@ int timeline_simulate(struct arena *arena, const struct timeline *timeline, stru
         .costs = costs,
         .result = simulation,
         .crossings = NEW_ARRAY(arena, struct crossing, crossings),
-        .turns = NEW_ARRAY(arena, int, (int64_t)meshes *meshes),
+        .turns = NEW_ARRAY(arena, int, 2 * (int64_t)meshes * meshes),
         .next = NEW_ARRAY(arena, int, meshes),
     };
 

@@ -11,20 +11,39 @@ static int compare_events(const void *left, const void *right)
         return a->tick - b->tick;
     if (a->kind != b->kind)
         return (int)a->kind - (int)b->kind;
+    if (a->made != b->made)
+        return a->made - b->made;
     return a->unit != b->unit ? a->unit - b->unit : a->micro - b->micro;
 }
 
-static void add_link(struct arena *arena, struct timeline *timeline, int link, int micro,
-                     const struct action *writer, const struct action *reader)
+/* The start of the last action to begin before `tick`, or else that tick. */
+static int start_before(action_list actions, int tick)
 {
-    event_list *sender = &timeline->events[layout_mesh_index(timeline->layout, writer->stage)];
-    event_list *receiver = &timeline->events[layout_mesh_index(timeline->layout, reader->stage)];
+    int low = 0, high = actions.count;
 
-    assert(writer->end <= reader->start);
-    PUSH(arena, *sender, (struct event){EVENT_START, link, micro, writer->end});
-    PUSH(arena, *receiver, (struct event){EVENT_START, link, micro, writer->end});
-    PUSH(arena, *receiver, (struct event){EVENT_FINISH, link, micro, reader->start});
-    PUSH(arena, *sender, (struct event){EVENT_FINISH, link, micro, reader->start + 1});
+    while (low < high) {
+        int middle = (low + high) / 2;
+
+        if (actions.at[middle].start < tick)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? actions.at[low - 1].start : tick;
+}
+
+static void add_link(struct arena *arena, const struct schedule *schedule, event_list *events,
+                     int link, const struct action *writer, const struct action *reader)
+{
+    int sender = layout_mesh_index(schedule->layout, writer->stage), made = writer->end;
+    int receiver = layout_mesh_index(schedule->layout, reader->stage), micro = reader->micro;
+    int posted = start_before(schedule->actions[receiver], made);
+
+    assert(made <= reader->start);
+    PUSH(arena, events[sender], (struct event){EVENT_START, link, micro, made, made});
+    PUSH(arena, events[receiver], (struct event){EVENT_START, link, micro, posted, made});
+    PUSH(arena, events[receiver], (struct event){EVENT_FINISH, link, micro, reader->start, made});
+    PUSH(arena, events[sender], (struct event){EVENT_FINISH, link, micro, reader->start + 1, made});
 }
 
 struct timeline timeline_build(struct arena *arena, const struct schedule *schedule,
@@ -47,7 +66,7 @@ struct timeline timeline_build(struct arena *arena, const struct schedule *sched
         action_list writers = runs[link->from], readers = runs[link->to];
 
         for (int micro = 0; micro < readers.count; micro++)
-            add_link(arena, &timeline, l, micro,
+            add_link(arena, schedule, timeline.events, l,
                      &writers.at[link->per_step ? writers.count - 1 : micro], &readers.at[micro]);
     }
     for (int mesh = 0; mesh < layout->pp; mesh++)

@@ -2,12 +2,13 @@
  * timeline.h: a schedule with its links' starts and finishes: all that a mesh does in a step.
  *
  * Requires: a verified schedule.
- * Ensures:  any two meshes start their shared links in the same order, and every finish comes
- *           after the peer's start in one global order. So nothing deadlocks, even with no
- *           buffering and no tags.
- * Method:   both ends start a link at the tick when its value is made. The receiver finishes it
- *           just before the reader. The sender finishes it only once the reader is due to have
- *           begun, so that it seldom waits.
+ * Ensures:  from any mesh to any other, both start their links in the same order, and every
+ *           finish comes after the peer's start in one global order. So nothing deadlocks, even
+ *           with no buffering and no tags, given one queue for each direction.
+ * Method:   the sender starts a link at the tick when its value is made. The receiver starts it
+ *           before the action that it is then busy with, so that the transfer runs behind that
+ *           action, and finishes it just before the reader. The sender finishes it only once the
+ *           reader is due to have begun, so that it seldom waits.
  */
 #ifndef APT_PIPELINE_TIMELINE_H
 #define APT_PIPELINE_TIMELINE_H
@@ -21,6 +22,7 @@ struct event {
     int unit; /* a link, or for EVENT_RUN a program */
     int micro;
     int tick;
+    int made; /* for a link: the tick when its value is made, which orders equal ticks */
 };
 
 typedef LIST(struct event) event_list;

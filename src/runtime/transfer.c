@@ -92,7 +92,11 @@ static bool is_delayed(const struct transfers *all, struct transfer *t)
         return false;
     if (t->arrived == 0)
         t->arrived = clock_seconds();
-    return clock_seconds() < t->arrived + all->delay;
+    if (clock_seconds() < t->arrived + all->delay)
+        return true;
+    trace_add(all->trace,
+              (struct trace_span){ACTIVITY_TRANSFER, "delay of", t->subject, t->arrived});
+    return false;
 }
 
 static void advance(struct transfers *all, struct transfer *t)

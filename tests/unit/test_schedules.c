@@ -99,6 +99,21 @@ TEST(idle_times_are_the_published_ones)
         }
 }
 
+TEST(transfers_cost_gpipe_only_on_the_way_there_and_back)
+{
+    struct pipeline *p = make(f, SCHEDULE_GPIPE, 2, 1, 20);
+    double programs[2 * ACTION_KINDS] = {0, 1, 2, 0, 0, 0, 1, 2}, links[] = {0.5, 0.5, 0, 0};
+    struct simulation simulation;
+
+    assert_int_equal(schedule_verify(&p->schedule, &f->err), 0);
+
+    struct timeline timeline = timeline_build(&f->arena, &p->schedule, &p->programs);
+    assert_int_equal(timeline_simulate(&f->arena, &timeline, (struct unit_costs){programs, links},
+                                       &simulation, &f->err),
+                     0);
+    assert_near(simulation.seconds, 21 * 3 + 2 * 0.5, 1e-9);
+}
+
 TEST(no_mesh_holds_more_than_pp_micro_batches)
 {
     const enum schedule_kind kinds[] = {SCHEDULE_1F1B, SCHEDULE_ZB_H1, SCHEDULE_ZB_V};
@@ -169,5 +184,7 @@ TEST(planted_faults_in_a_timeline_are_found)
 }
 
 SUITE(schedules, CASE(every_schedule_of_every_size_verifies),
-      CASE(idle_times_are_the_published_ones), CASE(no_mesh_holds_more_than_pp_micro_batches),
-      CASE(planted_faults_in_a_schedule_are_found), CASE(planted_faults_in_a_timeline_are_found));
+      CASE(idle_times_are_the_published_ones),
+      CASE(transfers_cost_gpipe_only_on_the_way_there_and_back),
+      CASE(no_mesh_holds_more_than_pp_micro_batches), CASE(planted_faults_in_a_schedule_are_found),
+      CASE(planted_faults_in_a_timeline_are_found));
