@@ -61,9 +61,8 @@ static int check_fits(const struct config *config, const struct plan *plan, stru
 
     if (peak > config->train.memory)
         return FAIL(err, config_loc(config, "train.memory"),
-                    "this plan needs %s of memory on a rank, "
-                    "and train.memory is %s; use more ranks or micro-batches, or set "
-                    "parallel.recompute, parallel.zero or amp.level",
+                    "this plan needs %s of memory on a rank, and train.memory is %s; use more "
+                    "ranks or micro-batches, or set parallel.recompute, parallel.zero or amp.level",
                     format_bytes(peak).text, format_bytes(config->train.memory).text);
     return 0;
 }

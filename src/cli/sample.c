@@ -1,5 +1,4 @@
-/* sample.c: apt-train sample. A checkpoint carries its model and tokenizer, so no run file is read.
- */
+/* sample.c: apt-train sample. A checkpoint carries its model and tokenizer. */
 #include "cli/cli.h"
 #include "report/progress.h"
 #include "runtime/generate.h"
@@ -15,12 +14,11 @@ static int open_checkpoint(struct invocation *call, struct stored_weights *weigh
         say(call->comm, "warning: %s", notice);
     if (!weights->is_checkpoint)
         return FAIL(&call->err, IN_FILE(path),
-                    "this file has no model; give a checkpoint or a run "
-                    "folder");
+                    "this file has no model; give a checkpoint or a run folder");
     if (weights->tokenizer.kind == TOKENIZER_NONE || !weights->manifest.seq_len)
         return FAIL(&call->err, IN_FILE(path),
-                    "this model was trained without a tokenizer, so it "
-                    "cannot write text; train on text, or set data.tokenizer");
+                    "this model was trained without a tokenizer, so it cannot write text; train on "
+                    "text, or set data.tokenizer");
     return 0;
 }
 

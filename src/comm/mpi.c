@@ -129,8 +129,8 @@ bool comm_keep_waiting(const struct comm *comm, double since)
 void comm_timed_out(struct comm *comm, const char *awaited)
 {
     comm_abort(comm,
-               "apt-train: at step %" PRId64 ", rank %d waited %g s for %s; if the peer is "
-               "only slow, raise train.timeout",
+               "apt-train: at step %" PRId64
+               ", rank %d waited %g s for %s; if the peer is only slow, raise train.timeout",
                comm->step, comm->rank, comm->timeout, awaited);
 }
 

@@ -1,5 +1,4 @@
-/* keys.c: every key of the run file. apt-train.cfg(5) describes them, and a test compares the two.
- */
+/* keys.c: every key of the run file. A test checks that apt-train.cfg(5) describes each. */
 #include "config/keys.h"
 
 /* Path, offset and type come from one member, so they cannot disagree. An enum is unsigned. */

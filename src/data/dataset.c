@@ -53,9 +53,9 @@ static int named_kind(const struct setting *named, enum tokenizer_kind *kind, st
     int choice;
 
     if (named->type == SETTING_TEXT && strpbrk(named->text, "/."))
-        return FAIL(err, named->loc,
-                    "a tokenizer from a file is not available in this version; use "
-                    "\"bytes\" or \"chars\"");
+        return FAIL(
+            err, named->loc,
+            "a tokenizer from a file is not available in this version; use \"bytes\" or \"chars\"");
     TRY(setting_choice(named, "bytes chars", &choice, err));
     *kind = choice == 0 ? TOKENIZER_BYTES : TOKENIZER_CHARS;
     return 0;
@@ -78,10 +78,10 @@ static int choose_tokenizer(struct arena *arena, const struct config *config, fi
                     "start from other weights",
                     tokenizer_name(tokenizer), tokenizer_name(loaded));
     if (text && kind == TOKENIZER_NONE)
-        return FAIL(err, text->named_at,
-                    "%s is text, and the loaded weights come without a "
-                    "tokenizer; set data.tokenizer",
-                    text->path);
+        return FAIL(
+            err, text->named_at,
+            "%s is text, and the loaded weights come without a tokenizer; set data.tokenizer",
+            text->path);
     if (kind != TOKENIZER_CHARS)
         return 0;
     if (loaded && loaded->kind == TOKENIZER_CHARS) {
@@ -138,8 +138,8 @@ static int describe_tensors(struct arena *arena, const struct config *config, fi
     EACH (file, files)
         if (!offers(file, spec))
             return FAIL(err, IN_FILE(file->path),
-                        "its tensors differ from those of %s in name, type "
-                        "or shape; only the number of rows may differ",
+                        "its tensors differ from those of %s in name, type or shape; only the "
+                        "number of rows may differ",
                         files.at[0]->path);
     return 0;
 }
@@ -168,8 +168,7 @@ static int check_not_empty(source_list sources, const char *use, struct error *e
     EACH (source, sources)
         if (source_samples(&source) == 0)
             return FAIL(err, source.files.at[0].named_at,
-                        "%s gives %" PRId64 " %s for %s, and one "
-                        "sample takes %" PRId64
+                        "%s gives %" PRId64 " %s for %s, and one sample takes %" PRId64
                         "; add data, or change data.seq_len or data.holdout",
                         source.files.at[0].path, range_size(source.units),
                         source.seq_len ? "tokens" : "rows", use, source.seq_len + 1);

@@ -18,8 +18,7 @@ struct sample {
     int64_t index;
 };
 
-/* `loaded` is the tokenizer of the starting weights, which may be of kind none; NULL from scratch.
- */
+/* `loaded` is the starting weights' tokenizer, which may be of kind none; NULL from scratch. */
 int dataset_open(struct arena *arena, const struct config *config, const struct tokenizer *loaded,
                  struct dataset *dataset, struct error *err);
 

@@ -87,8 +87,8 @@ static int open_file(struct arena *arena, struct data_file *file, const struct t
     *units = file->bytes / file->token_bytes;
     if (file->bytes % file->token_bytes != 0)
         return FAIL(err, IN_FILE(file->path),
-                    "its size, %" PRId64 " bytes, is no multiple of %d; it "
-                    "is cut short, or data.format is wrong",
+                    "its size, %" PRId64
+                    " bytes, is no multiple of %d; it is cut short, or data.format is wrong",
                     file->bytes, file->token_bytes);
     return 0;
 }
@@ -148,8 +148,8 @@ static int out_of_range(const struct data_file *file, const struct data_input *i
     bool is_row = file->format == FORMAT_TENSORS;
 
     return FAIL(err, IN_FILE(file->path),
-                "%s %" PRId64 "%s%s holds the id %" PRId64 ", but %s has %" PRId64 " entries, "
-                "counted from 0; enlarge it, or check %s",
+                "%s %" PRId64 "%s%s holds the id %" PRId64 ", but %s has %" PRId64
+                " entries, counted from 0; enlarge it, or check %s",
                 is_row ? "row" : "token", unit, is_row ? " of " : "", is_row ? input->name : "", id,
                 input->limited_by->path, input->limit, is_row ? "the data" : "data.format");
 }

@@ -22,10 +22,10 @@ static int choose_format(struct data_file *file, struct error *err)
     if (ends_with(file->path, ".jsonl"))
         return FAIL(err, file->named_at, "%s: JSONL is not available in this version; use text",
                     file->path);
-    return FAIL(err, file->named_at,
-                "the name of %s does not tell its format; set data.format to "
-                "text, u16, u32 or tensors",
-                file->path);
+    return FAIL(
+        err, file->named_at,
+        "the name of %s does not tell its format; set data.format to text, u16, u32 or tensors",
+        file->path);
 }
 
 static const char *escape_glob(struct arena *arena, const char *text)

@@ -37,8 +37,7 @@ static int next_character(struct document document, int64_t *at, int32_t *code, 
 
     if (length < 0)
         return FAIL(err, place_of(document, *at),
-                    "byte %" PRId64 " is not UTF-8; convert the text, "
-                    "or use the bytes tokenizer",
+                    "byte %" PRId64 " is not UTF-8; convert the text, or use the bytes tokenizer",
                     *at);
     *at += length;
     return 0;
@@ -114,8 +113,7 @@ int tokenizer_encode(struct arena *arena, const struct tokenizer *tokenizer, str
                     compare_codes);
         if (!found)
             return FAIL(err, place_of(text, start),
-                        "the character \"%.*s\" (U+%04X) is not in the "
-                        "model's alphabet",
+                        "the character \"%.*s\" (U+%04X) is not in the model's alphabet",
                         (int)(at - start), text.text + start, (unsigned)code);
         (*ids)[(*count)++] = (int32_t)(found - tokenizer->alphabet.at);
     }

@@ -160,8 +160,7 @@ static int check_size(const struct layer_builder *b, const struct value *value)
     return 0;
 }
 
-/* Builds the layer under its `shard` group: the last of parallel.shard that covers it, or its own.
- */
+/* Under the last group of parallel.shard that covers the layer, or else its own `shard`. */
 static int build_sharded(struct walk *w, struct layer_builder *b, const struct layer_kind *kind)
 {
     const struct setting *shard = setting_find(b->keys, "shard");
@@ -387,8 +386,7 @@ static int check_leads_to_loss(struct graph *graph, struct error *err)
     EACH (layer, graph->layers)
         if (layer->result != graph->result && readers[layer->result->id] == 0)
             return FAIL(err, layer->loc,
-                        "nothing reads %s; name it in a later layer's in, or "
-                        "remove it",
+                        "nothing reads %s; name it in a later layer's in, or remove it",
                         layer->path);
     EACH (input, graph->inputs)
         input->used = readers[input->value->id] > 0;

@@ -11,8 +11,8 @@ static int read_annotation(const struct layer_builder *b, const struct setting *
 
     if (list->type != SETTING_LIST || list->items.count != value->shape.ndims)
         return REFUSE_AT(b, list,
-                         "shard.%s is for %s, which has %d dimensions; give a list with "
-                         "\"mp\", \"dp\" or \"-\" for each",
+                         "shard.%s is for %s, which has %d dimensions; give a list with \"mp\", "
+                         "\"dp\" or \"-\" for each",
                          list->name, shape_format(&value->shape).text, value->shape.ndims);
     for (int dim = 0; dim < list->items.count; dim++) {
         int axis;
@@ -24,8 +24,8 @@ static int read_annotation(const struct layer_builder *b, const struct setting *
             continue;
         if (annotation->names[axis])
             return REFUSE_AT(b, list,
-                             "shard.%s uses %s twice; an axis splits one dimension, so "
-                             "make the other \"%s\" or \"-\"",
+                             "shard.%s uses %s twice; an axis splits one dimension, so make the "
+                             "other \"%s\" or \"-\"",
                              list->name, axis_name(axis), axis_name(AXES - 1 - axis));
         annotation->names[axis] = true;
         annotation->dim[axis] = dim;
@@ -85,10 +85,9 @@ static int read_sizes(const struct layer_builder *b, const struct setting *list,
         total += sizes[i];
     }
     if (total != extent)
-        return REFUSE_AT(b, list,
-                         "shard.sizes add up to %" PRId64 "; dimension %d of the weight "
-                         "has %" PRId64,
-                         total, dim, extent);
+        return REFUSE_AT(
+            b, list, "shard.sizes add up to %" PRId64 "; dimension %d of the weight has %" PRId64,
+            total, dim, extent);
     weight->sizes = sizes;
     weight->size_count = items.count;
     return 0;

@@ -69,10 +69,10 @@ static int read_scaling(const struct layer_builder *b, struct scaling *s)
     static const char *const keys[] = {
         [SCALING_NONE] = "rope_type type",
         [SCALING_LINEAR] = "rope_type type factor",
-        [SCALING_LLAMA3] = "rope_type type factor original_max_position_embeddings "
-                           "low_freq_factor high_freq_factor",
-        [SCALING_YARN] = "rope_type type factor original_max_position_embeddings "
-                         "beta_slow beta_fast attention_factor",
+        [SCALING_LLAMA3] = "rope_type type factor original_max_position_embeddings low_freq_factor "
+                           "high_freq_factor",
+        [SCALING_YARN] = "rope_type type factor original_max_position_embeddings beta_slow "
+                         "beta_fast attention_factor",
     };
     const char *type_key = has_key(b, "scaling.type") ? "scaling.type" : "scaling.rope_type";
     int type;

@@ -68,8 +68,7 @@ static int read_degrees(const struct setting *group, int ranks, struct mesh_poin
             TRY(setting_int(given, &degree, err));
         if (degree < 1 || degree > ranks)
             return FAIL(err, group->loc,
-                        "a mesh has %s = %" PRId64 "; it must be from 1 to the "
-                        "job's %d ranks",
+                        "a mesh has %s = %" PRId64 "; it must be from 1 to the job's %d ranks",
                         axis_name(axis), degree, ranks);
         degrees->on[axis] = (int)degree;
     }

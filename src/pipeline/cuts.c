@@ -32,8 +32,7 @@ static int find_limits(const struct cutter *c, const struct layer **limit, struc
     EACH (layer, c->graph->layers) {
         if (layer->pinned_stage >= c->stages && c->stages > 1)
             return FAIL(err, layer->pinned_at,
-                        "%s is pinned to stage %d, but stages go from 0 to "
-                        "%d; raise parallel.pp",
+                        "%s is pinned to stage %d, but stages go from 0 to %d; raise parallel.pp",
                         layer->path, layer->pinned_stage, c->stages - 1);
         limit[layer->index] = layer->pinned_stage >= 0 ? layer : NULL;
     }
@@ -46,8 +45,8 @@ static int find_limits(const struct cutter *c, const struct layer **limit, struc
 
             if (source && source->pinned_stage > later->pinned_stage)
                 return FAIL(err, later->pinned_at,
-                            "%s is pinned to stage %d, but depends on %s, "
-                            "which is pinned to stage %d; data flows only to later stages",
+                            "%s is pinned to stage %d, but depends on %s, which is pinned to stage "
+                            "%d; data flows only to later stages",
                             later->path, later->pinned_stage, source->path, source->pinned_stage);
             if (source &&
                 (!limit[source->index] || later->pinned_stage < limit[source->index]->pinned_stage))
@@ -213,12 +212,11 @@ static int cut_by_cost(struct cutter *c, int *firsts, struct error *err)
         EACH (layer, c->graph->layers)
             if (layer->pinned_stage >= 0)
                 return FAIL(err, layer->pinned_at,
-                            "the pins, from %s on, leave one of the %d "
-                            "stages without a layer; move a pin, or use fewer stages",
+                            "the pins, from %s on, leave one of the %d stages without a layer; "
+                            "move a pin, or use fewer stages",
                             layer->path, c->stages);
     return FAIL(err, NOWHERE,
-                "the model's %d layers cannot fill %d stages; lower parallel.pp or "
-                "parallel.chunks",
+                "the model's %d layers cannot fill %d stages; lower parallel.pp or parallel.chunks",
                 declared, c->stages);
 }
 
@@ -249,21 +247,20 @@ static int cut_by_name(const struct cutter *c, const struct setting *named, int 
 
     if (cuts.count != c->stages - 1)
         return FAIL(err, named->loc,
-                    "parallel.cuts names %d layers, %s, but pp x chunks = %d "
-                    "stages need %d; change it, or set it to \"auto\"",
+                    "parallel.cuts names %d layers, %s, but pp x chunks = %d stages need %d; "
+                    "change it, or set it to \"auto\"",
                     cuts.count, setting_format(c->graph->arena, named), c->stages, c->stages - 1);
     for (int i = 0; i < cuts.count; i++) {
         TRY(find_cut(c, cuts.at[i], &firsts[i + 1], err));
         if (firsts[i + 1] > firsts[i])
             continue;
         if (i == 0)
-            return FAIL(err, named->loc,
-                        "parallel.cuts: %s starts the model; name the first layer "
-                        "of each later stage",
-                        cuts.at[i]->text);
+            return FAIL(
+                err, named->loc,
+                "parallel.cuts: %s starts the model; name the first layer of each later stage",
+                cuts.at[i]->text);
         return FAIL(err, named->loc,
-                    "parallel.cuts: %s does not come after %s; list the cuts in "
-                    "the model's order",
+                    "parallel.cuts: %s does not come after %s; list the cuts in the model's order",
                     cuts.at[i]->text, cuts.at[i - 1]->text);
     }
     return 0;
@@ -306,8 +303,8 @@ int cuts_assign(struct graph *graph, const struct layout *layout, const struct s
         layer->stage = stage;
         if (c.stages > 1 && layer->pinned_stage >= 0 && layer->pinned_stage != stage)
             return FAIL(err, layer->pinned_at,
-                        "%s is pinned to stage %d, but parallel.cuts puts it "
-                        "on stage %d; change one of them",
+                        "%s is pinned to stage %d, but parallel.cuts puts it on stage %d; change "
+                        "one of them",
                         layer->path, layer->pinned_stage, stage);
     }
     mark_stages(graph, c.stages);

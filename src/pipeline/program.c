@@ -5,6 +5,8 @@
 #include "parallel/reshard.h"
 
 static const int64_t BUCKET_BYTES = 2 * MIB;
+/* MPI moves data only when polled, between ops, so the first product goes to the handshake. */
+enum { PREFETCH_PRODUCTS = 2 };
 
 struct sequencer {
     struct arena *arena;
@@ -134,21 +136,22 @@ static bool is_held_up(const struct sequencer *s, const struct node *node)
     return false;
 }
 
-/* Starts the gathers up to the next product but one that needs any. Those in between, such as a
- * norm's, would each have too little to hide behind. */
+/* Starts gathers until one has that many products to hide behind. Norms and biases are too short
+ * to count. */
 static void prefetch(struct sequencer *s, int position)
 {
-    bool has_cover = false, started = false;
+    int products = 0;
+    bool covered = false;
 
     for (int ahead = position + 1; ahead < s->nodes.count; ahead++) {
         const struct node *node = s->nodes.at[ahead];
 
-        if (node->op->flops && started)
+        if (node->op->flops && covered)
             break;
-        has_cover |= node->op->flops != NULL;
+        products += node->op->flops != NULL;
         if (gathers_weight(s, node)) {
             issue(s, node);
-            started = has_cover;
+            covered = products >= PREFETCH_PRODUCTS;
         }
     }
 }

@@ -6,7 +6,7 @@
  * Ensures:  a transfer's output is read only after its wait, and nothing is in flight when a
  *           program ends.
  * Method:   a transfer starts where its node stands and is waited for by its first reader. To hide
- *           them behind compute, gathers of weights start one product early, and reductions of
+ *           them behind compute, gathers of weights start two products early, and reductions of
  * weight gradients are left in flight until two buckets' worth have gathered.
  */
 #ifndef APT_PIPELINE_PROGRAM_H

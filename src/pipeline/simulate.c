@@ -49,8 +49,7 @@ static int start_link(struct simulator *s, int mesh, const struct event *event, 
 
     if (crossing->ends_started++ > 0 && crossing->turn != turn)
         return FAIL(err, NOWHERE,
-                    "invalid schedule: meshes %d and %d start their transfers in "
-                    "different orders",
+                    "invalid schedule: meshes %d and %d start their transfers in different orders",
                     mesh, peer);
     crossing->turn = turn;
     crossing->ready = MAX(crossing->ready, now);

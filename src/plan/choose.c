@@ -55,8 +55,8 @@ static int set_micro_batches(const struct plan_request *request, struct layout *
         count = ceil_div(per_rank, config->train.micro_batch_size);
         if (count > MOST_MICRO_BATCHES)
             return FAIL(err, config_loc(config, "train.micro_batch_size"),
-                        "train.micro_batch_size makes %" PRId64 " micro-batches; at most %d are "
-                        "allowed",
+                        "train.micro_batch_size makes %" PRId64
+                        " micro-batches; at most %d are allowed",
                         count, MOST_MICRO_BATCHES);
     } else if (!count) {
         count = ceil_div(per_rank, MAX(ROWS_PER_MICRO_BATCH / rows_per_sample(request->data), 1));
@@ -214,8 +214,7 @@ static int search_grids(struct arena *arena, const struct plan_request *request,
     if (!tried && hinted_pp != given->pp)
         return FAIL(err, config_loc(request->config, "parallel.cuts"),
                     "parallel.cuts needs pp = %" PRId64
-                    ", which the other degrees and the job's %d "
-                    "ranks do not allow",
+                    ", which the other degrees and the job's %d ranks do not allow",
                     hinted_pp, request->ranks);
     if (!tried)
         return wrong_rank_count(request, arena, err);

@@ -146,8 +146,8 @@ int checkpoint_latest(struct job *job, const char *run, struct resume_point *poi
     }
     if (point->damaged.count)
         return FAIL(err, IN_FILE(run),
-                    "no checkpoint here is sound; restore one, or start again "
-                    "with --fresh, which deletes nothing");
+                    "no checkpoint here is sound; restore one, or start again with --fresh, which "
+                    "deletes nothing");
     return 0;
 }
 

@@ -119,8 +119,8 @@ void job_announce(const struct job *job)
     say(job->comm, "rank:   cpu, %s; up to %s", job->backend.description, format_bytes(peak).text);
     if (job->resources.unused_cores > 0)
         say(job->comm,
-            "note: no rank may run on %d of this node's cores; if they are this job's, "
-            "start it with mpirun --bind-to none",
+            "note: no rank may run on %d of this node's cores; if they are this job's, start it "
+            "with mpirun --bind-to none",
             job->resources.unused_cores);
 }
 

@@ -1,5 +1,4 @@
-/* resources.c: asks hwloc and the control group what there is, and the other ranks who shares it.
- */
+/* resources.c: asks hwloc and the control group what there is, and the ranks who shares it. */
 #include "runtime/resources.h"
 
 #include <errno.h>

@@ -1,5 +1,4 @@
-/* stop.h: the requests to save and stop that one rank can see: signals, the STOP file, the clock.
- */
+/* stop.h: requests to save and stop: signals, the STOP file, the clock. */
 #ifndef APT_RUNTIME_STOP_H
 #define APT_RUNTIME_STOP_H
 

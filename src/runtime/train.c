@@ -71,14 +71,15 @@ static int explain_non_finite(struct loop *l, struct training_batch batch, struc
     first = comm_min(l->job->comm, first, "find the first bad layer");
 
     const struct node *node = graph->nodes.at[MIN(first, graph->nodes.count - 1)];
-    return FAIL(err, NOWHERE,
-                "at step %" PRId64 " the %s is not finite%s; the first layer to give "
-                "such a number is %s, in its %s pass. Nothing of this step was saved; lower "
-                "optimizer.lr, set optimizer.clip, or check the data",
-                batch.step, isfinite(l->ballot->loss) ? "gradient" : "loss",
-                l->training->progress.loss_scale > 0 ? ", even at a loss scale of 1" : "",
-                first < graph->nodes.count ? node->layer->path : "unknown",
-                node->phase <= PHASE_FORWARD ? "forward" : "backward");
+    return FAIL(
+        err, NOWHERE,
+        "at step %" PRId64
+        " the %s is not finite%s; the first layer to give such a number is %s, in its %s pass. "
+        "Nothing of this step was saved; lower optimizer.lr, set optimizer.clip, or check the data",
+        batch.step, isfinite(l->ballot->loss) ? "gradient" : "loss",
+        l->training->progress.loss_scale > 0 ? ", even at a loss scale of 1" : "",
+        first < graph->nodes.count ? node->layer->path : "unknown",
+        node->phase <= PHASE_FORWARD ? "forward" : "backward");
 }
 
 /* Rounded to fp32, so that it does not show the order in which ranks were added. */
@@ -193,8 +194,8 @@ static int check_weights(const struct job *job, int64_t step, struct error *err)
 
         if (!isfinite(job->backend.sum_squares(&job->backend, master.data, tensor_count(&master))))
             return FAIL(err, NOWHERE,
-                        "after step %" PRId64 " %s is not finite, so it was not saved; "
-                        "lower optimizer.lr",
+                        "after step %" PRId64
+                        " %s is not finite, so it was not saved; lower optimizer.lr",
                         step, parameter->name);
     }
     return 0;

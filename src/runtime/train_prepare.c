@@ -25,8 +25,7 @@ static int check_required(const struct training *t, struct error *err)
                     "optimizer.lr is missing; set the learning rate, such as 3e-4");
     if (config->checkpoint.keep == KEEP_NONE && (t->stop_at || config->train.time_limit > 0))
         return FAIL(err, config_loc(config, "checkpoint.keep"),
-                    "%s saves and stops, but "
-                    "checkpoint.keep is \"none\"; keep at least 1",
+                    "%s saves and stops, but checkpoint.keep is \"none\"; keep at least 1",
                     t->stop_at ? "--stop-at" : "train.time_limit");
     return 0;
 }
@@ -125,8 +124,8 @@ static int check_disk(const struct training *t, struct error *err)
     int64_t free_bytes = (int64_t)(disk.f_bavail * disk.f_frsize);
     if (bytes > free_bytes)
         return FAIL(err, IN_FILE(t->run),
-                    "a checkpoint takes %s, and the disk has %s free; make "
-                    "room, or choose another folder with -o",
+                    "a checkpoint takes %s, and the disk has %s free; make room, or choose another "
+                    "folder with -o",
                     format_bytes(bytes).text, format_bytes(free_bytes).text);
     return 0;
 }
@@ -137,8 +136,8 @@ static int check_same_run(const struct training *t, const struct manifest *saved
 
     if (changes && !t->amend)
         return FAIL(err, IN_FILE(saved->folder),
-                    "this run was made with other settings: %s; go on "
-                    "with --amend, start again with --fresh, or choose another folder with -o",
+                    "this run was made with other settings: %s; go on with --amend, start again "
+                    "with --fresh, or choose another folder with -o",
                     changes);
     if (changes && saved->progress.step >= t->steps)
         return FAIL(err, IN_FILE(saved->folder),

@@ -57,15 +57,14 @@ static int check_shapes(const struct graph *graph, const struct pieces *pieces, 
                         parameter->name, pieces->sorted.count ? pieces->sorted.at[0].name : "none");
         if (!box_equal(&wanted, &found))
             return FAIL(err, IN_FILE(pieces->source),
-                        "%s is %s here and %s in the model; set the "
-                        "model's vars to match",
+                        "%s is %s here and %s in the model; set the model's vars to match",
                         parameter->name, box_format(&found).text, box_format(&wanted).text);
     }
     EACH (piece, pieces->sorted)
         if (!strchr(piece.name, '/') && !graph_find_parameter(graph, piece.name))
             return FAIL(err, IN_FILE(pieces->source),
-                        "the model has no parameter %s, so that tensor "
-                        "would be lost; set the model's vars to match",
+                        "the model has no parameter %s, so that tensor would be lost; set the "
+                        "model's vars to match",
                         piece.name);
     return 0;
 }

@@ -164,8 +164,8 @@ int manifest_read(struct arena *arena, const char *folder, struct manifest *mani
     *too_new = sound && format > CHECKPOINT_FORMAT;
     if (*too_new)
         status = FAIL(err, IN_FILE(path),
-                      "the checkpoint has format %lld, and this release reads up "
-                      "to %d; use a newer apt-train",
+                      "the checkpoint has format %lld, and this release reads up to %d; use a "
+                      "newer apt-train",
                       (long long)format, CHECKPOINT_FORMAT);
     else if (!sound || !from_json(arena, root, manifest))
         status = FAIL(err, IN_FILE(path), "the manifest is damaged");

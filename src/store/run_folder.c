@@ -85,9 +85,9 @@ int run_lock(const char *run, int *lock, struct error *err)
         return FAIL(err, IN_FILE(run), "cannot write in the run folder: %s; choose another with -o",
                     strerror(errno));
     if (is_held_by_another(*lock))
-        return FAIL(err, IN_FILE(run),
-                    "another job is using this run folder; stop it, or choose "
-                    "another folder with -o");
+        return FAIL(
+            err, IN_FILE(run),
+            "another job is using this run folder; stop it, or choose another folder with -o");
     return 0;
 }
 
@@ -122,8 +122,7 @@ int run_move_aside(struct arena *arena, const char *run, const char **aside, str
 {
     name_list names = folder_list(arena, run), ours = {0};
 
-    /* Oldest checkpoint first and the metrics last: if this is cut short, the rest still resumes.
-     */
+    /* Oldest first and the metrics last: if this is cut short, the rest still resumes. */
     EACH (name, names)
         if (after_step(name) || (starts_with(name, "trace-") && ends_with(name, ".json")))
             PUSH(arena, ours, name);
@@ -175,8 +174,8 @@ int checkpoint_find(struct arena *arena, const char *path, struct loc named_at,
         PUSH(arena, candidates, checkpoint_path(arena, path, step));
     if (!candidates.count && path_exists(path_join(arena, path, "config.json")))
         return FAIL(err, named_at,
-                    "%s is a Hugging Face folder, which is not available in this "
-                    "version; give a checkpoint or a run folder",
+                    "%s is a Hugging Face folder, which is not available in this version; give a "
+                    "checkpoint or a run folder",
                     path);
     if (!candidates.count)
         return FAIL(err, named_at, "%s %s; give a checkpoint, or a run folder that has one", path,

@@ -73,8 +73,7 @@ static int read_entry(json_t *entry, const char *origin, struct range data, stru
         return FAIL(err, IN_FILE(t->path), "the offsets of %s do not match its shape", t->name);
     if (end > range_size(data))
         return FAIL(err, IN_FILE(t->path),
-                    "the file is cut short: it has %" PRId64 " bytes, and %s "
-                    "lies beyond them",
+                    "the file is cut short: it has %" PRId64 " bytes, and %s lies beyond them",
                     data.end, t->name);
     t->offset = data.begin + begin;
     return 0;

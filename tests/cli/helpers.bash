@@ -23,7 +23,8 @@ on() {
   if [ "$ranks" = 1 ]; then
     timeout 300 "$@"
   else
-    timeout 300 mpirun --oversubscribe --bind-to none -n "$ranks" "$@" </dev/null
+    # Open MPI keeps memory to the end, which is not ours to report.
+    ASAN_OPTIONS=detect_leaks=0 timeout 300 mpirun --oversubscribe --bind-to none -n "$ranks" "$@" </dev/null
   fi
 }
 

@@ -69,8 +69,7 @@ TEST(the_loss_scale_halves_grows_and_gives_up_at_one)
     assert_false(loss_scale_adjust(&amp, true, &progress));
 }
 
-/* Of tokens with probabilities 0.1, 0.6 and 0.3: the share of evenly spaced draws that give id 1.
- */
+/* The share of evenly spaced draws that give id 1, whose probability is 0.6. */
 static double share_of_likeliest(struct sampling sampling)
 {
     int hits = 0;

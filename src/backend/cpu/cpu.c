@@ -47,8 +47,8 @@ int cpu_default_options(int threads, struct cpu_options *options, struct error *
         if (strcasecmp(isa, isas[options->isa]->name) == 0)
             return 0;
     return FAIL(err, IN_FILE("APT_TRAIN_ISA"),
-                "this processor cannot run \"%s\"; the choices are "
-                "baseline, avx2 and avx512, and its best is %s",
+                "this processor cannot run \"%s\"; the choices are baseline, avx2 and avx512, and "
+                "its best is %s",
                 isa, isas[best]->name);
 }
 
