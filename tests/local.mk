@@ -37,4 +37,4 @@ CLEANFILES += fma-peak
 
 .PHONY: bench
 bench: all fma-peak
-	$(PYTHON) -B $(srcdir)/tests/bench/speed.py . $(BENCH)
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/speed.py . $(BENCH)

@@ -121,6 +121,7 @@ TEST(kernels_match_on_uneven_and_empty_pieces)
 TEST(kernels_match_in_16_bits)
 {
     check_model(f, every_op, "amp.level=O1 parallel.mp=2 model.vars.width=37", 2);
+    check_model(f, every_op, "amp.level=O1 model.vars.width=64 model.vars.head=16", 1);
     check_model(f, every_op, "amp.level=O2 amp.dtype=fp16 model.vars.head=18", 1);
     check_model(f, every_op, "amp.level=O2 amp.black=k model.vars.width=1100 train.batch=2", 1);
 }

@@ -6,7 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { OPERANDS = 3, MOST_SHAPES = 256 /* generation would otherwise add some for every length */ };
+enum {
+    OPERANDS = 3,
+    MOST_SHAPES = 256,      /* generation would otherwise add some for every length */
+    LEAST_BF16_EXTENT = 32, /* less does not fill an AMX tile */
+};
 
 struct entry {
     struct product shape;
@@ -163,7 +167,9 @@ static const struct entry *find(struct onednn *onednn, const struct product *p, 
 bool onednn_accepts(struct onednn *onednn, const struct product *p, bool accumulate)
 {
     enum dtype type = p->a.dtype;
-    bool wanted = type == DTYPE_F32 ? onednn->takes_fp32 : type == DTYPE_BF16 && onednn_has_bf16();
+    bool is_large = MIN(MIN(p->m, p->n), p->k) >= LEAST_BF16_EXTENT;
+    bool wanted = type == DTYPE_F32 ? onednn->takes_fp32
+                                    : type == DTYPE_BF16 && is_large && onednn_has_bf16();
 
     if (!wanted || p->b.dtype != type || (p->c.dtype != type && p->c.dtype != DTYPE_F32) || !p->k)
         return false;
