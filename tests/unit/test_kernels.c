@@ -47,9 +47,11 @@ static struct tensor random_piece(struct fixture *f, struct arena *arena, const 
 static struct call run_on(struct arena *arena, const struct backend *backend, struct call call)
 {
     for (int o = 0; o < call.node->noutputs; o++) {
-        call.out[o].data = arena_copy(arena, call.out[o].data, bytes_of(&call.out[o]), 1);
-        if (!call.accumulate)
-            memset(call.out[o].data, 0xff, (size_t)bytes_of(&call.out[o]));
+        int64_t bytes = bytes_of(&call.out[o]);
+
+        call.out[o].data = call.accumulate
+                               ? arena_copy(arena, call.out[o].data, bytes, 1)
+                               : memset(arena_alloc(arena, bytes, 1), 0xff, (size_t)bytes);
     }
     backend->kernels[call.node->op->kernel](backend, &call);
     return call;

@@ -228,16 +228,21 @@ static void multiply_rectangle(const struct product *p, struct buffers *buffers)
         }
 }
 
-/* The squarest rectangles read and pack the least. */
-static int best_row_parts(const struct product *p, int threads)
-{
-    int best = threads;
+struct grid {
+    int rows, columns;
+};
 
-    assert(threads > 0);
-    for (int parts = threads - 1; parts >= 1; parts--)
-        if (threads % parts == 0 &&
-            p->m / parts + p->n / (threads / parts) < p->m / best + p->n / (threads / best))
-            best = parts;
+/* The squarest rectangles read and pack the least. */
+static struct grid best_grid(const struct product *p, int threads)
+{
+    struct grid best = {threads, 1};
+
+    for (struct grid g = {1, 2}; g.columns <= threads; g.columns++) {
+        g.rows = threads / g.columns;
+        if (g.rows > 0 && g.rows * g.columns == threads &&
+            p->m / g.rows + p->n / g.columns < p->m / best.rows + p->n / best.columns)
+            best = g;
+    }
     return best;
 }
 
@@ -250,11 +255,11 @@ void ISA(gemm)(const struct cpu_state *state, const struct product *p)
 {
 #pragma omp parallel num_threads(threads_for_product(state, p))
     {
-        int thread = omp_get_thread_num(), row_parts = best_row_parts(p, omp_get_num_threads());
-        int column_parts = omp_get_num_threads() / row_parts;
+        struct grid grid = best_grid(p, omp_get_num_threads());
+        int thread = omp_get_thread_num();
         struct product own =
-            part_of(p, piece_in_tiles(p->m, TILE_ROWS, row_parts, thread / column_parts),
-                    piece_in_tiles(p->n, TILE_COLUMNS, column_parts, thread % column_parts));
+            part_of(p, piece_in_tiles(p->m, TILE_ROWS, grid.rows, thread / grid.columns),
+                    piece_in_tiles(p->n, TILE_COLUMNS, grid.columns, thread % grid.columns));
 
         if (own.m > 0 && own.n > 0)
             multiply_rectangle(&own, (struct buffers *)workspace_of(state, thread));
