@@ -95,21 +95,22 @@ dist_models_DATA = models/gpt2.cfg models/llama.cfg models/mlp.cfg
 dist_man_MANS = man/apt-train.1 man/apt-train.cfg.5 man/apt-train-model.5 man/apt-train-parallel.7
 EXTRA_DIST = bootstrap HACKING.md
 
-# The examples' data is made here, so that they need no download.
+# The examples' data is made here, so that they need no download. It is not made in configs, where
+# another build would find the links that bootstrap leaves in the source tree, and make none.
 configsdir = $(pkgdatadir)/configs
 dist_configs_DATA = configs/gpt.cfg configs/gpt-2x2x2.cfg configs/mlp.cfg
-configs_DATA = configs/corpus.txt configs/points.safetensors
+configs_DATA = examples/corpus.txt examples/points.safetensors
 noinst_PROGRAMS = configs/draw-points
 configs_draw_points_SOURCES = configs/draw_points.c
 corpus_sources = $(dist_man_MANS) $(libapt_a_SOURCES) $(isa_sources) $(apt_train_SOURCES)
 CLEANFILES = $(configs_DATA)
 
-configs/corpus.txt: $(corpus_sources)
-	$(AM_V_GEN)$(MKDIR_P) configs && (cd $(srcdir) && cat $(corpus_sources)) >$@.partial && \
+examples/corpus.txt: $(corpus_sources)
+	$(AM_V_GEN)$(MKDIR_P) examples && (cd $(srcdir) && cat $(corpus_sources)) >$@.partial && \
 	mv $@.partial $@
 
-configs/points.safetensors: configs/draw-points$(EXEEXT)
-	$(AM_V_GEN)configs/draw-points $@
+examples/points.safetensors: configs/draw-points$(EXEEXT)
+	$(AM_V_GEN)$(MKDIR_P) examples && configs/draw-points $@
 
 # An uninstalled binary finds the models beside itself.
 all-local:

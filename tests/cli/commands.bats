@@ -50,7 +50,7 @@ load helpers
 }
 
 @test "the example learns, and sample continues a prompt" {
-  run -0 apt-train -c "$SOURCE/configs/gpt.cfg" -s data.train="$BUILD/configs/corpus.txt" \
+  run -0 apt-train -c "$SOURCE/configs/gpt.cfg" -s data.train="$BUILD/examples/corpus.txt" \
     -s train.steps=80 -s model.vars.width=32 -s data.tokenizer=chars -s eval.samples=20
   said "step 80/80" "loss" "tokens/s" "left" "valid"
   holds runs/gpt '.[-1].valid_loss < .[0].loss - 1'
@@ -75,9 +75,9 @@ EOF
 }
 
 @test "the other examples train" {
-  train mlp 1 "$SOURCE/configs/mlp.cfg" data.train="$BUILD/configs/points.safetensors" train.epochs=5
+  train mlp 1 "$SOURCE/configs/mlp.cfg" data.train="$BUILD/examples/points.safetensors" train.epochs=5
   holds mlp 'length == 288 and .[-1].valid_loss < .[0].loss / 4'
-  local short=(data.train="$BUILD/configs/corpus.txt" train.steps=2 eval.samples=3)
+  local short=(data.train="$BUILD/examples/corpus.txt" train.steps=2 eval.samples=3)
   train one 1 "$SOURCE/configs/gpt.cfg" "${short[@]}"
   train eight 8 "$SOURCE/configs/gpt-2x2x2.cfg" "${short[@]}"
   same_to_rounding eight one
