@@ -57,8 +57,6 @@ int setting_bool(const struct setting *setting, bool *value, struct error *err);
 int setting_text(const struct setting *setting, const char **value, struct error *err);
 int setting_path(struct arena *arena, const struct setting *setting, const char **path,
                  struct error *err);
-int setting_names(struct arena *arena, const struct setting *setting, name_list *names,
-                  struct error *err);
 /* The index, ignoring case, in choices such as "gpipe|fthenb 1f1b", where | joins aliases. */
 int setting_choice(const struct setting *setting, const char *choices, int *index,
                    struct error *err);

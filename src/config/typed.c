@@ -60,21 +60,6 @@ int setting_path(struct arena *arena, const struct setting *setting, const char 
     return 0;
 }
 
-int setting_names(struct arena *arena, const struct setting *setting, name_list *names,
-                  struct error *err)
-{
-    setting_list items = setting_items(arena, setting);
-
-    *names = (name_list){0};
-    EACH (item, items) {
-        const char *name = NULL;
-
-        TRY(setting_text(item, &name, err));
-        PUSH(arena, *names, name);
-    }
-    return 0;
-}
-
 /* The index of the space-separated entry that holds `word`, or -1. */
 static int find_word(const char *words, const char *word,
                      int (*compare)(const char *, const char *, size_t))

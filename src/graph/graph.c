@@ -25,6 +25,13 @@ struct value *graph_value_like(struct graph *graph, const struct value *model)
     return value;
 }
 
+double value_bytes(const struct value *value, struct binding binding)
+{
+    struct box box = shape_bind(&value->shape, binding);
+
+    return (double)box_count(&box) * (double)dtype_size(value->dtype);
+}
+
 struct node *graph_append(struct graph *graph, struct node node)
 {
     node.ninputs = node.noutputs = 0;

@@ -82,7 +82,6 @@ struct data_input {
     const char *name;
     int index;
     struct value *value;
-    bool used;
     bool is_id;     /* negative values are errors */
     bool is_target; /* negative values are ignored, and the rest are counted */
     int64_t limit;  /* integers must be below it; 0 for no limit */
@@ -156,6 +155,9 @@ struct value *graph_value(struct graph *graph, const char *name, struct shape sh
                           enum dtype dtype);
 /* A value of the same name, type and placement, with no producer. */
 struct value *graph_value_like(struct graph *graph, const struct value *model);
+
+/* Of the whole value, not of a rank's piece. */
+double value_bytes(const struct value *value, struct binding binding);
 
 /* Appends a copy of `node`, counting its inputs up to the first NULL. It has no outputs yet. */
 struct node *graph_append(struct graph *graph, struct node node);

@@ -388,8 +388,6 @@ static int check_leads_to_loss(struct graph *graph, struct error *err)
             return FAIL(err, layer->loc,
                         "nothing reads %s; name it in a later layer's in, or remove it",
                         layer->path);
-    EACH (input, graph->inputs)
-        input->used = readers[input->value->id] > 0;
     return 0;
 }
 

@@ -220,13 +220,6 @@ static double traffic(struct axis_placement from, struct axis_placement to, int 
     return 0;
 }
 
-static double bytes_of(const struct completion *c, const struct value *value)
-{
-    struct box box = shape_bind(&value->shape, layout_binding(c->layout));
-
-    return (double)box_count(&box) * (double)dtype_size(value->dtype);
-}
-
 static struct axis_placement wanted_by(const struct completion *c, struct reader reader)
 {
     return rule_places(c->graph->arena, reader.node, reader.node->rule[c->axis], reader.input);
@@ -248,7 +241,7 @@ static double bytes_moved(const struct completion *c, const struct node *node, s
             EACH (reader, c->readers[value->id])
                 if (is_decided(c, reader.node) || here.pending)
                     share = MAX(share, traffic(here, wanted_by(c, reader), degree));
-        bytes += share * bytes_of(c, value);
+        bytes += share * value_bytes(value, layout_binding(c->layout));
     }
     return bytes;
 }

@@ -90,13 +90,6 @@ static int order_layers(struct cutter *c, bool earliest, struct error *err)
     return 0;
 }
 
-static double bytes_of(const struct cutter *c, const struct value *value)
-{
-    struct box box = shape_bind(&value->shape, layout_binding(c->layout));
-
-    return (double)box_count(&box) * (double)dtype_size(value->dtype);
-}
-
 /* The gradient of a sum or a scaling needs no input. */
 static bool backward_reads_inputs(const struct node *node)
 {
@@ -122,7 +115,7 @@ static void measure_loads(struct cutter *c)
             if (node->in[i]->parameter)
                 load->parameters += (double)shape_count(&node->in[i]->shape);
             else if (backward_reads_inputs(node) && !kept[node->in[i]->id]++)
-                load->activation_bytes += bytes_of(c, node->in[i]);
+                load->activation_bytes += value_bytes(node->in[i], layout_binding(c->layout));
             last_reader[node->in[i]->id] = MAX(last_reader[node->in[i]->id], place);
         }
     }
@@ -130,8 +123,9 @@ static void measure_loads(struct cutter *c)
         int made = value->producer ? c->place[value->producer->layer->index] : c->count;
 
         if (last_reader[value->id] > made) { /* as differences, summed below */
-            c->crossing[made + 1] += bytes_of(c, value);
-            c->crossing[last_reader[value->id] + 1] -= bytes_of(c, value);
+            c->crossing[made + 1] += value_bytes(value, layout_binding(c->layout));
+            c->crossing[last_reader[value->id] + 1] -=
+                value_bytes(value, layout_binding(c->layout));
         }
     }
     for (int i = 1; i <= c->count; i++) {
