@@ -1,5 +1,6 @@
 /* sample.c: apt-train sample. The weights bring their model and tokenizer. */
 #include "cli/cli.h"
+#include "corpus/chat.h"
 #include "report/say.h"
 #include "runtime/generate.h"
 
@@ -36,8 +37,8 @@ static int encode_prompt(struct invocation *call, const struct stored_weights *w
     int32_t *ids, stop = NO_TOKEN, start = tokenizer_end(tokenizer);
 
     TRY(weights_end_ids(call->arena, weights, &g->ends, &call->err));
-    TRY(a->chat ? tokenizer_encode_chat(call->arena, tokenizer, prompt, &ids, &g->prompt_length,
-                                        &stop, &call->err)
+    TRY(a->chat ? chat_encode_prompt(call->arena, tokenizer, prompt, &ids, &g->prompt_length, &stop,
+                                     &call->err)
                 : tokenizer_encode(call->arena, tokenizer, prompt, &ids, &g->prompt_length,
                                    &call->err));
     id_list_add(call->arena, &g->ends, stop);

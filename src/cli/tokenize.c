@@ -4,9 +4,9 @@
 
 #include "base/console.h"
 #include "cli/cli.h"
-#include "data/corpus.h"
+#include "corpus/corpus.h"
+#include "corpus/text_file.h"
 #include "data/source.h"
-#include "data/text_file.h"
 #include "report/say.h"
 
 struct tokenizing {
@@ -18,7 +18,6 @@ struct tokenizing {
     const char *path; /* of the input in hand */
     bool in_array;    /* of ids that are printed */
     bool output_failed;
-    int64_t skipped;
 };
 
 /* printf would take longer than tokenizing. */
@@ -144,11 +143,12 @@ static int tokenize(struct invocation *call, struct tokenizing *t)
         TRY(corpus_read(&t->corpus, path, NOWHERE, is_jsonl(path), sink, &counts, &call->err));
         if (counts.of[ROW_DOCUMENT] + counts.of[ROW_COMPLETION] + counts.of[ROW_CHAT] == 0)
             say(call->comm, "warning: %s gives no tokens", path);
-        t->skipped += counts.of[ROW_SKIPPED];
+
+        name_list notices = tally_notices(call->arena, path, &counts);
+        EACH (notice, notices)
+            say(call->comm, "%s", notice);
     }
     bar_end();
-    if (t->skipped > 0)
-        say(call->comm, "note: %s", skipped_lines(t->skipped).text);
     if (call->arguments.ids)
         return 0;
     if (t->writer.tokens == 0)

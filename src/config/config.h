@@ -43,7 +43,8 @@ struct config {
         const struct setting *use, *vars, *layers, *load;
     } model;
     struct data_config {
-        const struct setting *train, *valid, *tokenizer, *field, *template;
+        const struct setting *train, *valid, *tokenizer, *field, *columns, *template;
+        setting_list add_tokens;
         double holdout;
         enum data_format format;
         int64_t seq_len;

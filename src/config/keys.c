@@ -27,7 +27,9 @@ const struct key config_keys[] = {
     {KEY(data.format), .choices = "auto text u16 u32 tensors jsonl llmc megatron"},
     {KEY(data.tokenizer)},
     {KEY(data.field)},
+    {KEY(data.columns)},
     {KEY(data.template)},
+    {KEY(data.add_tokens)},
     {KEY(data.seq_len), COUNTS(1 << 24), RESULTS},
     {KEY(data.shuffle), .dflt = "true", RESULTS},
 

@@ -2,6 +2,7 @@
 #ifndef APT_DATA_DATASET_TEXT_H
 #define APT_DATA_DATASET_TEXT_H
 
+#include "corpus/corpus.h"
 #include "data/dataset.h"
 
 typedef LIST(const struct data_file *) file_list;
@@ -13,6 +14,10 @@ const struct data_file *first_with_format(file_list files, enum data_format form
 int dataset_choose_tokenizer(struct arena *arena, const struct config *config, file_list files,
                              const struct tokenizer *loaded, struct tokenizer *tokenizer,
                              struct error *err);
+/* End with corpus_close. */
+int dataset_open_corpus(struct arena *arena, const struct config *config, file_list files,
+                        const struct tokenizer *tokenizer, struct data_progress *progress,
+                        struct corpus *corpus, struct error *err);
 /* Tokenizes what the cache lacks, and refuses keys that the data has no use for. */
 int dataset_open_sources(struct arena *arena, const struct config *config, file_list files,
                          int64_t seq_len, struct data_progress *progress, struct dataset *dataset,

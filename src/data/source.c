@@ -6,8 +6,8 @@
 #include <xxhash.h>
 
 #include "base/file.h"
-#include "data/corpus.h"
-#include "data/text_file.h"
+#include "corpus/corpus.h"
+#include "corpus/text_file.h"
 
 static int by_name(const void *a, const void *b)
 {

@@ -2,11 +2,11 @@
 #ifndef APT_DATA_SOURCE_H
 #define APT_DATA_SOURCE_H
 
-#include "data/cache.h"
+#include "corpus/cache.h"
 #include "data/token_file.h"
-#include "data/tokenizer.h"
 #include "model/model.h"
 #include "store/safetensors.h"
+#include "tokenizer/tokenizer.h"
 
 /* What a sample is: a run of tokens, a JSONL row with answers, or a row of each tensor. */
 enum source_kind { SOURCE_STREAM, SOURCE_EXAMPLES, SOURCE_TENSORS };

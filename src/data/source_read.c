@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "data/chat.h"
+#include "corpus/chat.h"
 #include "data/source.h"
 
 enum { CHUNK = 8192 };

@@ -4,7 +4,7 @@
 #define APT_DATA_TOKEN_FILE_H
 
 #include "base/arena.h"
-#include "data/draft.h"
+#include "corpus/draft.h"
 
 struct token_layout {
     int64_t offset, count; /* the first id's byte, and the ids */

@@ -2,6 +2,7 @@
 #include "runtime/export.h"
 
 #include "base/file.h"
+#include "corpus/chat.h"
 #include "store/hf_folder.h"
 
 static void add_text(struct export *e, const char *name, const char *text)
@@ -104,8 +105,8 @@ static int add_generation_config(struct export *e, const json_t *config, struct 
     id_list ends;
 
     TRY(weights_end_ids(e->arena, e->weights, &ends, err));
-    if (tokenizer_encode_chat(e->arena, &e->weights->tokenizer, question, &ids, &count, &stop,
-                              &no_template) == 0)
+    if (chat_encode_prompt(e->arena, &e->weights->tokenizer, question, &ids, &count, &stop,
+                           &no_template) == 0)
         id_list_add(e->arena, &ends, stop);
     TRY(weights_json(e->arena, e->weights, HF_GENERATION, &settings, err));
     if (!json_object_get(settings, "bos_token_id"))

@@ -2,10 +2,10 @@
 #ifndef APT_RUNTIME_STORED_H
 #define APT_RUNTIME_STORED_H
 
-#include "data/tokenizer.h"
 #include "model/family.h"
 #include "store/manifest.h"
 #include "store/pieces.h"
+#include "tokenizer/tokenizer.h"
 
 /* A safetensors file, a Hugging Face folder, a checkpoint, or a run folder's newest sound one. */
 struct stored_weights {

@@ -1,6 +1,6 @@
 /* tokenizer.c: the bytes as a JSON object of a tokenizer's files by name, with a "text" to encode
  * and decode, plainly and through the chat template. */
-#include "data/tokenizer.h"
+#include "tokenizer/tokenizer.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -49,7 +49,7 @@ int fuzz_one(struct trial *t)
     tokenizer_export(&t->arena, &tokenizer);
     TRY(tokenizer_encode(&t->arena, &tokenizer, text, &ids, &count, &t->err));
     decode(t, &tokenizer, ids, count);
-    TRY(tokenizer_encode_chat(&t->arena, &tokenizer, text, &ids, &count, &stop, &t->err));
+    TRY(chat_encode_prompt(&t->arena, &tokenizer, text, &ids, &count, &stop, &t->err));
     decode(t, &tokenizer, ids, count);
     return 0;
 }

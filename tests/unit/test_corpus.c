@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "data/corpus.h"
+#include "corpus/corpus.h"
 #include "unit/unit.h"
 
 #define WRITE(f, name, text) fixture_write(f, name, text, sizeof(text) - 1)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "data/row.h"
+#include "corpus/row.h"
 #include "unit/unit.h"
 
 #define SPLIT(pattern)                                                            \
@@ -262,9 +262,9 @@ static char *row(struct fixture *f, const struct tokenizer *tokenizer, const cha
     struct recipe recipe = recipe_make(&f->arena, tokenizer, NULL, true);
     struct encoder encoder = {tokenizer};
     token_list ids = {0};
-    enum row_kind kind;
-    int status =
-        row_encode(&f->arena, &recipe, &encoder, text_of(requoted(f, line)), &ids, &kind, &f->err);
+    struct row_outcome outcome;
+    int status = row_encode(&f->arena, &recipe, &encoder, text_of(requoted(f, line)), &ids,
+                            &outcome, &f->err);
 
     encoder_close(&encoder);
     return status ? NULL : spelled(f, tokenizer, ids.at, ids.count, "");
@@ -296,8 +296,8 @@ TEST(chat_marks_answers_with_their_end_token)
     t = MUST(from_files(f, t->files)); /* as a checkpoint gives it back */
     for (int i = 0; i < COUNT(cases); i++)
         assert_string_equal(MUST(row(f, t, cases[i][0])), cases[i][1]);
-    assert_int_equal(
-        tokenizer_encode_chat(&f->arena, t, text_of("q"), &ids, &count, &stop, &f->err), 0);
+    assert_int_equal(chat_encode_prompt(&f->arena, t, text_of("q"), &ids, &count, &stop, &f->err),
+                     0);
     assert_string_equal(spelled(f, t, ids, count, ""), ASKED);
     assert_int_equal(stop, 276);
     assert_refused(f, !row(f, t, "{'messages': [{'role': 'gpt', 'content': ''}]}"), "role|gpt");

@@ -1,0 +1,39 @@
+/*
+ * corpus.h: text and JSONL files to ids, on several threads.
+ *
+ * Ensures: the ids come in order, and depend on neither the threads nor the pieces read.
+ * Memory:  some MiB for each thread, and a multiple of the longest row or word.
+ */
+#ifndef APT_CORPUS_CORPUS_H
+#define APT_CORPUS_CORPUS_H
+
+#include "corpus/progress.h"
+#include "corpus/row.h"
+
+/* A row, or a part of a text file. */
+struct passage {
+    const int32_t *ids;
+    int count;
+    bool is_example, is_last; /* of its document */
+};
+
+struct passage_sink {
+    int (*take)(void *owner, struct passage passage, struct error *err);
+    void *owner;
+};
+
+/* Set the first three members, and zero the rest. */
+struct corpus {
+    struct recipe recipe;
+    int threads;
+    struct data_progress *progress;
+    struct arena arena;
+    struct encoder *encoders;
+    byte_list pending; /* read, and not yet encoded */
+};
+
+int corpus_read(struct corpus *corpus, const char *path, struct loc named_at, bool is_jsonl,
+                struct passage_sink sink, struct row_counts *counts, struct error *err);
+void corpus_close(struct corpus *corpus);
+
+#endif

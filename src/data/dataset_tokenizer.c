@@ -1,0 +1,118 @@
+/* dataset_tokenizer.c: chooses the tokenizer, and checks it against the loaded weights'. */
+#include "base/file.h"
+#include "base/unicode.h"
+#include "data/dataset_text.h"
+
+static const struct data_file *first_text(file_list files, bool wanted)
+{
+    EACH (file, files)
+        if (format_is_text(file->format) == wanted)
+            return file;
+    return NULL;
+}
+
+static int mark_characters(void *occurs, struct passage passage, struct error *err)
+{
+    (void)err;
+    for (int i = 0; i < passage.count; i++)
+        ((bool *)occurs)[passage.ids[i] & ~ANSWER_BIT] = true;
+    return 0;
+}
+
+static int learn_alphabet(struct arena *arena, const struct config *config, file_list files,
+                          struct tokenizer *tokenizer, struct error *err)
+{
+    const struct tokenizer code_points = {TOKENIZER_CHARS};
+    struct data_progress unseen = {0};
+    struct corpus corpus;
+    struct row_counts counts;
+    int status = 0;
+
+    if (files.count == 0 || first_text(files, false))
+        return FAIL(err, config_loc(config, "data.tokenizer"),
+                    "the chars tokenizer takes its alphabet from the data, which must all be text");
+    TRY(dataset_open_corpus(arena, config, files, &code_points, &unseen, &corpus, err));
+
+    bool *occurs = NEW_ARRAY(&corpus.arena, bool, CODE_POINTS);
+    EACH (file, files)
+        if (status == 0)
+            status = corpus_read(&corpus, file->path, file->named_at, file->format == FORMAT_JSONL,
+                                 (struct passage_sink){mark_characters, occurs}, &counts, err);
+    *tokenizer = tokenizer_of_characters(arena, occurs);
+    corpus_close(&corpus);
+    return status;
+}
+
+/* Chars come without their alphabet. */
+static int open_named(struct arena *arena, const struct setting *named, struct tokenizer *tokenizer,
+                      struct error *err)
+{
+    const char *path;
+    int choice;
+
+    TRY(setting_path(arena, named, &path, err));
+    if (setting_choice(named, "bytes chars", &choice, err) == 0) {
+        *tokenizer = (struct tokenizer){choice == 0 ? TOKENIZER_BYTES : TOKENIZER_CHARS};
+        return 0;
+    }
+    if (!strpbrk(named->text, "/.") && !path_exists(path))
+        return FAIL(
+            err, named->loc,
+            "there is no tokenizer \"%s\"; use \"bytes\", \"chars\", or the path of a folder "
+            "or a tokenizer.json",
+            named->text);
+    return tokenizer_open(arena, path, named->loc, tokenizer, err);
+}
+
+static bool moves_added_token(const struct bpe *bpe, const struct bpe *learned)
+{
+    for (int set = 0; set < COUNT(learned->added); set++)
+        EACH (token, learned->added[set].tokens) {
+            const struct added_token *now = added_find(&bpe->added[set], token.text, &(int64_t){0});
+
+            if (now && now->text.size == token.text.size && now->id != token.id)
+                return true;
+        }
+    return false;
+}
+
+/* Whether the ids that weights have learned mean the same. Further added tokens may follow. */
+static bool continues(const struct tokenizer *tokenizer, const struct tokenizer *learned)
+{
+    if (learned->bpe && tokenizer->bpe)
+        return learned->bpe->checksum == tokenizer->bpe->checksum &&
+               !moves_added_token(tokenizer->bpe, learned->bpe);
+    return learned->kind == TOKENIZER_NONE || learned->kind == tokenizer->kind;
+}
+
+int dataset_choose_tokenizer(struct arena *arena, const struct config *config, file_list files,
+                             const struct tokenizer *loaded, struct tokenizer *tokenizer,
+                             struct error *err)
+{
+    const struct setting *named = config->data.tokenizer;
+    const struct data_file *text = first_text(files, true);
+
+    *tokenizer = loaded ? *loaded : (struct tokenizer){text ? TOKENIZER_BYTES : TOKENIZER_NONE};
+    if (named)
+        TRY(open_named(arena, named, tokenizer, err));
+    if (named && loaded && !continues(tokenizer, loaded))
+        return FAIL(err, named->loc,
+                    "data.tokenizer is %s, but the weights were trained with %s; remove it, or "
+                    "start from other weights",
+                    named->text,
+                    loaded->bpe ? "a BPE tokenizer that gives other ids" : tokenizer_name(loaded));
+    if (text && tokenizer->kind == TOKENIZER_NONE)
+        return FAIL(
+            err, text->named_at,
+            "%s is text, and the loaded weights come without a tokenizer; set data.tokenizer",
+            text->path);
+    if (config->data.template)
+        TRY(chat_choose_template(arena, config->data.template, tokenizer, err));
+    if (tokenizer->kind != TOKENIZER_CHARS)
+        return 0;
+    if (loaded && loaded->kind == TOKENIZER_CHARS) {
+        *tokenizer = *loaded; /* the ids that the weights know */
+        return 0;
+    }
+    return learn_alphabet(arena, config, files, tokenizer, err);
+}

@@ -1,0 +1,30 @@
+/* encoder.h: one thread's use of a tokenizer of any kind, over many texts. */
+#ifndef APT_TOKENIZER_ENCODER_H
+#define APT_TOKENIZER_ENCODER_H
+
+#include "tokenizer/bpe.h"
+
+/* Start it with the tokenizer alone. Chars with an empty alphabet give code points. */
+struct encoder {
+    const struct tokenizer *tokenizer;
+    struct bpe_encoder *bpe;
+    int64_t failed_at; /* the byte of the text that the last error is about */
+};
+
+void encoder_close(struct encoder *encoder);
+
+/* Appends the ids of the text alone. Errors have no place. */
+int encoder_add(struct arena *arena, struct encoder *encoder, struct document text, token_list *ids,
+                struct error *err);
+/* Appends what the tokenizer puts before a text. */
+void encoder_add_before(struct arena *arena, const struct encoder *encoder, token_list *ids);
+
+/* The first place from `from` on where the text's two parts give its ids, or -1 if it shows none.
+ */
+int64_t encoder_find_cut(struct encoder *encoder, struct document text, int64_t from);
+
+/* Gives the last error its place, in a text that starts at `start`. Always -1. */
+int encoder_place_error(const struct encoder *encoder, struct document text, struct loc start,
+                        struct error *err);
+
+#endif
