@@ -7,8 +7,10 @@ load helpers
   said "apt-train plan -c FILE"
   run -0 apt-train sample --help
   said "--temperature T" "(0.8)"
-  [[ $output != *--config* && $output == "$(apt-train help sample)" ]]
+  [[ $output != *--config* ]]
+  prints "$output" apt-train help sample
   run -2 apt-train sample absent --prompt --help
+  said "absent"
   run -2 apt-train -q plan x.cfg
   said "apt-train plan -c x.cfg"
   run -2 apt-train -c x.cfg --fresh=yes
@@ -57,11 +59,12 @@ load helpers
   run -0 apt-train -c "$SOURCE/configs/gpt.cfg" -s data.train="$BUILD/examples/corpus.txt" \
     -s train.steps=80 -s model.vars.width=32 -s data.tokenizer=chars -s eval.samples=20
   said "step 80/80" "loss" "tokens/s" "left" "valid"
-  holds runs/gpt '.[-1].valid_loss < .[0].loss - 1'
+  holds runs/gpt '(.[-1].valid_loss | numbers) < .[0].loss - 1'
   first=$(apt-train sample runs/gpt --prompt "int " --tokens 80)
   [[ $first == "int "* && ${#first} -gt 70 ]]
-  [ "$first" = "$(apt-train sample runs/gpt/step-00000080 --prompt "int " --tokens 80)" ]
-  [ "$first" != "$(apt-train sample runs/gpt --prompt "int " --tokens 80 --seed 2)" ]
+  prints "$first" apt-train sample runs/gpt/step-00000080 --prompt "int " --tokens 80
+  second=$(apt-train sample runs/gpt --prompt "int " --tokens 80 --seed 2)
+  [[ $second == "int "?* && $second != "$first" ]]
   run -2 apt-train sample runs/gpt --prompt "☃"
   said "U+2603" "alphabet"
 }
@@ -80,7 +83,7 @@ EOF
 
 @test "the other examples train" {
   train mlp 1 "$SOURCE/configs/mlp.cfg" data.train="$BUILD/examples/points.safetensors" train.epochs=5
-  holds mlp 'length == 288 and .[-1].valid_loss < .[0].loss / 4'
+  holds mlp 'length == 288 and (.[-1].valid_loss | numbers) < .[0].loss / 4'
   local short=(data.train="$BUILD/examples/corpus.txt" train.steps=2 eval.samples=3)
   train one 1 "$SOURCE/configs/gpt.cfg" "${short[@]}"
   train eight 8 "$SOURCE/configs/gpt-2x2x2.cfg" "${short[@]}"
@@ -89,9 +92,10 @@ EOF
 
 @test "eval scores a run as its validation did, and a run may start from another" {
   train run 1 gpt2/run.cfg
-  holds run ".[-1].valid_loss == $(apt-train eval run -c "$CASES/gpt2/run.cfg" --json | jq .valid_loss)"
+  loss=$(apt-train eval run -c "$CASES/gpt2/run.cfg" --json | jq -e .valid_loss)
+  holds run ".[-1].valid_loss == $loss"
   train next 1 gpt2/run.cfg model.load=run
-  holds next ".[0].loss < $(jq -s '.[0].loss' run/metrics.jsonl) - 0.1"
+  holds next "(.[0].loss | numbers) < $(jq -s '.[0].loss' run/metrics.jsonl) - 0.1"
 }
 
 @test "a step with no targets warns, and changes nothing" {
@@ -176,7 +180,7 @@ EOF
   train usual 1 gpt2/run.cfg
   for setting in 'optimizer.betas=[0.5,0.95]' 'optimizer.betas=[0.9,0.5]' optimizer.eps=1e-2; do
     train other 1 gpt2/run.cfg "$setting" --fresh
-    run ! same_to_rounding other usual
+    differ {other,usual}/metrics.jsonl
   done
   run -0 train threaded 1 mlp/run.cfg train.threads=3
   said "3 threads"

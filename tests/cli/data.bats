@@ -26,8 +26,8 @@ conversations() {
   mkdir "mes données"
   documents >"mes données/é 1.jsonl"
   printf 'the\r\n' >a.txt
-  [ "$(apt-train tokenize --tokenizer "$CASES/tokenizer" a.txt a.txt --ids | jq -cs .)" = \
-    '[[116,261,13,10],[116,261,13,10]]' ]
+  apt-train tokenize --tokenizer "$CASES/tokenizer" a.txt a.txt --ids |
+    jq -es '. == [[116, 261, 13, 10], [116, 261, 13, 10]]'
   apt-train tokenize --tokenizer "$CASES/tokenizer/tokenizer.json" "mes données"/*.jsonl --to "où/a b"
   run_file 'train = "mes données/*.jsonl";'
   train text 1 run.cfg
@@ -49,7 +49,7 @@ conversations() {
   echo '{"prompt": "a", "completion": "b"}' >a.jsonl
   run -2 apt-train tokenize --tokenizer bytes a.jsonl --to out
   said a.jsonl answers
-  [ "$(apt-train tokenize --tokenizer bytes a.jsonl --field prompt --ids)" = '[97]' ]
+  prints '[97]' apt-train tokenize --tokenizer bytes a.jsonl --field prompt --ids
 }
 
 @test "only answers count, on any layout and with any padding, and cuts are reported" {

@@ -83,7 +83,7 @@ each_change() {
   said "done after step 10"
   said "best: valid" "$(printf step-%08d "$(jq -s 'map(select(.valid_loss)) | min_by(.valid_loss).step' whole/metrics.jsonl)")"
   same_bits run whole
-  diff <(jq 'del(.checksum, .files)' run/step-00000010/manifest.json) <(jq 'del(.checksum, .files)' whole/step-00000010/manifest.json)
+  jq -es 'map(del(.checksum, .files)) | length == 2 and .[0] == .[1]' {run,whole}/step-00000010/manifest.json
 }
 
 @test "a frozen rank ends the job, which names the step, the operation and that rank" {

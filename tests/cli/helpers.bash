@@ -2,6 +2,10 @@
 # shellcheck disable=SC2154 # Bats sets status, output and stderr
 bats_require_minimum_version 1.5.0
 
+# A pipeline fails if any part does. So end none in `head` or `grep -q`: they leave early, and the
+# writer then dies of SIGPIPE on some runs. `sed -n 1p` and plain `grep` read to the end.
+set -o pipefail
+
 : "${SOURCE:=$BATS_TEST_DIRNAME/../..}" "${BUILD:=$SOURCE/build}"
 export PATH="$BUILD:$PATH" CASES="$SOURCE/tests/cases"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
@@ -16,6 +20,19 @@ setup() {
 
 teardown() {
   pkill -KILL -f "apt-train.* $BATS_TEST_TMPDIR/" || true
+}
+
+# jq, but after a leading -e there must be a result, and none may be false or null. jq's own judges
+# only the last, and jq 1.6 takes no input for success. Mind that null < 0: compare `(.x | numbers)`.
+jq() {
+  local results
+  if [[ $1 =~ ^-[a-z]*e ]]; then
+    results=$(command jq "$@") || return
+    echo "$results"
+    [ -n "$results" ] && ! grep -qxE 'false|null' <<<"$results"
+  else
+    command jq "$@"
+  fi
 }
 
 # on RANKS COMMAND...: one rank needs no launcher.
@@ -41,9 +58,9 @@ train() {
   on "$ranks" "${PROGRAM:-apt-train}" -c "$config" -o "$folder" "${arguments[@]}"
 }
 
-# holds FOLDER FILTER: the jq filter is true of the list of that run's rows.
+# holds FOLDER FILTER: the jq filter is true of the list of that run's rows, of which there are some.
 holds() {
-  jq -es "$2" "$1/metrics.jsonl" >/dev/null || {
+  jq -es "length > 0 and ($2)" "$1/metrics.jsonl" >/dev/null || {
     cat "$1/metrics.jsonl"
     return 1
   }
@@ -65,6 +82,14 @@ agree() {
 same_bits() { agree "$1/metrics.jsonl" "$2/metrics.jsonl" 0 0; }
 same_to_rounding() { agree "$1/metrics.jsonl" "$2/metrics.jsonl" 1e-5 2e-5; }
 
+# differ FILE EXPECTED: both have the same steps and finite losses, which differ by more than rounding.
+differ() {
+  jq -en --slurpfile got "$1" --slurpfile want "$2" '
+    ($got | map(.step)) == ($want | map(.step))
+    and all($got[], $want[]; .loss | type == "number")
+    and any([$got, $want] | transpose[]; (.[0].loss / .[1].loss - 1 | fabs) > 1e-5)' >/dev/null
+}
+
 # matches RANKS CASE [KEY=VALUE]...: the case's ten steps are those of PyTorch in float64.
 matches() {
   local ranks=$1 name=$2
@@ -83,6 +108,16 @@ said() {
   return 1
 }
 
+# prints TEXT COMMAND...: the command succeeds, and its standard output is the text.
+prints() {
+  local expected=$1 printed
+  shift
+  printed=$("$@") || return
+  [ -n "$printed" ] && [ "$printed" = "$expected" ] && return
+  printf 'expected: %s\nprinted:  %s\n' "$expected" "$printed"
+  return 1
+}
+
 # await COMMAND...: waits up to a minute for it to succeed.
 await() {
   local try
@@ -97,6 +132,9 @@ has_rows() { [ -f "$1/metrics.jsonl" ] && [ "$(wc -l <"$1/metrics.jsonl")" -ge "
 
 # The ranks of this test's jobs, without their launcher.
 rank_pids() { pgrep -f "^apt-train .*$BATS_TEST_TMPDIR/"; }
+
+# header_of FILE: the JSON of a safetensors file.
+header_of() { head -c "$((8 + $(od -An -N4 -tu4 "$1")))" "$1" | tail -c +9; }
 
 # write_tensors FILE HEADER DATA: DATA is a printf format.
 write_tensors() {

@@ -15,13 +15,13 @@ score() { apt-train eval "$@" -c "$HF/run.cfg" --json --quiet | jq .valid_loss; 
 
 # scores_as_run PATH RUN: to rounding, the loss that the run ended with.
 scores_as_run() {
-  holds "$2" "(.[-1].valid_loss - $(score "$1") | fabs) < 1e-5"
+  local loss
+  loss=$(score "$1")
+  holds "$2" "(.[-1].valid_loss - $loss | fabs) < 1e-5"
 }
 
 # header FILE FILTER: the jq filter is true of a safetensors file's header.
-header() {
-  tail -c +9 "$1" | head -c "$(($(od -An -N4 -tu4 "$1")))" | jq -e "$2"
-}
+header() { header_of "$1" | jq -e "$2"; }
 
 greedy() { apt-train sample "$@" --tokenizer bytes --temperature 0; }
 
@@ -132,7 +132,7 @@ EOF
   train run 1 hf/run.cfg data.train="$CASES/llama/valid.bin" data.valid="$CASES/gpt2/valid.bin" \
     train.epochs=12 train.batch=7 optimizer.type=adamw optimizer.lr=0.05 eval.every=1 \
     checkpoint.keep=1 checkpoint.best=true
-  holds run 'length == 12 and min_by(.valid_loss).step < 12'
+  holds run 'length == 12 and all(.valid_loss) and min_by(.valid_loss).step < 12'
   best=$(jq -s 'min_by(.valid_loss).step' run/metrics.jsonl)
   run -0 apt-train export run --to last
   said "step $best had the lowest"
@@ -150,7 +150,8 @@ EOF
   train split 2 run.cfg parallel.mp=2
   apt-train export split --to split.out
   header split.out/model.safetensors '.["lm_head.weight"].shape == [11, 8]'
-  [ "$(apt-train sample split --prompt ab)" = "$(apt-train sample split.out --prompt ab)" ]
+  text=$(apt-train sample split --prompt ab)
+  prints "$text" apt-train sample split.out --prompt ab
   while read -r type settings; do
     rm -rf run out
     # shellcheck disable=SC2086
@@ -158,7 +159,8 @@ EOF
     apt-train export run --to out
     jq -e --arg type "$type" '.model_type == $type and .eos_token_id == null' out/config.json
     sed 1d run.cfg >data.cfg
-    holds run "(.[-1].valid_loss - $(apt-train eval out -c data.cfg --json | jq .valid_loss) | fabs) < 1e-5"
+    loss=$(apt-train eval out -c data.cfg --json | jq .valid_loss)
+    holds run "(.[-1].valid_loss - $loss | fabs) < 1e-5"
   done <<'EOF'
 llama model.vars.scaling={type="linear";factor="heads";}
 llama model.vars.out_bias=true
@@ -180,9 +182,9 @@ train = { steps = 80; batch = 2; }; optimizer = { lr = 0.01; };
 EOF
   train run 1 run.cfg
   rm -rf words
-  [ "$(apt-train sample run --chat --prompt tea --temperature 0)" = "thé ☕" ]
+  prints "thé ☕" apt-train sample run --chat --prompt tea --temperature 0
   apt-train export run --to out
-  [ "$(apt-train sample out --chat --prompt sum --temperature 0)" = two ]
+  prints two apt-train sample out --chat --prompt sum --temperature 0
   jq -e '.eos_token_id == [274, 276]' out/generation_config.json
   apt-train sample out --prompt "" --tokens 2
   run -2 apt-train export "$HF/llama" --to small --tokenizer out
@@ -256,5 +258,5 @@ EOF
   printf 'The quick brown fox. %.0s' {1..200} >text.txt
   before=$(apt-train eval model -c "$SOURCE/configs/smollm2-finetune.cfg" -s data.train=text.txt --json)
   train run 1 "$SOURCE/configs/smollm2-finetune.cfg" model.load=model data.train=text.txt
-  holds run "length == 4 and .[-1].valid_loss < $before.valid_loss"
+  holds run "length == 4 and (.[-1].valid_loss | numbers) < $before.valid_loss"
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Any layout gives one rank's result.
+# Any layout gives one rank's result, to rounding.
 load helpers
 
 @test "one rank matches PyTorch on every case" {
@@ -50,7 +50,7 @@ load helpers
   train many 6 gpt2/seeded.cfg parallel.mp=3 parallel.dp=2 parallel.sequence=true train.micro_batches=5
   same_to_rounding many one
   train reseeded 1 gpt2/seeded.cfg train.seed=2
-  run ! same_to_rounding reseeded one
+  differ {reseeded,one}/metrics.jsonl
 }
 
 @test "random graphs, meshes, annotations and levels equal one rank" {

@@ -37,10 +37,13 @@ try() {
 @test "the manual describes every command, and under it each of its options" {
   [ "$(commands | wc -l)" -ge 9 ]
   for command in $(commands); do
-    section "$command" | grep -q .
-    for option in $(apt-train "$command" --help | sed -nE 's/^  (-.,|   ) -(-[a-z-]+).*/\2/p'); do
+    section "$command" | grep . >described
+    section "Common options" >>described
+    options=$(apt-train "$command" --help | sed -nE 's/^  (-.,|   ) -(-[a-z-]+).*/\2/p')
+    [ -n "$options" ]
+    for option in $options; do
       echo "$command -$option"
-      { section "$command" && section "Common options"; } | grep -qE "Fl $option( |\$)"
+      grep -qE "Fl $option( |\$)" described
     done
   done
 }
@@ -49,6 +52,7 @@ try() {
   grep -rhoE '"APT_TRAIN_[A-Z_]+"' "$SOURCE/src" | tr -d '"' | sort -u >variables
   grep -hoE 'APT_TRAIN_[A-Z_]+' "$SOURCE"/man/*.[157] | sort -u | comm -13 - variables >undescribed
   apt-train --keys | cut -d ' ' -f 1 | sort >keys
+  [ -s keys ]
   grep -hoE '(Ic|-s) (model|data|train|optimizer|parallel|amp|eval|checkpoint)\.[a-z0-9_]+' "$SOURCE"/man/*.[157] |
     cut -d ' ' -f 2 | sort -u | comm -23 - keys >unknown
   [ -s variables ]

@@ -34,6 +34,7 @@ END
     sed -n 's/^# In train: \([^#]*\).*/train = { \1 };/p; /^parallel/,$p' chosen
   } >pasted.cfg
   "${plan[@]}" -c pasted.cfg >pasted
+  grep '^layout' pasted
   diff <(sed '/^runners-up/,$d' chosen) <(sed '/^# In train/,$d' pasted)
   run -1 grep chosen pasted
 }
@@ -41,6 +42,7 @@ END
 @test "training and its resume make plan's choice" {
   local settings=(parallel.schedule=auto parallel.recompute=auto parallel.cluster=a100 train.device=cpu) layout
   layout=$(apt-train plan -c "$CASES/gpt2/run.cfg" -n 3 "${settings[@]/#/--set=}" | sed -n 's/^layout *//p')
+  [[ $layout == "mp "* ]]
   run -0 train run 3 gpt2/run.cfg "${settings[@]}" --stop-at=4
   said "layout: $layout"
   run -0 train run 3 gpt2/run.cfg "${settings[@]}"

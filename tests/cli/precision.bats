@@ -5,7 +5,7 @@ load helpers
 @test "O1 and O2 follow fp32, and are not it" {
   train o1 1 gpt2/run.cfg amp.level=O1
   agree o1/metrics.jsonl "$CASES/gpt2/expected.jsonl" 5e-3 1e-1
-  run ! agree o1/metrics.jsonl "$CASES/gpt2/expected.jsonl" 1e-5 2e-5
+  differ o1/metrics.jsonl "$CASES/gpt2/expected.jsonl"
   train o2 8 llama/run.cfg amp.level=O2 amp.dtype=fp16 amp.loss_scale=1024 parallel.mp=2 parallel.dp=2 parallel.pp=2
   agree o2/metrics.jsonl "$CASES/llama/expected.jsonl" 5e-3 1e-1
 }
@@ -18,7 +18,7 @@ load helpers
 numbers_of() {
   local file=$1/rank-00000.safetensors length begin end
   length=$(od -An -tu8 -N8 "$file")
-  read -r begin end < <(tail -c +9 "$file" | head -c "${length// /}" | jq -r ".[\"$2\"].data_offsets | join(\" \")")
+  read -r begin end < <(header_of "$file" | jq -r ".[\"$2\"].data_offsets | join(\" \")")
   od -An -v -tf4 -j $((8 + length + begin)) -N $((end - begin)) "$file"
 }
 
@@ -28,7 +28,7 @@ numbers_of() {
   train parts 1 gpt2/seeded.cfg "${settings[@]}" --stop-at=50
   train parts 1 gpt2/seeded.cfg "${settings[@]}"
   cmp whole/step-00000100/rank-00000.safetensors parts/step-00000100/rank-00000.safetensors
-  numbers_of parts/step-00000100 norm.weight | jq -es 'length == 48 and all(. != 1 and (. - 1 | fabs) < 0.02)'
+  numbers_of parts/step-00000100 norm.weight | jq -es 'length == 48 and all(isnormal and . != 1 and (. - 1 | fabs) < 0.02)'
 }
 
 @test "a run resumes at another level" {
@@ -45,7 +45,8 @@ numbers_of() {
   train run 3 mlp/run.cfg "${settings[@]}" amp.loss_scale=1e12 train.steps=2
   holds run 'all(.skipped and .grad_norm == null) and map(.loss_scale) == [1e12, 5e11]'
   for rank in 0 1 2; do cmp run/step-0000000{1,2}/rank-0000$rank.safetensors; done
-  [ "$(apt-train eval run -c "$CASES/mlp/run.cfg")" = "$(apt-train eval -c "$CASES/mlp/run.cfg")" ]
+  untrained=$(apt-train eval -c "$CASES/mlp/run.cfg")
+  prints "$untrained" apt-train eval run -c "$CASES/mlp/run.cfg"
 }
 
 @test "the scale grows, and is restored by a resume" {
@@ -71,7 +72,7 @@ EOF
   write_explosive_model 3e38
   run -1 train run 2 explosive.cfg parallel.cuts=last
   said "step 1" "not finite" "culprit"
-  run ! compgen -G "run/step-*"
+  run -1 compgen -G "run/step-*"
 }
 
 @test "overflow that never ends stops the run and names the layer" {
@@ -84,14 +85,14 @@ EOF
 @test "weights that overflow in the update are not saved" {
   run -1 train run 1 mlp/run.cfg optimizer.lr=1e300 train.steps=1
   said "not finite, so it was not saved"
-  run ! compgen -G "run/step-*"
+  run -1 compgen -G "run/step-*"
 }
 
 @test "optimizer state that overflows is not saved" {
   write_explosive_model 1e12
   run -1 train run 1 explosive.cfg optimizer.type=adamw optimizer.lr=1e-3
   said "optimizer's state" "not finite"
-  run ! compgen -G "run/step-*"
+  run -1 compgen -G "run/step-*"
 }
 
 @test "fp16 resumes at every step, through skips and growth" {
@@ -99,6 +100,7 @@ EOF
   train whole 1 gpt2/seeded.cfg "${settings[@]}"
   holds whole 'any(.skipped) and any(.skipped | not)'
   for step in {1..10}; do train parts 1 gpt2/seeded.cfg "${settings[@]}" --stop-at="$step"; done
-  diff <(jq -c '[.loss, .loss_scale, .skipped]' parts/metrics.jsonl) <(jq -c '[.loss, .loss_scale, .skipped]' whole/metrics.jsonl)
+  local steps='map([.loss, .loss_scale, .skipped])'
+  holds parts "$steps == $(jq -cs "$steps" whole/metrics.jsonl)"
   cmp {whole,parts}/step-00000010/rank-00000.safetensors
 }

@@ -37,11 +37,12 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
   run -2 train run 1 mlp/run.cfg --verbose optimizer.lr=-1
   said "found at" ".c:"
   run -2 train run 1 mlp/run.cfg --quiet --verbose
+  said "--quiet" "--verbose"
 }
 
 @test "a terminal gets a bar that fits, in colour unless NO_COLOR is set" {
   at_terminal 80 "apt-train -c '$CASES/mlp/run.cfg' -o wide" >wide.log
-  bars wide.log | head -n 1 | grep -E '^step  1/10  #+\.+  loss .* left$'
+  bars wide.log | sed -n 1p | grep -E '^step  1/10  #+\.+  loss .* left$'
   [ "$(bars wide.log | wc -L)" -lt 80 ]
   grep -q $'\e\\[36m' wide.log
   at_terminal 30 "NO_COLOR=1 apt-train -c '$CASES/mlp/run.cfg' -o narrow" >narrow.log
@@ -52,7 +53,7 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
 @test "under a launcher, the bar goes by where the user sent standard error" {
   local job="mpirun -n 1 apt-train -c '$CASES/mlp/run.cfg' --fresh"
   at_terminal 80 "$job >/dev/null" >terminal.log
-  bars terminal.log | grep -q '#'
+  bars terminal.log | grep '#'
   at_terminal 80 "$job 2>file.log"
   grep -q '^step 10/10' file.log
   run -1 grep $'\e' file.log

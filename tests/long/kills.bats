@@ -20,7 +20,7 @@ settings=(parallel.mp=2 parallel.dp=2 parallel.zero=1 train.steps=1000000 data.s
     status=0
     wait "$job" || status=$?
     [ "$status" = 137 ]
-    run ! grep -E "damaged|warning" log
+    run -1 grep -E "damaged|warning" log
     if compgen -G "run/*.partial" >/dev/null; then in_a_save=$((in_a_save + 1)); fi
   done
   last=$(($(wc -l <run/metrics.jsonl) + 5))
