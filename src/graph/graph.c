@@ -115,12 +115,32 @@ void graph_prune(struct graph *graph)
     graph->nodes.capacity -= first_kept;
 }
 
+void graph_add_layer(struct graph *graph, struct layer *layer)
+{
+    layer->index = graph->layers.count;
+    name_table_set(graph->arena, &graph->layer_indices, layer->path, layer->index);
+    PUSH(graph->arena, graph->layers, layer);
+}
+
+void graph_add_parameter(struct graph *graph, struct parameter *parameter)
+{
+    parameter->index = graph->parameters.count;
+    name_table_set(graph->arena, &graph->parameter_indices, parameter->name, parameter->index);
+    PUSH(graph->arena, graph->parameters, parameter);
+}
+
+struct layer *graph_find_layer(const struct graph *graph, const char *path)
+{
+    int index = name_table_find(&graph->layer_indices, path);
+
+    return index == NOT_FOUND ? NULL : graph->layers.at[index];
+}
+
 struct parameter *graph_find_parameter(const struct graph *graph, const char *name)
 {
-    EACH (parameter, graph->parameters)
-        if (same_text(parameter->name, name))
-            return parameter;
-    return NULL;
+    int index = name_table_find(&graph->parameter_indices, name);
+
+    return index == NOT_FOUND ? NULL : graph->parameters.at[index];
 }
 
 int64_t graph_parameter_count(const struct graph *graph)

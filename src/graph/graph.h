@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/error.h"
+#include "base/name_table.h"
 #include "graph/placement.h"
 
 enum { MAX_INPUTS = 6, MAX_OUTPUTS = 3 };
@@ -150,6 +151,8 @@ struct graph {
     LIST(struct parameter *) parameters;
     LIST(struct data_input *) inputs;
     struct value *result; /* the loss, or the logits when generating */
+
+    struct name_table layer_indices, parameter_indices; /* by path, and by name */
 };
 
 struct value *graph_value(struct graph *graph, const char *name, struct shape shape,
@@ -193,6 +196,11 @@ int *graph_count_readers(const struct graph *graph);
 /* Removes the nodes that neither the result nor a gradient depends on. */
 void graph_prune(struct graph *graph);
 
+/* Each sets the index, and makes the name known. */
+void graph_add_layer(struct graph *graph, struct layer *layer);
+void graph_add_parameter(struct graph *graph, struct parameter *parameter);
+/* Each takes constant time, and gives NULL if there is none. */
+struct layer *graph_find_layer(const struct graph *graph, const char *path);
 struct parameter *graph_find_parameter(const struct graph *graph, const char *name);
 int64_t graph_parameter_count(const struct graph *graph);
 

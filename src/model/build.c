@@ -17,6 +17,7 @@ struct walk {
     struct graph *graph;
     struct scope scope;
     LIST(struct named_value) names; /* of the layers and groups that have ended */
+    struct name_table name_indices;
     setting_list shards;
     bool *shard_applied;
     const char *opening; /* the outermost group that has no layer yet */
@@ -40,10 +41,15 @@ static const char *child_path(const struct walk *w, const char *group_path, cons
 /* Gives a zeroed entry if there is none. */
 static struct named_value find_path(const struct walk *w, const char *path)
 {
-    for (int i = w->names.count - 1; i >= 0; i--)
-        if (same_text(w->names.at[i].path, path))
-            return w->names.at[i];
-    return (struct named_value){0};
+    int index = name_table_find(&w->name_indices, path);
+
+    return index == NOT_FOUND ? (struct named_value){0} : w->names.at[index];
+}
+
+static void add_name(struct walk *w, struct named_value entry)
+{
+    name_table_set(w->graph->arena, &w->name_indices, entry.path, w->names.count);
+    PUSH(w->graph->arena, w->names, entry);
 }
 
 static int unknown_input(const struct walk *w, const struct group *group, const char *path,
@@ -123,7 +129,6 @@ static int new_layer(struct walk *w, const struct setting *keys, const char *pat
                         stage);
     }
     *layer = (struct layer){
-        .index = w->graph->layers.count,
         .path = path,
         .opens = w->opening ? w->opening : path,
         .op_name = kind->name,
@@ -133,7 +138,7 @@ static int new_layer(struct walk *w, const struct setting *keys, const char *pat
         .pinned_at = pin ? pin->loc : NOWHERE,
     };
     w->opening = NULL;
-    PUSH(w->graph->arena, w->graph->layers, layer);
+    graph_add_layer(w->graph, layer);
     *out = layer;
     return 0;
 }
@@ -263,7 +268,7 @@ static int build_group(struct walk *w, const struct group *outer, const struct s
             TRY(close_residual(w, &group, keys));
         *result = group.last;
         if (repeat)
-            PUSH(w->graph->arena, w->names, (struct named_value){group.path, *result});
+            add_name(w, (struct named_value){.path = group.path, .value = *result});
     }
     return *result ? 0 : missing_input(w, keys, path);
 }
@@ -308,7 +313,7 @@ static int leave_out(struct walk *w, const struct group *group, const struct set
 
     TRY(read_inputs(w, group, keys, path, &in));
     if (in.count && !find_path(w, path).value)
-        PUSH(w->graph->arena, w->names, (struct named_value){path, in.at[0], true});
+        add_name(w, (struct named_value){.path = path, .value = in.at[0], .left_out = true});
     return 0;
 }
 
@@ -339,7 +344,7 @@ static int build_entry(struct walk *w, struct group *group, const struct setting
     TRY(kind ? build_layer(w, group, keys, kind, entry.path, &entry.value)
              : build_group(w, group, keys, entry.path, &entry.value));
     group->last = entry.value;
-    PUSH(w->graph->arena, w->names, entry);
+    add_name(w, entry);
     return 0;
 }
 

@@ -153,10 +153,9 @@ static const char *translate(struct arena *arena, const char *path, const char *
 
 static const struct parameter *parameter_of(const struct graph *graph, const char *path, bool bias)
 {
-    EACH (layer, graph->layers)
-        if (same_text(layer->path, path))
-            return bias ? layer->bias : layer->weight;
-    return NULL;
+    const struct layer *layer = graph_find_layer(graph, path);
+
+    return !layer ? NULL : bias ? layer->bias : layer->weight;
 }
 
 /* Adds the tensor that starts with the layer's weight or bias. */

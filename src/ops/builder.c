@@ -121,12 +121,11 @@ static struct parameter *add_parameter(struct layer_builder *b, const char *role
     struct parameter *parameter = NEW(graph->arena, struct parameter);
 
     parameter->name = arena_printf(graph->arena, "%s.%s", b->layer->path, role);
-    parameter->index = graph->parameters.count;
     parameter->owner = b->layer;
     parameter->master = graph_value(graph, parameter->name, shape, DTYPE_F32);
     parameter->master->parameter = parameter;
     parameter->master->lifetime = LIVES_RUN;
-    PUSH(graph->arena, graph->parameters, parameter);
+    graph_add_parameter(graph, parameter);
     return parameter;
 }
 

@@ -1,4 +1,5 @@
-/* test_base.c: 16-bit types, random streams, patterns and units. */
+/* test_base.c: 16-bit types, random streams, name tables, patterns and units. */
+#include "base/name_table.h"
 #include "unit/unit.h"
 
 /* Every value, and every tie between two neighbours. */
@@ -73,6 +74,20 @@ TEST(permutations_are_complete)
     }
 }
 
+TEST(name_tables_find_what_was_set_last)
+{
+    enum { NAMES = 1000 };
+    struct name_table table = {0};
+
+    assert_int_equal(name_table_find(&table, "0"), NOT_FOUND);
+    for (int i = 0; i < 2 * NAMES; i++)
+        name_table_set(&f->arena, &table, arena_printf(&f->arena, "%d", i % NAMES), i);
+    assert_int_equal(table.count, NAMES);
+    for (int i = 0; i < NAMES; i++)
+        assert_int_equal(name_table_find(&table, arena_printf(&f->arena, "%d", i)), NAMES + i);
+    assert_int_equal(name_table_find(&table, ""), NOT_FOUND);
+}
+
 TEST(patterns_cover_whole_parts)
 {
     assert_int_equal(pattern_covers("block.*", "block.12.mlp.up"), 8);
@@ -100,4 +115,5 @@ TEST(units_are_read_or_refused)
 
 SUITE(base, CASE(halves_round_to_nearest_even), CASE(streams_are_philox),
       CASE(normal_deviates_do_not_depend_on_where_a_piece_starts), CASE(permutations_are_complete),
-      CASE(patterns_cover_whole_parts), CASE(units_are_read_or_refused));
+      CASE(name_tables_find_what_was_set_last), CASE(patterns_cover_whole_parts),
+      CASE(units_are_read_or_refused));
