@@ -15,16 +15,16 @@ common_sources = \
 	src/base/clock.h src/base/console.c src/base/console.h src/base/dtype.h src/base/encoding.c \
 	src/base/encoding.h src/base/error.c src/base/error.h src/base/file.c src/base/file.h \
 	src/base/json.h src/base/library.c src/base/library.h src/base/name_table.c \
-	src/base/name_table.h src/base/random.c src/base/random.h src/base/task.c src/base/task.h \
-	src/base/terminal.c src/base/terminal.h src/base/text.c src/base/text.h src/base/unicode.c \
-	src/base/unicode.h src/comm/comm.h src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c \
-	src/comm/watchdog.h src/config/config.c src/config/config.h src/config/expr.c \
-	src/config/expr.h src/config/key_value.c src/config/keys.c src/config/keys.h \
-	src/config/mend.c src/config/mend.h src/config/setting.c src/config/setting.h \
-	src/config/typed.c src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c \
-	src/corpus/cache_key.h src/corpus/chat.c src/corpus/chat.h src/corpus/corpus.c \
-	src/corpus/corpus.h src/corpus/draft.c src/corpus/draft.h src/corpus/progress.h \
-	src/corpus/row.c src/corpus/row.h src/corpus/tally.c src/corpus/tally.h \
+	src/base/name_table.h src/base/random.c src/base/random.h src/base/rewrite.c \
+	src/base/rewrite.h src/base/task.c src/base/task.h src/base/terminal.c src/base/terminal.h \
+	src/base/text.c src/base/text.h src/base/unicode.c src/base/unicode.h src/comm/comm.h \
+	src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c src/comm/watchdog.h src/config/config.c \
+	src/config/config.h src/config/expr.c src/config/expr.h src/config/key_value.c \
+	src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h src/config/setting.c \
+	src/config/setting.h src/config/typed.c src/corpus/cache.c src/corpus/cache.h \
+	src/corpus/cache_key.c src/corpus/cache_key.h src/corpus/chat.c src/corpus/chat.h \
+	src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c src/corpus/draft.h \
+	src/corpus/progress.h src/corpus/row.c src/corpus/row.h src/corpus/tally.c src/corpus/tally.h \
 	src/corpus/text_file.c src/corpus/text_file.h src/cost/cost.c src/cost/cost.h \
 	src/cost/machine.c src/cost/machine.h src/cost/machine_file.c src/data/dataset.c \
 	src/data/dataset.h src/data/dataset_text.c src/data/dataset_text.h \
@@ -83,9 +83,10 @@ common_sources = \
 	src/runtime/weights.c src/runtime/weights.h src/store/hf_folder.c src/store/hf_folder.h \
 	src/store/manifest.c src/store/manifest.h src/store/pieces.c src/store/pieces.h \
 	src/store/run_folder.c src/store/run_folder.h src/store/safetensors.h \
-	src/store/safetensors_read.c src/store/safetensors_write.c src/tokenizer/bpe.h \
-	src/tokenizer/bpe_encode.c src/tokenizer/bpe_model.c src/tokenizer/bpe_read.c \
-	src/tokenizer/cut.c src/tokenizer/decoder.c src/tokenizer/encoder.c src/tokenizer/encoder.h \
+	src/store/safetensors_read.c src/store/safetensors_write.c src/tokenizer/added.c \
+	src/tokenizer/added.h src/tokenizer/bpe.h src/tokenizer/bpe_encode.c \
+	src/tokenizer/bpe_model.c src/tokenizer/bpe_read.c src/tokenizer/cut.c \
+	src/tokenizer/decoder.c src/tokenizer/encoder.c src/tokenizer/encoder.h \
 	src/tokenizer/pattern.c src/tokenizer/pattern.h src/tokenizer/tokenizer.c \
 	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_config.c src/tokenizer/tokenizer_export.c \
 	src/tokenizer/tokenizer_files.c src/tokenizer/tokenizer_files.h

@@ -109,29 +109,26 @@ static bool starts_run(int32_t code)
     return code < 0x300 || (code >= 0x3400 && code < 0xA000) || among(inert, COUNT(inert), code);
 }
 
-/* Adds what lies between *copied and the run, and the run, if normalizing changes it. */
-static void add_composed(struct arena *arena, struct document text, struct range run,
-                         byte_list *out, int64_t *copied)
+static void compose_run(struct rewrite *rewrite, struct range run)
 {
+    struct document text = rewrite->source;
     uint8_t *composed;
     int64_t size = utf8proc_map((const uint8_t *)text.text + run.begin, range_size(run), &composed,
                                 UTF8PROC_STABLE | UTF8PROC_COMPOSE);
 
     if (size < 0) /* out of memory, as the text is valid */
         abort();
-    if (!text_equal(text_part(text, run.begin, run.end),
-                    (struct document){NULL, (const char *)composed, size})) {
-        bytes_add(arena, out, text.text + *copied, run.begin - *copied);
-        bytes_add(arena, out, composed, size);
-        *copied = run.end;
-    }
+
+    struct document result = {NULL, (const char *)composed, size};
+    if (!text_equal(text_part(text, run.begin, run.end), result))
+        rewrite_replace(rewrite, run, result);
     free(composed);
 }
 
-struct document unicode_nfc(struct arena *arena, struct document text)
+void unicode_nfc(struct rewrite *rewrite)
 {
-    byte_list out = {0};
-    int64_t copied = 0, begin = 0;
+    struct document text = rewrite->source;
+    int64_t begin = 0;
     bool may_change = false;
 
     for (int64_t at = 0; at <= text.size;) {
@@ -143,14 +140,10 @@ struct document unicode_nfc(struct arena *arena, struct document text)
             continue;
         }
         if (may_change)
-            add_composed(arena, text, (struct range){begin, start}, &out, &copied);
+            compose_run(rewrite, (struct range){begin, start});
         may_change = false;
         begin = among(inert, COUNT(inert), code) ? at : start;
     }
-    if (copied == 0)
-        return text;
-    bytes_add(arena, &out, text.text + copied, text.size - copied);
-    return text_of_bytes(out);
 }
 
 struct document unicode_with_stand_ins(struct arena *arena, struct document text)

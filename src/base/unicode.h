@@ -2,7 +2,7 @@
 #ifndef APT_BASE_UNICODE_H
 #define APT_BASE_UNICODE_H
 
-#include "base/buffer.h"
+#include "base/rewrite.h"
 
 enum { CODE_POINTS = 0x110000 };
 
@@ -17,9 +17,10 @@ int32_t utf8_previous(struct document text, int64_t *at);
 
 bool unicode_is_space(int32_t code);
 
-/* Both take UTF-8, and give the text itself if nothing changes. */
-struct document unicode_nfc(struct arena *arena, struct document text);
-/* Letters and digits that PCRE2 may be too old to know become older ones of the same length. */
+/* Of a source in UTF-8. */
+void unicode_nfc(struct rewrite *rewrite);
+/* Letters and digits that PCRE2 may be too old to know become older ones of the same length.
+ * Takes UTF-8, and gives the text itself if nothing changes. */
 struct document unicode_with_stand_ins(struct arena *arena, struct document text);
 
 #endif

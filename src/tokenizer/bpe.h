@@ -9,6 +9,7 @@
 
 #include <jansson.h>
 
+#include "tokenizer/added.h"
 #include "tokenizer/tokenizer.h"
 
 enum { MOST_TOKENS = 1 << 22, MOST_SPLITS = 8, MOST_ADDED_BYTES = 1024 };
@@ -16,18 +17,6 @@ enum { MOST_TOKENS = 1 << 22, MOST_SPLITS = 8, MOST_ADDED_BYTES = 1024 };
 struct merge {
     int32_t left, right, merged;
     int32_t rank; /* from 1; 0 marks a free slot */
-};
-
-struct added_token {
-    struct document text;
-    int32_t id;
-    bool lstrip, rstrip; /* it takes the white space on that side with it */
-};
-
-/* Sorted by first byte, and then longest first. */
-struct added_set {
-    LIST(struct added_token) tokens;
-    int starts[257]; /* by first byte */
 };
 
 struct split {
@@ -49,6 +38,8 @@ struct bpe {
     uint64_t merge_mask, word_mask;
 
     struct added_set added[2]; /* matched before normalizing, and after */
+    struct added_set contents; /* all added tokens, by their texts as written */
+    bool *is_added;            /* by id */
     LIST(struct split) splits;
     token_list before, after; /* what the post-processor puts around a text */
     uint64_t checksum;        /* of all the above but the added tokens and the post-processor */
@@ -57,6 +48,7 @@ struct bpe {
     int32_t begin, end;
     document_list named;           /* bos_token and the like, with their texts */
     struct document chat_template; /* its text is NULL if there is none */
+    struct document tool_template; /* the same; it is for chats that have tools */
 };
 
 /* Reads the contents of tokenizer.json. `extra` lists further added tokens in the same form; those
@@ -74,15 +66,12 @@ int32_t bpe_symbol(int byte);
 struct merge *bpe_merge_slot(const struct bpe *bpe, int32_t left, int32_t right);
 int32_t *bpe_word_slot(const struct bpe *bpe, struct document word);
 
-/* The first added token at or after *at, which moves to its start; or NULL. */
-const struct added_token *added_find(const struct added_set *set, struct document text,
-                                     int64_t *at);
-
 /* One thread's patterns, and the words that it has met. */
 struct bpe_encoder *bpe_encoder_open(const struct bpe *bpe);
 void bpe_encoder_close(struct bpe_encoder *encoder);
-/* Appends the ids of valid UTF-8, without the post-processor's. */
+/* Appends the ids of valid UTF-8, without the post-processor's, and to `ends`, unless it is NULL,
+ * the offset at which each ends. */
 int bpe_encode(struct arena *arena, struct bpe_encoder *encoder, struct document text,
-               token_list *ids, struct error *err);
+               token_list *ids, token_list *ends, struct error *err);
 
 #endif

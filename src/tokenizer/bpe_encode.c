@@ -10,13 +10,15 @@ enum { REMEMBERED_WORDS = 1 << 15 };
 /* One cache line. A word takes the place of any other with its hash. */
 struct remembered {
     uint8_t size, count;
-    char word[26];
-    int32_t ids[9];
+    char word[22];
+    uint8_t ends[8];
+    int32_t ids[8];
 };
 
 struct symbol {
     int32_t id; /* NO_TOKEN once it has merged into the one before */
     int previous, next;
+    int end; /* in the word */
 };
 
 struct bpe_encoder {
@@ -29,7 +31,8 @@ struct bpe_encoder {
 
     /* Of the call in progress. */
     struct arena scratch, *owner;
-    token_list *ids;
+    token_list *ids, *ends;
+    const char *origin; /* of the text, perhaps a rewritten one, in which new ends are counted */
     struct error *err;
 };
 
@@ -112,6 +115,8 @@ static void start_symbols(struct bpe_encoder *e, struct document word)
             id = e->bpe->unknown;
         if (id != NO_TOKEN)
             PUSH(&e->arena, e->symbols, (struct symbol){id, index - 1, index + 1});
+        if (e->symbols.count > 0)
+            e->symbols.at[e->symbols.count - 1].end = (int)i + 1;
         was_unknown = is_unknown;
     }
 }
@@ -136,13 +141,19 @@ static void merge_word(struct bpe_encoder *e, struct document word)
         right->id = NO_TOKEN;
         symbols[left].id = merge->merged;
         symbols[left].next = right->next;
+        symbols[left].end = right->end;
         if (right->next < e->symbols.count)
             symbols[right->next].previous = left;
         offer_pair(e, symbols[left].previous);
         offer_pair(e, left);
     }
-    for (int i = 0; i < e->symbols.count; i = symbols[i].next)
-        ids_add(e->owner, e->ids, &symbols[i].id, 1);
+}
+
+static inline void add_token(struct bpe_encoder *e, int32_t id, const char *end)
+{
+    ids_add(e->owner, e->ids, &id, 1);
+    if (e->ends)
+        ids_add(e->owner, e->ends, &(int32_t){(int32_t)(end - e->origin)}, 1);
 }
 
 static void encode_word(struct bpe_encoder *e, struct document word)
@@ -151,33 +162,68 @@ static void encode_word(struct bpe_encoder *e, struct document word)
         &e->remembered[XXH3_64bits(word.text, (size_t)word.size) % REMEMBERED_WORDS];
 
     if (text_equal(word, (struct document){NULL, known->word, known->size})) {
-        ids_add(e->owner, e->ids, known->ids, known->count);
+        for (int i = 0; i < known->count; i++)
+            add_token(e, known->ids[i], word.text + known->ends[i]);
         return;
     }
 
     int32_t whole = e->bpe->whole_words ? *bpe_word_slot(e->bpe, word) - 1 : NO_TOKEN;
-    int first = e->ids->count;
+    e->symbols.count = 0;
     if (whole == NO_TOKEN)
         merge_word(e, word);
     else
-        ids_add(e->owner, e->ids, &whole, 1);
+        PUSH(&e->arena, e->symbols, (struct symbol){whole, -1, 1, (int)word.size});
 
-    int count = e->ids->count - first;
-    if (word.size > COUNT(known->word) || count == 0 || count > COUNT(known->ids))
-        return;
-    known->size = (uint8_t)word.size;
-    known->count = (uint8_t)count;
-    memcpy(known->word, word.text, (size_t)word.size);
-    memcpy(known->ids, e->ids->at + first, (size_t)count * sizeof *known->ids);
+    struct remembered met = {.size = (uint8_t)word.size};
+    bool fits = word.size <= COUNT(met.word);
+    for (int i = 0; i < e->symbols.count; i = e->symbols.at[i].next) {
+        struct symbol symbol = e->symbols.at[i];
+
+        add_token(e, symbol.id, word.text + symbol.end);
+        fits &= met.count < COUNT(met.ids);
+        if (fits) {
+            met.ends[met.count] = (uint8_t)symbol.end;
+            met.ids[met.count++] = symbol.id;
+        }
+    }
+    if (fits) {
+        memcpy(met.word, word.text, (size_t)word.size);
+        *known = met;
+    }
 }
 
-static struct document after_space(struct arena *arena, struct document text)
-{
-    byte_list spaced = {0};
+/* While a rewritten text is encoded, ends are counted in it; afterwards they are moved back. */
+struct detour {
+    struct rewrite rewrite;
+    const char *origin;
+    int first_end;
+};
 
-    bytes_add(arena, &spaced, " ", 1);
-    bytes_add(arena, &spaced, text.text, text.size);
-    return text_of_bytes(spaced);
+static struct detour detour_start(struct bpe_encoder *e, struct document text)
+{
+    return (struct detour){
+        .rewrite = {.arena = &e->scratch, .source = text, .keeps_edits = e->ends != NULL},
+        .origin = e->origin,
+        .first_end = e->ends ? e->ends->count : 0};
+}
+
+static struct document detour_enter(struct bpe_encoder *e, struct detour *detour)
+{
+    struct document text = rewrite_finish(&detour->rewrite);
+
+    e->origin = text.text;
+    return text;
+}
+
+static void detour_leave(struct bpe_encoder *e, const struct detour *detour)
+{
+    e->origin = detour->origin;
+    if (!e->ends || e->ends->count == detour->first_end)
+        return;
+    rewrite_restore(&detour->rewrite, e->ends->at + detour->first_end,
+                    e->ends->count - detour->first_end);
+    for (int i = detour->first_end; i < e->ends->count; i++)
+        e->ends->at[i] += (int32_t)(detour->rewrite.source.text - e->origin);
 }
 
 /* Patterns look at `seen`, which is the text with stand-ins. */
@@ -192,8 +238,13 @@ static int split_words(struct bpe_encoder *e, int level, struct document text, s
 
     const struct split *split = &e->bpe->splits.at[level];
     if (split->adds_space && text.text[0] != ' ') {
-        text = after_space(&e->scratch, text);
-        seen = after_space(&e->scratch, seen);
+        struct detour detour = detour_start(e, text);
+
+        rewrite_replace(&detour.rewrite, (struct range){0, 0}, text_of(" "));
+        text = detour_enter(e, &detour);
+        TRY(split_words(e, level, text, unicode_with_stand_ins(&e->scratch, text)));
+        detour_leave(e, &detour);
+        return 0;
     }
     if (!split->pattern)
         return split_words(e, level + 1, text, seen);
@@ -211,19 +262,6 @@ static int split_words(struct bpe_encoder *e, int level, struct document text, s
             utf8_next(seen, &from);
     }
     return 0;
-}
-
-const struct added_token *added_find(const struct added_set *set, struct document text, int64_t *at)
-{
-    for (; set->tokens.count > 0 && *at < text.size; ++*at) {
-        int byte = (uint8_t)text.text[*at];
-
-        for (int i = set->starts[byte]; i < set->starts[byte + 1]; i++)
-            if (text_starts_with(text_part(text, *at, text.size), set->tokens.at[i].text))
-                return &set->tokens.at[i];
-    }
-    *at = text.size;
-    return NULL;
 }
 
 static struct document without_end_space(struct document text)
@@ -248,27 +286,38 @@ static int cut_at_added(struct bpe_encoder *e, bool is_normalized, struct docume
 
         if (token && token->lstrip)
             gap = without_end_space(gap);
-        if (is_normalized)
+        if (is_normalized) {
             TRY(split_words(e, 0, gap, unicode_with_stand_ins(&e->scratch, gap)));
-        else
-            TRY(cut_at_added(e, true, e->bpe->nfc ? unicode_nfc(&e->scratch, gap) : gap));
+        } else {
+            struct detour detour = detour_start(e, gap);
+
+            if (e->bpe->nfc)
+                unicode_nfc(&detour.rewrite);
+            TRY(cut_at_added(e, true, detour_enter(e, &detour)));
+            detour_leave(e, &detour);
+        }
         if (!token)
             break;
-        ids_add(e->owner, e->ids, &token->id, 1);
         at += token->text.size;
-        done = token->rstrip ? skip_space(text, at) : at;
+        done = token->rstrip ? skip_space(text, MAX(at, done)) : at;
+        add_token(e, token->id, text.text + done);
     }
     return 0;
 }
 
 int bpe_encode(struct arena *arena, struct bpe_encoder *encoder, struct document text,
-               token_list *ids, struct error *err)
+               token_list *ids, token_list *ends, struct error *err)
 {
+    encoder->origin = text.text;
+    encoder->ends = ends;
     encoder->owner = arena;
     encoder->ids = ids;
     encoder->err = err;
 
-    int status = cut_at_added(encoder, false, text);
+    int first = ends ? ends->count : 0, status = cut_at_added(encoder, false, text);
+    /* A token of white space may lie within what the one before it has stripped. */
+    for (int i = first + 1; ends && i < ends->count; i++)
+        ends->at[i] = MAX(ends->at[i], ends->at[i - 1]);
     arena_free(&encoder->scratch);
     return status;
 }

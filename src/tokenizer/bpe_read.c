@@ -198,29 +198,15 @@ static int read_added_token(struct reading *r, const json_t *entry)
                                 json_flag(entry, "rstrip", false)};
     if (!known)
         bpe->pieces[id] = token.text;
-    if (is_normalized && bpe->nfc)
-        token.text = unicode_nfc(r->arena, token.text);
+    PUSH(r->arena, bpe->contents.tokens, token);
+    if (is_normalized && bpe->nfc) {
+        struct rewrite rewrite = {.arena = r->arena, .source = token.text};
+
+        unicode_nfc(&rewrite);
+        token.text = rewrite_finish(&rewrite);
+    }
     PUSH(r->arena, bpe->added[is_normalized].tokens, token);
     return 0;
-}
-
-static int in_matching_order(const void *a, const void *b)
-{
-    const struct added_token *x = a, *y = b;
-    int by_byte = (uint8_t)x->text.text[0] - (uint8_t)y->text.text[0];
-    int by_length = (int)(y->text.size - x->text.size);
-
-    return by_byte ? by_byte : by_length ? by_length : x->id - y->id;
-}
-
-static void index_added(struct added_set *set)
-{
-    if (set->tokens.count > 0)
-        qsort(set->tokens.at, (size_t)set->tokens.count, sizeof *set->tokens.at, in_matching_order);
-    EACH (token, set->tokens)
-        set->starts[(uint8_t)token.text.text[0] + 1]++;
-    for (int byte = 0; byte < 256; byte++)
-        set->starts[byte + 1] += set->starts[byte];
 }
 
 static int read_added(struct reading *r, const json_t *listed, const json_t *extra)
@@ -234,8 +220,12 @@ static int read_added(struct reading *r, const json_t *listed, const json_t *ext
         for (size_t k = 0; status == 0 && k < json_array_size(lists[i]); k++)
             status = read_added_token(r, json_array_get(lists[i], k));
     json_decref(r->added_ids);
-    index_added(&r->bpe->added[0]);
-    index_added(&r->bpe->added[1]);
+    added_index(&r->bpe->added[0]);
+    added_index(&r->bpe->added[1]);
+    added_index(&r->bpe->contents);
+    r->bpe->is_added = NEW_ARRAY(r->arena, bool, r->bpe->size);
+    EACH (token, r->bpe->contents.tokens)
+        r->bpe->is_added[token.id] = true;
     return status;
 }
 

@@ -16,6 +16,12 @@ void encoder_close(struct encoder *encoder);
 /* Appends the ids of the text alone. Errors have no place. */
 int encoder_add(struct arena *arena, struct encoder *encoder, struct document text, token_list *ids,
                 struct error *err);
+/* The same, and appends for each id the byte offset in `text` at which its token ends. Offsets
+ * never fall. A marker that the tokenizer puts first has no width; stripped white space belongs to
+ * the added token that strips it; a token within a run that NFC changed ends somewhere in that run.
+ */
+int encoder_add_placed(struct arena *arena, struct encoder *encoder, struct document text,
+                       token_list *ids, token_list *ends, struct error *err);
 /* Appends what the tokenizer puts before a text. */
 void encoder_add_before(struct arena *arena, const struct encoder *encoder, token_list *ids);
 

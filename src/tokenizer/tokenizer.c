@@ -56,6 +56,19 @@ int32_t tokenizer_end(const struct tokenizer *tokenizer)
     return tokenizer->bpe ? tokenizer->bpe->end : NO_TOKEN;
 }
 
+bool tokenizer_is_added(const struct tokenizer *tokenizer, int32_t id)
+{
+    return tokenizer->bpe && id >= 0 && id < tokenizer->bpe->size && tokenizer->bpe->is_added[id];
+}
+
+int32_t tokenizer_added_id(const struct tokenizer *tokenizer, struct document text)
+{
+    const struct added_token *token =
+        tokenizer->bpe ? added_named(&tokenizer->bpe->contents, text) : NULL;
+
+    return token ? token->id : NO_TOKEN;
+}
+
 struct tokenizer tokenizer_of_characters(struct arena *arena, const bool *occurs)
 {
     struct tokenizer tokenizer = {TOKENIZER_CHARS};

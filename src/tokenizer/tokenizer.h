@@ -26,6 +26,11 @@ int64_t tokenizer_size(const struct tokenizer *tokenizer); /* 0 for none */
 int32_t tokenizer_begin(const struct tokenizer *tokenizer);
 int32_t tokenizer_end(const struct tokenizer *tokenizer);
 
+/* Added tokens are those that are found in a text before it is split, such as special tokens. */
+bool tokenizer_is_added(const struct tokenizer *tokenizer, int32_t id);
+/* NO_TOKEN if none has exactly this text. */
+int32_t tokenizer_added_id(const struct tokenizer *tokenizer, struct document text);
+
 /* `path` is "bytes", a folder, or a tokenizer.json or vocab.json with its companions beside it. */
 int tokenizer_open(struct arena *arena, const char *path, struct loc named_at,
                    struct tokenizer *tokenizer, struct error *err);

@@ -193,15 +193,17 @@ static void surround_as_configured(struct parts *p, struct bpe *bpe)
         PUSH(p->arena, bpe->after, bpe->end);
 }
 
-static struct document find_template(const struct parts *p)
+/* The config holds the default template, or a list of named ones. */
+static struct document configured_template(const struct parts *p, const char *name)
 {
-    const json_t *given = setting_of(p, "chat_template"), *source = given;
+    const json_t *given = setting_of(p, "chat_template");
+    const json_t *source = same_text(name, "default") ? given : NULL;
 
     for (size_t i = 0; i < json_array_size(given); i++)
-        if (same_text(json_member_text(json_array_get(given, i), "name"), "default"))
+        if (same_text(json_member_text(json_array_get(given, i), "name"), name))
             source = json_object_get(json_array_get(given, i), "template");
-    if (p->files[FILE_TEMPLATE].text || !json_is_string(source))
-        return p->files[FILE_TEMPLATE];
+    if (!json_is_string(source))
+        return (struct document){0};
 
     struct document text = text_of(arena_strdup(p->arena, json_string_value(source)));
     text.name = arena_printf(p->arena, "%s, chat_template", p->files[FILE_CONFIG].name);
@@ -233,7 +235,11 @@ static int assemble(struct parts *p, const char *place, document_list files,
     name_tokens(p, bpe);
     if (is_older)
         surround_as_configured(p, bpe);
-    bpe->chat_template = find_template(p);
+    bpe->chat_template = p->files[FILE_TEMPLATE];
+    if (!bpe->chat_template.text) {
+        bpe->chat_template = configured_template(p, "default");
+        bpe->tool_template = configured_template(p, "tool_use");
+    }
 
     *tokenizer = (struct tokenizer){TOKENIZER_BPE, .bpe = bpe};
     EACH (file, files)

@@ -120,6 +120,7 @@ void tokenizer_set_template(struct arena *arena, struct tokenizer *tokenizer,
     document_list files = {0};
 
     bpe->chat_template = source;
+    bpe->tool_template = (struct document){0};
     source.name = tokenizer_file_names[FILE_TEMPLATE];
     EACH (file, tokenizer->files)
         if (!same_text(file.name, source.name))

@@ -1,8 +1,8 @@
-/* test_tokenizer.c: BPE and chat templates. In tests/cases/tokenizer, a byte's id is its value. */
+/* test_tokenizer.c: byte-level BPE. In tests/cases/tokenizer, a byte's id is its value. */
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "corpus/row.h"
+#include "tokenizer/encoder.h"
 #include "unit/unit.h"
 
 #define SPLIT(pattern)                                                            \
@@ -55,7 +55,7 @@ static struct tokenizer *changed(struct fixture *f, const char *changes, const c
     return from_files(f, files);
 }
 
-/* The tokens' texts, each followed by `mark`; those of answers, by "^". */
+/* The tokens' texts, each followed by `mark`. */
 static char *spelled(struct fixture *f, const struct tokenizer *tokenizer, const int32_t *ids,
                      int64_t count, const char *mark)
 {
@@ -64,8 +64,7 @@ static char *spelled(struct fixture *f, const struct tokenizer *tokenizer, const
 
     for (int64_t i = 0; i < count; i++)
         text = arena_printf(&f->arena, "%s%s%s", text,
-                            decoder_next(&f->arena, &decoder, ids[i] & ~ANSWER_BIT).text,
-                            ids[i] & ANSWER_BIT ? "^" : mark);
+                            decoder_next(&f->arena, &decoder, ids[i]).text, mark);
     return arena_printf(&f->arena, "%s%s", text, decoder_next(&f->arena, &decoder, NO_TOKEN).text);
 }
 
@@ -192,129 +191,48 @@ TEST(tokenizer_decodes_whole_characters_only)
                         "//\u20ac//\ufffda/\ufffd////\ufffd");
 }
 
-static char *rendered(struct fixture *f, const char *source)
+/* The text, with "/" where each token ends. */
+static const char *placed(struct fixture *f, const struct tokenizer *tokenizer, const char *text)
 {
-    json_t *variables = json_loads(
-        requoted(f, "{'m': [{'r': 'u', 'c': ' a\\n'}, {'r': 'v', 'c': [1e-7, 2.0, null, {}]}]}"), 0,
-        NULL);
-    struct document text = text_of(source);
-    const struct template *template;
-
-    text.name = "t";
-
-    bool failed = template_parse(&f->arena, text, &template, &f->err) != 0 ||
-                  template_render(&f->arena, template, variables, &text, &f->err) != 0;
-    json_decref(variables);
-    return failed ? NULL : arena_strdup(&f->arena, text.text);
-}
-
-TEST(template_gives_jinjas_text)
-{
-    static const char *const cases[][2] = {
-        {"a\r\n  {% if m %}\n b {# c #}\n  {{ 1 }} {%- endif -%}  d\n", "a\n b   1d"},
-        {"{{ '<' + m[0].c | trim + \"\\u00e9\" '>' ~ -7 // 2 ~ -7 % 3 }}", "<a\u00e9>-42"},
-        {"{% for x in m[::-1] %}{% set y = 1 %}{{ x.r ~ loop.index0 ~ loop.last }}{% endfor %}{{ y "
-         "}}",
-         "v0Falseu1True"},
-        {"{% set n = namespace(k=0) %}{% for i in range(4) %}{% set n.k = n.k + i %}{% endfor %}"
-         "{{ n.k }}",
-         "6"},
-        {"{% if x is defined %}1{% elif not m[5] and 'r' in m[-1] %}2{% else %}3{% endif %}", "2"},
-        {"{{ 'a,b,'.split(',') | join('/') }}{{ 'xax'.lstrip('x') }}{{ 'h\u00e9j'[1:] }}",
-         "a/b/ax\u00e9j"},
-        {"{{ m | tojson }}",
-         "[{\"r\": \"u\", \"c\": \" a\\n\"}, {\"r\": \"v\", \"c\": [1e-07, 2.0, "
-         "null, {}]}]"},
-        {"{{ {'a': [1]} | tojson(indent=1) }}", "{\n \"a\": [\n  1\n ]\n}"},
-        {"{% for k, v in m[0].items() %}{{ k if v is string and v != 'u' }}{% endfor %}", "c"},
-    };
-
-    for (int i = 0; i < COUNT(cases); i++)
-        assert_string_equal(MUST(rendered(f, cases[i][0])), cases[i][1]);
-}
-
-TEST(template_refuses_what_it_cannot_run)
-{
-    static const char *const cases[][2] = {
-        {"\n{% macro a() %}{% endmacro %}", "t:2: |macro"},
-        {"{% if m %}", "endif"},
-        {"{% endfor %}", "endfor"},
-        {"{{ 'open }}", "expected"},
-        {"{{ 1 < 2 < 3 }}", "< 3"},
-        {"\n\n{{ m | shuffle }}", "t:3: |shuffle"},
-        {"{{ x.y }}", "undefined"},
-        {"{{ 1 // 0 }}", "range"},
-        {"{% set a = m[0] %}{% set a.r = 1 %}", "namespace"},
-        {"{{ raise_exception('no ' + m[0].r) }}", "no u"},
-        {"{% set n = namespace(a=1) %}{% for i in range(999) %}{% set n.a = [n.a] %}{% endfor %}",
-         "nests"},
-    };
-    char deep[2000] = "{{ ";
-
-    for (int i = 0; i < COUNT(cases); i++)
-        assert_refused(f, !rendered(f, cases[i][0]), cases[i][1]);
-    memset(deep + 3, '(', sizeof deep - 4);
-    assert_refused(f, !rendered(f, deep), "nesting");
-}
-
-static char *row(struct fixture *f, const struct tokenizer *tokenizer, const char *line)
-{
-    struct recipe recipe = recipe_make(&f->arena, tokenizer, NULL, true);
     struct encoder encoder = {tokenizer};
-    token_list ids = {0};
-    struct row_outcome outcome;
-    int status = row_encode(&f->arena, &recipe, &encoder, text_of(requoted(f, line)), &ids,
-                            &outcome, &f->err);
+    token_list ids = {0}, ends = {0};
+    const char *marked = "";
+    int done = 0;
 
+    assert_int_equal(encoder_add_placed(&f->arena, &encoder, text_of(text), &ids, &ends, &f->err),
+                     0);
     encoder_close(&encoder);
-    return status ? NULL : spelled(f, tokenizer, ids.at, ids.count, "");
+    assert_int_equal(ends.count, ids.count);
+    EACH (end, ends) {
+        assert_in_range(end, done, strlen(text));
+        marked = arena_printf(&f->arena, "%s%.*s/", marked, end - done, text + done);
+        done = end;
+    }
+    return marked;
 }
 
-#define USER "{'role': 'user', 'content': 'q'}"
-#define ANSWER(text) "{'role': 'assistant', 'content': '" text "'}"
-#define ASKED "<|im_start|>user\nq<|im_end|>\n<|im_start|>assistant\n"
-
-TEST(chat_marks_answers_with_their_end_token)
+TEST(tokenizer_places_tokens_in_the_text_as_given)
 {
-    static const char *const cases[][2] = {
-        {"{'text': 'ab'}", "ab<|endoftext|>"},
-        {"{'prompt': 'a', 'completion': 'bx'}", "ab^x^<|endoftext|>^"},
-        {"{'messages': [" USER ", " ANSWER("x") ", " USER ", " ANSWER("<|im_end|>y") "]}",
-         ASKED "x^<|im_end|>^\n" ASKED "<|im_end|>^y^<|im_end|>^\n"},
-        {"{'messages': [" USER ", " ANSWER("\\n") "]}", ASKED "\n^<|im_end|>^\n"},
-        {"{'prompt': [" USER ", " ANSWER("x") ", " USER "], 'completion': [" ANSWER("y") "]}",
-         ASKED "x<|im_end|>\n" ASKED "y^<|im_end|>^\n"},
-        {"{'messages': [" USER ", {'role': 'assistant', 'content': 'x', 'weight': 0}]}", ""},
+    static const char *const cases[][3] = {
+        {"{}", "abc abc abc<|im_end|>", "a/bc/ /a/bc/ /a/bc/<|im_end|>/"},
+        {"{'normalizer': {'type': 'NFC'}}", "ab e\u0301 the<|im_end|>\u212b.",
+         "ab/ /e\u0301/ the/<|im_end|>/\xe2/\x84\xab/./"},
+        {"{'pre_tokenizer': {'type': 'ByteLevel'}}", "the<|im_end|>x", "the/<|im_end|>//x/"},
+        {"{'added_tokens': [{'id': 274, 'content': '<a>', 'lstrip': true}, {'id': 275, 'content': "
+         "'<a>b', 'rstrip': true}]}",
+         "x \n<a> <a>b\u00a0 y", "x/ \n<a>/ /<a>b\u00a0 /y/"},
     };
-    struct tokenizer *t = MUST(changed(f, "{}", "{}"));
-    struct setting named = {.type = SETTING_TEXT, .text = "chatml", .folder = "."};
-    int32_t *ids, stop;
-    int64_t count;
 
-    assert_refused(f, !row(f, t, cases[2][0]), "no chat template|data.template");
-    assert_int_equal(chat_choose_template(&f->arena, &named, t, &f->err), 0);
-    t = MUST(from_files(f, t->files)); /* as a checkpoint gives it back */
     for (int i = 0; i < COUNT(cases); i++)
-        assert_string_equal(MUST(row(f, t, cases[i][0])), cases[i][1]);
-    assert_int_equal(chat_encode_prompt(&f->arena, t, text_of("q"), &ids, &count, &stop, &f->err),
-                     0);
-    assert_string_equal(spelled(f, t, ids, count, ""), ASKED);
-    assert_int_equal(stop, 276);
-    assert_refused(f, !row(f, t, "{'messages': [{'role': 'gpt', 'content': ''}]}"), "role|gpt");
-    assert_refused(f, !row(f, t, "{'messages': [{'role': 'user', 'content': []}]}"), "content");
-    named.text = "llama3";
-    assert_refused(f, chat_choose_template(&f->arena, &named, t, &f->err), "start_header_id");
-    named.text = "vicuna";
-    assert_refused(f, chat_choose_template(&f->arena, &named, t, &f->err), "vicuna|not known");
-    named.text = "plain";
-    assert_int_equal(chat_choose_template(&f->arena, &named, t, &f->err), 0);
-    assert_string_equal(row(f, t, "{'messages': [" USER ", " ANSWER("x") "]}"),
-                        "user:\nq\nassistant:\nx^<|endoftext|>^");
+        assert_string_equal(placed(f, MUST(changed(f, cases[i][0], "{}")), cases[i][1]),
+                            cases[i][2]);
+    assert_string_equal(placed(f, &(struct tokenizer){TOKENIZER_BYTES}, "ab"), "a/b/");
+    assert_string_equal(placed(f, &(struct tokenizer){TOKENIZER_CHARS}, "\u00e9b"), "\u00e9/b/");
 }
 
 SUITE(tokenizer, CASE(tokenizer_steps_give_the_librarys_tokens),
       CASE(tokenizer_settings_that_would_be_ignored_are_refused),
       CASE(tokenizer_of_older_files_drops_unknown_bytes_and_adds_tokens),
       CASE(tokenizer_identity_follows_the_ids_and_exports_read_back),
-      CASE(tokenizer_decodes_whole_characters_only), CASE(template_gives_jinjas_text),
-      CASE(template_refuses_what_it_cannot_run), CASE(chat_marks_answers_with_their_end_token));
+      CASE(tokenizer_decodes_whole_characters_only),
+      CASE(tokenizer_places_tokens_in_the_text_as_given));
