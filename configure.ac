@@ -26,7 +26,7 @@ AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([pthread_create], [pthread])
 AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([the Random123 headers are missing])])
 PKG_CHECK_MODULES([DEPS], [libconfig >= 1.5 jansson >= 2.11 libxxhash >= 0.8 libutf8proc hwloc
-                           libpcre2-8])
+                           libpcre2-8 libarchive zlib])
 APT_CHECK_MPI
 APT_CHECK_ONEDNN
 APT_CHECK_CUDA

@@ -59,11 +59,6 @@ static int write_ids(void *owner, struct passage passage, struct error *err)
     return t->output_failed ? -1 : 0;
 }
 
-static bool is_jsonl(const char *path)
-{
-    return format_by_ending(path) == FORMAT_JSONL;
-}
-
 static int check_arguments(const struct arguments *a, struct error *err)
 {
     bool has_jsonl = false;
@@ -140,7 +135,8 @@ static int tokenize(struct invocation *call, struct tokenizing *t)
         struct row_counts counts;
 
         t->path = path;
-        TRY(corpus_read(&t->corpus, path, NOWHERE, is_jsonl(path), sink, &counts, &call->err));
+        TRY(corpus_read(&t->corpus, path, NOWHERE, format_by_ending(path), sink, &counts,
+                        &call->err));
         if (counts.of[ROW_DOCUMENT] + counts.of[ROW_COMPLETION] + counts.of[ROW_CHAT] == 0)
             say(call->comm, "warning: %s gives no tokens", path);
 

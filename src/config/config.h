@@ -15,7 +15,11 @@ enum data_format {
     FORMAT_TENSORS,
     FORMAT_JSONL,
     FORMAT_LLMC,
-    FORMAT_MEGATRON
+    FORMAT_MEGATRON,
+    FORMAT_JSON,
+    FORMAT_PARQUET,
+    FORMAT_CSV,
+    FORMAT_TSV
 };
 enum device { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 #define DEVICE_CHOICES "auto cpu cuda"

@@ -17,7 +17,7 @@ struct build {
     struct arena arena;
     struct corpus *corpus;
     const char *source, *stamp;
-    bool is_jsonl;
+    enum data_format format;
     const char *workshop; /* holds the lock and the drafts, and what a crash has left of them */
     struct draft ids, table;
     struct cache_header header;
@@ -98,7 +98,7 @@ static int write_entry(struct build *b, const char *path, struct error *err)
     TRY(draft_open(&b->table, arena_printf(&b->arena, "%s.rows", own), err));
     TRY(draft_write(&b->ids, &b->header, sizeof b->header, err));
     b->cannot_write = false;
-    TRY(corpus_read(b->corpus, b->source, NOWHERE, b->is_jsonl,
+    TRY(corpus_read(b->corpus, b->source, NOWHERE, b->format,
                     (struct passage_sink){take_passage, b}, &b->header.rows, err));
     if (!same_text(b->stamp, cache_stamp(&b->arena, b->source)))
         return FAIL(err, IN_FILE(b->source),
@@ -168,16 +168,16 @@ static int find_or_build(struct build *b, struct cache_entry *entry, struct erro
 }
 
 int cache_get(struct arena *arena, struct corpus *corpus, const char *path, struct loc named_at,
-              bool is_jsonl, struct cache_entry *entry, struct error *err)
+              enum data_format format, struct cache_entry *entry, struct error *err)
 {
-    struct build b = {.corpus = corpus, .source = path, .is_jsonl = is_jsonl};
+    struct build b = {.corpus = corpus, .source = path, .format = format};
     const char *folder, *key;
 
     b.stamp = cache_stamp(&b.arena, path);
 
     int status = cache_folder(&b.arena, &folder, err);
     if (status == 0)
-        status = cache_key(&b.arena, folder, corpus, path, named_at, is_jsonl, &key, err);
+        status = cache_key(&b.arena, folder, corpus, path, named_at, format, &key, err);
     if (status == 0) {
         *entry = (struct cache_entry){arena_printf(arena, "%s/%s.ids", folder, key)};
         b.workshop = arena_printf(&b.arena, "%s/%s.partial", folder, key);

@@ -10,6 +10,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "corpus/format.h"
 #include "corpus/progress.h"
 #include "corpus/tally.h"
 
@@ -48,6 +49,6 @@ static inline int64_t cache_example_offset(const struct cache_header *header, in
 
 /* Finds the file's entry, or builds it. */
 int cache_get(struct arena *arena, struct corpus *corpus, const char *path, struct loc named_at,
-              bool is_jsonl, struct cache_entry *entry, struct error *err);
+              enum data_format format, struct cache_entry *entry, struct error *err);
 
 #endif

@@ -106,7 +106,7 @@ static int contents_checksum(struct arena *arena, const char *folder, int fd, co
 }
 
 int cache_key(struct arena *arena, const char *folder, const struct corpus *corpus,
-              const char *path, struct loc named_at, bool is_jsonl, const char **key,
+              const char *path, struct loc named_at, enum data_format format, const char **key,
               struct error *err)
 {
     const struct recipe *recipe = &corpus->recipe;
@@ -123,7 +123,7 @@ int cache_key(struct arena *arena, const char *folder, const struct corpus *corp
     const char *all = arena_printf(
         arena, "%d %s %s %s", CACHE_VERSION, contents, tokenizer_identity(arena, recipe->tokenizer),
         checksum_of(arena, tokenizer_alphabet(arena, recipe->tokenizer)));
-    if (is_jsonl)
+    if (format_has_rows(format))
         all = arena_printf(arena, "%s rows %s", all,
                            checksum_of(arena, recipe_identity(arena, recipe)));
     *key = checksum_of(arena, text_of(all));

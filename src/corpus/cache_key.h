@@ -13,7 +13,7 @@ const char *cache_stamp(struct arena *arena, const char *path);
 
 /* 32 hex digits. The checksum of a large file is kept under its stamp, so it is read only once. */
 int cache_key(struct arena *arena, const char *folder, const struct corpus *corpus,
-              const char *path, struct loc named_at, bool is_jsonl, const char **key,
+              const char *path, struct loc named_at, enum data_format format, const char **key,
               struct error *err);
 
 #endif

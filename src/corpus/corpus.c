@@ -182,10 +182,11 @@ static int read_rounds(struct reading *r)
     return 0;
 }
 
-int corpus_read(struct corpus *corpus, const char *path, struct loc named_at, bool is_jsonl,
-                struct passage_sink sink, struct row_counts *counts, struct error *err)
+int corpus_read(struct corpus *corpus, const char *path, struct loc named_at,
+                enum data_format format, struct passage_sink sink, struct row_counts *counts,
+                struct error *err)
 {
-    struct reading reading = {corpus, {0}, is_jsonl, sink, counts, err, .line = 1};
+    struct reading reading = {corpus, {0}, format_has_rows(format), sink, counts, err, .line = 1};
 
     if (!corpus->encoders) {
         corpus->threads = MIN(corpus->threads, MOST_THREADS);

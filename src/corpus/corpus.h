@@ -7,6 +7,7 @@
 #ifndef APT_CORPUS_CORPUS_H
 #define APT_CORPUS_CORPUS_H
 
+#include "corpus/format.h"
 #include "corpus/progress.h"
 #include "corpus/row.h"
 
@@ -32,8 +33,9 @@ struct corpus {
     byte_list pending; /* read, and not yet encoded */
 };
 
-int corpus_read(struct corpus *corpus, const char *path, struct loc named_at, bool is_jsonl,
-                struct passage_sink sink, struct row_counts *counts, struct error *err);
+int corpus_read(struct corpus *corpus, const char *path, struct loc named_at,
+                enum data_format format, struct passage_sink sink, struct row_counts *counts,
+                struct error *err);
 void corpus_close(struct corpus *corpus);
 
 #endif

@@ -76,11 +76,13 @@ static void note_tokenizing(struct arena *arena, file_list files, name_list *not
 /* Scoring alone leaves out the training data, which they may be meant for. */
 static int check_keys_in_use(const struct config *config, file_list files, struct error *err)
 {
-    bool has_chat = false;
+    bool has_chat = false, has_rows = false;
 
-    EACH (file, files)
+    EACH (file, files) {
         has_chat |= file->cached.header.rows.of[ROW_CHAT] > 0;
-    if (config->data.train && config->data.field && !first_with_format(files, FORMAT_JSONL, true))
+        has_rows |= format_has_rows(file->format);
+    }
+    if (config->data.train && config->data.field && !has_rows)
         return FAIL(err, config->data.field->loc,
                     "data.field has no effect, as no data is JSONL; remove it");
     if (config->data.train && config->data.template && !has_chat)

@@ -36,7 +36,7 @@ static int learn_alphabet(struct arena *arena, const struct config *config, file
     bool *occurs = NEW_ARRAY(&corpus.arena, bool, CODE_POINTS);
     EACH (file, files)
         if (status == 0)
-            status = corpus_read(&corpus, file->path, file->named_at, file->format == FORMAT_JSONL,
+            status = corpus_read(&corpus, file->path, file->named_at, file->format,
                                  (struct passage_sink){mark_characters, occurs}, &counts, err);
     *tokenizer = tokenizer_of_characters(arena, occurs);
     corpus_close(&corpus);

@@ -6,8 +6,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
-#include "corpus/corpus.h"
-#include "corpus/text_file.h"
+#include "data/source_text.h"
 
 static int by_name(const void *a, const void *b)
 {
@@ -32,28 +31,6 @@ static int open_tensors(struct arena *arena, struct data_file *file, int64_t *ro
                         "; each tensor needs one row per sample",
                         file->tensors.at[0].name, *rows, tensor.name, tensor.box.at[0].end);
     }
-    return 0;
-}
-
-static int open_text(struct arena *arena, struct data_file *file, struct corpus *corpus,
-                     struct error *err)
-{
-    int64_t done = corpus->progress->done;
-    struct text_file text;
-
-    TRY(text_file_open(file->path, file->named_at, &text, err));
-    close(text.fd);
-    if (file->format == FORMAT_TEXT && corpus->recipe.tokenizer->kind == TOKENIZER_BYTES &&
-        text.encoding.unit == 1) { /* it is its own token file */
-        file->layout = (struct token_layout){text.at, text.size - text.at, 1};
-    } else {
-        const struct cache_header *header = &file->cached.header;
-
-        TRY(cache_get(arena, corpus, file->path, file->named_at, file->format == FORMAT_JSONL,
-                      &file->cached, err));
-        file->layout = (struct token_layout){sizeof *header, header->tokens, (int)header->width};
-    }
-    corpus->progress->done = done + (1 + TOKENIZING_WORK) * text.size;
     return 0;
 }
 
@@ -115,7 +92,7 @@ static int open_file(struct arena *arena, struct data_file *file, struct corpus 
     *kind = SOURCE_TENSORS;
     if (file->format == FORMAT_TENSORS)
         return open_tensors(arena, file, units, err);
-    TRY(format_is_text(file->format) ? open_text(arena, file, corpus, err)
+    TRY(format_is_text(file->format) ? source_open_text(arena, file, corpus, err)
                                      : open_tokens(arena, file, err));
 
     int64_t examples = cache_examples(&file->cached.header);
@@ -147,14 +124,15 @@ int source_open(struct arena *arena, struct source *source, int64_t seq_len, str
     return 0;
 }
 
-/* JSONL goes by its ids, which also tell of the field and the chat template. */
+/* Rows and compressed text go by their ids, which do not depend on the container, and which also
+ * tell of the field and the chat template. */
 int source_fingerprint(const struct source *source, uint64_t *fingerprint, struct error *err)
 {
     int blocks = MAX(FINGERPRINT_BLOCKS / source->files.count, 2);
 
     *fingerprint = 0;
     EACH (file, source->files)
-        if (file.format == FORMAT_JSONL)
+        if (format_has_rows(file.format) || file.is_compressed)
             *fingerprint = XXH3_64bits_withSeed(&file.cached.header.checksum,
                                                 sizeof file.cached.header.checksum, *fingerprint);
         else

@@ -3,18 +3,20 @@
 #define APT_DATA_SOURCE_H
 
 #include "corpus/cache.h"
+#include "corpus/format.h"
 #include "data/token_file.h"
 #include "model/model.h"
 #include "store/safetensors.h"
 #include "tokenizer/tokenizer.h"
 
-/* What a sample is: a run of tokens, a JSONL row with answers, or a row of each tensor. */
+/* What a sample is: a run of tokens, a row with answers, or a row of each tensor. */
 enum source_kind { SOURCE_STREAM, SOURCE_EXAMPLES, SOURCE_TENSORS };
 
 struct data_file {
     const char *path; /* of Megatron's pair, the .bin */
     struct loc named_at;
     enum data_format format;
+    bool is_compressed;
     struct range units;        /* its tokens or rows, in the source */
     struct cache_entry cached; /* if it has a path, the ids are there */
     struct token_layout layout;
@@ -34,13 +36,6 @@ typedef LIST(struct source) source_list;
 /* Expands data.train or data.valid into sources, and settles each file's format. */
 int sources_list(struct arena *arena, const struct setting *setting, enum data_format format,
                  source_list *sources, struct error *err);
-/* What the name says, or FORMAT_AUTO. */
-enum data_format format_by_ending(const char *path);
-
-static inline bool format_is_text(enum data_format format)
-{
-    return format == FORMAT_TEXT || format == FORMAT_JSONL;
-}
 
 /* Finds each file's ids, or its tensors. Text that is not yet in the cache goes through `corpus`.
  */

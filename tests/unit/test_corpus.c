@@ -200,7 +200,7 @@ TEST(a_long_text_gives_the_same_ids_in_pieces_as_whole)
     struct corpus corpus = {recipe_make(&f->arena, &tokenizer, NULL, false), 2,
                             &(struct data_progress){0}};
     int status = corpus_read(&corpus, fixture_write(f, "a.txt", text.at, text.count), NOWHERE,
-                             false, (struct passage_sink){gather, &all}, &counts, &f->err);
+                             FORMAT_TEXT, (struct passage_sink){gather, &all}, &counts, &f->err);
     corpus_close(&corpus);
     assert_true(status == 0 && all.passages > 10 && all.ids.count == count);
     assert_memory_equal(all.ids.at, ids, (size_t)count * sizeof *ids);
