@@ -14,18 +14,19 @@ common_sources = \
 	src/base/arena.h src/base/base.h src/base/box.c src/base/box.h src/base/buffer.h \
 	src/base/clock.h src/base/console.c src/base/console.h src/base/dtype.h src/base/encoding.c \
 	src/base/encoding.h src/base/error.c src/base/error.h src/base/file.c src/base/file.h \
-	src/base/json.h src/base/library.c src/base/library.h src/base/name_table.c \
-	src/base/name_table.h src/base/random.c src/base/random.h src/base/rewrite.c \
-	src/base/rewrite.h src/base/signature.c src/base/signature.h src/base/task.c src/base/task.h \
-	src/base/terminal.c src/base/terminal.h src/base/text.c src/base/text.h src/base/unicode.c \
-	src/base/unicode.h src/comm/comm.h src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c \
-	src/comm/watchdog.h src/config/config.c src/config/config.h src/config/expr.c \
-	src/config/expr.h src/config/key_value.c src/config/keys.c src/config/keys.h \
-	src/config/mend.c src/config/mend.h src/config/setting.c src/config/setting.h \
-	src/config/typed.c src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c \
-	src/corpus/cache_key.h src/corpus/chat.c src/corpus/chat.h src/corpus/corpus.c \
-	src/corpus/corpus.h src/corpus/draft.c src/corpus/draft.h src/corpus/format.h \
-	src/corpus/progress.h src/corpus/row.c src/corpus/row.h src/corpus/tally.c src/corpus/tally.h \
+	src/base/interrupt.c src/base/interrupt.h src/base/json.h src/base/library.c \
+	src/base/library.h src/base/name_table.c src/base/name_table.h src/base/output.c \
+	src/base/output.h src/base/random.c src/base/random.h src/base/rewrite.c src/base/rewrite.h \
+	src/base/signature.c src/base/signature.h src/base/task.c src/base/task.h src/base/terminal.c \
+	src/base/terminal.h src/base/text.c src/base/text.h src/base/unicode.c src/base/unicode.h \
+	src/comm/comm.h src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c src/comm/watchdog.h \
+	src/config/config.c src/config/config.h src/config/expr.c src/config/expr.h \
+	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c \
+	src/config/mend.h src/config/setting.c src/config/setting.h src/config/typed.c \
+	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
+	src/corpus/chat.c src/corpus/chat.h src/corpus/corpus.c src/corpus/corpus.h \
+	src/corpus/draft.c src/corpus/draft.h src/corpus/format.h src/corpus/progress.h \
+	src/corpus/row.c src/corpus/row.h src/corpus/tally.c src/corpus/tally.h \
 	src/corpus/text_file.c src/corpus/text_file.h src/cost/cost.c src/cost/cost.h \
 	src/cost/machine.c src/cost/machine.h src/cost/machine_file.c src/data/dataset.c \
 	src/data/dataset.h src/data/dataset_text.c src/data/dataset_text.h \

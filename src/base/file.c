@@ -2,18 +2,15 @@
 #include "base/file.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-#define FAIL_ERRNO(err, loc, ...) \
-    (error_set(err, loc, __FILE__, __LINE__, __VA_ARGS__), (err)->cause = errno, -1)
-#define FAIL_SYSTEM(err, action, path) \
-    FAIL_ERRNO(err, IN_FILE(path), "cannot %s: %s", action, strerror(errno))
+#include "base/interrupt.h"
 
 const char *path_join(struct arena *arena, const char *folder, const char *name)
 {
@@ -64,6 +61,59 @@ bool path_is_folder(const char *path)
     struct stat status;
 
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static struct file_stamp stamp_of(const struct stat *status)
+{
+    return (struct file_stamp){.inode = status->st_ino,
+                               .bytes = status->st_size,
+                               .seconds = status->st_mtim.tv_sec,
+                               .nanoseconds = status->st_mtim.tv_nsec};
+}
+
+struct file_stamp path_stamp(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 ? stamp_of(&status) : (struct file_stamp){0};
+}
+
+struct file_stamp descriptor_stamp(int fd)
+{
+    struct stat status;
+
+    return fstat(fd, &status) == 0 ? stamp_of(&status) : (struct file_stamp){0};
+}
+
+bool path_is_open_as(const char *path, int fd)
+{
+    struct stat named, opened;
+
+    return stat(path, &named) == 0 && fstat(fd, &opened) == 0 && named.st_dev == opened.st_dev &&
+           named.st_ino == opened.st_ino;
+}
+
+struct label unique_name(void)
+{
+    struct label name;
+    uint64_t bits;
+
+    if (getrandom(&bits, sizeof bits, 0) != sizeof bits)
+        bits = (uint64_t)getpid();
+    snprintf(name.text, sizeof name.text, "%016" PRIx64, bits);
+    return name;
+}
+
+bool is_unique_name(const char *name)
+{
+    return strlen(name) == 16 && strspn(name, "0123456789abcdef") == 16;
+}
+
+bool file_try_lock(int fd)
+{
+    struct flock whole = {.l_type = F_WRLCK};
+
+    return fcntl(fd, F_OFD_SETLK, &whole) == 0 || (errno != EACCES && errno != EAGAIN);
 }
 
 int file_open(const char *path, struct loc loc, int *fd, int64_t *size, struct error *err)
@@ -158,9 +208,11 @@ int file_write_all(int fd, const char *path, const void *data, int64_t bytes, st
     return 0;
 }
 
-static int write_durably(const char *path, const void *data, int64_t bytes, struct error *err)
+/* Errors name `path`, which is what the user asked for. */
+static int write_and_rename(const char *draft, const char *path, const void *data, int64_t bytes,
+                            struct error *err)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 
     if (fd < 0)
         return FAIL_SYSTEM(err, "create", path);
@@ -169,24 +221,29 @@ static int write_durably(const char *path, const void *data, int64_t bytes, stru
     if (status == 0 && fsync(fd) != 0)
         status = FAIL_SYSTEM(err, "write", path);
     close(fd);
+    if (status == 0 && rename(draft, path) != 0)
+        status = FAIL_SYSTEM(err, "write", path);
+    if (status != 0)
+        unlink(draft);
     return status;
 }
 
 int file_replace(const char *path, const void *data, int64_t bytes, struct error *err)
 {
     struct arena arena = {0};
-    const char *draft = arena_printf(&arena, "%s.partial", path);
-    int status = write_durably(draft, data, bytes, err);
+    const char *folder = path_folder(&arena, path);
+    const char *draft = arena_printf(&arena, "%s/.%s.partial", folder, unique_name().text);
+    sigset_t held = interrupt_hold();
+    int status = write_and_rename(draft, path, data, bytes, err);
 
+    interrupt_release(&held);
     if (status == 0)
-        status = path_rename(draft, path, err);
-    else
-        unlink(draft);
+        status = folder_sync(folder, err);
     arena_free(&arena);
     return status;
 }
 
-static int folder_sync(const char *path, struct error *err)
+int folder_sync(const char *path, struct error *err)
 {
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), status = 0;
 

@@ -2,8 +2,16 @@
 #ifndef APT_BASE_FILE_H
 #define APT_BASE_FILE_H
 
+#include <errno.h>
+
 #include "base/error.h"
 #include "base/text.h"
+
+/* As FAIL, after a call that has set errno. */
+#define FAIL_ERRNO(err, loc, ...) \
+    (error_set(err, loc, __FILE__, __LINE__, __VA_ARGS__), (err)->cause = errno, -1)
+#define FAIL_SYSTEM(err, action, path) \
+    FAIL_ERRNO(err, IN_FILE(path), "cannot %s: %s", action, strerror(errno))
 
 const char *path_join(struct arena *arena, const char *folder, const char *name);
 const char *path_name(const char *path);
@@ -12,6 +20,30 @@ const char *path_folder(struct arena *arena, const char *path);
 const char *path_shipped(struct arena *arena, const char *name);
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+
+/* It stays when a file is renamed or removed, and changes when one is written or replaced. It is
+ * zero if there is no such file. */
+struct file_stamp {
+    uint64_t inode;
+    int64_t bytes, seconds, nanoseconds;
+};
+
+struct file_stamp path_stamp(const char *path);
+struct file_stamp descriptor_stamp(int fd);
+
+static inline bool same_stamp(struct file_stamp a, struct file_stamp b)
+{
+    return memcmp(&a, &b, sizeof a) == 0;
+}
+
+/* Whether the path still leads to what fd has open. */
+bool path_is_open_as(const char *path, int fd);
+/* One that no other process, on any node, will come to. */
+struct label unique_name(void);
+bool is_unique_name(const char *name);
+/* Locks a file until fd is closed. False if another holds it; true if the file system has no locks.
+ */
+bool file_try_lock(int fd);
 
 /* Opens a regular file to read; the caller closes *fd. `loc` is where the user named it. */
 int file_open(const char *path, struct loc loc, int *fd, int64_t *size, struct error *err);
@@ -30,12 +62,15 @@ enum { FINGERPRINT_BLOCKS = 1024 };
 int file_fingerprint(const char *path, int most_blocks, uint64_t *fingerprint, struct error *err);
 
 int file_write_all(int fd, const char *path, const void *data, int64_t bytes, struct error *err);
-/* Replaces the file in one step: a crash leaves the old contents or the new. */
+/* Replaces the file in one step: a crash leaves the old contents or the new, and of two writers
+ * the later wins. For several files, or a large one, see output.h. */
 int file_replace(const char *path, const void *data, int64_t bytes, struct error *err);
 /* Renames, and makes the new name durable. */
 int path_rename(const char *from, const char *to, struct error *err);
 
 int folder_create(const char *path, struct error *err); /* with its parents */
+/* Makes the names in it durable. */
+int folder_sync(const char *path, struct error *err);
 /* Removes a folder of plain files; of a link to one, only the link. */
 int folder_remove(const char *path, struct error *err);
 /* The names in a folder, in byte order; none if there is no such folder. */

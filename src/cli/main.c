@@ -1,6 +1,9 @@
 /* main.c: picks the command, and prints its error, once for the whole job. */
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/console.h"
@@ -59,8 +62,21 @@ static void print_error(struct invocation *call)
         fprintf(stderr, "  found at %s\n", err->origin);
 }
 
+/* Else the next file to be opened would take a closed one's number, and get the log's text. The
+ * stand-in is open for the wrong direction, so that using it still fails. */
+static void reserve_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 &&
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) != fd)
+            exit(EXIT_REFUSED);
+}
+
 int main(int argc, char **argv)
 {
+    reserve_standard_descriptors();
+    signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then a write error, like a full disk */
+
     struct arena arena = {0};
     struct invocation call = {.arena = &arena, .launched = clock_seconds()};
     const struct command *named = NULL;

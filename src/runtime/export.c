@@ -10,21 +10,6 @@ static void add_text(struct export *e, const char *name, const char *text)
     PUSH(e->arena, e->texts, (struct document){name, text, (int64_t)strlen(text)});
 }
 
-/* Hidden files may be there, such as those of a Git repository. */
-static int check_folder(const struct export *e, struct error *err)
-{
-    name_list names = folder_list(e->arena, e->folder);
-
-    if (path_exists(e->folder) && !path_is_folder(e->folder))
-        return FAIL(err, IN_FILE(e->folder), "this is a file; name a new or empty folder");
-    EACH (name, names)
-        if (name[0] != '.')
-            return FAIL(
-                err, IN_FILE(e->folder),
-                "this folder holds %s, and export replaces nothing; name a new or empty one", name);
-    return 0;
-}
-
 /* Names with a slash are no parameters. */
 static int prepare_plain(struct export *e, struct error *err)
 {
@@ -149,12 +134,11 @@ static int prepare_hf(struct export *e, json_t *config, struct error *err)
     return 0;
 }
 
-int export_prepare(struct export *export, struct error *err)
+static int choose_contents(struct export *export, struct error *err)
 {
     document_list tokenizer = weights_tokenizer_files(export->arena, export->weights);
     json_t *config;
 
-    TRY(check_folder(export, err));
     EACH (file, tokenizer)
         PUSH(export->arena, export->texts, file);
     if (export->format == EXPORT_SAFETENSORS)
@@ -164,4 +148,13 @@ int export_prepare(struct export *export, struct error *err)
     int status = prepare_hf(export, config, err);
     json_decref(config);
     return status;
+}
+
+int export_prepare(struct export *export, struct error *err)
+{
+    if (output_open_folder(&export->output, export->folder, err) == 0 &&
+        choose_contents(export, err) == 0)
+        return 0;
+    output_close(&export->output);
+    return -1;
 }

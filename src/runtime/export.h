@@ -3,6 +3,7 @@
 #ifndef APT_RUNTIME_EXPORT_H
 #define APT_RUNTIME_EXPORT_H
 
+#include "base/output.h"
 #include "runtime/stored.h"
 
 enum export_format { EXPORT_HF, EXPORT_SAFETENSORS };
@@ -34,11 +35,13 @@ struct export
     const char *architecture; /* for EXPORT_HF */
     LIST(struct export_tensor) tensors;
     document_list texts; /* the other files, in the order of writing */
+    struct output output;
 };
 
-/* Makes every check that can come first, and touches no file. */
+/* Makes every check that can come first, and claims the folder. After a success, call export_write.
+ */
 int export_prepare(struct export *export, struct error *err);
-/* After a failure, the files that it made are gone again. */
-int export_write(const struct export *export, struct error *err);
+/* The folder gets all of its files, or none. */
+int export_write(struct export *export, struct error *err);
 
 #endif

@@ -1,6 +1,4 @@
 /* export_write.c: streams an export's tensors from their pieces to its files. */
-#include <unistd.h>
-
 #include "base/console.h"
 #include "base/file.h"
 #include "runtime/export.h"
@@ -11,7 +9,7 @@ enum { BLOCK_ELEMENTS = 1 << 22 };
 struct writing {
     const struct export *export;
     struct arena *arena;
-    name_list made; /* paths */
+    struct output *output;
     struct tensor_stream stream;
     struct bar bar; /* in elements */
     int64_t done;
@@ -74,12 +72,6 @@ static int write_tensor(struct writing *w, const struct export_tensor *tensor)
     return status;
 }
 
-static const char *claim(struct writing *w, const char *name)
-{
-    PUSH(w->arena, w->made, path_join(w->arena, w->export->folder, name));
-    return w->made.at[w->made.count - 1];
-}
-
 static int write_file(struct writing *w, const char *name, struct range which)
 {
     const struct export_tensor *tensors = w->export->tensors.at + which.begin;
@@ -89,7 +81,8 @@ static int write_file(struct writing *w, const char *name, struct range which)
 
     for (int i = 0; i < count; i++)
         headers[i] = (struct tensor_to_save){tensors[i].name, tensors[i].box};
-    TRY(tensor_stream_open(claim(w, name), headers, count, w->export->dtype, &w->stream, w->err));
+    TRY(tensor_stream_open(output_path(w->output, name), headers, count, w->export->dtype,
+                           &w->stream, w->err));
     for (int i = 0; status == 0 && i < count; i++)
         status = write_tensor(w, &tensors[i]);
     return tensor_stream_close(&w->stream, status == 0 ? w->err : &later) == 0 ? status : -1;
@@ -97,7 +90,7 @@ static int write_file(struct writing *w, const char *name, struct range which)
 
 static int write_text(struct writing *w, struct document text)
 {
-    return file_replace(claim(w, text.name), text.text, text.size, w->err);
+    return file_replace(output_path(w->output, text.name), text.text, text.size, w->err);
 }
 
 typedef LIST(struct range) range_list;
@@ -160,22 +153,21 @@ static int write_all(struct writing *w)
     return 0;
 }
 
-int export_write(const struct export *export, struct error *err)
+int export_write(struct export *export, struct error *err)
 {
-    struct writing w = {export, export->arena, .bar = {"exporting"}, .err = err};
-    bool existed = path_exists(export->folder);
+    struct writing w = {.export = export,
+                        .arena = export->arena,
+                        .output = &export->output,
+                        .bar = {"exporting"},
+                        .err = err};
 
-    TRY(folder_create(export->folder, err));
     EACH (tensor, export->tensors)
         w.bar.total += box_count(&tensor.box);
 
     int status = write_all(&w);
     bar_end();
     if (status == 0)
-        return 0;
-    EACH (path, w.made)
-        unlink(path);
-    if (!existed)
-        rmdir(export->folder);
-    return -1;
+        status = output_publish(w.output, err);
+    output_close(w.output);
+    return status;
 }

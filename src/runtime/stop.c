@@ -19,7 +19,6 @@ void stop_catch_signals(void)
     sigaction(SIGTERM, &action, NULL);
     action.sa_flags |= (int)SA_RESETHAND;
     sigaction(SIGINT, &action, NULL);
-    signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then a write error, like a full disk */
     signal(SIGPIPE, SIG_IGN); /* Ctrl-C also ends the reader of a piped log */
 }
 
