@@ -199,7 +199,7 @@ static int check_together(const struct config *config, struct error *err)
         return FAIL(err, config_loc(config, "optimizer.min_lr"),
                     "optimizer.min_lr is %g; it must be at most optimizer.lr, %g",
                     optimizer->min_lr, optimizer->lr);
-    if (optimizer->schedule == RATE_WSD && !optimizer->decay_steps)
+    if (optimizer->schedule == RATE_WSD && !config_given(config, "optimizer.decay_steps"))
         return FAIL(err, config_loc(config, "optimizer.schedule"),
                     "the wsd schedule needs optimizer.decay_steps");
     return 0;

@@ -41,6 +41,12 @@ struct interval {
     double seconds;
 };
 
+/* A part of the run. At most one of the two is not 0. */
+struct period {
+    int64_t steps;
+    double share; /* of the run's steps, below 1 */
+};
+
 /* A number that is 0, or a pointer that is NULL, was not given. */
 struct config {
     struct {
@@ -65,7 +71,7 @@ struct config {
         enum optimizer_type type;
         enum rate_schedule schedule;
         double lr, min_lr, betas[2], eps, momentum, weight_decay, clip;
-        int64_t warmup, decay_steps;
+        struct period warmup, decay_steps;
     } optimizer;
     struct parallel_config {
         int64_t mp, dp, pp, chunks, zero;

@@ -54,6 +54,30 @@ static int read_choice(const struct key *key, const struct setting *setting, uns
     return 0;
 }
 
+static int read_period(const struct key *key, const struct setting *setting, struct period *period,
+                       struct error *err)
+{
+    if (setting->type == SETTING_REAL && setting->real > 0 && setting->real < 1) {
+        period->share = setting->real;
+        return 0;
+    }
+    if (setting_int(setting, &period->steps, err) != 0)
+        return FAIL(err, setting->loc,
+                    "%s must be a whole number of steps, or a share of the run between 0 and 1",
+                    key->path);
+    return check_range(key, setting, (double)period->steps, err);
+}
+
+static int read_list(struct arena *arena, const struct key *key, const struct setting *setting,
+                     setting_list *list, struct error *err)
+{
+    *list = setting_items(arena, setting);
+    if (key->max != 0 && list->count > key->max)
+        return FAIL(err, setting->loc, "%s has %d items; it takes at most %.0f", key->path,
+                    list->count, key->max);
+    return 0;
+}
+
 int key_read(struct arena *arena, const struct key *key, const struct setting *setting,
              struct config *config, struct error *err)
 {
@@ -78,9 +102,10 @@ int key_read(struct arena *arena, const struct key *key, const struct setting *s
     case KEY_INTERVAL:
         return setting->type == SETTING_TEXT ? read_real(key, setting, &interval->seconds, err)
                                              : read_int(key, setting, &interval->steps, err);
+    case KEY_PERIOD:
+        return read_period(key, setting, member, err);
     case KEY_LIST:
-        *(setting_list *)member = setting_items(arena, setting);
-        break;
+        return read_list(arena, key, setting, member, err);
     case KEY_TREE:
         *(const struct setting **)member = setting;
         break;
@@ -99,6 +124,7 @@ const char *key_format(struct arena *arena, const struct key *key, const struct 
 {
     const void *member = (const char *)config + key->offset;
     const double *reals = member;
+    const struct period *period = member;
 
     switch (key->type) {
     case KEY_INT:
@@ -112,6 +138,9 @@ const char *key_format(struct arena *arena, const struct key *key, const struct 
     case KEY_PAIR:
         return arena_printf(arena, "[%s, %s]", format_real(reals[0]).text,
                             format_real(reals[1]).text);
+    case KEY_PERIOD:
+        return period->share > 0 ? arena_strdup(arena, format_real(period->share).text)
+                                 : arena_printf(arena, "%" PRId64, period->steps);
     case KEY_LIST:
         return setting_format(
             arena, &(struct setting){.type = SETTING_LIST, .items = *(const setting_list *)member});

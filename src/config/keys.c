@@ -6,12 +6,13 @@
 #define KEY(m) .path = #m, .offset = offsetof(struct config, m), \
     .type = _Generic(((struct config *)0)->m, \
                      int64_t: KEY_INT, double: KEY_REAL, bool: KEY_BOOL, unsigned: KEY_CHOICE, \
-                     double *: KEY_PAIR, struct interval: KEY_INTERVAL, setting_list: KEY_LIST, \
-                     const struct setting *: KEY_TREE)
+                     double *: KEY_PAIR, struct interval: KEY_INTERVAL, struct period: KEY_PERIOD, \
+                     setting_list: KEY_LIST, const struct setting *: KEY_TREE)
 /* clang-format on */
 #define POSITIVE .min = 0, .above = true
 #define FRACTION .min = 0, .max = 1, .below = true
 #define COUNTS(most) .min = 1, .max = (most)
+#define SHORT_LIST .max = 4096 /* each item is compared with each layer */
 #define AUTO .unset = "auto"
 #define RESULTS .shapes_results = true
 
@@ -43,11 +44,11 @@ const struct key config_keys[] = {
     {KEY(train.device), .choices = DEVICE_CHOICES},
     {KEY(train.deterministic), .dflt = "true"},
     {KEY(train.threads), COUNTS(1024), AUTO},
-    {KEY(train.freeze), RESULTS},
+    {KEY(train.freeze), SHORT_LIST, RESULTS},
     {KEY(train.time_limit), .unit = UNIT_SECONDS, POSITIVE, .unset = "none"},
     {KEY(train.timeout), .dflt = "600", .unit = UNIT_SECONDS, .min = 1},
     {KEY(train.memory), .unit = UNIT_BYTES, .min = 1, AUTO},
-    {KEY(train.trace)},
+    {KEY(train.trace), .max = 65536},
 
     {KEY(optimizer.type), .choices = "adamw sgd", RESULTS},
     {KEY(optimizer.lr), POSITIVE, RESULTS},
@@ -64,24 +65,24 @@ const struct key config_keys[] = {
     {KEY(parallel.mp), COUNTS(MOST_RANKS), AUTO},
     {KEY(parallel.dp), COUNTS(MOST_RANKS), AUTO},
     {KEY(parallel.pp), COUNTS(MOST_RANKS), AUTO},
-    {KEY(parallel.cuts), AUTO},
+    {KEY(parallel.cuts), SHORT_LIST, AUTO},
     {KEY(parallel.schedule), .choices = "1f1b gpipe|FThenB interleaved|VPP zb-h1|ZBH1 zb-v|ZBVPP",
      AUTO},
     {KEY(parallel.chunks), COUNTS(64), AUTO},
     {KEY(parallel.zero), .max = 3, AUTO},
     {KEY(parallel.sequence), AUTO},
-    {KEY(parallel.recompute), AUTO},
+    {KEY(parallel.recompute), SHORT_LIST, AUTO},
     {KEY(parallel.meshes), AUTO},
     {KEY(parallel.order), .dflt = "[\"pp\", \"dp\", \"mp\"]"},
-    {KEY(parallel.shard)},
+    {KEY(parallel.shard), SHORT_LIST},
     {KEY(parallel.cluster), AUTO},
     {KEY(parallel.devices), AUTO},
 
     {KEY(amp.level), .choices = "O0 O1 O2"},
     {KEY(amp.dtype), .choices = "bf16 fp16"},
     {KEY(amp.tf32)},
-    {KEY(amp.white)},
-    {KEY(amp.black)},
+    {KEY(amp.white), SHORT_LIST},
+    {KEY(amp.black), SHORT_LIST},
     {KEY(amp.loss_scale), .dflt = "65536", .min = 1, .max = 1e30},
     {KEY(amp.growth_interval), .dflt = "2000", .min = 1},
 

@@ -11,6 +11,7 @@ enum key_type {
     KEY_CHOICE,
     KEY_PAIR,
     KEY_INTERVAL,
+    KEY_PERIOD,
     KEY_LIST,
     KEY_TREE, /* read by the module that it belongs to */
 };
@@ -25,7 +26,7 @@ struct key {
     const char *dflt;    /* libconfig syntax; without one the member is zero */
     const char *choices; /* as for setting_choice, in the enum's order */
     const char *unset;   /* a string that is the same as leaving the key out */
-    double min, max;     /* a max of 0 is none */
+    double min, max;     /* a max of 0 is none; of a list, max bounds its length */
     bool above, below;   /* min, or max, is itself out of range */
     bool shapes_results; /* a resume must not change it unnoticed */
 };

@@ -3,13 +3,21 @@
 
 #include <math.h>
 
+/* 0.07 of 100 is 7, though the product of the doubles is a little more. */
+int64_t period_steps(struct period period, int64_t steps)
+{
+    return period.share > 0 ? (int64_t)ceil(period.share * (double)steps * (1 - 1e-15))
+                            : period.steps;
+}
+
 double learning_rate(const struct optimizer_config *o, int64_t step, int64_t steps)
 {
-    int64_t length = o->decay_steps ? o->decay_steps : steps - o->warmup;
-    int64_t start = o->schedule == RATE_WSD ? steps - length : o->warmup;
+    int64_t warmup = period_steps(o->warmup, steps), decay = period_steps(o->decay_steps, steps);
+    int64_t length = decay ? decay : steps - warmup;
+    int64_t start = o->schedule == RATE_WSD ? steps - length : warmup;
 
-    if (step <= o->warmup)
-        return o->lr * (double)step / (double)o->warmup;
+    if (step <= warmup)
+        return o->lr * (double)step / (double)warmup;
     if (o->schedule == RATE_CONSTANT || step <= start)
         return o->lr;
 

@@ -4,6 +4,9 @@
 
 #include "runtime/job.h"
 
+/* In a run of `steps`. A share is rounded up. */
+int64_t period_steps(struct period period, int64_t steps);
+
 /* For step `step`, counted from 1, of `steps`. */
 double learning_rate(const struct optimizer_config *optimizer, int64_t step, int64_t steps);
 

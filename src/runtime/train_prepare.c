@@ -11,6 +11,7 @@
 #include "runtime/feed.h"
 #include "runtime/identity.h"
 #include "runtime/job_inputs.h"
+#include "runtime/optimizer.h"
 #include "runtime/train.h"
 
 static int check_required(const struct training *t, struct error *err)
@@ -73,14 +74,16 @@ static int settle_steps(struct training *t, struct error *err)
 static int check_rate_schedule(const struct training *t, struct error *err)
 {
     const struct optimizer_config *o = &t->job.config->optimizer;
+    int64_t warmup = period_steps(o->warmup, t->steps),
+            decay = period_steps(o->decay_steps, t->steps);
 
-    if (o->schedule == RATE_WSD && o->decay_steps > t->steps - o->warmup)
+    if (o->schedule == RATE_WSD && decay > t->steps - warmup)
         return FAIL(err, config_loc(t->job.config, "optimizer.decay_steps"),
                     "a warm-up of %" PRId64 " and a decay of %" PRId64 " do not fit in %" PRId64
                     " steps; shorten one",
-                    o->warmup, o->decay_steps, t->steps);
-    if (o->warmup > t->steps)
-        say(t->job.comm, "note: the run ends within its warm-up of %" PRId64 " steps", o->warmup);
+                    warmup, decay, t->steps);
+    if (warmup > t->steps)
+        say(t->job.comm, "note: the run ends within its warm-up of %" PRId64 " steps", warmup);
     return 0;
 }
 

@@ -25,8 +25,8 @@ TEST(rates_follow_their_schedules)
         struct optimizer_config optimizer = {.schedule = rows[r].schedule,
                                              .lr = 10,
                                              .min_lr = 2,
-                                             .warmup = 2,
-                                             .decay_steps = rows[r].decay_steps};
+                                             .warmup.steps = 2,
+                                             .decay_steps.steps = rows[r].decay_steps};
 
         for (int i = 0; i < COUNT(steps); i++)
             assert_near(learning_rate(&optimizer, steps[i], 10), rows[r].at_steps[i], 1e-12);
