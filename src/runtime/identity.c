@@ -49,12 +49,14 @@ text_table identity_of_model(const struct job *job)
     add(arena, &table, "model.layers", checksum_text(arena, hash_layers(arena, job->model.layers)));
     for (int i = 0; job->model.vars && i < job->model.vars->items.count; i++) {
         const struct setting *var = job->model.vars->items.at[i];
+        const char *name = arena_printf(arena, "model.vars.%s", var->name);
         struct error unused_var;
         double value;
 
-        if (expr_real(&scope, var, &value, &unused_var) == 0)
-            add(arena, &table, arena_printf(arena, "model.vars.%s", var->name),
-                arena_strdup(arena, format_real(value).text));
+        if (var->type == SETTING_GROUP)
+            add(arena, &table, name, checksum_text(arena, hash_layers(arena, var)));
+        else if (expr_real(&scope, var, &value, &unused_var) == 0)
+            add(arena, &table, name, arena_strdup(arena, format_real(value).text));
     }
     return table;
 }
