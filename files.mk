@@ -38,53 +38,54 @@ common_sources = \
 	src/jinja/template_calls.c src/jinja/template_parse.c src/jinja/template_render.c \
 	src/jinja/template_tree.h src/jinja/template_values.c src/model/build.c src/model/compare.c \
 	src/model/family.c src/model/family.h src/model/hf_match.c src/model/hf_read.c \
-	src/model/model.h src/model/shard.c src/model/shard.h src/model/source.c src/ops/activation.c \
-	src/ops/attention.c src/ops/builder.c src/ops/builder.h src/ops/cross_entropy.c \
-	src/ops/dropout.c src/ops/elementwise.c src/ops/embedding.c src/ops/kinds.c src/ops/linear.c \
-	src/ops/mean.c src/ops/mse.c src/ops/norm.c src/ops/ops.h src/ops/plumbing.c \
-	src/ops/position.c src/ops/rope.c src/ops/softcap.c src/parallel/complete.c \
-	src/parallel/complete.h src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c \
-	src/parallel/layout.h src/parallel/reshard.c src/parallel/reshard.h src/parallel/route.c \
-	src/parallel/route.h src/parallel/sync.c src/parallel/sync.h src/passes/autodiff.c \
-	src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h src/passes/padding.c \
-	src/passes/padding.h src/passes/precision.c src/passes/precision.h src/passes/recompute.c \
-	src/passes/recompute.h src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c \
-	src/pipeline/partition.h src/pipeline/program.c src/pipeline/program.h \
-	src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
-	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c \
-	src/plan/choices.c src/plan/choices.h src/plan/compile.c src/plan/estimate.c \
-	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h src/plan/pack.c \
-	src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c src/plan/search.h \
-	src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h src/report/events.c \
-	src/report/events.h src/report/flops.c src/report/flops.h src/report/fold.c src/report/fold.h \
-	src/report/history.c src/report/history.h src/report/metrics.c src/report/metrics.h \
-	src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
-	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
-	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/say.c \
-	src/report/say.h src/report/show.h src/report/show_graph.c src/report/show_json.c \
-	src/report/show_schedule.c src/report/show_settings.c src/report/show_summary.c \
-	src/report/trace.c src/report/trace.h src/runtime/announce.c src/runtime/announce.h \
-	src/runtime/audit.c src/runtime/audit.h src/runtime/cgroup.c src/runtime/cgroup.h \
-	src/runtime/checkpoint.c src/runtime/checkpoint.h src/runtime/device_open.c \
-	src/runtime/device_open.h src/runtime/devices.c src/runtime/devices.h src/runtime/executor.c \
-	src/runtime/executor.h src/runtime/export.c src/runtime/export.h src/runtime/export_write.c \
-	src/runtime/feed.c src/runtime/feed.h src/runtime/generate.c src/runtime/generate.h \
-	src/runtime/identity.c src/runtime/identity.h src/runtime/job.c src/runtime/job.h \
-	src/runtime/job_compile.c src/runtime/job_data.c src/runtime/job_data.h \
-	src/runtime/job_inputs.c src/runtime/job_inputs.h src/runtime/kernel_trial.c \
-	src/runtime/kernel_trial.h src/runtime/kv_cache.c src/runtime/kv_cache.h src/runtime/lanes.c \
-	src/runtime/lanes.h src/runtime/measure.c src/runtime/measure.h src/runtime/optimizer.c \
-	src/runtime/optimizer.h src/runtime/packing.c src/runtime/packing.h src/runtime/probe.c \
-	src/runtime/probe.h src/runtime/record.c src/runtime/record.h src/runtime/relay.c \
-	src/runtime/relay.h src/runtime/resources.c src/runtime/resources.h src/runtime/sampling.c \
-	src/runtime/sampling.h src/runtime/saver.c src/runtime/saver.h src/runtime/selftest.h \
-	src/runtime/selftest_kernels.c src/runtime/selftest_transfers.c src/runtime/stop.c \
-	src/runtime/stop.h src/runtime/stored.c src/runtime/stored.h src/runtime/stored_model.c \
-	src/runtime/summary.c src/runtime/summary.h src/runtime/summary_settings.c \
-	src/runtime/train.c src/runtime/train.h src/runtime/train_prepare.c src/runtime/transfer.c \
-	src/runtime/transfer.h src/runtime/weights.c src/runtime/weights.h src/store/hf_folder.c \
-	src/store/hf_folder.h src/store/manifest.c src/store/manifest.h src/store/pieces.c \
-	src/store/pieces.h src/store/run_folder.c src/store/run_folder.h src/store/safetensors.h \
+	src/model/model.h src/model/shard.c src/model/shard.h src/model/source.c \
+	src/model/vocabulary.c src/model/vocabulary.h src/ops/activation.c src/ops/attention.c \
+	src/ops/builder.c src/ops/builder.h src/ops/cross_entropy.c src/ops/dropout.c \
+	src/ops/elementwise.c src/ops/embedding.c src/ops/kinds.c src/ops/linear.c src/ops/mean.c \
+	src/ops/mse.c src/ops/norm.c src/ops/ops.h src/ops/plumbing.c src/ops/position.c \
+	src/ops/rope.c src/ops/softcap.c src/parallel/complete.c src/parallel/complete.h \
+	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
+	src/parallel/reshard.c src/parallel/reshard.h src/parallel/route.c src/parallel/route.h \
+	src/parallel/sync.c src/parallel/sync.h src/passes/autodiff.c src/passes/autodiff.h \
+	src/passes/fusion.c src/passes/fusion.h src/passes/padding.c src/passes/padding.h \
+	src/passes/precision.c src/passes/precision.h src/passes/recompute.c src/passes/recompute.h \
+	src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h \
+	src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h \
+	src/pipeline/simulate.c src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c \
+	src/plan/advice.c src/plan/choices.c src/plan/choices.h src/plan/compile.c \
+	src/plan/estimate.c src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
+	src/plan/pack.c src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c \
+	src/plan/search.h src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h \
+	src/report/events.c src/report/events.h src/report/flops.c src/report/flops.h \
+	src/report/fold.c src/report/fold.h src/report/history.c src/report/history.h \
+	src/report/metrics.c src/report/metrics.h src/report/page/charts.c src/report/page/memory.c \
+	src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
+	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
+	src/report/progress.h src/report/say.c src/report/say.h src/report/show.h \
+	src/report/show_graph.c src/report/show_json.c src/report/show_schedule.c \
+	src/report/show_settings.c src/report/show_summary.c src/report/trace.c src/report/trace.h \
+	src/runtime/announce.c src/runtime/announce.h src/runtime/audit.c src/runtime/audit.h \
+	src/runtime/cgroup.c src/runtime/cgroup.h src/runtime/checkpoint.c src/runtime/checkpoint.h \
+	src/runtime/device_open.c src/runtime/device_open.h src/runtime/devices.c \
+	src/runtime/devices.h src/runtime/executor.c src/runtime/executor.h src/runtime/export.c \
+	src/runtime/export.h src/runtime/export_write.c src/runtime/feed.c src/runtime/feed.h \
+	src/runtime/generate.c src/runtime/generate.h src/runtime/identity.c src/runtime/identity.h \
+	src/runtime/job.c src/runtime/job.h src/runtime/job_compile.c src/runtime/job_data.c \
+	src/runtime/job_data.h src/runtime/job_inputs.c src/runtime/job_inputs.h \
+	src/runtime/kernel_trial.c src/runtime/kernel_trial.h src/runtime/kv_cache.c \
+	src/runtime/kv_cache.h src/runtime/lanes.c src/runtime/lanes.h src/runtime/measure.c \
+	src/runtime/measure.h src/runtime/optimizer.c src/runtime/optimizer.h src/runtime/packing.c \
+	src/runtime/packing.h src/runtime/probe.c src/runtime/probe.h src/runtime/record.c \
+	src/runtime/record.h src/runtime/relay.c src/runtime/relay.h src/runtime/resources.c \
+	src/runtime/resources.h src/runtime/sampling.c src/runtime/sampling.h src/runtime/saver.c \
+	src/runtime/saver.h src/runtime/selftest.h src/runtime/selftest_kernels.c \
+	src/runtime/selftest_transfers.c src/runtime/stop.c src/runtime/stop.h src/runtime/stored.c \
+	src/runtime/stored.h src/runtime/stored_model.c src/runtime/summary.c src/runtime/summary.h \
+	src/runtime/summary_settings.c src/runtime/train.c src/runtime/train.h \
+	src/runtime/train_prepare.c src/runtime/transfer.c src/runtime/transfer.h \
+	src/runtime/weights.c src/runtime/weights.h src/store/hf_folder.c src/store/hf_folder.h \
+	src/store/manifest.c src/store/manifest.h src/store/pieces.c src/store/pieces.h \
+	src/store/run_folder.c src/store/run_folder.h src/store/safetensors.h \
 	src/store/safetensors_read.c src/store/safetensors_write.c src/tokenizer/added.c \
 	src/tokenizer/added.h src/tokenizer/bpe.h src/tokenizer/bpe_encode.c \
 	src/tokenizer/bpe_model.c src/tokenizer/bpe_read.c src/tokenizer/cut.c \

@@ -1,6 +1,7 @@
 /* plan.c: apt-train plan. */
 #include "cli/cli.h"
 #include "data/dataset.h"
+#include "model/vocabulary.h"
 #include "report/say.h"
 #include "report/show.h"
 #include "runtime/stored.h"
@@ -35,6 +36,7 @@ static int make_plan(struct invocation *call, const struct config *config, struc
     struct model_source model;
     struct data_spec data;
     struct stored_weights *weights;
+    const char *grown;
     struct plan_request request = {
         config, &model, &data, PURPOSE_TRAIN, (int)call->arguments.ranks, config->train.memory};
 
@@ -42,6 +44,9 @@ static int make_plan(struct invocation *call, const struct config *config, struc
     TRY(weights_settle_model(call->arena, config, weights, &model, &call->err));
     TRY(dataset_describe(call->arena, config, weights ? &weights->tokenizer : NULL, &data,
                          &call->err));
+    TRY(vocabulary_fit(call->arena, config, &data, &model, &grown, &call->err));
+    if (grown)
+        say(call->comm, "note: %s", grown);
     return plan_make(call->arena, &request, plan, &call->err);
 }
 

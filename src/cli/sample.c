@@ -20,6 +20,8 @@ static int open_weights(struct invocation *call, struct stored_weights *weights,
         TRY(weights_replace_tokenizer(call->arena, a->tokenizer, weights, err));
     EACH (notice, weights->notices)
         say(call->comm, "warning: %s", notice);
+    if (weights->note)
+        say(call->comm, "note: %s", weights->note);
     if (weights->tokenizer.kind == TOKENIZER_NONE)
         return FAIL(err, IN_FILE(a->path),
                     "this model comes without a tokenizer, so it cannot write text; give "

@@ -77,6 +77,7 @@ struct parameter {
     const struct layer *owner;
     double init_mean, init_deviation;
     bool frozen;
+    bool has_token_rows; /* dimension 0 is the vocabulary, so it grows with that */
 };
 
 /* A tensor that the data offers, with one row per sample. */
@@ -150,7 +151,8 @@ struct graph {
     LIST(struct layer *) layers;
     LIST(struct parameter *) parameters;
     LIST(struct data_input *) inputs;
-    struct value *result; /* the loss, or the logits when generating */
+    struct value *result;   /* the loss, or the logits when generating */
+    int64_t most_positions; /* within which a dynamic rope is a plain one; 0 if there is none */
 
     struct name_table layer_indices, parameter_indices; /* by path, and by name */
 };

@@ -3,6 +3,7 @@
 
 #include "model/model.h"
 #include "model/shard.h"
+#include "model/vocabulary.h"
 
 enum { MOST_LAYERS = 50000, MOST_NAMES = 2 * MOST_LAYERS };
 static const double MOST_ELEMENTS = 0x1p36; /* of a parameter, or of one sample of a value */
@@ -475,6 +476,7 @@ int model_build(struct arena *arena, const struct model_source *source,
     TRY(check_leads_to_loss(w.graph, err));
     TRY(check_shards_applied(&w));
     TRY(freeze_parameters(w.graph, freeze, err));
+    vocabulary_mark_tables(w.graph);
     *graph = w.graph;
     return 0;
 }

@@ -65,6 +65,7 @@ struct hf_model {
     struct model_source source;
     struct graph *graph; /* at one position */
     int64_t context;
+    const char *note; /* names the keys that change nothing and are unusual; or NULL */
 };
 
 /* Refuses by name each key that would change the computation and that no var takes. */

@@ -15,7 +15,7 @@ static void grad(struct backward *b)
     GRADIENT(b, 1, &op_embedding_grad, b->node->in[0], b->dy);
 }
 
-static const struct op op_embedding = {
+const struct op op_embedding = {
     .name = "embedding",
     .kernel = KERNEL_EMBEDDING,
     .signature = "*,vn>*n",

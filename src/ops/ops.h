@@ -8,6 +8,8 @@
 extern const struct op op_input, op_output, op_reshard, op_cast, op_accumulate, op_seed;
 /* elementwise.c */
 extern const struct op op_add;
+/* embedding.c */
+extern const struct op op_embedding;
 /* linear.c */
 extern const struct op op_linear, op_linear_input_grad, op_bias;
 /* cross_entropy.c */

@@ -72,6 +72,18 @@ static int check_prompt(const struct data_input *tokens, const struct generation
     return 0;
 }
 
+/* Past that length transformers turns the positions otherwise, where we would move the window. */
+static int check_length(const struct graph *graph, const struct generation *g, struct error *err)
+{
+    if (graph->most_positions && g->prompt_length + g->most_tokens - 1 > graph->most_positions)
+        return FAIL(err, IN_FILE("--tokens"),
+                    "%" PRId64 " tokens after a prompt of %" PRId64
+                    " pass max_position_embeddings, %" PRId64
+                    ", and dynamic RoPE is supported only within that; ask for fewer",
+                    g->most_tokens, g->prompt_length, graph->most_positions);
+    return 0;
+}
+
 static void write_token(struct arena *arena, struct decoder *decoder, int32_t id, FILE *out)
 {
     struct document text = decoder_next(arena, decoder, id);
@@ -87,6 +99,7 @@ int generate_text(struct job *job, const struct generation *g, FILE *out, struct
     int32_t *ids = NEW_ARRAY(job->arena, int32_t, g->prompt_length + g->most_tokens);
 
     TRY(check_prompt(job->plan->graph->inputs.at[0], g, err));
+    TRY(check_length(job->plan->graph, g, err));
     memcpy(ids, g->prompt, (size_t)g->prompt_length * sizeof *ids);
     fputs(g->echo, out);
     for (int64_t i = 0, length = g->prompt_length; i < g->most_tokens && !ferror(out);

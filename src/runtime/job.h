@@ -35,7 +35,8 @@ int job_compile(struct job *job, enum purpose purpose, struct error *err);
 /* Reserves the memory and starts the back end. The weights are then zero. */
 int job_start(struct job *job, struct error *err);
 
-/* Loads starting weights, with a warning if they were trained in another model. */
+/* Loads starting weights, with a note if their vocabulary grows, and a warning if they were trained
+ * in another model. */
 int job_load(struct job *job, const struct stored_weights *weights, struct error *err);
 
 /* Checks this rank's share of the data's ids against the compiled model. Not collective. */

@@ -2,9 +2,23 @@
 #include "runtime/job_inputs.h"
 
 #include "base/file.h"
+#include "model/vocabulary.h"
 #include "report/say.h"
 #include "runtime/identity.h"
 #include "runtime/job_data.h"
+
+/* With starting weights, job_load tells what grows. */
+static int fit_vocabulary(struct job *job, const struct stored_weights *start, struct error *err)
+{
+    const char *notice;
+    int status =
+        vocabulary_fit(job->arena, job->config, &job->dataset.spec, &job->model, &notice, err);
+
+    TRY(comm_agree(job->comm, status, err, "read the model"));
+    if (notice && !start)
+        say(job->comm, "note: %s", notice);
+    return 0;
+}
 
 int job_read_from(struct job *job, const struct stored_weights *start, struct error *err)
 {
@@ -14,7 +28,10 @@ int job_read_from(struct job *job, const struct stored_weights *start, struct er
     if (start)
         EACH (notice, start->notices)
             say(job->comm, "warning: %s", notice);
-    return job_open_data(job, start ? &start->tokenizer : NULL, err);
+    if (start && start->note)
+        say(job->comm, "note: %s", start->note);
+    TRY(job_open_data(job, start ? &start->tokenizer : NULL, err));
+    return fit_vocabulary(job, start, err);
 }
 
 attachment_list job_attachments(const struct job *job, const struct stored_weights *start)
@@ -30,11 +47,13 @@ static const char *difference(const struct job *job, const struct stored_weights
     struct model_source stored;
     struct graph *own, *other;
     struct error no_model;
-    const char *layer = "its vars";
+    const char *layer = "its vars", *grown;
 
     if (weights_own_model(&arena, weights, &stored, &no_model) == 0) {
         model_set_vars(&arena, &stored, vars);
-        if (model_build_plain(&arena, &job->model, &job->dataset.spec, &own, &no_model) == 0 &&
+        if (vocabulary_fit(&arena, job->config, &job->dataset.spec, &stored, &grown, &no_model) ==
+                0 &&
+            model_build_plain(&arena, &job->model, &job->dataset.spec, &own, &no_model) == 0 &&
             model_build_plain(&arena, &stored, &job->dataset.spec, &other, &no_model) == 0)
             layer = model_difference(own, other);
     }
@@ -60,12 +79,32 @@ int job_check_data(struct job *job, struct error *err)
                          comm_rank(job->comm), comm_size(job->comm), err);
 }
 
-static void warn_of_changes(const struct job *job, const struct stored_weights *weights)
+static void tell_growth(const struct job *job, struct range new_tokens)
+{
+    name_list tables = {0};
+
+    EACH (parameter, job->plan->graph->parameters)
+        if (parameter->has_token_rows)
+            PUSH(job->arena, tables, parameter->name);
+    say(job->comm,
+        "note: the vocabulary grows from %" PRId64 " to %" PRId64
+        "; the new rows of %s start as the mean of the old",
+        new_tokens.begin, new_tokens.end, join_texts(job->arena, tables, " and "));
+}
+
+static void tell_changes(const struct job *job, const struct stored_weights *weights)
 {
     const struct config *config = job->config;
-    const char *changes =
-        identity_changes(job->arena, job_saved_identity(job, weights), identity_of_model(job));
+    struct range new_tokens = weights_new_tokens(job->plan->graph, &weights->pieces);
+    text_table saved = job_saved_identity(job, weights), untold = {0};
 
+    if (range_size(new_tokens))
+        tell_growth(job, new_tokens);
+    EACH (entry, saved)
+        if (!range_size(new_tokens) || !ends_with(entry.name, "vocab"))
+            PUSH(job->arena, untold, entry);
+
+    const char *changes = identity_changes(job->arena, untold, identity_of_model(job));
     if (changes)
         say(job->comm, "warning: the model differs from the one that %s was trained in: %s",
             weights->manifest.folder, changes);
@@ -90,6 +129,6 @@ int job_load(struct job *job, const struct stored_weights *weights, struct error
                     other);
     TRY(comm_agree(job->comm, weights_load(&job->executor, &weights->pieces, err), err,
                    "load the weights"));
-    warn_of_changes(job, weights);
+    tell_changes(job, weights);
     return 0;
 }

@@ -106,6 +106,7 @@ static int open_hugging_face(struct arena *arena, const char *folder,
     TRY(open_folder_tokenizer(arena, weights, err));
     weights->is_hugging_face = true;
     TRY(weights_origin(arena, weights, &model, err));
+    weights->note = model.note;
     TRY(weights_end_ids(arena, weights, &ends, err)); /* a fault shows now, and not at export */
     return hf_folder_open(arena, folder, &model, &weights->pieces, err);
 }

@@ -19,6 +19,7 @@ struct stored_weights {
     attachment_list files;      /* that pass on to checkpoints, such as config.json */
     enum dtype dtype;           /* that the weights first came in */
     name_list notices;
+    const char *note; /* on a Hugging Face folder's config.json, or NULL */
 };
 
 /* If a Hugging Face folder fails for its tensors, all but `pieces` is still set. */
