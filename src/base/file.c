@@ -12,6 +12,8 @@
 
 #include "base/interrupt.h"
 
+#define DRAFT_PREFIX ".partial-"
+
 const char *path_join(struct arena *arena, const char *folder, const char *name)
 {
     if (name[0] == '/' || same_text(folder, "."))
@@ -61,6 +63,16 @@ bool path_is_folder(const char *path)
     struct stat status;
 
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+const char *path_unused(struct arena *arena, const char *stem)
+{
+    for (int number = 1;; number++) {
+        const char *path = arena_printf(arena, "%s-%d", stem, number);
+
+        if (!path_exists(path))
+            return path;
+    }
 }
 
 static struct file_stamp stamp_of(const struct stat *status)
@@ -232,7 +244,7 @@ int file_replace(const char *path, const void *data, int64_t bytes, struct error
 {
     struct arena arena = {0};
     const char *folder = path_folder(&arena, path);
-    const char *draft = arena_printf(&arena, "%s/.%s.partial", folder, unique_name().text);
+    const char *draft = arena_printf(&arena, "%s/" DRAFT_PREFIX "%s", folder, unique_name().text);
     sigset_t held = interrupt_hold();
     int status = write_and_rename(draft, path, data, bytes, err);
 
@@ -241,6 +253,11 @@ int file_replace(const char *path, const void *data, int64_t bytes, struct error
         status = folder_sync(folder, err);
     arena_free(&arena);
     return status;
+}
+
+bool is_replacement_draft(const char *name)
+{
+    return starts_with(name, DRAFT_PREFIX) && is_unique_name(name + strlen(DRAFT_PREFIX));
 }
 
 int folder_sync(const char *path, struct error *err)

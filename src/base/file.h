@@ -20,6 +20,8 @@ const char *path_folder(struct arena *arena, const char *path);
 const char *path_shipped(struct arena *arena, const char *name);
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+/* The first of STEM-1, STEM-2 and so on that does not exist. */
+const char *path_unused(struct arena *arena, const char *stem);
 
 /* It stays when a file is renamed or removed, and changes when one is written or replaced. It is
  * zero if there is no such file. */
@@ -65,6 +67,8 @@ int file_write_all(int fd, const char *path, const void *data, int64_t bytes, st
 /* Replaces the file in one step: a crash leaves the old contents or the new, and of two writers
  * the later wins. For several files, or a large one, see output.h. */
 int file_replace(const char *path, const void *data, int64_t bytes, struct error *err);
+/* Whether the name is that of a hidden file which file_replace leaves if it is killed. */
+bool is_replacement_draft(const char *name);
 /* Renames, and makes the new name durable. */
 int path_rename(const char *from, const char *to, struct error *err);
 

@@ -98,7 +98,8 @@ static json_t *collect(struct comm *comm, int rank, json_t *own)
     return copy;
 }
 
-int trace_write(struct trace *trace, struct comm *comm, const char *path, struct error *err)
+int trace_write(struct trace *trace, struct comm *comm, const char *folder, const char *name,
+                struct error *err)
 {
     json_t *all = json_array();
     json_t *root = json_pack("{s:o, s:s}", "traceEvents", all, "displayTimeUnit", "ms");
@@ -114,7 +115,8 @@ int trace_write(struct trace *trace, struct comm *comm, const char *path, struct
     if (comm_rank(comm) == 0) {
         char *text = json_dumps(root, JSON_COMPACT | JSON_REAL_PRECISION(12));
 
-        status = file_replace(path, text, (int64_t)strlen(text), err);
+        status =
+            file_replace(path_join(&trace->arena, folder, name), text, (int64_t)strlen(text), err);
         free(text);
     }
     json_decref(root);

@@ -48,7 +48,8 @@ void trace_start(struct trace *trace, struct comm *comm);
 void trace_stop(struct trace *trace);
 
 /* Collective, and stops. The file is in Chrome's trace format, with a process for each rank. */
-int trace_write(struct trace *trace, struct comm *comm, const char *path, struct error *err);
+int trace_write(struct trace *trace, struct comm *comm, const char *folder, const char *name,
+                struct error *err);
 /* Collective. That rank's actions and update, as [name, stage, micro-batch, start, end] in
  * milliseconds. Rank 0 gets the new array, and the others NULL. */
 json_t *trace_outline(const struct trace *trace, struct comm *comm, int rank);

@@ -38,7 +38,7 @@ static json_t *text_json(struct arena *arena, const char *text)
 static int store(const struct training *t, json_t *record, struct error *err)
 {
     char *text = json_dumps(record, JSON_REAL_PRECISION(7));
-    int status = file_replace(path_join(t->job.arena, t->run, RECORD_NAME), text,
+    int status = file_replace(path_join(t->job.arena, t->folder.path, RECORD_NAME), text,
                               (int64_t)strlen(text), err);
 
     free(text);
@@ -49,9 +49,10 @@ static int store(const struct training *t, json_t *record, struct error *err)
 /* Takes the value. The run is worth more than its record, so a failure is a warning. */
 static void add_member(const struct training *t, const char *name, json_t *value)
 {
-    json_t *record = comm_rank(t->job.comm) == 0
-                         ? json_load_file(path_join(t->job.arena, t->run, RECORD_NAME), 0, NULL)
-                         : NULL;
+    json_t *record =
+        comm_rank(t->job.comm) == 0
+            ? json_load_file(path_join(t->job.arena, t->folder.path, RECORD_NAME), 0, NULL)
+            : NULL;
     struct error err;
 
     json_object_set_new(record, name, value);
@@ -194,7 +195,7 @@ int record_after_step(struct training *t, struct error *err)
     }
 
     const char *name = arena_printf(job->arena, "trace-%08" PRId64 ".json", step);
-    return trace_write(&job->trace, job->comm, path_join(job->arena, t->run, name), err);
+    return trace_write(&job->trace, job->comm, t->folder.path, name, err);
 }
 
 void record_end(const struct training *t)

@@ -109,10 +109,12 @@ static int publish(void *owner, struct error *err)
     const struct progress *progress = &s->manifest.progress;
     int64_t keep = s->job->config->checkpoint.keep;
 
+    TRY(run_claim_check(s->folder, err));
     TRY(manifest_write(s->manifest.folder, &s->manifest, err));
-    TRY(path_rename(s->manifest.folder, checkpoint_path(&s->arena, s->run, progress->step), err));
+    TRY(path_rename(s->manifest.folder, checkpoint_path(&s->arena, s->folder->path, progress->step),
+                    err));
     if (keep != KEEP_ALL)
-        run_prune(s->run, keep, progress->best_step, &s->untidy);
+        run_prune(s->folder->path, keep, progress->best_step, &s->untidy);
     return 0;
 }
 
@@ -123,8 +125,8 @@ static int end_save(struct saver *s, int status)
     if (status == 0 && console_is_verbose())
         say(s->job->comm, "saved step %" PRId64 " in %.2f s, of which training waited %.2f s",
             s->manifest.progress.step, seconds, s->in_background ? s->paused : seconds);
-    if (status != 0 && comm_rank(s->job->comm) == 0)
-        run_tidy(s->run, &s->untidy);
+    if (status != 0 && comm_rank(s->job->comm) == 0 && !run_claim_loss(s->folder))
+        run_tidy(s->folder->path, &s->untidy);
     if (s->untidy.message[0])
         say(s->job->comm, "warning: %s", s->untidy.message);
     s->untidy.message[0] = '\0';
@@ -142,6 +144,7 @@ static int prepare_to_write(struct saver *s, struct error *err)
 
     if (comm_rank(job->comm) == 0) {
         describe_job(&s->arena, job, &s->manifest);
+        TRY(run_claim_renew(s->folder, err));
         TRY(folder_create(s->manifest.folder, err));
     }
     list_owned_pieces(s);
@@ -176,7 +179,8 @@ int saver_start(struct saver *s, const struct manifest *run_state, bool is_last,
     TRY(audit_weights(job, run_state->progress.step, err));
     s->in_background = !is_last && comm_min(job->comm, has_room, "start a checkpoint");
     s->manifest = *run_state;
-    s->manifest.folder = checkpoint_draft_path(&s->arena, s->run, run_state->progress.step);
+    s->manifest.folder =
+        checkpoint_draft_path(&s->arena, s->folder->path, run_state->progress.step);
     if (comm_agree(job->comm, prepare_to_write(s, err), err, "start a checkpoint") != 0)
         return end_save(s, -1);
     s->stage = SAVE_WRITING;

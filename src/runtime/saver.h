@@ -13,6 +13,7 @@
 
 #include "base/task.h"
 #include "runtime/job.h"
+#include "store/run_claim.h"
 
 typedef LIST(struct tensor_to_save) save_list;
 
@@ -21,7 +22,7 @@ enum save_stage { SAVE_IDLE, SAVE_WRITING, SAVE_PUBLISHING };
 /* Set the first two members, and zero the rest. */
 struct saver {
     const struct job *job;
-    const char *run;
+    const struct run_claim *folder;
 
     enum save_stage stage;
     double longest_seconds; /* of any save so far, from its start to its end */

@@ -29,8 +29,8 @@ enum stop_reason stop_signalled(void)
 
 const char *stop_reason_text(enum stop_reason reason)
 {
-    static const char *const texts[] = {"--stop-at", "the time limit", "a signal", "an interrupt",
-                                        "the STOP file"};
+    static const char *const texts[] = {"--stop-at",    "the time limit", "a signal",
+                                        "an interrupt", "the STOP file",  "the loss of its folder"};
 
     return texts[reason];
 }

@@ -11,6 +11,7 @@ enum stop_reason {
     STOP_SIGNAL,
     STOP_INTERRUPT, /* these two are a person's */
     STOP_FILE,
+    STOP_FOLDER_LOST, /* a failure: run_watch.h */
     STOP_REASONS,
 };
 

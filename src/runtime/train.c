@@ -13,6 +13,7 @@
 #include "runtime/feed.h"
 #include "runtime/optimizer.h"
 #include "runtime/record.h"
+#include "runtime/run_watch.h"
 #include "runtime/saver.h"
 #include "store/run_folder.h"
 
@@ -31,7 +32,7 @@ struct loop {
     struct job *job;
     struct saver saver;
     struct ballot *ballot;
-    const char *stop_file;
+    const char *stop_file; /* rank 0's */
     enum stop_reason stop; /* the request that the ranks have agreed on */
     bool has_stepped;
     double last_saved;   /* clock time */
@@ -62,6 +63,7 @@ static void vote(struct loop *l, double loss, int squares, const char *what)
     if (comm_rank(l->job->comm) == 0) {
         ballot->stop[STOP_TIME_LIMIT] = time_is_up(l);
         ballot->stop[STOP_FILE] = path_exists(l->stop_file);
+        ballot->stop[STOP_FOLDER_LOST] = run_watch_is_lost(l->training);
         ballot->save_is_due = interval > 0 && clock_seconds() - l->last_saved >= interval;
     }
     comm_sum(l->job->comm, (double *)ballot, BALLOT_DOUBLES + squares, what);
@@ -194,7 +196,7 @@ static void validate(struct loop *l, struct step_metrics *row)
 /* The step is saved already, but for what its validation found. */
 static int record_validation(struct training *t, double loss, struct error *err)
 {
-    const char *folder = checkpoint_path(t->job.arena, t->run, t->progress.step);
+    const char *folder = checkpoint_path(t->job.arena, t->folder.path, t->progress.step);
     struct manifest manifest;
     bool too_new;
 
@@ -236,7 +238,7 @@ static int save(struct loop *l, bool is_last, struct error *err)
                              .attachments = t->attachments,
                              .amendments = t->amendments};
     double began = clock_seconds();
-    int status = comm_rank(l->job->comm) == 0 ? metrics_sync(&t->metrics, err) : 0;
+    int status = comm_rank(l->job->comm) == 0 ? run_watch_sync_metrics(t, err) : 0;
 
     TRY(comm_agree(l->job->comm, status, err, "start a checkpoint"));
     TRY(saver_start(&l->saver, &state, is_last, err));
@@ -287,19 +289,34 @@ static int take_steps(struct loop *l, struct error *err)
     return 0;
 }
 
+/* Always fails, with the loss and what became of the run. */
+static int rescue(struct loop *l, const struct error *loss, struct error *err)
+{
+    struct training *t = l->training;
+
+    if (l->job->config->checkpoint.keep == KEEP_NONE || t->progress.step == 0)
+        return FAIL(err, NOWHERE, "%s", loss->message);
+    if (run_watch_start_rescue(t, err) != 0 || save(l, true, err) != 0)
+        return FAIL(err, NOWHERE, "%s, and could not save elsewhere: %s", loss->message,
+                    err->message);
+    return FAIL(err, NOWHERE, "%s, and saved in %s; to go on, give that folder to -o",
+                loss->message, t->run);
+}
+
 int training_run(struct training *t, enum stop_reason *reason, struct error *err)
 {
     struct job *job = &t->job;
     struct loop l = {
         .training = t,
         .job = job,
-        .saver = {job, t->run},
+        .saver = {.job = job, .folder = &t->folder},
         .ballot = arena_alloc(job->arena, BALLOT_DOUBLES + job->plan->graph->parameters.count,
                               sizeof(double)),
-        .stop_file = path_join(job->arena, t->run, "STOP"),
+        .stop_file =
+            comm_rank(job->comm) == 0 ? path_join(job->arena, t->folder.path, "STOP") : NULL,
         .last_saved = clock_seconds(),
     };
-    struct error unsaved;
+    struct error unsaved, loss;
 
     saver_open(&l.saver);
 
@@ -308,6 +325,8 @@ int training_run(struct training *t, enum stop_reason *reason, struct error *err
     /* A step that fails must not cost the checkpoint that was on its way. */
     if (saver_finish(&l.saver, &unsaved) != 0)
         say(job->comm, "warning: %s", unsaved.message);
+    if (run_watch_agree_on_loss(t, status == 0 ? 0 : err->cause, &loss))
+        status = rescue(&l, &loss, err);
     saver_close(&l.saver);
     TRY(status);
     if (comm_rank(job->comm) == 0 && l.stop == STOP_FILE)

@@ -5,11 +5,12 @@
 #include "report/metrics.h"
 #include "runtime/job.h"
 #include "runtime/stop.h"
+#include "store/run_claim.h"
 
 /* Set `job` as job.h says, and the members up to `launched`; zero the rest. */
 struct training {
     struct job job;
-    const char *run; /* the run folder */
+    const char *run; /* the run folder, as messages name it */
     int64_t stop_at; /* 0 for none */
     bool amend, fresh;
     double launched; /* the clock when the process began */
@@ -20,9 +21,8 @@ struct training {
     amendment_list amendments; /* rank 0's */
     attachment_list attachments;
     struct progress progress;
-    struct metrics metrics; /* rank 0's */
-    bool holds_lock;
-    int lock;
+    struct metrics metrics;  /* rank 0's */
+    struct run_claim folder; /* all writing goes through its path */
 };
 
 /* Checks all that can be checked, then claims the run folder and resumes or starts the weights. */

@@ -2,7 +2,6 @@
  * nothing is left that could refuse this one. */
 #include <math.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "report/say.h"
@@ -12,6 +11,7 @@
 #include "runtime/identity.h"
 #include "runtime/job_inputs.h"
 #include "runtime/optimizer.h"
+#include "runtime/run_watch.h"
 #include "runtime/train.h"
 
 static int check_required(const struct training *t, struct error *err)
@@ -103,15 +103,6 @@ static int check_job(struct training *t, text_table before, struct error *err)
     return comm_rank(job->comm) == 0 ? identity_of(job, before, &t->identity, err) : 0;
 }
 
-static int lock_folder(struct training *t, struct error *err)
-{
-    if (t->holds_lock)
-        return 0;
-    TRY(run_lock(t->run, &t->lock, err));
-    t->holds_lock = true;
-    return 0;
-}
-
 /* A checkpoint must fit beside the old ones, which go only once it is whole. */
 static int check_disk(const struct training *t, int existing, struct error *err)
 {
@@ -181,24 +172,25 @@ static int claim_folder(struct training *t, const struct resume_point *point, st
     const char *aside = NULL;
     step_list saved;
 
-    TRY(lock_folder(t, err));
-    TRY(run_checkpoints(arena, t->run, &saved, err));
+    TRY(run_watch_lock(t, err));
+    TRY(run_checkpoints(arena, t->folder.path, &saved, err));
     if (saved.count && !point->weights && !t->fresh)
         return FAIL(err, IN_FILE(t->run),
                     "another job saved a run here while this one was starting; run it again to "
                     "resume that");
-    if (run_tidy(t->run, err) != 0)
+    if (run_tidy(t->folder.path, err) != 0)
         say(t->job.comm, "warning: %s", err->message);
     if (t->progress.step < t->steps)
         TRY(check_disk(t, point->weights ? saved.count : 0, err));
     if (!point->weights)
-        TRY(run_move_aside(arena, t->run, &aside, err));
+        TRY(run_move_aside(arena, t->folder.path, &aside, err));
     if (aside)
         say(t->job.comm, "%s; moved the earlier run to %s",
-            t->fresh ? "starting afresh" : "there is no checkpoint to resume from", aside);
+            t->fresh ? "starting afresh" : "there is no checkpoint to resume from",
+            path_join(arena, t->run, path_name(aside)));
     EACH (step, point->damaged)
-        TRY(run_mark_damaged(t->run, step, err));
-    return metrics_open(arena, t->run, t->progress.step, &t->metrics, err);
+        TRY(run_mark_damaged(t->folder.path, step, err));
+    return metrics_open(arena, t->folder.path, t->progress.step, &t->metrics, err);
 }
 
 /* Scores compare only on the same samples. */
@@ -249,7 +241,7 @@ static int find_weights(struct training *t, struct resume_point *point,
     int status = check_required(t, err);
 
     if (status == 0 && comm_rank(job->comm) == 0 && path_exists(t->run))
-        status = lock_folder(t, err);
+        status = run_watch_lock(t, err);
     TRY(comm_agree(job->comm, status, err, "open the run folder"));
     if (!t->fresh)
         TRY(checkpoint_latest(job, t->run, point, err));
@@ -282,17 +274,13 @@ int training_prepare(struct training *t, struct error *err)
 
     int status = comm_rank(job->comm) == 0 ? claim_folder(t, &point, err) : 0;
     TRY(comm_agree(job->comm, status, err, "open the run folder"));
-    if (job->config->checkpoint.keep != KEEP_NONE)
-        status = run_check_shared(job->arena, t->run, fmin(comm_timeout(job->comm) / 2, 60), err);
-    TRY(comm_agree(job->comm, status, err, "open the run folder"));
+    TRY(run_watch_share(t, err));
     return announce_training(t, point.weights ? point.weights->manifest.folder : NULL, err);
 }
 
 void training_close(struct training *t)
 {
     metrics_close(&t->metrics);
-    if (t->holds_lock)
-        close(t->lock);
-    t->holds_lock = false;
+    run_claim_close(&t->folder);
     job_close(&t->job);
 }

@@ -1,15 +1,10 @@
-/* run_folder.c: listing, locking and pruning a run folder. */
+/* run_folder.c: listing and pruning a run folder. */
 #include "store/run_folder.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "base/file.h"
-
-enum { NAPS_A_SECOND = 10 };
 
 const char *checkpoint_path(struct arena *arena, const char *run, int64_t step)
 {
@@ -56,64 +51,6 @@ int run_checkpoints(struct arena *arena, const char *run, step_list *steps, stru
     return 0;
 }
 
-static void nap(void)
-{
-    nanosleep(&(struct timespec){.tv_nsec = 1000000000 / NAPS_A_SECOND}, NULL);
-}
-
-/* A job that was just killed may take a moment to let go. Where the file system has no locks,
- * the run goes on without one. */
-static bool is_held_by_another(int fd)
-{
-    struct flock whole = {.l_type = F_WRLCK};
-
-    for (int try = 0; try < 3 * NAPS_A_SECOND; try++) {
-        if (fcntl(fd, F_SETLK, &whole) == 0 || (errno != EACCES && errno != EAGAIN))
-            return false;
-        nap();
-    }
-    return true;
-}
-
-int run_lock(const char *run, int *lock, struct error *err)
-{
-    struct arena arena = {0};
-    bool is_checkpoint = path_exists(path_join(&arena, run, "manifest.json"));
-
-    arena_free(&arena);
-    if (is_checkpoint)
-        return FAIL(err, IN_FILE(run),
-                    "this is a checkpoint; give -o its run folder to resume, or start a new run "
-                    "from it with model.load");
-    TRY(folder_create(run, err));
-    *lock = open(path_join(&arena, run, ".lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    arena_free(&arena);
-    if (*lock < 0 || access(run, W_OK) != 0)
-        return FAIL(err, IN_FILE(run), "cannot write in the run folder: %s; choose another with -o",
-                    strerror(errno));
-    if (is_held_by_another(*lock))
-        return FAIL(
-            err, IN_FILE(run),
-            "another job is using this run folder; stop it, or choose another folder with -o");
-    return 0;
-}
-
-int run_check_shared(struct arena *arena, const char *run, double patience, struct error *err)
-{
-    const char *lock = path_join(arena, run, ".lock");
-    char host[256] = "";
-
-    for (int try = 0; !path_exists(lock) && try < patience * NAPS_A_SECOND; try++)
-        nap();
-    if (path_exists(lock) && access(run, W_OK) == 0)
-        return 0;
-    gethostname(host, sizeof host - 1);
-    return FAIL(err, IN_FILE(run),
-                "a rank on %s cannot write in rank 0's run folder, so no save would succeed; give "
-                "-o a folder that all nodes share",
-                host);
-}
-
 int run_tidy(const char *run, struct error *err)
 {
     struct arena arena = {0};
@@ -122,23 +59,13 @@ int run_tidy(const char *run, struct error *err)
 
     EACH (name, names) {
         const char *suffix = after_step(name);
+        bool is_draft = suffix ? same_text(suffix, ".partial") : is_replacement_draft(name);
 
-        if (suffix && same_text(suffix, ".partial") &&
-            folder_remove(path_join(&arena, run, name), err) != 0)
+        if (is_draft && folder_remove(path_join(&arena, run, name), err) != 0)
             status = -1;
     }
     arena_free(&arena);
     return status;
-}
-
-static const char *unused_path(struct arena *arena, const char *stem)
-{
-    for (int number = 1;; number++) {
-        const char *path = arena_printf(arena, "%s-%d", stem, number);
-
-        if (!path_exists(path))
-            return path;
-    }
 }
 
 static bool describes_a_run(const char *name)
@@ -158,7 +85,7 @@ int run_move_aside(struct arena *arena, const char *run, const char **aside, str
             PUSH(arena, ours, name);
     if (path_exists(path_join(arena, run, "metrics.jsonl")))
         PUSH(arena, ours, "metrics.jsonl");
-    *aside = ours.count ? unused_path(arena, path_join(arena, run, "earlier")) : NULL;
+    *aside = ours.count ? path_unused(arena, path_join(arena, run, "earlier")) : NULL;
     if (*aside)
         TRY(folder_create(*aside, err));
     EACH (name, ours)
@@ -177,7 +104,7 @@ int run_mark_damaged(const char *run, int64_t step, struct error *err)
     struct arena arena = {0};
     const char *path = checkpoint_path(&arena, run, step);
     int status =
-        path_rename(path, unused_path(&arena, arena_printf(&arena, "%s.damaged", path)), err);
+        path_rename(path, path_unused(&arena, arena_printf(&arena, "%s.damaged", path)), err);
 
     arena_free(&arena);
     return status;

@@ -15,10 +15,6 @@ const char *checkpoint_draft_path(struct arena *arena, const char *run, int64_t 
 /* Newest first. */
 int run_checkpoints(struct arena *arena, const char *run, step_list *steps, struct error *err);
 
-/* Creates the folder, and holds it against other jobs until *lock is closed. */
-int run_lock(const char *run, int *lock, struct error *err);
-/* For the other ranks, once it is locked. A network file system gets `patience` seconds. */
-int run_check_shared(struct arena *arena, const char *run, double patience, struct error *err);
 /* Removes what a killed job left half written. A failure here, or in pruning, costs only space. */
 int run_tidy(const char *run, struct error *err);
 /* Moves an earlier run's files into a new subfolder. *aside is NULL if there were none. */

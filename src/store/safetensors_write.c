@@ -55,7 +55,7 @@ static const char *header_bytes(struct arena *arena, const struct tensor_to_save
 static int create(const char *path, FILE **file, struct error *err)
 {
     *file = fopen(path, "wbe");
-    return *file ? 0 : FAIL(err, IN_FILE(path), "cannot create: %s", strerror(errno));
+    return *file ? 0 : FAIL_SYSTEM(err, "create", path);
 }
 
 static int close_durably(FILE *file, const char *path, struct error *err)
