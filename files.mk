@@ -89,8 +89,9 @@ common_sources = \
 	src/store/run_claim.c src/store/run_claim.h src/store/run_folder.c src/store/run_folder.h \
 	src/store/safetensors.h src/store/safetensors_read.c src/store/safetensors_write.c \
 	src/tokenizer/added.c src/tokenizer/added.h src/tokenizer/bpe.h src/tokenizer/bpe_encode.c \
-	src/tokenizer/bpe_model.c src/tokenizer/bpe_read.c src/tokenizer/cut.c \
-	src/tokenizer/decoder.c src/tokenizer/encoder.c src/tokenizer/encoder.h \
+	src/tokenizer/bpe_merge.c src/tokenizer/bpe_merge.h src/tokenizer/bpe_model.c \
+	src/tokenizer/bpe_read.c src/tokenizer/bpe_steps.c src/tokenizer/bpe_steps.h \
+	src/tokenizer/cut.c src/tokenizer/decoder.c src/tokenizer/encoder.c src/tokenizer/encoder.h \
 	src/tokenizer/pattern.c src/tokenizer/pattern.h src/tokenizer/tokenizer.c \
 	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_config.c src/tokenizer/tokenizer_export.c \
 	src/tokenizer/tokenizer_files.c src/tokenizer/tokenizer_files.h

@@ -82,7 +82,8 @@ static int encode_text(const struct recipe *recipe, struct encoder *encoder, str
 {
     if (c->is_first)
         encoder_add_before(&c->arena, encoder, &c->ids);
-    if (encoder_add(&c->arena, encoder, c->text, &c->ids, &c->err) != 0)
+    if ((c->is_first ? encoder_add : encoder_add_rest)(&c->arena, encoder, c->text, &c->ids,
+                                                       &c->err) != 0)
         return encoder_place_error(encoder, c->text, c->start, &c->err);
     if (c->is_last)
         recipe_end_file(&c->arena, recipe, &c->ids);

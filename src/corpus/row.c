@@ -121,7 +121,8 @@ static int encode_completion(struct row *r, const json_t *prompt, const json_t *
     TRY(encoder_add(r->arena, r->encoder, json_bytes(prompt), r->ids, r->err));
 
     int first = r->ids->count;
-    TRY(encoder_add(r->arena, r->encoder, json_bytes(completion), r->ids, r->err));
+    TRY((json_string_length(prompt) ? encoder_add_rest : encoder_add)(
+        r->arena, r->encoder, json_bytes(completion), r->ids, r->err));
     if (r->ids->count == first) {
         r->ids->count = start;
         return 0;

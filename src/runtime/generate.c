@@ -95,7 +95,7 @@ static void write_token(struct arena *arena, struct decoder *decoder, int32_t id
 int generate_text(struct job *job, const struct generation *g, FILE *out, struct error *err)
 {
     struct predictor predictor = predictor_start(job);
-    struct decoder decoder = {&job->dataset.tokenizer};
+    struct decoder decoder = {.tokenizer = &job->dataset.tokenizer, .is_at_start = !*g->echo};
     int32_t *ids = NEW_ARRAY(job->arena, int32_t, g->prompt_length + g->most_tokens);
 
     TRY(check_prompt(job->plan->graph->inputs.at[0], g, err));

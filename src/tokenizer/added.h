@@ -8,7 +8,8 @@ struct added_token {
     struct document text;
     int32_t id;
     bool lstrip, rstrip; /* it takes the white space on that side with it */
-    int shorter;         /* the index of the longest token that starts this one, or -1 */
+    bool is_normalized, is_special;
+    int shorter; /* the index of the longest token that starts this one, or -1 */
 };
 
 /* Push the tokens, and then index them. A search takes the logarithm of their number. */

@@ -1,225 +1,83 @@
-/* bpe_read.c: reads the steps that tokenizer.json puts around its model, and refuses the rest. */
-#include <stdlib.h>
+/* bpe_read.c: reads tokenizer.json: its added tokens, and through the other readers the rest. */
 #include <xxhash.h>
 
-#include "base/json.h"
 #include "base/text.h"
-#include "base/unicode.h"
-#include "tokenizer/bpe.h"
-#include "tokenizer/pattern.h"
+#include "tokenizer/bpe_steps.h"
 
-static const char byte_level_pattern[] =
-    "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
-/* The library's Digits step also knows those of Unicode 17. */
-#define DIGIT "[\\p{N}\\x{11DE0}-\\x{11DE9}\\x{16FF4}-\\x{16FF6}]"
-
-struct reading {
-    struct arena *arena;
-    struct loc loc;
-    struct bpe *bpe;
-    struct error *err;
-    bool has_byte_level;
+struct numbering {
     const json_t *vocab;
-    json_t *added_ids; /* by text */
-    int32_t next_id;   /* that the library would give an added token */
+    json_t *seen;    /* the texts of the added tokens so far */
+    int32_t next_id; /* that the library would give an added token */
 };
 
-typedef int step_reader(struct reading *r, json_t *step, const char *type);
-
-/* `known` has a space on both sides of each key. */
-static int check_keys(struct reading *r, json_t *object, const char *what, const char *known)
+static struct document normalized(const struct bpe_reading *r, struct document text)
 {
-    const char *key;
-    json_t *value;
+    EACH (normalizer, r->bpe->normalizers) {
+        struct rewrite rewrite = {.arena = r->arena, .source = text};
 
-    json_object_foreach (object, key, value)
-        if (!json_is_null(value) && !strstr(known, arena_printf(r->arena, " %s ", key)))
-            return FAIL(r->err, r->loc,
-                        "%s sets \"%s\", which is not "
-                        "supported; make it null",
-                        what, key);
-    return 0;
-}
-
-static int unsupported(struct reading *r, const char *part, const char *type, const char *known)
-{
-    return FAIL(r->err, r->loc,
-                "the %s \"%s\" is not supported, only %s; make token files with another tool", part,
-                type, known);
-}
-
-/* A step may be null, or a Sequence with more steps under `list_key`. */
-static int read_steps(struct reading *r, json_t *step, const char *list_key, step_reader *read)
-{
-    const char *type = json_member_text(step, "type");
-    const json_t *list = json_object_get(step, list_key);
-
-    if (!step || json_is_null(step))
-        return 0;
-    if (!same_text(type, "Sequence") || !json_is_array(list))
-        return read(r, step, type);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        TRY(read_steps(r, json_array_get(list, i), list_key, read));
-    return 0;
-}
-
-static int read_normalizer(struct reading *r, json_t *step, const char *type)
-{
-    if (!same_text(type, "NFC"))
-        return unsupported(r, "normalizer", type, "NFC");
-    r->bpe->nfc = true;
-    return check_keys(r, step, type, " type ");
-}
-
-static int read_decoder(struct reading *r, json_t *step, const char *type)
-{
-    if (!same_text(type, "ByteLevel"))
-        return unsupported(r, "decoder", type, "ByteLevel");
-    return check_keys(r, step, type, " type add_prefix_space trim_offsets use_regex ");
-}
-
-static int read_split(struct reading *r, json_t *step, struct split *split)
-{
-    const char *behavior = json_member_text(step, "behavior");
-    const json_t *regex = json_object_get(json_object_get(step, "pattern"), "Regex");
-
-    TRY(check_keys(r, step, "Split", " type pattern behavior invert "));
-    split->drops_gaps = same_text(behavior, "Removed") && json_flag(step, "invert", false);
-    if (!split->drops_gaps && !same_text(behavior, "Isolated"))
-        return unsupported(r, "Split behavior", behavior, "Isolated, and Removed with invert");
-    if (!json_is_string(regex))
-        return unsupported(r, "Split pattern", "String", "Regex");
-    return pattern_translate(r->arena, json_string_value(regex), r->loc, &split->pattern, r->err);
-}
-
-static int read_pre_tokenizer(struct reading *r, json_t *step, const char *type)
-{
-    struct split split = {0};
-
-    if (r->has_byte_level || r->bpe->splits.count == MOST_SPLITS)
-        return FAIL(r->err, r->loc,
-                    "the pre-tokenizer \"%s\" is one too many; ByteLevel must be the last, of at "
-                    "most %d",
-                    type, MOST_SPLITS);
-    if (same_text(type, "Split")) {
-        TRY(read_split(r, step, &split));
-    } else if (same_text(type, "Digits")) {
-        TRY(check_keys(r, step, type, " type individual_digits "));
-        split.pattern = json_flag(step, "individual_digits", false) ? DIGIT : DIGIT "+";
-    } else if (same_text(type, "ByteLevel")) {
-        TRY(read_decoder(r, step, type)); /* which has the same keys */
-        r->has_byte_level = true;
-        split.adds_space = json_flag(step, "add_prefix_space", true);
-        if (json_flag(step, "use_regex", true))
-            TRY(pattern_translate(r->arena, byte_level_pattern, r->loc, &split.pattern, r->err));
-    } else {
-        return unsupported(r, "pre-tokenizer", type, "ByteLevel, Split and Digits");
+        normalizer_apply(&normalizer, &rewrite);
+        text = rewrite_finish(&rewrite);
     }
-    if (split.pattern || split.adds_space)
-        PUSH(r->arena, r->bpe->splits, split);
-    return 0;
-}
-
-static int add_special(struct reading *r, const json_t *id, token_list *list)
-{
-    json_int_t value = json_integer_value(id);
-
-    if (!json_is_integer(id) || value < 0 || value >= r->bpe->size)
-        return FAIL(r->err, r->loc, "the post-processor adds a token that the vocabulary lacks");
-    PUSH(r->arena, *list, (int32_t)value);
-    return 0;
-}
-
-static int read_template(struct reading *r, const json_t *step)
-{
-    const json_t *single = json_object_get(step, "single");
-    int texts = 0;
-
-    for (size_t i = 0; i < json_array_size(single); i++) {
-        const json_t *item = json_array_get(single, i);
-        const char *name = json_member_text(json_object_get(item, "SpecialToken"), "id");
-        const json_t *ids =
-            json_object_get(json_object_get(json_object_get(step, "special_tokens"), name), "ids");
-
-        if (json_object_get(item, "Sequence"))
-            texts++;
-        else if (json_array_size(ids) > 1)
-            return FAIL(r->err, r->loc, "the post-processor's \"%s\" must be one token", name);
-        else
-            TRY(add_special(r, json_array_get(ids, 0), texts ? &r->bpe->after : &r->bpe->before));
-    }
-    return texts == 1 ? 0 : FAIL(r->err, r->loc, "the post-processor must hold the text once");
-}
-
-static int read_post_processor(struct reading *r, json_t *step, const char *type)
-{
-    if (same_text(type, "ByteLevel")) /* it only moves offsets */
-        return 0;
-    if (r->bpe->before.count + r->bpe->after.count > 0)
-        return FAIL(r->err, r->loc, "two post-processors add tokens; only one is supported");
-    if (same_text(type, "TemplateProcessing"))
-        return read_template(r, step);
-    if (!same_text(type, "RobertaProcessing"))
-        return unsupported(r, "post-processor", type,
-                           "ByteLevel, TemplateProcessing and RobertaProcessing");
-    TRY(add_special(r, json_array_get(json_object_get(step, "cls"), 1), &r->bpe->before));
-    return add_special(r, json_array_get(json_object_get(step, "sep"), 1), &r->bpe->after);
+    return text;
 }
 
 /* The library numbers added tokens itself, whatever the file says. */
-static int read_added_token(struct reading *r, const json_t *entry)
+static int read_added_token(struct bpe_reading *r, struct numbering *n, const json_t *entry)
 {
     const char *text = json_member_text(entry, "content");
-    const json_t *stated = json_given(entry, "id"), *known = json_object_get(r->vocab, text);
+    const json_t *stated = json_given(entry, "id"), *known = json_object_get(n->vocab, text);
     struct bpe *bpe = r->bpe;
 
     if (!*text || strlen(text) > MOST_ADDED_BYTES)
         return FAIL(r->err, r->loc, "an added token needs a content of 1 to %d bytes",
                     MOST_ADDED_BYTES);
-    if (json_object_get(r->added_ids, text))
+    if (json_object_get(n->seen, text))
         return 0;
     if (json_flag(entry, "single_word", false))
         return FAIL(r->err, r->loc, "the added token %s sets single_word, which is not supported",
                     text);
 
-    int32_t id = known ? (int32_t)json_integer_value(known) : r->next_id;
-    if ((stated && json_number_value(stated) != id) || (!known && bpe->pieces[id].text))
+    int32_t id = known ? (int32_t)json_integer_value(known) : n->next_id;
+    if (id >= MOST_TOKENS)
+        return FAIL(r->err, r->loc, "with its added tokens, the vocabulary has over %d entries",
+                    MOST_TOKENS);
+    if ((stated && json_number_value(stated) != id) || (!known && bpe->entries[id].text))
         return FAIL(r->err, r->loc,
                     "the added token %s cannot have the id that it is given; added tokens follow "
                     "the vocabulary in order, and this one would be %d",
                     text, id);
-    json_object_set_new(r->added_ids, text, json_integer(id));
-    r->next_id = MAX(r->next_id, id + 1);
+    json_object_set_new(n->seen, text, json_true());
+    n->next_id = MAX(n->next_id, id + 1);
     bpe->size = MAX(bpe->size, id + 1);
 
-    bool is_normalized = json_flag(entry, "normalized", !json_flag(entry, "special", false));
-    struct added_token token = {text_of(arena_strdup(r->arena, text)), id,
-                                json_flag(entry, "lstrip", false),
-                                json_flag(entry, "rstrip", false)};
+    bool is_special = json_flag(entry, "special", false);
+    struct added_token token = {.text = text_of(arena_strdup(r->arena, text)),
+                                .id = id,
+                                .lstrip = json_flag(entry, "lstrip", false),
+                                .rstrip = json_flag(entry, "rstrip", false),
+                                .is_normalized = json_flag(entry, "normalized", !is_special),
+                                .is_special = is_special};
     if (!known)
-        bpe->pieces[id] = token.text;
+        bpe->entries[id] = token.text;
     PUSH(r->arena, bpe->contents.tokens, token);
-    if (is_normalized && bpe->nfc) {
-        struct rewrite rewrite = {.arena = r->arena, .source = token.text};
-
-        unicode_nfc(&rewrite);
-        token.text = rewrite_finish(&rewrite);
-    }
-    PUSH(r->arena, bpe->added[is_normalized].tokens, token);
+    if (token.is_normalized)
+        token.text = normalized(r, token.text);
+    PUSH(r->arena, bpe->added[token.is_normalized].tokens, token);
     return 0;
 }
 
-static int read_added(struct reading *r, const json_t *listed, const json_t *extra)
+static int read_added(struct bpe_reading *r, const json_t *vocab, const json_t *listed,
+                      const json_t *extra)
 {
     const json_t *lists[] = {listed, extra};
+    struct numbering numbering = {
+        .vocab = vocab, .seen = json_object(), .next_id = (int32_t)json_object_size(vocab)};
     int status = 0;
 
-    r->added_ids = json_object();
-    r->next_id = (int32_t)json_object_size(r->vocab);
     for (int i = 0; i < COUNT(lists); i++)
         for (size_t k = 0; status == 0 && k < json_array_size(lists[i]); k++)
-            status = read_added_token(r, json_array_get(lists[i], k));
-    json_decref(r->added_ids);
+            status = read_added_token(r, &numbering, json_array_get(lists[i], k));
+    json_decref(numbering.seen);
     added_index(&r->bpe->added[0]);
     added_index(&r->bpe->added[1]);
     added_index(&r->bpe->contents);
@@ -229,50 +87,91 @@ static int read_added(struct reading *r, const json_t *listed, const json_t *ext
     return status;
 }
 
+static struct document with_spaces(const struct bpe_reading *r, struct document entry)
+{
+    struct rewrite rewrite = {.arena = r->arena, .source = entry};
+
+    if (entry.text && r->space_marker.size)
+        rewrite_replace_all(&rewrite, r->space_marker, text_of(" "));
+    return rewrite_finish(&rewrite);
+}
+
+static void decode_entries(const struct bpe_reading *r)
+{
+    struct bpe *bpe = r->bpe;
+
+    bpe->pieces = bpe->entries;
+    if (bpe->is_byte_level)
+        return;
+    bpe->pieces = NEW_ARRAY(r->arena, struct document, bpe->size);
+    for (int32_t id = 0; id < bpe->size; id++)
+        bpe->pieces[id] = with_spaces(r, bpe->entries[id]);
+    /* These took the marker before them out of the text. */
+    EACH (token, bpe->added[true].tokens)
+        bpe->pieces[token.id] = with_spaces(r, token.text);
+    for (int byte = 0; byte < 256; byte++)
+        if (bpe->byte_ids[byte] != NO_TOKEN)
+            bpe->pieces[bpe->byte_ids[byte]] =
+                (struct document){NULL, arena_copy(r->arena, &(char){(char)byte}, 1, 1), 1};
+}
+
+static void mix(struct bpe *bpe, struct document text, uint64_t flags)
+{
+    bpe->checksum = XXH3_64bits_withSeed(text.text, (size_t)text.size, bpe->checksum + flags);
+}
+
+/* Checkpoints depend on this: a new kind of step may only mix in more when it is present. */
 static void add_steps_to_checksum(struct bpe *bpe)
 {
-    const int32_t settings[] = {bpe->unknown, bpe->fuses_unknown, bpe->nfc, !bpe->whole_words};
+    bool has_nfc = false;
 
+    EACH (normalizer, bpe->normalizers)
+        has_nfc |= normalizer.kind == NORMALIZE_NFC;
+
+    const int32_t settings[] = {bpe->unknown, bpe->fuses_unknown, has_nfc, !bpe->ignores_merges};
     bpe->checksum = XXH3_64bits_withSeed(settings, sizeof settings, bpe->checksum);
     EACH (split, bpe->splits) {
-        struct document pattern = text_of(split.pattern ? split.pattern : "");
-        uint64_t flags = 2U * split.drops_gaps + split.adds_space;
-
-        bpe->checksum =
-            XXH3_64bits_withSeed(pattern.text, (size_t)pattern.size, bpe->checksum + flags);
+        mix(bpe, split.pattern ? text_of(split.pattern) : split.literal,
+            2U * split.cut + (split.prefix != PREFIX_NEVER) + 8U * (split.literal.size > 0));
+        if (split.marker.size)
+            mix(bpe, split.marker, split.prefix);
     }
+    EACH (normalizer, bpe->normalizers)
+        if (normalizer.kind != NORMALIZE_NFC) {
+            mix(bpe, normalizer.from, (uint64_t)normalizer_index);
+            mix(bpe, normalizer.to, normalizer.kind);
+        }
+    if (!bpe->is_byte_level)
+        mix(bpe, (struct document){NULL, (const char *)bpe->byte_ids, sizeof bpe->byte_ids}, 0);
+}
+
+static int check_model_type(struct bpe_reading *r, const json_t *model)
+{
+    const char *type = json_member_text(model, "type");
+
+    if (!*type) /* older files leave it out */
+        type = json_object_get(model, "merges")                 ? "BPE"
+               : json_is_array(json_object_get(model, "vocab")) ? "Unigram"
+                                                                : "WordPiece";
+    return same_text(type, "BPE") ? 0 : bpe_unsupported(r, "model", type, "BPE");
 }
 
 int bpe_read(struct arena *arena, json_t *root, json_t *extra, struct loc loc, struct bpe *bpe,
              struct error *err)
 {
     json_t *model = json_object_get(root, "model"), *added = json_object_get(root, "added_tokens");
-    struct reading r = {arena, loc, bpe, err, .vocab = json_object_get(model, "vocab")};
-    const char *type = json_member_text(model, "type");
+    struct bpe_reading r = {.arena = arena, .loc = loc, .bpe = bpe, .err = err};
+    size_t spare = json_array_size(added) + json_array_size(extra);
 
-    if (!json_is_object(model))
-        return FAIL(err, loc, "this is no tokenizer: it has no \"model\"");
-    if (!*type) /* older files leave it out */
-        type = json_object_get(model, "merges") ? "BPE"
-               : json_is_array(r.vocab)         ? "Unigram"
-                                                : "WordPiece";
-    if (!same_text(type, "BPE"))
-        return unsupported(&r, "model", type, "byte-level BPE");
-    TRY(check_keys(&r, root, "the tokenizer",
-                   " version added_tokens normalizer pre_tokenizer post_processor decoder model "));
-    TRY(check_keys(&r, model, "the model",
-                   " type vocab merges unk_token fuse_unk ignore_merges dropout byte_fallback "
-                   "continuing_subword_prefix end_of_word_suffix "));
-    TRY(bpe_read_model(arena, model, (int64_t)(json_array_size(added) + json_array_size(extra)),
-                       loc, bpe, err));
-    TRY(read_steps(&r, json_object_get(root, "normalizer"), "normalizers", read_normalizer));
-    TRY(read_steps(&r, json_object_get(root, "pre_tokenizer"), "pretokenizers",
-                   read_pre_tokenizer));
-    if (!r.has_byte_level)
-        return unsupported(&r, "model", "BPE without a ByteLevel step", "byte-level BPE");
-    TRY(read_steps(&r, json_object_get(root, "decoder"), "decoders", read_decoder));
-    TRY(read_added(&r, added, extra));
+    TRY(check_model_type(&r, model));
+    /* Truncation and padding are left from some call, and transformers sets them for each. */
+    TRY(bpe_check_keys(&r, root, "the tokenizer",
+                       " version truncation padding added_tokens normalizer pre_tokenizer "
+                       "post_processor decoder model "));
+    TRY(bpe_read_steps(&r, root));
+    TRY(bpe_read_model(&r, model, (int64_t)MIN(spare, MOST_TOKENS)));
+    TRY(read_added(&r, json_object_get(model, "vocab"), added, extra));
+    decode_entries(&r);
     add_steps_to_checksum(bpe);
-    return read_steps(&r, json_object_get(root, "post_processor"), "processors",
-                      read_post_processor);
+    return bpe_read_post_processors(&r, root);
 }

@@ -46,6 +46,14 @@ struct document decoder_next(struct arena *arena, struct decoder *decoder, int32
 {
     char room[4];
     struct document piece = bytes_of(decoder->tokenizer, id, room);
+    const struct bpe *bpe = decoder->tokenizer->bpe;
+
+    if (decoder->is_at_start && piece.size > 0) {
+        decoder->is_at_start = false;
+        if (bpe && bpe->strips_first_space && piece.text[0] == ' ')
+            piece = text_part(piece, 1, piece.size);
+    }
+
     int64_t size = decoder->held_count + piece.size, written = 0;
     uint8_t *bytes = arena_alloc(arena, size, 1);
     char *text = arena_alloc(arena, 3 * size + 1, 1);
@@ -64,7 +72,9 @@ struct document decoder_next(struct arena *arena, struct decoder *decoder, int32
             memcpy(decoder->held, bytes + at, (size_t)length);
             decoder->held_count = length;
         } else {
-            written += utf8proc_encode_char(0xFFFD, (uint8_t *)text + written);
+            /* The library marks each byte of a byte fallback. */
+            for (int i = 0; i < (bpe && !bpe->is_byte_level ? length : 1); i++)
+                written += utf8proc_encode_char(0xFFFD, (uint8_t *)text + written);
         }
         at += length;
     }

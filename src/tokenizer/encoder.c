@@ -17,9 +17,9 @@ static int compare_codes(const void *a, const void *b)
     return *(const int32_t *)a - *(const int32_t *)b;
 }
 
-static int add_characters(struct arena *arena, struct encoder *encoder, struct document text,
-                          token_list *ids, token_list *ends, struct error *err)
+static int add_characters(struct encoder *encoder, struct bpe_request request, struct error *err)
 {
+    struct document text = request.text;
     const int32_t *alphabet = encoder->tokenizer->alphabet.at;
     size_t size = (size_t)encoder->tokenizer->alphabet.count;
 
@@ -33,23 +33,24 @@ static int add_characters(struct arena *arena, struct encoder *encoder, struct d
             return FAIL(err, NOWHERE,
                         "the character \"%.*s\" (U+%04X) is not in the model's alphabet",
                         (int)(at - start), text.text + start, (unsigned)code);
-        ids_add(arena, ids, &(int32_t){found ? (int32_t)(found - alphabet) : code}, 1);
-        if (ends)
-            PUSH(arena, *ends, (int32_t)at);
+        ids_add(request.arena, request.ids, &(int32_t){found ? (int32_t)(found - alphabet) : code},
+                1);
+        if (request.ends)
+            PUSH(request.arena, *request.ends, (int32_t)at);
     }
     return 0;
 }
 
-int encoder_add_placed(struct arena *arena, struct encoder *encoder, struct document text,
-                       token_list *ids, token_list *ends, struct error *err)
+static int encode(struct encoder *encoder, struct bpe_request request, struct error *err)
 {
     const struct tokenizer *tokenizer = encoder->tokenizer;
+    struct document text = request.text;
 
     if (tokenizer->kind == TOKENIZER_BYTES) {
         for (int64_t at = 0; at < text.size; at++)
-            ids_add(arena, ids, &(int32_t){(uint8_t)text.text[at]}, 1);
-        for (int32_t end = 1; ends && end <= text.size; end++)
-            PUSH(arena, *ends, end);
+            ids_add(request.arena, request.ids, &(int32_t){(uint8_t)text.text[at]}, 1);
+        for (int32_t end = 1; request.ends && end <= text.size; end++)
+            PUSH(request.arena, *request.ends, end);
         return 0;
     }
     encoder->failed_at = utf8_valid_length(text);
@@ -58,17 +59,33 @@ int encoder_add_placed(struct arena *arena, struct encoder *encoder, struct docu
                     "the byte 0x%02X is not UTF-8; convert the text, or use the bytes tokenizer",
                     (uint8_t)text.text[encoder->failed_at]);
     if (tokenizer->kind != TOKENIZER_BPE)
-        return add_characters(arena, encoder, text, ids, ends, err);
+        return add_characters(encoder, request, err);
     if (!encoder->bpe)
         encoder->bpe = bpe_encoder_open(tokenizer->bpe);
     encoder->failed_at = 0;
-    return bpe_encode(arena, encoder->bpe, text, ids, ends, err);
+    return bpe_encode(encoder->bpe, request, err);
 }
 
 int encoder_add(struct arena *arena, struct encoder *encoder, struct document text, token_list *ids,
                 struct error *err)
 {
-    return encoder_add_placed(arena, encoder, text, ids, NULL, err);
+    return encode(encoder, (struct bpe_request){.arena = arena, .text = text, .ids = ids}, err);
+}
+
+int encoder_add_rest(struct arena *arena, struct encoder *encoder, struct document text,
+                     token_list *ids, struct error *err)
+{
+    struct bpe_request request = {.arena = arena, .text = text, .is_rest = true, .ids = ids};
+
+    return encode(encoder, request, err);
+}
+
+int encoder_add_placed(struct arena *arena, struct encoder *encoder, struct document text,
+                       token_list *ids, token_list *ends, struct error *err)
+{
+    struct bpe_request request = {.arena = arena, .text = text, .ids = ids, .ends = ends};
+
+    return encode(encoder, request, err);
 }
 
 void encoder_add_before(struct arena *arena, const struct encoder *encoder, token_list *ids)

@@ -31,7 +31,8 @@ const char *tokenizer_identity(struct arena *arena, const struct tokenizer *toke
         mix_ids(mix_ids(bpe->checksum + (uint64_t)bpe->end, bpe->before), bpe->after);
     for (int i = 0; i < COUNT(bpe->added); i++)
         EACH (token, bpe->added[i].tokens) {
-            int settings = 8 * token.id + 4 * (i && bpe->nfc) + 2 * token.lstrip + token.rstrip;
+            int settings =
+                8 * token.id + 4 * (i && bpe->normalizers.count) + 2 * token.lstrip + token.rstrip;
 
             checksum +=
                 XXH3_64bits_withSeed(token.text.text, (size_t)token.text.size, (uint64_t)settings);

@@ -1,4 +1,4 @@
-/* tokenizer.h: text to ids and back: by bytes, by characters, or by byte-level BPE. */
+/* tokenizer.h: text to ids and back: by bytes, by characters, or by BPE. */
 #ifndef APT_TOKENIZER_TOKENIZER_H
 #define APT_TOKENIZER_TOKENIZER_H
 
@@ -58,9 +58,10 @@ struct document tokenizer_alphabet(struct arena *arena, const struct tokenizer *
 int tokenizer_encode(struct arena *arena, const struct tokenizer *tokenizer, struct document text,
                      int32_t **ids, int64_t *count, struct error *err);
 
-/* Holds back a character until all of its bytes have come. Start it with the tokenizer alone. */
+/* Holds back a character until all of its bytes have come. Set the first two members. */
 struct decoder {
     const struct tokenizer *tokenizer;
+    bool is_at_start; /* of a text, where a space that the tokenizer put first is taken away */
     char held[4];
     int held_count;
 };

@@ -5,11 +5,9 @@
 
 #include "base/file.h"
 #include "tokenizer/bpe.h"
+#include "tokenizer/pattern.h"
 #include "tokenizer/tokenizer_files.h"
 
-static const char qwen2_pattern[] =
-    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}| "
-    "?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+";
 /* In the order in which transformers adds them. */
 static const char *const token_names[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                           "pad_token", "cls_token", "mask_token"};
@@ -142,7 +140,7 @@ static int convert_older_files(struct parts *p)
                   is_qwen ? json_pack("{ss}", "type", "NFC") : NULL);
     if (is_qwen)
         json_array_append_new(steps, json_pack("{ss ss s{ss}}", "type", "Split", "behavior",
-                                               "Isolated", "pattern", "Regex", qwen2_pattern));
+                                               "Isolated", "pattern", "Regex", QWEN2_PATTERN));
     json_array_append_new(steps, json_pack("{ss sb sb}", "type", "ByteLevel", "use_regex", !is_qwen,
                                            "add_prefix_space",
                                            json_is_true(setting_of(p, "add_prefix_space"))));

@@ -111,16 +111,14 @@ TEST(tokenizer_settings_that_would_be_ignored_are_refused)
 {
     static const char *const cases[][2] = {
         {"{'model': {'type': 'Unigram'}}", "folder/tokenizer.json: |Unigram"},
-        {"{'model': {'byte_fallback': true}}", "byte_fallback"},
         {"{'model': {'dropout': 0.1}}", "dropout"},
         {"{'model': {'end_of_word_suffix': '</w>'}}", "end_of_word_suffix"},
         {"{'model': {'novelty': 1}}", "novelty"},
         {"{'model': {'merges': ['a z']}}", "merge 1|a z"},
         {"{'model': {'vocab': {'new': 7}}}", "id 7"},
         {"{'model': {'vocab': {'new': 99999999999}}}", "\"new\""},
-        {"{'truncation': {'max_length': 9}}", "truncation"},
         {"{'normalizer': {'type': 'NFKC'}}", "NFKC"},
-        {"{'pre_tokenizer': {'type': 'Metaspace'}}", "Metaspace"},
+        {"{'pre_tokenizer': {'type': 'Whitespace'}}", "Whitespace"},
         {"{'pre_tokenizer': null}", "ByteLevel"},
         {"{'decoder': {'type': 'WordPiece'}}", "WordPiece"},
         {"{'post_processor': {'type': 'BertProcessing'}}", "BertProcessing"},
