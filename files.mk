@@ -17,16 +17,18 @@ common_sources = \
 	src/base/file.c src/base/file.h src/base/interrupt.c src/base/interrupt.h src/base/json.h \
 	src/base/library.c src/base/library.h src/base/name_table.c src/base/name_table.h \
 	src/base/output.c src/base/output.h src/base/random.c src/base/random.h src/base/rewrite.c \
-	src/base/rewrite.h src/base/signature.c src/base/signature.h src/base/task.c src/base/task.h \
-	src/base/terminal.c src/base/terminal.h src/base/text.c src/base/text.h src/base/unicode.c \
-	src/base/unicode.h src/comm/comm.h src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c \
-	src/comm/watchdog.h src/config/config.c src/config/config.h src/config/expr.c \
-	src/config/expr.h src/config/key_value.c src/config/keys.c src/config/keys.h \
-	src/config/mend.c src/config/mend.h src/config/setting.c src/config/setting.h \
-	src/config/typed.c src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c \
-	src/corpus/cache_key.h src/corpus/chat.c src/corpus/chat.h src/corpus/corpus.c \
-	src/corpus/corpus.h src/corpus/draft.c src/corpus/draft.h src/corpus/format.h \
-	src/corpus/progress.h src/corpus/row.c src/corpus/row.h src/corpus/tally.c src/corpus/tally.h \
+	src/base/rewrite.h src/base/signature.c src/base/signature.h src/base/suggest.c \
+	src/base/task.c src/base/task.h src/base/terminal.c src/base/terminal.h src/base/text.c \
+	src/base/text.h src/base/unicode.c src/base/unicode.h src/comm/comm.h src/comm/mpi.c \
+	src/comm/nccl.h src/comm/watchdog.c src/comm/watchdog.h src/config/config.c \
+	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
+	src/config/foreign.h src/config/guess.c src/config/key_value.c src/config/keys.c \
+	src/config/keys.h src/config/mend.c src/config/mend.h src/config/setting.c \
+	src/config/setting.h src/config/syntax.c src/config/syntax.h src/config/typed.c \
+	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
+	src/corpus/chat.c src/corpus/chat.h src/corpus/corpus.c src/corpus/corpus.h \
+	src/corpus/draft.c src/corpus/draft.h src/corpus/format.h src/corpus/progress.h \
+	src/corpus/row.c src/corpus/row.h src/corpus/tally.c src/corpus/tally.h \
 	src/corpus/text_file.c src/corpus/text_file.h src/cost/cost.c src/cost/cost.h \
 	src/cost/machine.c src/cost/machine.h src/cost/machine_file.c src/data/dataset.c \
 	src/data/dataset.h src/data/dataset_text.c src/data/dataset_text.h \
@@ -38,7 +40,7 @@ common_sources = \
 	src/jinja/template_calls.c src/jinja/template_parse.c src/jinja/template_render.c \
 	src/jinja/template_tree.h src/jinja/template_values.c src/model/build.c src/model/compare.c \
 	src/model/family.c src/model/family.h src/model/hf_match.c src/model/hf_read.c \
-	src/model/model.h src/model/shard.c src/model/shard.h src/model/source.c \
+	src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c \
 	src/model/vocabulary.c src/model/vocabulary.h src/ops/activation.c src/ops/attention.c \
 	src/ops/builder.c src/ops/builder.h src/ops/cross_entropy.c src/ops/dropout.c \
 	src/ops/elementwise.c src/ops/embedding.c src/ops/kinds.c src/ops/linear.c src/ops/mean.c \
@@ -125,7 +127,7 @@ unit_sources = \
 	tests/unit/test_memory.c tests/unit/test_model.c tests/unit/test_placements.c \
 	tests/unit/test_precision.c tests/unit/test_report.c tests/unit/test_routes.c \
 	tests/unit/test_runtime.c tests/unit/test_schedules.c tests/unit/test_search.c \
-	tests/unit/test_tokenizer.c tests/unit/unit.h
+	tests/unit/test_suggest.c tests/unit/test_tokenizer.c tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-checkpoint.5 man/apt-train-cluster.7 man/apt-train-cuda.7 man/apt-train-data.7 \

@@ -1,4 +1,4 @@
-/* text.c: spelling suggestions, dotted patterns, and units. */
+/* text.c: lists of names, dotted patterns, and units. */
 #include "base/text.h"
 
 #include <ctype.h>
@@ -39,49 +39,6 @@ const char *join_choices(struct arena *arena, name_list names)
 
     const char *last = names.at[--names.count];
     return arena_printf(arena, "%s or %s", join_texts(arena, names, ", "), last);
-}
-
-enum { LONGEST_COMPARED = 63, MOST_CHOICES_LISTED = 24 };
-
-/* Insertions, deletions, substitutions and swaps of neighbours, ignoring case. */
-static int edit_distance(const char *a, const char *b)
-{
-    int n = (int)strnlen(a, LONGEST_COMPARED), m = (int)strnlen(b, LONGEST_COMPARED);
-    int d[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {{0}};
-
-    for (int i = 0; i <= n; i++)
-        for (int j = 0; j <= m; j++) {
-            if (i == 0 || j == 0) {
-                d[i][j] = i + j;
-                continue;
-            }
-            bool differ = tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[j - 1]);
-
-            d[i][j] = MIN(MIN(d[i - 1][j], d[i][j - 1]) + 1, d[i - 1][j - 1] + differ);
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                d[i][j] = MIN(d[i][j], d[i - 2][j - 2] + 1);
-        }
-    return d[n][m];
-}
-
-const char *suggest(struct arena *arena, const char *word, name_list names)
-{
-    const char *nearest = NULL;
-    int least = 0;
-
-    EACH (name, names) {
-        int distance = edit_distance(word, name);
-
-        if (!nearest || distance < least) {
-            nearest = name;
-            least = distance;
-        }
-    }
-    if (!nearest)
-        return "there is none to choose from";
-    if (least <= 1 + (int)strlen(word) / 4 || names.count > MOST_CHOICES_LISTED)
-        return arena_printf(arena, "did you mean %s?", nearest);
-    return arena_printf(arena, "use %s", join_choices(arena, names));
 }
 
 /* Whether one part of a pattern matches one part of a path; each ends at a dot or the end. */

@@ -20,7 +20,9 @@ const char *join_texts(struct arena *arena, name_list texts, const char *separat
 /* "a, b or c". */
 const char *join_choices(struct arena *arena, name_list names);
 
-/* What to say after an unknown word: the nearest name if one is near, else the choices. */
+/* The few names that a slip in typing would best turn into the word; none if none is near. */
+name_list nearest_names(struct arena *arena, const char *word, name_list names);
+/* What to say after an unknown word: the nearest names, or else the choices if they are few. */
 const char *suggest(struct arena *arena, const char *word, name_list names);
 
 /* The length of the leading parts of a dotted path that match the pattern, or 0. `*` stands for

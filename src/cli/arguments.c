@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "cli/options.h"
+#include "config/foreign.h"
 
 enum { FIRST_LONG_ONLY = 256 };
 
@@ -60,6 +61,21 @@ static int store(struct arena *arena, const struct option_row *row, const char *
     }
 }
 
+/* Other trainers take as options what are keys here. NULL if the word is none of those. */
+static const char *foreign_advice(struct arena *arena, const struct command *command,
+                                  name_list options, const char *word)
+{
+    struct guess guess = guess_setting(arena, word);
+    bool takes_keys = strstr(command->options, " set ");
+
+    if (guess.meant.count && starts_with(guess.meant.at[0], "--"))
+        return guess_format(arena,
+                            (struct guess){nearest_names(arena, guess.meant.at[0], options)});
+    EACH (key, guess.meant)
+        guess.meant.at[key_index] = arena_printf(arena, "-s %s=VALUE", key);
+    return takes_keys ? guess_format(arena, guess) : NULL;
+}
+
 /* `word` is the argument that getopt stopped at. */
 static int unknown_option(struct arena *arena, const struct command *command, option_list options,
                           const char *word, struct error *err)
@@ -73,8 +89,12 @@ static int unknown_option(struct arena *arena, const struct command *command, op
     }
     word = optopt ? arena_printf(arena, "-%c", optopt)
                   : arena_strndup(arena, word, strcspn(word, "="));
+
+    const char *advice = nearest_names(arena, word, known).count
+                             ? NULL
+                             : foreign_advice(arena, command, known, word);
     return FAIL(err, NOWHERE, "%s has no option %s; %s", command->name, word,
-                suggest(arena, word, known));
+                advice ? advice : suggest(arena, word, known));
 }
 
 static int read_operands(const struct command *command, int count, char **operands,
@@ -85,6 +105,8 @@ static int read_operands(const struct command *command, int count, char **operan
     if (count > most && ends_with(operands[most], ".cfg") && strstr(command->options, " config "))
         return FAIL(err, NOWHERE, "a run file follows -c: apt-train %s -c %s", command->name,
                     operands[most]);
+    if (count > most && strchr(operands[most], '=') && strstr(command->options, " set "))
+        return FAIL(err, NOWHERE, "a setting follows -s: -s %s", operands[most]);
     if (count > most)
         return FAIL(err, NOWHERE, "%s does not expect \"%s\"; see apt-train %s --help",
                     command->name, operands[most], command->name);

@@ -3,6 +3,7 @@
 
 #include <strings.h>
 
+#include "config/foreign.h"
 #include "config/keys.h"
 
 static bool is_group_name(const char *name)
@@ -13,20 +14,34 @@ static bool is_group_name(const char *name)
     return false;
 }
 
+static name_list top_names(struct arena *arena)
+{
+    name_list names = {0};
+
+    PUSH(arena, names, "extends");
+    for (const struct key *key = config_keys; key < config_keys + config_key_count; key++)
+        PUSH(arena, names, arena_strndup(arena, key->path, strcspn(key->path, ".")));
+    return names;
+}
+
+/* Other trainers have groups of their own, such as pipeline = { accumulate_steps = 4; }, whose
+ * first key tells more than their name. */
 static int unknown_key(struct arena *arena, const struct setting *setting, const char *path,
                        struct error *err)
 {
-    name_list known = {0};
+    struct guess misspelt = {.meant = nearest_names(arena, path, top_names(arena))};
+    const char *advice = guess_format(arena, misspelt);
 
-    for (int i = 0; i < config_key_count; i++) {
-        const char *key = config_keys[i].path, *dot = strchr(key, '.');
+    if (!advice && setting->type == SETTING_GROUP && setting->items.count > 0) {
+        const char *inner = arena_printf(arena, "%s.%s", path, setting->items.at[0]->name);
 
-        if (same_text(dot + 1, setting->name))
-            return FAIL(err, setting->loc, "unknown key %s; did you mean %s?", path, key);
-        PUSH(arena, known,
-             strchr(path, '.') ? key : arena_strndup(arena, key, (size_t)(dot - key)));
+        advice = guess_format(arena, guess_setting(arena, inner));
+        path = advice ? inner : path;
     }
-    return FAIL(err, setting->loc, "unknown key %s; %s", path, suggest(arena, path, known));
+    if (!advice)
+        advice = guess_format(arena, guess_setting(arena, path));
+    return FAIL(err, setting->loc, "unknown key %.200s; %s", path,
+                advice ? advice : "apt-train --keys lists the keys");
 }
 
 static int check_known(struct arena *arena, const struct setting *root, struct error *err)

@@ -6,6 +6,7 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "config/mend.h"
+#include "config/syntax.h"
 
 enum { LARGEST_FILE = 4 * MIB, LONGEST_EXTENDS_CHAIN = 32, COMMAND_LINE_PRIORITY = 1 };
 
@@ -93,7 +94,15 @@ int setting_read(struct arena *arena, const char *path, struct loc named_at, str
     for (char *end = strchr(text, '\r'); end; end = strchr(end + 1, '\r'))
         if (end[1] != '\n')
             *end = '\n'; /* or a comment would run on to the end of the file */
-    return parse(arena, text, size, path, root, err);
+
+    int status = parse(arena, text, size, path, root, err);
+    const char *other = other_syntax(path, text, status == 0);
+    if (other)
+        return FAIL(err, IN_FILE(path),
+                    "this is %s, and apt-train's files are in libconfig syntax, as in train = { "
+                    "steps = 100; }; see apt-train.cfg(5) and apt-train-migration(7)",
+                    other);
+    return status;
 }
 
 static struct setting **member(const struct setting *group, const char *name, size_t length)

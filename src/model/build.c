@@ -427,31 +427,6 @@ static int check_leads_to_loss(struct graph *graph, struct error *err)
     return 0;
 }
 
-static int freeze_parameters(struct graph *graph, setting_list patterns, struct error *err)
-{
-    EACH (pattern, patterns) {
-        name_list names = {0};
-        bool matched = false;
-        const char *text;
-
-        TRY(setting_text(pattern, &text, err));
-        EACH (parameter, graph->parameters) {
-            PUSH(graph->arena, names, parameter->name);
-            if (pattern_covers(text, parameter->name))
-                matched = parameter->frozen = true;
-        }
-        EACH (layer, graph->layers)
-            if (!matched && layer->weight && pattern_covers(text, layer->path))
-                return FAIL(err, pattern->loc,
-                            "train.freeze: %s uses the tied weight %s; name that", layer->path,
-                            layer->weight->name);
-        if (!matched)
-            return FAIL(err, pattern->loc, "train.freeze: \"%s\" matches no parameter; %s", text,
-                        suggest(graph->arena, text, names));
-    }
-    return 0;
-}
-
 int model_build(struct arena *arena, const struct model_source *source,
                 const struct data_spec *data, setting_list shards, setting_list freeze,
                 struct graph **graph, struct error *err)
@@ -475,7 +450,7 @@ int model_build(struct arena *arena, const struct model_source *source,
     w.graph->result = model.last;
     TRY(check_leads_to_loss(w.graph, err));
     TRY(check_shards_applied(&w));
-    TRY(freeze_parameters(w.graph, freeze, err));
+    TRY(model_freeze(w.graph, freeze, err));
     vocabulary_mark_tables(w.graph);
     *graph = w.graph;
     return 0;
@@ -496,21 +471,4 @@ int model_keep_logits(struct graph *graph, struct error *err)
             return 0;
         }
     return FAIL(err, NOWHERE, "the model has no cross_entropy over tokens, so it writes no text");
-}
-
-int model_check_pattern(const struct graph *graph, const struct setting *pattern, struct error *err)
-{
-    name_list paths = {0};
-    const char *text;
-
-    TRY(setting_text(pattern, &text, err));
-    EACH (layer, graph->layers) {
-        if (pattern_covers(text, layer->path))
-            return 0;
-        PUSH(graph->arena, paths, layer->opens);
-        if (layer->opens != layer->path)
-            PUSH(graph->arena, paths, layer->path);
-    }
-    return FAIL(err, pattern->loc, "%s: \"%s\" matches no layer; %s", pattern->name, text,
-                suggest(graph->arena, text, paths));
 }

@@ -69,6 +69,8 @@ const char *model_difference(const struct graph *a, const struct graph *b);
 /* Makes the logits of the first cross_entropy the graph's result, and drops the rest. */
 int model_keep_logits(struct graph *graph, struct error *err);
 
+/* Marks the parameters that the patterns cover. Each must cover one. */
+int model_freeze(struct graph *graph, setting_list patterns, struct error *err);
 /* Fails unless the setting is a pattern that covers a layer. */
 int model_check_pattern(const struct graph *graph, const struct setting *pattern,
                         struct error *err);

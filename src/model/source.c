@@ -1,5 +1,6 @@
 /* source.c: finds the model's text, and applies the run file's vars to it. */
 #include "base/file.h"
+#include "config/foreign.h"
 #include "model/model.h"
 
 name_list model_files_in(struct arena *arena, const char *folder)
@@ -80,41 +81,57 @@ static struct setting *copy_tree(struct arena *arena, const struct setting *sett
     return copy;
 }
 
+void model_set_vars(struct arena *arena, struct model_source *source, const struct setting *vars)
+{
+    const struct setting none = {.name = "vars", .type = SETTING_GROUP};
+
+    if (!vars || !vars->items.count)
+        return;
+
+    struct setting *merged = copy_tree(arena, source->vars ? source->vars : &none);
+    setting_merge(arena, merged, copy_tree(arena, vars));
+    source->vars = merged;
+}
+
 void model_set_var(struct arena *arena, struct model_source *source, const char *name,
                    const struct setting *value)
 {
-    struct setting none = {.name = "vars", .type = SETTING_GROUP};
-    struct setting *vars = copy_tree(arena, source->vars ? source->vars : &none);
-    struct setting *var = copy_tree(arena, value), change = none;
+    struct setting var = *value, change = {.type = SETTING_GROUP};
 
-    var->name = name;
-    PUSH(arena, change.items, var);
-    setting_merge(arena, vars, &change);
-    source->vars = vars;
+    var.name = name;
+    PUSH(arena, change.items, &var);
+    model_set_vars(arena, source, &change);
 }
 
-void model_set_vars(struct arena *arena, struct model_source *source, const struct setting *vars)
+/* The name may be config.json's or Megatron's for a var, or belong to a key of the run file. */
+static const char *var_advice(struct arena *arena, const struct setting *vars, const char *name)
 {
+    static const char prefix[] = "model.vars.";
+    struct guess guess = guess_setting(arena, arena_printf(arena, "vars.%s", name));
+    name_list declared = {0};
+
     if (vars)
         EACH (var, vars->items)
-            model_set_var(arena, source, var->name, var);
+            PUSH(arena, declared, var->name);
+
+    const char *meant = guess.meant.count ? guess.meant.at[0] : NULL;
+    if (meant && starts_with(meant, prefix) && setting_find(vars, meant + strlen(prefix)))
+        guess.meant.at[0] += strlen(prefix);
+    else if (!meant || starts_with(meant, prefix) || nearest_names(arena, name, declared).count)
+        return suggest(arena, name, declared);
+    return guess_format(arena, guess);
 }
 
 int model_override_vars(struct arena *arena, struct model_source *source,
                         const struct setting *overrides, struct error *err)
 {
-    name_list declared = {0};
-
     if (!overrides)
         return 0;
     TRY(check_vars_group(overrides, err));
-    if (source->vars)
-        EACH (var, source->vars->items)
-            PUSH(arena, declared, var->name);
     EACH (var, overrides->items)
         if (!setting_find(source->vars, var->name))
             return FAIL(err, var->loc, "the model has no var %s; %s", var->name,
-                        suggest(arena, var->name, declared));
+                        var_advice(arena, source->vars, var->name));
     model_set_vars(arena, source, overrides);
     return 0;
 }

@@ -156,7 +156,7 @@ TEST(mistakes_are_named_with_their_line)
         {"eval = { \xe9 = 1; };", "0xe9 is not UTF-8"},
         {"amp = { level = O1; };", "O1 needs double quotes"},
         {"amp = { level = \"O1; };", "string never ends"},
-        {"amp = { level = \"O3\"; };", "O3|did you mean"},
+        {"amp = { level = \"O3\"; };", "O3|use O0, O1 or O2"},
         {"amp = { level = \"O1\"; level = \"O2\"; };", "duplicate"},
         {"amp = { level = \"O1\"; ", "never closed"},
         {"amp = { white = [\"a\"); };", "does not match"},

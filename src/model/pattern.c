@@ -1,0 +1,59 @@
+/* pattern.c: the layers and parameters that a run file's patterns name. */
+#include "model/model.h"
+
+/* The path, and those of the groups that it lies in. */
+static void push_paths(struct arena *arena, name_list *paths, const char *path)
+{
+    for (const char *dot = strchr(path, '.'); dot; dot = strchr(dot + 1, '.'))
+        PUSH(arena, *paths, arena_strndup(arena, path, (size_t)(dot - path)));
+    PUSH(arena, *paths, path);
+}
+
+static int nothing_to_freeze(const struct graph *graph, const struct setting *pattern,
+                             struct error *err)
+{
+    name_list names = {0};
+
+    EACH (layer, graph->layers) {
+        if (layer->weight && pattern_covers(pattern->text, layer->path))
+            return FAIL(err, pattern->loc, "train.freeze: %s uses the tied weight %s; name that",
+                        layer->path, layer->weight->name);
+        if (layer->weight && layer->weight->owner == layer)
+            push_paths(graph->arena, &names, layer->weight->name);
+        if (layer->bias)
+            PUSH(graph->arena, names, layer->bias->name);
+    }
+    return FAIL(err, pattern->loc, "train.freeze: \"%s\" matches no parameter; %s", pattern->text,
+                suggest(graph->arena, pattern->text, names));
+}
+
+int model_freeze(struct graph *graph, setting_list patterns, struct error *err)
+{
+    EACH (pattern, patterns) {
+        bool matched = false;
+        const char *text;
+
+        TRY(setting_text(pattern, &text, err));
+        EACH (parameter, graph->parameters)
+            if (pattern_covers(text, parameter->name))
+                matched = parameter->frozen = true;
+        if (!matched)
+            return nothing_to_freeze(graph, pattern, err);
+    }
+    return 0;
+}
+
+int model_check_pattern(const struct graph *graph, const struct setting *pattern, struct error *err)
+{
+    name_list paths = {0};
+    const char *text;
+
+    TRY(setting_text(pattern, &text, err));
+    EACH (layer, graph->layers)
+        if (pattern_covers(text, layer->path))
+            return 0;
+    EACH (layer, graph->layers)
+        push_paths(graph->arena, &paths, layer->path);
+    return FAIL(err, pattern->loc, "%s: \"%s\" matches no layer; %s", pattern->name, text,
+                suggest(graph->arena, text, paths));
+}
