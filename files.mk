@@ -14,24 +14,24 @@ common_sources = \
 	src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c \
 	src/base/box.h src/base/buffer.h src/base/clock.h src/base/console.c src/base/console.h \
 	src/base/dtype.h src/base/encoding.c src/base/encoding.h src/base/error.c src/base/error.h \
-	src/base/file.c src/base/file.h src/base/interrupt.c src/base/interrupt.h src/base/json.h \
-	src/base/library.c src/base/library.h src/base/name_table.c src/base/name_table.h \
-	src/base/output.c src/base/output.h src/base/random.c src/base/random.h src/base/rewrite.c \
-	src/base/rewrite.h src/base/signature.c src/base/signature.h src/base/suggest.c \
-	src/base/task.c src/base/task.h src/base/terminal.c src/base/terminal.h src/base/text.c \
-	src/base/text.h src/base/unicode.c src/base/unicode.h src/comm/comm.h src/comm/mpi.c \
-	src/comm/nccl.h src/comm/watchdog.c src/comm/watchdog.h src/config/config.c \
-	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
-	src/config/foreign.h src/config/guess.c src/config/key_value.c src/config/keys.c \
-	src/config/keys.h src/config/mend.c src/config/mend.h src/config/setting.c \
-	src/config/setting.h src/config/syntax.c src/config/syntax.h src/config/typed.c \
-	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
-	src/corpus/chat.c src/corpus/chat.h src/corpus/corpus.c src/corpus/corpus.h \
-	src/corpus/draft.c src/corpus/draft.h src/corpus/format.h src/corpus/progress.h \
-	src/corpus/row.c src/corpus/row.h src/corpus/tally.c src/corpus/tally.h \
-	src/corpus/text_file.c src/corpus/text_file.h src/cost/cost.c src/cost/cost.h \
-	src/cost/machine.c src/cost/machine.h src/cost/machine_file.c src/data/dataset.c \
-	src/data/dataset.h src/data/dataset_text.c src/data/dataset_text.h \
+	src/base/file.c src/base/file.h src/base/held_file.c src/base/held_file.h \
+	src/base/interrupt.c src/base/interrupt.h src/base/json.h src/base/library.c \
+	src/base/library.h src/base/name_table.c src/base/name_table.h src/base/output.c \
+	src/base/output.h src/base/random.c src/base/random.h src/base/rewrite.c src/base/rewrite.h \
+	src/base/signature.c src/base/signature.h src/base/suggest.c src/base/task.c src/base/task.h \
+	src/base/terminal.c src/base/terminal.h src/base/text.c src/base/text.h src/base/unicode.c \
+	src/base/unicode.h src/comm/comm.h src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c \
+	src/comm/watchdog.h src/config/config.c src/config/config.h src/config/expr.c \
+	src/config/expr.h src/config/foreign.c src/config/foreign.h src/config/guess.c \
+	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c \
+	src/config/mend.h src/config/setting.c src/config/setting.h src/config/syntax.c \
+	src/config/syntax.h src/config/typed.c src/corpus/cache.c src/corpus/cache.h \
+	src/corpus/cache_key.c src/corpus/cache_key.h src/corpus/chat.c src/corpus/chat.h \
+	src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c src/corpus/draft.h \
+	src/corpus/format.h src/corpus/progress.h src/corpus/row.c src/corpus/row.h \
+	src/corpus/tally.c src/corpus/tally.h src/corpus/text_file.c src/corpus/text_file.h \
+	src/cost/cost.c src/cost/cost.h src/cost/machine.c src/cost/machine.h src/cost/machine_file.c \
+	src/data/dataset.c src/data/dataset.h src/data/dataset_text.c src/data/dataset_text.h \
 	src/data/dataset_tokenizer.c src/data/sampler.c src/data/source.c src/data/source.h \
 	src/data/source_list.c src/data/source_read.c src/data/source_text.c src/data/source_text.h \
 	src/data/token_file.c src/data/token_file.h src/graph/graph.c src/graph/graph.h \
@@ -86,10 +86,12 @@ common_sources = \
 	src/runtime/stored_model.c src/runtime/summary.c src/runtime/summary.h \
 	src/runtime/summary_settings.c src/runtime/train.c src/runtime/train.h \
 	src/runtime/train_prepare.c src/runtime/transfer.c src/runtime/transfer.h \
-	src/runtime/weights.c src/runtime/weights.h src/store/hf_folder.c src/store/hf_folder.h \
-	src/store/manifest.c src/store/manifest.h src/store/pieces.c src/store/pieces.h \
-	src/store/run_claim.c src/store/run_claim.h src/store/run_folder.c src/store/run_folder.h \
-	src/store/safetensors.h src/store/safetensors_read.c src/store/safetensors_write.c \
+	src/runtime/weights.c src/runtime/weights.h src/store/checkpoint_open.c \
+	src/store/checkpoint_open.h src/store/hf_folder.c src/store/hf_folder.h src/store/json_file.c \
+	src/store/json_file.h src/store/manifest.c src/store/manifest.h src/store/pieces.c \
+	src/store/pieces.h src/store/run_claim.c src/store/run_claim.h src/store/run_folder.c \
+	src/store/run_folder.h src/store/safetensors.h src/store/safetensors_read.c \
+	src/store/safetensors_write.c src/store/weights_files.c src/store/weights_files.h \
 	src/tokenizer/added.c src/tokenizer/added.h src/tokenizer/bpe.h src/tokenizer/bpe_encode.c \
 	src/tokenizer/bpe_merge.c src/tokenizer/bpe_merge.h src/tokenizer/bpe_model.c \
 	src/tokenizer/bpe_read.c src/tokenizer/bpe_steps.c src/tokenizer/bpe_steps.h \

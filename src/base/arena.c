@@ -22,6 +22,12 @@ struct arena_block {
     max_align_t data[];
 };
 
+struct arena_duty {
+    struct arena_duty *older;
+    void (*release)(void *owner);
+    void *owner;
+};
+
 static _Noreturn void exhausted(int64_t count, size_t size)
 {
     fprintf(stderr, "apt-train: out of memory for %" PRId64 " items of %zu bytes\n", count, size);
@@ -57,8 +63,17 @@ void *arena_copy(struct arena *arena, const void *items, int64_t count, size_t s
     return count ? memcpy(copy, items, (size_t)count * size) : copy;
 }
 
+void arena_on_free(struct arena *arena, void (*release)(void *owner), void *owner)
+{
+    struct arena_duty duty = {.older = arena->duties, .release = release, .owner = owner};
+
+    arena->duties = arena_copy(arena, &duty, 1, sizeof duty);
+}
+
 void arena_free(struct arena *arena)
 {
+    for (; arena->duties; arena->duties = arena->duties->older)
+        arena->duties->release(arena->duties->owner);
     while (arena->newest) {
         struct arena_block *block = arena->newest;
 
@@ -75,7 +90,9 @@ void arena_adopt(struct arena *arena, struct arena *other)
         end = &(*end)->older;
     *end = arena->newest;
     arena->newest = other->newest;
-    other->newest = NULL;
+    for (const struct arena_duty *duty = other->duties; duty; duty = duty->older)
+        arena_on_free(arena, duty->release, duty->owner);
+    *other = (struct arena){0};
 }
 
 char *arena_strndup(struct arena *arena, const char *text, size_t length)

@@ -7,6 +7,7 @@
 /* A zeroed struct is an empty arena. */
 struct arena {
     struct arena_block *newest;
+    struct arena_duty *duties; /* from arena_on_free */
 };
 
 /* Zeroed memory for count items. Never NULL: aborts when the machine is exhausted. */
@@ -14,6 +15,9 @@ void *arena_alloc(struct arena *arena, int64_t count, size_t size) __attribute__
 void *arena_copy(struct arena *arena, const void *items, int64_t count, size_t size)
     __attribute__((returns_nonnull));
 void arena_free(struct arena *arena);
+/* Has arena_free call release(owner) first, as for a descriptor that lives as long as the memory.
+ */
+void arena_on_free(struct arena *arena, void (*release)(void *owner), void *owner);
 /* Makes all of `other`'s memory the arena's, and leaves `other` empty. */
 void arena_adopt(struct arena *arena, struct arena *other);
 

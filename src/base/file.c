@@ -58,6 +58,13 @@ bool path_exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+bool path_has_entry(const char *path)
+{
+    struct stat entry;
+
+    return lstat(path, &entry) == 0;
+}
+
 bool path_is_folder(const char *path)
 {
     struct stat status;
@@ -187,23 +194,32 @@ int file_read(struct arena *arena, const char *path, struct loc loc, char **text
     return file_read_at_most(arena, path, loc, INT64_MAX, text, size, err);
 }
 
-int file_fingerprint(const char *path, int most_blocks, uint64_t *fingerprint, struct error *err)
+int descriptor_fingerprint(int fd, const char *path, int most_blocks, uint64_t *fingerprint,
+                           struct error *err)
 {
     char block[64 * KIB];
-    int64_t size;
-    int fd, status = 0;
-
-    TRY(file_open(path, NOWHERE, &fd, &size, err));
-    *fingerprint = XXH3_64bits_withSeed(&size, sizeof size, *fingerprint);
-
+    int64_t size = descriptor_stamp(fd).bytes;
     int64_t blocks = ceil_div(size, sizeof block), taken = MIN(blocks, most_blocks);
-    for (int64_t i = 0; status == 0 && i < taken; i++) {
+
+    *fingerprint = XXH3_64bits_withSeed(&size, sizeof size, *fingerprint);
+    for (int64_t i = 0; i < taken; i++) {
         int64_t at = i * (blocks - 1) / MAX(taken - 1, 1) * (int64_t)sizeof block;
         int64_t length = MIN((int64_t)sizeof block, size - at);
 
-        status = file_read_at(fd, path, block, length, at, err);
+        TRY(file_read_at(fd, path, block, length, at, err));
         *fingerprint = XXH3_64bits_withSeed(block, (size_t)length, *fingerprint);
     }
+    return 0;
+}
+
+int file_fingerprint(const char *path, int most_blocks, uint64_t *fingerprint, struct error *err)
+{
+    int64_t size;
+    int fd;
+
+    TRY(file_open(path, NOWHERE, &fd, &size, err));
+
+    int status = descriptor_fingerprint(fd, path, most_blocks, fingerprint, err);
     close(fd);
     return status;
 }

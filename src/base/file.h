@@ -19,6 +19,8 @@ const char *path_folder(struct arena *arena, const char *path);
 /* Where a file or folder of the package's data is, such as "models". */
 const char *path_shipped(struct arena *arena, const char *name);
 bool path_exists(const char *path);
+/* The same, but a link to nothing counts. */
+bool path_has_entry(const char *path);
 bool path_is_folder(const char *path);
 /* The first of STEM-1, STEM-2 and so on that does not exist. */
 const char *path_unused(struct arena *arena, const char *stem);
@@ -52,16 +54,20 @@ int file_open(const char *path, struct loc loc, int *fd, int64_t *size, struct e
 /* Reads exactly `bytes`; a file that ends sooner is an error. */
 int file_read_at(int fd, const char *path, void *data, int64_t bytes, int64_t offset,
                  struct error *err);
-/* The whole file, followed by a NUL. size may be NULL. */
-int file_read(struct arena *arena, const char *path, struct loc loc, char **text, int64_t *size,
-              struct error *err);
-/* The same, but a file of over `limit` bytes is refused unread. */
+/* The whole file, followed by a NUL; one of over `limit` bytes is refused unread. size may be NULL.
+ */
 int file_read_at_most(struct arena *arena, const char *path, struct loc loc, int64_t limit,
                       char **text, int64_t *size, struct error *err);
+
+int file_read(struct arena *arena, const char *path, struct loc loc, char **text, int64_t *size,
+              struct error *err);
 
 /* Mixes the size and an even spread of 64 KiB blocks into *fingerprint. */
 enum { FINGERPRINT_BLOCKS = 1024 };
 int file_fingerprint(const char *path, int most_blocks, uint64_t *fingerprint, struct error *err);
+/* The same, of a file that is open. */
+int descriptor_fingerprint(int fd, const char *path, int most_blocks, uint64_t *fingerprint,
+                           struct error *err);
 
 int file_write_all(int fd, const char *path, const void *data, int64_t bytes, struct error *err);
 /* Replaces the file in one step: a crash leaves the old contents or the new, and of two writers

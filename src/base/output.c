@@ -140,7 +140,6 @@ static int check_empty(struct output *o, struct error *err)
 int output_open_folder(struct output *o, const char *folder, struct error *err)
 {
     size_t length = strlen(folder);
-    struct stat entry;
 
     while (length > 1 && folder[length - 1] == '/')
         length--;
@@ -148,7 +147,7 @@ int output_open_folder(struct output *o, const char *folder, struct error *err)
     o->folder = arena_strndup(&o->arena, folder, length);
     o->staging = staging_beside(&o->arena, o->folder);
     TRY(folder_create(path_folder(&o->arena, o->folder), err));
-    if (lstat(o->folder, &entry) == 0) {
+    if (path_has_entry(o->folder)) {
         if (!path_is_folder(o->folder))
             return FAIL(err, IN_FILE(o->folder), "this is %s; name a new or empty folder",
                         path_exists(o->folder) ? "a file" : "a link to nothing");

@@ -99,13 +99,15 @@ static int read_metrics(struct arena *arena, const char *path, struct history *h
     return status;
 }
 
+enum { LARGEST_RECORD = 256 * MIB };
+
 static void read_record(struct arena *arena, const char *path, struct history *history)
 {
     struct error err;
     json_error_t problem;
     char *text;
 
-    if (file_read(arena, path, NOWHERE, &text, NULL, &err) != 0)
+    if (file_read_at_most(arena, path, NOWHERE, LARGEST_RECORD, &text, NULL, &err) != 0)
         PUSH(arena, history->notices, arena_strdup(arena, err.message));
     else if (!(history->record = json_loads(text, 0, &problem)))
         PUSH(arena, history->notices,

@@ -2,8 +2,10 @@
 #include "runtime/checkpoint.h"
 
 #include "backend/host_view.h"
+#include "base/name_table.h"
 #include "report/say.h"
 #include "runtime/optimizer.h"
+#include "store/checkpoint_open.h"
 
 /* The ranks share out the files to verify. */
 static int open_verified(struct job *job, const char *run, int64_t step,
@@ -11,14 +13,16 @@ static int open_verified(struct job *job, const char *run, int64_t step,
 {
     const char *path = checkpoint_path(job->arena, run, step);
     struct manifest manifest;
+    struct pieces pieces;
 
     TRY(manifest_read(job->arena, path, &manifest, too_new, err));
     if (manifest.progress.step != step)
         return FAIL(err, IN_FILE(path), "this is the checkpoint of step %" PRId64 "; rename it %s",
                     manifest.progress.step,
                     checkpoint_path(job->arena, run, manifest.progress.step));
-    TRY(manifest_verify(&manifest, comm_rank(job->comm), comm_size(job->comm), err));
-    return weights_of_checkpoint(job->arena, &manifest, weights, err);
+    TRY(checkpoint_open(job->arena, &manifest, comm_rank(job->comm), comm_size(job->comm), &pieces,
+                        err));
+    return weights_of_checkpoint(job->arena, &manifest, pieces, weights, err);
 }
 
 int checkpoint_latest(struct job *job, const char *run, struct resume_point *point,
@@ -43,6 +47,7 @@ int checkpoint_latest(struct job *job, const char *run, struct resume_point *poi
             point->weights = weights;
             return 0;
         }
+        pieces_release(&weights->pieces);
         if (comm_min(job->comm, !too_new, "verify a checkpoint") == 0 ||
             !checkpoint_is_damaged(err))
             return -1;
@@ -73,20 +78,23 @@ static int restore_moment(struct job *job, const struct pieces *pieces, const ch
 static int restore_own(struct job *job, const struct stored_weights *stored, struct error *err)
 {
     const struct pieces *pieces = &stored->pieces;
+    struct name_table counted = {0};
 
+    EACH (count, stored->manifest.counts)
+        name_table_set(job->arena, &counted, count.parameter, count_index);
     TRY(weights_load(&job->executor, pieces, err));
     EACH (parameter, job->plan->graph->parameters)
         for (int k = 0; parameter->gradient && k < job->plan->moments; k++) {
             const char *name = moment_name(job->arena, &job->config->optimizer, parameter, k);
-            struct box whole;
+            int count = name_table_find(&counted, parameter->name);
 
-            if (!pieces_extent(pieces, name, &whole))
+            if (!pieces_first(pieces, name))
                 continue;
             TRY(restore_moment(job, pieces, name, parameter, k, err));
-            EACH (count, stored->manifest.counts)
-                if (same_text(count.parameter, parameter->name))
-                    job->updates[parameter->index] = count.updates;
+            if (count != NOT_FOUND)
+                job->updates[parameter->index] = stored->manifest.counts.at[count].updates;
         }
+    pieces_release(pieces);
     return 0;
 }
 

@@ -16,6 +16,7 @@ static int prepare_plain(struct export *e, struct error *err)
     const struct pieces *pieces = &e->weights->pieces;
     struct model_source model;
 
+    TRY(pieces_check_whole(pieces, err));
     EACH (piece, pieces->sorted) {
         struct export_tensor tensor = {piece.name};
 

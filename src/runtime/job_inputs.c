@@ -119,16 +119,19 @@ static void tell_changes(const struct job *job, const struct stored_weights *wei
 
 int job_load(struct job *job, const struct stored_weights *weights, struct error *err)
 {
-    const char *source = weights->is_checkpoint ? path_name(weights->manifest.folder) : "";
-    int other = comm_first_differing(job->comm, source, "load the weights");
+    const char *contents = arena_printf(job->arena, "%" PRIx64, weights->pieces.fingerprint);
+    int other = comm_first_differing(job->comm, contents, "load the weights");
 
     if (other)
-        return FAIL(err, NOWHERE,
-                    "ranks 0 and %d found different checkpoints in the run folder that is to be "
-                    "loaded; if that run is still going, name one of its checkpoints",
-                    other);
+        return FAIL(
+            err, NOWHERE, "ranks 0 and %d found different %s", other,
+            weights->is_checkpoint
+                ? "checkpoints in the run folder that is to be loaded; if that run is still "
+                  "going, name one of its checkpoints"
+                : "weights under one path; give every node the same files, and try again");
     TRY(comm_agree(job->comm, weights_load(&job->executor, &weights->pieces, err), err,
                    "load the weights"));
+    pieces_release(&weights->pieces);
     tell_changes(job, weights);
     return 0;
 }

@@ -1,13 +1,14 @@
 /* stored.c: opens weights of each kind, and keeps track of the files that travel with them. */
 #include "runtime/stored.h"
 
-#include <errno.h>
-
 #include "base/file.h"
+#include "store/checkpoint_open.h"
 #include "store/hf_folder.h"
-#include "store/run_folder.h"
+#include "store/json_file.h"
 
 #define DTYPE_FILE "dtype.txt"
+
+enum { MOST_END_IDS = 1024 };
 
 static bool is_tokenizer_file(const char *name)
 {
@@ -26,13 +27,15 @@ static document_list attached_tokenizer(struct arena *arena, attachment_list fil
 }
 
 int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
-                          struct stored_weights *weights, struct error *err)
+                          struct pieces pieces, struct stored_weights *weights, struct error *err)
 {
     struct document alphabet = {manifest->folder, manifest->alphabet, manifest->alphabet_bytes};
     const struct attachment *dtype = attachment_find(manifest->attachments, DTYPE_FILE);
 
-    *weights = (struct stored_weights){
-        .is_checkpoint = true, .manifest = *manifest, .files = manifest->attachments};
+    *weights = (struct stored_weights){.pieces = pieces,
+                                       .is_checkpoint = true,
+                                       .manifest = *manifest,
+                                       .files = manifest->attachments};
     for (enum dtype half = DTYPE_BF16; dtype && half <= DTYPE_F16; half++)
         if (same_text(dtype->data, dtype_name(half)))
             weights->dtype = half;
@@ -42,8 +45,7 @@ int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
     else
         TRY(tokenizer_restore(arena, manifest->tokenizer, alphabet, &weights->tokenizer, err));
     weights->trained_vocab = tokenizer_size(&weights->tokenizer);
-    return pieces_open(arena, manifest->folder, manifest_paths(arena, manifest), NOWHERE,
-                       &weights->pieces, err);
+    return 0;
 }
 
 /* That of the largest tensor, since small ones are often kept wider. */
@@ -69,8 +71,22 @@ static int attach_if_there(struct arena *arena, const char *name, struct stored_
 
     if (!path_exists(path))
         return 0;
-    TRY(file_read_at_most(arena, path, NOWHERE, GIB, &text, &bytes, err));
+    TRY(file_read_at_most(arena, path, NOWHERE, MOST_TEXT_BYTES, &text, &bytes, err));
     PUSH(arena, weights->files, (struct attachment){name, text, bytes});
+    return 0;
+}
+
+static int attach_settings(struct arena *arena, const char *name, struct stored_weights *weights,
+                           struct error *err)
+{
+    const char *path = path_join(arena, weights->pieces.source, name);
+    struct document text;
+
+    if (!path_exists(path))
+        return 0;
+    TRY(json_file_read(arena, path, &text, err));
+    PUSH(arena, weights->files,
+         (struct attachment){.name = name, .data = text.text, .bytes = text.size});
     return 0;
 }
 
@@ -97,25 +113,31 @@ static int open_folder_tokenizer(struct arena *arena, struct stored_weights *wei
 static int open_hugging_face(struct arena *arena, const char *folder,
                              struct stored_weights *weights, struct error *err)
 {
+    const char *config = path_join(arena, folder, HF_CONFIG);
+    struct file_stamp before = path_stamp(config);
     struct hf_model model;
     id_list ends;
 
     weights->pieces.source = folder;
-    TRY(attach_if_there(arena, HF_CONFIG, weights, err));
-    TRY(attach_if_there(arena, HF_GENERATION, weights, err));
+    TRY(attach_settings(arena, HF_CONFIG, weights, err));
+    TRY(attach_settings(arena, HF_GENERATION, weights, err));
     TRY(open_folder_tokenizer(arena, weights, err));
     weights->is_hugging_face = true;
     TRY(weights_origin(arena, weights, &model, err));
     weights->note = model.note;
     TRY(weights_end_ids(arena, weights, &ends, err)); /* a fault shows now, and not at export */
-    return hf_folder_open(arena, folder, &model, &weights->pieces, err);
+    TRY(hf_folder_open(arena, folder, &model, &weights->pieces, err));
+    if (!same_stamp(before, path_stamp(config)))
+        return FAIL(err, IN_FILE(folder),
+                    "the model was replaced while it was being opened; try again");
+    return 0;
 }
 
 int weights_open(struct arena *arena, const char *path, struct loc named_at,
                  struct stored_weights *weights, struct error *err)
 {
-    struct manifest manifest;
-    name_list file = {0}, skipped = {0};
+    struct found_checkpoint found;
+    name_list file = {0};
 
     *weights = (struct stored_weights){0};
     if (!path_exists(path))
@@ -126,9 +148,9 @@ int weights_open(struct arena *arena, const char *path, struct loc named_at,
     if (is_hf_folder(path)) {
         TRY(open_hugging_face(arena, path, weights, err));
     } else if (path_is_folder(path)) {
-        TRY(checkpoint_find(arena, path, named_at, &manifest, &skipped, err));
-        TRY(weights_of_checkpoint(arena, &manifest, weights, err));
-        weights->notices = skipped;
+        TRY(checkpoint_find(arena, path, named_at, &found, err));
+        TRY(weights_of_checkpoint(arena, &found.manifest, found.pieces, weights, err));
+        weights->notices = found.skipped;
         return 0;
     } else {
         PUSH(arena, file, path);
@@ -177,7 +199,7 @@ bool id_list_has(id_list ids, int32_t id)
 
 static void add_json_ids(struct arena *arena, const json_t *json, id_list *ids)
 {
-    if (json_is_integer(json))
+    if (json_is_integer(json) && ids->count <= MOST_END_IDS)
         id_list_add(arena, ids, (int32_t)json_integer_value(json));
     for (size_t i = 0; i < json_array_size(json); i++)
         add_json_ids(arena, json_array_get(json, i), ids);
@@ -195,6 +217,9 @@ int weights_end_ids(struct arena *arena, const struct stored_weights *weights, i
         TRY(weights_json(arena, weights, names[i], &settings, err));
         add_json_ids(arena, json_object_get(settings, "eos_token_id"), ids);
         json_decref(settings);
+        if (ids->count > MOST_END_IDS)
+            return FAIL(err, IN_FILE(path_join(arena, weights->pieces.source, names[i])),
+                        "eos_token_id lists over %d ids, which is the limit", MOST_END_IDS);
     }
     id_list_add(arena, ids, tokenizer_end(&weights->tokenizer));
     return 0;

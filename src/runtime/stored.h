@@ -28,9 +28,9 @@ int weights_open(struct arena *arena, const char *path, struct loc named_at,
 /* Opens model.load. *weights is NULL if that names nothing. */
 int weights_open_configured(struct arena *arena, const struct config *config,
                             struct stored_weights **weights, struct error *err);
-/* For a checkpoint whose manifest has been read. */
+/* For a checkpoint that has been opened. */
 int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
-                          struct stored_weights *weights, struct error *err);
+                          struct pieces pieces, struct stored_weights *weights, struct error *err);
 
 /* One of the weights' files, or an empty object. The caller releases it. */
 int weights_json(struct arena *arena, const struct stored_weights *weights, const char *name,

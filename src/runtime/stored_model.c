@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "runtime/stored.h"
 #include "store/hf_folder.h"
+#include "store/json_file.h"
 
 static bool has_origin(const struct stored_weights *weights)
 {
@@ -53,15 +54,15 @@ static int loaded_folder_model(struct arena *arena, const struct config *config,
 {
     struct hf_model model;
     const char *path = "";
-    char *text;
+    struct document text;
 
     if (config->model.load)
         TRY(setting_path(arena, config->model.load, &path, err));
     if (!*path || !is_hf_folder(path))
         return 0;
     path = path_join(arena, path, HF_CONFIG);
-    TRY(file_read(arena, path, NOWHERE, &text, NULL, err));
-    TRY(hf_model_read(arena, path, text, &model, err));
+    TRY(json_file_read(arena, path, &text, err));
+    TRY(hf_model_read(arena, path, text.text, &model, err));
     *source = model.source;
     return 0;
 }

@@ -18,49 +18,6 @@ bool is_hf_folder(const char *path)
     return found;
 }
 
-static int add_listed_files(struct arena *arena, const char *index, json_t *map, name_list *files,
-                            struct error *err)
-{
-    if (json_object_size(map) == 0)
-        return FAIL(err, IN_FILE(index), "weight_map is missing; it gives each tensor's file");
-    for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
-        const char *name = json_string_value(json_object_iter_value(at));
-        bool known = false;
-
-        if (!name || strchr(name, '/'))
-            return FAIL(err, IN_FILE(index), "%s must be in a file of this folder",
-                        json_object_iter_key(at));
-        EACH (file, *files)
-            known |= same_text(path_name(file), name);
-        if (!known)
-            PUSH(arena, *files, path_join(arena, path_folder(arena, index), name));
-    }
-    return 0;
-}
-
-static int list_files(struct arena *arena, const char *folder, name_list *files, struct error *err)
-{
-    const char *single = path_join(arena, folder, HF_WEIGHTS);
-    const char *index = path_join(arena, folder, HF_INDEX);
-    json_t *root;
-    char *text;
-
-    if (path_exists(single)) {
-        PUSH(arena, *files, single);
-        return 0;
-    }
-    if (!path_exists(index))
-        return FAIL(err, IN_FILE(folder),
-                    "there is no " HF_WEIGHTS " and no " HF_INDEX
-                    "; download the weights in that format, as no other is read");
-    TRY(file_read(arena, index, NOWHERE, &text, NULL, err));
-    TRY(json_object_parse(index, text, &root, err));
-
-    int status = add_listed_files(arena, index, json_object_get(root, "weight_map"), files, err);
-    json_decref(root);
-    return status;
-}
-
 /* Like optimizer state it has a slash, so that nothing takes it for a parameter. */
 static const char *twin_name(struct arena *arena, const char *name)
 {
@@ -109,16 +66,15 @@ static int take(struct import *im, const struct mapped_tensor *tensor,
 }
 
 /* Files may hold a tied weight under either of its names, or both. */
-static int take_with_twins(struct import *im, const struct mapped_tensor *tensor,
-                           mapped_list tensors)
+static int take_with_twins(struct import *im, const struct mapped_tensor *tensor, mapped_list twins)
 {
     const struct stored_tensor *stored = find(im, tensor->name);
     bool taken = stored != NULL;
 
     if (stored)
         TRY(take(im, tensor, stored, false));
-    EACH (twin, tensors) {
-        if (!twin.is_twin || twin.parts.at[0] != tensor->parts.at[0])
+    EACH (twin, twins) {
+        if (twin.parts.at[0] != tensor->parts.at[0])
             continue;
         stored = find(im, twin.name);
         if (stored)
@@ -152,17 +108,21 @@ int hf_folder_open(struct arena *arena, const char *folder, const struct hf_mode
 {
     struct import im = {arena, &model->family, .err = err};
     name_list files = {0};
-    mapped_list tensors;
+    mapped_list tensors, twins = {0};
 
-    TRY(list_files(arena, folder, &files, err));
+    TRY(weights_files(arena, folder, &files, err));
     TRY(pieces_open(arena, folder, files, NOWHERE, &im.theirs, err));
     TRY(family_map(&model->family, model->graph, &tensors, err));
     im.used = NEW_ARRAY(arena, bool, im.theirs.sorted.count);
     EACH (tensor, tensors)
+        if (tensor.is_twin)
+            PUSH(arena, twins, tensor);
+    EACH (tensor, tensors)
         if (!tensor.is_twin)
-            TRY(take_with_twins(&im, &tensor, tensors));
+            TRY(take_with_twins(&im, &tensor, twins));
     TRY(check_all_used(&im));
     *pieces = pieces_of(folder, im.ours);
+    pieces->fingerprint = im.theirs.fingerprint;
     return 0;
 }
 

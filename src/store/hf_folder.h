@@ -4,11 +4,10 @@
 
 #include "model/family.h"
 #include "store/pieces.h"
+#include "store/weights_files.h"
 
 #define HF_CONFIG "config.json"
 #define HF_GENERATION "generation_config.json"
-#define HF_WEIGHTS "model.safetensors"
-#define HF_INDEX "model.safetensors.index.json"
 
 /* A checkpoint may hold a config.json too, and is none. */
 bool is_hf_folder(const char *path);

@@ -2,9 +2,8 @@
 #include "store/pieces.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/file.h"
+enum { MOST_WHOLE_TENSORS = 200000, SAMPLED_BLOCKS = 16 };
 
 static int by_name(const void *left, const void *right)
 {
@@ -18,43 +17,92 @@ struct pieces pieces_of(const char *source, stored_list tensors)
 {
     if (tensors.count)
         qsort(tensors.at, (size_t)tensors.count, sizeof *tensors.at, by_name);
-    return (struct pieces){source, tensors};
+    return (struct pieces){.source = source, .sorted = tensors};
+}
+
+int pieces_list(struct arena *arena, const char *source, held_list files, struct pieces *pieces,
+                struct error *err)
+{
+    stored_list tensors = {0};
+
+    EACH (file, files)
+        TRY(safetensors_list_held(arena, file, &tensors, err));
+    *pieces = pieces_of(source, tensors);
+    return 0;
+}
+
+static int sample_file(const struct held_file *file, uint64_t *fingerprint, struct error *err)
+{
+    int fd;
+
+    TRY(held_file_open(file, &fd, err));
+    return held_file_close(
+        file, fd, descriptor_fingerprint(fd, file->path, SAMPLED_BLOCKS, fingerprint, err), err);
 }
 
 int pieces_open(struct arena *arena, const char *source, name_list files, struct loc named_at,
                 struct pieces *pieces, struct error *err)
 {
     stored_list tensors = {0};
+    uint64_t fingerprint = 0;
 
-    EACH (file, files)
-        TRY(safetensors_list(arena, file, named_at, &tensors, err));
+    EACH (path, files) {
+        struct held_file *file;
+
+        TRY(file_hold(arena, path, named_at, &file, err));
+        TRY(safetensors_list_held(arena, file, &tensors, err));
+        if (tensors.count > MOST_WHOLE_TENSORS)
+            return FAIL(err, IN_FILE(source), "there are over %d tensors, which is the limit",
+                        MOST_WHOLE_TENSORS);
+        TRY(sample_file(file, &fingerprint, err));
+    }
     *pieces = pieces_of(source, tensors);
+    pieces->fingerprint = fingerprint;
     return 0;
+}
+
+void pieces_release(const struct pieces *pieces)
+{
+    EACH (piece, pieces->sorted)
+        held_file_release(piece.file);
+}
+
+/* The first place in `sorted` whose name is not before that one. */
+static int place_of(const struct pieces *pieces, const char *name)
+{
+    int low = 0, high = pieces->sorted.count;
+
+    while (low < high) {
+        int middle = low + (high - low) / 2;
+
+        if (strcmp(pieces->sorted.at[middle].name, name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool has_name(const struct pieces *pieces, int64_t place, const char *name)
+{
+    return place < pieces->sorted.count && same_text(pieces->sorted.at[place].name, name);
 }
 
 /* The run of `sorted` with that name. */
 static struct range find(const struct pieces *pieces, const char *name)
 {
-    struct range found = {0, pieces->sorted.count};
+    struct range found = {.begin = place_of(pieces, name)};
 
-    while (found.begin < found.end) {
-        int64_t middle = (found.begin + found.end) / 2;
-
-        if (strcmp(pieces->sorted.at[middle].name, name) < 0)
-            found.begin = middle + 1;
-        else
-            found.end = middle;
-    }
-    while (found.end < pieces->sorted.count && same_text(pieces->sorted.at[found.end].name, name))
+    for (found.end = found.begin; has_name(pieces, found.end, name);)
         found.end++;
     return found;
 }
 
 const struct stored_tensor *pieces_first(const struct pieces *pieces, const char *name)
 {
-    struct range found = find(pieces, name);
+    int place = place_of(pieces, name);
 
-    return range_size(found) ? &pieces->sorted.at[found.begin] : NULL;
+    return has_name(pieces, place, name) ? &pieces->sorted.at[place] : NULL;
 }
 
 bool pieces_extent(const struct pieces *pieces, const char *name, struct box *whole)
@@ -72,19 +120,40 @@ bool pieces_extent(const struct pieces *pieces, const char *name, struct box *wh
     return range_size(found) > 0;
 }
 
+static int not_covered(const struct pieces *pieces, const char *name, struct error *err)
+{
+    return FAIL(err, IN_FILE(pieces->source), "the pieces of %s do not cover it exactly", name);
+}
+
+int pieces_check_whole(const struct pieces *pieces, struct error *err)
+{
+    for (int i = 0; i < pieces->sorted.count;) {
+        const char *name = pieces->sorted.at[i].name;
+        int64_t stored = 0, spanned = 1;
+        struct box whole;
+
+        pieces_extent(pieces, name, &whole);
+        for (int d = 0; d < whole.ndims; d++)
+            if (!checked_mul(spanned, whole.at[d].end, &spanned))
+                return not_covered(pieces, name, err);
+        for (; has_name(pieces, i, name); i++)
+            stored += box_count(&pieces->sorted.at[i].box);
+        if (stored != spanned)
+            return not_covered(pieces, name, err);
+    }
+    return 0;
+}
+
 static int read_part(const struct stored_tensor *piece, const struct box *part,
                      const struct box *into, float *data, struct error *err)
 {
-    int64_t size;
     int fd;
 
     if (stored_is_integer(piece))
         return FAIL(err, IN_FILE(piece->path), "%s holds integers; weights are reals", piece->name);
-    TRY(file_open(piece->path, NOWHERE, &fd, &size, err));
-
-    int status = safetensors_read(fd, piece, part, into, data, err);
-    close(fd);
-    return status;
+    TRY(held_file_open(piece->file, &fd, err));
+    return held_file_close(piece->file, fd, safetensors_read(fd, piece, part, into, data, err),
+                           err);
 }
 
 int pieces_read(const struct pieces *pieces, const char *name, const struct box *box, float *data,
@@ -102,7 +171,5 @@ int pieces_read(const struct pieces *pieces, const char *name, const struct box 
         TRY(read_part(piece, &part, box, data, err));
         covered += box_count(&part);
     }
-    if (covered != box_count(box))
-        return FAIL(err, IN_FILE(pieces->source), "the pieces of %s do not cover it exactly", name);
-    return 0;
+    return covered == box_count(box) ? 0 : not_covered(pieces, name, err);
 }

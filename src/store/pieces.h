@@ -5,12 +5,21 @@
 #include "store/safetensors.h"
 
 struct pieces {
-    const char *source; /* for messages */
-    stored_list sorted; /* by name, then by file */
+    const char *source;   /* for messages */
+    stored_list sorted;   /* by name, then by file */
+    uint64_t fingerprint; /* the same for copies of the files, and not for other weights */
 };
 
+typedef LIST(struct held_file *) held_list;
+
+/* Holds the files, so that they can be read whatever becomes of their names. */
 int pieces_open(struct arena *arena, const char *source, name_list files, struct loc named_at,
                 struct pieces *pieces, struct error *err);
+/* For files that are held already. It leaves the fingerprint zero. */
+int pieces_list(struct arena *arena, const char *source, held_list files, struct pieces *pieces,
+                struct error *err);
+/* Once all is read: a job must not keep a pruned checkpoint's space from the disk. */
+void pieces_release(const struct pieces *pieces);
 
 /* Sorts the list in place. */
 struct pieces pieces_of(const char *source, stored_list tensors);
@@ -19,6 +28,9 @@ struct pieces pieces_of(const char *source, stored_list tensors);
 const struct stored_tensor *pieces_first(const struct pieces *pieces, const char *name);
 /* The box that the tensor's pieces span. False if there is none. */
 bool pieces_extent(const struct pieces *pieces, const char *name, struct box *whole);
+/* Fails unless each tensor has as many elements stored as it spans, which bounds what it can claim.
+ */
+int pieces_check_whole(const struct pieces *pieces, struct error *err);
 
 /* Reads a box, from whichever pieces hold it, into an array of just that box. */
 int pieces_read(const struct pieces *pieces, const char *name, const struct box *box, float *data,

@@ -1,7 +1,6 @@
 /* run_folder.c: listing and pruning a run folder. */
 #include "store/run_folder.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -93,12 +92,6 @@ int run_move_aside(struct arena *arena, const char *run, const char **aside, str
     return 0;
 }
 
-bool checkpoint_is_damaged(const struct error *failure)
-{
-    return !failure->cause || failure->cause == ENOENT || failure->cause == ENOTDIR ||
-           failure->cause == EIO;
-}
-
 int run_mark_damaged(const char *run, int64_t step, struct error *err)
 {
     struct arena arena = {0};
@@ -122,32 +115,4 @@ int run_prune(const char *run, int64_t keep, int64_t spared_step, struct error *
                                  checkpoint_draft_path(&arena, run, steps.at[i]), err);
     arena_free(&arena);
     return status == 0 ? run_tidy(run, err) : status;
-}
-
-int checkpoint_find(struct arena *arena, const char *path, struct loc named_at,
-                    struct manifest *manifest, name_list *skipped, struct error *err)
-{
-    step_list steps;
-    name_list candidates = {0};
-    bool too_new = false;
-
-    TRY(run_checkpoints(arena, path, &steps, err));
-    if (path_exists(path_join(arena, path, "manifest.json")))
-        PUSH(arena, candidates, path);
-    EACH (step, steps)
-        PUSH(arena, candidates, checkpoint_path(arena, path, step));
-    if (!candidates.count)
-        return FAIL(err, named_at,
-                    "%s %s; give a checkpoint, a run folder that has one, or a Hugging Face folder "
-                    "with its config.json",
-                    path, path_exists(path) ? "holds no checkpoint" : "does not exist");
-    EACH (candidate, candidates) {
-        if (manifest_read(arena, candidate, manifest, &too_new, err) == 0 &&
-            manifest_verify(manifest, 0, 1, err) == 0)
-            return 0;
-        if (too_new || !checkpoint_is_damaged(err))
-            return -1;
-        PUSH(arena, *skipped, arena_strdup(arena, err->message));
-    }
-    return -1;
 }

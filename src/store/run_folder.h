@@ -19,16 +19,9 @@ int run_checkpoints(struct arena *arena, const char *run, step_list *steps, stru
 int run_tidy(const char *run, struct error *err);
 /* Moves an earlier run's files into a new subfolder. *aside is NULL if there were none. */
 int run_move_aside(struct arena *arena, const char *run, const char **aside, struct error *err);
-/* Whether a failure to read one lies in its files, and not in our access to them. */
-bool checkpoint_is_damaged(const struct error *failure);
 /* Renames a checkpoint so that it no longer counts, and deletes nothing. */
 int run_mark_damaged(const char *run, int64_t step, struct error *err);
 /* Removes all but the newest `keep` checkpoints and the one of `spared_step`. */
 int run_prune(const char *run, int64_t keep, int64_t spared_step, struct error *err);
-
-/* The checkpoint that PATH means: itself, or the newest sound one in that run folder. Its files
- * are verified. `skipped` gets the reason for each newer one that was passed over. */
-int checkpoint_find(struct arena *arena, const char *path, struct loc named_at,
-                    struct manifest *manifest, name_list *skipped, struct error *err);
 
 #endif

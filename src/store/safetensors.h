@@ -7,11 +7,11 @@
 
 #include "base/box.h"
 #include "base/dtype.h"
-#include "base/error.h"
-#include "base/text.h"
+#include "base/held_file.h"
 
 struct stored_tensor {
     const char *name, *path;
+    struct held_file *file;
     const struct stored_type *type;
     /* Where it lies in the tensor that it is a piece of. Our own files record the origin in their
      * metadata, under the tensor's name; elsewhere it is 0. */
@@ -22,7 +22,10 @@ struct stored_tensor {
 
 typedef LIST(struct stored_tensor) stored_list;
 
-/* Appends the file's tensors, after checking that the header agrees with the file's size. */
+/* Appends the file's tensors, after checking that they fill it, with no hole or overlap. */
+int safetensors_list_held(struct arena *arena, struct held_file *file, stored_list *tensors,
+                          struct error *err);
+/* The same, and leaves the file closed. */
 int safetensors_list(struct arena *arena, const char *path, struct loc named_at,
                      stored_list *tensors, struct error *err);
 
@@ -71,5 +74,7 @@ int tensor_stream_put(struct tensor_stream *stream, const char *name, const floa
 int tensor_stream_close(struct tensor_stream *stream, struct error *err);
 
 int file_digest(const char *path, struct file_digest *digest, struct error *err);
+/* A file of another size is refused unread. */
+int file_verify(const struct held_file *file, struct file_digest expected, struct error *err);
 
 #endif

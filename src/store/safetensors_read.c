@@ -1,9 +1,9 @@
 /* safetensors_read.c: the header's checks, and reads that convert as they go. */
 #include <jansson.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/file.h"
+#include "base/signature.h"
+#include "store/json_file.h"
 #include "store/safetensors.h"
 
 enum { LONGEST_HEADER = 100000000, CHUNK = 4096, TILE_COLUMNS = 16, TILE_ROWS = 1024 };
@@ -101,14 +101,29 @@ static int read_entry(json_t *entry, const char *origin, struct range data, stru
     return 0;
 }
 
-static int read_entries(struct arena *arena, json_t *header, const char *path, struct range data,
-                        stored_list *tensors, struct error *err)
+static int check_metadata(json_t *metadata, const char *path, struct error *err)
 {
-    const json_t *metadata = json_object_get(header, "__metadata__");
+    bool is_sound = !metadata || json_is_null(metadata) || json_is_object(metadata);
+
+    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at))
+        is_sound &= json_is_string(json_object_iter_value(at));
+    return is_sound
+               ? 0
+               : FAIL(err, IN_FILE(path),
+                      "the safetensors header is damaged: __metadata__ must hold only strings");
+}
+
+static int read_entries(struct arena *arena, json_t *header, struct held_file *file,
+                        struct range data, stored_list *tensors, struct error *err)
+{
+    json_t *metadata = json_object_get(header, "__metadata__");
     bool has_origins = json_object_get(metadata, "apt-train") != NULL;
 
+    TRY(check_metadata(metadata, file->path, err));
     for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at)) {
-        struct stored_tensor tensor = {arena_strdup(arena, json_object_iter_key(at)), path};
+        struct stored_tensor tensor = {.name = arena_strdup(arena, json_object_iter_key(at)),
+                                       .path = file->path,
+                                       .file = file};
         const char *origin = json_string_value(json_object_get(metadata, tensor.name));
 
         if (same_text(tensor.name, "__metadata__"))
@@ -120,43 +135,119 @@ static int read_entries(struct arena *arena, json_t *header, const char *path, s
     return 0;
 }
 
+static int64_t stored_end(const struct stored_tensor *t)
+{
+    return t->offset + box_count(&t->box) * t->type->size;
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const struct stored_tensor *a = left, *b = right;
+
+    if (a->offset != b->offset)
+        return a->offset < b->offset ? -1 : 1;
+    return (stored_end(a) > stored_end(b)) - (stored_end(a) < stored_end(b));
+}
+
+/* The format has no checksum, so this is all that shows bytes which were lost or let in. Sorts the
+ * tensors. */
+static int check_filled(struct stored_tensor *tensors, int count, const char *path,
+                        struct range data, struct error *err)
+{
+    int64_t filled = data.begin;
+
+    qsort(tensors, (size_t)count, sizeof *tensors, by_place);
+    for (int i = 0; i < count; filled = stored_end(&tensors[i++])) {
+        if (tensors[i].offset < filled)
+            return FAIL(err, IN_FILE(path), "the file is damaged: %s overlaps %s", tensors[i].name,
+                        tensors[i - 1].name);
+        if (tensors[i].offset > filled)
+            return FAIL(err, IN_FILE(path),
+                        "the file is damaged: %" PRId64 " bytes before %s belong to no tensor",
+                        tensors[i].offset - filled, tensors[i].name);
+    }
+    if (filled < data.end)
+        return FAIL(err, IN_FILE(path),
+                    "the file is damaged: it has %" PRId64
+                    " bytes more than its header accounts for; copy or write it again",
+                    data.end - filled);
+    return 0;
+}
+
+static int refuse_other_format(const char *path, struct error *err)
+{
+    const struct signature *other = signature_of_file(path);
+
+    if (other && !strstr(other->name, "safetensors"))
+        return FAIL(err, IN_FILE(path), "this is %s, and no safetensors file; %s", other->name,
+                    other->advice);
+    return FAIL(err, IN_FILE(path), "this is no safetensors file, or it is cut short");
+}
+
 static int read_header(struct arena *scratch, int fd, const char *path, struct range *data,
                        json_t **header, struct error *err)
 {
-    uint64_t length = UINT64_MAX;
+    struct {
+        uint64_t length;
+        char first; /* of the text */
+    } start = {0};
     json_error_t problem;
 
-    if (data->end >= (int64_t)sizeof length)
-        TRY(file_read_at(fd, path, &length, sizeof length, 0, err));
-    if (length > LONGEST_HEADER || (int64_t)(length + sizeof length) > data->end)
-        return FAIL(err, IN_FILE(path), "this is no safetensors file, or it is cut short");
-    data->begin = (int64_t)(length + sizeof length);
+    TRY(file_read_at(fd, path, &start, MIN(data->end, (int64_t)sizeof start), 0, err));
+    if (start.first == '{' && start.length > LONGEST_HEADER)
+        return FAIL(err, IN_FILE(path), "its header claims %" PRIu64 " bytes, and the limit is %d",
+                    start.length, LONGEST_HEADER);
+    if (!start.first || start.length > LONGEST_HEADER ||
+        (int64_t)(start.length + sizeof start.length) > data->end)
+        return refuse_other_format(path, err);
+    data->begin = (int64_t)(start.length + sizeof start.length);
 
-    char *text = arena_alloc(scratch, (int64_t)length, 1);
-    TRY(file_read_at(fd, path, text, (int64_t)length, sizeof length, err));
-    *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &problem);
+    int64_t length = (int64_t)start.length;
+    char *text = arena_alloc(scratch, length, 1);
+    TRY(file_read_at(fd, path, text, length, sizeof start.length, err));
+    TRY(json_check_size((struct document){.name = path, .text = text, .size = length}, err));
+    *header = json_loadb(text, start.length, JSON_REJECT_DUPLICATES, &problem);
     if (!json_is_object(*header))
         return FAIL(err, IN_FILE(path), "the safetensors header is damaged: %s",
                     *header ? "it is no JSON object" : problem.text);
     return 0;
 }
 
+int safetensors_list_held(struct arena *arena, struct held_file *file, stored_list *tensors,
+                          struct error *err)
+{
+    struct arena scratch = {0};
+    struct range data = {.end = file->stamp.bytes};
+    json_t *header = NULL;
+    int fd, first = tensors->count;
+
+    TRY(held_file_open(file, &fd, err));
+
+    int status =
+        held_file_close(file, fd, read_header(&scratch, fd, file->path, &data, &header, err), err);
+    if (status == 0)
+        status = read_entries(arena, header, file, data, tensors, err);
+    if (status == 0) {
+        int count = tensors->count - first;
+
+        status = check_filled(
+            arena_copy(&scratch, count ? &tensors->at[first] : NULL, count, sizeof *tensors->at),
+            count, file->path, data, err);
+    }
+    json_decref(header);
+    arena_free(&scratch);
+    return status;
+}
+
 int safetensors_list(struct arena *arena, const char *path, struct loc named_at,
                      stored_list *tensors, struct error *err)
 {
-    struct arena scratch = {0};
-    struct range data;
-    json_t *header = NULL;
-    int fd;
+    struct held_file *file;
 
-    TRY(file_open(path, named_at, &fd, &data.end, err));
+    TRY(file_hold(arena, path, named_at, &file, err));
 
-    int status = read_header(&scratch, fd, path, &data, &header, err);
-    if (status == 0)
-        status = read_entries(arena, header, path, data, tensors, err);
-    json_decref(header);
-    arena_free(&scratch);
-    close(fd);
+    int status = safetensors_list_held(arena, file, tensors, err);
+    held_file_release(file);
     return status;
 }
 

@@ -151,21 +151,47 @@ int tensor_stream_close(struct tensor_stream *stream, struct error *err)
     return close_durably(stream->file, stream->path, err);
 }
 
-int file_digest(const char *path, struct file_digest *digest, struct error *err)
+static int checksum_file(int fd, const struct held_file *file, uint64_t *checksum,
+                         struct error *err)
 {
     char chunk[64 * KIB];
     XXH3_state_t hash;
-    int fd, status = 0;
 
-    TRY(file_open(path, NOWHERE, &fd, &digest->bytes, err));
     XXH3_64bits_reset(&hash);
-    for (int64_t at = 0; status == 0 && at < digest->bytes; at += (int64_t)sizeof chunk) {
-        int64_t length = MIN((int64_t)sizeof chunk, digest->bytes - at);
+    for (int64_t at = 0; at < file->stamp.bytes; at += (int64_t)sizeof chunk) {
+        int64_t length = MIN((int64_t)sizeof chunk, file->stamp.bytes - at);
 
-        status = file_read_at(fd, path, chunk, length, at, err);
+        TRY(file_read_at(fd, file->path, chunk, length, at, err));
         XXH3_64bits_update(&hash, chunk, (size_t)length);
     }
-    close(fd);
-    digest->checksum = XXH3_64bits_digest(&hash);
+    *checksum = XXH3_64bits_digest(&hash);
+    return 0;
+}
+
+int file_digest(const char *path, struct file_digest *digest, struct error *err)
+{
+    struct held_file file = {.path = path};
+
+    TRY(file_open(path, NOWHERE, &file.fd, &file.stamp.bytes, err));
+    digest->bytes = file.stamp.bytes;
+
+    int status = checksum_file(file.fd, &file, &digest->checksum, err);
+    close(file.fd);
     return status;
+}
+
+int file_verify(const struct held_file *file, struct file_digest expected, struct error *err)
+{
+    uint64_t checksum = 0;
+    int fd;
+
+    if (file->stamp.bytes != expected.bytes)
+        return FAIL(err, IN_FILE(file->path),
+                    "the file is damaged: it has %" PRId64 " bytes of %" PRId64, file->stamp.bytes,
+                    expected.bytes);
+    TRY(held_file_open(file, &fd, err));
+    TRY(held_file_close(file, fd, checksum_file(fd, file, &checksum, err), err));
+    if (checksum != expected.checksum)
+        return FAIL(err, IN_FILE(file->path), "the file is damaged: its checksum is wrong");
+    return 0;
 }

@@ -1,0 +1,102 @@
+/* weights_files.c: reads a model's index, and knows other programs' files by their names. */
+#include "store/weights_files.h"
+
+#include <fnmatch.h>
+
+#include "base/file.h"
+#include "base/name_table.h"
+#include "model/family.h"
+#include "store/json_file.h"
+
+enum { MOST_FILES = 99999 }; /* their names have five digits */
+
+static int add_listed_files(struct arena *arena, const char *index, json_t *map, name_list *paths,
+                            struct error *err)
+{
+    const char *folder = path_folder(arena, index);
+    struct name_table known = {0};
+
+    if (json_object_size(map) == 0)
+        return FAIL(err, IN_FILE(index), "weight_map is missing; it gives each tensor's file");
+    for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
+        const json_t *file = json_object_iter_value(at);
+        const char *name = json_string_value(file);
+
+        if (!name || !*name || strcspn(name, "/") != json_string_length(file))
+            return FAIL(err, IN_FILE(index), "%.200s must be in a file of this folder",
+                        json_object_iter_key(at));
+        if (name_table_find(&known, name) != NOT_FOUND)
+            continue;
+        if (paths->count == MOST_FILES)
+            return FAIL(err, IN_FILE(index), "it names over %d files, which is the limit",
+                        MOST_FILES);
+        name_table_set(arena, &known, name, paths->count);
+        PUSH(arena, *paths, path_join(arena, folder, name));
+        if (!path_exists(paths->at[paths->count - 1]))
+            return FAIL(err, IN_FILE(index), "cannot read %.300s, which it names: %s", name,
+                        strerror(errno));
+    }
+    return 0;
+}
+
+int weights_refuse_foreign(struct arena *arena, const char *folder, struct error *err)
+{
+    static const char resave[] = "load it in transformers, and write it with save_pretrained()";
+    static const struct {
+        const char *pattern, *what, *advice;
+    } formats[] = {
+        {"adapter_model.*", "a PEFT adapter", "merge it into its base model"},
+        {"pytorch_model*.bin", "a PyTorch pickle", resave},
+        {"*.pth", "a PyTorch pickle", "convert it to a Hugging Face folder"},
+        {"*.pt", "a PyTorch pickle", "convert it to a Hugging Face folder"},
+        {"*.gguf", "a GGUF model", "use the folder that it was made from"},
+        {"tf_model*.h5", "a TensorFlow model", resave},
+        {"flax_model*.msgpack", "a Flax model", resave},
+        {"*.onnx", "an ONNX model", "use the folder that it was made from"},
+        {"*.pdparams", "a Paddle model", "convert it to a Hugging Face folder"},
+    };
+    name_list names = folder_list(arena, folder);
+
+    for (int i = 0; i < COUNT(formats); i++)
+        EACH (name, names)
+            if (fnmatch(formats[i].pattern, name, FNM_PERIOD) == 0)
+                return FAIL(err, IN_FILE(folder),
+                            "%s is %s, and only whole models in safetensors files are read; %s",
+                            name, formats[i].what, formats[i].advice);
+    return 0;
+}
+
+static int refuse_folder(struct arena *arena, const char *folder, struct error *err)
+{
+    name_list names = folder_list(arena, folder);
+
+    EACH (name, names)
+        if (same_text(name, HF_WEIGHTS) || same_text(name, HF_INDEX))
+            return FAIL(err, IN_FILE(folder), "%s is a link to nothing; copy with cp -L", name);
+    TRY(weights_refuse_foreign(arena, folder, err));
+    return FAIL(err, IN_FILE(folder),
+                "there is no " HF_WEIGHTS " and no " HF_INDEX
+                "; download the weights in that format, as no other is read");
+}
+
+int weights_files(struct arena *arena, const char *folder, name_list *paths, struct error *err)
+{
+    const char *single = path_join(arena, folder, HF_WEIGHTS);
+    const char *index = path_join(arena, folder, HF_INDEX);
+    struct document text;
+    json_t *root;
+
+    *paths = (name_list){0};
+    if (path_exists(single)) {
+        PUSH(arena, *paths, single);
+        return 0;
+    }
+    if (!path_exists(index))
+        return refuse_folder(arena, folder, err);
+    TRY(json_file_read(arena, index, &text, err));
+    TRY(json_object_parse(index, text.text, &root, err));
+
+    int status = add_listed_files(arena, index, json_object_get(root, "weight_map"), paths, err);
+    json_decref(root);
+    return status;
+}
