@@ -15,7 +15,7 @@ common_sources = \
 	src/base/box.h src/base/buffer.h src/base/clock.h src/base/console.c src/base/console.h \
 	src/base/dtype.h src/base/encoding.c src/base/encoding.h src/base/error.c src/base/error.h \
 	src/base/file.c src/base/file.h src/base/held_file.c src/base/held_file.h \
-	src/base/interrupt.c src/base/interrupt.h src/base/json.h src/base/library.c \
+	src/base/interrupt.c src/base/interrupt.h src/base/json.c src/base/json.h src/base/library.c \
 	src/base/library.h src/base/name_table.c src/base/name_table.h src/base/output.c \
 	src/base/output.h src/base/random.c src/base/random.h src/base/rewrite.c src/base/rewrite.h \
 	src/base/signature.c src/base/signature.h src/base/suggest.c src/base/task.c src/base/task.h \

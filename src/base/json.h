@@ -34,16 +34,14 @@ static inline bool json_flag(const json_t *object, const char *key, bool otherwi
     return value ? json_is_true(value) : otherwise;
 }
 
-/* Reads any JSON value. If a whole number is too large for 64 bits, as Python may write it, all
- * numbers become reals. */
-static inline json_t *json_parse(struct document text, json_error_t *problem)
-{
-    const size_t flags = JSON_ALLOW_NUL | JSON_DECODE_ANY;
-    json_t *value = json_loadb(text.text, (size_t)text.size, flags, problem);
+/* Reads any JSON value, and what Python adds: NaN is null, and a number that is infinite, or whole
+ * and beyond 64 bits, is the nearest real. */
+json_t *json_parse(struct document text, json_error_t *problem);
+/* The same, but such a number becomes an object, for which json_huge_number gives its spelling. */
+json_t *json_parse_exact(struct document text, json_error_t *problem);
+const char *json_huge_number(const json_t *value); /* NULL for any other value */
 
-    if (!value && json_error_code(problem) == json_error_numeric_overflow)
-        value = json_loadb(text.text, (size_t)text.size, flags | JSON_DECODE_INT_AS_REAL, problem);
-    return value;
-}
+/* Removes the members that are null from objects at any depth, and counts them. */
+int64_t json_drop_nulls(json_t *value);
 
 #endif
