@@ -266,6 +266,27 @@ static void consider(const struct completion *c, const struct node *node, int op
         *best = (struct choice){rule, bytes};
 }
 
+/* Each way that the decided readers want is weighed once, as a value may have thousands. */
+static void consider_readers(const struct completion *c, const struct node *node, int operand,
+                             struct choice *best)
+{
+    LIST(struct axis_placement) weighed = {0};
+
+    EACH (reader, c->readers[node_operand(node, operand)->id]) {
+        if (!is_decided(c, reader.node))
+            continue;
+
+        struct axis_placement wanted = wanted_by(c, reader);
+        bool is_new = wanted.split;
+        EACH (earlier, weighed)
+            is_new &= !axis_placement_equal(earlier, wanted);
+        if (is_new) {
+            PUSH(c->graph->arena, weighed, wanted);
+            consider(c, node, operand, wanted, best);
+        }
+    }
+}
+
 /* Decides the node if a neighbour is split in a way that it can follow. */
 static bool follow_neighbours(struct completion *c, struct node *node)
 {
@@ -279,9 +300,7 @@ static bool follow_neighbours(struct completion *c, struct node *node)
         if (i < node->ninputs && c->placed[value->id])
             consider(c, node, i, value->placement.on[c->axis], &best);
         if (i >= node->ninputs)
-            EACH (reader, c->readers[value->id])
-                if (is_decided(c, reader.node))
-                    consider(c, node, i, wanted_by(c, reader), &best);
+            consider_readers(c, node, i, &best);
     }
     if (isinf(best.bytes))
         return false;

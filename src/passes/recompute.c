@@ -7,6 +7,7 @@ struct recompute {
     struct graph *graph;
     int *segment;         /* by layer; 0 for none */
     struct value **again; /* by id of a forward value: its copy, once made */
+    node_list wanted;     /* a stack, since a segment can be as deep as the model */
 };
 
 static int *number_segments(const struct graph *graph, setting_list patterns)
@@ -50,34 +51,55 @@ static bool made_inside(const struct recompute *r, const struct value *value, in
            made_inside(r, node->in[0], segment, stage);
 }
 
-static void read_copies(struct recompute *r, struct node *node);
-
-static struct value *copy_of(struct recompute *r, const struct value *value)
-{
-    const struct node *source = value->producer;
-
-    if (!r->again[value->id]) {
-        struct node clone = *source;
-
-        read_copies(r, &clone);
-        clone.phase = PHASE_INPUT_GRAD;
-        clone.recomputes = true;
-
-        struct node *node = graph_append(r->graph, clone);
-        for (int i = 0; i < source->noutputs; i++)
-            r->again[source->out[i]->id] =
-                node_produce(node, graph_value_like(r->graph, source->out[i]));
-    }
-    return r->again[value->id];
-}
-
-static void read_copies(struct recompute *r, struct node *node)
+static bool reads_copy(const struct recompute *r, const struct node *node, int input)
 {
     int segment = r->segment[node->layer->index];
 
-    for (int i = 0; segment && i < node->ninputs; i++)
-        if (made_inside(r, node->in[i], segment, node->stage))
-            node->in[i] = copy_of(r, node->in[i]);
+    return segment && made_inside(r, node->in[input], segment, node->stage);
+}
+
+/* The producer of the node's first input that is still to be copied, or NULL. */
+static struct node *missing_source(const struct recompute *r, const struct node *node)
+{
+    for (int i = 0; i < node->ninputs; i++)
+        if (reads_copy(r, node, i) && !r->again[node->in[i]->id])
+            return node->in[i]->producer;
+    return NULL;
+}
+
+static void read_copies(const struct recompute *r, struct node *node)
+{
+    for (int i = 0; i < node->ninputs; i++)
+        if (reads_copy(r, node, i))
+            node->in[i] = r->again[node->in[i]->id];
+}
+
+static void append_clone(struct recompute *r, const struct node *source)
+{
+    struct node *clone = graph_append(r->graph, *source);
+
+    read_copies(r, clone);
+    clone->phase = PHASE_INPUT_GRAD;
+    clone->recomputes = true;
+    for (int i = 0; i < source->noutputs; i++)
+        r->again[source->out[i]->id] =
+            node_produce(clone, graph_value_like(r->graph, source->out[i]));
+}
+
+/* Clones all that the node needs, depth first. */
+static void copy_inputs(struct recompute *r, const struct node *node)
+{
+    for (;;) {
+        const struct node *top = r->wanted.count ? r->wanted.at[r->wanted.count - 1] : node;
+        struct node *source = missing_source(r, top);
+
+        if (source)
+            PUSH(r->graph->arena, r->wanted, source);
+        else if (r->wanted.count)
+            append_clone(r, r->wanted.at[--r->wanted.count]);
+        else
+            return;
+    }
 }
 
 void recompute_run(struct graph *graph, setting_list patterns)
@@ -91,8 +113,10 @@ void recompute_run(struct graph *graph, setting_list patterns)
 
     graph->nodes = (node_list){0};
     EACH (node, before) {
-        if (node->phase > PHASE_FORWARD)
+        if (node->phase > PHASE_FORWARD) {
+            copy_inputs(&r, node);
             read_copies(&r, node);
+        }
         PUSH(graph->arena, graph->nodes, node);
     }
 }

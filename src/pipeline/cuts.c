@@ -219,8 +219,10 @@ static double work_within_limit(const void *context, int stage, int begin, int e
     return stage_work(c, stage, begin, end);
 }
 
-static bool may_start(const struct cutter *c, int stage, int begin)
+static bool may_start(const void *context, int stage, int begin)
 {
+    const struct cutter *c = context;
+
     return !c->order[begin]->closes_group && begin >= c->earliest_start[stage] &&
            begin <= c->latest_start[stage];
 }
@@ -233,27 +235,27 @@ static double cost_in_seconds(const void *context, int stage, int begin, int end
     int senders = c->layout->sequence ? mesh->size : mesh->degrees.on[AXIS_DP];
     bool spans_nodes = machine_node_of(machine, c->layout->ranks - 1) > 0;
 
-    if (!may_start(c, stage, begin))
-        return INFINITY;
     return work_within_limit(c, stage, begin, end) +
            (c->crossing[begin] + c->crossing[end]) / senders /
                (spans_nodes ? machine->network : machine->node).bandwidth;
-}
-
-static double cost_in_bytes(const void *context, int stage, int begin, int end)
-{
-    return may_start(context, stage, begin) ? stage_bytes(context, stage, begin, end) : INFINITY;
 }
 
 /* The fastest cuts within the memory limit, or else the smallest. */
 static bool solve(const struct cutter *c, int *firsts)
 {
     struct partition_problem by_time = {
-        c->count,          c->stages, cost_in_seconds,
-        work_within_limit, c,         stage_work(c, 0, 0, c->count) / c->stages};
-    struct partition_problem by_bytes = {c->count,    c->stages, cost_in_bytes,
-                                         stage_bytes, c,         c->memory->limit};
+        .items = c->count,
+        .parts = c->stages,
+        .cost = cost_in_seconds,
+        .bound = work_within_limit,
+        .may_begin = may_start,
+        .context = c,
+        .expected = stage_work(c, 0, 0, c->count) / c->stages,
+    };
+    struct partition_problem by_bytes = by_time;
 
+    by_bytes.cost = by_bytes.bound = stage_bytes;
+    by_bytes.expected = c->memory->limit;
     return partition_solve(&by_time, firsts) ||
            (c->memory->limit > 0 && partition_solve(&by_bytes, firsts));
 }

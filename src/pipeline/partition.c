@@ -1,5 +1,6 @@
 /* partition.c: dynamic programming over (parts used, items used), once for the dearest part and
- * once for the most even. A ceiling on the cost leaves only a narrow band of the table to fill. */
+ * once for the most even. A ceiling on the cost leaves only a narrow band of the table to fill,
+ * and each cell is found by branch and bound, which starts from its neighbour's answer. */
 #include "pipeline/partition.h"
 
 #include <math.h>
@@ -12,8 +13,11 @@ struct cell {
 struct solver {
     const struct partition_problem *problem;
     struct cell *table; /* [parts + 1][items + 1] */
-    double ceiling;     /* on any part's cost */
-    bool evens;         /* the score is the sum of squares, and else the dearest part */
+    /* Over the places where the current part can begin: the least score of the earlier parts.
+     * Node 1 has them all, and nodes 2n and 2n + 1 the halves of node n. */
+    double *least;
+    double ceiling; /* on any part's cost */
+    bool evens;     /* the score is the sum of squares, and else the dearest part */
 };
 
 static bool is_too_long(const struct solver *s, int part, int begin, int end)
@@ -23,25 +27,72 @@ static bool is_too_long(const struct solver *s, int part, int begin, int end)
     return isinf(bound) || bound > s->ceiling;
 }
 
-/* `begins` holds all the places where the earlier parts can end. */
-static struct cell best_last_part(const struct solver *s, int part, struct range begins, int end)
+static struct cell *cell_at(const struct solver *s, int parts, int64_t items)
+{
+    return &s->table[parts * (s->problem->items + 1LL) + items];
+}
+
+static struct range half_of(struct range range, bool upper)
+{
+    int64_t middle = (range.begin + range.end) / 2;
+
+    return upper ? (struct range){middle, range.end} : (struct range){range.begin, middle};
+}
+
+static double find_least(const struct solver *s, int part, int node, struct range begins)
 {
     const struct partition_problem *p = s->problem;
-    const struct cell *before = &s->table[(int64_t)part * (p->items + 1)];
-    struct cell best = {INFINITY, 0};
 
-    for (int begin = (int)MIN(end, begins.end) - 1; begin >= begins.begin; begin--) {
-        if (isinf(before[begin].score))
-            continue;
-        if (is_too_long(s, part, begin, end))
-            break;
+    if (range_size(begins) > 1)
+        return s->least[node] = fmin(find_least(s, part, 2 * node, half_of(begins, false)),
+                                     find_least(s, part, 2 * node + 1, half_of(begins, true)));
 
-        double cost = p->cost(p->context, part, begin, end);
-        double score =
-            s->evens ? before[begin].score + cost * cost : MAX(before[begin].score, cost);
-        if (cost <= s->ceiling && score < best.score)
-            best = (struct cell){score, begin};
+    bool may_begin = begins.begin < p->items && p->may_begin(p->context, part, (int)begins.begin);
+    return s->least[node] = may_begin ? cell_at(s, part, begins.begin)->score : INFINITY;
+}
+
+static double score_with(const struct solver *s, double earlier, double cost)
+{
+    if (cost > s->ceiling)
+        return INFINITY;
+    return s->evens ? earlier + cost * cost : MAX(earlier, cost);
+}
+
+/* Improves on *best if one of the node's places can. Of equal ones the latest is taken. */
+static void try_begins(const struct solver *s, int part, int end, int node, struct range begins,
+                       struct cell *best)
+{
+    const struct partition_problem *p = s->problem;
+    int latest = (int)MIN(begins.end, end) - 1;
+    double earlier = s->least[node];
+
+    if (latest < begins.begin || isinf(earlier) ||
+        score_with(s, earlier, p->bound(p->context, part, latest, end)) >= best->score)
+        return;
+    if (range_size(begins) > 1) {
+        try_begins(s, part, end, 2 * node + 1, half_of(begins, true), best);
+        try_begins(s, part, end, 2 * node, half_of(begins, false), best);
+        return;
     }
+
+    double score = score_with(s, earlier, p->cost(p->context, part, latest, end));
+    if (score < best->score)
+        *best = (struct cell){score, latest};
+}
+
+/* `begins` holds all the places where the earlier parts can end. `shorter` is the cell for an item
+ * fewer, whose last part will most likely do here too. */
+static struct cell best_last_part(const struct solver *s, int part, struct range begins, int end,
+                                  struct cell shorter)
+{
+    const struct partition_problem *p = s->problem;
+    struct cell best = {INFINITY};
+
+    if (isfinite(shorter.score))
+        best.score = nextafter(score_with(s, cell_at(s, part, shorter.begin)->score,
+                                          p->cost(p->context, part, shorter.begin, end)),
+                               INFINITY);
+    try_begins(s, part, end, 1, begins, &best);
     return best;
 }
 
@@ -61,25 +112,26 @@ static void find_earliest(const struct solver *s, int *earliest)
 static double fill(const struct solver *s, int *earliest)
 {
     const struct partition_problem *p = s->problem;
-    int64_t width = p->items + 1;
     struct range begins = {0, 1};
 
     find_earliest(s, earliest);
     s->table[0].score = 0;
     for (int part = 0; part < p->parts; part++) {
         struct range ends = {MAX(earliest[part + 1], begins.begin + 1)};
+        struct cell cell = {INFINITY};
 
+        find_least(s, part, 1, begins);
         for (ends.end = ends.begin; ends.end <= p->items; ends.end++) {
             if (ends.end >= begins.end && is_too_long(s, part, (int)begins.end - 1, (int)ends.end))
                 break;
-            s->table[(part + 1) * width + ends.end] =
-                best_last_part(s, part, begins, (int)ends.end);
+            cell = best_last_part(s, part, begins, (int)ends.end, cell);
+            *cell_at(s, part + 1, ends.end) = cell;
         }
         if (range_size(ends) == 0)
             return INFINITY;
         begins = ends;
     }
-    return s->table[p->parts * width + p->items].score;
+    return cell_at(s, p->parts, p->items)->score;
 }
 
 bool partition_solve(const struct partition_problem *problem, int *firsts)
@@ -87,7 +139,11 @@ bool partition_solve(const struct partition_problem *problem, int *firsts)
     static const double margins[] = {1.03, 1.1, 1.3, 2, 4};
     struct arena arena = {0};
     int64_t width = problem->items + 1;
-    struct solver s = {problem, NEW_ARRAY(&arena, struct cell, (problem->parts + 1) * width)};
+    struct solver s = {
+        .problem = problem,
+        .table = NEW_ARRAY(&arena, struct cell, (problem->parts + 1) * width),
+        .least = NEW_ARRAY(&arena, double, 4 * width),
+    };
     int *earliest = NEW_ARRAY(&arena, int, problem->parts + 1);
     double dearest = INFINITY;
 
@@ -100,7 +156,7 @@ bool partition_solve(const struct partition_problem *problem, int *firsts)
         s.evens = true;
         fill(&s, earliest);
         for (int part = problem->parts - 1, end = problem->items; part >= 0; part--)
-            end = firsts[part] = s.table[(part + 1) * width + end].begin;
+            end = firsts[part] = cell_at(&s, part + 1, end)->begin;
     }
     arena_free(&arena);
     return isfinite(dearest);

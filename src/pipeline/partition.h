@@ -10,6 +10,7 @@ struct partition_problem {
     double (*cost)(const void *context, int part, int begin, int end);
     /* At most the cost, and never less for a run that holds this one: it prunes the search. */
     double (*bound)(const void *context, int part, int begin, int end);
+    bool (*may_begin)(const void *context, int part, int item);
     const void *context;
     double expected; /* of the dearest part: a good guess saves time, and none changes the result */
 };

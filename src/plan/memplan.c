@@ -10,6 +10,7 @@
 enum { PERSISTENT_FRAME = 0 };
 
 typedef LIST(int) unit_list; /* programs, then links, in rising order */
+typedef LIST(int) frame_list;
 
 /* A value's storage, or a transfer's staging. */
 struct buffer {
@@ -37,6 +38,7 @@ struct planner {
     struct buffer *buffers; /* by value id, and then again for staging */
     int value_count;
     LIST(struct frame_draft) drafts;
+    frame_list *ending_with; /* by unit: the frames that have it for their last */
 };
 
 static struct box piece_of(const struct planner *p, const struct value *value)
@@ -183,17 +185,24 @@ static bool share_a_frame(const struct buffer *a, const struct buffer *b)
            memcmp(a->units.at, b->units.at, (size_t)a->units.count * sizeof(int)) == 0;
 }
 
+static int frame_for(struct planner *p, const struct buffer *buffer)
+{
+    frame_list *candidates = &p->ending_with[buffer->units.at[buffer->units.count - 1]];
+
+    EACH (frame, *candidates)
+        if (share_a_frame(p->drafts.at[frame].like, buffer))
+            return frame;
+    PUSH(&p->scratch, *candidates, p->drafts.count);
+    PUSH(&p->scratch, p->drafts, (struct frame_draft){buffer});
+    return p->drafts.count - 1;
+}
+
 static void join_frame(struct planner *p, struct buffer *buffer)
 {
     struct block block = {buffer->size, 0, INT_MAX, &buffer->offset};
 
     if (buffer->lifetime != LIVES_RUN) {
-        buffer->frame = PERSISTENT_FRAME + 1;
-        while (buffer->frame < p->drafts.count &&
-               !share_a_frame(p->drafts.at[buffer->frame].like, buffer))
-            buffer->frame++;
-        if (buffer->frame == p->drafts.count)
-            PUSH(&p->scratch, p->drafts, (struct frame_draft){buffer});
+        buffer->frame = frame_for(p, buffer);
         if (is_temporary(buffer))
             block = (struct block){buffer->size, buffer->first, buffer->last, &buffer->offset};
     }
@@ -217,6 +226,9 @@ static void add_moments(struct planner *p)
 
 static void make_frames(struct planner *p)
 {
+    const struct programs *programs = &p->plan->programs;
+
+    p->ending_with = NEW_ARRAY(&p->scratch, frame_list, programs->count + programs->links.count);
     PUSH(&p->scratch, p->drafts, (struct frame_draft){0});
     for (int i = 0; i < 2 * p->value_count; i++) {
         struct buffer *buffer = &p->buffers[i];

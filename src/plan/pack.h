@@ -14,7 +14,8 @@ struct block {
 
 typedef LIST(struct block) block_list;
 
-/* Largest first, into the lowest gap; ties in the order given. O(n^2). Gives the total size. */
+/* Largest first, into the lowest gap; ties in the order given. Gives the total size. Takes memory
+ * in proportion to the latest `first`, and about n log n steps. */
 int64_t pack_blocks(block_list blocks);
 
 #endif

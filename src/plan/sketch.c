@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "config/expr.h"
@@ -64,34 +65,35 @@ static struct setting *limit_repeats(struct arena *arena, const struct setting *
     return copy;
 }
 
-/* Whether the path becomes `folded` when its indices are lowered to `last`. */
-static bool folds_to(const char *path, const char *folded, int64_t last)
+/* The path, with each index lowered to `last` at most. */
+static const char *fold_path(struct arena *arena, const char *path, int64_t last)
 {
-    while (*path && *path == *folded) {
-        bool opens_index = *path == '.' && isdigit((unsigned char)path[1]);
-        char *path_end = (char *)++path, *folded_end = (char *)++folded;
-        int64_t index = opens_index ? strtol(path, &path_end, 10) : 0;
+    char *folded = arena_strdup(arena, path), *end = folded;
 
-        if (opens_index && strtol(folded, &folded_end, 10) != MIN(index, last))
-            return false;
-        path = path_end;
-        folded = folded_end;
+    while (*path) {
+        bool opens_index = *path == '.' && isdigit((unsigned char)path[1]);
+
+        *end++ = *path++;
+        if (opens_index) {
+            int64_t index = strtol(path, (char **)&path, 10);
+
+            end += sprintf(end, "%" PRId64, MIN(index, last));
+        }
     }
-    return *path == *folded;
+    *end = 0;
+    return folded;
 }
 
 static bool count_layers(const struct graph *whole, const struct graph *graph, int64_t last,
                          double *counts)
 {
-    int at = 0; /* the next layer's match is seldom far on */
-
     EACH (layer, whole->layers) {
-        for (int tries = 0; !folds_to(layer->path, graph->layers.at[at]->path, last); tries++) {
-            if (tries == graph->layers.count)
-                return false;
-            at = (at + 1) % graph->layers.count;
-        }
-        counts[at]++;
+        const struct layer *folded =
+            graph_find_layer(graph, fold_path(whole->arena, layer->path, last));
+
+        if (!folded)
+            return false;
+        counts[folded->index]++;
     }
     return true;
 }

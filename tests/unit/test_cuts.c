@@ -8,6 +8,7 @@ enum { MOST_ITEMS = 9, MOST_PARTS = 4 };
 
 struct costs {
     double items[MOST_ITEMS], entry[MOST_ITEMS], speed[MOST_PARTS];
+    bool barred[MOST_ITEMS];
 };
 
 static double work(const void *context, int part, int begin, int end)
@@ -25,14 +26,26 @@ static double cost(const void *context, int part, int begin, int end)
     return work(context, part, begin, end) + ((const struct costs *)context)->entry[begin];
 }
 
-static double brute_force(const struct partition_problem *p, int part, int begin)
+static bool may_begin(const void *context, int part, int item)
+{
+    (void)part;
+    return !((const struct costs *)context)->barred[item];
+}
+
+/* The least dearest part if the ceiling is infinite, and else the least sum of squares under it. */
+static double brute_force(const struct partition_problem *p, int part, int begin, double ceiling)
 {
     double best = INFINITY;
 
     if (part == p->parts)
         return begin == p->items ? 0 : INFINITY;
-    for (int end = begin + 1; end <= p->items; end++)
-        best = fmin(best, fmax(cost(p->context, part, begin, end), brute_force(p, part + 1, end)));
+    for (int end = begin + 1; end <= p->items && may_begin(p->context, part, begin); end++) {
+        double own = cost(p->context, part, begin, end);
+        double rest = brute_force(p, part + 1, end, ceiling);
+
+        if (own <= ceiling)
+            best = fmin(best, isinf(ceiling) ? fmax(own, rest) : own * own + rest);
+    }
     return best;
 }
 
@@ -40,25 +53,74 @@ TEST(partitions_match_brute_force)
 {
     for (int draw = 0; draw < 2000; draw++) {
         struct costs c;
-        struct partition_problem p = {draw_int(f, 1, MOST_ITEMS), 0, cost, work, &c};
+        struct partition_problem p = {.items = draw_int(f, 1, MOST_ITEMS),
+                                      .cost = cost,
+                                      .bound = work,
+                                      .may_begin = may_begin,
+                                      .context = &c};
         int firsts[MOST_PARTS + 1];
-        double dearest = 0;
+        double dearest = 0, squares = 0;
 
         p.parts = draw_int(f, 1, MOST_PARTS);
         p.expected = draw_int(f, 0, 30);
         for (int i = 0; i < MOST_ITEMS; i++) {
             c.items[i] = draw_int(f, 0, 20);
-            c.entry[i] = i && draw_int(f, 0, 5) == 0 ? INFINITY : (double)draw_int(f, 0, 4);
+            c.entry[i] = draw_int(f, 0, 4);
+            c.barred[i] = i && draw_int(f, 0, 5) == 0;
             c.speed[i % MOST_PARTS] = draw_int(f, 1, 3);
         }
 
-        double best = brute_force(&p, 0, 0);
+        double best = brute_force(&p, 0, 0, INFINITY);
         assert_int_equal(partition_solve(&p, firsts), isfinite(best) != 0);
+        if (isinf(best))
+            continue;
         firsts[p.parts] = p.items;
-        for (int part = 0; isfinite(best) && part < p.parts; part++)
-            dearest = fmax(dearest, cost(&c, part, firsts[part], firsts[part + 1]));
-        assert_near(dearest, isfinite(best) ? best : 0, 0);
+        for (int part = 0; part < p.parts; part++) {
+            double own = cost(&c, part, firsts[part], firsts[part + 1]);
+
+            assert_false(c.barred[firsts[part]]);
+            dearest = fmax(dearest, own);
+            squares += own * own;
+        }
+        assert_near(dearest, best, 0);
+        assert_near(squares, brute_force(&p, 0, 0, best), 1e-9);
     }
+}
+
+/* Items of cost 1. The context counts the calls. */
+static double counted_length(const void *context, int part, int begin, int end)
+{
+    (void)part;
+    ++**(int64_t *const *)context;
+    return end - begin;
+}
+
+static bool anywhere(const void *context, int part, int item)
+{
+    (void)context, (void)part, (void)item;
+    return true;
+}
+
+static int64_t calls_to_cut(int items)
+{
+    int64_t calls = 0, *counter = &calls;
+    struct partition_problem p = {.items = items,
+                                  .parts = MOST_PARTS,
+                                  .cost = counted_length,
+                                  .bound = counted_length,
+                                  .may_begin = anywhere,
+                                  .context = &counter};
+    int firsts[MOST_PARTS];
+
+    assert_true(partition_solve(&p, firsts));
+    assert_int_equal(firsts[1], items / MOST_PARTS);
+    return calls;
+}
+
+/* With no guess, the whole table is filled. */
+TEST(a_cell_of_the_partition_table_takes_logarithmic_work)
+{
+    assert_true(calls_to_cut(20000) < 14 * calls_to_cut(2000));
 }
 
 static const char gpt2[] =
@@ -136,6 +198,7 @@ TEST(impossible_cuts_and_pins_name_their_layers)
 }
 
 SUITE(cuts, CASE(partitions_match_brute_force),
+      CASE(a_cell_of_the_partition_table_takes_logarithmic_work),
       CASE(automatic_cuts_count_the_head_and_the_mesh_sizes),
       CASE(automatic_cuts_give_way_to_the_memory_limit),
       CASE(pins_hold_in_any_order_that_the_data_allows),

@@ -1,5 +1,6 @@
-/* test_memory.c: the packer, and the sizes that memory plans come to. That live buffers never
- * overlap is shown by the random-layout test, whose memory starts as NaN. */
+/* test_memory.c: the packer, and the sizes that memory plans come to. */
+#include <limits.h>
+
 #include "ops/ops.h"
 #include "parallel/reshard.h"
 #include "plan/estimate.h"
@@ -28,6 +29,41 @@ TEST(packed_blocks_never_overlap)
             EACH (b, blocks)
                 assert_true(a.offset == b.offset || a.last < b.first || b.last < a.first ||
                             *a.offset + a.size <= *b.offset || *b.offset + b.size <= *a.offset);
+        }
+    }
+}
+
+/* Each block, in the order of size, moves up past whichever placed block is in its way. */
+TEST(blocks_take_the_lowest_gap)
+{
+    enum { BLOCKS = 40 };
+
+    for (int draw = 0; draw < 300; draw++) {
+        int64_t offsets[BLOCKS], size = 20LL * BLOCK_ALIGNMENT;
+        block_list blocks = {0};
+        int latest = draw_int(f, 0, 70);
+
+        for (int i = 0; i < BLOCKS; i++) {
+            int first = draw_int(f, 0, latest);
+            int last = draw_int(f, 0, 9) ? first + draw_int(f, 0, 30) : INT_MAX;
+
+            size -= size > BLOCK_ALIGNMENT && draw_int(f, 0, 1) ? BLOCK_ALIGNMENT : 0;
+            PUSH(&f->arena, blocks, (struct block){size, first, last, &offsets[i]});
+        }
+        pack_blocks(blocks);
+        EACH (a, blocks) {
+            int64_t lowest = 0;
+
+            for (int i = 0; i < a_index; i++) {
+                struct block b = blocks.at[i];
+
+                if (a.first <= b.last && b.first <= a.last && lowest < *b.offset + b.size &&
+                    *b.offset < lowest + a.size) {
+                    lowest = *b.offset + b.size;
+                    i = -1;
+                }
+            }
+            assert_int_equal(*a.offset, lowest);
         }
     }
 }
@@ -69,6 +105,25 @@ TEST(activations_take_a_slot_for_each_live_micro_batch)
     assert_near(activations(f, "parallel.pp=4 parallel.schedule=gpipe", 4) / one, 4, 0.5);
     assert_true(activations(f, "parallel.recompute=block.*", 1) < 0.2 * one);
     assert_true(activations(f, "parallel.mp=4 parallel.sequence=true", 4) < 0.3 * one);
+}
+
+/* Each node's copy needs the one before, which a recursion would follow until the stack ran out. */
+TEST(one_recomputed_segment_may_be_as_deep_as_a_model)
+{
+    enum { DEPTH = 20000 };
+    const char *run =
+        arena_printf(&f->arena,
+                     "data = { seq_len = 2; }; train = { batch = 1; }; model = { layers = ("
+                     "{ op = \"embedding\"; in = \"tokens\"; rows = 2; size = 2; },"
+                     "{ name = \"deep\"; repeat = %d; layers = ({ op = \"tanh\"; }); },"
+                     "{ op = \"cross_entropy\"; in = [\"deep\", \"targets\"]; }); };",
+                     DEPTH);
+    const struct plan *plan = MUST(fixture_plan(f, run, "parallel.recompute=deep", 1));
+    int copies = 0;
+
+    EACH (node, plan->graph->nodes)
+        copies += node->recomputes;
+    assert_in_range(copies, DEPTH - 1, DEPTH);
 }
 
 TEST(open_choices_give_way_to_the_memory_limit)
@@ -161,6 +216,8 @@ TEST(a_snapshot_counts_only_if_it_will_be_taken_and_has_room)
 SUITE(memory, CASE(ranks_worked_out_once_match_ranks_worked_out_alone),
       CASE(offsets_on_a_gpu_are_aligned),
       CASE(a_snapshot_counts_only_if_it_will_be_taken_and_has_room),
-      CASE(packed_blocks_never_overlap), CASE(zero_divides_state_then_gradients_then_parameters),
+      CASE(packed_blocks_never_overlap), CASE(blocks_take_the_lowest_gap),
+      CASE(zero_divides_state_then_gradients_then_parameters),
       CASE(activations_take_a_slot_for_each_live_micro_batch),
+      CASE(one_recomputed_segment_may_be_as_deep_as_a_model),
       CASE(open_choices_give_way_to_the_memory_limit));
