@@ -15,9 +15,10 @@ common_sources = \
 	src/base/box.h src/base/buffer.h src/base/clock.h src/base/console.c src/base/console.h \
 	src/base/dtype.h src/base/encoding.c src/base/encoding.h src/base/error.c src/base/error.h \
 	src/base/file.c src/base/file.h src/base/held_file.c src/base/held_file.h \
-	src/base/interrupt.c src/base/interrupt.h src/base/json.c src/base/json.h src/base/library.c \
-	src/base/library.h src/base/name_table.c src/base/name_table.h src/base/output.c \
-	src/base/output.h src/base/random.c src/base/random.h src/base/rewrite.c src/base/rewrite.h \
+	src/base/interrupt.c src/base/interrupt.h src/base/json.c src/base/json.h \
+	src/base/json_text.c src/base/json_text.h src/base/library.c src/base/library.h \
+	src/base/name_table.c src/base/name_table.h src/base/output.c src/base/output.h \
+	src/base/random.c src/base/random.h src/base/rewrite.c src/base/rewrite.h \
 	src/base/signature.c src/base/signature.h src/base/suggest.c src/base/task.c src/base/task.h \
 	src/base/terminal.c src/base/terminal.h src/base/text.c src/base/text.h src/base/unicode.c \
 	src/base/unicode.h src/comm/comm.h src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c \
@@ -31,28 +32,30 @@ common_sources = \
 	src/corpus/format.h src/corpus/progress.h src/corpus/row.c src/corpus/row.h \
 	src/corpus/tally.c src/corpus/tally.h src/corpus/text_file.c src/corpus/text_file.h \
 	src/cost/cost.c src/cost/cost.h src/cost/machine.c src/cost/machine.h src/cost/machine_file.c \
-	src/data/dataset.c src/data/dataset.h src/data/dataset_text.c src/data/dataset_text.h \
-	src/data/dataset_tokenizer.c src/data/sampler.c src/data/source.c src/data/source.h \
-	src/data/source_list.c src/data/source_read.c src/data/source_text.c src/data/source_text.h \
-	src/data/token_file.c src/data/token_file.h src/graph/graph.c src/graph/graph.h \
-	src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h src/graph/rules.c \
-	src/graph/rules.h src/graph/shape.c src/graph/shape.h src/jinja/template.h \
-	src/jinja/template_calls.c src/jinja/template_parse.c src/jinja/template_render.c \
-	src/jinja/template_tree.h src/jinja/template_values.c src/model/build.c src/model/compare.c \
-	src/model/family.c src/model/family.h src/model/hf_match.c src/model/hf_read.c \
-	src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c \
-	src/model/vocabulary.c src/model/vocabulary.h src/ops/activation.c src/ops/attention.c \
-	src/ops/builder.c src/ops/builder.h src/ops/cross_entropy.c src/ops/dropout.c \
-	src/ops/elementwise.c src/ops/embedding.c src/ops/kinds.c src/ops/linear.c src/ops/mean.c \
-	src/ops/mse.c src/ops/norm.c src/ops/ops.h src/ops/plumbing.c src/ops/position.c \
-	src/ops/rope.c src/ops/softcap.c src/parallel/complete.c src/parallel/complete.h \
-	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
-	src/parallel/reshard.c src/parallel/reshard.h src/parallel/route.c src/parallel/route.h \
-	src/parallel/sync.c src/parallel/sync.h src/passes/autodiff.c src/passes/autodiff.h \
-	src/passes/fusion.c src/passes/fusion.h src/passes/padding.c src/passes/padding.h \
-	src/passes/precision.c src/passes/precision.h src/passes/recompute.c src/passes/recompute.h \
-	src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h \
-	src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h \
+	src/data/dataset.c src/data/dataset.h src/data/dataset_files.c src/data/dataset_text.c \
+	src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h \
+	src/data/mix_resume.c src/data/pinned_file.c src/data/pinned_file.h src/data/sampler.c \
+	src/data/source.c src/data/source.h src/data/source_list.c src/data/source_read.c \
+	src/data/source_text.c src/data/source_text.h src/data/token_file.c src/data/token_file.h \
+	src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h src/graph/placement.c \
+	src/graph/placement.h src/graph/rules.c src/graph/rules.h src/graph/shape.c src/graph/shape.h \
+	src/jinja/template.h src/jinja/template_calls.c src/jinja/template_parse.c \
+	src/jinja/template_render.c src/jinja/template_tree.h src/jinja/template_values.c \
+	src/model/build.c src/model/compare.c src/model/family.c src/model/family.h \
+	src/model/hf_match.c src/model/hf_read.c src/model/model.h src/model/pattern.c \
+	src/model/shard.c src/model/shard.h src/model/source.c src/model/vocabulary.c \
+	src/model/vocabulary.h src/ops/activation.c src/ops/attention.c src/ops/builder.c \
+	src/ops/builder.h src/ops/cross_entropy.c src/ops/dropout.c src/ops/elementwise.c \
+	src/ops/embedding.c src/ops/kinds.c src/ops/linear.c src/ops/mean.c src/ops/mse.c \
+	src/ops/norm.c src/ops/ops.h src/ops/plumbing.c src/ops/position.c src/ops/rope.c \
+	src/ops/softcap.c src/parallel/complete.c src/parallel/complete.h src/parallel/granule.c \
+	src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h src/parallel/reshard.c \
+	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
+	src/parallel/sync.h src/passes/autodiff.c src/passes/autodiff.h src/passes/fusion.c \
+	src/passes/fusion.h src/passes/padding.c src/passes/padding.h src/passes/precision.c \
+	src/passes/precision.h src/passes/recompute.c src/passes/recompute.h src/pipeline/cuts.c \
+	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
+	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h \
 	src/pipeline/simulate.c src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c \
 	src/plan/advice.c src/plan/choices.c src/plan/choices.h src/plan/compile.c \
 	src/plan/estimate.c src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
@@ -63,8 +66,8 @@ common_sources = \
 	src/report/metrics.c src/report/metrics.h src/report/page/charts.c src/report/page/memory.c \
 	src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
 	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
-	src/report/progress.h src/report/say.c src/report/say.h src/report/show.h \
-	src/report/show_graph.c src/report/show_json.c src/report/show_schedule.c \
+	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
+	src/report/show.h src/report/show_graph.c src/report/show_json.c src/report/show_schedule.c \
 	src/report/show_settings.c src/report/show_summary.c src/report/trace.c src/report/trace.h \
 	src/runtime/announce.c src/runtime/announce.h src/runtime/audit.c src/runtime/audit.h \
 	src/runtime/cgroup.c src/runtime/cgroup.h src/runtime/checkpoint.c src/runtime/checkpoint.h \
@@ -72,27 +75,30 @@ common_sources = \
 	src/runtime/devices.h src/runtime/executor.c src/runtime/executor.h src/runtime/export.c \
 	src/runtime/export.h src/runtime/export_write.c src/runtime/feed.c src/runtime/feed.h \
 	src/runtime/generate.c src/runtime/generate.h src/runtime/identity.c src/runtime/identity.h \
-	src/runtime/job.c src/runtime/job.h src/runtime/job_compile.c src/runtime/job_data.c \
-	src/runtime/job_data.h src/runtime/job_inputs.c src/runtime/job_inputs.h \
-	src/runtime/kernel_trial.c src/runtime/kernel_trial.h src/runtime/kv_cache.c \
-	src/runtime/kv_cache.h src/runtime/lanes.c src/runtime/lanes.h src/runtime/measure.c \
-	src/runtime/measure.h src/runtime/optimizer.c src/runtime/optimizer.h src/runtime/packing.c \
-	src/runtime/packing.h src/runtime/probe.c src/runtime/probe.h src/runtime/record.c \
-	src/runtime/record.h src/runtime/relay.c src/runtime/relay.h src/runtime/resources.c \
-	src/runtime/resources.h src/runtime/run_watch.c src/runtime/run_watch.h \
-	src/runtime/sampling.c src/runtime/sampling.h src/runtime/saver.c src/runtime/saver.h \
-	src/runtime/selftest.h src/runtime/selftest_kernels.c src/runtime/selftest_transfers.c \
-	src/runtime/stop.c src/runtime/stop.h src/runtime/stored.c src/runtime/stored.h \
-	src/runtime/stored_model.c src/runtime/summary.c src/runtime/summary.h \
+	src/runtime/identity_load.c src/runtime/identity_load.h src/runtime/job.c src/runtime/job.h \
+	src/runtime/job_compile.c src/runtime/job_data.c src/runtime/job_data.h \
+	src/runtime/job_inputs.c src/runtime/job_inputs.h src/runtime/kernel_trial.c \
+	src/runtime/kernel_trial.h src/runtime/kv_cache.c src/runtime/kv_cache.h src/runtime/lanes.c \
+	src/runtime/lanes.h src/runtime/measure.c src/runtime/measure.h src/runtime/optimizer.c \
+	src/runtime/optimizer.h src/runtime/packing.c src/runtime/packing.h src/runtime/probe.c \
+	src/runtime/probe.h src/runtime/record.c src/runtime/record.h src/runtime/relay.c \
+	src/runtime/relay.h src/runtime/resources.c src/runtime/resources.h src/runtime/run_watch.c \
+	src/runtime/run_watch.h src/runtime/sampling.c src/runtime/sampling.h src/runtime/saver.c \
+	src/runtime/saver.h src/runtime/selftest.h src/runtime/selftest_kernels.c \
+	src/runtime/selftest_transfers.c src/runtime/stop.c src/runtime/stop.h src/runtime/stored.c \
+	src/runtime/stored.h src/runtime/stored_model.c src/runtime/summary.c src/runtime/summary.h \
 	src/runtime/summary_settings.c src/runtime/train.c src/runtime/train.h \
-	src/runtime/train_prepare.c src/runtime/transfer.c src/runtime/transfer.h \
-	src/runtime/weights.c src/runtime/weights.h src/store/checkpoint_open.c \
-	src/store/checkpoint_open.h src/store/hf_folder.c src/store/hf_folder.h src/store/json_file.c \
-	src/store/json_file.h src/store/manifest.c src/store/manifest.h src/store/pieces.c \
-	src/store/pieces.h src/store/run_claim.c src/store/run_claim.h src/store/run_folder.c \
-	src/store/run_folder.h src/store/safetensors.h src/store/safetensors_read.c \
-	src/store/safetensors_write.c src/store/weights_files.c src/store/weights_files.h \
-	src/tokenizer/added.c src/tokenizer/added.h src/tokenizer/bpe.h src/tokenizer/bpe_encode.c \
+	src/runtime/train_mix.c src/runtime/train_mix.h src/runtime/train_prepare.c \
+	src/runtime/train_scores.c src/runtime/train_scores.h src/runtime/transfer.c \
+	src/runtime/transfer.h src/runtime/weights.c src/runtime/weights.h \
+	src/store/checkpoint_open.c src/store/checkpoint_open.h src/store/hf_folder.c \
+	src/store/hf_folder.h src/store/json_file.c src/store/json_file.h src/store/manifest.c \
+	src/store/manifest.h src/store/manifest_json.c src/store/manifest_json.h src/store/pieces.c \
+	src/store/pieces.h src/store/places.c src/store/places.h src/store/run_claim.c \
+	src/store/run_claim.h src/store/run_folder.c src/store/run_folder.h src/store/safetensors.h \
+	src/store/safetensors_read.c src/store/safetensors_write.c src/store/schema.c \
+	src/store/schema.h src/store/weights_files.c src/store/weights_files.h src/tokenizer/added.c \
+	src/tokenizer/added.h src/tokenizer/bpe.h src/tokenizer/bpe_encode.c \
 	src/tokenizer/bpe_merge.c src/tokenizer/bpe_merge.h src/tokenizer/bpe_model.c \
 	src/tokenizer/bpe_read.c src/tokenizer/bpe_steps.c src/tokenizer/bpe_steps.h \
 	src/tokenizer/cut.c src/tokenizer/decoder.c src/tokenizer/encoder.c src/tokenizer/encoder.h \

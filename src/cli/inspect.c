@@ -2,7 +2,9 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/json_text.h"
 #include "cli/cli.h"
+#include "data/mix.h"
 #include "report/say.h"
 #include "runtime/weights.h"
 
@@ -27,6 +29,18 @@ static json_t *shapes_json(const struct pieces *pieces, int64_t *count)
     return shapes;
 }
 
+static json_t *sources_json(const struct mix *mix)
+{
+    json_t *sources = json_array();
+
+    EACH (place, mix->places)
+        json_array_append_new(
+            sources, json_pack("{s:o, s:f, s:I, s:I, s:I}", "name", json_legible(place.name),
+                               "weight", place.weight, "samples", (json_int_t)place.samples,
+                               "epoch", (json_int_t)place.epoch, "taken", (json_int_t)place.taken));
+    return sources;
+}
+
 static json_t *description(const struct stored_weights *weights, int64_t *parameters,
                            int64_t *bytes)
 {
@@ -37,24 +51,26 @@ static json_t *description(const struct stored_weights *weights, int64_t *parame
     EACH (file, m->files)
         *bytes += file.digest.bytes;
     EACH (entry, m->identity)
-        json_object_set_new(settings, entry.name, json_string(entry.text));
+        json_object_set_new(settings, entry.name, json_legible(entry.text));
     EACH (file, m->attachments)
         json_object_set_new(attachments, file.name, json_integer(file.bytes));
-    return json_pack("{s:o?, s:i, s:I, s:I, s:I, s:i, s:I, s:o, s:o, s:o, s:o}", "checkpoint",
-                     json_string(m->folder), "format", m->format, "step",
+    return json_pack("{s:o, s:i, s:I, s:I, s:I, s:i, s:I, s:o, s:o, s:o, s:o}", "checkpoint",
+                     json_legible(m->folder), "format", m->format, "step",
                      (json_int_t)m->progress.step, "samples", (json_int_t)m->progress.samples,
                      "parameters", (json_int_t)*parameters, "files", m->files.count, "bytes",
                      (json_int_t)*bytes, "attachments", attachments, "amendments",
                      amendments_json(m->amendments), "settings", settings, "tensors", shapes);
 }
 
-static void describe(const struct stored_weights *weights, bool as_json)
+static void describe(struct arena *arena, const struct stored_weights *weights, bool as_json)
 {
     const struct manifest *m = &weights->manifest;
     int64_t parameters = 0, bytes = 0;
     json_t *root = description(weights, &parameters, &bytes);
+    struct mix mix = mix_advance(arena, &m->mix, m->progress.samples);
 
     if (as_json) {
+        json_object_set_new(root, "sources", sources_json(&mix));
         json_dumpf(root, stdout, 0);
         putchar('\n');
     } else {
@@ -92,7 +108,7 @@ static enum exit_status run(struct invocation *call)
         return EXIT_REFUSED;
     EACH (notice, weights.notices)
         say(call->comm, "warning: %s", notice);
-    describe(&weights, call->arguments.json);
+    describe(call->arena, &weights, call->arguments.json);
     return EXIT_DONE;
 }
 

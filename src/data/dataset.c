@@ -1,22 +1,27 @@
 /* dataset.c: opens the sources that the settings name, and checks that they belong together. */
 #include "data/dataset.h"
 
-#include <math.h>
-
 #include "data/dataset_text.h"
 
 /* Bytes for each rank, which take some seconds. */
 static const int64_t MOST_CHECKED_AT_START = 4 * GIB;
 
-static file_list all_files(struct arena *arena, const struct dataset *dataset)
+static void list_files(struct arena *arena, struct dataset *dataset)
 {
     const source_list lists[] = {dataset->train, dataset->valid};
-    file_list files = {0};
 
     for (int i = 0; i < COUNT(lists); i++)
         EACH (source, lists[i])
             for (int f = 0; f < source.files.count; f++)
-                PUSH(arena, files, &source.files.at[f]);
+                PUSH(arena, dataset->files, &source.files.at[f]);
+}
+
+static file_list all_files(struct arena *arena, const struct dataset *dataset)
+{
+    file_list files = {0};
+
+    EACH (file, dataset->files)
+        PUSH(arena, files, file);
     return files;
 }
 
@@ -80,13 +85,24 @@ static int need_seq_len(const struct config *config, struct error *err)
 
 static void hold_out(struct arena *arena, struct dataset *dataset, double share)
 {
+    dataset->holds_out = share > 0;
     for (int i = 0; share > 0 && i < dataset->train.count; i++) {
         struct source *kept = &dataset->train.at[i], held = *kept;
 
-        kept->units.end -= llround((double)range_size(kept->units) * share);
+        kept->units.end = source_kept_units(kept, share);
         held.units.begin = kept->units.end;
         PUSH(arena, dataset->valid, held);
     }
+}
+
+static void order_samples(struct arena *arena, struct dataset *dataset)
+{
+    int64_t *starts = NEW_ARRAY(arena, int64_t, dataset->valid.count + 1);
+
+    EACH (source, dataset->valid)
+        starts[source_index + 1] = starts[source_index] + source_samples(&source);
+    dataset->valid_starts = starts;
+    dataset_set_mix(arena, dataset, dataset_first_mix(arena, dataset));
 }
 
 static int check_not_empty(const struct source *source, const char *use, struct error *err)
@@ -128,12 +144,28 @@ static int review_sources(struct arena *arena, source_list sources, const char *
     return 0;
 }
 
+static int list_training_sources(struct arena *arena, const struct config *config,
+                                 source_list *sources, struct error *err)
+{
+    source_list named = sources_named(arena, config->data.train);
+
+    if (named.count > MOST_SOURCES)
+        return FAIL(err, config->data.train->loc,
+                    "data.train mixes %d sources, and the limit is %d; give one source several "
+                    "files, with a list or a glob",
+                    named.count, MOST_SOURCES);
+    TRY(sources_list(arena, config->data.train, config->data.format, sources, err));
+    EACH (source, named)
+        sources->at[source_index].name = source.name;
+    return 0;
+}
+
 static int list_sources(struct arena *arena, const struct config *config, struct dataset *dataset,
                         struct error *err)
 {
     *dataset = (struct dataset){.seed = config->train.seed, .shuffle = config->data.shuffle};
     if (config->data.train)
-        TRY(sources_list(arena, config->data.train, config->data.format, &dataset->train, err));
+        TRY(list_training_sources(arena, config, &dataset->train, err));
     if (config->data.valid)
         TRY(sources_list(arena, config->data.valid, config->data.format, &dataset->valid, err));
     EACH (source, dataset->valid)
@@ -141,6 +173,7 @@ static int list_sources(struct arena *arena, const struct config *config, struct
             PUSH(arena, dataset->notices,
                  "warning: the weights in data.valid have no effect, as validation counts each "
                  "sample once");
+    list_files(arena, dataset);
     return 0;
 }
 
@@ -163,9 +196,11 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
 
     int64_t seq_len = tokens ? config->data.seq_len : 0;
     TRY(dataset_open_sources(arena, config, files, seq_len, progress, dataset, err));
+    TRY(dataset_pin(arena, dataset, err));
     hold_out(arena, dataset, config->data.holdout);
     TRY(review_sources(arena, dataset->train, "training", &dataset->notices, err));
     TRY(review_sources(arena, dataset->valid, "validation", &dataset->notices, err));
+    order_samples(arena, dataset);
 
     dataset->spec.vocab = tokenizer_size(&dataset->tokenizer);
     if (tensors)
@@ -194,6 +229,22 @@ int dataset_describe(struct arena *arena, const struct config *config,
     return 0;
 }
 
+static int check_has_targets(const struct source *source, const struct graph *graph,
+                             const char *use, struct error *err)
+{
+    bool found = true;
+
+    if (source->kind == SOURCE_TENSORS)
+        TRY(source_has_targets(source, graph, &found, err));
+    if (found)
+        return 0;
+    return FAIL(err, source->files.at[0].named_at,
+                "%s%s has no target for %s: all are negative, and so ignored; give the positions "
+                "to learn from an id of 0 or more",
+                source->files.at[0].path, source->files.count > 1 ? " (and those after it)" : "",
+                use);
+}
+
 int dataset_check(const struct dataset *dataset, const struct graph *graph, bool training, int part,
                   int parts, struct error *err)
 {
@@ -201,7 +252,9 @@ int dataset_check(const struct dataset *dataset, const struct graph *graph, bool
     int64_t budget = MOST_CHECKED_AT_START;
 
     for (int i = 0; i <= training; i++)
-        EACH (source, lists[i])
+        EACH (source, lists[i]) {
             TRY(source_check(&source, graph, part, parts, &budget, err));
+            TRY(check_has_targets(&source, graph, i ? "training" : "validation", err));
+        }
     return 0;
 }

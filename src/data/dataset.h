@@ -1,17 +1,23 @@
 /* dataset.h: the training and validation data, and which sample comes when.
- * The order is a pure function of the seed and the count consumed, so no rank has loader state. */
+ * The order is a pure function of the mix and the count consumed, so no rank has loader state. */
 #ifndef APT_DATA_DATASET_H
 #define APT_DATA_DATASET_H
 
+#include "data/mix.h"
 #include "data/source.h"
 
 struct dataset {
-    source_list train, valid; /* either may be empty */
+    source_list train, valid;       /* either may be empty */
+    bool holds_out;                 /* each of `valid` is the end of that one of `train` */
+    LIST(struct data_file *) files; /* each once */
     struct tokenizer tokenizer;
     struct data_spec spec;
     int64_t seed;
     bool shuffle;
-    name_list notices; /* whole lines, to show the user once */
+    struct mix mix; /* set by dataset_set_mix, as is `shares` */
+    share_list shares;
+    int64_t *valid_starts; /* the samples before each source of `valid`, and then all */
+    name_list notices;     /* whole lines, to show the user once */
 };
 
 struct sample {
@@ -27,12 +33,35 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
 int dataset_describe(struct arena *arena, const struct config *config,
                      const struct tokenizer *loaded, struct data_spec *spec, struct error *err);
 
-/* Checks share `part` of `parts` of the ids against the model's limits: those of the validation
- * data, and with `training` the rest. What would take too long is checked as it is read. */
+/* Checks share `part` of `parts` of the numbers against the model's limits: those of the validation
+ * data, and with `training` the rest. What would take too long is checked as it is read. A source
+ * without any target is refused. */
 int dataset_check(const struct dataset *dataset, const struct graph *graph, bool training, int part,
                   int parts, struct error *err);
 
+/* For dataset_open, once the sources are open. */
+int dataset_pin(struct arena *arena, struct dataset *dataset, struct error *err);
+/* Of the bytes that were pinned, for ranks to compare. */
+uint64_t dataset_checksum(const struct dataset *dataset);
+/* Gives every source its fingerprint. */
+int dataset_fingerprint(struct dataset *dataset, struct error *err);
+/* Holds as many files open as can be spared, so that they may be replaced or removed. End with
+ * dataset_release, also after a failure. */
+int dataset_hold(const struct dataset *dataset, struct error *err);
+void dataset_release(const struct dataset *dataset);
+/* A path that no longer leads to the file that was opened, or NULL. */
+const char *dataset_first_replaced(const struct dataset *dataset);
+
 int64_t sources_samples(source_list sources);
+
+/* The name and weight of each source that data.train gives, without a look at its files. */
+source_list sources_named(struct arena *arena, const struct setting *train);
+/* Of a new run, in which the source has that position. */
+struct place source_first_place(struct arena *arena, const struct source *source, int position,
+                                bool shuffle, int64_t seed);
+/* A new run's, which dataset_open sets. */
+struct mix dataset_first_mix(struct arena *arena, const struct dataset *dataset);
+void dataset_set_mix(struct arena *arena, struct dataset *dataset, struct mix mix);
 
 /* The training sample that follows `consumed` others. */
 struct sample dataset_training_sample(const struct dataset *dataset, int64_t consumed);

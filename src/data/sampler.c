@@ -1,8 +1,4 @@
-/* sampler.c: from a count of samples to the next one. */
-#include <math.h>
-#include <stdio.h>
-
-#include "base/random.h"
+/* sampler.c: the order of the training samples, and the choice of those to validate on. */
 #include "data/dataset.h"
 
 int64_t sources_samples(source_list sources)
@@ -14,51 +10,79 @@ int64_t sources_samples(source_list sources)
     return samples;
 }
 
-/* Of any first n samples, the first source gives its share of n, rounded. The other sources
- * divide what is left in the same way. *count becomes the number that the source has given. */
-static int pick_source(source_list sources, int64_t *count)
+source_list sources_named(struct arena *arena, const struct setting *train)
 {
-    for (int i = 0; i + 1 < sources.count; i++) {
-        double rest = 0;
+    setting_list parts = setting_items(arena, train);
+    source_list sources = {0};
 
-        for (int j = i; j < sources.count; j++)
-            rest += sources.at[j].weight;
+    if (parts.count > 0 && parts.at[0]->type != SETTING_GROUP)
+        parts.count = 1; /* the paths of one source */
+    EACH (part, parts) {
+        const struct setting *weight = setting_find(part, "weight");
+        setting_list paths =
+            setting_items(arena, part->type == SETTING_GROUP ? setting_find(part, "path") : part);
 
-        double share = sources.at[i].weight / rest;
-        int64_t before = llround(share * (double)*count);
-        if (llround(share * (double)(*count + 1)) > before) {
-            *count = before;
-            return i;
-        }
-        *count -= before;
+        PUSH(arena, sources,
+             (struct source){.name = paths.count && paths.at[0]->text ? paths.at[0]->text : "",
+                             .weight = weight ? weight->real : 1});
     }
-    return sources.count - 1;
+    return sources;
+}
+
+struct place source_first_place(struct arena *arena, const struct source *source, int position,
+                                bool shuffle, int64_t seed)
+{
+    struct place place = {
+        .name = source->name,
+        .contents = source->fingerprint,
+        .weight = source->weight,
+        .stream = position,
+        .samples = source_samples(source),
+        .span = source->kind == SOURCE_STREAM ? source->seq_len : 1,
+    };
+
+    PUSH(arena, place.orders, (struct epoch_order){.shuffle = shuffle, .seed = shuffle ? seed : 0});
+    return place;
+}
+
+struct mix dataset_first_mix(struct arena *arena, const struct dataset *dataset)
+{
+    struct mix mix = {0};
+
+    EACH (source, dataset->train)
+        PUSH(arena, mix.places,
+             source_first_place(arena, &source, source_index, dataset->shuffle, dataset->seed));
+    return mix;
+}
+
+void dataset_set_mix(struct arena *arena, struct dataset *dataset, struct mix mix)
+{
+    dataset->mix = mix;
+    dataset->shares = mix_shares(arena, &mix);
+    assert(dataset->shares.count == dataset->train.count);
 }
 
 struct sample dataset_training_sample(const struct dataset *dataset, int64_t consumed)
 {
-    int picked = pick_source(dataset->train, &consumed);
-    const struct source *source = &dataset->train.at[picked];
-    int64_t samples = source_samples(source);
-    char name[32];
+    struct draw draw = mix_draw(&dataset->mix, dataset->shares, consumed);
 
-    assert(samples > 0);
-
-    int64_t index = consumed % samples;
-    snprintf(name, sizeof name, "data:%d", picked);
-    if (dataset->shuffle)
-        index =
-            random_permute(random_stream(dataset->seed, name, consumed / samples), samples, index);
-    return (struct sample){source, index};
+    return (struct sample){&dataset->train.at[draw.source], draw.index};
 }
 
 struct sample dataset_validation_sample(const struct dataset *dataset, int64_t index, int64_t count)
 {
-    int64_t total = sources_samples(dataset->valid);
-    struct sample sample = {dataset->valid.at,
-                            index * (total / count) + index * (total % count) / count};
+    const int64_t *starts = dataset->valid_starts;
+    int low = 0, high = dataset->valid.count;
+    int64_t total = starts[high];
+    int64_t chosen = index * (total / count) + index * (total % count) / count;
 
-    for (; sample.index >= source_samples(sample.source); sample.source++)
-        sample.index -= source_samples(sample.source);
-    return sample;
+    while (high - low > 1) {
+        int middle = (low + high) / 2;
+
+        if (starts[middle] <= chosen)
+            low = middle;
+        else
+            high = middle;
+    }
+    return (struct sample){&dataset->valid.at[low], chosen - starts[low]};
 }

@@ -1,6 +1,7 @@
 /* source.c: opens a source's files, and finds where their samples are. */
 #include "data/source.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -89,6 +90,7 @@ static int open_file(struct arena *arena, struct data_file *file, struct corpus 
 {
     if (strpbrk(file->path, "*?") && !path_exists(file->path))
         return FAIL(err, file->named_at, "no file matches %s", file->path);
+    file->stamp = path_stamp(file->path);
     *kind = SOURCE_TENSORS;
     if (file->format == FORMAT_TENSORS)
         return open_tensors(arena, file, units, err);
@@ -124,18 +126,31 @@ int source_open(struct arena *arena, struct source *source, int64_t seq_len, str
     return 0;
 }
 
+int64_t source_kept_units(const struct source *source, double holdout)
+{
+    int64_t units = source->files.at[source->files.count - 1].units.end;
+
+    return units - llround((double)units * holdout);
+}
+
 /* Rows and compressed text go by their ids, which do not depend on the container, and which also
  * tell of the field and the chat template. */
-int source_fingerprint(const struct source *source, uint64_t *fingerprint, struct error *err)
+int source_fingerprint(struct source *source, struct error *err)
 {
     int blocks = MAX(FINGERPRINT_BLOCKS / source->files.count, 2);
+    uint64_t *fingerprint = &source->fingerprint;
 
     *fingerprint = 0;
-    EACH (file, source->files)
-        if (format_has_rows(file.format) || file.is_compressed)
+    EACH (file, source->files) {
+        if (format_has_rows(file.format) || file.is_compressed) {
             *fingerprint = XXH3_64bits_withSeed(&file.cached.header.checksum,
                                                 sizeof file.cached.header.checksum, *fingerprint);
-        else
-            TRY(file_fingerprint(file.path, blocks, fingerprint, err));
+            continue;
+        }
+
+        int status = file_fingerprint(file.path, blocks, fingerprint, err);
+        TRY(pin_check_unchanged(file.path, file.stamp, err));
+        TRY(status);
+    }
     return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "corpus/cache.h"
 #include "corpus/format.h"
+#include "data/pinned_file.h"
 #include "data/token_file.h"
 #include "model/model.h"
 #include "store/safetensors.h"
@@ -20,15 +21,19 @@ struct data_file {
     struct range units;        /* its tokens or rows, in the source */
     struct cache_entry cached; /* if it has a path, the ids are there */
     struct token_layout layout;
-    stored_list tensors; /* sorted by name */
+    stored_list tensors;        /* sorted by name */
+    struct file_stamp stamp;    /* of `path`, from before it was opened */
+    struct pinned_file *stored; /* what is read: the cache entry, or else the file itself */
 };
 
 struct source {
     LIST(struct data_file) files;
     double weight;
     enum source_kind kind;
-    int64_t seq_len;    /* 0 for tensors */
-    struct range units; /* the part in use: a holdout splits a source in two */
+    int64_t seq_len;      /* 0 for tensors */
+    struct range units;   /* the part in use: a holdout splits a source in two */
+    const char *name;     /* its first path, as the settings give it */
+    uint64_t fingerprint; /* 0 until source_fingerprint */
 };
 
 typedef LIST(struct source) source_list;
@@ -49,8 +54,11 @@ static inline int64_t source_samples(const struct source *source)
     return source->kind == SOURCE_STREAM ? MAX(units - 1, 0) / source->seq_len : units;
 }
 
-/* A checksum of the contents. Of a large file it reads a spread of blocks. */
-int source_fingerprint(const struct source *source, uint64_t *fingerprint, struct error *err);
+/* Of all its files: those that a holdout of that share leaves for training. */
+int64_t source_kept_units(const struct source *source, double holdout);
+
+/* Takes a checksum of the contents. Of a large file it reads a spread of blocks. */
+int source_fingerprint(struct source *source, struct error *err);
 
 /* Keeps the last file that was read open. Start it as {NULL}. */
 struct reader {
@@ -58,10 +66,13 @@ struct reader {
     int fd;
 };
 
+/* Fails if a file has changed under the reads so far; nothing read is to be trusted before that. */
+int reader_confirm(struct reader *reader, struct error *err);
 void reader_close(struct reader *reader);
 
-/* Reads one sample's part of an input, and checks its integers against the model's limits. An
- * example is padded with the token 0 and the target -1. Dimension 0 of the box is not looked at. */
+/* Reads one sample's part of an input, and checks that reals are finite and integers within the
+ * model's limits. An example is padded with the token 0 and the target -1. Dimension 0 of the box
+ * is not looked at. */
 int source_read(struct reader *reader, const struct source *source, int64_t sample,
                 const struct data_input *input, struct box box, void *out, struct error *err);
 
@@ -77,9 +88,13 @@ struct cut_counts {
 
 int source_count_cuts(const struct source *source, struct cut_counts *cuts, struct error *err);
 
-/* Checks share `part` of `parts` of each file's integers against the graph's inputs, for as long
+/* Checks share `part` of `parts` of each file's numbers against the graph's inputs, for as long
  * as *budget, in bytes, lasts. Of a file over 1 GiB, only the start. */
 int source_check(const struct source *source, const struct graph *graph, int part, int parts,
                  int64_t *budget, struct error *err);
+
+/* Of a source of tensors: whether any row has a target that is not ignored. */
+int source_has_targets(const struct source *source, const struct graph *graph, bool *found,
+                       struct error *err);
 
 #endif

@@ -1,38 +1,46 @@
 /* source_read.c: reads and checks a source's samples. Nothing is mapped, so a file takes no memory,
  * and one that shrinks gives an error and not a signal. */
+#include <math.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "corpus/chat.h"
 #include "data/source.h"
+#include "graph/op.h"
 
 enum { CHUNK = 8192 };
 /* The start of a larger file is checked too, which shows a wrong width or tokenizer at once. */
 static const int64_t MOST_CHECKED_BYTES = GIB, CHECKED_OF_LARGER = MIB;
 
-static const char *stored_path(const struct data_file *file)
+int reader_confirm(struct reader *reader, struct error *err)
 {
-    return file->cached.path ? file->cached.path : file->path;
+    return reader->file ? pin_confirm(reader->file->stored, reader->fd, err) : 0;
 }
 
 void reader_close(struct reader *reader)
 {
     if (reader->file)
-        close(reader->fd);
+        pin_close(reader->file->stored, reader->fd);
     reader->file = NULL;
 }
 
 static int reader_open(struct reader *reader, const struct data_file *file, struct error *err)
 {
-    int64_t size;
-
     if (reader->file == file)
         return 0;
+    TRY(reader_confirm(reader, err));
     reader_close(reader);
-    TRY(file_open(stored_path(file), NOWHERE, &reader->fd, &size, err));
+    TRY(pin_open(file->stored, &reader->fd, err));
     reader->file = file;
     return 0;
+}
+
+/* A file that has changed is the better reason for any failure to read it. */
+static int reader_finish(struct reader *reader, int status, struct error *err)
+{
+    status |= reader_confirm(reader, err);
+    reader_close(reader);
+    return status;
 }
 
 static const struct data_file *file_holding(const struct source *source, int64_t unit)
@@ -97,7 +105,7 @@ static int read_chunk(struct reader *reader, const struct data_file *file, int64
     uint64_t limit = input->limit ? (uint64_t)input->limit : INT32_MAX;
 
     TRY(reader_open(reader, file, err));
-    TRY(file_read_at(reader->fd, stored_path(file), raw, count * layout.width,
+    TRY(file_read_at(reader->fd, file->stored->path, raw, count * layout.width,
                      layout.offset + first * layout.width, err));
     for (int64_t i = 0; i < count; i++) {
         int64_t id = id_at(raw, layout, i);
@@ -123,20 +131,38 @@ static int read_tokens(struct reader *reader, const struct source *source, struc
     return 0;
 }
 
+/* Dimension 0 of the box is rows of the file. */
+static int read_rows(struct reader *reader, const struct data_file *file,
+                     const struct data_input *input, struct box box, void *out, struct error *err)
+{
+    const struct stored_tensor *tensor = &file->tensors.at[input->index];
+    int64_t count = box_count(&box), first = box.at[0].begin;
+    int64_t row_length = count / range_size(box.at[0]);
+    const int32_t *ids = out;
+    const float *reals = out;
+
+    TRY(reader_open(reader, file, err));
+    TRY(safetensors_read(reader->fd, tensor, &box, &box, out, err));
+    for (int64_t i = 0; input->limit && i < count; i++)
+        if (ids[i] >= input->limit || (ids[i] < 0 && input->is_id))
+            return out_of_range(file, input, ids[i], first + i / row_length, err);
+    for (int64_t i = 0, checked = stored_is_integer(tensor) ? 0 : count; i < checked; i++)
+        if (!isfinite(reals[i]))
+            return FAIL(err, IN_FILE(file->path),
+                        "row %" PRId64 " of %s holds %s; mend or remove that row",
+                        first + i / row_length, input->name,
+                        isnan(reals[i]) ? "a NaN" : "an infinity, or a number too large for fp32");
+    return 0;
+}
+
 static int read_row(struct reader *reader, const struct source *source, int64_t row,
                     const struct data_input *input, struct box box, void *out, struct error *err)
 {
     const struct data_file *file = file_holding(source, row);
-    const int32_t *ids = out;
 
     row -= file->units.begin;
     box.at[0] = (struct range){row, row + 1};
-    TRY(reader_open(reader, file, err));
-    TRY(safetensors_read(reader->fd, &file->tensors.at[input->index], &box, &box, out, err));
-    for (int64_t i = 0, count = box_count(&box); input->limit && i < count; i++)
-        if (ids[i] >= input->limit || (ids[i] < 0 && input->is_id))
-            return out_of_range(file, input, ids[i], row, err);
-    return 0;
+    return read_rows(reader, file, input, box, out, err);
 }
 
 static int read_examples(struct reader *reader, const struct data_file *file, int64_t first,
@@ -249,8 +275,7 @@ int source_count_cuts(const struct source *source, struct cut_counts *cuts, stru
     *cuts = (struct cut_counts){0};
     for (int i = 0; status == 0 && source->kind == SOURCE_EXAMPLES && i < source->files.count; i++)
         status = count_file_cuts(&reader, source, &source->files.at[i], cuts, err);
-    reader_close(&reader);
-    return status;
+    return reader_finish(&reader, status, err);
 }
 
 struct check {
@@ -289,24 +314,61 @@ static int check_tokens(struct check *c, const struct data_file *file,
     return 0;
 }
 
-static int check_rows(struct check *c, const struct data_input *input)
+/* Reads some of a file's rows, many at a time. With `found`, only until one has a target. */
+static int scan_rows(struct reader *reader, const struct data_file *file,
+                     const struct data_input *input, struct range rows, bool *found,
+                     struct error *err)
 {
     const struct shape *shape = &input->value->shape;
+    int64_t length = shape_count(shape), run = ceil_div(CHUNK, length);
+    struct box box = box_whole(shape->ndims, shape->dim);
     struct arena arena = {0};
-    int32_t *ids = NEW_ARRAY(&arena, int32_t, shape_count(shape));
-    /* A short row takes as long to read as a page. */
-    struct range rows = own_share(c, c->source->units, MAX(4 * shape_count(shape), 4 * KIB));
+    int32_t *numbers = NEW_ARRAY(&arena, int32_t, run * length);
     int status = 0;
 
-    for (int64_t row = rows.begin; status == 0 && row < rows.end; row++)
-        status = read_row(&c->reader, c->source, row, input, box_whole(shape->ndims, shape->dim),
-                          ids, c->err);
+    for (int64_t row = rows.begin; status == 0 && row < rows.end && !(found && *found);
+         row += run) {
+        box.at[0] = (struct range){row, MIN(row + run, rows.end)};
+        status = read_rows(reader, file, input, box, numbers, err);
+        for (int64_t i = 0, count = box_count(&box); found && i < count; i++)
+            *found |= numbers[i] >= 0;
+    }
     arena_free(&arena);
     return status;
 }
 
+static int check_rows(struct check *c, const struct data_file *file, const struct data_input *input)
+{
+    int64_t row_bytes = 4 * shape_count(&input->value->shape);
+    struct range rows = units_in_use(c->source, file);
+
+    if (!input->limit && range_size(rows) * row_bytes > MOST_CHECKED_BYTES)
+        rows.end = rows.begin + ceil_div(CHECKED_OF_LARGER, row_bytes);
+    return scan_rows(&c->reader, file, input, own_share(c, rows, row_bytes), NULL, c->err);
+}
+
+static bool is_read(const struct graph *graph, const struct data_input *input)
+{
+    EACH (node, graph->nodes)
+        for (int i = 0; i < node->ninputs; i++)
+            if (node->in[i] == input->value)
+                return true;
+    return false;
+}
+
+static int check_tensors(struct check *c, const struct graph *graph)
+{
+    EACH (input, graph->inputs) {
+        if (!input->limit && (input->value->dtype == DTYPE_I32 || !is_read(graph, input)))
+            continue;
+        for (int i = 0; i < c->source->files.count; i++)
+            TRY(check_rows(c, &c->source->files.at[i], input));
+    }
+    return 0;
+}
+
 /* Tokens and targets are the same ids, so they are read once, for the lower limit. */
-static int check_inputs(struct check *c, const struct graph *graph)
+static int check_ids(struct check *c, const struct graph *graph)
 {
     const struct data_input *strictest = NULL;
 
@@ -315,9 +377,7 @@ static int check_inputs(struct check *c, const struct graph *graph)
             return FAIL(c->err, c->source->files.at[0].named_at,
                         "examples are padded, so a model may only embed `tokens`, and only score "
                         "`targets`");
-        if (input->limit && c->source->kind == SOURCE_TENSORS)
-            TRY(check_rows(c, input));
-        else if (input->limit && (!strictest || input->limit < strictest->limit))
+        if (input->limit && (!strictest || input->limit < strictest->limit))
             strictest = input;
     }
     for (int i = 0; strictest && i < c->source->files.count; i++)
@@ -329,9 +389,31 @@ int source_check(const struct source *source, const struct graph *graph, int par
                  int64_t *budget, struct error *err)
 {
     struct check check = {{NULL}, source, part, parts, *budget, err};
-    int status = check_inputs(&check, graph);
+    int status =
+        source->kind == SOURCE_TENSORS ? check_tensors(&check, graph) : check_ids(&check, graph);
 
-    reader_close(&check.reader);
     *budget = check.budget;
-    return status;
+    return reader_finish(&check.reader, status, err);
+}
+
+/* Every element is a target of mse. */
+int source_has_targets(const struct source *source, const struct graph *graph, bool *found,
+                       struct error *err)
+{
+    struct reader reader = {NULL};
+    int status = 0;
+
+    *found = true;
+    EACH (input, graph->inputs)
+        *found &= !input->is_target;
+    EACH (node, graph->nodes)
+        *found |= node->op->kernel == KERNEL_MSE;
+    EACH (input, graph->inputs)
+        for (int i = 0; input->is_target && status == 0 && !*found && i < source->files.count;
+             i++) {
+            const struct data_file *file = &source->files.at[i];
+
+            status = scan_rows(&reader, file, input, units_in_use(source, file), found, err);
+        }
+    return reader_finish(&reader, status, err);
 }

@@ -2,11 +2,13 @@
  * several times as long. */
 #include "report/history.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "report/rows.h"
+
+enum { LARGEST_RECORD = 64 * MIB };
 
 static const char *const fields[MEASURES] = {"\"loss\":", "\"valid_loss\":",   "\"grad_norm\":",
                                              "\"lr\":",   "\"tokens_per_s\":", "\"step_ms\":"};
@@ -64,6 +66,8 @@ static bool add_row(struct history *history, const char *row)
     for (int measure = 0; measure < MEASURES; measure++)
         if (read_field(row, fields[measure], &value))
             series_add(&history->series[measure], (int64_t)step, value);
+    if (step == 1)
+        history->has_start_loss = read_field(row, "\"start_valid_loss\":", &history->start_loss);
     history->units +=
         history->series[MEASURE_SPEED].last * history->series[MEASURE_STEP_MS].last / 1e3;
     return true;
@@ -73,25 +77,15 @@ static bool add_row(struct history *history, const char *row)
 static int read_metrics(struct arena *arena, const char *path, struct history *history,
                         struct error *err)
 {
-    int64_t size, number = 0, damaged = 0, first_damaged = 0;
-    char *row = NULL;
-    size_t capacity = 0;
-    int fd;
+    int64_t damaged = 0, first_damaged = 0;
+    struct row_reader reader;
 
-    TRY(file_open(path, NOWHERE, &fd, &size, err));
+    TRY(rows_open(path, &reader, err));
+    while (rows_next(&reader))
+        if (!add_row(history, reader.row) && reader.is_whole && damaged++ == 0)
+            first_damaged = reader.number;
 
-    FILE *file = fdopen(fd, "r");
-    if (!file)
-        return FAIL(err, IN_FILE(path), "cannot read: %s", strerror(errno));
-    for (ssize_t length; (length = getline(&row, &capacity, file)) > 0;) {
-        number++;
-        if (!add_row(history, row) && row[length - 1] == '\n' && damaged++ == 0)
-            first_damaged = number;
-    }
-
-    int status = ferror(file) ? FAIL(err, IN_FILE(path), "cannot read: %s", strerror(errno)) : 0;
-    free(row);
-    fclose(file);
+    int status = rows_close(&reader, err);
     if (damaged)
         PUSH(arena, history->notices,
              arena_printf(arena, "%s:%" PRId64 ": this is no step's row; %" PRId64 " such left out",
@@ -99,20 +93,15 @@ static int read_metrics(struct arena *arena, const char *path, struct history *h
     return status;
 }
 
-enum { LARGEST_RECORD = 256 * MIB };
-
-static void read_record(struct arena *arena, const char *path, struct history *history)
+int history_read_record(struct arena *arena, const char *folder, json_t **record, struct error *err)
 {
-    struct error err;
+    const char *path = path_join(arena, folder, RECORD_NAME);
     json_error_t problem;
     char *text;
 
-    if (file_read_at_most(arena, path, NOWHERE, LARGEST_RECORD, &text, NULL, &err) != 0)
-        PUSH(arena, history->notices, arena_strdup(arena, err.message));
-    else if (!(history->record = json_loads(text, 0, &problem)))
-        PUSH(arena, history->notices,
-             arena_printf(arena, "%s:%d: %s; only the metrics are drawn", path, problem.line,
-                          problem.text));
+    TRY(file_read_at_most(arena, path, NOWHERE, LARGEST_RECORD, &text, NULL, err));
+    *record = json_loads(text, 0, &problem);
+    return *record ? 0 : FAIL(err, ((struct loc){path, problem.line}), "%s", problem.text);
 }
 
 int history_read(struct arena *arena, const char *folder, struct history *history,
@@ -126,8 +115,9 @@ int history_read(struct arena *arena, const char *folder, struct history *histor
         return FAIL(err, IN_FILE(folder), "%s; give a run folder, such as runs/NAME",
                     path_is_folder(folder) ? "there is no metrics.jsonl in it"
                                            : "there is no such folder");
-    if (path_exists(record))
-        read_record(arena, record, history);
+    if (path_exists(record) && history_read_record(arena, folder, &history->record, err) != 0)
+        PUSH(arena, history->notices,
+             arena_printf(arena, "%s; only the metrics are drawn", err->message));
     return read_metrics(arena, metrics, history, err);
 }
 

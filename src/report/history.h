@@ -44,8 +44,10 @@ struct series {
 struct history {
     const char *folder;
     struct series series[MEASURES];
-    double units;   /* tokens or samples, of all the steps */
-    json_t *record; /* NULL if the folder has none; any member may be missing */
+    bool has_start_loss;
+    double start_loss; /* on the validation data, of the weights that the run loaded */
+    double units;      /* tokens or samples, of all the steps */
+    json_t *record;    /* NULL if the folder has none; any member may be missing */
     name_list notices;
 };
 
@@ -54,5 +56,9 @@ struct history {
 int history_read(struct arena *arena, const char *folder, struct history *history,
                  struct error *err);
 void history_close(struct history *history);
+
+/* The folder's record alone, which the caller releases. */
+int history_read_record(struct arena *arena, const char *folder, json_t **record,
+                        struct error *err);
 
 #endif

@@ -6,53 +6,53 @@
 #include <jansson.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "report/rows.h"
 
 #define VALID_TAG "valid/loss"
 
 /* The length of the leading whole rows whose steps are at most last_step, and where the
- * last of them starts. */
-static int64_t bytes_to_keep(const char *path, int64_t last_step, int64_t *last_row)
+ * last of them starts. A power cut may leave rubbish after the last row. */
+static int bytes_to_keep(struct metrics *metrics, int64_t last_step, int64_t *kept,
+                         struct error *err)
 {
-    FILE *file = fopen(path, "re");
-    char *line = NULL;
-    size_t capacity = 0;
-    int64_t kept = 0, at = 0;
+    struct row_reader reader;
+    int64_t step = 0;
 
-    for (ssize_t length; file && (length = getline(&line, &capacity, file)) > 0; at += length) {
-        json_t *row = json_loads(line, 0, NULL);
-        int64_t step = json_integer_value(json_object_get(row, "step"));
+    *kept = 0;
+    TRY(rows_open(metrics->path, &reader, err));
+    while (step < last_step && rows_next(&reader) && reader.is_whole) {
+        json_t *row = json_loads(reader.row, 0, NULL);
 
+        step = json_integer_value(json_object_get(row, "step"));
         json_decref(row);
-        if (line[length - 1] != '\n' || step > last_step)
-            break;
-        if (step == 0)
-            continue; /* a power cut may leave rubbish after the last row */
-        *last_row = at;
-        kept = at + length;
+        if (step > 0 && step <= last_step) {
+            metrics->last_row = reader.bytes.begin;
+            *kept = reader.bytes.end;
+        }
     }
-    free(line);
-    if (file)
-        fclose(file);
-    return kept;
+    return rows_close(&reader, err);
 }
 
 int metrics_open(struct arena *arena, const char *run, int64_t last_step, struct metrics *metrics,
                  struct error *err)
 {
+    int64_t kept;
+
     metrics->path = path_join(arena, run, "metrics.jsonl");
-    metrics->fd = open(metrics->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (metrics->fd < 0 ||
-        ftruncate(metrics->fd, bytes_to_keep(metrics->path, last_step, &metrics->last_row)) != 0)
+    metrics->fd = open(metrics->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
+    if (metrics->fd < 0)
+        return FAIL(err, IN_FILE(metrics->path), "cannot write: %s", strerror(errno));
+    TRY(bytes_to_keep(metrics, last_step, &kept, err));
+    if (ftruncate(metrics->fd, kept) != 0)
         return FAIL(err, IN_FILE(metrics->path), "cannot write: %s", strerror(errno));
     return events_open(arena, run, last_step, &metrics->events, err);
 }
 
 struct row_text {
-    char text[512]; /* nine fields of at most 40 characters */
+    char text[512]; /* ten fields of at most 44 characters */
     size_t length;
 };
 
@@ -64,13 +64,15 @@ static void add_field(struct row_text *row, const char *name, const char *value)
 
 static int append_events(struct events *events, const struct step_metrics *step, struct error *err)
 {
-    struct scalar scalars[7] = {{"train/loss", step->loss},
+    struct scalar scalars[8] = {{"train/loss", step->loss},
                                 {"train/grad_norm", step->grad_norm},
                                 {"train/lr", step->lr},
                                 {"speed/step_ms", step->step_ms},
                                 {"speed/tokens_per_s", step->tokens_per_s}};
     int count = 5;
 
+    if (step->has_start_loss)
+        scalars[count++] = (struct scalar){"valid/start_loss", step->start_valid_loss};
     if (step->validated)
         scalars[count++] = (struct scalar){VALID_TAG, step->valid_loss};
     if (step->loss_scale > 0)
@@ -88,6 +90,8 @@ int metrics_append(struct metrics *metrics, const struct step_metrics *step, str
     add_field(&row, "lr", format_json_real(step->lr).text);
     add_field(&row, "step_ms", format_json_real(round(step->step_ms * 1e3) / 1e3).text);
     add_field(&row, "tokens_per_s", format_json_real(round(step->tokens_per_s * 10) / 10).text);
+    if (step->has_start_loss)
+        add_field(&row, "start_valid_loss", format_json_real(step->start_valid_loss).text);
     if (step->validated)
         add_field(&row, "valid_loss", format_json_real(step->valid_loss).text);
     if (step->loss_scale > 0) {

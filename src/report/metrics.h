@@ -10,6 +10,8 @@ struct step_metrics {
     double loss, grad_norm, lr, step_ms, tokens_per_s;
     bool validated;
     double valid_loss;
+    bool has_start_loss; /* only the first step of a run that loaded weights */
+    double start_valid_loss;
     double loss_scale; /* 0 without fp16 */
     bool skipped;
 };

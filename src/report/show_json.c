@@ -1,6 +1,7 @@
 /* show_json.c: a plan's layout, time and memory, for programs. */
 #include <jansson.h>
 
+#include "base/json_text.h"
 #include "pipeline/cuts.h"
 #include "report/show.h"
 
@@ -45,7 +46,7 @@ static json_t *layout_json(const struct layout *layout, double seconds)
     json_t *recompute = json_array();
 
     EACH (pattern, layout->recompute)
-        json_array_append_new(recompute, json_string(pattern->text));
+        json_array_append_new(recompute, json_legible(pattern->text));
     return json_pack("{s:i, s:i, s:i, s:s, s:i, s:i, s:i, s:b, s:o, s:f}", "mp",
                      layout->meshes[0].degrees.on[AXIS_MP], "dp",
                      layout->meshes[0].degrees.on[AXIS_DP], "pp", layout->pp, "schedule",
@@ -84,7 +85,7 @@ int show_json(FILE *out, const struct plan *plan, struct error *err)
     json_object_set_new(root, "bubble", json_real(time.bubble));
     json_object_set_new(root, "tokens_per_s", json_real(time.tokens_per_second));
     json_object_set_new(root, "parameters", json_integer(graph_parameter_count(plan->graph)));
-    json_object_set_new(root, "machine", json_string(machine->name));
+    json_object_set_new(root, "machine", json_legible(machine->name));
     json_object_set_new(root, "measured", json_boolean(machine->measured));
     json_object_set_new(root, "runners_up", runners_up_json(plan));
     json_object_set_new(root, "stages", stages);

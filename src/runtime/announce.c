@@ -8,6 +8,7 @@
 #include "runtime/checkpoint.h"
 #include "runtime/record.h"
 #include "runtime/summary.h"
+#include "runtime/train_scores.h"
 
 static void say_start(const struct job *job, text_table summary)
 {
@@ -108,19 +109,20 @@ void announce_end(const struct training *t, enum stop_reason reason)
     const struct job *job = &t->job;
     const char *saved = job->config->checkpoint.keep == KEEP_NONE
                             ? "nothing is saved, as checkpoint.keep is \"none\""
+                        : t->progress.step == 0
+                            ? "nothing is saved"
                             : arena_printf(job->arena, "saved in %s",
                                            checkpoint_path(job->arena, t->run, t->progress.step));
 
     bar_end();
     record_end(t);
     trace_summarise(&job->trace, job->comm);
-    if (t->progress.best_step)
-        say(job->comm, "best: valid %.4f, in %s", t->progress.best_loss,
-            checkpoint_path(job->arena, t->run, t->progress.best_step));
+    scores_announce(t);
     if (is_done(t))
         say(job->comm, "done after step %" PRId64 "; %s", t->progress.step, saved);
     else
         say(job->comm, "stopped by %s after step %" PRId64 "; %s", stop_reason_text(reason),
             t->progress.step, saved);
-    say_next(t);
+    if (t->progress.step > 0)
+        say_next(t);
 }

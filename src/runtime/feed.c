@@ -44,15 +44,31 @@ static struct sample sample_at(const struct feed *feed, int64_t index)
                              : dataset_training_sample(dataset, place);
 }
 
+/* Ends a run of reads. A file that has changed is the better reason for any failure in them. */
+static void confirm_reads(struct job *job)
+{
+    job->read_failed |= reader_confirm(&job->reader, &job->read_failure) != 0;
+}
+
+int feed_check(const struct job *job, struct error *err)
+{
+    if (job->read_failed)
+        *err = job->read_failure;
+    return comm_agree(job->comm, -job->read_failed, err, "read the data");
+}
+
 static void read_sample(const struct feed *feed, int64_t index, const struct data_input *input,
                         struct box box, void *out)
 {
     struct job *job = feed->job;
     struct sample sample = sample_at(feed, index);
-    struct error err;
 
-    if (source_read(&job->reader, sample.source, sample.index, input, box, out, &err) != 0)
-        comm_abort(job->comm, "%s", err.message);
+    if (!job->read_failed)
+        job->read_failed = source_read(&job->reader, sample.source, sample.index, input, box, out,
+                                       &job->read_failure) != 0;
+    box.at[0] = (struct range){0, 1};
+    if (job->read_failed)
+        memset(out, 0, (size_t)(box_count(&box) * dtype_size(input->value->dtype)));
 }
 
 static void read_input(void *owner, const struct data_input *input, int64_t first_sample,
@@ -146,6 +162,22 @@ static int64_t padded_length(const struct job *job, int64_t longest)
     return MIN(round_up(MAX(longest, 1), step), seq_len);
 }
 
+/* False on every rank if a read failed on any, as the ranks would then differ on the lengths. */
+static bool measure_samples(const struct feed *feed, int64_t samples, struct placed_sample *order)
+{
+    struct job *job = feed->job;
+
+    for (int64_t i = 0; !job->read_failed && i < samples; i++) {
+        struct sample sample = sample_at(feed, i);
+
+        order[i].index = i;
+        job->read_failed = source_positions(&job->reader, sample.source, sample.index,
+                                            &order[i].positions, &job->read_failure) != 0;
+    }
+    confirm_reads(job);
+    return comm_min(job->comm, !job->read_failed, "read the data");
+}
+
 /* Examples are sorted by length, so that those of a micro-batch are alike, and it is only as long
  * as its first. Gives the number of tokens without padding. */
 static int64_t run_batch(struct feed *feed, enum pass pass, struct batch batch)
@@ -156,21 +188,19 @@ static int64_t run_batch(struct feed *feed, enum pass pass, struct batch batch)
 
     if (!has_kind(feed, SOURCE_EXAMPLES)) {
         executor_run(&job->executor, pass, &batch);
+        confirm_reads(job);
         return samples * MAX(job->dataset.spec.seq_len, 1);
     }
 
     struct arena arena = {0};
     struct placed_sample *order = NEW_ARRAY(&arena, struct placed_sample, samples + 1);
     int64_t *positions = NEW_ARRAY(&arena, int64_t, micro_batches);
-    for (int64_t i = 0; i < samples; i++) {
-        struct sample sample = sample_at(feed, i);
-        struct error err;
-
-        order[i].index = i;
-        if (source_positions(&job->reader, sample.source, sample.index, &order[i].positions, &err))
-            comm_abort(job->comm, "%s", err.message);
-        tokens += order[i].positions;
+    if (!measure_samples(feed, samples, order)) {
+        arena_free(&arena);
+        return 0;
     }
+    for (int64_t i = 0; i < samples; i++)
+        tokens += order[i].positions;
     qsort(order, (size_t)samples, sizeof *order, longest_first);
     for (int m = 0; m < micro_batches; m++)
         positions[m] =
@@ -178,6 +208,7 @@ static int64_t run_batch(struct feed *feed, enum pass pass, struct batch batch)
     batch.positions = sees_padding(job->plan->graph) ? NULL : positions;
     feed->order = order;
     executor_run(&job->executor, pass, &batch);
+    confirm_reads(job);
     feed->order = NULL;
     arena_free(&arena);
     return tokens;
@@ -219,17 +250,33 @@ bool feed_validation_unless(struct job *job, struct interruption interruption,
         batch.size.samples = MIN(job->config->train.batch, feed.valid_count - feed.first);
         run_batch(&feed, PASS_FORWARD, batch);
     }
-    comm_sum(job->comm, &feed.loss, 1, "finish validation");
+
+    double sums[] = {feed.loss, job->read_failed};
+    comm_sum(job->comm, sums, COUNT(sums), "finish validation");
+    if (sums[1] > 0)
+        return false;
     if (targets == 0)
         say(job->comm, "warning: the validation samples have no targets, so they give no loss");
-    *result = (struct batch_result){targets ? feed.loss : NAN, targets};
+    *result = (struct batch_result){targets ? sums[0] : NAN, targets};
     return true;
+}
+
+static bool abort_if_unread(void *owner)
+{
+    struct job *job = owner;
+
+    if (job->read_failed)
+        comm_abort(job->comm, "%s", job->read_failure.message);
+    return false;
 }
 
 struct batch_result feed_validation(struct job *job)
 {
     struct batch_result result = {0};
 
-    feed_validation_unless(job, (struct interruption){0}, &result);
+    if (!feed_validation_unless(job, (struct interruption){abort_if_unread, job}, &result)) {
+        abort_if_unread(job);
+        comm_min(job->comm, 0, "end the job"); /* waits to be ended by the rank that failed */
+    }
     return result;
 }

@@ -4,7 +4,12 @@
 
 #include "runtime/job.h"
 
-/* All are collective. A file that cannot be read any more ends the job. */
+/* All are collective. A sample that cannot be read, or whose file has changed, sets
+ * job->read_failed on that rank. The batch runs to its end with zeros, so that no rank is left
+ * waiting, and nothing of it may be used. */
+
+/* Fails on every rank, with the reason, once a read has failed on any. */
+int feed_check(const struct job *job, struct error *err);
 
 struct training_batch {
     int64_t step, consumed; /* samples before this batch */
@@ -24,7 +29,8 @@ struct batch_result feed_training_batch(struct job *job, struct training_batch t
 
 /* The validation data's samples, or eval.samples of them. Not collective. */
 int64_t feed_validation_samples(const struct job *job);
-/* Every rank gets the whole loss, which is NaN if there are no targets. */
+/* Every rank gets the whole loss, which is NaN if there are no targets. A failed read ends the job.
+ */
 struct batch_result feed_validation(struct job *job);
 
 /* Is asked between batches, on every rank, and gives all of them one answer. */
@@ -33,7 +39,7 @@ struct interruption {
     void *owner;
 };
 
-/* As feed_validation; false, with no result, if it was interrupted. */
+/* As feed_validation; false, with no result, if it was interrupted or a read failed. */
 bool feed_validation_unless(struct job *job, struct interruption interruption,
                             struct batch_result *result);
 

@@ -4,10 +4,9 @@
 
 #include <xxhash.h>
 
-#include "base/file.h"
+#include "base/name_table.h"
 #include "config/expr.h"
 #include "config/keys.h"
-#include "store/hf_folder.h"
 
 /* Ignores the order of a group's keys, and the keys that only say where work is done. */
 static uint64_t hash_layers(struct arena *arena, const struct setting *setting)
@@ -35,7 +34,7 @@ static void add(struct arena *arena, text_table *table, const char *name, const 
     PUSH(arena, *table, (struct named_text){name, text});
 }
 
-static const char *checksum_text(struct arena *arena, uint64_t checksum)
+const char *identity_checksum_text(struct arena *arena, uint64_t checksum)
 {
     return arena_printf(arena, "#%016" PRIx64, checksum);
 }
@@ -46,7 +45,8 @@ text_table identity_of_model(const struct job *job)
     text_table table = {0};
     struct scope scope = {job->model.vars, job->dataset.spec.seq_len, job->dataset.spec.vocab};
 
-    add(arena, &table, "model.layers", checksum_text(arena, hash_layers(arena, job->model.layers)));
+    add(arena, &table, "model.layers",
+        identity_checksum_text(arena, hash_layers(arena, job->model.layers)));
     for (int i = 0; job->model.vars && i < job->model.vars->items.count; i++) {
         const struct setting *var = job->model.vars->items.at[i];
         const char *name = arena_printf(arena, "model.vars.%s", var->name);
@@ -54,93 +54,74 @@ text_table identity_of_model(const struct job *job)
         double value;
 
         if (var->type == SETTING_GROUP)
-            add(arena, &table, name, checksum_text(arena, hash_layers(arena, var)));
+            add(arena, &table, name, identity_checksum_text(arena, hash_layers(arena, var)));
         else if (expr_real(&scope, var, &value, &unused_var) == 0)
             add(arena, &table, name, arena_strdup(arena, format_real(value).text));
     }
     return table;
 }
 
-/* The files whose contents stand for the starting weights: none for a run folder, whose newest
- * checkpoint may change, and none if the weights are gone. */
-static name_list start_files(struct arena *arena, const char *path)
-{
-    name_list files = {0}, names = is_hf_folder(path) ? folder_list(arena, path) : files;
-    const char *manifest = path_join(arena, path, "manifest.json");
-
-    EACH (name, names)
-        if (ends_with(name, ".safetensors"))
-            PUSH(arena, files, path_join(arena, path, name));
-    if (path_exists(manifest))
-        PUSH(arena, files, manifest);
-    else if (path_exists(path) && !path_is_folder(path))
-        PUSH(arena, files, path);
-    return files;
-}
-
-static int add_start(const struct job *job, text_table before, text_table *table, struct error *err)
-{
-    struct arena *arena = job->arena;
-    const char *path = "", *text = table_find(before, "model.load");
-    uint64_t fingerprint = 0;
-
-    if (job->config->model.load)
-        TRY(setting_path(arena, job->config->model.load, &path, err));
-
-    name_list files = *path ? start_files(arena, path) : (name_list){0};
-    EACH (file, files)
-        TRY(file_fingerprint(file, MAX(FINGERPRINT_BLOCKS / files.count, 16), &fingerprint, err));
-    if (!*path)
-        text = "none";
-    else if (files.count)
-        text = checksum_text(arena, fingerprint);
-    else if (!text || same_text(text, "none") || (path_is_folder(path) && !is_hf_folder(path)))
-        text = setting_format(arena, job->config->model.load);
-    add(arena, table, "model.load", text);
-    return 0;
-}
-
 /* By contents, so that the files may move. */
-static int add_sources(struct arena *arena, const char *key, source_list sources, text_table *table,
-                       struct error *err)
+const char *identity_of_sources(struct arena *arena, source_list sources)
 {
     uint64_t total = 0;
 
     EACH (source, sources) {
-        uint64_t parts[] = {0, (uint64_t)source.files.at[0].units.end, 0};
+        uint64_t parts[] = {source.fingerprint, (uint64_t)source.files.at[0].units.end, 0};
 
-        TRY(source_fingerprint(&source, &parts[0], err));
         memcpy(&parts[2], &source.weight, sizeof source.weight);
         total = XXH3_64bits_withSeed(parts, sizeof parts, total);
     }
-    add(arena, table, key, sources.count ? checksum_text(arena, total) : "none");
-    return 0;
+    return sources.count ? identity_checksum_text(arena, total) : "none";
 }
 
-int identity_of(const struct job *job, text_table before, text_table *identity, struct error *err)
+/* Weights count by their effect, so 3 and 1 are 0.75 and 0.25. Without `shares` they have none. */
+static void add_sources(struct arena *arena, const char *key, source_list sources,
+                        share_list shares, text_table before, text_table *table)
+{
+    const char *old = table_find(before, key);
+    source_list by_effect = {0};
+
+    if (old && same_text(old, identity_of_sources(arena, sources))) {
+        add(arena, table, key, old);
+        return;
+    }
+    EACH (source, sources) {
+        source.weight = shares.count ? shares.at[source_index] : 1;
+        PUSH(arena, by_effect, source);
+    }
+    add(arena, table, key, identity_of_sources(arena, by_effect));
+}
+
+text_table identity_of(const struct job *job, const char *load, text_table before)
 {
     struct arena *arena = job->arena;
     const char *tokenizer = tokenizer_identity(arena, &job->dataset.tokenizer);
+    const struct dataset *data = &job->dataset;
+    text_table identity = identity_of_model(job);
 
-    *identity = identity_of_model(job);
     for (const struct key *key = config_keys; key < config_keys + config_key_count; key++)
         if (key->shapes_results)
-            add(arena, identity, key->path, key_format(arena, key, job->config));
-    TRY(add_start(job, before, identity, err));
-    add(arena, identity, "data.tokenizer", *tokenizer ? tokenizer : "none");
-    TRY(add_sources(arena, "data.train", job->dataset.train, identity, err));
-    return add_sources(arena, "data.valid",
-                       job->config->data.valid ? job->dataset.valid : (source_list){0}, identity,
-                       err);
+            add(arena, &identity, key->path, key_format(arena, key, job->config));
+    add(arena, &identity, "model.load", load);
+    add(arena, &identity, "data.tokenizer", *tokenizer ? tokenizer : "none");
+    add_sources(arena, "data.train", data->train, data->shares, before, &identity);
+    add_sources(arena, "data.valid", data->holds_out ? (source_list){0} : data->valid,
+                (share_list){0}, before, &identity);
+    return identity;
 }
 
 /* A name that only one side has comes from another release, or with a change to model.layers. */
 const char *identity_changes(struct arena *arena, text_table before, text_table now)
 {
-    const char *changes = NULL;
+    struct name_table names = {0};
+    name_list changes = {0};
 
+    EACH (entry, before)
+        name_table_set(arena, &names, entry.name, entry_index);
     EACH (entry, now) {
-        const char *old = table_find(before, entry.name);
+        int found = name_table_find(&names, entry.name);
+        const char *old = found == NOT_FOUND ? NULL : before.at[found].text;
 
         if (!old || same_text(old, entry.text))
             continue;
@@ -148,8 +129,7 @@ const char *identity_changes(struct arena *arena, text_table before, text_table 
         const char *how = old[0] == '#' || entry.text[0] == '#'
                               ? "other contents"
                               : arena_printf(arena, "%s to %s", old, entry.text);
-        changes = arena_printf(arena, "%s%s%s (%s)", changes ? changes : "", changes ? ", " : "",
-                               entry.name, how);
+        PUSH(arena, changes, arena_printf(arena, "%s (%s)", entry.name, how));
     }
-    return changes;
+    return changes.count ? join_texts(arena, changes, ", ") : NULL;
 }

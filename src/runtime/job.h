@@ -16,6 +16,8 @@ struct job {
     struct model_source model;
     struct dataset dataset;
     struct reader reader;
+    bool read_failed; /* on this rank; see feed_check */
+    struct error read_failure;
     struct resources resources;
     struct plan *plan;
     struct memplan *memplan;

@@ -20,8 +20,9 @@ static int check_same_everywhere(const struct job *job, struct error *err)
         {"models", arena_printf(arena, "%s%s", setting_format(arena, job->model.layers),
                                 job->model.vars ? setting_format(arena, job->model.vars) : "")},
         {"data or tokenizers",
-         arena_printf(arena, "%" PRId64 " %" PRId64 " %s", sources_samples(job->dataset.train),
-                      sources_samples(job->dataset.valid),
+         arena_printf(arena, "%" PRId64 " %" PRId64 " %" PRIx64 " %s",
+                      sources_samples(job->dataset.train), sources_samples(job->dataset.valid),
+                      dataset_checksum(&job->dataset),
                       tokenizer_identity(arena, &job->dataset.tokenizer))},
     };
 

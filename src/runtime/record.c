@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "base/file.h"
+#include "base/json_text.h"
 #include "pipeline/cuts.h"
 #include "plan/estimate.h"
 #include "report/history.h"
@@ -17,21 +18,6 @@ enum { TIMED_STEP = 3 }; /* of a launch; the first ones still fault pages in and
 static int64_t last_step(const struct training *t)
 {
     return t->stop_at ? MIN(t->stop_at, t->steps) : t->steps;
-}
-
-/* Paths need not be UTF-8, and JSON must. */
-static json_t *text_json(struct arena *arena, const char *text)
-{
-    json_t *string = json_string(text);
-
-    if (string)
-        return string;
-
-    char *ascii = arena_strdup(arena, text);
-    for (char *c = ascii; *c; c++)
-        if (*c & 0x80)
-            *c = '?';
-    return json_string(ascii);
 }
 
 /* Takes the record. */
@@ -49,12 +35,11 @@ static int store(const struct training *t, json_t *record, struct error *err)
 /* Takes the value. The run is worth more than its record, so a failure is a warning. */
 static void add_member(const struct training *t, const char *name, json_t *value)
 {
-    json_t *record =
-        comm_rank(t->job.comm) == 0
-            ? json_load_file(path_join(t->job.arena, t->folder.path, RECORD_NAME), 0, NULL)
-            : NULL;
+    json_t *record = NULL;
     struct error err;
 
+    if (comm_rank(t->job.comm) == 0)
+        history_read_record(t->job.arena, t->folder.path, &record, &err);
     json_object_set_new(record, name, value);
     if (record && store(t, record, &err) != 0)
         say(t->job.comm, "warning: %s", err.message);
@@ -75,7 +60,7 @@ static json_t *meshes_json(const struct layout *layout)
     return meshes;
 }
 
-static json_t *stages_json(struct arena *arena, const struct plan *plan)
+static json_t *stages_json(const struct plan *plan)
 {
     json_t *stages = json_array();
 
@@ -85,10 +70,10 @@ static json_t *stages_json(struct arena *arena, const struct plan *plan)
         EACH (parameter, plan->graph->parameters)
             if (parameter->master->stage == stage)
                 parameters += shape_count(&parameter->master->shape);
-        json_array_append_new(
-            stages, json_pack("{s:o, s:i, s:I}", "first",
-                              text_json(arena, stage_first_layer(plan->graph, stage)), "mesh",
-                              layout_mesh_index(&plan->layout, stage), "parameters", parameters));
+        json_array_append_new(stages, json_pack("{s:o, s:i, s:I}", "first",
+                                                json_legible(stage_first_layer(plan->graph, stage)),
+                                                "mesh", layout_mesh_index(&plan->layout, stage),
+                                                "parameters", parameters));
     }
     return stages;
 }
@@ -126,17 +111,17 @@ int record_start(const struct training *t, text_table summary, struct error *err
     int status = 0;
 
     EACH (line, summary)
-        json_object_set_new(lines, line.name, text_json(job->arena, line.text));
+        json_object_set_new(lines, line.name, json_legible(line.text));
     EACH (setting, settings)
         json_object_set_new(values, setting.key,
-                            json_pack("{s:o, s:s}", "value", text_json(job->arena, setting.value),
-                                      "origin", setting.origin));
+                            json_pack("{s:o, s:s}", "value", json_legible(setting.value), "origin",
+                                      setting.origin));
 
     json_t *record =
         json_pack("{s:s, s:I, s:s, s:o, s:o, s:o, s:o, s:o}", "version", PACKAGE_VERSION, "steps",
                   (json_int_t)t->steps, "unit", job->dataset.spec.seq_len ? "tokens" : "samples",
                   "summary", lines, "settings", values, "meshes", meshes_json(&job->plan->layout),
-                  "stages", stages_json(job->arena, job->plan), "ranks", ranks_json(job));
+                  "stages", stages_json(job->plan), "ranks", ranks_json(job));
     if (comm_rank(job->comm) == 0 && t->progress.step < last_step(t))
         status = store(t, json_incref(record), err);
     json_decref(record);

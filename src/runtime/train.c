@@ -15,6 +15,7 @@
 #include "runtime/record.h"
 #include "runtime/run_watch.h"
 #include "runtime/saver.h"
+#include "runtime/train_scores.h"
 #include "store/run_folder.h"
 
 /* Summed over the ranks. */
@@ -22,6 +23,7 @@ struct ballot {
     double loss;
     double stop[STOP_REASONS];
     double save_is_due, save_is_at_work;
+    double read_failed;
     double squares[]; /* by parameter */
 };
 
@@ -34,7 +36,11 @@ struct loop {
     struct ballot *ballot;
     const char *stop_file; /* rank 0's */
     enum stop_reason stop; /* the request that the ranks have agreed on */
+    bool read_failed;      /* on any rank */
     bool has_stepped;
+    bool has_told_of_replacement;
+    int64_t saved_step;
+    double start_loss;
     double last_saved;   /* clock time */
     double longest_step; /* seconds */
 };
@@ -58,7 +64,9 @@ static void vote(struct loop *l, double loss, int squares, const char *what)
     struct ballot *ballot = l->ballot;
     double interval = l->job->config->checkpoint.every.seconds;
 
-    *ballot = (struct ballot){loss, .save_is_at_work = saver_is_working(&l->saver)};
+    *ballot = (struct ballot){.loss = loss,
+                              .save_is_at_work = saver_is_working(&l->saver),
+                              .read_failed = l->job->read_failed};
     ballot->stop[stop_signalled()] = 1;
     if (comm_rank(l->job->comm) == 0) {
         ballot->stop[STOP_TIME_LIMIT] = time_is_up(l);
@@ -67,6 +75,7 @@ static void vote(struct loop *l, double loss, int squares, const char *what)
         ballot->save_is_due = interval > 0 && clock_seconds() - l->last_saved >= interval;
     }
     comm_sum(l->job->comm, (double *)ballot, BALLOT_DOUBLES + squares, what);
+    l->read_failed = ballot->read_failed > 0;
     for (enum stop_reason reason = l->stop; reason < STOP_REASONS; reason++)
         if (ballot->stop[reason] > 0)
             l->stop = reason; /* a person's request outranks a scheduler's */
@@ -109,6 +118,7 @@ static double gradient_norm(const struct loop *l, double loss_scale)
     return (float)(sqrt(sum) / loss_scale);
 }
 
+/* If a read fails, the step is not taken, and there is no row. */
 static int take_step(struct loop *l, struct step_metrics *row, struct error *err)
 {
     struct job *job = l->job;
@@ -123,6 +133,8 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
     l->longest_step = fmax(l->longest_step, now - began);
     l->has_stepped = true;
     vote(l, result.loss, job->plan->graph->parameters.count, "finish the step");
+    if (l->read_failed)
+        return 0;
     now = trace_add(
         &job->trace,
         (struct trace_span){job->plan->layout.pp > 1 ? ACTIVITY_BUBBLE : ACTIVITY_COMMUNICATION,
@@ -132,6 +144,8 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
         .loss = (float)l->ballot->loss,
         .grad_norm = gradient_norm(l, batch.loss_scale),
         .lr = learning_rate(&config->optimizer, batch.step, l->training->steps),
+        .has_start_loss = batch.step == 1 && l->training->scores_start,
+        .start_valid_loss = l->start_loss,
         .loss_scale = progress->loss_scale,
     };
 
@@ -166,31 +180,57 @@ static bool stop_is_due(void *owner)
     struct loop *l = owner;
 
     vote(l, 0, 0, "go on with validation");
+    return l->stop != STOP_NONE || l->read_failed;
+}
+
+/* No step is saved yet, so a STOP file and the time limit wait for the first. */
+static bool signal_is_due(void *owner)
+{
+    struct loop *l = owner;
+
+    l->stop = (enum stop_reason) -
+              comm_min(l->job->comm, -(int)stop_signalled(), "go on with validation");
     return l->stop != STOP_NONE;
+}
+
+/* False if it was cut short. */
+static bool score(struct loop *l, bool (*is_due)(void *), double *loss)
+{
+    struct job *job = l->job;
+    struct batch_result result;
+    struct error told_later;
+    double began = clock_seconds();
+
+    job->trace.paused = true;
+
+    bool is_whole = feed_validation_unless(job, (struct interruption){is_due, l}, &result);
+    job->trace.paused = false;
+    trace_add(&job->trace, (struct trace_span){ACTIVITY_VALIDATION, "", NULL, began});
+    if (is_whole)
+        *loss = (float)result.loss;
+    else
+        l->read_failed = feed_check(job, &told_later) != 0;
+    return is_whole;
+}
+
+static void score_start(struct loop *l)
+{
+    struct training *t = l->training;
+
+    if (!t->scores_start || !score(l, signal_is_due, &l->start_loss))
+        return;
+    t->progress.has_start_loss = isfinite(l->start_loss);
+    t->progress.start_loss = t->progress.has_start_loss ? l->start_loss : 0;
+    say(l->job->comm, "before training: valid %.4f", l->start_loss);
 }
 
 /* A stop leaves the validation due, for the job that resumes the run. */
 static void validate(struct loop *l, struct step_metrics *row)
 {
-    struct job *job = l->job;
-    struct progress *progress = &l->training->progress;
-    struct batch_result result;
-    double began = clock_seconds();
-
-    job->trace.paused = true;
-    row->validated = feed_validation_unless(job, (struct interruption){stop_is_due, l}, &result);
-    job->trace.paused = false;
-    trace_add(&job->trace, (struct trace_span){ACTIVITY_VALIDATION, "", NULL, began});
-    progress->validation_due = !row->validated;
-    if (!row->validated)
-        return;
-    row->valid_loss = (float)result.loss;
-    if (!job->config->checkpoint.best || !isfinite(row->valid_loss) ||
-        (progress->best_step && row->valid_loss >= progress->best_loss))
-        return;
-    progress->best_step = row->step;
-    progress->best_loss = row->valid_loss;
-    progress->best_samples = feed_validation_samples(job);
+    row->validated = score(l, stop_is_due, &row->valid_loss);
+    l->training->progress.validation_due = !row->validated;
+    if (row->validated)
+        scores_add(l->training, row->valid_loss);
 }
 
 /* The step is saved already, but for what its validation found. */
@@ -203,10 +243,10 @@ static int record_validation(struct training *t, double loss, struct error *err)
     TRY(metrics_add_validation(&t->metrics, t->progress.step, loss, err));
     TRY(metrics_sync(&t->metrics, err));
     TRY(manifest_read(t->job.arena, folder, &manifest, &too_new, err));
-    manifest.progress.validation_due = false;
-    manifest.progress.best_step = t->progress.best_step;
-    manifest.progress.best_loss = t->progress.best_loss;
-    manifest.progress.best_samples = t->progress.best_samples;
+
+    double loss_scale = manifest.progress.loss_scale;
+    manifest.progress = t->progress;
+    manifest.progress.loss_scale = loss_scale;
     return manifest_write(folder, &manifest, err);
 }
 
@@ -230,10 +270,29 @@ static int catch_up_on_validation(struct loop *l, struct error *err)
     return comm_agree(comm, status, err, "finish validation");
 }
 
+static void warn_of_replaced_data(struct loop *l)
+{
+    const char *path =
+        comm_rank(l->job->comm) == 0 && !l->has_told_of_replacement && !l->read_failed
+            ? dataset_first_replaced(&l->job->dataset)
+            : NULL;
+
+    if (!path)
+        return;
+    say(l->job->comm,
+        "warning: %s has been replaced or removed; the steps so far used the old data, and "
+        "resuming "
+        "takes that, or --amend",
+        path);
+    l->has_told_of_replacement = true;
+}
+
 static int save(struct loop *l, bool is_last, struct error *err)
 {
     struct training *t = l->training;
     struct manifest state = {.progress = t->progress,
+                             .mix = l->job->dataset.mix,
+                             .origin = t->origin,
                              .identity = t->identity,
                              .attachments = t->attachments,
                              .amendments = t->amendments};
@@ -241,7 +300,9 @@ static int save(struct loop *l, bool is_last, struct error *err)
     int status = comm_rank(l->job->comm) == 0 ? run_watch_sync_metrics(t, err) : 0;
 
     TRY(comm_agree(l->job->comm, status, err, "start a checkpoint"));
+    warn_of_replaced_data(l);
     TRY(saver_start(&l->saver, &state, is_last, err));
+    l->saved_step = t->progress.step;
     l->last_saved =
         trace_add(&l->job->trace, (struct trace_span){ACTIVITY_CHECKPOINTS, "", NULL, began});
     return 0;
@@ -258,7 +319,8 @@ static int finish_step(struct loop *l, struct progress_meter *meter, struct step
         (row->step == t->steps || falls_on(row->step, config->eval.every)))
         validate(l, row);
 
-    bool is_last = row->step == t->steps || row->step == t->stop_at || l->stop != STOP_NONE;
+    bool is_last =
+        row->step == t->steps || row->step == t->stop_at || l->stop != STOP_NONE || l->read_failed;
     if (comm_rank(comm) == 0 && metrics_append(&t->metrics, row, err) != 0)
         comm_abort(comm, "%s", err->message);
     progress_report(comm, meter, row, is_last);
@@ -270,23 +332,48 @@ static int finish_step(struct loop *l, struct progress_meter *meter, struct step
     return l->ballot->save_is_at_work > 0 ? 0 : saver_advance(&l->saver, err);
 }
 
+/* Always fails, with the reason. The steps before the one that could not be read are sound. */
+static int stop_for_data(struct loop *l, struct error *err)
+{
+    const struct training *t = l->training;
+    int64_t step = t->progress.step;
+    struct error failure;
+
+    feed_check(l->job, &failure);
+    if (step == 0 || l->job->config->checkpoint.keep == KEEP_NONE) {
+        *err = failure;
+        return -1;
+    }
+    if ((step > l->saved_step ? save(l, true, err) : saver_finish(&l->saver, err)) != 0) {
+        say(l->job->comm, "warning: %s", failure.message);
+        return -1;
+    }
+    return FAIL(err, NOWHERE,
+                "%s; stopped after step %" PRId64 ", which is saved in %s. Run it again with the "
+                "old data, or with --amend for new data",
+                failure.message, step, checkpoint_path(l->job->arena, t->run, step));
+}
+
 static int take_steps(struct loop *l, struct error *err)
 {
     struct training *t = l->training;
     int64_t last = t->stop_at ? MIN(t->stop_at, t->steps) : t->steps;
     struct progress_meter meter = announce_meter(t);
 
+    score_start(l);
     TRY(catch_up_on_validation(l, err));
-    while (t->progress.step < last && l->stop == STOP_NONE) {
+    while (t->progress.step < last && l->stop == STOP_NONE && !l->read_failed) {
         struct step_metrics row;
 
         comm_set_step(l->job->comm, t->progress.step + 1);
         record_before_step(t);
         TRY(take_step(l, &row, err));
+        if (l->read_failed)
+            break;
         TRY(record_after_step(t, err));
         TRY(finish_step(l, &meter, &row, err));
     }
-    return 0;
+    return l->read_failed ? stop_for_data(l, err) : 0;
 }
 
 /* Always fails, with the loss and what became of the run. */
@@ -314,6 +401,7 @@ int training_run(struct training *t, enum stop_reason *reason, struct error *err
                               sizeof(double)),
         .stop_file =
             comm_rank(job->comm) == 0 ? path_join(job->arena, t->folder.path, "STOP") : NULL,
+        .saved_step = t->progress.step,
         .last_saved = clock_seconds(),
     };
     struct error unsaved, loss;

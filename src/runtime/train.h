@@ -19,8 +19,11 @@ struct training {
     LIST(int64_t) traced_steps;
     text_table identity;       /* rank 0's */
     amendment_list amendments; /* rank 0's */
+    struct load_origin origin; /* rank 0's */
     attachment_list attachments;
     struct progress progress;
+    bool scores_start;       /* it has loaded weights, which it validates before its first step */
+    double last_loss;        /* of this launch's validations; NaN before the first */
     struct metrics metrics;  /* rank 0's */
     struct run_claim folder; /* all writing goes through its path */
 };

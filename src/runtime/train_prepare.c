@@ -7,12 +7,14 @@
 #include "report/say.h"
 #include "runtime/announce.h"
 #include "runtime/checkpoint.h"
-#include "runtime/feed.h"
 #include "runtime/identity.h"
+#include "runtime/identity_load.h"
 #include "runtime/job_inputs.h"
 #include "runtime/optimizer.h"
 #include "runtime/run_watch.h"
 #include "runtime/train.h"
+#include "runtime/train_mix.h"
+#include "runtime/train_scores.h"
 
 static int check_required(const struct training *t, struct error *err)
 {
@@ -87,7 +89,21 @@ static int check_rate_schedule(const struct training *t, struct error *err)
     return 0;
 }
 
-static int check_job(struct training *t, text_table before, struct error *err)
+/* Rank 0's. */
+static int identify(struct training *t, const struct stored_weights *loaded,
+                    const struct manifest *saved, struct error *err)
+{
+    struct load_identity load;
+
+    TRY(dataset_fingerprint(&t->job.dataset, err));
+    TRY(identity_of_load(&t->job, t->run, loaded, saved, &load, err));
+    t->origin = load.origin;
+    t->identity = identity_of(&t->job, load.text, saved ? saved->identity : (text_table){0});
+    return 0;
+}
+
+static int check_job(struct training *t, const struct stored_weights *loaded,
+                     const struct manifest *saved, struct error *err)
 {
     const struct job *job = &t->job;
     bool learns = false;
@@ -100,7 +116,8 @@ static int check_job(struct training *t, text_table before, struct error *err)
     TRY(check_validation_keys(job, err));
     TRY(settle_steps(t, err));
     TRY(check_rate_schedule(t, err));
-    return comm_rank(job->comm) == 0 ? identity_of(job, before, &t->identity, err) : 0;
+    TRY(dataset_hold(&job->dataset, err));
+    return comm_rank(job->comm) == 0 ? identify(t, loaded, saved, err) : 0;
 }
 
 /* A checkpoint must fit beside the old ones, which go only once it is whole. */
@@ -193,23 +210,6 @@ static int claim_folder(struct training *t, const struct resume_point *point, st
     return metrics_open(arena, t->folder.path, t->progress.step, &t->metrics, err);
 }
 
-/* Scores compare only on the same samples. */
-static bool best_still_counts(const struct training *t, const struct manifest *saved)
-{
-    static const char *const basis[] = {"data.valid", "data.train", "data.holdout", "data.seq_len"};
-    const struct job *job = &t->job;
-
-    for (int i = 0; comm_rank(job->comm) == 0 && i < COUNT(basis); i++) {
-        const char *old = table_find(saved->identity, basis[i]);
-
-        if (!old || !same_text(old, table_find(t->identity, basis[i])))
-            return false;
-    }
-    return job->config->checkpoint.best &&
-           saved->progress.best_samples == feed_validation_samples(job) &&
-           path_exists(checkpoint_path(job->arena, t->run, saved->progress.best_step));
-}
-
 static int resume(struct training *t, const struct stored_weights *saved, struct error *err)
 {
     struct job *job = &t->job;
@@ -217,8 +217,6 @@ static int resume(struct training *t, const struct stored_weights *saved, struct
     TRY(comm_agree(job->comm, check_same_run(t, saved, err), err, "compare settings"));
     TRY(job_start(job, err));
     t->progress = saved->manifest.progress;
-    if (!comm_min(job->comm, best_still_counts(t, &saved->manifest), "compare settings"))
-        t->progress.best_step = 0;
     return checkpoint_restore(job, saved, err);
 }
 
@@ -227,6 +225,7 @@ static int begin(struct training *t, const struct stored_weights *loaded, struct
     struct job *job = &t->job;
 
     TRY(job_start(job, err));
+    t->scores_start = loaded && job->dataset.valid.count > 0;
     if (loaded)
         return job_load(job, loaded, err);
     weights_initialise(&job->executor, job->config->train.seed, job->resources.threads);
@@ -264,9 +263,11 @@ int training_prepare(struct training *t, struct error *err)
     TRY(job_compile(job, PURPOSE_TRAIN, err));
     t->attachments = job_attachments(job, start);
 
-    text_table before = point.weights ? point.weights->manifest.identity : (text_table){0};
-    TRY(comm_agree(job->comm, check_job(t, before, err), err, "check the settings"));
+    const struct manifest *saved = point.weights ? &point.weights->manifest : NULL;
+    TRY(comm_agree(job->comm, check_job(t, loaded, saved, err), err, "check the settings"));
     TRY(point.weights ? resume(t, point.weights, err) : begin(t, loaded, err));
+    TRY(train_mix_settle(t, saved, err));
+    scores_settle(t, saved);
     if (amp->level == AMP_O0 || amp->dtype != AMP_FP16)
         t->progress.loss_scale = 0;
     else if (t->progress.loss_scale == 0)
@@ -275,7 +276,7 @@ int training_prepare(struct training *t, struct error *err)
     int status = comm_rank(job->comm) == 0 ? claim_folder(t, &point, err) : 0;
     TRY(comm_agree(job->comm, status, err, "open the run folder"));
     TRY(run_watch_share(t, err));
-    return announce_training(t, point.weights ? point.weights->manifest.folder : NULL, err);
+    return announce_training(t, saved ? saved->folder : NULL, err);
 }
 
 void training_close(struct training *t)
@@ -283,4 +284,5 @@ void training_close(struct training *t)
     metrics_close(&t->metrics);
     run_claim_close(&t->folder);
     job_close(&t->job);
+    dataset_release(&t->job.dataset);
 }

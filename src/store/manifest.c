@@ -1,18 +1,14 @@
-/* manifest.c: the manifest to JSON and back. */
+/* manifest.c: writes and reads a manifest, and verifies the files that it lists. */
 #include "store/manifest.h"
 
-#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "store/manifest_json.h"
 
-enum { LARGEST_MANIFEST = 256 * MIB };
-
-static json_t *hex(uint64_t value)
-{
-    return json_sprintf("%016" PRIx64, value);
-}
+enum { LARGEST_MANIFEST = 64 * MIB };
 
 /* Over the compact, sorted text of all but the checksum itself. */
 static uint64_t checksum_of(const json_t *root)
@@ -24,168 +20,47 @@ static uint64_t checksum_of(const json_t *root)
     return checksum;
 }
 
-/* The manifest's whole numbers. */
-static const struct {
-    const char *name;
-    size_t offset;
-    int since_format;
-} integers[] = {
-    {"step", offsetof(struct manifest, progress.step)},
-    {"samples", offsetof(struct manifest, progress.samples)},
-    {"clean_steps", offsetof(struct manifest, progress.clean_steps)},
-    {"best_step", offsetof(struct manifest, progress.best_step)},
-    {"best_samples", offsetof(struct manifest, progress.best_samples)},
-    {"seq_len", offsetof(struct manifest, seq_len)},
-    {"validation_due", offsetof(struct manifest, progress.validation_due), 2},
-};
-
-static struct file_digest digest_of(struct attachment attachment)
+static json_t *sealed_json(struct arena *arena, const struct manifest *manifest)
 {
-    return (struct file_digest){attachment.bytes,
-                                XXH3_64bits(attachment.data, (size_t)attachment.bytes)};
-}
+    file_list attached = {0};
 
-static json_t *file_json(const char *name, struct file_digest digest)
-{
-    return json_pack("{s:s, s:I, s:o}", "name", name, "bytes", (json_int_t)digest.bytes, "xxh3",
-                     hex(digest.checksum));
-}
+    EACH (file, manifest->attachments)
+        PUSH(arena, attached,
+             (struct listed_file){file.name,
+                                  {file.bytes, XXH3_64bits(file.data, (size_t)file.bytes)}});
 
-json_t *amendments_json(amendment_list amendments)
-{
-    json_t *list = json_array();
-
-    EACH (amendment, amendments)
-        json_array_append_new(list, json_pack("{s:I, s:s}", "after_step",
-                                              (json_int_t)amendment.after_step, "changes",
-                                              amendment.changes));
-    return list;
-}
-
-static json_t *to_json(const struct manifest *m)
-{
-    json_t *identity = json_object(), *updates = json_object(), *files = json_array();
-    json_t *attachments = json_array();
-    json_t *root = json_pack("{s:i}", "format", CHECKPOINT_FORMAT);
-
-    for (int i = 0; i < COUNT(integers); i++)
-        json_object_set_new(root, integers[i].name,
-                            json_integer(*(const int64_t *)((const char *)m + integers[i].offset)));
-    EACH (entry, m->identity)
-        json_object_set_new(identity, entry.name, json_string(entry.text));
-    EACH (count, m->counts)
-        json_object_set_new(updates, count.parameter, json_integer(count.updates));
-    EACH (file, m->files)
-        json_array_append_new(files, file_json(file.name, file.digest));
-    EACH (attachment, m->attachments)
-        json_array_append_new(attachments, file_json(attachment.name, digest_of(attachment)));
-
-    json_t *rest = json_pack(
-        "{s:f, s:f, s:o, s:s, s:s, s:s%, s:o, s:o, s:o, s:o}", "loss_scale", m->progress.loss_scale,
-        "best_loss", m->progress.best_loss, "settings", identity, "model", m->model, "tokenizer",
-        m->tokenizer, "alphabet", m->alphabet, (size_t)m->alphabet_bytes, "updates", updates,
-        "files", files, "attachments", attachments, "amendments", amendments_json(m->amendments));
-    if (json_object_update(root, rest) != 0) {
-        json_decref(root);
-        root = NULL;
-    }
-    json_decref(rest);
+    json_t *root = manifest_to_json(manifest, attached);
+    if (root)
+        json_object_set_new(root, "checksum", json_sprintf("%016" PRIx64, checksum_of(root)));
     return root;
+}
+
+static int write_files(struct arena *arena, const char *folder, attachment_list attachments,
+                       const char *text, struct error *err)
+{
+    int64_t bytes = (int64_t)strlen(text);
+
+    if (bytes > LARGEST_MANIFEST)
+        return FAIL(err, IN_FILE(folder), "the manifest would have %s, and the limit is %s",
+                    format_bytes(bytes).text, format_bytes(LARGEST_MANIFEST).text);
+    EACH (file, attachments)
+        TRY(file_replace(path_join(arena, folder, file.name), file.data, file.bytes, err));
+    return file_replace(path_join(arena, folder, "manifest.json"), text, bytes, err);
 }
 
 int manifest_write(const char *folder, const struct manifest *manifest, struct error *err)
 {
     struct arena arena = {0};
-    json_t *root = to_json(manifest);
-
-    if (!root)
-        return FAIL(err, IN_FILE(folder), "the model's text is not UTF-8, so it cannot be saved");
-    json_object_set_new(root, "checksum", hex(checksum_of(root)));
-
+    json_t *root = sealed_json(&arena, manifest);
     char *text = json_dumps(root, JSON_INDENT(1));
-    int status = 0;
-    EACH (file, manifest->attachments)
-        if (status == 0)
-            status = file_replace(path_join(&arena, folder, file.name), file.data, file.bytes, err);
-    if (status == 0)
-        status = file_replace(path_join(&arena, folder, "manifest.json"), text,
-                              (int64_t)strlen(text), err);
+    int status = text ? write_files(&arena, folder, manifest->attachments, text, err)
+                      : FAIL(err, IN_FILE(folder),
+                             "a name in the model is not UTF-8, so it cannot be saved");
+
     free(text);
     json_decref(root);
     arena_free(&arena);
     return status;
-}
-
-static bool files_from_json(struct arena *arena, const json_t *files, file_list *list)
-{
-    for (size_t i = 0; i < json_array_size(files); i++) {
-        const char *name, *checksum;
-        json_int_t bytes;
-
-        if (json_unpack(json_array_get(files, i), "{s:s, s:I, s:s}", "name", &name, "bytes", &bytes,
-                        "xxh3", &checksum) != 0 ||
-            strchr(name, '/'))
-            return false;
-        PUSH(
-            arena, *list,
-            (struct listed_file){arena_strdup(arena, name), {bytes, strtoull(checksum, NULL, 16)}});
-    }
-    return true;
-}
-
-static bool amendments_from_json(struct arena *arena, const json_t *amendments, struct manifest *m)
-{
-    for (size_t i = 0; i < json_array_size(amendments); i++) {
-        const char *changes;
-        json_int_t step;
-
-        if (json_unpack(json_array_get(amendments, i), "{s:I, s:s}", "after_step", &step, "changes",
-                        &changes) != 0)
-            return false;
-        PUSH(arena, m->amendments, (struct amendment){step, arena_strdup(arena, changes)});
-    }
-    return true;
-}
-
-static bool from_json(struct arena *arena, json_t *root, struct manifest *m, file_list *attached)
-{
-    json_t *identity, *updates, *files;
-    size_t alphabet_bytes;
-
-    if (json_unpack(root, "{s:F, s:F, s:o, s:s, s:s, s:s%, s:o, s:o}", "loss_scale",
-                    &m->progress.loss_scale, "best_loss", &m->progress.best_loss, "settings",
-                    &identity, "model", &m->model, "tokenizer", &m->tokenizer, "alphabet",
-                    &m->alphabet, &alphabet_bytes, "updates", &updates, "files", &files) != 0)
-        return false;
-    for (int i = 0; i < COUNT(integers); i++) {
-        const json_t *number = json_object_get(root, integers[i].name);
-
-        if (m->format < integers[i].since_format)
-            continue;
-        if (!json_is_integer(number) || json_integer_value(number) < 0)
-            return false;
-        *(int64_t *)((char *)m + integers[i].offset) = json_integer_value(number);
-    }
-    for (void *at = json_object_iter(updates); at; at = json_object_iter_next(updates, at))
-        PUSH(arena, m->counts,
-             (struct update_count){arena_strdup(arena, json_object_iter_key(at)),
-                                   json_integer_value(json_object_iter_value(at))});
-    m->model = arena_strdup(arena, m->model);
-    m->tokenizer = arena_strdup(arena, m->tokenizer);
-    m->alphabet = arena_strndup(arena, m->alphabet, alphabet_bytes);
-    m->alphabet_bytes = (int64_t)alphabet_bytes;
-    for (void *at = json_object_iter(identity); at; at = json_object_iter_next(identity, at)) {
-        const char *text = json_string_value(json_object_iter_value(at));
-
-        if (!text)
-            return false;
-        PUSH(arena, m->identity,
-             (struct named_text){arena_strdup(arena, json_object_iter_key(at)),
-                                 arena_strdup(arena, text)});
-    }
-    return files_from_json(arena, files, &m->files) &&
-           files_from_json(arena, json_object_get(root, "attachments"), attached) &&
-           amendments_from_json(arena, json_object_get(root, "amendments"), m);
 }
 
 static bool checksum_holds(json_t *root)
@@ -196,14 +71,18 @@ static bool checksum_holds(json_t *root)
     return json_object_del(root, "checksum") == 0 && checksum == checksum_of(root);
 }
 
+/* The size comes first, so that a file is never read for longer than the manifest says. */
 static int verify_file(const char *path, struct file_digest expected, struct error *err)
 {
     struct file_digest found;
+    int fd;
 
-    TRY(file_digest(path, &found, err));
+    TRY(file_open(path, NOWHERE, &fd, &found.bytes, err));
+    close(fd);
     if (found.bytes != expected.bytes)
         return FAIL(err, IN_FILE(path), "the file is damaged: it has %" PRId64 " bytes of %" PRId64,
                     found.bytes, expected.bytes);
+    TRY(file_digest(path, &found, err));
     if (found.checksum != expected.checksum)
         return FAIL(err, IN_FILE(path), "the file is damaged: its checksum is wrong");
     return 0;
@@ -232,7 +111,7 @@ int manifest_read(struct arena *arena, const char *folder, struct manifest *mani
     int64_t size;
     char *text;
     file_list attached = {0};
-    int status = 0;
+    int status;
 
     *manifest = (struct manifest){folder};
     *too_new = false;
@@ -248,8 +127,10 @@ int manifest_read(struct arena *arena, const char *folder, struct manifest *mani
                       "the checkpoint has format %lld, and this release reads up to %d; use a "
                       "newer apt-train",
                       (long long)format, CHECKPOINT_FORMAT);
-    else if (!sound || format < 1 || !from_json(arena, root, manifest, &attached))
+    else if (!sound || format < 1)
         status = FAIL(err, IN_FILE(path), "the manifest is damaged");
+    else
+        status = manifest_from_json(arena, root, path, manifest, &attached, err);
     json_decref(root);
     return status == 0 ? read_attachments(arena, attached, manifest, err) : status;
 }

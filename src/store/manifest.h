@@ -3,22 +3,30 @@
 #ifndef APT_STORE_MANIFEST_H
 #define APT_STORE_MANIFEST_H
 
-#include <jansson.h>
-
+#include "store/places.h"
 #include "store/safetensors.h"
 
-enum { CHECKPOINT_FORMAT = 2 };
+enum { CHECKPOINT_FORMAT = 3 };
 
 /* All that a run carries from step to step, besides tensors. */
 struct progress {
     int64_t step;
-    int64_t samples;     /* consumed, which is the place in the data */
+    int64_t samples;     /* consumed, of all the sources */
     double loss_scale;   /* 0 unless fp16 was in use */
     int64_t clean_steps; /* since the scale last changed */
     int64_t best_step;   /* the checkpoint with the lowest validation loss, or 0 */
     double best_loss;
     int64_t best_samples;   /* the validation samples that it was scored on */
     int64_t validation_due; /* 1 if a stop came before this step's validation had ended */
+    bool has_start_loss;
+    double start_loss;  /* the validation loss of the loaded weights, before the first step */
+    uint64_t scored_on; /* a checksum of the samples behind both losses; 0 before format 3 */
+};
+
+/* What model.load was, beyond its entry in the identity. Either is 0 if it is not known. */
+struct load_origin {
+    uint64_t path;    /* a checksum of the absolute path, without links */
+    uint64_t weights; /* of a checkpoint: a checksum of its tensor files' checksums */
 };
 
 struct named_text {
@@ -61,6 +69,8 @@ struct manifest {
     const char *folder; /* these two are set by manifest_read */
     int format;
     struct progress progress;
+    struct mix mix; /* without places before format 3 */
+    struct load_origin origin;
     text_table identity;   /* the settings that shape results */
     const char *model;     /* vars and layers, in libconfig syntax */
     int64_t seq_len;       /* 0 unless the data was tokens */

@@ -19,14 +19,14 @@ load helpers
 }
 
 @test "a checkpoint of every format still resumes" {
-  for format in 1 2; do
+  for format in 1 2 3; do
     cp -R "$CASES/mlp/format-$format" "$format"
     chmod -R u+w "$format"
     run -0 train "$format" 1 mlp/run.cfg
     said "resuming from" "after step 4"
     agree "$format/metrics.jsonl" "$CASES/mlp/expected.jsonl" 1e-5 2e-5
   done
-  apt-train inspect 1 --json | jq -e '.format == 2'
+  apt-train inspect 1 --json | jq -e '.format == 3'
   apt-train inspect 2 --json | jq -e '.amendments == [{after_step: 2, changes: "train.steps (9 to 10)"}]'
 }
 

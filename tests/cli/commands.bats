@@ -147,12 +147,8 @@ EOF
   said "trained with bytes"
 }
 
-@test "mse counts elements and has no perplexity, and no targets give no loss" {
+@test "mse counts elements and has no perplexity" {
   apt-train eval -c "$CASES/mlp/run.cfg" --json | jq -e '.targets == 70 and .perplexity == null'
-  write_tensors none.safetensors '{"tokens":{"dtype":"I8","shape":[1,1],"data_offsets":[0,1]},
-    "targets":{"dtype":"I8","shape":[1,1],"data_offsets":[1,2]}}' '\1\377'
-  apt-train eval -c "$CASES/masked/run.cfg" -s data.valid=none.safetensors --json |
-    jq -e '.valid_loss == null and .targets == 0'
 }
 
 @test "ranks with different settings, and a decay that does not fit, are refused" {

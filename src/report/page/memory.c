@@ -1,7 +1,7 @@
 /* memory.c: a bar for each rank, or in a large job for each set of ranks with the same plan. */
 #include "report/page/parts.h"
 
-enum { MOST_SINGLE_RANKS = 16, MOST_RANKS_NAMED = 3 };
+enum { MOST_SINGLE_RANKS = 16, MOST_RANKS_NAMED = 3, MOST_SETS = 256 };
 
 static const struct {
     const char *member, *style, *name;
@@ -34,6 +34,8 @@ static rank_sets sort_ranks(const struct page *page, const json_t *record)
 
         while (found < sets.count && !json_equal(sets.at[found].plan, plan))
             found++;
+        if (found == MOST_SETS)
+            break;
         if (found == sets.count)
             PUSH(page->arena, sets, (struct rank_set){plan, ""});
 
@@ -93,6 +95,8 @@ void draw_memory(const struct page *page, const json_t *record)
     EACH (set, sets)
         draw_set(page, &set, largest);
     fputs("</div>\n<p class='legend'>", page->out);
+    if (sets.count == MOST_SETS)
+        fprintf(page->out, "<small>At most %d bars are drawn.</small>", MOST_SETS);
     for (int i = 0; i < COUNT(kinds); i++)
         fprintf(page->out, "<i class='%s'></i>%s", kinds[i].style, kinds[i].name);
     fputs("</p>\n", page->out);

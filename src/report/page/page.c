@@ -4,10 +4,13 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/json_text.h"
 #include "report/page/parts.h"
 
 const char *escaped(const struct page *page, const char *text)
 {
+    text = text_legible(page->arena, text);
+
     char *safe = arena_alloc(page->arena, (int64_t)strlen(text) + 1, strlen("&#00;")), *end = safe;
 
     for (; *text; text++)
@@ -45,6 +48,7 @@ static void draw_headline(const struct page *page, int index)
     const char *steps =
         arena_printf(page->arena, "%" PRId64, MAX(loss->all.last_step, time->all.last_step));
     const char *unit = escaped_json(page, json_object_get(run->record, "unit"));
+    bool is_worse = run->has_start_loss && valid->count && valid->all.least > run->start_loss;
 
     if (number_in(run->record, "steps") > 0)
         steps = arena_printf(page->arena, "%s <small>of %.0f</small>", steps,
@@ -54,7 +58,12 @@ static void draw_headline(const struct page *page, int index)
     fputs("<dl>\n", page->out);
     draw_figure(page, "Step", steps);
     draw_figure(page, "Last loss", loss_text(page, loss, loss->last));
-    draw_figure(page, "Best validation loss", loss_text(page, valid, valid->all.least));
+    if (run->has_start_loss)
+        draw_figure(page, "Starting validation loss",
+                    arena_printf(page->arena, "%#.5g", run->start_loss));
+    draw_figure(page, "Best validation loss",
+                arena_printf(page->arena, "%s%s", loss_text(page, valid, valid->all.least),
+                             is_worse ? " <small>worse than the start</small>" : ""));
     draw_figure(page, "Mean speed",
                 time->all.sum > 0
                     ? arena_printf(page->arena, "%s <small>%s/s</small>",

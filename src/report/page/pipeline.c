@@ -2,6 +2,7 @@
 #include "report/page/parts.h"
 
 enum { MOST_ROWS = 4, MOST_COLUMNS = 8 }; /* of a mesh's ranks */
+enum { MOST_MESHES = 256 };
 
 static void draw_ranks(const struct page *page, const json_t *mesh)
 {
@@ -34,6 +35,10 @@ void draw_meshes(const struct page *page, const json_t *record)
           "class='meshes'>\n",
           page->out);
     json_array_foreach (meshes, m, mesh) {
+        if (m == MOST_MESHES) {
+            fprintf(page->out, "<small>and %zu more meshes</small>\n", json_array_size(meshes) - m);
+            break;
+        }
         fprintf(page->out, "<div class='mesh'><div><b>Mesh %zu</b>\n", m);
         json_array_foreach (json_object_get(record, "stages"), s, stage)
             if (number_in(stage, "mesh") == (double)m)
