@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { DEEPEST = 200, MOST_TERMS = 100000 };
+enum { DEEPEST = 200, MOST_TERMS = 100000, MOST_CHARACTERS = 10000000 };
 
 struct parser {
     const struct scope *scope;
@@ -153,10 +153,27 @@ static int sum(struct parser *p, double *value)
     return 0;
 }
 
+/* A repeat works its layers' expressions out anew each time, and those their vars'. */
+static int count_characters(const struct parser *p)
+{
+    int64_t *total = p->scope->characters;
+
+    if (total)
+        *total += p->setting->type == SETTING_TEXT ? (int64_t)strlen(p->setting->text) : 1;
+    if (total && *total > MOST_CHARACTERS)
+        return FAIL(
+            p->err, p->setting->loc,
+            "over all layers and repeats, a model's expressions have at most %d characters; "
+            "shorten %s, or lower repeat",
+            MOST_CHARACTERS, p->setting->name);
+    return 0;
+}
+
 static int evaluate(struct parser *p, double *value)
 {
     const struct setting *setting = p->setting;
 
+    TRY(count_characters(p));
     if (setting->type == SETTING_BOOL) {
         *value = (double)setting->integer;
         return 0;

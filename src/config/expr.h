@@ -9,6 +9,7 @@ struct scope {
     const struct setting *vars; /* a group, or NULL */
     int64_t seq_len;            /* 0 when the data has none */
     int64_t data_vocab;         /* 0 when there is no tokenizer */
+    int64_t *characters;        /* if not NULL, counts those of all expressions, up to a limit */
 };
 
 /* Each reads a literal, or a string as an expression. A boolean counts as 0 or 1. */

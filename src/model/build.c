@@ -5,7 +5,8 @@
 #include "model/shard.h"
 #include "model/vocabulary.h"
 
-enum { MOST_LAYERS = 50000, MOST_NAMES = 2 * MOST_LAYERS };
+enum { MOST_LAYERS = 50000, MOST_NAMES = 2 * MOST_LAYERS, LONGEST_PATH = 1024 };
+enum { MOST_VISITS = 500000 }; /* of entries, whether built or left out, and of their inputs */
 static const double MOST_ELEMENTS = 0x1p36; /* of a parameter, or of one sample of a value */
 
 struct named_value {
@@ -17,8 +18,10 @@ struct named_value {
 struct walk {
     struct graph *graph;
     struct scope scope;
+    const char *op_names;           /* as choices */
     LIST(struct named_value) names; /* of the layers and groups that have ended */
     struct name_table name_indices;
+    int64_t visits, expression_characters;
     setting_list shards;
     bool *shard_applied;
     const char *opening; /* the outermost group that has no layer yet */
@@ -144,14 +147,20 @@ static int new_layer(struct walk *w, const struct setting *keys, const char *pat
     return 0;
 }
 
+static const char *list_ops(struct arena *arena)
+{
+    name_list names = {0};
+
+    for (int i = 0; layer_kinds[i]; i++)
+        PUSH(arena, names, layer_kinds[i]->name);
+    return join_texts(arena, names, " ");
+}
+
 static int find_kind(const struct walk *w, const struct setting *op, const struct layer_kind **kind)
 {
-    const char *names = layer_kinds[0]->name;
     int index;
 
-    for (int i = 1; layer_kinds[i]; i++)
-        names = arena_printf(w->graph->arena, "%s %s", names, layer_kinds[i]->name);
-    TRY(setting_choice(op, names, &index, w->err));
+    TRY(setting_choice(op, w->op_names, &index, w->err));
     *kind = layer_kinds[index];
     return 0;
 }
@@ -318,6 +327,19 @@ static int leave_out(struct walk *w, const struct group *group, const struct set
     return 0;
 }
 
+static int count_visits(struct walk *w, const struct setting *keys)
+{
+    const struct setting *in = setting_find(keys, "in");
+
+    w->visits += 1 + (in ? in->items.count : 0);
+    if (w->visits > MOST_VISITS)
+        return FAIL(w->err, keys->loc,
+                    "the model has over %d entries and inputs, with those that when leaves out; "
+                    "lower repeat",
+                    MOST_VISITS);
+    return 0;
+}
+
 static int build_entry(struct walk *w, struct group *group, const struct setting *keys)
 {
     const struct setting *op = setting_find(keys, "op"), *when = setting_find(keys, "when");
@@ -328,6 +350,7 @@ static int build_entry(struct walk *w, struct group *group, const struct setting
     if (!op == !setting_find(keys, "layers"))
         return FAIL(w->err, keys->loc,
                     "each entry of layers is a group with either op or layers: { op = \"relu\"; }");
+    TRY(count_visits(w, keys));
     if (op)
         TRY(find_kind(w, op, &kind));
     TRY(read_name(w, keys, kind, &name));
@@ -337,6 +360,10 @@ static int build_entry(struct walk *w, struct group *group, const struct setting
 
     struct named_value entry = {child_path(w, group->path, name)};
     struct named_value earlier = find_path(w, entry.path);
+    if (strlen(entry.path) > LONGEST_PATH)
+        return FAIL(w->err, keys->loc,
+                    "a path has at most %d characters; shorten the names in %.60s", LONGEST_PATH,
+                    entry.path);
     if (!wanted)
         return leave_out(w, group, keys, entry.path);
     if (earlier.value && !earlier.left_out)
@@ -401,9 +428,11 @@ static int check_shards_applied(const struct walk *w)
 /* An unused var with a mistake in it would otherwise go unnoticed. */
 static int check_vars(const struct walk *w)
 {
-    struct scope any_data = {w->scope.vars, MAX(w->scope.seq_len, 1), MAX(w->scope.data_vocab, 1)};
+    struct scope any_data = w->scope;
     double value;
 
+    any_data.seq_len = MAX(any_data.seq_len, 1);
+    any_data.data_vocab = MAX(any_data.data_vocab, 1);
     if (w->scope.vars)
         EACH (var, w->scope.vars->items)
             if (var->type != SETTING_GROUP)
@@ -433,7 +462,11 @@ int model_build(struct arena *arena, const struct model_source *source,
 {
     struct walk w = {
         .graph = NEW(arena, struct graph),
-        .scope = {source->vars, data->seq_len, data->vocab},
+        .scope = {.vars = source->vars,
+                  .seq_len = data->seq_len,
+                  .data_vocab = data->vocab,
+                  .characters = &w.expression_characters},
+        .op_names = list_ops(arena),
         .shards = shards,
         .shard_applied = NEW_ARRAY(arena, bool, shards.count),
         .err = err,

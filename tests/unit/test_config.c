@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "config/keys.h"
+#include "runtime/optimizer.h"
 #include "unit/unit.h"
 
 static struct config *with_line(struct fixture *f, const char *line, const char *settings)
@@ -142,6 +143,63 @@ TEST(endless_expressions_and_repeats_are_refused)
         f, !builds(f, arena_printf(&f->arena, "n = \"%s\";", repeated(f, "(", NULL, 201)), nested),
         "200 deep");
     assert_refused(f, !builds(f, "n = 1e15;", nested), "repeat|50000");
+}
+
+/* Each is within the limits on one layer and on the count of layers. */
+TEST(a_repeat_cannot_multiply_work_without_bound)
+{
+    const char *const rows[][2] = {
+        {repeated(f, "{ op = \"relu\"; when = false; },", NULL, 20), "over 500000 entries"},
+        {arena_printf(&f->arena, "{ op = \"add\"; when = false; in = [%s]; }",
+                      repeated(f, "\"in\",", NULL, 20)),
+         "over 500000 entries"},
+        {arena_printf(&f->arena, "{ op = \"relu\"; when = \"0%s\"; }", repeated(f, " ", NULL, 999)),
+         "at most 10000000 characters"},
+        {arena_printf(&f->arena, "{ op = \"relu\"; name = \"%s\"; }", repeated(f, "n", NULL, 1024)),
+         "at most 1024 characters"},
+    };
+
+    for (int i = 0; i < COUNT(rows); i++) {
+        const char *layers = arena_printf(
+            &f->arena, "{ name = \"a\"; in = \"tokens\"; repeat = 40000; layers = (%s); }",
+            rows[i][0]);
+
+        assert_refused(f, !builds(f, "", layers), rows[i][1]);
+    }
+    assert_refused(f, !fixture_plan(f, small_llama, "model.vars.head_size=4098", 1),
+                   "at most 4096");
+    assert_refused(
+        f,
+        !with_line(f, "",
+                   arena_printf(&f->arena, "train.freeze=[%s]", repeated(f, "1,", NULL, 4097))),
+        "train.freeze has 4097 items|at most 4096");
+}
+
+/* Checkpoints record the form, so a whole number's must stay. */
+TEST(a_warm_up_is_steps_or_a_share_rounded_up)
+{
+    static const struct {
+        const char *written, *form;
+        int64_t of_100, of_101;
+    } rows[] = {{"0", "0", 0, 0},         {"0.0", "0", 0, 0},     {"1.0", "1", 1, 1},
+                {"1e2", "100", 100, 100}, {"0.07", "0.07", 7, 8}, {"1e-300", "1e-300", 1, 1}};
+
+    for (int i = 0; i < COUNT(rows); i++) {
+        const struct config *c =
+            MUST(with_line(f, "", arena_printf(&f->arena, "optimizer.warmup=%s", rows[i].written)));
+
+        assert_string_equal(key_format(&f->arena, key_find("optimizer.warmup"), c), rows[i].form);
+        assert_int_equal(period_steps(c->optimizer.warmup, 100), rows[i].of_100);
+        assert_int_equal(period_steps(c->optimizer.warmup, 101), rows[i].of_101);
+    }
+
+    const struct config *c = MUST(with_line(
+        f, "optimizer = { lr = 1; schedule = \"wsd\"; warmup = 0.1; decay_steps = 0.2; };", ""));
+    assert_near(learning_rate(&c->optimizer, 1, 20), 0.5, 0);
+    assert_near(learning_rate(&c->optimizer, 16, 20), 1, 0);
+    assert_near(learning_rate(&c->optimizer, 17, 20), 0.75, 0);
+    assert_refused(f, !with_line(f, "", "optimizer.warmup=1.5"), "whole number|share");
+    assert_refused(f, !with_line(f, "", "optimizer.warmup=-0.5"), "whole number|share");
 }
 
 TEST(mistakes_are_named_with_their_line)
@@ -283,7 +341,8 @@ SUITE(config, CASE(plain_input_that_libconfig_misreads_is_read_rightly),
       CASE(utf16_and_utf32_are_read_in_either_byte_order),
       CASE(files_are_read_up_to_their_limits_and_refused_beyond),
       CASE(a_list_of_many_shards_is_formatted), CASE(endless_expressions_and_repeats_are_refused),
-      CASE(mistakes_are_named_with_their_line), CASE(later_sources_win_and_groups_merge),
-      CASE(inherited_keys_can_be_taken_back), CASE(paths_start_from_where_they_were_written),
-      CASE(a_bad_override_names_its_key), CASE(the_manual_describes_every_key),
-      CASE(mutated_run_files_never_crash));
+      CASE(a_repeat_cannot_multiply_work_without_bound),
+      CASE(a_warm_up_is_steps_or_a_share_rounded_up), CASE(mistakes_are_named_with_their_line),
+      CASE(later_sources_win_and_groups_merge), CASE(inherited_keys_can_be_taken_back),
+      CASE(paths_start_from_where_they_were_written), CASE(a_bad_override_names_its_key),
+      CASE(the_manual_describes_every_key), CASE(mutated_run_files_never_crash));
