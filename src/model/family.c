@@ -47,6 +47,12 @@ static int read_text(const struct setting *group, const char *key, const char **
     return setting_text(setting_find(group, key), text, err);
 }
 
+static int read_optional_text(const struct setting *group, const char *key, const char **text,
+                              struct error *err)
+{
+    return setting_find(group, key) ? read_text(group, key, text, err) : 0;
+}
+
 static int read_vars(struct arena *arena, const struct family *family,
                      const struct setting *setting, name_list *vars, struct error *err)
 {
@@ -64,7 +70,10 @@ static int read_setting(struct arena *arena, const struct setting *group, struct
                                      .only = setting_find(group, "only"),
                                      .values = setting_find(group, "values")};
 
-    TRY(setting_check_keys(group, "var default values only", err));
+    TRY(setting_check_keys(group, "var default values only alias copy refused", err));
+    TRY(read_optional_text(group, "alias", &setting.alias, err));
+    TRY(read_optional_text(group, "copy", &setting.copy, err));
+    TRY(read_optional_text(group, "refused", &setting.refused, err));
     if (setting.values && setting.values->type != SETTING_GROUP)
         return FAIL(err, setting.values->loc, "values must be a group: { WORD = VALUE; ... }");
     TRY(read_vars(arena, family, setting_find(group, "var"), &setting.vars, err));
@@ -93,13 +102,14 @@ static int read_keys(struct arena *arena, const struct setting *root, struct fam
                      struct error *err)
 {
     TRY(setting_check_keys(root,
-                           "extends architecture model vars context settings ignored prefix "
-                           "tensors skipped zeros whole",
+                           "extends architecture model vars context settings complete ignored "
+                           "prefix tensors skipped zeros whole",
                            err));
     TRY(read_text(root, "architecture", &family->architecture, err));
     TRY(read_text(root, "context", &family->context, err));
-    if (setting_find(root, "prefix"))
-        TRY(read_text(root, "prefix", &family->prefix, err));
+    TRY(read_optional_text(root, "prefix", &family->prefix, err));
+    if (setting_find(root, "complete"))
+        TRY(setting_bool(setting_find(root, "complete"), &family->complete, err));
     TRY(require(root, "model", err));
     TRY(model_source_find(arena, setting_find(root, "model"), &family->model, err));
     TRY(model_override_vars(arena, &family->model, setting_find(root, "vars"), err));
@@ -134,6 +144,14 @@ int family_read(struct arena *arena, const char *type, struct loc named_at, stru
     family->path = arena_printf(arena, "%s/%s.cfg", folder, type);
     TRY(setting_read_extended(arena, family->path, &root, err));
     return read_keys(arena, root, family, err);
+}
+
+int64_t family_default_context(const struct family *family)
+{
+    EACH (setting, family->settings)
+        if (same_text(setting.key, family->context) && setting.dflt)
+            return setting.dflt->integer;
+    return 0;
 }
 
 /* `to`, with each `*` replaced by the part of `path` at which `from` has one. */

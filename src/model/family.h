@@ -14,8 +14,13 @@
 /* One key of config.json. */
 struct family_setting {
     const char *key;
-    name_list vars;                             /* that take its value */
-    const struct setting *dflt, *only, *values; /* each may be NULL */
+    name_list vars; /* that take its value */
+
+    /* Each may be NULL. */
+    const struct setting *dflt, *only, *values;
+    const char *alias;   /* a key that transformers reads in its place */
+    const char *copy;    /* a key under which export repeats it, for other programs */
+    const char *refused; /* why no value is taken */
 };
 
 /* Layers whose parameters are stacked, row after row, in one tensor. `*` is a repeat's index. */
@@ -30,6 +35,7 @@ struct family {
     const char *path, *architecture;
     const char *context; /* the key for the longest sequence */
     const char *prefix;  /* that tensors' names may lack */
+    bool complete;       /* settings has every key that transformers reads, so others may pass */
     struct model_source model;
     LIST(struct family_setting) settings;
     LIST(struct family_tensor) tensors;
@@ -41,6 +47,8 @@ struct family {
 name_list family_types(struct arena *arena);
 int family_read(struct arena *arena, const char *type, struct loc named_at, struct family *family,
                 struct error *err);
+/* For a config.json that gives none; 0 if the family has none either. */
+int64_t family_default_context(const struct family *family);
 bool matches_any(name_list patterns, const char *name);
 
 /* A tensor of a file, made of parameters. */
@@ -78,6 +86,9 @@ int hf_model_read(struct arena *arena, const char *path, const char *config_text
 int hf_model_match(struct arena *arena, const char *name, const struct model_source *source,
                    int64_t seq_len, json_t *config, struct hf_model *model, struct error *err);
 
+/* The text of a config.json or a generation_config.json, in UTF-8. */
+int hf_settings_read(struct arena *arena, const char *path, char **text, int64_t *size,
+                     struct error *err);
 /* Reads a JSON object, which the caller releases. */
 int json_object_parse(const char *path, const char *text, json_t **object, struct error *err);
 /* Indented, with no more digits than are needed. */

@@ -2,6 +2,7 @@
  * they are right only if reading them back gives the model's own graph. */
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "config/expr.h"
 #include "model/family.h"
 
@@ -34,15 +35,16 @@ static json_t *group_json(const struct scope *scope, const struct setting *group
     json_t *object = json_object();
 
     EACH (item, group->items) {
-        bool counts = ends_with(item->name, "embeddings");
+        enum setting_type type = ends_with(item->name, "embeddings") ? SETTING_INT
+                                 : same_text(item->name, "truncate") ? SETTING_BOOL
+                                                                     : SETTING_REAL;
         struct error no_number;
         double value;
 
         if (ends_with(item->name, "type"))
             json_object_set_new(object, "rope_type", json_string(item->text));
         else if (expr_real(scope, item, &value, &no_number) == 0)
-            json_object_set_new(object, item->name,
-                                number_json(value, counts ? SETTING_INT : SETTING_REAL));
+            json_object_set_new(object, item->name, number_json(value, type));
     }
     return object;
 }
@@ -74,13 +76,19 @@ static int write_setting(const struct scope *scope, const struct family_setting 
 }
 
 /* Transformers 4 and 5 each fall silently back on defaults if they miss their own form. */
-static void write_both_ropes(json_t *config)
+static void write_both_ropes(json_t *config, const char *context)
 {
     json_t *theta = json_object_get(config, "rope_theta");
     json_t *scaling = json_object_get(config, "rope_scaling");
 
     if (!theta || !json_is_object(scaling))
         return;
+
+    /* A dynamic rope's length is the model's context, and any other is the scaling's own. */
+    if (json_object_get(scaling, context))
+        json_object_set(config, context, json_object_get(scaling, context));
+    json_object_del(scaling, context);
+    json_object_del(config, "original_max_position_embeddings");
 
     json_t *parameters = json_copy(scaling);
     json_object_set(parameters, "rope_theta", theta);
@@ -89,12 +97,24 @@ static void write_both_ropes(json_t *config)
         json_object_set_new(config, "rope_scaling", json_null());
 }
 
+/* The longer of the training's and an earlier config.json's, which may have left it to a default.
+ */
+static void write_context(const struct family *family, int64_t seq_len, json_t *config)
+{
+    const json_t *given = json_given(config, family->context);
+    int64_t earlier = given                          ? (int64_t)json_number_value(given)
+                      : json_object_size(config) > 0 ? family_default_context(family)
+                                                     : 0;
+
+    if (seq_len > earlier || (!given && earlier > 0))
+        json_object_set_new(config, family->context, json_integer(MAX(seq_len, earlier)));
+}
+
 static int write_settings(struct arena *arena, const struct family *family,
                           const struct model_source *source, int64_t seq_len, json_t *config,
                           struct error *err)
 {
     struct model_source filled = family->model;
-    json_int_t context = json_integer_value(json_object_get(config, family->context));
     int64_t whole;
 
     model_set_vars(arena, &filled, source->vars);
@@ -102,14 +122,18 @@ static int write_settings(struct arena *arena, const struct family *family,
     struct scope scope = {filled.vars};
     if (family->whole)
         TRY(expr_int(&scope, family->whole, &whole, err));
+    write_context(family, seq_len, config);
     json_object_set_new(config, "architectures", json_pack("[s]", family->architecture));
     json_object_set_new(config, "model_type", json_string(family->type));
-    if (seq_len > context)
-        json_object_set_new(config, family->context, json_integer(seq_len));
-    EACH (setting, family->settings)
+    EACH (setting, family->settings) {
         if (setting.vars.count)
             TRY(write_setting(&scope, &setting, config, err));
-    write_both_ropes(config);
+        if (setting.alias)
+            json_object_del(config, setting.alias);
+        if (setting.copy)
+            json_object_set(config, setting.copy, json_object_get(config, setting.key));
+    }
+    write_both_ropes(config, family->context);
     return 0;
 }
 

@@ -15,6 +15,9 @@ extern const struct op op_linear, op_linear_input_grad, op_bias;
 /* cross_entropy.c */
 extern const struct op op_logit_max;
 
+/* Whether a rope's scaling of that type has the key; false for an unknown type. */
+bool rope_scaling_reads(const char *type, const char *key);
+
 struct layer_builder;
 
 struct layer_kind {

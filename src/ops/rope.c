@@ -24,18 +24,63 @@ static const struct op op_rope = {
     .grad = grad,
 };
 
+enum { LARGEST_HEAD = 4096 };
+
+enum scaling_type { SCALING_NONE, SCALING_LINEAR, SCALING_DYNAMIC, SCALING_LLAMA3, SCALING_YARN };
+
+static const char scaling_types[] = "default linear dynamic llama3 yarn";
+static const char *const scaling_keys[] = {
+    [SCALING_NONE] = "rope_type type",
+    [SCALING_LINEAR] = "rope_type type factor",
+    [SCALING_DYNAMIC] = "rope_type type factor max_position_embeddings",
+    [SCALING_LLAMA3] = "rope_type type factor original_max_position_embeddings low_freq_factor "
+                       "high_freq_factor",
+    [SCALING_YARN] = "rope_type type factor original_max_position_embeddings beta_slow beta_fast "
+                     "attention_factor mscale mscale_all_dim truncate",
+};
+
 /* Every scaling blends each frequency with that frequency divided by `factor`. */
 struct scaling {
-    enum { SCALING_NONE, SCALING_LINEAR, SCALING_LLAMA3, SCALING_YARN } type;
+    enum scaling_type type;
     double factor, context;       /* context: the length before scaling */
     double few_turns, many_turns; /* within that context; the blend runs between the two */
     double attention_factor;
+    bool truncates; /* yarn: the blend starts and ends at whole indices */
 };
+
+bool rope_scaling_reads(const char *type, const char *key)
+{
+    const struct setting name = {.name = "", .type = SETTING_TEXT, .text = type};
+    const struct setting word = {.name = "", .type = SETTING_TEXT, .text = key};
+    struct error unknown;
+    int index;
+
+    return setting_choice(&name, scaling_types, &index, &unknown) == 0 &&
+           setting_choice(&word, scaling_keys[index], &index, &unknown) == 0;
+}
 
 static int required_positive(const struct layer_builder *b, const char *name, double *value)
 {
     TRY(need_key(b, name));
     return key_positive(b, name, value);
+}
+
+static int read_yarn(const struct layer_builder *b, struct scaling *s)
+{
+    double growth = 0.1 * log(fmax(s->factor, 1)), mscale = 0, mscale_all_dim = 0;
+
+    s->few_turns = 1;
+    s->many_turns = 32;
+    s->truncates = true;
+    TRY(key_positive(b, "beta_slow", &s->few_turns));
+    TRY(key_positive(b, "beta_fast", &s->many_turns));
+    TRY(key_bool(b, "truncate", &s->truncates));
+    TRY(key_real(b, "mscale", &mscale));
+    TRY(key_real(b, "mscale_all_dim", &mscale_all_dim));
+    s->attention_factor = mscale != 0 && mscale_all_dim != 0
+                              ? (1 + mscale * growth) / (1 + mscale_all_dim * growth)
+                              : 1 + growth;
+    return key_positive(b, "attention_factor", &s->attention_factor);
 }
 
 static int read_blend(const struct layer_builder *b, struct scaling *s)
@@ -45,12 +90,7 @@ static int read_blend(const struct layer_builder *b, struct scaling *s)
         TRY(required_positive(b, "low_freq_factor", &s->few_turns));
         TRY(required_positive(b, "high_freq_factor", &s->many_turns));
     } else {
-        s->few_turns = 1;
-        s->many_turns = 32;
-        s->attention_factor = s->factor > 1 ? 1 + 0.1 * log(s->factor) : 1;
-        TRY(key_positive(b, "beta_slow", &s->few_turns));
-        TRY(key_positive(b, "beta_fast", &s->many_turns));
-        TRY(key_positive(b, "attention_factor", &s->attention_factor));
+        TRY(read_yarn(b, s));
     }
     if (s->few_turns >= s->many_turns)
         return REFUSE(b, "scaling blends from %g to %g turns; the first must be the smaller",
@@ -58,27 +98,38 @@ static int read_blend(const struct layer_builder *b, struct scaling *s)
     return 0;
 }
 
+/* Within its context a dynamic rope is a plain one. Beyond, transformers scales by the longest
+ * sample of the batch and of those before it, which would make the result depend on the layout. */
+static int read_dynamic(const struct layer_builder *b, struct scaling *s)
+{
+    int64_t context = 0, positions = b->in[0]->shape.dim[1];
+
+    TRY(key_size(b, "max_position_embeddings", &context));
+    if (positions > context)
+        return FAIL(b->err, setting_find(b->keys, "max_position_embeddings")->loc,
+                    "dynamic RoPE is supported only within max_position_embeddings, %" PRId64
+                    ", and samples have up to %" PRId64 " positions; lower data.seq_len",
+                    context, positions);
+    if (!b->graph->most_positions || context < b->graph->most_positions)
+        b->graph->most_positions = context;
+    s->factor = 1;
+    return 0;
+}
+
 /* The builder's keys are those of the scaling group. */
 static int read_group(const struct layer_builder *b, struct scaling *s)
 {
-    static const char *const keys[] = {
-        [SCALING_NONE] = "rope_type type",
-        [SCALING_LINEAR] = "rope_type type factor",
-        [SCALING_LLAMA3] = "rope_type type factor original_max_position_embeddings low_freq_factor "
-                           "high_freq_factor",
-        [SCALING_YARN] = "rope_type type factor original_max_position_embeddings beta_slow "
-                         "beta_fast attention_factor",
-    };
     const char *type_key = has_key(b, "type") ? "type" : "rope_type";
     int type;
 
     TRY(need_key(b, type_key));
-    TRY(setting_choice(setting_find(b->keys, type_key), "default linear llama3 yarn", &type,
-                       b->err));
-    TRY(setting_check_keys(b->keys, keys[type], b->err));
+    TRY(setting_choice(setting_find(b->keys, type_key), scaling_types, &type, b->err));
+    TRY(setting_check_keys(b->keys, scaling_keys[type], b->err));
     s->type = (unsigned)type;
     if (s->type != SCALING_NONE)
         TRY(required_positive(b, "factor", &s->factor));
+    if (s->type == SCALING_DYNAMIC)
+        return read_dynamic(b, s);
     return s->type >= SCALING_LLAMA3 ? read_blend(b, s) : 0;
 }
 
@@ -107,11 +158,13 @@ static double unscaled_share(const struct scaling *s, double theta, int64_t pair
         double turns = s->context * pow(theta, -(double)i / (double)pairs) / (2 * M_PI);
 
         share = (turns - s->few_turns) / (s->many_turns - s->few_turns);
-    } else if (s->type == SCALING_YARN) { /* linear in the index, between whole indices */
+    } else if (s->type == SCALING_YARN) { /* linear in the index */
         double per_log = (double)pairs / log(theta), cycles = s->context / (2 * M_PI);
-        double first = fmax(floor(per_log * log(cycles / s->many_turns)), 0);
-        double last = fmin(ceil(per_log * log(cycles / s->few_turns)), (double)(2 * pairs - 1));
+        double first = per_log * log(cycles / s->many_turns);
+        double last = per_log * log(cycles / s->few_turns);
 
+        first = fmax(s->truncates ? floor(first) : first, 0);
+        last = fmin(s->truncates ? ceil(last) : last, (double)(2 * pairs - 1));
         share = 1 - ((double)i - first) / (last == first ? 0.001 : last - first);
     }
     return fmin(fmax(share, 0), 1);
@@ -126,8 +179,9 @@ static int build(struct layer_builder *b, struct value **result)
     TRY(need_sequence(b, 0));
     TRY(key_size(b, "head_size", &attrs.run));
     TRY(need_whole_runs(b, 0, "head_size", attrs.run));
-    if (attrs.run % 2 != 0)
-        return REFUSE(b, "head_size is %" PRId64 "; rope needs an even one", attrs.run);
+    if (attrs.run % 2 != 0 || attrs.run > LARGEST_HEAD)
+        return REFUSE(b, "head_size is %" PRId64 "; rope needs an even one, of at most %d",
+                      attrs.run, LARGEST_HEAD);
     TRY(key_positive(b, "theta", &theta));
     TRY(read_scaling(b, &scaling));
 

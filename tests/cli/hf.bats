@@ -75,7 +75,14 @@ llama	del(.model_type)	model_type is missing	gpt2
 llama	.architectures = ["LlamaForSequenceClassification"]	Classification	LlamaForCausalLM
 llama	.hidden_act = "gelu"	hidden_act	"silu"
 llama	.quantization_config = {bits: 4}	quantization_config	not supported
-llama	.rope_scaling.rope_type = "dynamic"	config.json	dynamic
+llama	.rope_scaling.rope_type = "longrope"	config.json	longrope
+llama	.rope_parameters = {full_attention: {rope_theta: 7}}	full_attention	one rope
+llama	.original_max_position_embeddings = 99	original_max_position_embeddings	two values
+llama	.auto_map = {AutoModelForCausalLM: "own.Llama"}	auto_map	own code
+llama	.is_causal = false	is_causal	true
+llama	.per_layer_config = {"1": {rms_norm_eps: 1}}	per_layer_config	alike
+llama	.transformers_weights = "other.safetensors"	transformers_weights	not supported
+gpt2	.num_attention_heads = 5	config.json	make no model
 llama	.rope_parameters = {rope_theta: 7}	rope_theta	two values
 llama	.hidden_size = "24"	hidden_size	number
 llama	.num_attention_heads = 5	config.json	make no model
@@ -83,7 +90,7 @@ llama	.intermediate_size = 21	mlp.up_proj.weight is [20, 24]	[21, 24]
 llama	.num_hidden_layers = 3	no tensor model.layers.2.	needs
 llama	.mlp_bias = false	no use for model.layers.0.mlp	bias
 llama	.tie_word_embeddings = true	two different tensors	tie_word_embeddings
-qwen2	.use_sliding_window = true	use_sliding_window	false
+qwen2	. + {use_sliding_window: true, sliding_window: 4, max_window_layers: 1}	use_sliding_window	false
 qwen2	.layer_types[1] = "sliding_attention"	layer_types	full_attention
 qwen2	.tie_word_embeddings = false	no tensor lm_head.weight	needs
 gpt2	.activation_function = "relu"	activation_function	gelu_new
@@ -97,6 +104,52 @@ EOF
   run -2 apt-train eval model -c "$HF/run.cfg"
   said "no model.safetensors"
   apt-train plan -c "$HF/run.cfg" -s model.load=model -n 1 --json | jq -e '.parameters > 20000'
+}
+
+@test "keys that transformers never reads change nothing, and get one note at most" {
+  while IFS=$'\t' read -r family filter noted; do
+    copy "$family" "$filter"
+    run -0 --separate-stderr apt-train eval model -c "$HF/run.cfg" --json --quiet
+    jq -e ".valid_loss == $(score "$HF/$family")" <<<"$output"
+    [ "${stderr##*ignores: }" = "$noted" ]
+  done <<'EOF'
+llama	. + {max_sequence_length: 9, my: {own: [1]}} | .rope_scaling.finetuned = true	rope_scaling.finetuned, max_sequence_length, my
+llama	.architectures = ["FSDPLlamaForCausalLM"] | .hidden_act = "swish" | .auto_map = {}
+llama	.architectures = ["LLaMAForCausalLM"]
+qwen3	.architectures = ["Qwen3Model"]	architectures (Qwen3Model)
+qwen2	. + {use_sliding_window: true, sliding_window: 4, max_window_layers: 2, mlp_bias: true}	mlp_bias
+gpt2	.num_attention_heads = .n_head | .n_head = 1
+EOF
+}
+
+@test "a GPT-2 export has the n_ctx that llama.cpp reads" {
+  copy gpt2 '.max_position_embeddings = .n_positions | del(.n_positions) | .n_ctx = 7'
+  apt-train export model --to out
+  jq -e '.n_ctx == 48 and .n_positions == 48 and .max_position_embeddings == null' out/config.json
+}
+
+@test "a dynamic rope is a plain one within the context, and refused beyond" {
+  copy qwen2 '.rope_parameters += {rope_type: "dynamic", factor: 4} | .max_position_embeddings = 16'
+  train run 2 hf/run.cfg model.load=model parallel.mp=2
+  agree run/metrics.jsonl "$HF/qwen2/expected.jsonl" 1e-5 2e-5
+  apt-train export run --to out
+  jq -e '.rope_scaling == {rope_type: "dynamic", factor: 4} and .max_position_embeddings == 16
+    and .rope_parameters == .rope_scaling + {rope_theta}' out/config.json
+  for command in "train -s model.load=out" "eval run" "plan -n 1 -s model.load=out"; do
+    # shellcheck disable=SC2086
+    run -2 apt-train $command -c "$HF/run.cfg" -s data.seq_len=17
+    said "dynamic RoPE" "max_position_embeddings, 16" "data.seq_len"
+  done
+  prints "$(greedy "$HF/qwen2" --prompt abcd --tokens 13)" greedy model --prompt abcd --tokens 13
+  run -2 greedy run --prompt abcd --tokens 14
+  said "dynamic RoPE" "--tokens"
+}
+
+@test "a context that config.json leaves to the default survives an export" {
+  copy qwen2 'del(.max_position_embeddings)'
+  train run 1 hf/run.cfg model.load=model train.steps=1
+  apt-train export run --to out
+  jq -e '.max_position_embeddings == 32768' out/config.json
 }
 
 @test "model.vars override config.json, also under model.use" {
@@ -116,6 +169,9 @@ EOF
   copy qwen3 '.rms_norm_eps = 0.1'
   run -2 train run 1 hf/run.cfg model.load=model
   said "model.vars.eps (0.05 to 0.1)"
+  copy qwen3 '.rope_parameters += {rope_type: "linear", factor: 2}'
+  run -2 train run 1 hf/run.cfg model.load=model
+  said "model.vars.scaling"
   rm -r model
   train run 1 hf/run.cfg model.load=model
   agree run/metrics.jsonl "$HF/qwen3/expected.jsonl" 1e-5 2e-5
@@ -240,6 +296,9 @@ EOF
   run -2 apt-train eval model -c "$HF/run.cfg"
   said mistral "no mapping"
   PATH=$PWD/bin:$PATH scores_as_run model run
+  sed -i 's/"sliding_window": null/"sliding_window": 4/' model/config.json
+  run -2 bin/apt-train eval model -c "$HF/run.cfg"
+  said sliding_window "not supported for mistral"
 }
 
 @test "a run resumes when its model's text has changed and its graph has not" {
