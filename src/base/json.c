@@ -10,6 +10,9 @@
 /* The only key of an object that stands for such a number. No writer has a reason to use it. */
 #define SPELLING_KEY "\177number"
 
+/* Which numbers become such objects. */
+enum spelled { SPELLED_NONE, SPELLED_HUGE, SPELLED_HUGE_AND_NAN };
+
 static bool in_word(char c)
 {
     return isalnum((uint8_t)c) || c == '-' || c == '+' || c == '.';
@@ -28,14 +31,14 @@ static int64_t token_end(struct document text, int64_t at)
     return at + 1;
 }
 
-static const char *respell(struct arena *arena, const char *word, bool keeps_digits)
+static const char *respell(struct arena *arena, const char *word, enum spelled spelled)
 {
     const char *digits = word + (*word == '-');
     bool is_whole = *digits && !digits[strspn(digits, "0123456789")];
     char *end;
 
     if (strcmp(word, "NaN") == 0)
-        return "null";
+        return spelled == SPELLED_HUGE_AND_NAN ? "{\"" SPELLING_KEY "\": \"NaN\"}" : "null";
     if (!isdigit((uint8_t)*digits) && strcmp(digits, "Infinity") != 0)
         return word;
     errno = 0;
@@ -45,7 +48,7 @@ static const char *respell(struct arena *arena, const char *word, bool keeps_dig
     double real = strtod(word, &end);
     if (*end || (!is_whole && isfinite(real)))
         return word;
-    if (keeps_digits)
+    if (spelled != SPELLED_NONE)
         return arena_printf(arena, "{\"" SPELLING_KEY "\": \"%s\"}",
                             is_whole   ? word
                             : real < 0 ? "-Infinity"
@@ -53,7 +56,7 @@ static const char *respell(struct arena *arena, const char *word, bool keeps_dig
     return isfinite(real) ? arena_printf(arena, "%s.0", word) : real < 0 ? "-1e308" : "1e308";
 }
 
-static json_t *parse(struct document text, bool keeps_digits, json_error_t *problem)
+static json_t *parse(struct document text, enum spelled spelled, json_error_t *problem)
 {
     const size_t flags = JSON_ALLOW_NUL | JSON_DECODE_ANY;
     json_t *value = json_loadb(text.text, (size_t)text.size, flags, problem);
@@ -66,8 +69,8 @@ static json_t *parse(struct document text, bool keeps_digits, json_error_t *prob
         struct document token = text_part(text, at, end = token_end(text, at));
 
         if (token.size > 2 && in_word(*token.text))
-            token = text_of(respell(&arena, arena_strndup(&arena, token.text, (size_t)token.size),
-                                    keeps_digits));
+            token = text_of(
+                respell(&arena, arena_strndup(&arena, token.text, (size_t)token.size), spelled));
         bytes_add(&arena, &plain, token.text, token.size);
     }
     value = json_loadb(text_of_bytes(plain).text, (size_t)plain.count, flags, problem);
@@ -77,12 +80,17 @@ static json_t *parse(struct document text, bool keeps_digits, json_error_t *prob
 
 json_t *json_parse(struct document text, json_error_t *problem)
 {
-    return parse(text, false, problem);
+    return parse(text, SPELLED_NONE, problem);
 }
 
 json_t *json_parse_exact(struct document text, json_error_t *problem)
 {
-    return parse(text, true, problem);
+    return parse(text, SPELLED_HUGE, problem);
+}
+
+json_t *json_parse_with_nan(struct document text, json_error_t *problem)
+{
+    return parse(text, SPELLED_HUGE_AND_NAN, problem);
 }
 
 const char *json_huge_number(const json_t *value)
@@ -100,7 +108,8 @@ int64_t json_drop_nulls(json_t *value)
 
     for (size_t i = 0; i < json_array_size(value); i++)
         dropped += json_drop_nulls(json_array_get(value, i));
-    json_object_foreach_safe(value, next, key, member) dropped +=
-        json_is_null(member) ? json_object_del(value, key) == 0 : json_drop_nulls(member);
+    json_object_foreach_safe (value, next, key, member)
+        dropped +=
+            json_is_null(member) ? json_object_del(value, key) == 0 : json_drop_nulls(member);
     return dropped;
 }

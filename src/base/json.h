@@ -39,6 +39,8 @@ static inline bool json_flag(const json_t *object, const char *key, bool otherwi
 json_t *json_parse(struct document text, json_error_t *problem);
 /* The same, but such a number becomes an object, for which json_huge_number gives its spelling. */
 json_t *json_parse_exact(struct document text, json_error_t *problem);
+/* The same, and NaN becomes such an object too. */
+json_t *json_parse_with_nan(struct document text, json_error_t *problem);
 const char *json_huge_number(const json_t *value); /* NULL for any other value */
 
 /* Removes the members that are null from objects at any depth, and counts them. */

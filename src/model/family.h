@@ -86,9 +86,6 @@ int hf_model_read(struct arena *arena, const char *path, const char *config_text
 int hf_model_match(struct arena *arena, const char *name, const struct model_source *source,
                    int64_t seq_len, json_t *config, struct hf_model *model, struct error *err);
 
-/* The text of a config.json or a generation_config.json, in UTF-8. */
-int hf_settings_read(struct arena *arena, const char *path, char **text, int64_t *size,
-                     struct error *err);
 /* Reads a JSON object, which the caller releases. */
 int json_object_parse(const char *path, const char *text, json_t **object, struct error *err);
 /* Indented, with no more digits than are needed. */

@@ -56,14 +56,14 @@ static int gather_rope_group(const struct hf_config *c, json_t *json, const char
         return FAIL(c->err, IN_FILE(c->path), "%s must be an object or null", name);
     for (void *at = json_object_iter(group); at; at = json_object_iter_next(group, at)) {
         const char *key = json_object_iter_key(at);
+        json_t *value = json_given(group, key);
         bool outer = same_text(key, "rope_theta") || same_text(key, "partial_rotary_factor");
 
-        if (json_is_object(json_object_iter_value(at)))
+        if (json_is_object(value) && !json_huge_number(value))
             return FAIL(c->err, IN_FILE(c->path),
                         "%s.%.100s is an object; only one rope for all layers is supported", name,
                         key);
-        TRY(settle(c, outer ? json : scaling, same_text(key, "type") ? "rope_type" : key,
-                   json_given(group, key)));
+        TRY(settle(c, outer ? json : scaling, same_text(key, "type") ? "rope_type" : key, value));
     }
     json_object_del(json, name);
     return 0;

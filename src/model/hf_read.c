@@ -1,22 +1,19 @@
 /* hf_read.c: config.json to a model's vars. */
-#include "base/encoding.h"
-#include "base/file.h"
+#include <stdlib.h>
+
 #include "base/json.h"
 #include "config/expr.h"
 #include "model/hf_config.h"
 
-int hf_settings_read(struct arena *arena, const char *path, char **text, int64_t *size,
-                     struct error *err)
-{
-    TRY(file_read_at_most(arena, path, NOWHERE, 4 * MIB, text, size, err));
-    return encoding_to_utf8(arena, path, text, size, err);
-}
+enum { LARGEST_CONFIG = 4 * MIB };
 
-int json_object_parse(const char *path, const char *text, json_t **object, struct error *err)
+static int parse_object(const char *path, const char *text,
+                        json_t *(*parse)(struct document, json_error_t *), json_t **object,
+                        struct error *err)
 {
     json_error_t problem;
 
-    *object = json_parse(text_of(text), &problem);
+    *object = parse(text_of(text), &problem);
     if (!*object)
         return FAIL(err, ((struct loc){path, MAX(problem.line, 0)}), "this is not JSON: %s",
                     problem.text);
@@ -27,12 +24,22 @@ int json_object_parse(const char *path, const char *text, json_t **object, struc
     return FAIL(err, IN_FILE(path), "this must be a JSON object");
 }
 
-/* A member that is null counts as absent. */
+int json_object_parse(const char *path, const char *text, json_t **object, struct error *err)
+{
+    return parse_object(path, text, json_parse, object, err);
+}
+
+/* A member that is null counts as absent. One that is NaN does not, or a default would hide it. */
 static struct setting *convert(struct arena *arena, json_t *json, const char *name, struct loc loc)
 {
     struct setting *to = NEW(arena, struct setting);
 
     *to = (struct setting){.name = name, .loc = loc};
+    if (json_huge_number(json)) {
+        to->type = SETTING_REAL;
+        to->real = strtod(json_huge_number(json), NULL);
+        return to;
+    }
     to->type = json_is_integer(json)   ? SETTING_INT
                : json_is_real(json)    ? SETTING_REAL
                : json_is_boolean(json) ? SETTING_BOOL
@@ -157,7 +164,10 @@ int hf_model_read(struct arena *arena, const char *path, const char *config_text
     json_t *json;
 
     *model = (struct hf_model){0};
-    TRY(json_object_parse(path, config_text, &json, err));
+    if (strlen(config_text) > LARGEST_CONFIG)
+        return FAIL(err, IN_FILE(path), "a config.json has at most %s",
+                    format_bytes(LARGEST_CONFIG).text);
+    TRY(parse_object(path, config_text, json_parse_with_nan, &json, err));
 
     int status = read_keys(arena, path, json, model, &config, err);
     json_decref(json);

@@ -122,6 +122,21 @@ gpt2	.num_attention_heads = .n_head | .n_head = 1
 EOF
 }
 
+@test "Python's NaN and Infinity pass in keys that we do not read" {
+  copy qwen2
+  sed -i '1a "best_loss": Infinity, "score": NaN, "seed": 99999999999999999999,' model/config.json
+  echo '{"eos_token_id": 7, "max_time": Infinity, "epsilon_cutoff": NaN}' >model/generation_config.json
+  prints "$(score "$HF/qwen2")" score model
+  apt-train export model --to out
+  grep '"eos_token_id": 7,' out/generation_config.json
+  for key in rms_norm_eps rope_theta; do
+    copy qwen2
+    sed -i "s/\"$key\": [0-9.]*/\"$key\": NaN/" model/config.json
+    run -2 apt-train eval model -c "$HF/run.cfg"
+    said "config.json: $key is nan" finite
+  done
+}
+
 @test "a GPT-2 export has the n_ctx that llama.cpp reads" {
   copy gpt2 '.max_position_embeddings = .n_positions | del(.n_positions) | .n_ctx = 7'
   apt-train export model --to out
