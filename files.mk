@@ -104,8 +104,10 @@ common_sources = \
 	src/tokenizer/bpe_read.c src/tokenizer/bpe_steps.c src/tokenizer/bpe_steps.h \
 	src/tokenizer/cut.c src/tokenizer/decoder.c src/tokenizer/encoder.c src/tokenizer/encoder.h \
 	src/tokenizer/pattern.c src/tokenizer/pattern.h src/tokenizer/tokenizer.c \
-	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_config.c src/tokenizer/tokenizer_export.c \
-	src/tokenizer/tokenizer_files.c src/tokenizer/tokenizer_files.h
+	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
+	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
+	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_open.c \
+	src/tokenizer/tokenizer_templates.c
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c \
@@ -142,8 +144,8 @@ unit_sources = \
 dist_man_MANS = \
 	man/apt-train-checkpoint.5 man/apt-train-cluster.7 man/apt-train-cuda.7 man/apt-train-data.7 \
 	man/apt-train-finetune.7 man/apt-train-migration.7 man/apt-train-model.5 \
-	man/apt-train-parallel.7 man/apt-train-performance.7 man/apt-train-planner.7 man/apt-train.1 \
-	man/apt-train.cfg.5
+	man/apt-train-parallel.7 man/apt-train-performance.7 man/apt-train-planner.7 \
+	man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
 
 model_files = \
 	models/every_op.cfg models/gpt2.cfg models/hf/common/any.cfg models/hf/common/llama-like.cfg \

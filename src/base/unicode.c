@@ -2,7 +2,6 @@
  * bridge the gaps to PCRE2 and utf8proc. */
 #include "base/unicode.h"
 
-#include <stdlib.h>
 #include <utf8proc.h>
 
 struct code_range {
@@ -109,25 +108,63 @@ static bool starts_run(int32_t code)
     return code < 0x300 || (code >= 0x3400 && code < 0xA000) || among(inert, COUNT(inert), code);
 }
 
-static void compose_run(struct rewrite *rewrite, struct range run)
+static int combining_class(int32_t code)
 {
-    struct document text = rewrite->source;
-    uint8_t *composed;
-    int64_t size = utf8proc_map((const uint8_t *)text.text + run.begin, range_size(run), &composed,
-                                UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+    return utf8proc_get_property(code)->combining_class;
+}
 
-    if (size < 0) /* out of memory, as the text is valid */
-        abort();
+/* A stable counting sort by class. utf8proc's own sort is quadratic in the number of marks. */
+static void order_marks(struct arena *arena, int32_t *marks, int count)
+{
+    const int32_t *given = arena_copy(arena, marks, count, sizeof *marks);
+    int starts[257] = {0};
 
-    struct document result = {NULL, (const char *)composed, size};
-    if (!text_equal(text_part(text, run.begin, run.end), result))
+    for (int i = 0; i < count; i++)
+        starts[combining_class(given[i]) + 1]++;
+    for (int class = 0; class < 256; class ++)
+        starts[class + 1] += starts[class];
+    for (int i = 0; i < count; i++)
+        marks[starts[combining_class(given[i])]++] = given[i];
+}
+
+/* `codes` is only room to work in. */
+static void compose_run(struct rewrite *rewrite, struct range run, token_list *codes)
+{
+    const utf8proc_option_t options = UTF8PROC_STABLE | UTF8PROC_COMPOSE;
+    struct document text = text_part(rewrite->source, run.begin, run.end);
+
+    codes->count = 0;
+    for (int64_t at = 0; at < text.size;) {
+        int32_t parts[4]; /* no canonical decomposition is longer */
+        int64_t count =
+            utf8proc_decompose_char(utf8_next(text, &at), parts, COUNT(parts), options, NULL);
+
+        assert(count > 0 && count <= COUNT(parts));
+        ids_add(rewrite->arena, codes, parts, (int)count);
+    }
+    PUSH(rewrite->arena, *codes, 0); /* it ends the last marks, and is room for utf8proc's NUL */
+    for (int i = 0, first = 0, last_class = 0, falls = 0; i < codes->count; i++) {
+        int class = combining_class(codes->at[i]);
+
+        if (class == 0) {
+            if (falls)
+                order_marks(rewrite->arena, codes->at + first, i - first);
+            first = i + 1;
+        }
+        falls = class ? falls + (class < last_class) : 0;
+        last_class = class;
+    }
+
+    struct document result = {NULL, (const char *)codes->at,
+                              utf8proc_reencode(codes->at, codes->count - 1, options)};
+    if (!text_equal(text, result))
         rewrite_replace(rewrite, run, result);
-    free(composed);
 }
 
 void unicode_nfc(struct rewrite *rewrite)
 {
     struct document text = rewrite->source;
+    token_list codes = {0};
     int64_t begin = 0;
     bool may_change = false;
 
@@ -140,7 +177,7 @@ void unicode_nfc(struct rewrite *rewrite)
             continue;
         }
         if (may_change)
-            compose_run(rewrite, (struct range){begin, start});
+            compose_run(rewrite, (struct range){begin, start}, &codes);
         may_change = false;
         begin = among(inert, COUNT(inert), code) ? at : start;
     }

@@ -192,7 +192,8 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
                     tensors->path, tokens->path);
     if (tokens)
         TRY(need_seq_len(config, err));
-    TRY(dataset_choose_tokenizer(arena, config, files, loaded, &dataset->tokenizer, err));
+    TRY(dataset_choose_tokenizer(arena, config, files, loaded, &dataset->tokenizer,
+                                 &dataset->notices, err));
 
     int64_t seq_len = tokens ? config->data.seq_len : 0;
     TRY(dataset_open_sources(arena, config, files, seq_len, progress, dataset, err));
@@ -224,7 +225,8 @@ int dataset_describe(struct arena *arena, const struct config *config,
         return 0;
     }
     TRY(need_seq_len(config, err));
-    TRY(dataset_choose_tokenizer(arena, config, files, loaded, &dataset.tokenizer, err));
+    TRY(dataset_choose_tokenizer(arena, config, files, loaded, &dataset.tokenizer, &(name_list){0},
+                                 err));
     *spec = data_spec_for_tokens(arena, config->data.seq_len, tokenizer_size(&dataset.tokenizer));
     return 0;
 }

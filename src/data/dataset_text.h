@@ -13,7 +13,7 @@ const struct data_file *first_with_format(file_list files, enum data_format form
 /* `files` are all of the dataset's. */
 int dataset_choose_tokenizer(struct arena *arena, const struct config *config, file_list files,
                              const struct tokenizer *loaded, struct tokenizer *tokenizer,
-                             struct error *err);
+                             name_list *notices, struct error *err);
 /* End with corpus_close. */
 int dataset_open_corpus(struct arena *arena, const struct config *config, file_list files,
                         const struct tokenizer *tokenizer, struct data_progress *progress,

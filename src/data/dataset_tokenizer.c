@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/unicode.h"
 #include "data/dataset_text.h"
+#include "tokenizer/tokenizer_files.h"
 
 static const struct data_file *first_text(file_list files, bool wanted)
 {
@@ -64,15 +65,14 @@ static int open_named(struct arena *arena, const struct setting *named, struct t
     return tokenizer_open(arena, path, named->loc, tokenizer, err);
 }
 
-static bool moves_added_token(const struct bpe *bpe, const struct bpe *learned)
+static bool moves_added_token(const struct tokenizer *tokenizer, const struct bpe *learned)
 {
-    for (int set = 0; set < COUNT(learned->added); set++)
-        EACH (token, learned->added[set].tokens) {
-            const struct added_token *now = added_find(&bpe->added[set], token.text, &(int64_t){0});
+    EACH (token, learned->contents.tokens) {
+        int32_t id = tokenizer_added_id(tokenizer, token.text);
 
-            if (now && now->text.size == token.text.size && now->id != token.id)
-                return true;
-        }
+        if (id != NO_TOKEN && id != token.id)
+            return true;
+    }
     return false;
 }
 
@@ -81,13 +81,72 @@ static bool continues(const struct tokenizer *tokenizer, const struct tokenizer 
 {
     if (learned->bpe && tokenizer->bpe)
         return learned->bpe->checksum == tokenizer->bpe->checksum &&
-               !moves_added_token(tokenizer->bpe, learned->bpe);
+               !moves_added_token(tokenizer, learned->bpe);
     return learned->kind == TOKENIZER_NONE || learned->kind == tokenizer->kind;
+}
+
+static int check_new_token(const struct setting *item, json_t *seen, struct error *err)
+{
+    const char *text;
+
+    TRY(setting_text(item, &text, err));
+
+    struct document token = text_of(text);
+    if (token.size == 0 || token.size > MOST_ADDED_BYTES || utf8_valid_length(token) < token.size)
+        return FAIL(err, item->loc, "each of data.add_tokens must be 1 to %d bytes of UTF-8",
+                    MOST_ADDED_BYTES);
+    if (json_object_get(seen, text))
+        return FAIL(err, item->loc, "data.add_tokens has \"%s\" twice; remove one", text);
+    json_object_set_new(seen, text, json_true());
+    return 0;
+}
+
+static int check_new_tokens(setting_list items, const struct tokenizer *tokenizer,
+                            struct error *err)
+{
+    json_t *seen = json_object();
+    int status = 0;
+
+    EACH (item, items)
+        if (status == 0)
+            status = check_new_token(item, seen, err);
+    json_decref(seen);
+    if (status == 0 && !tokenizer->bpe)
+        return FAIL(err, items.at[0]->loc,
+                    "data.add_tokens needs a BPE tokenizer, and this run has %s; set "
+                    "data.tokenizer to the path of one, or remove the key",
+                    tokenizer->kind == TOKENIZER_NONE ? "none" : tokenizer_name(tokenizer));
+    return status;
+}
+
+static int add_tokens(struct arena *arena, setting_list items, struct tokenizer *tokenizer,
+                      name_list *notices, struct error *err)
+{
+    int64_t size = tokenizer_size(tokenizer), known = 0;
+    const char *example = NULL;
+    document_list fresh = {0};
+
+    TRY(check_new_tokens(items, tokenizer, err));
+    EACH (item, items)
+        if (tokenizer_added_id(tokenizer, text_of(item->text)) == NO_TOKEN)
+            PUSH(arena, fresh, text_of(item->text));
+    if (fresh.count > 0)
+        TRY(tokenizer_add_tokens(arena, tokenizer, fresh, err));
+    EACH (item, items)
+        if (tokenizer_added_id(tokenizer, text_of(item->text)) < size && known++ == 0)
+            example = item->text;
+    if (example)
+        PUSH(arena, *notices,
+             arena_printf(arena,
+                          "note: the tokenizer already has %" PRId64 " of data.add_tokens, which "
+                          "keep their ids: \"%s\" is %d",
+                          known, example, tokenizer_added_id(tokenizer, text_of(example))));
+    return 0;
 }
 
 int dataset_choose_tokenizer(struct arena *arena, const struct config *config, file_list files,
                              const struct tokenizer *loaded, struct tokenizer *tokenizer,
-                             struct error *err)
+                             name_list *notices, struct error *err)
 {
     const struct setting *named = config->data.tokenizer;
     const struct data_file *text = first_text(files, true);
@@ -95,6 +154,10 @@ int dataset_choose_tokenizer(struct arena *arena, const struct config *config, f
     *tokenizer = loaded ? *loaded : (struct tokenizer){text ? TOKENIZER_BYTES : TOKENIZER_NONE};
     if (named)
         TRY(open_named(arena, named, tokenizer, err));
+    if (named && loaded && loaded->has_old_precedence)
+        tokenizer_keep_identity(arena, tokenizer, tokenizer_identity(arena, loaded));
+    if (config->data.add_tokens.count > 0)
+        TRY(add_tokens(arena, config->data.add_tokens, tokenizer, notices, err));
     if (named && loaded && !continues(tokenizer, loaded))
         return FAIL(err, named->loc,
                     "data.tokenizer is %s, but the weights were trained with %s; remove it, or "

@@ -31,6 +31,7 @@ int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
 {
     struct document alphabet = {manifest->folder, manifest->alphabet, manifest->alphabet_bytes};
     const struct attachment *dtype = attachment_find(manifest->attachments, DTYPE_FILE);
+    const char *identity = table_find(manifest->identity, "data.tokenizer");
 
     *weights = (struct stored_weights){.pieces = pieces,
                                        .is_checkpoint = true,
@@ -44,6 +45,8 @@ int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
                                  &weights->tokenizer, err));
     else
         TRY(tokenizer_restore(arena, manifest->tokenizer, alphabet, &weights->tokenizer, err));
+    if (identity)
+        tokenizer_keep_identity(arena, &weights->tokenizer, identity);
     weights->trained_vocab = tokenizer_size(&weights->tokenizer);
     return 0;
 }

@@ -52,8 +52,6 @@ static const struct added_token *token_at_start(const struct added_set *set, str
 {
     int low = set->starts[(uint8_t)text.text[0]], high = set->starts[(uint8_t)text.text[0] + 1];
 
-    if (low == high)
-        return NULL;
     while (low < high) {
         int middle = low + (high - low) / 2;
 
@@ -77,8 +75,12 @@ const struct added_token *added_named(const struct added_set *set, struct docume
 const struct added_token *added_find(const struct added_set *set, struct document text, int64_t *at)
 {
     for (int64_t i = *at; set->tokens.count > 0 && i < text.size; i++) {
-        const struct added_token *token = token_at_start(set, text_part(text, i, text.size));
+        const int *start = &set->starts[(uint8_t)text.text[i]];
 
+        if (start[0] == start[1])
+            continue;
+
+        const struct added_token *token = token_at_start(set, text_part(text, i, text.size));
         if (token) {
             *at = i;
             return token;

@@ -68,11 +68,18 @@ static struct piece piece_of(struct bpe_encoder *e, struct document text)
 
 static int split_piece(struct bpe_encoder *e, int level, struct piece piece);
 
-static int pass_on(struct bpe_encoder *e, int level, struct piece piece, int64_t begin, int64_t end)
+/* Gives part of a piece to the step at `level`, or after the last step to the model. */
+static inline int pass_to(struct bpe_encoder *e, int level, struct piece piece, int64_t begin,
+                          int64_t end)
 {
-    struct piece part = {text_part(piece.text, begin, end), piece.seen + begin};
+    struct document part = text_part(piece.text, begin, end);
 
-    return begin < end ? split_piece(e, level + 1, part) : 0;
+    if (begin == end)
+        return 0;
+    if (level < e->bpe->splits.count)
+        return split_piece(e, level, (struct piece){part, piece.seen + begin});
+    e->is_at_start = false;
+    return merger_add(e->merger, part, &e->sink, e->err);
 }
 
 /* Without a match, the empty range at the end. */
@@ -103,11 +110,11 @@ static int cut_piece(struct bpe_encoder *e, int level, struct piece piece)
             e->is_at_start &= match.begin == done;
             done = match.begin;
         } else if (split->cut != CUT_AFTER) {
-            TRY(pass_on(e, level, piece, done, match.begin));
+            TRY(pass_to(e, level + 1, piece, done, match.begin));
             done = match.begin;
         }
         if (split->cut != CUT_BEFORE) {
-            TRY(pass_on(e, level, piece, done, match.end));
+            TRY(pass_to(e, level + 1, piece, done, match.end));
             done = match.end;
         }
         from = match.end;
@@ -130,13 +137,9 @@ static bool needs_prefix(const struct bpe_encoder *e, const struct split *split,
 
 static int split_piece(struct bpe_encoder *e, int level, struct piece piece)
 {
-    if (level == e->bpe->splits.count) {
-        e->is_at_start = false;
-        return merger_add(e->merger, piece.text, &e->sink, e->err);
-    }
-
     const struct split *split = &e->bpe->splits.at[level];
     bool is_prefixed = needs_prefix(e, split, piece.text);
+
     if (!is_prefixed && split->marker.size == 0)
         return cut_piece(e, level, piece);
 
@@ -200,7 +203,8 @@ static int cut_at_added(struct bpe_encoder *e, bool is_normalized, struct docume
         if (token && token->lstrip)
             gap = without_end_space(gap);
         if (gap.size > 0)
-            TRY(is_normalized ? split_piece(e, 0, piece_of(e, gap)) : normalize(e, 0, gap));
+            TRY(is_normalized ? pass_to(e, 0, piece_of(e, gap), 0, gap.size)
+                              : normalize(e, 0, gap));
         if (!token)
             break;
         at += token->text.size;

@@ -111,10 +111,10 @@ static void merge_symbols(struct merger *m)
 
 static void push_symbol(struct merger *m, int32_t id, int64_t end)
 {
-    int index = m->symbols.count;
+    int index = m->symbols.count++;
 
-    PUSH(m->arena, m->symbols,
-         (struct symbol){.id = id, .previous = index - 1, .next = index + 1, .end = (int)end});
+    m->symbols.at[index] =
+        (struct symbol){.id = id, .previous = index - 1, .next = index + 1, .end = (int)end};
 }
 
 /* Without an unknown token, a byte that has no token is dropped. */
@@ -187,6 +187,10 @@ static int find_symbols(struct merger *m, struct document word, struct error *er
     const struct bpe *bpe = m->bpe;
 
     m->symbols.count = 0;
+    if (word.size > m->symbols.capacity) { /* no byte gives more than one symbol */
+        m->symbols.capacity = (int)MAX(word.size, 2 * (int64_t)m->symbols.capacity);
+        m->symbols.at = NEW_ARRAY(m->arena, struct symbol, m->symbols.capacity);
+    }
     if (!bpe->is_byte_level)
         TRY(start_from_characters(m, word, err));
     else if (bpe->ignores_merges && entry_id(bpe, word) != NO_TOKEN)
@@ -197,18 +201,9 @@ static int find_symbols(struct merger *m, struct document word, struct error *er
     return 0;
 }
 
-static int add_word(struct merger *m, struct document word, const struct token_sink *sink,
-                    struct error *err)
+static int merge_word(struct merger *m, struct document word, struct remembered *known,
+                      const struct token_sink *sink, struct error *err)
 {
-    struct remembered *known =
-        &m->remembered[XXH3_64bits(word.text, (size_t)word.size) % REMEMBERED_WORDS];
-
-    if (text_equal(word, (struct document){NULL, known->word, known->size})) {
-        ids_add(sink->arena, sink->ids, known->ids, known->count);
-        for (int i = 0; sink->ends && i < known->count; i++)
-            PUSH(sink->arena, *sink->ends, (int32_t)(word.text - sink->origin) + known->ends[i]);
-        return 0;
-    }
     TRY(find_symbols(m, word, err));
 
     struct remembered met = {.size = (uint8_t)word.size};
@@ -227,6 +222,20 @@ static int add_word(struct merger *m, struct document word, const struct token_s
         memcpy(met.word, word.text, (size_t)word.size);
         *known = met;
     }
+    return 0;
+}
+
+static inline int add_word(struct merger *m, struct document word, const struct token_sink *sink,
+                           struct error *err)
+{
+    struct remembered *known =
+        &m->remembered[XXH3_64bits(word.text, (size_t)word.size) % REMEMBERED_WORDS];
+
+    if (!text_equal(word, (struct document){NULL, known->word, known->size}))
+        return merge_word(m, word, known, sink, err);
+    ids_add(sink->arena, sink->ids, known->ids, known->count);
+    for (int i = 0; sink->ends && i < known->count; i++)
+        PUSH(sink->arena, *sink->ends, (int32_t)(word.text - sink->origin) + known->ends[i]);
     return 0;
 }
 

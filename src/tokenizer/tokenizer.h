@@ -14,6 +14,10 @@ struct tokenizer {
     LIST(int32_t) alphabet; /* TOKENIZER_CHARS: code points, rising */
     const struct bpe *bpe;  /* TOKENIZER_BPE */
     document_list files;    /* TOKENIZER_BPE: what it was read from, under names without a folder */
+    const char *place;      /* TOKENIZER_BPE: where errors say that they are */
+    /* Runs that began in checkpoint format 2 let tokenizer_config.json name the special tokens,
+     * even where transformers takes those of special_tokens_map.json. They keep their end token. */
+    bool has_old_precedence;
 };
 
 /* "bytes", "chars", "bpe", or "" for none. */
@@ -39,6 +43,9 @@ bool folder_has_tokenizer(const char *folder);
  * Errors place the files in `folder`. */
 int tokenizer_from_files(struct arena *arena, const char *folder, document_list files,
                          struct tokenizer *tokenizer, struct error *err);
+/* Takes the old precedence if that, and only that, gives this identity. */
+void tokenizer_keep_identity(struct arena *arena, struct tokenizer *tokenizer,
+                             const char *identity);
 /* The files from which transformers gets the same ids, for bytes and chars too. */
 document_list tokenizer_export(struct arena *arena, const struct tokenizer *tokenizer);
 /* For beside a model that it did not come with. If the files name no class, transformers takes the

@@ -11,6 +11,7 @@
 /* In the order in which transformers adds them. */
 static const char *const token_names[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                           "pad_token", "cls_token", "mask_token"};
+enum { MOST_NAMED_TOKENS = 256 };
 static const char usual_end[] = "<|endoftext|>";
 
 struct parts {
@@ -19,6 +20,8 @@ struct parts {
     struct document files[TOKENIZER_FILES]; /* named by their paths; the text is NULL if absent */
     json_t *json[TOKENIZER_FILES];
     json_t *extra; /* added tokens that tokenizer.json may not list */
+    json_t *named; /* the special tokens that have names, by those */
+    bool has_old_precedence;
 };
 
 static int parse_files(struct parts *p, const char *place, document_list files)
@@ -53,11 +56,65 @@ static const char *token_text(const json_t *token)
     return json_is_object(token) ? json_member_text(token, "content") : json_bytes(token).text;
 }
 
+/* Transformers lets special_tokens_map.json override the config, unless that is of the newer kind,
+ * with added_tokens_decoder. Then it reads only the config, while the map here still fills gaps. */
 static json_t *setting_of(const struct parts *p, const char *key)
 {
-    json_t *value = json_given(p->json[FILE_CONFIG], key);
+    const json_t *config = p->json[FILE_CONFIG], *map = p->json[FILE_SPECIAL];
 
-    return value ? value : json_given(p->json[FILE_SPECIAL], key);
+    if (p->has_old_precedence)
+        return json_given(json_given(config, key) ? config : map, key);
+    if (json_object_get(config, "added_tokens_decoder"))
+        return json_given(json_object_get(config, key) ? config : map, key);
+    return json_given(json_object_get(map, key) ? map : config, key);
+}
+
+json_t *special_token_list(const json_t *config, const json_t *map, bool has_old_precedence)
+{
+    static const char older[] = "additional_special_tokens", newer[] = "extra_special_tokens";
+    json_t *list = json_array();
+
+    if (has_old_precedence) {
+        const char *key = json_given(config, older) || json_given(map, older) ? older : newer;
+
+        json_array_extend(list, json_given(json_given(config, key) ? config : map, key));
+        return list;
+    }
+    json_array_extend(list, json_object_get(config, newer));
+    if (json_array_size(list) == 0)
+        json_array_extend(list, json_object_get(config, older));
+    json_array_extend(list, json_object_get(map, newer));
+    if (json_array_size(list) == 0)
+        json_array_extend(list, json_object_get(map, older));
+    return list;
+}
+
+static void name_token(struct parts *p, const char *name, json_t *token)
+{
+    if (*token_text(token))
+        json_object_set(p->named, name, token);
+}
+
+/* After the usual names come a model's own, such as image_token. */
+static int list_named(struct parts *p)
+{
+    const char *key;
+    json_t *value;
+
+    for (int i = 0; i < COUNT(token_names); i++)
+        name_token(p, token_names[i], setting_of(p, token_names[i]));
+    for (int kind = FILE_CONFIG; !p->has_old_precedence && kind <= FILE_SPECIAL; kind++) {
+        json_object_foreach (p->json[kind], key, value)
+            if (ends_with(key, "_token"))
+                name_token(p, key, setting_of(p, key));
+        json_object_foreach (json_object_get(p->json[kind], "extra_special_tokens"), key, value)
+            name_token(p, key, value);
+    }
+    if (json_object_size(p->named) > MOST_NAMED_TOKENS)
+        return FAIL(p->err,
+                    IN_FILE(p->files[p->json[FILE_CONFIG] ? FILE_CONFIG : FILE_SPECIAL].name),
+                    "over %d special tokens have names", MOST_NAMED_TOKENS);
+    return 0;
 }
 
 static void add_special(struct parts *p, json_t *token)
@@ -68,35 +125,55 @@ static void add_special(struct parts *p, json_t *token)
                                             : json_pack("{sO sb}", "content", token, "special", 1));
 }
 
-/* Keeps the list in the order of ids. It takes the token, which must be a copy. */
-static void add_numbered(struct parts *p, json_t *token, double id)
-{
-    size_t at = json_array_size(p->extra);
+struct numbered {
+    double id;
+    int place; /* in the file */
+    json_t *token;
+};
 
-    while (at > 0 &&
-           json_number_value(json_object_get(json_array_get(p->extra, at - 1), "id")) > id)
-        at--;
-    json_object_set_new(token, "id", json_real(id));
-    json_array_insert_new(p->extra, at, token);
+static int by_number(const void *a, const void *b)
+{
+    const struct numbered *x = a, *y = b;
+
+    return x->id < y->id ? -1 : x->id > y->id ? 1 : x->place - y->place;
+}
+
+/* In the order of their ids, which is not that of the keys where those are sorted as text. */
+static void list_numbered(struct parts *p)
+{
+    json_t *described = json_object_get(p->json[FILE_CONFIG], "added_tokens_decoder"), *value;
+    json_t *source = described ? described : p->json[FILE_ADDED];
+    struct numbered *all = NEW_ARRAY(p->arena, struct numbered, (int64_t)json_object_size(source));
+    int count = 0;
+    const char *key;
+
+    json_object_foreach (source, key, value) {
+        all[count] = (struct numbered){
+            .id = described ? (double)strtoll(key, NULL, 10) : json_number_value(value),
+            .place = count,
+            .token = described ? json_copy(value) : json_pack("{ss}", "content", key)};
+        count++;
+    }
+    qsort(all, (size_t)count, sizeof *all, by_number);
+    for (int i = 0; i < count; i++) {
+        json_object_set_new(all[i].token, "id", json_real(all[i].id));
+        json_array_append_new(p->extra, all[i].token);
+    }
 }
 
 static void list_extra(struct parts *p)
 {
-    json_t *described = json_object_get(p->json[FILE_CONFIG], "added_tokens_decoder"), *value;
-    const json_t *more = setting_of(p, "additional_special_tokens");
-    const char *key;
+    json_t *unnamed =
+        special_token_list(p->json[FILE_CONFIG], p->json[FILE_SPECIAL], p->has_old_precedence);
+    const char *name;
+    json_t *token;
 
-    json_object_foreach (described, key, value)
-        add_numbered(p, json_copy(value), strtod(key, NULL));
-    if (!described)
-        json_object_foreach (p->json[FILE_ADDED], key, value)
-            add_numbered(p, json_pack("{ss}", "content", key), json_number_value(value));
-    for (int i = 0; i < COUNT(token_names); i++)
-        add_special(p, setting_of(p, token_names[i]));
-    if (!more)
-        more = setting_of(p, "extra_special_tokens");
-    for (size_t i = 0; i < json_array_size(more); i++)
-        add_special(p, json_array_get(more, i));
+    list_numbered(p);
+    json_object_foreach (p->named, name, token)
+        add_special(p, token);
+    for (size_t i = 0; i < json_array_size(unnamed); i++)
+        add_special(p, json_array_get(unnamed, i));
+    json_decref(unnamed);
 }
 
 static int list_merges(struct parts *p, json_t *merges)
@@ -151,32 +228,54 @@ static int convert_older_files(struct parts *p)
 
 static int32_t added_id(const struct bpe *bpe, const char *text)
 {
-    for (int i = 0; i < COUNT(bpe->added); i++)
-        EACH (token, bpe->added[i].tokens)
-            if (text_equal(token.text, text_of(text)))
-                return token.id;
-    return NO_TOKEN;
+    const struct added_token *token = added_named(&bpe->contents, text_of(text));
+
+    return token ? token->id : NO_TOKEN;
+}
+
+/* For names that the files leave out. Those of Llama's and Gemma's classes are their defaults. */
+static void guess_names(struct parts *p, const struct bpe *bpe)
+{
+    static const struct {
+        const char *name, *text, *class;
+    } guesses[] = {
+        {"bos_token", "<s>", "LlamaTok"},
+        {"unk_token", "<unk>", "LlamaTok"},
+        {"bos_token", "<bos>", "GemmaTok"},
+        {"eos_token", "<eos>", "GemmaTok"},
+        {"unk_token", "<unk>", "GemmaTok"},
+        {"pad_token", "<pad>", "GemmaTok"},
+        {"eos_token", usual_end},
+        {"eos_token", "<|end_of_text|>"},
+        {"eos_token", "</s>"},
+        {"eos_token", "<eos>", ""},
+    };
+    const char *class = json_member_text(p->json[FILE_CONFIG], "tokenizer_class");
+
+    for (int i = 0; i < COUNT(guesses); i++)
+        if ((!guesses[i].class || (!bpe->is_byte_level && starts_with(class, guesses[i].class))) &&
+            !json_object_get(p->named, guesses[i].name) &&
+            added_id(bpe, guesses[i].text) != NO_TOKEN)
+            json_object_set_new(p->named, guesses[i].name, json_string(guesses[i].text));
 }
 
 static void name_tokens(struct parts *p, struct bpe *bpe)
 {
-    static const char *const unnamed_ends[] = {usual_end, "<|end_of_text|>", "</s>"};
+    const char *name;
+    json_t *token;
 
+    guess_names(p, bpe);
     bpe->begin = bpe->before.count ? bpe->before.at[0] : NO_TOKEN;
     bpe->end = NO_TOKEN;
-    for (int i = 0; i < COUNT(token_names); i++) {
-        const char *name = token_names[i], *text = token_text(setting_of(p, name));
-        bool is_begin = same_text(name, "bos_token"), is_end = same_text(name, "eos_token");
+    json_object_foreach (p->named, name, token) {
+        struct document text = text_of(arena_strdup(p->arena, token_text(token)));
 
-        for (int k = 0; is_end && !*text && k < COUNT(unnamed_ends); k++)
-            if (added_id(bpe, unnamed_ends[k]) != NO_TOKEN)
-                text = unnamed_ends[k];
-        if (!*text)
-            continue;
-        if (is_begin || is_end)
-            *(is_begin ? &bpe->begin : &bpe->end) = added_id(bpe, text);
-        PUSH(p->arena, bpe->named,
-             (struct document){name, arena_strdup(p->arena, text), (int64_t)strlen(text)});
+        if (same_text(name, "bos_token"))
+            bpe->begin = added_id(bpe, text.text);
+        if (same_text(name, "eos_token"))
+            bpe->end = added_id(bpe, text.text);
+        text.name = arena_strdup(p->arena, name);
+        PUSH(p->arena, bpe->named, text);
     }
 }
 
@@ -208,6 +307,21 @@ static struct document configured_template(const struct parts *p, const char *na
     return text;
 }
 
+static int refuse_other_json(const struct parts *p)
+{
+    json_t *root = p->json[FILE_TOKENIZER];
+    const char *what = "it has no \"model\"";
+
+    if (json_object_get(root, "model_type"))
+        what = "it is a model's config.json";
+    else if (json_is_array(json_object_get(root, "vocab")))
+        what = "it is a Mistral tekken file";
+    else if (json_is_integer(json_object_iter_value(json_object_iter(root))))
+        what = "it looks like a vocab.json, which needs that name and a merges.txt";
+    return FAIL(p->err, IN_FILE(p->files[FILE_TOKENIZER].name), "this is no tokenizer.json: %s",
+                what);
+}
+
 static int assemble(struct parts *p, const char *place, document_list files,
                     struct tokenizer *tokenizer)
 {
@@ -225,6 +339,9 @@ static int assemble(struct parts *p, const char *place, document_list files,
     if (json_is_true(setting_of(p, "split_special_tokens")))
         return FAIL(p->err, IN_FILE(p->files[FILE_CONFIG].name),
                     "split_special_tokens is not supported; make it false");
+    if (!is_older && !json_is_object(json_object_get(p->json[FILE_TOKENIZER], "model")))
+        return refuse_other_json(p);
+    TRY(list_named(p));
     list_extra(p);
     if (is_older)
         TRY(convert_older_files(p));
@@ -239,25 +356,53 @@ static int assemble(struct parts *p, const char *place, document_list files,
         bpe->tool_template = configured_template(p, "tool_use");
     }
 
-    *tokenizer = (struct tokenizer){TOKENIZER_BPE, .bpe = bpe};
+    *tokenizer = (struct tokenizer){.kind = TOKENIZER_BPE,
+                                    .bpe = bpe,
+                                    .place = place,
+                                    .has_old_precedence = p->has_old_precedence};
     EACH (file, files)
         for (int kind = 0; kind < TOKENIZER_FILES; kind++)
             if (same_text(file.name, tokenizer_file_names[kind]))
                 PUSH(p->arena, tokenizer->files, file);
+    files_drop_old_templates(p->arena, &tokenizer->files);
     return 0;
 }
 
-int tokenizer_from_files(struct arena *arena, const char *folder, document_list files,
-                         struct tokenizer *tokenizer, struct error *err)
+int tokenizer_reread(struct arena *arena, struct tokenizer *tokenizer, struct error *err)
 {
-    struct parts parts = {arena, err, .extra = json_array()};
-    int status = assemble(&parts, folder, files, tokenizer);
+    struct parts parts = {.arena = arena,
+                          .err = err,
+                          .extra = json_array(),
+                          .named = json_object(),
+                          .has_old_precedence = tokenizer->has_old_precedence};
+    int status = assemble(&parts, tokenizer->place, tokenizer->files, tokenizer);
 
     json_decref(parts.extra);
+    json_decref(parts.named);
     for (int kind = 0; kind < TOKENIZER_FILES; kind++)
         json_decref(parts.json[kind]);
 #ifdef __GLIBC__
     malloc_trim(0); /* the JSON took many times the room of the tables */
 #endif
     return status;
+}
+
+int tokenizer_from_files(struct arena *arena, const char *folder, document_list files,
+                         struct tokenizer *tokenizer, struct error *err)
+{
+    *tokenizer = (struct tokenizer){.files = files, .place = folder};
+    return tokenizer_reread(arena, tokenizer, err);
+}
+
+void tokenizer_keep_identity(struct arena *arena, struct tokenizer *tokenizer, const char *identity)
+{
+    struct tokenizer old = *tokenizer;
+    struct error unreadable;
+
+    if (!tokenizer->bpe || same_text(tokenizer_identity(arena, tokenizer), identity))
+        return;
+    old.has_old_precedence = true;
+    if (tokenizer_reread(arena, &old, &unreadable) == 0 &&
+        same_text(tokenizer_identity(arena, &old), identity))
+        *tokenizer = old;
 }

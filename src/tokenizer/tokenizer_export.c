@@ -1,6 +1,4 @@
 /* tokenizer_export.c: files for transformers. Bytes and chars become a BPE without merges. */
-#include <stdlib.h>
-
 #include "base/text.h"
 #include "base/unicode.h"
 #include "tokenizer/bpe.h"
@@ -28,30 +26,9 @@ static json_t *describe(const struct tokenizer *tokenizer)
                      "type", "BPE", "vocab", vocab, "merges");
 }
 
-static struct document file_of(struct arena *arena, enum tokenizer_file kind, json_t *root)
-{
-    char *dumped = json_dumps(root, JSON_INDENT(2));
-    struct document file = text_of(arena_printf(arena, "%s\n", dumped));
-
-    file.name = tokenizer_file_names[kind];
-    free(dumped);
-    json_decref(root);
-    return file;
-}
-
-static json_t *parsed_config(document_list files)
-{
-    json_error_t checked_when_opened;
-
-    EACH (file, files)
-        if (same_text(file.name, tokenizer_file_names[FILE_CONFIG]))
-            return json_parse(utf8_without_mark(file), &checked_when_opened);
-    return NULL;
-}
-
 const char *tokenizer_class(struct arena *arena, document_list files)
 {
-    json_t *config = parsed_config(files);
+    json_t *config = files_json(files, FILE_CONFIG);
     const char *name = arena_strdup(arena, json_member_text(config, "tokenizer_class"));
 
     json_decref(config);
@@ -60,41 +37,49 @@ const char *tokenizer_class(struct arena *arena, document_list files)
 
 document_list tokenizer_export_with_class(struct arena *arena, const struct tokenizer *tokenizer)
 {
-    document_list given = tokenizer_export(arena, tokenizer), files = {0};
+    document_list files = tokenizer_export(arena, tokenizer);
     int32_t end = tokenizer_end(tokenizer);
-    bool has_rules = false;
 
-    if (!tokenizer->bpe || *tokenizer_class(arena, given))
-        return given;
-    EACH (file, given) {
-        has_rules |= same_text(file.name, tokenizer_file_names[FILE_TOKENIZER]);
-        if (!same_text(file.name, tokenizer_file_names[FILE_CONFIG]))
-            PUSH(arena, files, file);
-    }
+    if (!tokenizer->bpe || *tokenizer_class(arena, files))
+        return files;
 
-    json_t *config = parsed_config(given);
-    config = config ? config : json_object();
+    json_t *config = files_json(files, FILE_CONFIG);
+    bool has_rules = files_find(files, FILE_TOKENIZER).text != NULL;
     json_object_set_new(config, "tokenizer_class",
                         json_string(has_rules ? "PreTrainedTokenizerFast" : "GPT2Tokenizer"));
-    if (end != NO_TOKEN && !json_given(config, "eos_token"))
-        json_object_set_new(config, "eos_token",
-                            json_stringn(tokenizer->bpe->pieces[end].text,
-                                         (size_t)tokenizer->bpe->pieces[end].size));
-    PUSH(arena, files, file_of(arena, FILE_CONFIG, config));
+    EACH (token, tokenizer->bpe->contents.tokens)
+        if (token.id == end && !json_given(config, "eos_token"))
+            json_object_set_new(config, "eos_token", json_string(token.text.text));
+    files_put_json(arena, &files, FILE_CONFIG, config);
     return files;
+}
+
+/* Makes transformers name the tokens that the run used, by leaving it only the config's. */
+static void drop_overridden_names(struct arena *arena, document_list *files)
+{
+    json_t *config = files_json(*files, FILE_CONFIG), *map = files_json(*files, FILE_SPECIAL);
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (config, key, value)
+        if (!json_is_null(value))
+            json_object_del(map, key);
+    json_decref(config);
+    files_put_json(arena, files, FILE_SPECIAL, map);
 }
 
 document_list tokenizer_export(struct arena *arena, const struct tokenizer *tokenizer)
 {
-    document_list files = {0};
+    document_list files = tokenizer->files;
 
+    if (tokenizer->has_old_precedence)
+        drop_overridden_names(arena, &files);
     if (tokenizer->kind == TOKENIZER_NONE || tokenizer->kind == TOKENIZER_BPE)
-        return tokenizer->files;
-    PUSH(arena, files, file_of(arena, FILE_TOKENIZER, describe(tokenizer)));
-    PUSH(arena, files,
-         file_of(arena, FILE_CONFIG,
-                 json_pack("{ss sb}", "tokenizer_class", "PreTrainedTokenizerFast",
-                           "clean_up_tokenization_spaces", 0)));
+        return files;
+    files_put_json(arena, &files, FILE_TOKENIZER, describe(tokenizer));
+    files_put_json(arena, &files, FILE_CONFIG,
+                   json_pack("{ss sb}", "tokenizer_class", "PreTrainedTokenizerFast",
+                             "clean_up_tokenization_spaces", 0));
     return files;
 }
 

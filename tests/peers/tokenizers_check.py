@@ -1,6 +1,7 @@
 """Compares `apt-train tokenize` with the tokenizers library and transformers: ids, chat, speed."""
 
 import argparse
+import io
 import json
 import random
 import shutil
@@ -10,9 +11,20 @@ import tempfile
 import time
 from pathlib import Path
 
+import sentencepiece
 from huggingface_hub import snapshot_download
-from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers, processors
-from transformers import PreTrainedTokenizerFast
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+)
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
+from transformers.tokenization_utils_base import generate_merges
 
 GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ["tokenizer*.json", "vocab.json", "merges.txt", "special_tokens_map.json", "*.jinja"]
@@ -26,6 +38,7 @@ FRAGMENTS = [
     *["  ", "\r\n", "\n\n", "'s", "'LL", "'\u017f", "e", "word", " the", "1", "12345", "naïve"],
     *["中文", "かな", "Привет", "مرحبا", "👩‍👩‍👧", "🇩🇪", "\U00031350", "\U00011f50", "\U00011de0"],
     *["<|endoftext|>", "<|im_end|>", "<|eot_id|>", "<mask>", "<tag>", "<tag>x", "e\u0301t\u00e9"],
+    *["<s>", "</s>", "<unk>", "\u2581", "\u2581the", "<0x41>", "    "],
 ]
 
 
@@ -37,7 +50,7 @@ def awkward_documents():
     for start in range(0, len(codes), 500):
         run = map(chr, codes[start : start + 500])
         documents.append("".join(f"{c}'s  {c}\u0334 " for c in run))
-    return documents + ["a" * 100_000, " " * 10_000 + "x", "7" * 10_001]
+    return documents + ["a" * 100_000, " " * 10_000 + "x", "7" * 10_001, "a" + "\u0301\u0323" * 5000]
 
 
 def conversations():
@@ -85,6 +98,71 @@ def variants(gpt2, work):
         folder.mkdir()
         tokenizer.save(str(folder / "tokenizer.json"))
         yield folder, folder
+
+
+def train_pieces(text, **options):
+    """A vocabulary from SentencePiece with Llama 2's settings, and merges as transformers makes."""
+    stream = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(text.splitlines() + awkward_documents()[:300]),
+        model_writer=stream,
+        model_type="bpe",
+        vocab_size=8000,
+        hard_vocab_limit=False,
+        byte_fallback=True,
+        split_digits=True,
+        allow_whitespace_only_pieces=True,
+        remove_extra_whitespaces=False,
+        normalization_rule_name="identity",
+        minloglevel=2,
+        **options,
+    )
+    model = sentencepiece.SentencePieceProcessor(model_proto=stream.getvalue())
+    vocab = {model.id_to_piece(i): i for i in range(len(model))}
+    return vocab, generate_merges(vocab, {piece: model.get_score(i) for piece, i in vocab.items()})
+
+
+def byte_fallback_variants(text, work):
+    """The ways in which files mark spaces, and what becomes of characters without a token."""
+    words, phrases = train_pieces(text), train_pieces(text, split_by_whitespace=False)
+    mark, meta, split = "\u2581", pre_tokenizers.Metaspace, pre_tokenizers.Split
+    replace = normalizers.Replace(" ", mark)
+    prepend = normalizers.Sequence([normalizers.Prepend(mark), replace])
+    first = meta(prepend_scheme="first", split=False)
+    some_bytes = ({p.replace("<0x9", "<9"): i for p, i in words[0].items()}, words[1])
+    pipelines = {
+        "llama2": (words, prepend, None, {}),
+        "mistral": (words, None, first, {}),
+        "gemma": (words, replace, split(" ", "merged_with_previous"), {}),
+        "phrases": (phrases, prepend, None, {}),
+        "always": (phrases, normalizers.NFC(), meta(prepend_scheme="always"), {}),
+        "never": (words, None, meta(prepend_scheme="never"), {"ignore_merges": True}),
+        "cut after": (phrases, replace, split(mark, "merged_with_previous"), {}),
+        "cut before": (
+            phrases,
+            None,
+            pre_tokenizers.Sequence([split(Regex(r"\s+|\p{N}"), "merged_with_next"), first]),
+            {},
+        ),
+        "some bytes": (some_bytes, None, first, {}),
+        "unfused": (words, prepend, None, {"byte_fallback": False, "fuse_unk": False}),
+    }
+    for name, (pieces, normalizer, pre_tokenizer, options) in pipelines.items():
+        settings = {"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True} | options
+        tokenizer = Tokenizer(models.BPE(*pieces, **settings))
+        tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer
+        tokenizer.add_special_tokens(["<unk>", "<s>", "</s>", AddedToken("<mask>", lstrip=True)])
+        tokenizer.add_tokens([AddedToken("<tag>", rstrip=True), "<tag>x", "\u00e9t\u00e9"])
+        tokenizer.post_processor = processors.TemplateProcessing(
+            single="<s> $A", special_tokens=[("<s>", 1)]
+        )
+        tokenizer.decoder = decoders.Sequence(
+            [decoders.Replace(mark, " "), decoders.ByteFallback(), decoders.Fuse()]
+        )
+        folder = work / f"{name} pieces"
+        folder.mkdir()
+        tokenizer.save(str(folder / "tokenizer.json"))
+        yield folder
 
 
 class Checks:
@@ -139,6 +217,23 @@ class Checks:
         ]
         self.compare(f"{name}, chat", self.tokenize(folder, self.write_rows(rows), "--ids"), theirs)
 
+    def added_tokens(self, name, folder):
+        """Trains a step with data.add_tokens; transformers must read the export as we do."""
+        rows = [{"text": f"a<|new|> b <|{word}|>c" * 9} for word in ("new", "newer", "endoftext")]
+        config, run, export = (self.work / f"{name}.{end}" for end in ("cfg", "run", "export"))
+        config.write_text(f"""
+            model = {{ use = "llama"; vars = {{ width = 8; depth = 1; heads = 2; ffn = 8; }}; }};
+            data = {{ train = "{self.write_rows(rows)}"; tokenizer = "{folder}"; seq_len = 8;
+                      add_tokens = ["<|newer|>", "<|new|>"]; }};
+            train = {{ steps = 1; batch = 1; }}; optimizer = {{ lr = 0.01; }};""")
+        subprocess.run([self.binary, "-c", config, "-o", run, "-q"], check=True)
+        subprocess.run([self.binary, "export", run, "--to", export, "-q"], check=True)
+        library = AutoTokenizer.from_pretrained(export)
+        theirs = library([row["text"] for row in rows])["input_ids"]
+        ours = self.tokenize(export, self.write_rows(rows), "--ids")
+        self.compare(f"{name}, added tokens", ours, theirs)
+        self.report("<|new|>" in library.all_special_tokens, f"{name}, added tokens are special")
+
     def speed(self, name, folder, library, text, megabytes):
         """Ours includes starting, loading, parsing and writing; the library's is encoding alone."""
         documents = [text[at : at + 4000] for at in range(0, len(text), 4000)]
@@ -180,6 +275,14 @@ def main():
         for folder, reference in variants(real[GPT2], Path(work)):
             library = Tokenizer.from_file(str(reference / "tokenizer.json"))
             checks.ids(folder.name, folder, library, text)
+        for folder in byte_fallback_variants(text, Path(work)):
+            library = Tokenizer.from_file(str(folder / "tokenizer.json"))
+            checks.ids(folder.name, folder, library, text)
+            if folder.name.startswith(("llama2", "mistral", "gemma", "phrases")):
+                checks.speed(folder.name, folder, library, text, arguments.megabytes)
+        checks.added_tokens("smollm2", real[SMOLLM2])
+        for name in ("vocab and merges", "llama2 pieces"):
+            checks.added_tokens(name, Path(work) / name)
     return checks.failures > 0
 
 
