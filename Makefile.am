@@ -11,6 +11,12 @@ bin_PROGRAMS = apt-train
 LDADD = $(host_libraries) $(cuda_kernels) libapt.a $(CUDA_LIBS) $(system_libraries)
 system_libraries = $(DEPS_LIBS) $(MPI_LIBS) $(ONEDNN_LIBS)
 
+# It links no library that could bring a libstdc++ before libduckdb brings its own.
+bin_PROGRAMS += apt-train-parquet
+apt_train_parquet_SOURCES = src/cli/parquet/duckdb.h src/cli/parquet/main.c
+apt_train_parquet_LDADD = libapt.a
+EXTRA_apt_train_DEPENDENCIES = apt-train-parquet$(EXEEXT)
+
 host_libraries = libapt.a libbaseline.a
 noinst_LIBRARIES = $(host_libraries)
 libapt_a_SOURCES = $(common_sources)
@@ -55,13 +61,15 @@ examples/corpus.txt: $(corpus_sources)
 examples/points.safetensors: configs/draw-points$(EXEEXT)
 	$(AM_V_GEN)$(MKDIR_P) examples && configs/draw-points $@
 
-# An uninstalled binary finds the models and machine descriptions through a link beside it.
+# An uninstalled binary finds the models, the machine descriptions and libduckdb through links
+# beside it.
 all-local:
 	@test -e source || $(LN_S) $(srcdir) source
 	@test -e tests/source || { $(MKDIR_P) tests && $(LN_S) ../source tests/source; }
+	@test -z "$(DUCKDB_DIR)" || ln -sfn "$(DUCKDB_DIR)" duckdb
 
 distclean-local:
-	@rm -f source tests/source
+	@rm -f source tests/source duckdb
 
 EXTRA_DIST += src/cli/completion.bash
 completiondir = $(datadir)/bash-completion/completions
@@ -70,7 +78,16 @@ install-data-local:
 	$(MKDIR_P) "$(DESTDIR)$(completiondir)"
 	$(INSTALL_DATA) $(srcdir)/src/cli/completion.bash "$(DESTDIR)$(completiondir)/apt-train"
 
+# An installed one has a copy of libduckdb, and of the libraries that it needs from its folder.
+duckdbdir = $(bindir)/../lib/apt-train
+
+install-exec-local:
+	test -z "$(DUCKDB_DIR)" || { $(MKDIR_P) "$(DESTDIR)$(duckdbdir)" && cd "$(DUCKDB_DIR)" && \
+	for name in libduckdb.so $$(ldd ./libduckdb.so | awk '{ print $$1 }' | grep '^lib'); do \
+	test ! -e $$name || $(INSTALL_DATA) $$name "$(DESTDIR)$(duckdbdir)" || exit; done; }
+
 uninstall-local:
+	rm -rf "$(DESTDIR)$(duckdbdir)"
 	rm -f "$(DESTDIR)$(completiondir)/apt-train"
 
 include src/report/local.mk

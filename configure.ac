@@ -30,6 +30,7 @@ PKG_CHECK_MODULES([DEPS], [libconfig >= 1.5 jansson >= 2.11 libxxhash >= 0.8 lib
 APT_CHECK_MPI
 APT_CHECK_ONEDNN
 APT_CHECK_CUDA
+APT_CHECK_DUCKDB
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AC_CHECK_PROG([have_bats], [bats], [yes], [no])

@@ -1,10 +1,7 @@
-/* encoding.c: byte-order marks, and UTF-16 and UTF-32 decoded. */
+/* encoding.c: byte-order marks, and iconv. */
 #include "base/encoding.h"
 
-#include <string.h>
-#include <utf8proc.h>
-
-enum { HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00, SURROGATE_BITS = 10 };
+#include <iconv.h>
 
 struct encoding encoding_of(const char *head, int64_t size)
 {
@@ -12,9 +9,11 @@ struct encoding encoding_of(const char *head, int64_t size)
         const char *mark;
         struct encoding encoding;
     } marks[] = {
-        {"\xef\xbb\xbf", {1, false, 3}}, {"\xff\xfe\0\0", {4, false, 4}},
-        {"\0\0\xfe\xff", {4, true, 4}},  {"\xff\xfe", {2, false, 2}},
-        {"\xfe\xff", {2, true, 2}},
+        {"\xef\xbb\xbf", {.mark_bytes = 3}},
+        {"\xff\xfe\0\0", {.name = "UTF-32LE", .mark_bytes = 4}},
+        {"\0\0\xfe\xff", {.name = "UTF-32BE", .mark_bytes = 4}},
+        {"\xff\xfe", {.name = "UTF-16LE", .mark_bytes = 2}},
+        {"\xfe\xff", {.name = "UTF-16BE", .mark_bytes = 2}},
     };
 
     for (int i = 0; i < COUNT(marks); i++) {
@@ -23,62 +22,48 @@ struct encoding encoding_of(const char *head, int64_t size)
         if (size >= length && memcmp(head, marks[i].mark, (size_t)length) == 0)
             return marks[i].encoding;
     }
-    return (struct encoding){1};
+    return (struct encoding){0};
 }
 
-/* UINT32_MAX past the end. */
-static uint32_t take_unit(struct encoding encoding, const char *text, struct range *rest)
+int encoding_convert(struct arena *arena, struct encoding encoding, struct document *rest,
+                     struct document *out, struct error *err)
 {
-    const unsigned char *bytes = (const unsigned char *)text + rest->begin;
-    uint32_t unit = 0;
+    size_t left = (size_t)rest->size, room = left / 2 * 3; /* two bytes make at most three */
+    char *from = (char *)rest->text, *to = arena_alloc(arena, (int64_t)room + 1, 1);
+    iconv_t converter = iconv_open("UTF-8", encoding.name);
 
-    if (range_size(*rest) < encoding.unit)
-        return UINT32_MAX;
-    for (int i = 0; i < encoding.unit; i++)
-        unit = unit << 8 | bytes[encoding.big_endian ? i : encoding.unit - 1 - i];
-    rest->begin += encoding.unit;
-    return unit;
+    if ((intptr_t)converter == -1)
+        return FAIL(err, IN_FILE(rest->name), "this system cannot read %s; save it again as UTF-8",
+                    encoding.name);
+    *out = (struct document){.name = rest->name, .text = to};
+    iconv(converter, &from, &left, &to, &room);
+    iconv_close(converter);
+    out->size = to - out->text;
+    *rest = text_part(*rest, from - rest->text, rest->size);
+    return 0;
 }
 
-/* Negative if there is none. */
-static int32_t take_character(struct encoding encoding, const char *text, struct range *rest)
+int encoding_refuse(struct encoding encoding, struct loc loc, struct error *err)
 {
-    uint32_t code = take_unit(encoding, text, rest);
-
-    if (encoding.unit == 2 && (code - HIGH_SURROGATE) >> SURROGATE_BITS == 0) {
-        uint32_t low = take_unit(encoding, text, rest) - LOW_SURROGATE;
-
-        if (low >> SURROGATE_BITS == 0)
-            code = 0x10000 + ((code - HIGH_SURROGATE) << SURROGATE_BITS) + low;
-    }
-    return utf8proc_codepoint_valid((int32_t)code) ? (int32_t)code : -1;
+    return FAIL(err, loc,
+                "the file starts as %.6s, but has a broken character here; save it again as UTF-8",
+                encoding.name);
 }
 
 int encoding_to_utf8(struct arena *arena, const char *file, char **text, int64_t *size,
                      struct error *err)
 {
     struct encoding encoding = encoding_of(*text, *size);
-    struct range rest = {encoding.mark_bytes, *size};
-    struct loc loc = {file, 1};
+    struct document rest = {file, *text + encoding.mark_bytes, *size - encoding.mark_bytes};
+    struct document out = rest;
 
-    if (encoding.unit == 1) {
-        *text += encoding.mark_bytes;
-        *size -= encoding.mark_bytes;
-        return 0;
+    if (encoding.name) {
+        TRY(encoding_convert(arena, encoding, &rest, &out, err));
+        if (rest.size > 0)
+            return encoding_refuse(
+                encoding, (struct loc){file, 1 + (int)text_count(out, text_of("\n"))}, err);
     }
-
-    char *out = arena_alloc(arena, *size / 2 * 3 + 1, 1); /* two bytes make at most three */
-    for (*size = 0; range_size(rest) > 0;) {
-        int32_t code = take_character(encoding, *text, &rest);
-
-        if (code < 0)
-            return FAIL(err, loc,
-                        "the file starts as UTF-%d, but has a broken character here; save it again "
-                        "as UTF-8",
-                        8 * encoding.unit);
-        *size += utf8proc_encode_char(code, (utf8proc_uint8_t *)out + *size);
-        loc.line += code == '\n' && loc.line < INT32_MAX;
-    }
-    *text = out;
+    *text = (char *)out.text;
+    *size = out.size;
     return 0;
 }

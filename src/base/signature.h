@@ -11,6 +11,7 @@ struct signature {
     const char *name;   /* "a zip archive" */
     const char *advice; /* "unpack it"; never NULL */
     bool is_text;       /* so a file of text may rightly start like this */
+    bool is_short;      /* its magic number is, so bare token ids may start like this */
 };
 
 /* NULL for plain text, JSON, and all that is not known. Safetensors files are named too. */

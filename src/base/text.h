@@ -13,6 +13,14 @@ static inline bool same_text(const char *a, const char *b)
     return strcmp(a, b) == 0;
 }
 
+static inline bool names_hold(name_list names, const char *wanted)
+{
+    EACH (name, names)
+        if (same_text(name, wanted))
+            return true;
+    return false;
+}
+
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 

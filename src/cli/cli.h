@@ -2,8 +2,11 @@
 #ifndef APT_CLI_CLI_H
 #define APT_CLI_CLI_H
 
+#include <errno.h>
+
 #include "comm/comm.h"
 #include "config/config.h"
+#include "runtime/stop.h"
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -12,6 +15,17 @@ enum exit_status {
     EXIT_STOPPED = 3,    /* by a person */
     EXIT_RUN_AGAIN = 75, /* EX_TEMPFAIL */
 };
+
+static inline enum exit_status exit_status_of_stop(enum stop_reason reason)
+{
+    return reason >= STOP_INTERRUPT ? EXIT_STOPPED : EXIT_RUN_AGAIN;
+}
+
+/* Of a job that did not get to start. */
+static inline enum exit_status exit_status_of_refusal(const struct error *err)
+{
+    return err->cause == ECANCELED ? exit_status_of_stop(stop_signalled()) : EXIT_REFUSED;
+}
 
 /* What was not given is zero, or for the sampling options their default. */
 struct arguments {

@@ -35,7 +35,9 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     if (config->data.valid &&
         (!config->data.tokenizer || weights->tokenizer.kind != TOKENIZER_NONE))
         config->data.train = NULL;
+    stop_catch_signals(); /* so that tokenizing leaves nothing in the cache */
     TRY(job_read_from(job, weights, err));
+    stop_release_signals();
     TRY(job_compile(job, PURPOSE_SCORE, err));
     TRY(job_start(job, err));
     return job_load(job, weights, err);
@@ -62,7 +64,7 @@ static enum exit_status run(struct invocation *call)
 {
     struct config config;
     struct job job = {call->arena, call->comm, &config};
-    enum exit_status status = EXIT_REFUSED;
+    enum exit_status status = EXIT_DONE;
 
     /* PATH takes the place of model.load, so the run file need not name a model. */
     if (call->arguments.path)
@@ -73,7 +75,8 @@ static enum exit_status run(struct invocation *call)
         struct batch_result score = feed_validation(&job);
         if (comm_rank(call->comm) == 0)
             print_score(&job, score, call->arguments.json);
-        status = EXIT_DONE;
+    } else {
+        status = exit_status_of_refusal(&call->err);
     }
     job_close(&job);
     return status;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/console.h"
+#include "base/file.h"
 #include "cli/cli.h"
 #include "corpus/corpus.h"
 #include "corpus/text_file.h"
@@ -51,7 +52,7 @@ static int write_ids(void *owner, struct passage passage, struct error *err)
 
     if (passage.is_example)
         return FAIL(err, IN_FILE(t->path),
-                    "its rows have answers, which Megatron's files cannot mark; name the JSONL "
+                    "its rows have answers, which Megatron's files cannot mark; name the file "
                     "itself in data.train");
     bar_advance(&t->bar, t->progress.done);
     t->output_failed =
@@ -61,14 +62,14 @@ static int write_ids(void *owner, struct passage passage, struct error *err)
 
 static int check_arguments(const struct arguments *a, struct error *err)
 {
-    bool has_jsonl = false;
+    bool has_rows = false;
 
     if (!a->tokenizer)
         return FAIL(err, NOWHERE, "tokenize needs a tokenizer; give --tokenizer PATH");
     if (!a->to == !a->ids)
         return FAIL(err, NOWHERE, "tokenize needs either --to PREFIX or --ids");
     if (a->paths.count == 0)
-        return FAIL(err, NOWHERE, "tokenize needs an input; name a text or JSONL file");
+        return FAIL(err, NOWHERE, "tokenize needs an input; name a file of text or rows");
     if (a->to && (!*a->to || ends_with(a->to, "/")))
         return FAIL(err, IN_FILE("--to"),
                     "it takes what the names of two files start with, as in "
@@ -76,27 +77,39 @@ static int check_arguments(const struct arguments *a, struct error *err)
     EACH (path, a->paths) {
         enum data_format format = format_by_ending(path);
 
-        has_jsonl |= format == FORMAT_JSONL;
+        has_rows |= format_has_rows(format);
         if ((format != FORMAT_AUTO && !format_is_text(format)) || ends_with(path, ".bin"))
-            return FAIL(err, IN_FILE(path), "this is named as a file of ids; give text or JSONL");
+            return FAIL(err, IN_FILE(path), "this is named as a file of ids; give text or rows");
     }
-    if (a->field && !has_jsonl)
-        return FAIL(err, IN_FILE("--field"), "it has no effect, as no input's name ends in .jsonl");
+    if (a->field && !has_rows)
+        return FAIL(err, IN_FILE("--field"),
+                    "it has no effect, as no input is named as rows, like a.jsonl");
     return 0;
 }
 
-/* Such as the pieces that split(1) makes of a JSONL file. */
-static int check_not_misnamed(struct arena *arena, struct text_file *file, struct error *err)
+/* A file without a known ending is text, unless it is such as the pieces that split(1) makes of
+ * JSONL. */
+static int check_not_misnamed(const char *path, struct error *err)
 {
-    byte_list start = {0};
+    struct text_file file;
+    int status = text_file_open(path, NOWHERE, FORMAT_TEXT, &file, err);
 
-    if (format_by_ending(file->path) != FORMAT_AUTO)
-        return 0;
-    TRY(text_file_read(arena, file, 64, &start, err));
-    if (start.count >= 2 && memcmp(start.at, "{\"", 2) == 0)
-        return FAIL(err, IN_FILE(file->path),
-                    "this looks like JSONL; end its name in .jsonl, or in .txt to take it as text");
-    return 0;
+    if (status == 0 && looks_like_json(text_file_window(&file)))
+        status =
+            FAIL(err, IN_FILE(path),
+                 "this looks like JSONL; end its name in .jsonl, or in .txt to take it as text");
+    text_file_close(&file);
+    return status;
+}
+
+static int check_input(struct arena *arena, const char *path, int64_t *bytes, struct error *err)
+{
+    int fd;
+
+    TRY(format_refuse_folder(arena, path, NOWHERE, err));
+    TRY(file_open(path, NOWHERE, &fd, bytes, err));
+    close(fd);
+    return format_by_ending(path) == FORMAT_AUTO ? check_not_misnamed(path, err) : 0;
 }
 
 static int prepare(struct invocation *call, struct tokenizing *t)
@@ -106,14 +119,10 @@ static int prepare(struct invocation *call, struct tokenizing *t)
     TRY(check_arguments(a, &call->err));
     t->bar.label = "tokenizing";
     EACH (path, a->paths) {
-        struct text_file file;
+        int64_t bytes;
 
-        TRY(text_file_open(path, NOWHERE, &file, &call->err));
-
-        int status = check_not_misnamed(call->arena, &file, &call->err);
-        close(file.fd);
-        TRY(status);
-        t->bar.total += TOKENIZING_WORK * file.size;
+        TRY(check_input(call->arena, path, &bytes, &call->err));
+        t->bar.total += TOKENIZING_WORK * bytes;
     }
     TRY(tokenizer_open(call->arena, a->tokenizer, IN_FILE("--tokenizer"), &t->tokenizer,
                        &call->err));
@@ -121,9 +130,8 @@ static int prepare(struct invocation *call, struct tokenizing *t)
                                 omp_get_max_threads(), &t->progress};
     if (a->ids)
         return 0;
-    t->writer = (struct megatron_writer){megatron_path(call->arena, a->to, ".bin"),
-                                         megatron_path(call->arena, a->to, ".idx"),
-                                         tokenizer_size(&t->tokenizer)};
+    t->writer = (struct megatron_writer){
+        .prefix = a->to, .tokenizer = &t->tokenizer, .tokenizer_path = a->tokenizer};
     return megatron_begin(call->arena, &t->writer, &call->err);
 }
 
@@ -137,7 +145,7 @@ static int tokenize(struct invocation *call, struct tokenizing *t)
         t->path = path;
         TRY(corpus_read(&t->corpus, path, NOWHERE, format_by_ending(path), sink, &counts,
                         &call->err));
-        if (counts.of[ROW_DOCUMENT] + counts.of[ROW_COMPLETION] + counts.of[ROW_CHAT] == 0)
+        if (counts.of[ROW_DOCUMENT] + tally_examples(&counts) == 0)
             say(call->comm, "warning: %s gives no tokens", path);
 
         name_list notices = tally_notices(call->arena, path, &counts);
@@ -153,17 +161,26 @@ static int tokenize(struct invocation *call, struct tokenizing *t)
     TRY(megatron_commit(&t->writer, &call->err));
     say(call->comm, "wrote %" PRId64 " tokens in %" PRId64 " document%s to %s and %s",
         t->writer.tokens, t->writer.sequences, t->writer.sequences == 1 ? "" : "s",
-        t->writer.bin_path, t->writer.index_path);
+        megatron_path(call->arena, t->writer.prefix, ".bin"),
+        megatron_path(call->arena, t->writer.prefix, ".idx"));
     return 0;
 }
 
 static enum exit_status run(struct invocation *call)
 {
-    struct tokenizing t = {{0}};
-    bool failed = prepare(call, &t) != 0 || tokenize(call, &t) != 0;
+    struct tokenizing t = {.progress.must_stop = stop_is_signalled};
 
+    if (call->arguments.to) /* with --ids, it ends as any program in a pipe does */
+        stop_catch_signals();
+
+    bool failed = prepare(call, &t) != 0 || tokenize(call, &t) != 0;
     corpus_close(&t.corpus);
     megatron_close(&t.writer);
+    if (failed && stop_is_signalled()) {
+        bar_end();
+        say(call->comm, "stopped by %s; nothing is written", stop_reason_text(stop_signalled()));
+        return exit_status_of_stop(stop_signalled());
+    }
     return !failed ? EXIT_DONE : t.output_failed ? EXIT_FAILED : EXIT_REFUSED;
 }
 

@@ -42,11 +42,11 @@ static enum exit_status run(struct invocation *call)
         .launched = call->launched,
     };
     if (training_prepare(&training, &call->err) != 0)
-        status = EXIT_REFUSED;
+        status = exit_status_of_refusal(&call->err);
     else if (training_run(&training, &reason, &call->err) != 0)
         status = EXIT_FAILED;
     else if (reason != STOP_NONE)
-        status = reason >= STOP_INTERRUPT ? EXIT_STOPPED : EXIT_RUN_AGAIN;
+        status = exit_status_of_stop(reason);
     training_close(&training);
     return status;
 }

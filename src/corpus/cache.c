@@ -133,15 +133,17 @@ static int build(struct build *b, struct cache_entry *entry, struct error *err)
     return -1;
 }
 
-/* False while another process holds it. The system lets go for a process that dies. Whatever else
- * goes wrong here, writing the drafts will tell. */
+/* False while another process holds it, or is removing it. The system lets go for a process that
+ * dies. Whatever else goes wrong here, writing the drafts will tell. */
 static bool take_lock(const char *workshop, const char *lock, int *fd)
 {
     struct error told_later;
+    bool has_folder = folder_create(workshop, &told_later) == 0;
 
-    folder_create(workshop, &told_later);
     *fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (*fd < 0 || flock(*fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+    if (*fd < 0)
+        return !has_folder || errno != ENOENT;
+    if (flock(*fd, LOCK_EX | LOCK_NB) == 0 ? path_is_open_as(lock, *fd) : errno != EWOULDBLOCK)
         return true;
     close(*fd);
     return false;
@@ -150,20 +152,27 @@ static bool take_lock(const char *workshop, const char *lock, int *fd)
 static int find_or_build(struct build *b, struct cache_entry *entry, struct error *err)
 {
     const char *lock = path_join(&b->arena, b->workshop, "lock");
+    struct data_progress *progress = b->corpus->progress;
     struct error left_behind;
     int fd;
 
     if (load(entry))
         return 0;
-    for (; !take_lock(b->workshop, lock, &fd); usleep(100000))
-        b->corpus->progress->is_waiting = true;
-    b->corpus->progress->is_waiting = false;
+    for (; !take_lock(b->workshop, lock, &fd); usleep(100000)) {
+        progress->is_waiting = true;
+        TRY(progress_check(progress, err));
+    }
+    progress->is_waiting = false;
 
     int status = load(entry) ? 0 : build(b, entry, err);
+    unlink(lock);
     if (fd >= 0)
         close(fd);
+    /* Until there is an entry, other drafts may be those of a job that cannot see the lock. */
     if (status == 0)
         folder_remove(b->workshop, &left_behind);
+    else
+        rmdir(b->workshop);
     return status;
 }
 

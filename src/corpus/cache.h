@@ -1,5 +1,5 @@
 /*
- * cache.h: keeps the ids of text and JSONL files, under a checksum of the file and the recipe.
+ * cache.h: keeps the ids of files of text or rows, under a checksum of the file and the recipe.
  *
  * An entry is one file, which appears whole or not at all and never changes: a header, the ids, and
  * for examples a table of rows. Processes that want the same entry wait for the one that builds it;

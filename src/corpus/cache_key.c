@@ -10,7 +10,7 @@
 #include "base/file.h"
 
 /* Raise it when the same text and tokenizer would give another entry. */
-enum { CACHE_VERSION = 2 };
+enum { CACHE_VERSION = 3 };
 enum { KEY_DIGITS = 32, BLOCK_BYTES = 1 << 20, LEAST_STAMPED_BYTES = 8 << 20 };
 
 int cache_folder(struct arena *arena, const char **folder, struct error *err)
@@ -72,7 +72,8 @@ static int read_checksum(int fd, const char *path, int64_t size, struct data_pro
     for (int64_t at = 0; status == 0 && at < size; at += BLOCK_BYTES) {
         int64_t bytes = MIN(BLOCK_BYTES, size - at);
 
-        status = file_read_at(fd, path, block, bytes, at, err);
+        status =
+            progress_check(progress, err) == 0 ? file_read_at(fd, path, block, bytes, at, err) : -1;
         XXH3_128bits_update(state, block, (size_t)bytes);
         progress->done += bytes;
     }
@@ -124,7 +125,8 @@ int cache_key(struct arena *arena, const char *folder, const struct corpus *corp
         arena, "%d %s %s %s", CACHE_VERSION, contents, tokenizer_identity(arena, recipe->tokenizer),
         checksum_of(arena, tokenizer_alphabet(arena, recipe->tokenizer)));
     if (format_has_rows(format))
-        all = arena_printf(arena, "%s rows %s", all,
+        all = arena_printf(arena, "%s rows %d %s", all,
+                           format == FORMAT_JSON ? FORMAT_JSONL : (int)format,
                            checksum_of(arena, recipe_identity(arena, recipe)));
     *key = checksum_of(arena, text_of(all));
     return 0;

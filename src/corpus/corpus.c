@@ -1,185 +1,207 @@
-/* corpus.c: reads a round of text, cuts it into chunks, and encodes those side by side. */
+/* corpus.c: reads a round of chunks, encodes them side by side, and delivers their ids in order. */
 #include "corpus/corpus.h"
 
 #include <omp.h>
-#include <unistd.h>
 
+#include "corpus/row_reader.h"
 #include "corpus/text_file.h"
 
 enum { CHUNK_BYTES = 64 * 1024, CHUNKS_PER_THREAD = 8, MOST_THREADS = 128 };
 
-struct row_end {
-    int end; /* in the chunk's ids */
-    int line;
+struct chunk_row {
+    struct raw_row raw;
     struct row_outcome outcome;
+    int end; /* in the chunk's ids */
 };
 
+/* Some rows, or a part of a text. */
 struct chunk {
+    struct arena arena;
+    LIST(struct chunk_row) rows;
     struct document text;
     struct loc start;
-    bool is_first, is_last;
-    struct arena arena;
+    bool is_first, is_last; /* of the text */
     token_list ids;
-    LIST(struct row_end) rows;
     int status;
     struct error err;
 };
 
-typedef LIST(struct chunk) chunk_list;
-
 struct reading {
     struct corpus *corpus;
-    struct text_file file;
-    bool is_jsonl;
+    struct row_reader *rows; /* NULL for text */
+    struct text_file file;   /* for text */
     struct passage_sink sink;
     struct row_counts *counts;
     struct error *err;
-    int64_t line;   /* of the first pending byte */
-    bool has_begun; /* a chunk has been cut */
+
+    LIST(struct chunk) chunks; /* of the round */
+    bool has_begun, has_ended;
 };
 
-static struct loc place_at(const char *path, int64_t line)
+static int64_t round_bytes(const struct reading *r)
 {
-    return (struct loc){path, (int)MIN(line, INT32_MAX - MOST_TEXT_BYTES * 4)};
+    return (int64_t)r->corpus->threads * CHUNKS_PER_THREAD * CHUNK_BYTES;
 }
 
 /* The first place from `from` on where a chunk may end, or -1 if the text shows none. */
 static int64_t find_cut(const struct reading *r, struct document text, int64_t from)
 {
-    if (from + 4 >= text.size)
-        return -1;
-    if (r->is_jsonl) {
-        int64_t newline = text_find(text, from, text_of("\n"));
-
-        return newline < 0 ? -1 : newline + 1;
-    }
-    return encoder_find_cut(r->corpus->encoders, text, from);
+    return from + 4 >= text.size ? -1 : encoder_find_cut(r->corpus->encoders, text, from);
 }
 
-/* Gives the number of pending bytes that they take. */
-static int64_t cut_chunks(struct arena *arena, struct reading *r, chunk_list *chunks)
+static int read_text_round(struct arena *arena, struct reading *r)
 {
-    struct document text = text_of_bytes(r->corpus->pending);
-    int64_t done = 0;
+    struct text_file *file = &r->file;
 
-    while (done < text.size) {
-        int64_t cut = find_cut(r, text, done + CHUNK_BYTES);
+    if (!file->has_ended)
+        TRY(text_file_widen(file, round_bytes(r), "word; split it", r->err));
+    for (struct document text; (text = text_file_window(file)).size > 0; r->has_begun = true) {
+        int64_t cut = find_cut(r, text, CHUNK_BYTES);
 
-        if (cut < 0 && r->file.at < r->file.size)
+        if (cut < 0 && !file->has_ended)
             break;
-
-        struct document part = text_part(text, done, cut < 0 ? text.size : cut);
-        PUSH(arena, *chunks,
-             (struct chunk){part, place_at(r->file.path, r->line), !r->has_begun, cut < 0});
-        r->line += text_count(part, text_of("\n"));
-        r->has_begun = true;
-        done += part.size;
+        text.size = cut < 0 ? text.size : cut;
+        PUSH(arena, r->chunks,
+             (struct chunk){.text = text,
+                            .start = text_file_place(file, 0),
+                            .is_first = !r->has_begun,
+                            .is_last = cut < 0});
+        text_file_take(file, text.size);
     }
-    return done;
+    r->has_ended = file->has_ended;
+    return 0;
 }
 
-static int encode_text(const struct recipe *recipe, struct encoder *encoder, struct chunk *c)
+/* Adds the memory that the rows take to *bytes. */
+static int read_chunk_of_rows(struct reading *r, struct chunk *c, int64_t *bytes)
 {
+    for (int64_t most = *bytes + CHUNK_BYTES; *bytes < most;) {
+        struct raw_row row;
+
+        TRY(r->rows->next(r->rows, &row, r->err));
+        r->has_ended = !row.json.text;
+        if (r->has_ended)
+            break;
+        row.json.text = arena_strndup(&c->arena, row.json.text, (size_t)row.json.size);
+        PUSH(&c->arena, c->rows, (struct chunk_row){.raw = row});
+        *bytes += row.json.size + (int64_t)sizeof *c->rows.at;
+    }
+    return 0;
+}
+
+static int read_round_of_rows(struct arena *arena, struct reading *r)
+{
+    for (int64_t bytes = 0; bytes < round_bytes(r) && !r->has_ended;) {
+        PUSH(arena, r->chunks, (struct chunk){0});
+        TRY(read_chunk_of_rows(r, &r->chunks.at[r->chunks.count - 1], &bytes));
+    }
+    return 0;
+}
+
+static int encode_text(const struct corpus *corpus, struct encoder *encoder, struct chunk *c)
+{
+    TRY(progress_check(corpus->progress, &c->err));
     if (c->is_first)
         encoder_add_before(&c->arena, encoder, &c->ids);
     if ((c->is_first ? encoder_add : encoder_add_rest)(&c->arena, encoder, c->text, &c->ids,
                                                        &c->err) != 0)
         return encoder_place_error(encoder, c->text, c->start, &c->err);
     if (c->is_last)
-        recipe_end_file(&c->arena, recipe, &c->ids);
+        recipe_end_file(&c->arena, &corpus->recipe, &c->ids);
     return 0;
 }
 
-static int encode_rows(const struct recipe *recipe, struct encoder *encoder, struct chunk *c)
+static int encode_rows(const struct corpus *corpus, struct encoder *encoder, struct chunk *c)
 {
-    struct loc loc = c->start;
+    for (int i = 0; i < c->rows.count; i++) {
+        struct chunk_row *row = &c->rows.at[i];
 
-    for (int64_t at = 0, end; at < c->text.size; at = end + 1, loc.line++) {
-        struct row_outcome outcome;
-
-        end = text_find(c->text, at, text_of("\n"));
-        end = end < 0 ? c->text.size : end;
-        if (row_encode(&c->arena, recipe, encoder, text_part(c->text, at, end), &c->ids, &outcome,
+        TRY(progress_check(corpus->progress, &c->err));
+        if (row_encode(&c->arena, &corpus->recipe, encoder, row->raw.json, &c->ids, &row->outcome,
                        &c->err) != 0)
-            return FAIL(&c->err, loc, "%s", c->err.message);
-        PUSH(&c->arena, c->rows, (struct row_end){c->ids.count, loc.line, outcome});
+            return raw_row_refuse(row->raw, recipe_keys(&c->arena, &corpus->recipe), &c->err);
+        row->end = c->ids.count;
     }
     return 0;
 }
 
-static int deliver(struct reading *r, const struct chunk *chunk)
+static int deliver_rows(struct reading *r, const struct chunk *chunk)
 {
-    int64_t *counts = r->counts->of;
     int begin = 0;
 
-    if (chunk->status != 0) {
-        *r->err = chunk->err;
-        return -1;
-    }
-    if (!r->is_jsonl) {
-        counts[ROW_DOCUMENT] += chunk->is_last;
-        return r->sink.take(
-            r->sink.owner, (struct passage){chunk->ids.at, chunk->ids.count, false, chunk->is_last},
-            r->err);
-    }
     EACH (row, chunk->rows) {
+        bool is_document = row.outcome.kind == ROW_DOCUMENT;
+
         tally_row(r->counts, row.outcome);
-        if (counts[ROW_DOCUMENT] && tally_examples(r->counts))
-            return FAIL(r->err, place_at(r->file.path, row.line),
-                        "this row is %s, unlike those before it; keep documents and examples in "
-                        "separate files, and mix those by weight",
-                        row.outcome.kind == ROW_DOCUMENT ? "a document" : "an example");
+        if (r->counts->of[ROW_DOCUMENT] && tally_examples(r->counts)) {
+            error_set(r->err, NOWHERE, __FILE__, __LINE__,
+                      "this row is %s, unlike those before it; keep documents and examples in "
+                      "separate files, and mix those by weight",
+                      is_document ? "a document" : "an example");
+            return row_place_error(row.raw.place, r->err);
+        }
         if (row.outcome.kind != ROW_SKIPPED)
             TRY(r->sink.take(r->sink.owner,
-                             (struct passage){chunk->ids.at + begin, row.end - begin,
-                                              row.outcome.kind != ROW_DOCUMENT, true},
+                             (struct passage){.ids = chunk->ids.at + begin,
+                                              .count = row.end - begin,
+                                              .is_example = !is_document,
+                                              .is_last = true},
                              r->err));
         begin = row.end;
     }
     return 0;
 }
 
+static int deliver(struct reading *r, const struct chunk *chunk)
+{
+    if (chunk->status != 0) {
+        *r->err = chunk->err;
+        return -1;
+    }
+    if (r->rows)
+        return deliver_rows(r, chunk);
+    r->counts->of[ROW_DOCUMENT] += chunk->is_last;
+    return r->sink.take(r->sink.owner,
+                        (struct passage){.ids = chunk->ids.at,
+                                         .count = chunk->ids.count,
+                                         .is_last = chunk->is_last},
+                        r->err);
+}
+
+/* What was read before a failure is still encoded, so that the file's first fault is the one told.
+ */
 static int run_round(struct reading *r)
 {
     struct corpus *corpus = r->corpus;
     struct arena arena = {0};
-    chunk_list chunks = {0};
-    int64_t taken = cut_chunks(&arena, r, &chunks);
-    int status = 0;
+    int read_status = (r->rows ? read_round_of_rows : read_text_round)(&arena, r), status = 0;
+    struct chunk *chunks = r->chunks.at;
 
-#pragma omp parallel for schedule(dynamic) num_threads(corpus->threads) if (chunks.count > 1)
-    for (int i = 0; i < chunks.count; i++)
-        chunks.at[i].status = (r->is_jsonl ? encode_rows : encode_text)(
-            &corpus->recipe, &corpus->encoders[omp_get_thread_num()], &chunks.at[i]);
-    for (int i = 0; i < chunks.count; i++) {
+#pragma omp parallel for schedule(dynamic) num_threads(corpus->threads) if (r->chunks.count > 1)
+    for (int i = 0; i < r->chunks.count; i++)
+        chunks[i].status = (r->rows ? encode_rows : encode_text)(
+            corpus, &corpus->encoders[omp_get_thread_num()], &chunks[i]);
+    for (int i = 0; i < r->chunks.count; i++) {
         if (status == 0)
-            status = deliver(r, &chunks.at[i]);
-        arena_free(&chunks.at[i].arena);
+            status = deliver(r, &chunks[i]);
+        arena_free(&chunks[i].arena);
     }
     arena_free(&arena);
-    corpus->pending.count -= (int)taken;
-    memmove(corpus->pending.at, corpus->pending.at + taken, (size_t)corpus->pending.count);
-    return status;
+    memset(&r->chunks, 0, sizeof r->chunks);
+    return status != 0 ? status : read_status;
 }
 
-static int read_rounds(struct reading *r)
+static int run_rounds(struct reading *r)
 {
-    struct corpus *corpus = r->corpus;
-    int64_t round = (int64_t)corpus->threads * CHUNKS_PER_THREAD * CHUNK_BYTES;
+    struct data_progress *progress = r->corpus->progress;
 
-    corpus->pending.count = 0;
-    while (r->file.at < r->file.size) {
-        int64_t before = r->file.at;
-
-        if (corpus->pending.count >= MOST_TEXT_BYTES)
-            return FAIL(r->err, place_at(r->file.path, r->line),
-                        "over %s pass without the end of a %s; split it",
-                        format_bytes(MOST_TEXT_BYTES).text, r->is_jsonl ? "line" : "word");
-        TRY(text_file_read(&corpus->arena, &r->file, MAX(round, corpus->pending.count),
-                           &corpus->pending, r->err));
+    for (int64_t start = progress->done; !r->has_ended;) {
         TRY(run_round(r));
-        corpus->progress->done += TOKENIZING_WORK * (r->file.at - before);
+        progress->done =
+            start + TOKENIZING_WORK * (r->rows ? r->rows->bytes_done : r->file.bytes.at);
     }
+    if (r->rows)
+        r->counts->of[ROW_SKIPPED] += r->rows->blank_rows;
     return 0;
 }
 
@@ -187,7 +209,8 @@ int corpus_read(struct corpus *corpus, const char *path, struct loc named_at,
                 enum data_format format, struct passage_sink sink, struct row_counts *counts,
                 struct error *err)
 {
-    struct reading reading = {corpus, {0}, format_has_rows(format), sink, counts, err, .line = 1};
+    struct reading r = {.corpus = corpus, .sink = sink, .counts = counts, .err = err};
+    struct arena arena = {0};
 
     if (!corpus->encoders) {
         corpus->threads = MIN(corpus->threads, MOST_THREADS);
@@ -195,11 +218,19 @@ int corpus_read(struct corpus *corpus, const char *path, struct loc named_at,
         for (int i = 0; i < corpus->threads; i++)
             corpus->encoders[i].tokenizer = corpus->recipe.tokenizer;
     }
-    *counts = (struct row_counts){{0}};
-    TRY(text_file_open(path, named_at, &reading.file, err));
+    *counts = (struct row_counts){0};
 
-    int status = read_rounds(&reading);
-    close(reading.file.fd);
+    int status = format_has_rows(format)
+                     ? row_reader_open(&arena, path, named_at, format,
+                                       recipe_keys(&arena, &corpus->recipe), &r.rows, err)
+                     : text_file_open(path, named_at, FORMAT_TEXT, &r.file, err);
+    if (status == 0)
+        status = run_rounds(&r);
+    if (r.rows)
+        r.rows->close(r.rows);
+    else
+        text_file_close(&r.file);
+    arena_free(&arena);
     return status;
 }
 
@@ -209,5 +240,4 @@ void corpus_close(struct corpus *corpus)
         encoder_close(&corpus->encoders[i]);
     arena_free(&corpus->arena);
     corpus->encoders = NULL;
-    corpus->pending = (byte_list){0};
 }

@@ -1,5 +1,5 @@
 /*
- * corpus.h: text and JSONL files to ids, on several threads.
+ * corpus.h: files of text or rows to ids, on several threads.
  *
  * Ensures: the ids come in order, and depend on neither the threads nor the pieces read.
  * Memory:  some MiB for each thread, and a multiple of the longest row or word.
@@ -30,7 +30,6 @@ struct corpus {
     struct data_progress *progress;
     struct arena arena;
     struct encoder *encoders;
-    byte_list pending; /* read, and not yet encoded */
 };
 
 int corpus_read(struct corpus *corpus, const char *path, struct loc named_at,

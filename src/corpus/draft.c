@@ -57,11 +57,16 @@ int draft_finish(struct draft *draft, const void *header, int64_t bytes, struct 
     return 0;
 }
 
+void draft_close(struct draft *draft)
+{
+    if (draft->stream)
+        fclose(draft->stream);
+    draft->stream = NULL;
+}
+
 void draft_discard(struct draft *draft)
 {
-    if (!draft->stream)
-        return;
-    fclose(draft->stream);
-    unlink(draft->path);
-    draft->stream = NULL;
+    if (draft->stream)
+        unlink(draft->path);
+    draft_close(draft);
 }

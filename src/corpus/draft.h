@@ -22,6 +22,7 @@ int draft_read_at(struct draft *draft, void *data, int64_t bytes, int64_t offset
                   struct error *err);
 /* Writes the header over the file's start, and makes all durable. */
 int draft_finish(struct draft *draft, const void *header, int64_t bytes, struct error *err);
+void draft_close(struct draft *draft);
 /* Closes the file, and removes it unless it has been renamed. */
 void draft_discard(struct draft *draft);
 

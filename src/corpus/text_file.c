@@ -1,9 +1,84 @@
 /* text_file.c: text in any of Unicode's encodings, with bounded memory. */
 #include "corpus/text_file.h"
 
-#include <unistd.h>
+#include "base/signature.h"
+#include "base/text.h"
 
-#include "base/file.h"
+enum { HEAD_BYTES = 4096, LEAST_READ_BYTES = 256 * 1024, LONGEST_CHARACTER = 4 };
+
+struct document text_file_window(const struct text_file *file)
+{
+    return text_part(text_of_bytes(file->text), file->taken, file->text.count);
+}
+
+static int64_t line_at(const struct text_file *file, int64_t offset)
+{
+    return file->line + text_count(text_part(text_file_window(file), 0, offset), text_of("\n"));
+}
+
+/* Room is left to count the lines of one more window. */
+struct loc text_file_place(const struct text_file *file, int64_t offset)
+{
+    int64_t line = line_at(file, offset);
+
+    return (struct loc){file->bytes.path, (int)MIN(line, INT32_MAX - MOST_TEXT_BYTES * 4)};
+}
+
+void text_file_take(struct text_file *file, int64_t bytes)
+{
+    file->line = line_at(file, bytes);
+    file->taken += (int)bytes;
+}
+
+static void drop_start(byte_list *list, int64_t bytes)
+{
+    list->count -= (int)bytes;
+    memmove(list->at, list->at + bytes, (size_t)list->count + 1);
+}
+
+static int read_into(struct text_file *file, byte_list *list, int64_t bytes, struct error *err)
+{
+    int64_t got;
+
+    TRY(decompressor_read(&file->bytes, bytes_room(&file->arena, list, bytes), bytes, &got, err));
+    list->count += (int)got;
+    list->at[list->count] = '\0';
+    file->has_ended = got < bytes;
+    return 0;
+}
+
+static int convert(struct text_file *file, struct error *err)
+{
+    struct arena scratch = {0};
+    struct document rest = {file->bytes.path, file->unconverted.at, file->unconverted.count}, out;
+    int status = encoding_convert(&scratch, file->encoding, &rest, &out, err);
+
+    if (status == 0)
+        bytes_add(&file->arena, &file->text, out.text, out.size);
+    arena_free(&scratch);
+    TRY(status);
+    drop_start(&file->unconverted, file->unconverted.count - rest.size);
+    if (rest.size >= (file->has_ended ? 1 : LONGEST_CHARACTER))
+        return encoding_refuse(file->encoding, text_file_place(file, text_file_window(file).size),
+                               err);
+    return 0;
+}
+
+int text_file_widen(struct text_file *file, int64_t bytes, const char *unit, struct error *err)
+{
+    int64_t held = text_file_window(file).size;
+
+    if (held >= MOST_TEXT_BYTES)
+        return FAIL(err, text_file_place(file, 0), "over %s pass without the end of a %s",
+                    format_bytes(MOST_TEXT_BYTES).text, unit);
+    drop_start(&file->text, file->taken);
+    file->taken = 0;
+    bytes = MAX(MAX(bytes, LEAST_READ_BYTES), MIN(held, MOST_TEXT_BYTES - held));
+    if (!file->encoding.name)
+        return read_into(file, &file->text, bytes, err);
+    TRY(read_into(file, &file->unconverted, bytes, err));
+    return convert(file, err);
+}
 
 /* In UTF-16, ASCII has a NUL on the same side of each character. */
 static bool is_unmarked_utf16(struct document head)
@@ -16,85 +91,42 @@ static bool is_unmarked_utf16(struct document head)
            MIN(zeros[0], zeros[1]) <= head.size / 64;
 }
 
-static int check_head(const struct text_file *file, struct document head, struct error *err)
+static int check_head(const struct text_file *file, enum data_format format, struct error *err)
 {
-    static const struct {
-        const char *start, *format;
-    } signatures[] = {{"\x1f\x8b\x08", "gzip"}, {"\x28\xb5\x2f\xfd", "zstd"},
-                      {"\3757zXZ", "xz"},       {"PK\3\4", "zip"},
-                      {"PAR1\x15", "Parquet"},  {"\x93NUMPY", "NumPy"}};
+    struct document head = text_file_window(file);
+    struct loc loc = IN_FILE(file->bytes.path);
 
-    for (int i = 0; i < COUNT(signatures); i++)
-        if (text_starts_with(head, text_of(signatures[i].start)))
-            return FAIL(err, IN_FILE(file->path), "this is a %s file; unpack it to text or JSONL",
-                        signatures[i].format);
+    head.size = MIN(head.size, SIGNATURE_BYTES);
+
+    const struct signature *signature = signature_of(head);
+    if (signature && !(signature->is_text && format == FORMAT_TEXT))
+        return FAIL(err, loc, "this is %s%s; %s", signature->name,
+                    file->bytes.compression ? ", compressed" : "", signature->advice);
     if (file->encoding.mark_bytes == 0 && is_unmarked_utf16(head))
-        return FAIL(err, IN_FILE(file->path),
+        return FAIL(err, loc,
                     "every other byte is 0, as in UTF-16 without a byte-order mark, or in a token "
                     "file; convert it to UTF-8, or set data.format");
     return 0;
 }
 
-int text_file_open(const char *path, struct loc named_at, struct text_file *file, struct error *err)
+int text_file_open(const char *path, struct loc named_at, enum data_format format,
+                   struct text_file *file, struct error *err)
 {
-    char bytes[512] = "";
-
-    *file = (struct text_file){path};
-    TRY(file_open(path, named_at, &file->fd, &file->size, err));
-
-    struct document head = {path, bytes, MIN(file->size, COUNT(bytes))};
-    int status = file_read_at(file->fd, path, bytes, head.size, 0, err);
-    file->encoding = encoding_of(bytes, head.size);
-    file->at = file->encoding.mark_bytes;
-    memcpy(file->mark, bytes, sizeof file->mark);
-    if (status == 0)
-        status = check_head(file, head, err);
-    if (status != 0)
-        close(file->fd);
-    return status;
-}
-
-/* Converts the piece as if it were a file, after leaving half a surrogate pair for the next. */
-static int read_wide(struct arena *scratch, struct text_file *file, int64_t bytes,
-                     struct document *piece, struct error *err)
-{
-    int mark = file->encoding.mark_bytes;
-    char *text = memcpy(arena_alloc(scratch, mark + bytes + 1, 1), file->mark, (size_t)mark);
-
-    TRY(file_read_at(file->fd, file->path, text + mark, bytes, file->at, err));
-    if (file->encoding.unit == 2 && file->at + bytes < file->size &&
-        (text[mark + bytes - 1 - file->encoding.big_endian] & 0xFC) == 0xD8)
-        bytes -= 2;
-    piece->size = mark + bytes;
-    if (encoding_to_utf8(scratch, file->path, &text, &piece->size, err) != 0)
-        return file->at == mark ? -1
-                                : FAIL(err, IN_FILE(file->path),
-                                       "the UTF-%d has a broken character between bytes %" PRId64
-                                       " and %" PRId64 "; save it again as UTF-8",
-                                       8 * file->encoding.unit, file->at, file->at + bytes);
-    piece->text = text;
-    file->at += bytes;
-    return 0;
-}
-
-int text_file_read(struct arena *arena, struct text_file *file, int64_t bytes, byte_list *text,
-                   struct error *err)
-{
-    struct arena scratch = {0};
-    struct document piece;
-
-    bytes = MIN(round_up(bytes, 4), file->size - file->at);
-    if (file->encoding.unit == 1) {
-        TRY(file_read_at(file->fd, file->path, bytes_room(arena, text, bytes), bytes, file->at,
-                         err));
-        text->count += (int)bytes;
-        file->at += bytes;
-        return 0;
+    *file = (struct text_file){.line = 1};
+    TRY(decompressor_open(&file->arena, path, named_at, &file->bytes, err));
+    TRY(read_into(file, &file->text, HEAD_BYTES, err));
+    file->encoding = encoding_of(file->text.at, file->text.count);
+    drop_start(&file->text, file->encoding.mark_bytes);
+    if (file->encoding.name) {
+        file->unconverted = file->text;
+        file->text = (byte_list){0};
+        TRY(convert(file, err));
     }
+    return check_head(file, format, err);
+}
 
-    int status = read_wide(&scratch, file, bytes, &piece, err);
-    if (status == 0)
-        bytes_add(arena, text, piece.text, piece.size);
-    arena_free(&scratch);
-    return status;
+void text_file_close(struct text_file *file)
+{
+    decompressor_close(&file->bytes);
+    arena_free(&file->arena);
 }

@@ -1,37 +1,17 @@
 /* source_list.c: paths, globs and weighted mixes, to lists of files with formats. */
-#include <glob.h>
-#include <strings.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/glob.h"
 #include "data/source.h"
+#include "data/token_record.h"
 
-enum data_format format_by_ending(const char *path)
-{
-    static const struct {
-        const char *ending;
-        enum data_format format;
-    } endings[] = {{".txt", FORMAT_TEXT},     {".text", FORMAT_TEXT},
-                   {".md", FORMAT_TEXT},      {".jsonl", FORMAT_JSONL},
-                   {".ndjson", FORMAT_JSONL}, {".json", FORMAT_JSONL},
-                   {".u16", FORMAT_U16},      {".u32", FORMAT_U32},
-                   {".idx", FORMAT_MEGATRON}, {".safetensors", FORMAT_TENSORS}};
-    const char *ending = strrchr(path, '.');
-
-    for (int i = 0; ending && i < COUNT(endings); i++)
-        if (strcasecmp(ending, endings[i].ending) == 0)
-            return endings[i].format;
-    return FORMAT_AUTO;
-}
-
-static int format_by_contents(struct arena *arena, struct data_file *file, struct error *err)
+static int format_by_contents(struct data_file *file, struct error *err)
 {
     int64_t size;
     int fd;
 
-    file->format = FORMAT_MEGATRON;
-    if (path_exists(megatron_path(arena, file->path, ".idx")))
-        return 0;
     if (strpbrk(file->path, "*?") && !path_exists(file->path))
         return FAIL(err, file->named_at, "no file matches %s", file->path);
     TRY(file_open(file->path, file->named_at, &fd, &size, err));
@@ -39,67 +19,69 @@ static int format_by_contents(struct arena *arena, struct data_file *file, struc
     close(fd);
     if (file->format != FORMAT_AUTO)
         return 0;
+    if (!*compression_ending(file->path))
+        TRY(format_refuse_known(file->path, false, err));
     return FAIL(err, file->named_at,
                 "%s has no llm.c header, no .idx beside it, and no ending that tells its format; "
-                "set data.format to text, jsonl, u16, u32 or tensors, or unpack it if it is "
-                "compressed",
+                "set data.format to text, json, csv, u16, u32 or tensors",
                 file->path);
 }
 
-static int choose_format(struct arena *arena, struct data_file *file, struct error *err)
+/* Bare ids have no header to check, so any file would pass for them. */
+static int check_bare(const struct data_file *file, struct error *err)
 {
-    if ((file->format == FORMAT_U16 || file->format == FORMAT_U32) &&
-        format_is_text(format_by_ending(file->path)))
+    if (format_is_text(format_by_ending(file->path)))
         return FAIL(err, file->named_at,
                     "%s is named as text, and data.format would read its bytes as ids; leave "
                     "data.format out, and end the names of files of ids in .u16 or .u32",
                     file->path);
+    return format_refuse_known(file->path, true, err);
+}
+
+static int choose_format(struct arena *arena, struct data_file *file, struct error *err)
+{
+    bool has_index = path_exists(megatron_path(arena, file->path, ".idx"));
+
+    if (!has_index)
+        TRY(format_refuse_folder(arena, file->path, file->named_at, err));
     if (file->format == FORMAT_AUTO)
         file->format = format_by_ending(file->path);
+    if (file->format == FORMAT_AUTO && has_index)
+        file->format = FORMAT_MEGATRON;
     if (file->format == FORMAT_AUTO)
-        TRY(format_by_contents(arena, file, err));
+        TRY(format_by_contents(file, err));
+    if (file->format == FORMAT_U16 || file->format == FORMAT_U32)
+        TRY(check_bare(file, err));
     if (file->format == FORMAT_MEGATRON)
         file->path = megatron_path(arena, file->path, ".bin");
     return 0;
 }
 
-static const char *escape_glob(struct arena *arena, const char *text)
+/* Whether it only goes with a .bin that the glob has matched too. */
+static bool is_companion(struct arena *arena, const char *path, name_list sorted)
 {
-    char *escaped = arena_alloc(arena, 2 * (int64_t)strlen(text) + 1, 1), *out = escaped;
+    if (!ends_with(path, ".idx") && !ends_with(path, RECORD_ENDING))
+        return false;
 
-    for (; *text; *out++ = *text++)
-        if (strchr("*?[\\", *text))
-            *out++ = '\\';
-    return escaped;
+    const char *bin = arena_printf(arena, "%.*s.bin", (int)(strrchr(path, '.') - path), path);
+    return bsearch(&bin, sorted.at, (size_t)sorted.count, sizeof bin, compare_paths) != NULL;
 }
 
-/* The program never leaves the C locale, so glob sorts by bytes. */
 static int expand(struct arena *arena, const struct setting *setting, name_list *paths,
                   struct error *err)
 {
+    name_list matches = {0};
     const char *path;
-    glob_t found;
 
     TRY(setting_path(arena, setting, &path, err));
-    /* A glob without a match stands for itself: planning needs only its format. */
-    if (!strpbrk(setting->text, "*?[") || path_exists(path) ||
-        glob(path_join(arena, escape_glob(arena, setting->folder), setting->text), 0, NULL,
-             &found)) {
+    if (strpbrk(setting->text, "*?[") && !path_exists(path))
+        TRY(glob_paths(arena, setting->folder, setting->text, &matches, err));
+    EACH (match, matches)
+        if (!is_companion(arena, match, matches))
+            PUSH(arena, *paths, match);
+    if (matches.count == 0) /* it stands for itself, as planning needs only its format */
         PUSH(arena, *paths, path);
-        return 0;
-    }
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        PUSH(arena, *paths, arena_strdup(arena, found.gl_pathv[i]));
-    globfree(&found);
     return 0;
-}
-
-static bool holds(name_list paths, const char *wanted)
-{
-    EACH (path, paths)
-        if (same_text(path, wanted))
-            return true;
-    return false;
 }
 
 static int add_source(struct arena *arena, const struct setting *setting, enum data_format format,
@@ -115,10 +97,8 @@ static int add_source(struct arena *arena, const struct setting *setting, enum d
 
         TRY(expand(arena, item, &paths, err));
         EACH (path, paths) {
-            struct data_file file = {path, item->loc, format};
+            struct data_file file = {.path = path, .named_at = item->loc, .format = format};
 
-            if (ends_with(path, ".idx") && holds(paths, megatron_path(arena, path, ".bin")))
-                continue; /* a glob has matched both files of a pair */
             TRY(choose_format(arena, &file, err));
             PUSH(arena, source.files, file);
         }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "data/token_record.h"
 
 enum { LLMC_U16 = 20240520, LLMC_EVALUATION = 20240522, LLMC_U32 = 20240801, LLMC_HEADER = 1024 };
 
@@ -131,14 +132,22 @@ int megatron_check_index(int fd, const char *path, int64_t bin_bytes, struct tok
 
 static int width_of(const struct megatron_writer *writer)
 {
-    return writer->vocabulary <= 1 << 16 ? 2 : 4;
+    return tokenizer_size(writer->tokenizer) <= 1 << 16 ? 2 : 4;
 }
 
+static const char *draft_path(struct arena *arena, struct megatron_writer *writer,
+                              const char *ending)
+{
+    return output_path(&writer->output, path_name(megatron_path(arena, writer->prefix, ending)));
+}
+
+/* The index is last, as readers know a pair by it. */
 int megatron_begin(struct arena *arena, struct megatron_writer *writer, struct error *err)
 {
-    TRY(folder_create(path_folder(arena, writer->bin_path), err));
-    TRY(draft_open(&writer->bin, arena_printf(arena, "%s.partial", writer->bin_path), err));
-    TRY(draft_open(&writer->index, arena_printf(arena, "%s.partial", writer->index_path), err));
+    TRY(output_open_files(&writer->output, megatron_path(arena, writer->prefix, ".bin"), err));
+    writer->record_path = draft_path(arena, writer, RECORD_ENDING);
+    TRY(draft_open(&writer->bin, draft_path(arena, writer, ".bin"), err));
+    TRY(draft_open(&writer->index, draft_path(arena, writer, ".idx"), err));
     return draft_write(&writer->index, &(struct index_header){{0}}, LENGTHS_AT, err);
 }
 
@@ -185,13 +194,14 @@ int megatron_commit(struct megatron_writer *writer, struct error *err)
 {
     TRY(draft_finish(&writer->bin, "", 0, err));
     TRY(finish_index(writer, err));
-    unlink(writer->index_path); /* so that no crash leaves it beside the new .bin */
-    TRY(path_rename(writer->bin.path, writer->bin_path, err));
-    return path_rename(writer->index.path, writer->index_path, err);
+    TRY(token_record_write(writer->record_path, writer->bin.path, writer->tokenizer,
+                           writer->tokenizer_path, err));
+    return output_publish(&writer->output, err);
 }
 
 void megatron_close(struct megatron_writer *writer)
 {
-    draft_discard(&writer->bin);
-    draft_discard(&writer->index);
+    draft_close(&writer->bin);
+    draft_close(&writer->index);
+    output_close(&writer->output);
 }

@@ -3,8 +3,9 @@
 #ifndef APT_DATA_TOKEN_FILE_H
 #define APT_DATA_TOKEN_FILE_H
 
-#include "base/arena.h"
+#include "base/output.h"
 #include "corpus/draft.h"
+#include "tokenizer/tokenizer.h"
 
 struct token_layout {
     int64_t offset, count; /* the first id's byte, and the ids */
@@ -12,7 +13,7 @@ struct token_layout {
     bool is_signed;
 };
 
-/* Megatron's pair is named by either file, or by what they share. `ending` is .bin or .idx. */
+/* Megatron's pair is named by either file, or by what they share. */
 const char *megatron_path(struct arena *arena, const char *path, const char *ending);
 
 /* By the first word alone, which is also true of llm.c's evaluation files. */
@@ -25,14 +26,18 @@ int megatron_check_index(int fd, const char *path, int64_t bin_bytes, struct tok
 
 /* Set the first three members, and zero the rest. */
 struct megatron_writer {
-    const char *bin_path, *index_path;
-    int64_t vocabulary;
+    const char *prefix;
+    const struct tokenizer *tokenizer;
+    const char *tokenizer_path; /* as the user named it */
+    struct output output;
+    const char *record_path;
     struct draft bin, index;
     int64_t sequences, tokens;
     int32_t length; /* of the sequence in hand */
 };
 
-/* Older files of those names stay until megatron_commit. Always end with megatron_close. */
+/* Writes the pair and its record (token_record.h). Older files of those names stay until
+ * megatron_commit. Always end with megatron_close. */
 int megatron_begin(struct arena *arena, struct megatron_writer *writer, struct error *err);
 int megatron_add(struct megatron_writer *writer, const int32_t *ids, int count, bool ends_document,
                  struct error *err);

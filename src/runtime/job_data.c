@@ -2,11 +2,13 @@
  * can outlast train.timeout, so it runs in a thread while the ranks keep in touch. */
 #include "runtime/job_data.h"
 
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/console.h"
 #include "base/task.h"
 #include "report/say.h"
+#include "runtime/stop.h"
 
 struct opening {
     struct job *job;
@@ -20,6 +22,15 @@ static int open_own(void *owner, struct error *err)
     struct opening *o = owner;
 
     return dataset_open(&o->arena, o->job->config, o->loaded, &o->progress, &o->job->dataset, err);
+}
+
+/* Collective. A signal that any rank got then holds for all. */
+static enum stop_reason share_signals(struct comm *comm)
+{
+    enum stop_reason reason = -comm_min(comm, -(int64_t)stop_signalled(), "open the data");
+
+    stop_request(reason);
+    return reason;
 }
 
 /* Collective. */
@@ -37,6 +48,7 @@ static int take_turn(struct opening *o, bool is_own_turn, struct error *err)
             say(comm, "note: waiting for another job, which is tokenizing the same text");
             has_waited = true;
         }
+        share_signals(comm);
         bar.total = o->progress.total;
         if (is_own_turn && !o->progress.is_waiting)
             bar_advance(&bar, o->progress.done);
@@ -49,13 +61,23 @@ static int take_turn(struct opening *o, bool is_own_turn, struct error *err)
 
 int job_open_data(struct job *job, const struct tokenizer *loaded, struct error *err)
 {
-    struct opening opening = {job, loaded};
+    struct opening opening = {
+        .job = job, .loaded = loaded, .progress.must_stop = stop_is_signalled};
     bool is_first = comm_rank(job->comm) == 0;
     int status = take_turn(&opening, is_first, err);
 
     if (status == 0)
         status = take_turn(&opening, !is_first, err);
     arena_adopt(job->arena, &opening.arena);
+
+    enum stop_reason reason = share_signals(job->comm);
+    if (status != 0 && reason != STOP_NONE) {
+        say(job->comm,
+            "stopped by %s while tokenizing; the files that were finished stay in the cache",
+            stop_reason_text(reason));
+        *err = (struct error){.cause = ECANCELED};
+        return -1;
+    }
     TRY(status);
     EACH (notice, job->dataset.notices)
         say(job->comm, "%s", notice);

@@ -4,7 +4,9 @@
 
 #include "runtime/job.h"
 
-/* Collective; fails on every rank or on none. `loaded` is as for dataset_open. */
+/* Collective; fails on every rank or on none. `loaded` is as for dataset_open. If
+ * a signal cuts it short, it
+ * says so, and fails with the cause ECANCELED. */
 int job_open_data(struct job *job, const struct tokenizer *loaded, struct error *err);
 
 #endif

@@ -3,12 +3,17 @@
 
 #include <signal.h>
 
-static volatile sig_atomic_t requested = STOP_NONE;
+static _Atomic enum stop_reason requested = STOP_NONE;
+
+void stop_request(enum stop_reason reason)
+{
+    if (requested < reason)
+        requested = reason;
+}
 
 static void note_request(int number)
 {
-    if (requested != STOP_INTERRUPT)
-        requested = number == SIGINT ? STOP_INTERRUPT : STOP_SIGNAL;
+    stop_request(number == SIGINT ? STOP_INTERRUPT : STOP_SIGNAL);
 }
 
 void stop_catch_signals(void)
@@ -22,9 +27,24 @@ void stop_catch_signals(void)
     signal(SIGPIPE, SIG_IGN); /* Ctrl-C also ends the reader of a piped log */
 }
 
+void stop_release_signals(void)
+{
+    signal(SIGUSR1, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    signal(SIGINT, SIG_DFL);
+    signal(SIGPIPE, SIG_DFL);
+    if (requested != STOP_NONE)
+        raise(requested == STOP_INTERRUPT ? SIGINT : SIGTERM);
+}
+
 enum stop_reason stop_signalled(void)
 {
-    return (enum stop_reason)requested;
+    return requested;
+}
+
+bool stop_is_signalled(void)
+{
+    return requested != STOP_NONE;
 }
 
 const char *stop_reason_text(enum stop_reason reason)

@@ -17,7 +17,13 @@ enum stop_reason {
 
 /* From now on SIGUSR1, SIGTERM and SIGINT are requests. A second SIGINT ends the process. */
 void stop_catch_signals(void);
+/* From now on they end the process, as does one that has come already. */
+void stop_release_signals(void);
+/* As if the signal that another rank got had come here too. */
+void stop_request(enum stop_reason reason);
+/* Any thread may ask. */
 enum stop_reason stop_signalled(void);
+bool stop_is_signalled(void);
 
 const char *stop_reason_text(enum stop_reason reason);
 

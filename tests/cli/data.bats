@@ -43,7 +43,7 @@ conversations() {
   run -2 apt-train tokenize --tokenizer bytes a.jsonl --to out
   said a.jsonl:41: JSON
   cmp out.bin before.bin
-  [ "$(echo out*)" = "out.bin out.idx" ]
+  [ "$(echo out* .out*)" = "out.bin out.idx out.tokenizer .out*" ]
   run -2 apt-train tokenize --tokenizer bytes a.jsonl
   said --to --ids
   echo '{"prompt": "a", "completion": "b"}' >a.jsonl

@@ -101,7 +101,7 @@ TEST(broken_rows_and_useless_keys_are_refused_with_their_place)
     static const char *const cases[][3] = {
         {"{\"text\": \"a\"}\n\n{\"text\": \"b\n", "", "a.jsonl:3: |broken JSON"},
         {"{\"text\": \"\xe9\"}", "", "a.jsonl:1: |UTF-8"},
-        {"[{\"text\": \"a\"}]", "", "a.jsonl:1: |object"},
+        {"[\"a\"]", "", "a.jsonl:1: row 1: |object"},
         {"{\"text\": 5}", "", "a.jsonl:1: |string"},
         {"{\"body\": \"a\"}", "", "body|data.field"},
         {"{\"text\": \"a\"}", "data.field=body", "\"body\"|has text"},
@@ -243,8 +243,8 @@ TEST(megatron_pairs_are_written_and_read_by_any_name)
                                 "\0\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0";
     static const char *const names[] = {"m", "m.bin", "m.idx", "m.*"};
     const char *prefix = path_join(&f->arena, f->folder, "m");
-    struct megatron_writer writer = {megatron_path(&f->arena, prefix, ".bin"),
-                                     megatron_path(&f->arena, prefix, ".idx"), 128256};
+    struct tokenizer wide = {.kind = TOKENIZER_CHARS, .alphabet.count = 128256};
+    struct megatron_writer writer = {.prefix = prefix, .tokenizer = &wide, .tokenizer_path = "a"};
     char *written;
     int64_t size;
 
@@ -254,7 +254,10 @@ TEST(megatron_pairs_are_written_and_read_by_any_name)
                  megatron_add(&writer, wide_ids + 4, 4, true, &f->err) ||
                  megatron_commit(&writer, &f->err));
     megatron_close(&writer);
-    assert_int_equal(file_read(&f->arena, writer.index_path, NOWHERE, &written, &size, &f->err), 0);
+    assert_int_equal(unlink(megatron_path(&f->arena, prefix, ".tokenizer")), 0);
+    assert_int_equal(file_read(&f->arena, megatron_path(&f->arena, prefix, ".idx"), NOWHERE,
+                               &written, &size, &f->err),
+                     0);
     assert_int_equal(size, sizeof index - 1);
     assert_memory_equal(written, index, sizeof index - 1);
     for (int i = 0; i < COUNT(names); i++) {
