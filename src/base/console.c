@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/escape.h"
 #include "base/terminal.h"
 #include "base/text.h"
 
@@ -61,28 +62,40 @@ void bar_end(void)
     console.bar[0] = '\0';
 }
 
-/* The style is for the line's first `length` bytes. */
-static void print(const char *style, size_t length, const char *line)
+/* The style is for the whole line, or else for its first word if that ends in a colon. */
+static void print(const char *style, bool is_all_styled, const char *raw)
 {
+    struct arena arena = {0};
+    const char *line = escape_line(&arena, raw);
+    size_t word = strcspn(line, " :");
+    size_t length = is_all_styled ? strlen(line) : line[word] == ':' ? word + 1 : 0;
+
     fprintf(stderr, "%s%s%.*s%s%s\n", console.bar[0] ? ERASE : "", length ? styled(style) : "",
             (int)length, line, length ? styled(PLAIN) : "", line + length);
     draw_bar();
+    arena_free(&arena);
 }
 
 void console_line(const char *line)
 {
-    size_t word = strcspn(line, " :"), heading = line[word] == ':' ? word + 1 : 0;
-
     if (starts_with(line, "warning:") || starts_with(line, "note:"))
-        print(YELLOW, heading, line);
+        print(YELLOW, false, line);
     else if (console.verbosity != VERBOSITY_QUIET)
-        print(BOLD, heading, line);
+        print(BOLD, false, line);
 }
 
 void console_error(const char *line)
 {
     bar_end();
-    print(RED, strlen(line), line);
+    print(RED, true, line);
+}
+
+void console_from_any_rank(const char *line)
+{
+    struct arena arena = {0};
+
+    fprintf(stderr, "%s\n", escape_line(&arena, line));
+    arena_free(&arena);
 }
 
 bool bar_is_due(struct bar *bar)
@@ -130,12 +143,18 @@ void bar_show(const struct bar *bar, int64_t done, const char *detail)
 {
     if (!console.is_open || console.verbosity == VERBOSITY_QUIET)
         return;
-    if (!console.terminal.present) {
-        fprintf(stderr, "%s  %s\n", bar->label, detail);
-        return;
+
+    struct arena arena = {0};
+    const char *label = escape_line(&arena, bar->label);
+
+    detail = escape_line(&arena, detail);
+    if (console.terminal.present) {
+        compose_bar(label, done < bar->total ? (double)done / (double)bar->total : 1, detail);
+        draw_bar();
+    } else {
+        fprintf(stderr, "%s  %s\n", label, detail);
     }
-    compose_bar(bar->label, done < bar->total ? (double)done / (double)bar->total : 1, detail);
-    draw_bar();
+    arena_free(&arena);
 }
 
 void bar_advance(struct bar *bar, int64_t done)

@@ -1,5 +1,6 @@
 /* console.h: standard error as a person reads it: whole lines, and on a terminal a bar below them.
- * A process has one standard error, so this state is not passed around. Use it from one thread. */
+ * A process has one standard error, so this state is not passed around. Use it from one thread.
+ * Every line is escaped as escape.h says, so it may quote anything. */
 #ifndef APT_BASE_CONSOLE_H
 #define APT_BASE_CONSOLE_H
 
@@ -16,6 +17,8 @@ bool console_is_terminal(void);
 void console_line(const char *line);
 /* Never dropped. It takes the bar away. */
 void console_error(const char *line);
+/* Never dropped or styled, and for any thread of any rank. */
+void console_from_any_rank(const char *line);
 
 /* Set the first two members, and zero the rest. */
 struct bar {

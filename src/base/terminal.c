@@ -1,5 +1,5 @@
 /* terminal.c: a launcher gives its ranks pipes and pseudo-terminals whatever the user redirected,
- * so a rank asks where the launcher's own standard error goes. If the launcher is on another node,
+ * so a rank asks where the launcher's own stream goes. If the launcher is on another node,
  * the answer is a log. */
 #include "base/terminal.h"
 
@@ -31,8 +31,8 @@ static pid_t launcher_parent(pid_t pid)
     return 0;
 }
 
-/* -1 if it is certainly no terminal. */
-static int open_users_stderr(void)
+/* Standard output or error; -1 if it is certainly no terminal. */
+static int open_users(int stream)
 {
     pid_t launcher = 0;
     struct stat own, theirs;
@@ -41,9 +41,9 @@ static int open_users_stderr(void)
     for (pid_t pid = getppid(), parent; (parent = launcher_parent(pid)) != 0; pid = parent)
         launcher = pid;
     if (!launcher)
-        return dup(STDERR_FILENO);
-    snprintf(path, sizeof path, "/proc/%d/fd/2", launcher);
-    if (fstat(STDERR_FILENO, &own) != 0 || S_ISREG(own.st_mode) || stat(path, &theirs) != 0 ||
+        return dup(stream);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", launcher, stream);
+    if (fstat(stream, &own) != 0 || S_ISREG(own.st_mode) || stat(path, &theirs) != 0 ||
         !S_ISCHR(theirs.st_mode))
         return -1;
     return open(path, O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
@@ -65,13 +65,23 @@ static bool locale_is_utf8(void)
 struct terminal terminal_find(void)
 {
     const char *kind = environment_value("TERM");
-    int fd = kind && !same_text(kind, "dumb") ? open_users_stderr() : -1;
+    int fd = kind && !same_text(kind, "dumb") ? open_users(STDERR_FILENO) : -1;
 
     if (fd >= 0 && isatty(fd))
         return (struct terminal){true, !environment_value("NO_COLOR"), locale_is_utf8(), fd};
     if (fd >= 0)
         close(fd);
     return (struct terminal){0};
+}
+
+bool stdout_is_terminal(void)
+{
+    int fd = open_users(STDOUT_FILENO);
+    bool is_terminal = fd >= 0 && isatty(fd);
+
+    if (fd >= 0)
+        close(fd);
+    return is_terminal;
 }
 
 int terminal_columns(const struct terminal *terminal)

@@ -11,6 +11,8 @@ struct terminal {
 };
 
 struct terminal terminal_find(void);
+/* Of any kind, even one that shows no bar. */
+bool stdout_is_terminal(void);
 /* As it is now, since windows are resized. */
 int terminal_columns(const struct terminal *terminal);
 

@@ -59,6 +59,7 @@ struct command {
     enum { PATH_NONE, PATH_OPTIONAL, PATH_REQUIRED, PATH_MANY } path;
     bool uses_ranks; /* else only rank 0 runs it, and MPI is not started */
     enum exit_status (*run)(struct invocation *invocation);
+    bool prints_data; /* which a pipe must get exactly, and only a terminal gets escaped */
 };
 
 extern const struct command command_train, command_eval, command_plan, command_sample,

@@ -1,13 +1,14 @@
 /* main.c: picks the command, and prints its error, once for the whole job. */
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/console.h"
+#include "base/standard_streams.h"
 #include "cli/cli.h"
+#include "comm/launcher.h"
+#include "report/say.h"
 #include "runtime/stop.h"
 
 static bool sets_verbosity(const char *word)
@@ -62,28 +63,48 @@ static void print_error(struct invocation *call)
         fprintf(stderr, "  found at %s\n", err->origin);
 }
 
-/* Else the next file to be opened would take a closed one's number, and get the log's text. The
- * stand-in is open for the wrong direction, so that using it still fails. */
-static void reserve_standard_descriptors(void)
+static int check_launch(struct invocation *call, const struct command *command)
 {
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 &&
-            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) != fd)
-            exit(EXIT_REFUSED);
+    const char *warning = NULL;
+
+    if (command->uses_ranks && comm_size(call->comm) == 1)
+        TRY(launcher_check_alone(call->arena, &warning, &call->err));
+    if (warning)
+        say(call->comm, "warning: %s", warning);
+    return 0;
+}
+
+/* `named` is as parse leaves it. Output that was lost is the failure to tell, if it is the only
+ * one. */
+static enum exit_status run(struct invocation *call, const struct command *named)
+{
+    const struct command *command = named ? named : &command_train;
+    enum exit_status status = EXIT_REFUSED;
+    struct error unwritten;
+
+    stdout_start(command->prints_data);
+    if (arguments_ask_question(&call->arguments))
+        status = answer_question(call, named);
+    else if (check_launch(call, command) == 0)
+        status = command->run(call);
+    if (stdout_finish(&unwritten) == 0 || status != EXIT_DONE)
+        return status;
+    call->err = unwritten;
+    return EXIT_FAILED;
 }
 
 int main(int argc, char **argv)
 {
-    reserve_standard_descriptors();
-    signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then a write error, like a full disk */
-
     struct arena arena = {0};
     struct invocation call = {.arena = &arena, .launched = clock_seconds()};
     const struct command *named = NULL;
-    bool understood = parse(&call, argc, argv, &named) == 0;
+    bool understood =
+        standard_streams_reserve(&call.err) == 0 && parse(&call, argc, argv, &named) == 0;
     bool asks = understood && arguments_ask_question(&call.arguments);
     const struct command *command = named ? named : &command_train;
     enum exit_status status = EXIT_DONE;
+
+    signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then a write error, like a full disk */
 
     /* With a usage error too, MPI makes the other ranks stay until rank 0 has printed it. */
     bool all_ranks = !understood || (command->uses_ranks && !asks);
@@ -96,12 +117,8 @@ int main(int argc, char **argv)
                                               : VERBOSITY_NORMAL);
     if (!understood)
         status = EXIT_REFUSED;
-    else if (all_ranks || comm_launched_rank() == 0)
-        status = asks ? answer_question(&call, named) : command->run(&call);
-    if (status == EXIT_DONE && (fflush(stdout) != 0 || ferror(stdout))) {
-        error_set(&call.err, NOWHERE, __FILE__, __LINE__, "cannot write to standard output");
-        status = EXIT_FAILED;
-    }
+    else if (all_ranks || launcher_rank() == 0)
+        status = run(&call, named);
     if ((status == EXIT_FAILED || status == EXIT_REFUSED) && comm_rank(call.comm) == 0)
         print_error(&call);
     comm_close(call.comm);

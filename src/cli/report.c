@@ -46,4 +46,5 @@ static enum exit_status run(struct invocation *call)
     return status == 0 ? EXIT_DONE : EXIT_REFUSED;
 }
 
-const struct command command_report = {"report", " to ", PATH_MANY, false, run};
+const struct command command_report = {
+    .name = "report", .options = " to ", .path = PATH_MANY, .run = run, .prints_data = true};

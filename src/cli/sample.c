@@ -103,5 +103,9 @@ static enum exit_status run(struct invocation *call)
 }
 
 const struct command command_sample = {
-    "sample", " prompt tokens temperature top-k top-p seed chat tokenizer ", PATH_REQUIRED, false,
-    run};
+    .name = "sample",
+    .options = " prompt tokens temperature top-k top-p seed chat tokenizer ",
+    .path = PATH_REQUIRED,
+    .run = run,
+    .prints_data = true,
+};

@@ -22,8 +22,6 @@ int comm_rank(const struct comm *comm);
 int comm_size(const struct comm *comm);
 int comm_node_rank(const struct comm *comm);
 int comm_node_size(const struct comm *comm);
-/* This process's rank as its launcher numbers it, known without starting MPI. */
-int comm_launched_rank(void);
 
 void comm_set_timeout(struct comm *comm, double seconds);
 double comm_timeout(const struct comm *comm);

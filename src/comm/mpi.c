@@ -8,8 +8,10 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/console.h"
 #include "base/text.h"
 #include "comm/comm.h"
+#include "comm/launcher.h"
 
 struct comm {
     struct arena *arena;
@@ -29,23 +31,6 @@ struct exchange {
     int done; /* the requests before this one are complete */
 };
 
-static const char *launcher_rank(void)
-{
-    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"};
-
-    for (int i = 0; i < COUNT(names); i++)
-        if (getenv(names[i]))
-            return getenv(names[i]);
-    return NULL;
-}
-
-int comm_launched_rank(void)
-{
-    const char *rank = launcher_rank();
-
-    return rank ? (int)strtol(rank, NULL, 10) : 0;
-}
-
 struct comm *comm_alone(struct arena *arena)
 {
     struct comm *comm = NEW(arena, struct comm);
@@ -59,7 +44,7 @@ struct comm *comm_open(struct arena *arena)
     struct comm *comm = comm_alone(arena);
     int provided;
 
-    if (!launcher_rank())
+    if (!launcher_is_present())
         return comm;
     comm->launched = true;
     comm->unbuffered = getenv("APT_TRAIN_UNBUFFERED") != NULL;
@@ -91,7 +76,7 @@ void comm_abort(struct comm *comm, const char *format, ...)
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    fprintf(stderr, "%s\n", message);
+    console_from_any_rank(message);
     if (comm->launched)
         MPI_Abort(MPI_COMM_WORLD, 1);
     _exit(1);

@@ -3,10 +3,10 @@
 #include "comm/watchdog.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/console.h"
 
 struct watchdog {
     struct comm *comm;
@@ -31,7 +31,7 @@ static void *watch(void *argument)
             const char *awaited =
                 arena_printf(&arena, "rank %d or another to exchange %s", w->peer, w->subject);
 
-            fprintf(stderr, "%s\n", comm_timeout_message(&arena, w->comm, awaited));
+            console_from_any_rank(comm_timeout_message(&arena, w->comm, awaited));
             _exit(1);
         }
         pthread_cond_timedwait(&w->stopping, &w->lock, &(struct timespec){time(NULL) + 2});

@@ -1,4 +1,5 @@
 /* show_summary.c: a plan on one screen. */
+#include "base/escape.h"
 #include "pipeline/cuts.h"
 #include "report/show.h"
 
@@ -56,7 +57,7 @@ static void print_machines(FILE *out, const struct plan *plan)
         while (plan->sites[first].machine != machine)
             first++;
         if (first == mesh)
-            fprintf(out, "machine  %s; %s\n", machine->name,
+            fprintf(out, "machine  %s; %s\n", escape_line(plan->graph->arena, machine->name),
                     machine->measured ? "measured" : "not measured, so times are estimates");
     }
 }
