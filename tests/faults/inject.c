@@ -2,8 +2,10 @@
  * inject.c: linked with the product to make apt-train-faulty. The linker routes some calls through
  * here, and the last rank suffers what the environment asks for:
  *
- *   FAULT_KILL=N      it is killed at the training loop's Nth change to the disk
+ *   FAULT_KILL=N      it is killed at the Nth change to the disk, of the training loop or an export
  *   FAULT_FAIL=N      that change fails instead, as on a full disk
+ *   FAULT_RUN=N       the shell runs FAULT_COMMAND just before that change
+ *   FAULT_OPENING=N   or just after its Nth reading of a manifest
  *   FAULT_FULL=1      the disk has no free block at the start
  *   FAULT_SLOW=N      no tensor is written before it has made N updates
  *   FAULT_FLIP=N      after its Nth update, a bit flips in its piece of FAULT_PARAMETER
@@ -19,11 +21,12 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/output.h"
 #include "runtime/optimizer.h"
 #include "runtime/train.h"
 
 static bool is_victim;
-static atomic_long changes, updates, validation_batches;
+static atomic_long changes, manifests, updates, validation_batches;
 
 static long number_in(const char *name)
 {
@@ -38,12 +41,22 @@ static long asked(const char *name)
     return is_victim ? number_in(name) : 0;
 }
 
+static void run_command(void)
+{
+    const char *command = getenv("FAULT_COMMAND");
+
+    if (!command || system(command) != 0) /* NOLINT(cert-env33-c) */
+        abort();
+}
+
 static bool change_fails(void)
 {
     long number = is_victim ? ++changes : -1;
 
     if (number == asked("FAULT_KILL"))
         raise(SIGKILL);
+    if (number == asked("FAULT_RUN"))
+        run_command();
     if (number != asked("FAULT_FAIL"))
         return false;
     errno = ENOSPC;
@@ -101,6 +114,24 @@ WRAP(training_run,
 {
     is_victim = comm_rank(t->job.comm) == comm_size(t->job.comm) - 1;
     return __real_training_run(t, reason, err);
+}
+
+WRAP(output_open_folder,
+     int __wrap_output_open_folder(struct output *output, const char *folder, struct error *err))
+{
+    is_victim = true;
+    return __real_output_open_folder(output, folder, err);
+}
+
+WRAP(manifest_read, int __wrap_manifest_read(struct arena *arena, const char *folder,
+                                             struct manifest *manifest, bool *too_new,
+                                             struct error *err))
+{
+    int status = __real_manifest_read(arena, folder, manifest, too_new, err);
+
+    if (++manifests == number_in("FAULT_OPENING"))
+        run_command();
+    return status;
 }
 
 WRAP(safetensors_write,
