@@ -14,34 +14,36 @@ common_sources = \
 	src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c \
 	src/base/box.h src/base/buffer.h src/base/clock.h src/base/console.c src/base/console.h \
 	src/base/dtype.h src/base/encoding.c src/base/encoding.h src/base/error.c src/base/error.h \
-	src/base/file.c src/base/file.h src/base/glob.c src/base/glob.h src/base/held_file.c \
-	src/base/held_file.h src/base/interrupt.c src/base/interrupt.h src/base/json.c \
-	src/base/json.h src/base/json_text.c src/base/json_text.h src/base/library.c \
-	src/base/library.h src/base/name_table.c src/base/name_table.h src/base/output.c \
-	src/base/output.h src/base/random.c src/base/random.h src/base/rewrite.c src/base/rewrite.h \
-	src/base/signature.c src/base/signature.h src/base/suggest.c src/base/task.c src/base/task.h \
-	src/base/terminal.c src/base/terminal.h src/base/text.c src/base/text.h src/base/unicode.c \
-	src/base/unicode.h src/comm/comm.h src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c \
-	src/comm/watchdog.h src/config/config.c src/config/config.h src/config/expr.c \
-	src/config/expr.h src/config/foreign.c src/config/foreign.h src/config/guess.c \
-	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c \
-	src/config/mend.h src/config/setting.c src/config/setting.h src/config/syntax.c \
-	src/config/syntax.h src/config/typed.c src/corpus/cache.c src/corpus/cache.h \
-	src/corpus/cache_key.c src/corpus/cache_key.h src/corpus/chat.c src/corpus/chat.h \
-	src/corpus/corpus.c src/corpus/corpus.h src/corpus/csv_rows.c src/corpus/decompress.c \
-	src/corpus/decompress.h src/corpus/draft.c src/corpus/draft.h src/corpus/format.c \
-	src/corpus/format.h src/corpus/json_rows.c src/corpus/parquet.h src/corpus/parquet_rows.c \
-	src/corpus/progress.h src/corpus/row.c src/corpus/row.h src/corpus/row_reader.c \
-	src/corpus/row_reader.h src/corpus/tally.c src/corpus/tally.h src/corpus/text_file.c \
-	src/corpus/text_file.h src/cost/cost.c src/cost/cost.h src/cost/machine.c src/cost/machine.h \
-	src/cost/machine_file.c src/data/dataset.c src/data/dataset.h src/data/dataset_files.c \
-	src/data/dataset_text.c src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c \
-	src/data/mix.h src/data/mix_resume.c src/data/pinned_file.c src/data/pinned_file.h \
-	src/data/sampler.c src/data/source.c src/data/source.h src/data/source_list.c \
-	src/data/source_read.c src/data/source_text.c src/data/source_text.h src/data/token_file.c \
-	src/data/token_file.h src/data/token_record.c src/data/token_record.h src/graph/graph.c \
-	src/graph/graph.h src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h \
-	src/graph/rules.c src/graph/rules.h src/graph/shape.c src/graph/shape.h src/jinja/template.h \
+	src/base/escape.c src/base/escape.h src/base/file.c src/base/file.h src/base/glob.c \
+	src/base/glob.h src/base/held_file.c src/base/held_file.h src/base/interrupt.c \
+	src/base/interrupt.h src/base/json.c src/base/json.h src/base/json_text.c \
+	src/base/json_text.h src/base/library.c src/base/library.h src/base/name_table.c \
+	src/base/name_table.h src/base/output.c src/base/output.h src/base/random.c src/base/random.h \
+	src/base/rewrite.c src/base/rewrite.h src/base/signature.c src/base/signature.h \
+	src/base/standard_streams.c src/base/standard_streams.h src/base/suggest.c src/base/task.c \
+	src/base/task.h src/base/terminal.c src/base/terminal.h src/base/text.c src/base/text.h \
+	src/base/unicode.c src/base/unicode.h src/comm/comm.h src/comm/launcher.c src/comm/launcher.h \
+	src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c src/comm/watchdog.h src/config/config.c \
+	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
+	src/config/foreign.h src/config/guess.c src/config/key_value.c src/config/keys.c \
+	src/config/keys.h src/config/mend.c src/config/mend.h src/config/setting.c \
+	src/config/setting.h src/config/syntax.c src/config/syntax.h src/config/typed.c \
+	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
+	src/corpus/chat.c src/corpus/chat.h src/corpus/corpus.c src/corpus/corpus.h \
+	src/corpus/csv_rows.c src/corpus/decompress.c src/corpus/decompress.h src/corpus/draft.c \
+	src/corpus/draft.h src/corpus/format.c src/corpus/format.h src/corpus/json_rows.c \
+	src/corpus/parquet.h src/corpus/parquet_rows.c src/corpus/progress.h src/corpus/row.c \
+	src/corpus/row.h src/corpus/row_reader.c src/corpus/row_reader.h src/corpus/tally.c \
+	src/corpus/tally.h src/corpus/text_file.c src/corpus/text_file.h src/cost/cost.c \
+	src/cost/cost.h src/cost/machine.c src/cost/machine.h src/cost/machine_file.c \
+	src/data/dataset.c src/data/dataset.h src/data/dataset_files.c src/data/dataset_text.c \
+	src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h \
+	src/data/mix_resume.c src/data/pinned_file.c src/data/pinned_file.h src/data/sampler.c \
+	src/data/source.c src/data/source.h src/data/source_list.c src/data/source_read.c \
+	src/data/source_text.c src/data/source_text.h src/data/token_file.c src/data/token_file.h \
+	src/data/token_record.c src/data/token_record.h src/graph/graph.c src/graph/graph.h \
+	src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h src/graph/rules.c \
+	src/graph/rules.h src/graph/shape.c src/graph/shape.h src/jinja/template.h \
 	src/jinja/template_calls.c src/jinja/template_parse.c src/jinja/template_render.c \
 	src/jinja/template_tree.h src/jinja/template_values.c src/model/build.c src/model/compare.c \
 	src/model/family.c src/model/family.h src/model/hf_check.c src/model/hf_config.h \

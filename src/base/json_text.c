@@ -37,11 +37,6 @@ static json_t *escaped_string(const char *text, struct document mark)
     return string;
 }
 
-const char *text_legible(struct arena *arena, const char *text)
-{
-    return escape(arena, text, text_of("\\x")).text;
-}
-
 json_t *json_legible(const char *text)
 {
     return escaped_string(text, text_of("\\x"));

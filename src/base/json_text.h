@@ -8,7 +8,6 @@
 #include "base/arena.h"
 
 /* For people to read: a byte that is not UTF-8 becomes \xe9. */
-const char *text_legible(struct arena *arena, const char *text);
 json_t *json_legible(const char *text);
 
 /* To be read back: such a byte becomes U+0000, which no C string holds, and its two hex digits. */

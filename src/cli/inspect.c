@@ -2,6 +2,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/escape.h"
 #include "base/json_text.h"
 #include "cli/cli.h"
 #include "data/mix.h"
@@ -74,18 +75,19 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
         json_dumpf(root, stdout, 0);
         putchar('\n');
     } else {
-        printf("%s: step %" PRId64 ", after %" PRId64 " samples; format %d\n", m->folder,
-               m->progress.step, m->progress.samples, m->format);
+        printf("%s: step %" PRId64 ", after %" PRId64 " samples; format %d\n",
+               escape_line(arena, m->folder), m->progress.step, m->progress.samples, m->format);
         printf("%s parameters in %zu tensors; %s in %d sound file%s\n",
                format_count((double)parameters).text,
                json_object_size(json_object_get(root, "tensors")), format_bytes(bytes).text,
                m->files.count, m->files.count == 1 ? "" : "s");
         EACH (file, m->attachments)
-            printf("with %s, %s\n", file.name, format_bytes(file.bytes).text);
+            printf("with %s, %s\n", escape_line(arena, file.name), format_bytes(file.bytes).text);
         EACH (amendment, m->amendments)
-            printf("amended after step %" PRId64 ": %s\n", amendment.after_step, amendment.changes);
+            printf("amended after step %" PRId64 ": %s\n", amendment.after_step,
+                   escape_line(arena, amendment.changes));
         EACH (entry, m->identity)
-            printf("  %-24s %s\n", entry.name, entry.text);
+            printf("  %-24s %s\n", escape_line(arena, entry.name), escape_line(arena, entry.text));
     }
     json_decref(root);
 }

@@ -32,6 +32,7 @@ static int verify_and_list(struct arena *arena, const struct manifest *manifest,
     for (int i = first; i < files.count; i += stride)
         TRY(file_verify(files.at[i], manifest->files.at[i].digest, err));
     TRY(pieces_list(arena, manifest->folder, files, pieces, err));
+    TRY(pieces_check_whole(pieces, err));
     EACH (listed, manifest->files)
         pieces->fingerprint =
             XXH3_64bits_withSeed(&listed.digest, sizeof listed.digest, pieces->fingerprint);

@@ -1,11 +1,11 @@
-/* manifest.c: writes and reads a manifest, and verifies the files that it lists. */
+/* manifest.c: writes and reads a manifest and its attachments. */
 #include "store/manifest.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "store/json_file.h"
 #include "store/manifest_json.h"
 
 enum { LARGEST_MANIFEST = 64 * MIB };
@@ -71,35 +71,22 @@ static bool checksum_holds(json_t *root)
     return json_object_del(root, "checksum") == 0 && checksum == checksum_of(root);
 }
 
-/* The size comes first, so that a file is never read for longer than the manifest says. */
-static int verify_file(const char *path, struct file_digest expected, struct error *err)
-{
-    struct file_digest found;
-    int fd;
-
-    TRY(file_open(path, NOWHERE, &fd, &found.bytes, err));
-    close(fd);
-    if (found.bytes != expected.bytes)
-        return FAIL(err, IN_FILE(path), "the file is damaged: it has %" PRId64 " bytes of %" PRId64,
-                    found.bytes, expected.bytes);
-    TRY(file_digest(path, &found, err));
-    if (found.checksum != expected.checksum)
-        return FAIL(err, IN_FILE(path), "the file is damaged: its checksum is wrong");
-    return 0;
-}
-
+/* A file is never read for longer than the manifest says. */
 static int read_attachments(struct arena *arena, file_list listed, struct manifest *m,
                             struct error *err)
 {
     EACH (file, listed) {
         const char *path = path_join(arena, m->folder, file.name);
-        struct attachment attachment = {file.name};
+        struct file_digest found = {.bytes = path_stamp(path).bytes};
         char *data;
 
-        TRY(verify_file(path, file.digest, err));
-        TRY(file_read(arena, path, NOWHERE, &data, &attachment.bytes, err));
-        attachment.data = data;
-        PUSH(arena, m->attachments, attachment);
+        if (found.bytes > file.digest.bytes)
+            return digest_compare(path, found, file.digest, err);
+        TRY(file_read_at_most(arena, path, NOWHERE, file.digest.bytes, &data, &found.bytes, err));
+        found.checksum = XXH3_64bits(data, (size_t)found.bytes);
+        TRY(digest_compare(path, found, file.digest, err));
+        PUSH(arena, m->attachments,
+             (struct attachment){.name = file.name, .data = data, .bytes = found.bytes});
     }
     return 0;
 }
@@ -116,6 +103,7 @@ int manifest_read(struct arena *arena, const char *folder, struct manifest *mani
     *manifest = (struct manifest){folder};
     *too_new = false;
     TRY(file_read_at_most(arena, path, NOWHERE, LARGEST_MANIFEST, &text, &size, err));
+    TRY(json_check_size((struct document){.name = path, .text = text, .size = size}, err));
 
     json_t *root = json_loadb(text, (size_t)size, JSON_ALLOW_NUL, NULL);
     json_int_t format = json_integer_value(json_object_get(root, "format"));
@@ -133,27 +121,6 @@ int manifest_read(struct arena *arena, const char *folder, struct manifest *mani
         status = manifest_from_json(arena, root, path, manifest, &attached, err);
     json_decref(root);
     return status == 0 ? read_attachments(arena, attached, manifest, err) : status;
-}
-
-int manifest_verify(const struct manifest *manifest, int first, int stride, struct error *err)
-{
-    struct arena arena = {0};
-    int status = 0;
-
-    for (int i = first; status == 0 && i < manifest->files.count; i += stride)
-        status = verify_file(path_join(&arena, manifest->folder, manifest->files.at[i].name),
-                             manifest->files.at[i].digest, err);
-    arena_free(&arena);
-    return status;
-}
-
-name_list manifest_paths(struct arena *arena, const struct manifest *manifest)
-{
-    name_list paths = {0};
-
-    EACH (file, manifest->files)
-        PUSH(arena, paths, path_join(arena, manifest->folder, file.name));
-    return paths;
 }
 
 const char *table_find(text_table table, const char *name)

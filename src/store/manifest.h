@@ -91,10 +91,6 @@ int manifest_write(const char *folder, const struct manifest *manifest, struct e
 int manifest_read(struct arena *arena, const char *folder, struct manifest *manifest, bool *too_new,
                   struct error *err);
 
-/* Compares files first, first + stride, and so on, with their checksums. */
-int manifest_verify(const struct manifest *manifest, int first, int stride, struct error *err);
-
-name_list manifest_paths(struct arena *arena, const struct manifest *manifest);
 /* A new array. */
 json_t *amendments_json(amendment_list amendments);
 

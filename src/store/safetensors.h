@@ -73,7 +73,9 @@ int tensor_stream_put(struct tensor_stream *stream, const char *name, const floa
 /* The file is on disk when this returns. */
 int tensor_stream_close(struct tensor_stream *stream, struct error *err);
 
-int file_digest(const char *path, struct file_digest *digest, struct error *err);
+/* Fails if they differ, calling the file damaged. */
+int digest_compare(const char *path, struct file_digest found, struct file_digest expected,
+                   struct error *err);
 /* A file of another size is refused unread. */
 int file_verify(const struct held_file *file, struct file_digest expected, struct error *err);
 

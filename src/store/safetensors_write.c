@@ -168,30 +168,25 @@ static int checksum_file(int fd, const struct held_file *file, uint64_t *checksu
     return 0;
 }
 
-int file_digest(const char *path, struct file_digest *digest, struct error *err)
+int digest_compare(const char *path, struct file_digest found, struct file_digest expected,
+                   struct error *err)
 {
-    struct held_file file = {.path = path};
-
-    TRY(file_open(path, NOWHERE, &file.fd, &file.stamp.bytes, err));
-    digest->bytes = file.stamp.bytes;
-
-    int status = checksum_file(file.fd, &file, &digest->checksum, err);
-    close(file.fd);
-    return status;
+    if (found.bytes != expected.bytes)
+        return FAIL(err, IN_FILE(path), "the file is damaged: it has %" PRId64 " bytes of %" PRId64,
+                    found.bytes, expected.bytes);
+    if (found.checksum != expected.checksum)
+        return FAIL(err, IN_FILE(path), "the file is damaged: its checksum is wrong");
+    return 0;
 }
 
 int file_verify(const struct held_file *file, struct file_digest expected, struct error *err)
 {
-    uint64_t checksum = 0;
+    struct file_digest found = {.bytes = file->stamp.bytes};
     int fd;
 
-    if (file->stamp.bytes != expected.bytes)
-        return FAIL(err, IN_FILE(file->path),
-                    "the file is damaged: it has %" PRId64 " bytes of %" PRId64, file->stamp.bytes,
-                    expected.bytes);
-    TRY(held_file_open(file, &fd, err));
-    TRY(held_file_close(file, fd, checksum_file(fd, file, &checksum, err), err));
-    if (checksum != expected.checksum)
-        return FAIL(err, IN_FILE(file->path), "the file is damaged: its checksum is wrong");
-    return 0;
+    if (found.bytes == expected.bytes) {
+        TRY(held_file_open(file, &fd, err));
+        TRY(held_file_close(file, fd, checksum_file(fd, file, &found.checksum, err), err));
+    }
+    return digest_compare(file->path, found, expected, err);
 }

@@ -123,9 +123,9 @@ WRAP(output_open_folder,
     return __real_output_open_folder(output, folder, err);
 }
 
-WRAP(manifest_read, int __wrap_manifest_read(struct arena *arena, const char *folder,
-                                             struct manifest *manifest, bool *too_new,
-                                             struct error *err))
+WRAP(manifest_read,
+     int __wrap_manifest_read(struct arena *arena, const char *folder, struct manifest *manifest,
+                              bool *too_new, struct error *err))
 {
     int status = __real_manifest_read(arena, folder, manifest, too_new, err);
 

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "fuzz.h"
+#include "store/checkpoint_open.h"
 
 /* No mutation would get past the checksum, so it is put right. */
 static void write_sealed(struct trial *t)
@@ -29,9 +30,10 @@ static void write_sealed(struct trial *t)
 int fuzz_one(struct trial *t)
 {
     struct manifest manifest;
+    struct pieces pieces;
     bool too_new;
 
     write_sealed(t);
     TRY(manifest_read(&t->arena, t->folder, &manifest, &too_new, &t->err));
-    return manifest_verify(&manifest, 0, 1, &t->err);
+    return checkpoint_open(&t->arena, &manifest, 0, 1, &pieces, &t->err);
 }

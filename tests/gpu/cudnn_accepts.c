@@ -43,7 +43,7 @@ int main(int argc, char **argv)
     char *json;
     bool all = true;
 
-    if (argc != 2 || file_read(&arena, argv[1], NOWHERE, &json, NULL, &err) != 0 ||
+    if (argc != 2 || file_read_at_most(&arena, argv[1], NOWHERE, GIB, &json, NULL, &err) != 0 ||
         cudnn_load(&err) != 0) {
         fprintf(stderr, "%s\n", err.message);
         return 2;

@@ -304,8 +304,9 @@ TEST(the_manual_describes_every_key)
     const char *source = getenv("SOURCE");
     char *manual;
 
-    if (file_read(&f->arena, path_join(&f->arena, source ? source : ".", "man/apt-train.cfg.5"),
-                  NOWHERE, &manual, NULL, &f->err) != 0)
+    if (file_read_at_most(&f->arena,
+                          path_join(&f->arena, source ? source : ".", "man/apt-train.cfg.5"),
+                          NOWHERE, GIB, &manual, NULL, &f->err) != 0)
         FAIL_TEST("%s", f->err.message);
     for (const struct key *key = config_keys; key < config_keys + config_key_count; key++)
         if (!strstr(manual, arena_printf(&f->arena, "Ic %s", key->path)))

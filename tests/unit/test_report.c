@@ -15,8 +15,8 @@ static char *contents(struct fixture *f, const char *folder, const char *name, i
 {
     char *text;
 
-    if (file_read(&f->arena, path_join(&f->arena, folder, name), NOWHERE, &text, size, &f->err) !=
-        0)
+    if (file_read_at_most(&f->arena, path_join(&f->arena, folder, name), NOWHERE, GIB, &text, size,
+                          &f->err) != 0)
         FAIL_TEST("%s", f->err.message);
     return text;
 }

@@ -93,9 +93,9 @@ TEST(the_migration_page_agrees_with_the_suggestions)
     int checked = 0;
     char *page;
 
-    if (file_read(&f->arena,
-                  path_join(&f->arena, source ? source : ".", "man/apt-train-migration.7"), NOWHERE,
-                  &page, NULL, &f->err) != 0)
+    if (file_read_at_most(&f->arena,
+                          path_join(&f->arena, source ? source : ".", "man/apt-train-migration.7"),
+                          NOWHERE, GIB, &page, NULL, &f->err) != 0)
         FAIL_TEST("%s", f->err.message);
     for (char *line; (line = strsep(&page, "\n"));) {
         char *ours = strstr(line, " Ta Ic ");

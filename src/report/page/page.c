@@ -3,13 +3,13 @@
 
 #include <stdlib.h>
 
+#include "base/escape.h"
 #include "base/file.h"
-#include "base/json_text.h"
 #include "report/page/parts.h"
 
 const char *escaped(const struct page *page, const char *text)
 {
-    text = text_legible(page->arena, text);
+    text = escape_line(page->arena, text);
 
     char *safe = arena_alloc(page->arena, (int64_t)strlen(text) + 1, strlen("&#00;")), *end = safe;
 
