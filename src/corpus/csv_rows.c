@@ -1,6 +1,8 @@
 /* csv_rows.c: RFC 4180, with any line ends, and the delimiter that the header shows. Cells stay
  * text. DuckDB's reader is not used: it reads "a" "b" as a b, refuses mixed line ends, and numbers
  * records where users need lines. */
+#include <strings.h>
+
 #include "base/json.h"
 #include "base/unicode.h"
 #include "corpus/row_reader.h"
@@ -22,7 +24,10 @@ struct csv_rows {
     struct record record;
     struct arena scratch; /* for its quoted cells */
     char delimiter;
-    document_list names;
+    bool is_padded; /* a space follows each delimiter */
+    name_list keys;
+    document_list names; /* as written; the `name` of each is its key */
+    const char *hint;    /* until the first row has taken it */
     byte_list json;
 };
 
@@ -62,7 +67,9 @@ static bool split(struct csv_rows *c)
     record->cells.count = 0;
     record->problem = NULL;
     do {
-        int64_t start = ++at, quote = after_spaces(text, start);
+        at += 1 + (c->is_padded && at >= 0 && text.text[at + 1] == ' ');
+
+        int64_t start = at, quote = after_spaces(text, start);
         byte_list quoted = {0};
 
         if (text.text[quote] != '"')
@@ -172,6 +179,31 @@ static int choose_delimiter(struct csv_rows *c, const char *candidates, struct e
     return 0;
 }
 
+static bool has_name(const struct csv_rows *c, const char *name)
+{
+    EACH (cell, c->record.cells)
+        if (text_equal(trimmed(cell), text_of(name)))
+            return true;
+    return false;
+}
+
+/* Sheets are headed "Prompt" or "PROMPT" as often as "prompt". */
+static const char *key_of(const struct csv_rows *c, const char *name)
+{
+    EACH (key, c->keys)
+        if (strcasecmp(key, name) == 0 && !names_hold(c->keys, name) && !has_name(c, key))
+            return key;
+    return name;
+}
+
+static bool is_padded(const struct csv_rows *c)
+{
+    EACH (cell, c->record.cells)
+        if (cell_index > 0 && (cell.size < 2 || cell.text[0] != ' '))
+            return false;
+    return true;
+}
+
 static int keep_names(struct csv_rows *c, json_t *seen, struct error *err)
 {
     struct loc loc = text_file_place(&c->file, 0);
@@ -183,9 +215,10 @@ static int keep_names(struct csv_rows *c, json_t *seen, struct error *err)
             return FAIL(err, loc, "the first row must name the columns, in at most %d bytes each",
                         MOST_NAME_BYTES);
         name.text = arena_strndup(&c->file.arena, name.text, (size_t)name.size);
-        if (name.size > 0 && json_object_get(seen, name.text))
-            return FAIL(err, loc, "two columns are called \"%.100s\"; rename one", name.text);
-        json_object_set_new(seen, name.text, json_null());
+        name.name = key_of(c, name.text);
+        if (name.size > 0 && json_object_get(seen, name.name))
+            return FAIL(err, loc, "two columns are called \"%.100s\"; rename one", name.name);
+        json_object_set_new(seen, name.name, json_null());
         PUSH(&c->file.arena, c->names, name);
     }
     return 0;
@@ -222,6 +255,11 @@ static int read_header(struct csv_rows *c, enum data_format format, struct error
     json_t *seen = json_object();
     int status = keep_names(c, seen, err);
     json_decref(seen);
+    c->is_padded = is_padded(c);
+    c->hint = arena_printf(&c->file.arena,
+                           "the columns' names come from line %" PRId64
+                           ", so remove any title above them",
+                           c->file.line);
     take_record(c);
     return status;
 }
@@ -240,7 +278,7 @@ static struct document as_json(struct csv_rows *c)
     json_t *object = json_object();
 
     EACH (cell, c->record.cells)
-        json_object_set_new_nocheck(object, c->names.at[cell_index].text,
+        json_object_set_new_nocheck(object, c->names.at[cell_index].name,
                                     cell.size ? json_stringn_nocheck(cell.text, (size_t)cell.size)
                                               : json_null());
     c->json.count = 0;
@@ -266,9 +304,11 @@ static int next_row(struct row_reader *reader, struct raw_row *row, struct error
     if (c->record.cells.count != c->names.count)
         return FAIL(err, row->place.loc,
                     "the row has %d cell%s, and the header names %d; a cell that holds the "
-                    "delimiter or a line break must be in double quotes",
+                    "delimiter or a line break must be in double quotes%s%s",
                     c->record.cells.count, c->record.cells.count == 1 ? "" : "s", c->names.count);
     row->json = as_json(c);
+    row->hint = c->hint;
+    c->hint = NULL;
     take_record(c);
     reader->bytes_done = c->file.bytes.at;
     return 0;
@@ -283,11 +323,13 @@ static void close_rows(struct row_reader *reader)
 }
 
 int csv_rows_open(struct arena *arena, const char *path, struct loc named_at,
-                  enum data_format format, struct row_reader **reader, struct error *err)
+                  enum data_format format, name_list keys, struct row_reader **reader,
+                  struct error *err)
 {
     struct csv_rows *c = NEW(arena, struct csv_rows);
 
     c->reader = (struct row_reader){.next = next_row, .close = close_rows};
+    c->keys = keys;
     *reader = &c->reader;
     TRY(text_file_open(path, named_at, format, &c->file, err));
     return read_header(c, format, err);

@@ -25,7 +25,7 @@ int row_reader_open(struct arena *arena, const char *path, struct loc named_at,
     if (format == FORMAT_PARQUET)
         return parquet_rows_open(arena, path, named_at, keys, reader, err);
     if (format == FORMAT_CSV || format == FORMAT_TSV)
-        return csv_rows_open(arena, path, named_at, format, reader, err);
+        return csv_rows_open(arena, path, named_at, format, keys, reader, err);
     return json_rows_open(arena, path, named_at, reader, err);
 }
 
@@ -73,5 +73,8 @@ int raw_row_refuse(struct raw_row row, name_list keys, struct error *err)
     int status = name_table(object, keys, row.place.loc, err);
 
     json_decref(object);
-    return status != 0 ? status : row_place_error(row.place, err);
+    TRY(status);
+    if (row.hint)
+        error_set(err, NOWHERE, __FILE__, __LINE__, "%s (%s)", err->message, row.hint);
+    return row_place_error(row.place, err);
 }

@@ -14,6 +14,7 @@ struct raw_row {
     struct document json; /* lasts until the next row is read; its text is NULL after the last */
     struct row_place place;
     bool is_whole_file;
+    const char *hint; /* to add if it is refused; may be NULL */
 };
 
 /* Each format's reader starts with this. */
@@ -27,8 +28,9 @@ struct row_reader {
 /* Those that a row may have its text under. */
 name_list recipe_keys(struct arena *arena, const struct recipe *recipe);
 
-/* A Parquet column of bytes or of lists of reals is given as null, unless it is among `keys`.
- * *reader is the arena's, and is to be closed after a failure too. */
+/* A CSV column is one of `keys` in any case of letters. A Parquet column of bytes or of lists of
+ * reals is given as null, unless it is among `keys`. *reader is the arena's, and is to be closed
+ * after a failure too. */
 int row_reader_open(struct arena *arena, const char *path, struct loc named_at,
                     enum data_format format, name_list keys, struct row_reader **reader,
                     struct error *err);
@@ -42,7 +44,8 @@ int raw_row_refuse(struct raw_row row, name_list keys, struct error *err);
 int json_rows_open(struct arena *arena, const char *path, struct loc named_at,
                    struct row_reader **reader, struct error *err);
 int csv_rows_open(struct arena *arena, const char *path, struct loc named_at,
-                  enum data_format format, struct row_reader **reader, struct error *err);
+                  enum data_format format, name_list keys, struct row_reader **reader,
+                  struct error *err);
 int parquet_rows_open(struct arena *arena, const char *path, struct loc named_at, name_list columns,
                       struct row_reader **reader, struct error *err);
 

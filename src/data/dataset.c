@@ -192,8 +192,7 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
                     tensors->path, tokens->path);
     if (tokens)
         TRY(need_seq_len(config, err));
-    TRY(dataset_choose_tokenizer(arena, config, files, loaded, &dataset->tokenizer,
-                                 &dataset->notices, err));
+    TRY(dataset_choose_tokenizer(arena, config, files, loaded, progress, dataset, err));
 
     int64_t seq_len = tokens ? config->data.seq_len : 0;
     TRY(dataset_open_sources(arena, config, files, seq_len, progress, dataset, err));
@@ -225,7 +224,7 @@ int dataset_describe(struct arena *arena, const struct config *config,
         return 0;
     }
     TRY(need_seq_len(config, err));
-    TRY(dataset_choose_tokenizer(arena, config, files, loaded, &dataset.tokenizer, &(name_list){0},
+    TRY(dataset_choose_tokenizer(arena, config, files, loaded, &(struct data_progress){0}, &dataset,
                                  err));
     *spec = data_spec_for_tokens(arena, config->data.seq_len, tokenizer_size(&dataset.tokenizer));
     return 0;

@@ -10,10 +10,10 @@ typedef LIST(const struct data_file *) file_list;
 /* The first file that has the format, or with `wanted` false, that has another; or NULL. */
 const struct data_file *first_with_format(file_list files, enum data_format format, bool wanted);
 
-/* `files` are all of the dataset's. */
+/* `files` are all of the dataset's. Sets its tokenizer. */
 int dataset_choose_tokenizer(struct arena *arena, const struct config *config, file_list files,
-                             const struct tokenizer *loaded, struct tokenizer *tokenizer,
-                             name_list *notices, struct error *err);
+                             const struct tokenizer *loaded, struct data_progress *progress,
+                             struct dataset *dataset, struct error *err);
 /* End with corpus_close. */
 int dataset_open_corpus(struct arena *arena, const struct config *config, file_list files,
                         const struct tokenizer *tokenizer, struct data_progress *progress,

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/unicode.h"
 #include "data/dataset_text.h"
+#include "data/token_record.h"
 #include "tokenizer/tokenizer_files.h"
 
 static const struct data_file *first_text(file_list files, bool wanted)
@@ -21,10 +22,11 @@ static int mark_characters(void *occurs, struct passage passage, struct error *e
 }
 
 static int learn_alphabet(struct arena *arena, const struct config *config, file_list files,
-                          struct tokenizer *tokenizer, struct error *err)
+                          struct data_progress *progress, struct tokenizer *tokenizer,
+                          struct error *err)
 {
     const struct tokenizer code_points = {TOKENIZER_CHARS};
-    struct data_progress unseen = {0};
+    struct data_progress unseen = {.must_stop = progress->must_stop};
     struct corpus corpus;
     struct row_counts counts;
     int status = 0;
@@ -144,14 +146,46 @@ static int add_tokens(struct arena *arena, setting_list items, struct tokenizer 
     return 0;
 }
 
+/* For when data.tokenizer is not set. Weights without a tokenizer get one only for text, so that a
+ * run that began without goes on without. */
+static struct tokenizer default_tokenizer(const struct tokenizer *loaded, record_list records,
+                                          bool has_text)
+{
+    const struct tokenizer *recorded = token_records_choice(records);
+
+    if (loaded && (loaded->kind != TOKENIZER_NONE || !has_text || !recorded))
+        return *loaded;
+    return recorded ? *recorded
+                    : (struct tokenizer){.kind = has_text ? TOKENIZER_BYTES : TOKENIZER_NONE};
+}
+
+static int check_records(struct arena *arena, record_list records, const struct setting *named,
+                         const struct tokenizer *loaded, const struct tokenizer *tokenizer,
+                         name_list *notices, struct error *err)
+{
+    const char *used = named ? arena_printf(arena, "data.tokenizer, %s,", named->text)
+                       : loaded && loaded->kind != TOKENIZER_NONE
+                           ? "the tokenizer of the weights"
+                           : "the tokenizer of other token files of the data";
+
+    if (tokenizer->kind == TOKENIZER_NONE)
+        tokenizer = token_records_choice(records);
+    return token_records_check(arena, records, tokenizer, used, notices, err);
+}
+
 int dataset_choose_tokenizer(struct arena *arena, const struct config *config, file_list files,
-                             const struct tokenizer *loaded, struct tokenizer *tokenizer,
-                             name_list *notices, struct error *err)
+                             const struct tokenizer *loaded, struct data_progress *progress,
+                             struct dataset *dataset, struct error *err)
 {
     const struct setting *named = config->data.tokenizer;
     const struct data_file *text = first_text(files, true);
+    struct tokenizer *tokenizer = &dataset->tokenizer;
+    name_list *notices = &dataset->notices;
+    record_list records = {0};
 
-    *tokenizer = loaded ? *loaded : (struct tokenizer){text ? TOKENIZER_BYTES : TOKENIZER_NONE};
+    EACH (file, files)
+        TRY(token_records_add(arena, file->path, &records, notices, err));
+    *tokenizer = default_tokenizer(loaded, records, text != NULL);
     if (named)
         TRY(open_named(arena, named, tokenizer, err));
     if (named && loaded && loaded->has_old_precedence)
@@ -164,6 +198,7 @@ int dataset_choose_tokenizer(struct arena *arena, const struct config *config, f
                     "start from other weights",
                     named->text,
                     loaded->bpe ? "a BPE tokenizer that gives other ids" : tokenizer_name(loaded));
+    TRY(check_records(arena, records, named, loaded, tokenizer, notices, err));
     if (text && tokenizer->kind == TOKENIZER_NONE)
         return FAIL(
             err, text->named_at,
@@ -177,5 +212,5 @@ int dataset_choose_tokenizer(struct arena *arena, const struct config *config, f
         *tokenizer = *loaded; /* the ids that the weights know */
         return 0;
     }
-    return learn_alphabet(arena, config, files, tokenizer, err);
+    return learn_alphabet(arena, config, files, progress, tokenizer, err);
 }

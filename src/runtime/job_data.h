@@ -4,9 +4,8 @@
 
 #include "runtime/job.h"
 
-/* Collective; fails on every rank or on none. `loaded` is as for dataset_open. If
- * a signal cuts it short, it
- * says so, and fails with the cause ECANCELED. */
+/* Collective; fails on every rank or on none. `loaded` is as for dataset_open. If a signal cuts it
+ * short, it says so, and fails with the cause ECANCELED. */
 int job_open_data(struct job *job, const struct tokenizer *loaded, struct error *err);
 
 #endif
