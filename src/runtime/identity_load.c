@@ -116,7 +116,8 @@ struct load {
     const struct setting *setting;
     const char *real;     /* the path, resolved */
     const char *contents; /* contents_text */
-    bool is_run_folder;
+    bool is_run_folder;   /* with a checkpoint */
+    bool is_gone;
     bool is_in_own_run; /* whose checkpoints --fresh has moved aside, and saves replace */
 };
 
@@ -125,7 +126,7 @@ static bool is_unchanged(struct arena *arena, const struct load *load, struct lo
 {
     if (same_text(saved.text, "none"))
         return false;
-    if (!*load->real || same_text(saved.text, now.text) || same_text(saved.text, load->contents))
+    if (load->is_gone || same_text(saved.text, now.text) || same_text(saved.text, load->contents))
         return true;
     if ((load->is_run_folder || load->is_in_own_run) && saved.origin.path == now.origin.path)
         return true;
@@ -142,6 +143,8 @@ int identity_of_load(const struct job *job, const char *run, const struct stored
     struct arena *arena = job->arena;
     struct load load = {.setting = job->config->model.load};
     const char *path = "";
+    struct error unreadable;
+    step_list steps;
 
     *identity = (struct load_identity){.text = "none"};
     if (load.setting)
@@ -150,8 +153,8 @@ int identity_of_load(const struct job *job, const char *run, const struct stored
         return 0;
     TRY(contents_text(arena, path, &load.contents, err));
     load.real = resolved(arena, path);
-    load.is_run_folder = path_is_folder(path) && !is_hf_folder(path) &&
-                         !path_exists(path_join(arena, path, "manifest.json"));
+    load.is_run_folder = run_checkpoints(arena, path, &steps, &unreadable) == 0 && steps.count > 0;
+    load.is_gone = !*load.contents && !load.is_run_folder;
     load.is_in_own_run = path_is_folder(path) && starts_with(path_name(load.real), "step-") &&
                          same_text(path_folder(arena, load.real), resolved(arena, run));
     identity->text =
@@ -166,7 +169,7 @@ int identity_of_load(const struct job *job, const char *run, const struct stored
         return 0;
     identity->text = saved_text;
     identity->origin.weights = saved->origin.weights;
-    if (!*load.real)
+    if (load.is_gone)
         identity->origin.path = saved->origin.path;
     return 0;
 }

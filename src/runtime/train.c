@@ -187,9 +187,9 @@ static bool stop_is_due(void *owner)
 static bool signal_is_due(void *owner)
 {
     struct loop *l = owner;
+    int64_t highest = -comm_min(l->job->comm, -(int)stop_signalled(), "go on with validation");
 
-    l->stop = (enum stop_reason) -
-              comm_min(l->job->comm, -(int)stop_signalled(), "go on with validation");
+    l->stop = (enum stop_reason)highest;
     return l->stop != STOP_NONE;
 }
 
@@ -280,9 +280,8 @@ static void warn_of_replaced_data(struct loop *l)
     if (!path)
         return;
     say(l->job->comm,
-        "warning: %s has been replaced or removed; the steps so far used the old data, and "
-        "resuming "
-        "takes that, or --amend",
+        "warning: %s has been replaced or removed; the steps so far used the old data, so "
+        "resuming needs the old file, or --amend",
         path);
     l->has_told_of_replacement = true;
 }

@@ -81,9 +81,8 @@ static source_list earlier_sources(const struct training *t, const struct manife
         return reweighted;
     if (!find_by_name(arena, sources, recorded) && !is_saved_data(arena, recorded, saved))
         say(t->job.comm,
-            "warning: a checkpoint of format %d does not say how far each source had come, so some "
-            "samples may be repeated or skipped",
-            saved->format);
+            "warning: this checkpoint is from before each source had its own place, so some "
+            "samples may be repeated or skipped");
     return recorded.count ? recorded : sources;
 }
 
