@@ -49,7 +49,9 @@ bool run_watch_is_lost(struct training *t)
     struct arena scratch = {0};
     const char *now = run_claim_location(&scratch, &t->folder);
     if (path_is_open_as(now, t->folder.fd)) {
-        say(t->job.comm, "warning: the run folder is no longer %s; the job goes on in it, at %s",
+        say(t->job.comm,
+            "warning: the run folder is no longer %s; the job goes on in it, at %s, and resumes "
+            "only with that for -o",
             t->run, now);
         t->run = arena_strdup(t->job.arena, now);
     }

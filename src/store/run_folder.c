@@ -50,21 +50,30 @@ int run_checkpoints(struct arena *arena, const char *run, step_list *steps, stru
     return 0;
 }
 
-int run_tidy(const char *run, struct error *err)
+static bool is_checkpoint_draft(const char *name)
+{
+    const char *suffix = after_step(name);
+
+    return suffix && same_text(suffix, ".partial");
+}
+
+static int remove_each(const char *run, bool (*is_unwanted)(const char *name), struct error *err)
 {
     struct arena arena = {0};
     name_list names = folder_list(&arena, run);
     int status = 0;
 
-    EACH (name, names) {
-        const char *suffix = after_step(name);
-        bool is_draft = suffix ? same_text(suffix, ".partial") : is_replacement_draft(name);
-
-        if (is_draft && folder_remove(path_join(&arena, run, name), err) != 0)
+    EACH (name, names)
+        if (is_unwanted(name) && folder_remove(path_join(&arena, run, name), err) != 0)
             status = -1;
-    }
     arena_free(&arena);
     return status;
+}
+
+int run_tidy(const char *run, struct error *err)
+{
+    TRY(remove_each(run, is_checkpoint_draft, err));
+    return remove_each(run, is_replacement_draft, err);
 }
 
 static bool describes_a_run(const char *name)
@@ -114,5 +123,5 @@ int run_prune(const char *run, int64_t keep, int64_t spared_step, struct error *
             status = path_rename(checkpoint_path(&arena, run, steps.at[i]),
                                  checkpoint_draft_path(&arena, run, steps.at[i]), err);
     arena_free(&arena);
-    return status == 0 ? run_tidy(run, err) : status;
+    return status == 0 ? remove_each(run, is_checkpoint_draft, err) : status;
 }

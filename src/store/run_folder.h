@@ -15,7 +15,8 @@ const char *checkpoint_draft_path(struct arena *arena, const char *run, int64_t 
 /* Newest first. */
 int run_checkpoints(struct arena *arena, const char *run, step_list *steps, struct error *err);
 
-/* Removes what a killed job left half written. A failure here, or in pruning, costs only space. */
+/* Removes what a killed job left half written, so no other thread may be writing. A failure here,
+ * or in pruning, costs only space. */
 int run_tidy(const char *run, struct error *err);
 /* Moves an earlier run's files into a new subfolder. *aside is NULL if there were none. */
 int run_move_aside(struct arena *arena, const char *run, const char **aside, struct error *err);

@@ -174,32 +174,35 @@ static int check_filled(struct stored_tensor *tensors, int count, const char *pa
     return 0;
 }
 
-static int refuse_other_format(const char *path, struct error *err)
+/* A header's length, and the first byte of its text. */
+struct file_start {
+    uint64_t length;
+    char first;
+};
+
+static int refuse_start(const char *path, struct file_start start, struct error *err)
 {
     const struct signature *other = signature_of_file(path);
 
     if (other && !strstr(other->name, "safetensors"))
         return FAIL(err, IN_FILE(path), "this is %s, and no safetensors file; %s", other->name,
                     other->advice);
+    if (start.first == '{' && start.length > LONGEST_HEADER)
+        return FAIL(err, IN_FILE(path), "its header claims %" PRIu64 " bytes, and the limit is %d",
+                    start.length, LONGEST_HEADER);
     return FAIL(err, IN_FILE(path), "this is no safetensors file, or it is cut short");
 }
 
 static int read_header(struct arena *scratch, int fd, const char *path, struct range *data,
                        json_t **header, struct error *err)
 {
-    struct {
-        uint64_t length;
-        char first; /* of the text */
-    } start = {0};
+    struct file_start start = {0};
     json_error_t problem;
 
     TRY(file_read_at(fd, path, &start, MIN(data->end, (int64_t)sizeof start), 0, err));
-    if (start.first == '{' && start.length > LONGEST_HEADER)
-        return FAIL(err, IN_FILE(path), "its header claims %" PRIu64 " bytes, and the limit is %d",
-                    start.length, LONGEST_HEADER);
     if (!start.first || start.length > LONGEST_HEADER ||
         (int64_t)(start.length + sizeof start.length) > data->end)
-        return refuse_other_format(path, err);
+        return refuse_start(path, start, err);
     data->begin = (int64_t)(start.length + sizeof start.length);
 
     int64_t length = (int64_t)start.length;
