@@ -320,7 +320,8 @@ static int finish_step(struct loop *l, struct progress_meter *meter, struct step
 
     bool is_last =
         row->step == t->steps || row->step == t->stop_at || l->stop != STOP_NONE || l->read_failed;
-    if (comm_rank(comm) == 0 && metrics_append(&t->metrics, row, err) != 0)
+    if (comm_rank(comm) == 0 && metrics_append(&t->metrics, row, err) != 0 &&
+        !run_claim_loss(&t->folder))
         comm_abort(comm, "%s", err->message);
     progress_report(comm, meter, row, is_last);
     if (config->checkpoint.keep == KEEP_NONE)
