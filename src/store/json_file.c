@@ -1,6 +1,7 @@
 /* json_file.c: counts values without parsing them. */
 #include "store/json_file.h"
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "base/signature.h"
 
@@ -32,6 +33,7 @@ int json_file_read(struct arena *arena, const char *path, struct document *text,
     if (other)
         return FAIL(err, IN_FILE(path), "this is %s, not JSON; %s", other->name, other->advice);
     TRY(file_read_at_most(arena, path, NOWHERE, MOST_JSON_BYTES, &read, &text->size, err));
+    TRY(encoding_to_utf8(arena, path, &read, &text->size, err));
     text->name = path;
     text->text = read;
     return json_check_size(*text, err);

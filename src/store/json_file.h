@@ -10,7 +10,7 @@ enum { MOST_JSON_BYTES = 32 * MIB, MOST_JSON_VALUES = 2000000 };
 
 /* Fails if the text has more values than that. */
 int json_check_size(struct document text, struct error *err);
-/* The file's text, followed by a NUL. One of another known format is named for what it is. */
+/* The file's text in UTF-8, followed by a NUL. Another known format is named for what it is. */
 int json_file_read(struct arena *arena, const char *path, struct document *text, struct error *err);
 
 #endif

@@ -1,4 +1,5 @@
 # Hugging Face folders: loading, exporting and sampling.
+# shellcheck disable=SC2154 # Bats sets stderr
 load helpers
 
 HF=$CASES/hf
@@ -134,6 +135,14 @@ EOF
     sed -i "s/\"$key\": [0-9.]*/\"$key\": NaN/" model/config.json
     run -2 apt-train eval model -c "$HF/run.cfg"
     said "config.json: $key is nan" finite
+  done
+}
+
+@test "a config.json may have a byte-order mark" {
+  for encoding in UTF-8 UTF-16LE; do
+    copy qwen2
+    { printf '\xef\xbb\xbf' && cat "$HF/qwen2/config.json"; } | iconv -f UTF-8 -t $encoding >model/config.json
+    prints "$(score "$HF/qwen2")" score model
   done
 }
 
