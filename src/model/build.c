@@ -47,6 +47,7 @@ static struct named_value find_path(const struct walk *w, const char *path)
 {
     int index = name_table_find(&w->name_indices, path);
 
+    assert(index == NOT_FOUND || w->names.at);
     return index == NOT_FOUND ? (struct named_value){0} : w->names.at[index];
 }
 

@@ -65,7 +65,7 @@ int weights_check_shapes(const struct graph *graph, const struct pieces *pieces,
 static int read_mean_row(struct arena *scratch, const struct pieces *pieces, const char *name,
                          struct box box, float *mean, struct error *err)
 {
-    int64_t rows = box.at[0].end, width = box_count(&box) / rows;
+    int64_t rows = box.at[0].end, width = box.ndims > 1 ? range_size(box.at[1]) : 1;
     int64_t block_rows = MIN(rows, ceil_div(BLOCK_ELEMENTS, width));
     float *block = NEW_ARRAY(scratch, float, (block_rows * width));
     double *sums = NEW_ARRAY(scratch, double, width);

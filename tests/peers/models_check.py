@@ -23,10 +23,20 @@ LLAMA3_SCALING = (
     'scaling = { rope_type = "llama3"; factor = 8; low_freq_factor = 1; high_freq_factor = 4;'
     " original_max_position_embeddings = 32; };"
 )
+DYNAMIC_SCALING = (
+    f'scaling = {{ rope_type = "dynamic"; factor = 4; max_position_embeddings = {SEQ_LEN}; }};'
+)
+YARN_SCALING = (
+    'scaling = { rope_type = "yarn"; factor = 4; original_max_position_embeddings = 32;'
+    " mscale = 3; mscale_all_dim = 0.5; beta_fast = 2; truncate = false; };"
+)
+ADDED_TOKENS = ["<tool>", "</tool>"]
 SMALL_BPE = Path(__file__).resolve().parents[1] / "cases/tokenizer/tokenizer.json"
 FROM_SCRATCH = [  # the shipped model, the tokenizer and the vars
     ("gpt2", "chars", 'context = "seq_len"; width = 32; depth = 2; heads = 4; bias = false;'),
     ("llama", "bytes", LLAMA + LLAMA3_SCALING),
+    ("llama", "bytes", LLAMA + DYNAMIC_SCALING),
+    ("llama", "bytes", LLAMA + YARN_SCALING),
     ("llama", "bytes", LLAMA + "qkv_bias = true; theta = 50;"),
     ("llama", "chars", LLAMA + "qk_norm = true; tied = true; head_size = 16;"),
     ("llama", SMALL_BPE, LLAMA + "qk_norm = true;"),
@@ -164,6 +174,30 @@ def check_from_scratch(c, index, use, kind, variables):
     check_greedy(c, what, run, model, tokenizer, c.text[:12])
 
 
+def check_added_tokens(c, folder):
+    """Transformers grows the model here too, and its new rows are set to the mean of the old."""
+    model, tokenizer = load(folder)
+    old = len(tokenizer)
+    tokenizer.add_tokens(ADDED_TOKENS, special_tokens=True)
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    for table in model.get_input_embeddings(), model.get_output_embeddings():
+        table.weight[old:] = table.weight[:old].mean(0)
+    text = c.text.replace(",", ADDED_TOKENS[0]).replace(".", ADDED_TOKENS[1])
+    (c.scratch / "added.txt").write_text(text)
+    run_file = c.run_file(
+        f'model = {{ load = "{folder}"; }}; train = {{ steps = 10; batch = 4; }};'
+        f'data = {{ train = "added.txt"; valid = "added.txt"; seq_len = {SEQ_LEN};'
+        f"  add_tokens = {json.dumps(ADDED_TOKENS)}; }}; optimizer = {{ lr = 0.01; }};"
+    )
+    theirs = mean_loss(model, text_samples(tokenizer, text))
+    c.compare_losses("with added tokens", c.score("-c", run_file), theirs)
+    c.run("-c", run_file, "-o", "added", "-s", "parallel.mp=2", ranks=2)
+    c.run("export", "added", "--to", "added-export")
+    model, tokenizer = load(c.scratch / "added-export")
+    theirs = mean_loss(model, text_samples(tokenizer, text))
+    c.compare_losses("trained with added tokens", c.last_valid_loss("added"), theirs)
+
+
 def messages_of(row):
     if "messages" in row:
         return row["messages"]
@@ -210,6 +244,7 @@ def main():
         c = Checker(arguments.binary, Path(scratch), arguments.text.read_text()[:TEXT_CHARACTERS])
         for index, case in enumerate(FROM_SCRATCH):
             check_from_scratch(c, index, *case)
+        check_added_tokens(c, c.scratch / f"export-{len(FROM_SCRATCH) - 1}")
         check_published(c, GPT2, "The history of the printing press", chat=False)
         check_published(c, SMOLLM2, "Explain how a rainbow forms.", chat=True)
         check_finetune(c, arguments.instructions)

@@ -103,8 +103,9 @@ TEST(the_migration_page_agrees_with_the_suggestions)
         if (!ours)
             continue;
         *ours = '\0';
+        ours += strlen(" Ta Ic ");
 
-        const char *key = words_of(f, ours + strlen(" Ta Ic ")).at[0];
+        const char *key = strsep(&ours, " ");
         name_list words = words_of(f, line);
         EACH (word, words) {
             if (strlen(word) <= strlen(".It") && word[0] != '-')
