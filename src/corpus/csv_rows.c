@@ -305,7 +305,8 @@ static int next_row(struct row_reader *reader, struct raw_row *row, struct error
         return FAIL(err, row->place.loc,
                     "the row has %d cell%s, and the header names %d; a cell that holds the "
                     "delimiter or a line break must be in double quotes%s%s",
-                    c->record.cells.count, c->record.cells.count == 1 ? "" : "s", c->names.count);
+                    c->record.cells.count, c->record.cells.count == 1 ? "" : "s", c->names.count,
+                    c->hint ? "; " : "", c->hint ? c->hint : "");
     row->json = as_json(c);
     row->hint = c->hint;
     c->hint = NULL;
