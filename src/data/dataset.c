@@ -102,7 +102,8 @@ static void order_samples(struct arena *arena, struct dataset *dataset)
     EACH (source, dataset->valid)
         starts[source_index + 1] = starts[source_index] + source_samples(&source);
     dataset->valid_starts = starts;
-    dataset_set_mix(arena, dataset, dataset_first_mix(arena, dataset));
+    dataset->mix = dataset_first_mix(arena, dataset);
+    dataset->shares = mix_shares(arena, &dataset->mix);
 }
 
 static int check_not_empty(const struct source *source, const char *use, struct error *err)

@@ -14,7 +14,7 @@ struct dataset {
     struct data_spec spec;
     int64_t seed;
     bool shuffle;
-    struct mix mix; /* set by dataset_set_mix, as is `shares` */
+    struct mix mix; /* a resumed run gives it its own places */
     share_list shares;
     int64_t *valid_starts; /* the samples before each source of `valid`, and then all */
     name_list notices;     /* whole lines, to show the user once */
@@ -61,7 +61,6 @@ struct place source_first_place(struct arena *arena, const struct source *source
                                 bool shuffle, int64_t seed);
 /* A new run's, which dataset_open sets. */
 struct mix dataset_first_mix(struct arena *arena, const struct dataset *dataset);
-void dataset_set_mix(struct arena *arena, struct dataset *dataset, struct mix mix);
 
 /* The training sample that follows `consumed` others. */
 struct sample dataset_training_sample(const struct dataset *dataset, int64_t consumed);

@@ -75,19 +75,34 @@ static bool same_order(const struct place *old, const struct place *now)
     return last.shuffle == now->orders.at[0].shuffle && last.seed == now->orders.at[0].seed;
 }
 
+static bool same_shares(struct arena *arena, const struct mix *a, const struct mix *b)
+{
+    share_list shares[] = {mix_shares(arena, a), mix_shares(arena, b)};
+
+    for (int i = 0; i < shares[0].count; i++)
+        if (shares[0].at[i] != shares[1].at[i])
+            return false;
+    return true;
+}
+
 /* Then the saved mix draws what the wanted one would, and keeps its start. */
 static bool draws_the_same(const struct pairing *p)
 {
-    share_list before = mix_shares(p->arena, p->saved), now = mix_shares(p->arena, p->wanted);
+    bool same_weights = true;
+    int in_use = 0;
 
-    for (int i = 0; before.count == now.count && i < now.count; i++) {
-        const struct place *old = &p->saved->places.at[i], *wanted = &p->wanted->places.at[i];
+    EACH (place, p->saved->places)
+        in_use += place.weight > 0;
+    if (in_use != p->wanted->places.count)
+        return false;
+    for (int i = 0; i < in_use; i++) {
+        const struct place *old = &p->saved->places.at[i], *now = &p->wanted->places.at[i];
 
-        if (p->match[i] != i || before.at[i] != now.at[i] || !same_samples(old, wanted) ||
-            !same_order(old, wanted))
+        if (p->match[i] != i || !same_samples(old, now) || !same_order(old, now))
             return false;
+        same_weights &= old->weight == now->weight;
     }
-    return before.count == now.count;
+    return same_weights || same_shares(p->arena, p->saved, p->wanted);
 }
 
 static bool is_shuffled(const struct place *place)

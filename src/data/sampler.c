@@ -55,13 +55,6 @@ struct mix dataset_first_mix(struct arena *arena, const struct dataset *dataset)
     return mix;
 }
 
-void dataset_set_mix(struct arena *arena, struct dataset *dataset, struct mix mix)
-{
-    dataset->mix = mix;
-    dataset->shares = mix_shares(arena, &mix);
-    assert(dataset->shares.count == dataset->train.count);
-}
-
 struct sample dataset_training_sample(const struct dataset *dataset, int64_t consumed)
 {
     struct draw draw = mix_draw(&dataset->mix, dataset->shares, consumed);

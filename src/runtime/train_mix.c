@@ -137,7 +137,7 @@ static int settle(const struct training *t, const struct manifest *saved, struct
 }
 
 /* Every rank takes the mix from its text, as a job that resumes will. */
-static int share(struct job *job, struct mix *mix, struct error *err)
+static int share(struct job *job, const struct mix *mix, struct error *err)
 {
     json_t *sent = schema_write(&mix_schema, mix);
     int bytes = (int)json_dumpb(sent, NULL, 0, JSON_COMPACT);
@@ -150,7 +150,7 @@ static int share(struct job *job, struct mix *mix, struct error *err)
     comm_broadcast(job->comm, text, bytes, 0, "share the mix");
 
     json_t *received = json_loadb(text, (size_t)bytes, JSON_ALLOW_NUL, NULL);
-    int status = schema_read(job->arena, &mix_schema, received, "data.train", mix, err);
+    int status = schema_read(job->arena, &mix_schema, received, "data.train", &job->dataset.mix, err);
     json_decref(received);
     return status;
 }
@@ -162,7 +162,5 @@ int train_mix_settle(struct training *t, const struct manifest *saved, struct er
     int status = comm_rank(job->comm) == 0 ? settle(t, saved, &mix, err) : 0;
 
     TRY(comm_agree(job->comm, status, err, "share the mix"));
-    TRY(share(job, &mix, err));
-    dataset_set_mix(job->arena, &job->dataset, mix);
-    return 0;
+    return share(job, &mix, err);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "data/mix.h"
 #include "fuzz.h"
 #include "store/checkpoint_open.h"
 
@@ -25,6 +26,28 @@ static void write_sealed(struct trial *t)
     json_dump_file(root, path_join(&t->arena, t->folder, "manifest.json"), 0);
     free(text);
     json_decref(root);
+}
+
+/* Any places that are read must give samples, also once the sources have changed. */
+static void resume_mix(struct arena *arena, const struct manifest *manifest)
+{
+    int64_t consumed = manifest->progress.samples;
+    struct mix wanted = {0};
+
+    EACH (place, manifest->mix.places) {
+        struct place source = {.name = place.name,
+                               .weight = 1,
+                               .samples = MAX(place.samples - place_index % 2, 1),
+                               .span = MAX(place.span, 1)};
+
+        PUSH(arena, source.orders, (struct epoch_order){.shuffle = true});
+        PUSH(arena, wanted.places, source);
+    }
+
+    struct mix mix = mix_resume(arena, &manifest->mix, &wanted, consumed, &(name_list){0});
+    assert(mix_is_sound(&mix, consumed));
+    if (mix.places.count)
+        mix_draw(&mix, mix_shares(arena, &mix), consumed);
 }
 
 int fuzz_one(struct trial *t)
