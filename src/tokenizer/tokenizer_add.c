@@ -62,11 +62,14 @@ static void number_in_companions(struct arena *arena, document_list *files, adde
     EACH (token, tokens) {
         const char *key = arena_printf(arena, "%d", token.id);
 
-        if (described && !json_object_get(described, key))
+        if (described && !same_text(json_member_text(json_object_get(described, key), "content"),
+                                    token.text.text))
             json_object_set_new(described, key, token_json(token));
         json_object_set_new(ids, token.text.text, json_integer(token.id));
     }
-    if (files_find(*files, FILE_ADDED).text)
+    /* It cannot hold a token's settings, so it must not become the only file that lists one. */
+    if (files_find(*files, FILE_ADDED).text &&
+        (described || files_find(*files, FILE_TOKENIZER).text))
         files_put_json(arena, files, FILE_ADDED, json_incref(ids));
     files_put_json(arena, files, FILE_CONFIG, config);
     json_decref(ids);

@@ -56,17 +56,21 @@ static const char *token_text(const json_t *token)
     return json_is_object(token) ? json_member_text(token, "content") : json_bytes(token).text;
 }
 
-/* Transformers lets special_tokens_map.json override the config, unless that is of the newer kind,
- * with added_tokens_decoder. Then it reads only the config, while the map here still fills gaps. */
+/* Transformers lets special_tokens_map.json override the config, and passes it over if the config
+ * is of the newer kind. */
+static bool hides_map(const json_t *config)
+{
+    return json_object_get(config, "added_tokens_decoder") != NULL;
+}
+
+/* Even a hidden map's end token is better than a guess. */
 static json_t *setting_of(const struct parts *p, const char *key)
 {
     const json_t *config = p->json[FILE_CONFIG], *map = p->json[FILE_SPECIAL];
 
-    if (p->has_old_precedence)
+    if (p->has_old_precedence || (hides_map(config) && same_text(key, "eos_token")))
         return json_given(json_given(config, key) ? config : map, key);
-    if (json_object_get(config, "added_tokens_decoder"))
-        return json_given(json_object_get(config, key) ? config : map, key);
-    return json_given(json_object_get(map, key) ? map : config, key);
+    return json_given(!hides_map(config) && json_object_get(map, key) ? map : config, key);
 }
 
 json_t *special_token_list(const json_t *config, const json_t *map, bool has_old_precedence)
@@ -80,6 +84,8 @@ json_t *special_token_list(const json_t *config, const json_t *map, bool has_old
         json_array_extend(list, json_given(json_given(config, key) ? config : map, key));
         return list;
     }
+    if (hides_map(config))
+        map = NULL;
     json_array_extend(list, json_object_get(config, newer));
     if (json_array_size(list) == 0)
         json_array_extend(list, json_object_get(config, older));

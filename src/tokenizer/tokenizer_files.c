@@ -1,7 +1,6 @@
 /* tokenizer_files.c: a tokenizer's files as a list, and changes to it. */
 #include "tokenizer/tokenizer_files.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -26,18 +25,8 @@ json_t *files_json(document_list files, enum tokenizer_file kind)
 {
     struct document file = files_find(files, kind);
     json_error_t checked_when_opened;
-    json_t *root = file.text ? json_parse(utf8_without_mark(file), &checked_when_opened) : NULL;
-    const char *key;
-    json_t *value;
 
-    /* The usual model_max_length, 10^30, has made reals of the whole numbers beside it. */
-    json_object_foreach (root, key, value) {
-        double number = json_real_value(value);
-
-        if (json_is_real(value) && number == floor(number) && fabs(number) < 0x1p53)
-            json_object_set_new(root, key, json_integer((json_int_t)number));
-    }
-    return root ? root : json_object();
+    return file.text ? json_parse(utf8_without_mark(file), &checked_when_opened) : json_object();
 }
 
 void files_put(struct arena *arena, document_list *files, enum tokenizer_file kind,

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/unicode.h"
+#include "corpus/chat.h"
 #include "fuzz.h"
 #include "tokenizer/encoder.h"
 #include "tokenizer/tokenizer_files.h"

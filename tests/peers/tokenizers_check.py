@@ -50,7 +50,12 @@ def awkward_documents():
     for start in range(0, len(codes), 500):
         run = map(chr, codes[start : start + 500])
         documents.append("".join(f"{c}'s  {c}\u0334 " for c in run))
-    return documents + ["a" * 100_000, " " * 10_000 + "x", "7" * 10_001, "a" + "\u0301\u0323" * 5000]
+    return documents + [
+        "a" * 100_000,
+        " " * 10_000 + "x",
+        "7" * 10_001,
+        "a" + "\u0301\u0323" * 5000,
+    ]
 
 
 def conversations():

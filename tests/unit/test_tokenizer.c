@@ -366,8 +366,8 @@ TEST(tokenizer_names_tokens_as_transformers_does)
         {"{'eos_token': '<c>'}", "{'eos_token': {'content': '<m>'}}", "eos_token=<m> "},
         {"{'eos_token': '<c>', 'added_tokens_decoder': {}}", "{'eos_token': '<m>'}",
          "eos_token=<c> "},
-        {"{'bos_token': null, 'added_tokens_decoder': {}}", "{'bos_token': '<m>'}",
-         "eos_token=<|endoftext|> "},
+        {"{'added_tokens_decoder': {}}", "{'bos_token': '<b>', 'eos_token': '<m>'}",
+         "eos_token=<m> "},
         {"{'eos_token': '<c>', 'add_bos_token': true, 'image_token': '<i>', "
          "'extra_special_tokens': {'audio_token': '<a>'}}",
          "{}", "eos_token=<c> image_token=<i> audio_token=<a> "},
@@ -387,6 +387,24 @@ TEST(tokenizer_of_an_old_run_keeps_its_end_token)
     tokenizer_keep_identity(&f->arena, t, "#6c3d1b3c35182033");
     assert_int_equal(tokenizer_end(t), 274);
     assert_int_equal(tokenizer_end(MUST(from_files(f, tokenizer_export(&f->arena, t)))), 274);
+}
+
+TEST(tokenizer_of_older_files_is_the_same_when_read_back_with_added_tokens)
+{
+    struct document token = text_of("<new>");
+    document_list files = {0};
+
+    add_file(f, &files, "vocab.json", requoted(f, "{'a': 0}"));
+    add_file(f, &files, "merges.txt", "");
+    add_file(f, &files, "added_tokens.json", requoted(f, "{'<x>': 1}"));
+    add_file(f, &files, "tokenizer_config.json",
+             requoted(f, "{'tokenizer_class': 'Qwen2Tokenizer', 'eos_token': '<end>'}"));
+
+    struct tokenizer *t = MUST(from_files(f, files));
+    assert_int_equal(tokenizer_add_tokens(&f->arena, t, (document_list){&token, 1}, &f->err), 0);
+    assert_int_equal(tokenizer_added_id(t, token), 3);
+    assert_string_equal(tokenizer_identity(&f->arena, MUST(from_files(f, t->files))),
+                        tokenizer_identity(&f->arena, t));
 }
 
 static void write_file(struct fixture *f, const char *name, const char *text)
@@ -428,4 +446,5 @@ SUITE(tokenizer, CASE(tokenizer_steps_give_the_librarys_tokens),
       CASE(tokenizer_takes_the_longest_added_token),
       CASE(tokenizer_names_tokens_as_transformers_does),
       CASE(tokenizer_of_an_old_run_keeps_its_end_token),
+      CASE(tokenizer_of_older_files_is_the_same_when_read_back_with_added_tokens),
       CASE(tokenizer_carries_the_templates_that_lie_beside_it));
