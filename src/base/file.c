@@ -188,12 +188,6 @@ int file_read_at_most(struct arena *arena, const char *path, struct loc loc, int
     return status;
 }
 
-int file_read(struct arena *arena, const char *path, struct loc loc, char **text, int64_t *size,
-              struct error *err)
-{
-    return file_read_at_most(arena, path, loc, INT64_MAX, text, size, err);
-}
-
 int descriptor_fingerprint(int fd, const char *path, int most_blocks, uint64_t *fingerprint,
                            struct error *err)
 {

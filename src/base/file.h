@@ -59,9 +59,6 @@ int file_read_at(int fd, const char *path, void *data, int64_t bytes, int64_t of
 int file_read_at_most(struct arena *arena, const char *path, struct loc loc, int64_t limit,
                       char **text, int64_t *size, struct error *err);
 
-int file_read(struct arena *arena, const char *path, struct loc loc, char **text, int64_t *size,
-              struct error *err);
-
 /* Mixes the size and an even spread of 64 KiB blocks into *fingerprint. */
 enum { FINGERPRINT_BLOCKS = 1024 };
 int file_fingerprint(const char *path, int most_blocks, uint64_t *fingerprint, struct error *err);

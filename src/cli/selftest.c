@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "cli/cli.h"
@@ -103,13 +104,30 @@ static int run_tests(struct selftest *test, struct error *err)
     return 0;
 }
 
+/* Before the tests, and again after them, as another command may have taken the name. */
+static int check_destination(struct arena *arena, const struct comm *comm, const char *path,
+                             struct error *err)
+{
+    if (!path || comm_rank(comm) != 0)
+        return 0;
+
+    const char *folder = path_folder(arena, path);
+    if (path_has_entry(path))
+        return FAIL(err, IN_FILE(path), "this exists already; remove it, or give another --to");
+    if (!*path || !path_is_folder(folder))
+        return FAIL(err, IN_FILE(path),
+                    "its folder does not exist; create it, or give another --to");
+    return access(folder, W_OK) == 0 ? 0 : FAIL_SYSTEM(err, "create", path);
+}
+
 static int describe_machine(struct selftest *test, const char *path, struct error *err)
 {
     struct machine machine;
-    int status = 0;
 
     TRY(measure_machine(test->arena, test->comm, test->resources.device, &machine, err));
-    if (comm_rank(test->comm) == 0) {
+
+    int status = check_destination(test->arena, test->comm, path, err);
+    if (status == 0 && comm_rank(test->comm) == 0) {
         const char *text = machine_format(test->arena, &machine);
 
         status = file_replace(path, text, (int64_t)strlen(text), err);
@@ -119,27 +137,14 @@ static int describe_machine(struct selftest *test, const char *path, struct erro
     return 0;
 }
 
-static int check_destination(const struct invocation *call, struct error *err)
-{
-    const char *path = call->arguments.to;
-
-    if (!path || comm_rank(call->comm) != 0)
-        return 0;
-    if (path_exists(path))
-        return FAIL(err, IN_FILE(path), "this exists already; remove it, or give another --to");
-    if (!*path || !path_is_folder(path_folder(call->arena, path)))
-        return FAIL(err, IN_FILE(path),
-                    "its folder does not exist; create it, or give another --to");
-    return 0;
-}
-
 static enum exit_status run(struct invocation *call)
 {
     struct error *err = &call->err;
     struct config config;
     struct selftest test;
 
-    if (comm_agree(call->comm, check_destination(call, err), err, "start") != 0 ||
+    if (comm_agree(call->comm, check_destination(call->arena, call->comm, call->arguments.to, err),
+                   err, "start") != 0 ||
         prepare(call, &config, &test) != 0)
         return EXIT_REFUSED;
     if (run_tests(&test, err) != 0 ||

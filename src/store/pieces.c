@@ -44,6 +44,7 @@ int pieces_open(struct arena *arena, const char *source, name_list files, struct
                 struct pieces *pieces, struct error *err)
 {
     stored_list tensors = {0};
+    held_list held = {0};
     uint64_t fingerprint = 0;
 
     EACH (path, files) {
@@ -55,7 +56,12 @@ int pieces_open(struct arena *arena, const char *source, name_list files, struct
             return FAIL(err, IN_FILE(source), "there are over %d tensors, which is the limit",
                         MOST_WHOLE_TENSORS);
         TRY(sample_file(file, &fingerprint, err));
+        PUSH(arena, held, file);
     }
+    EACH (file, held) /* else some could be of one model, and some of the next */
+        if (!same_stamp(path_stamp(file->path), file->stamp))
+            return FAIL(err, IN_FILE(file->path),
+                        "the file was replaced while the weights were being opened; try again");
     *pieces = pieces_of(source, tensors);
     pieces->fingerprint = fingerprint;
     return 0;

@@ -255,8 +255,8 @@ TEST(megatron_pairs_are_written_and_read_by_any_name)
                  megatron_commit(&writer, &f->err));
     megatron_close(&writer);
     assert_int_equal(unlink(megatron_path(&f->arena, prefix, ".tokenizer")), 0);
-    assert_int_equal(file_read(&f->arena, megatron_path(&f->arena, prefix, ".idx"), NOWHERE,
-                               &written, &size, &f->err),
+    assert_int_equal(file_read_at_most(&f->arena, megatron_path(&f->arena, prefix, ".idx"), NOWHERE,
+                                       MIB, &written, &size, &f->err),
                      0);
     assert_int_equal(size, sizeof index - 1);
     assert_memory_equal(written, index, sizeof index - 1);
