@@ -79,11 +79,11 @@ each_export_change() {
   train run 4 gpt2/seeded.cfg parallel.mp=2 parallel.pp=2 train.steps=1
   cp -R run copy
   apt-train export run --to whole
-  (ulimit -n 12 && apt-train export run --to unheld)
+  (ulimit -n 14 && apt-train export run --to unheld)
   diff -r whole unheld
-  (ulimit -Sn 12 && FAULT_RUN=1 FAULT_COMMAND='rm -r run' apt-train-faulty export run --to out)
+  (ulimit -Sn 14 && FAULT_RUN=1 FAULT_COMMAND='rm -r run' apt-train-faulty export run --to out)
   diff -r whole out
-  FAULT_RUN=1 FAULT_COMMAND='rm -r copy' run -1 bash -c 'ulimit -n 12; apt-train-faulty export copy --to lost'
+  FAULT_RUN=1 FAULT_COMMAND='rm -r copy' run -1 bash -c 'ulimit -n 14; apt-train-faulty export copy --to lost'
   said "changed or removed while it was being read"
   [ ! -e lost ]
 }

@@ -37,7 +37,10 @@ TEST(text_that_is_not_utf8_comes_back_as_it_was)
     assert_string_equal(m.amendments.at[0].changes, latin);
     assert_string_equal(m.mix.places.at[0].name, latin);
     assert_memory_equal(m.alphabet, "a\0b", 4);
-    assert_string_equal(text_legible(&f->arena, "\xc3\xa9t\xe9"), "\xc3\xa9t\\xe9");
+
+    json_t *legible = json_legible("\xc3\xa9t\xe9");
+    assert_string_equal(json_string_value(legible), "\xc3\xa9t\\xe9");
+    json_decref(legible);
 }
 
 /* Reads the small manifest with these members in place of its own, and a checksum that holds. */
