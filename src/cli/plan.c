@@ -81,6 +81,11 @@ static enum exit_status run(struct invocation *call)
         say(call->comm, "note: %s", notice);
     if (plan_device_notice(plan))
         say(call->comm, "note: %s", plan_device_notice(plan));
+    if (plan->graph->most_positions && config.data.seq_len > plan->graph->most_positions)
+        say(call->comm,
+            "warning: dynamic RoPE is supported only within max_position_embeddings, %" PRId64
+            ", which is below data.seq_len; a job with longer samples will be refused",
+            plan->graph->most_positions);
     if (show(plan, view, &call->err) != 0)
         return EXIT_FAILED;
     fflush(stdout); /* finding what would fit takes further searches */

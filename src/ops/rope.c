@@ -99,17 +99,13 @@ static int read_blend(const struct layer_builder *b, struct scaling *s)
 }
 
 /* Within its context a dynamic rope is a plain one. Beyond, transformers scales by the longest
- * sample of the batch and of those before it, which would make the result depend on the layout. */
+ * sample of the batch and of those before it, which would make the result depend on the layout; so
+ * a job refuses longer samples. */
 static int read_dynamic(const struct layer_builder *b, struct scaling *s)
 {
-    int64_t context = 0, positions = b->in[0]->shape.dim[1];
+    int64_t context = 0;
 
     TRY(key_size(b, "max_position_embeddings", &context));
-    if (positions > context)
-        return FAIL(b->err, setting_find(b->keys, "max_position_embeddings")->loc,
-                    "dynamic RoPE is supported only within max_position_embeddings, %" PRId64
-                    ", and samples have up to %" PRId64 " positions; lower data.seq_len",
-                    context, positions);
     if (!b->graph->most_positions || context < b->graph->most_positions)
         b->graph->most_positions = context;
     s->factor = 1;

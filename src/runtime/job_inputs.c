@@ -73,10 +73,36 @@ text_table job_saved_identity(const struct job *job, const struct stored_weights
     return identity;
 }
 
+/* Examples may all be shorter than data.seq_len. Other samples fill it. */
+static int check_positions(const struct job *job, source_list sources, struct error *err)
+{
+    int64_t most = job->plan->graph->most_positions;
+
+    if (!most || job->dataset.spec.seq_len <= most)
+        return 0;
+    EACH (source, sources) {
+        struct cut_counts longer;
+
+        source.seq_len = most;
+        TRY(source_count_cuts(&source, &longer, err));
+        if (source.kind != SOURCE_EXAMPLES || longer.rows > 0)
+            return FAIL(err, config_loc(job->config, "data.seq_len"),
+                        "dynamic RoPE is supported only within max_position_embeddings, %" PRId64
+                        ", and %s has longer samples; lower data.seq_len to that",
+                        most, source.files.at[0].path);
+    }
+    return 0;
+}
+
 int job_check_data(struct job *job, struct error *err)
 {
-    return dataset_check(&job->dataset, job->plan->graph, job->plan->purpose == PURPOSE_TRAIN,
-                         comm_rank(job->comm), comm_size(job->comm), err);
+    bool training = job->plan->purpose == PURPOSE_TRAIN;
+
+    if (training)
+        TRY(check_positions(job, job->dataset.train, err));
+    TRY(check_positions(job, job->dataset.valid, err));
+    return dataset_check(&job->dataset, job->plan->graph, training, comm_rank(job->comm),
+                         comm_size(job->comm), err);
 }
 
 static void tell_growth(const struct job *job, struct range new_tokens)

@@ -159,11 +159,19 @@ EOF
   apt-train export run --to out
   jq -e '.rope_scaling == {rope_type: "dynamic", factor: 4} and .max_position_embeddings == 16
     and .rope_parameters == .rope_scaling + {rope_theta}' out/config.json
-  for command in "train -s model.load=out" "eval run" "plan -n 1 -s model.load=out"; do
+  for command in "train -s model.load=out" "eval run"; do
     # shellcheck disable=SC2086
     run -2 apt-train $command -c "$HF/run.cfg" -s data.seq_len=17
     said "dynamic RoPE" "max_position_embeddings, 16" "data.seq_len"
   done
+  run -0 apt-train plan -n 1 -c "$HF/run.cfg" -s model.load=out -s data.seq_len=17
+  said warning "dynamic RoPE"
+  echo 'data = { valid = "rows.jsonl"; tokenizer = "bytes"; seq_len = 99; }; train = { batch = 1; };' >rows.cfg
+  echo '{"prompt": "0123456789", "completion": "abcdef"}' >rows.jsonl
+  prints "$(apt-train eval "$HF/qwen2" -c rows.cfg)" apt-train eval model -c rows.cfg
+  echo '{"prompt": "0123456789", "completion": "abcdefg"}' >>rows.jsonl
+  run -2 apt-train eval model -c rows.cfg
+  said "dynamic RoPE" rows.jsonl
   prints "$(greedy "$HF/qwen2" --prompt abcd --tokens 13)" greedy model --prompt abcd --tokens 13
   run -2 greedy run --prompt abcd --tokens 14
   said "dynamic RoPE" "--tokens"
