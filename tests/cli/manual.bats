@@ -85,7 +85,7 @@ try() {
   for file in display*.cfg; do
     cat "$file"
     # The tokenizers that they name are the reader's own.
-    apt-train plan -c "$file" -n 8 -s data.tokenizer=bytes >/dev/null
+    apt-train plan -c "$file" -n 8 -s data.tokenizer="$CASES/tokenizer" >/dev/null
   done
 }
 
