@@ -158,9 +158,12 @@ static void prefetch(struct sequencer *s, int position)
 
 static void sequence(struct sequencer *s)
 {
+    bool is_prefetched = false; /* so that only another product can bring more gathers in reach */
+
     for (int position = 0; position < s->nodes.count; position++) {
         const struct node *node = s->nodes.at[position];
 
+        is_prefetched &= !node->op->flops;
         if (is_background(node) && is_held_up(s, node)) {
             PUSH(s->arena, s->later, (struct instruction){INSTRUCTION_RUN, node});
             s->postponed_writers[node->out[0]->id]++;
@@ -169,8 +172,10 @@ static void sequence(struct sequencer *s)
         while (node->gradient_of && s->postponed_writers[node->out[0]->id])
             do_oldest(s); /* contributions to an accumulator keep their order */
         issue(s, node);
-        if (gathers_weight(s, node))
+        if (gathers_weight(s, node) && !is_prefetched) {
             prefetch(s, position);
+            is_prefetched = true;
+        }
         if (is_transfer(s, node))
             limit_in_flight(s);
     }
