@@ -13,7 +13,7 @@ unit_tests_LDFLAGS = -Wl,--wrap=calloc
 unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
 
 random_layouts_SOURCES = $(test_support) tests/layouts/draw.c tests/layouts/draw.h \
-	tests/layouts/main.c
+	tests/layouts/faults.c tests/layouts/faults.h tests/layouts/main.c
 random_layouts_CPPFLAGS = $(test_cppflags)
 
 check-local: $(check_PROGRAMS)
@@ -32,10 +32,15 @@ fma_peak_CFLAGS = $(AM_CFLAGS) -march=native -ffp-contract=fast
 fma_peak_LDADD =
 CLEANFILES += fma-peak
 
-.PHONY: bench
+.PHONY: bench bench-growth
 bench: all fma-peak
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/speed.py . $(BENCH)
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/ratios.py .
+	test -n "$(BENCH)" || $(MAKE) bench-growth
+
+# This part needs no PyTorch. GROWTH picks rows and rounds: GROWTH="blocks --rounds 1".
+bench-growth: all
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/growth.py . $(GROWTH)
 
 # clang-tidy on each C file that this configuration can compile.
 tidy_sources = $(libapt_a_SOURCES) $(isa_sources) $(apt_train_SOURCES) $(unit_tests_SOURCES) \

@@ -17,7 +17,7 @@ like_cpu() {
   local ranks=$1 config=$2
   shift 2
   rm -rf gpu
-  [ -d cpu ] || short cpu 1 "$config" train.device=cpu
+  [ -d cpu ] || short cpu 1 "$config" train.device=cpu || return
   short gpu "$ranks" "$config" "$@" && same_to_rounding gpu cpu
 }
 
@@ -32,7 +32,7 @@ like_cpu() {
   run -0 train half 1 gpt2/run.cfg amp.level=O2 checkpoint.keep=none
   said "cuDNN"
   [[ $output != *warning* ]]
-  agree half/metrics.jsonl "$CASES/gpt2/expected.jsonl" 5e-3 1e-1
+  follows half/metrics.jsonl "$CASES/gpt2/expected.jsonl" bf16
   train atomic 1 gpt2/run.cfg amp.level=O2 checkpoint.keep=none train.deterministic=false
   same_bits atomic half
   run -0 short fast 1 mlp/run.cfg amp.tf32=true
@@ -72,16 +72,42 @@ like_cpu() {
   cmp on-gpu on-cpu
 }
 
-@test "the emulator catches planted faults" {
-  local layout=(2 mlp/run.cfg parallel.mp=2 parallel.zero=0 amp.level=O0 train.timeout=2)
-  like_cpu "${layout[@]}"
-  EMULATED_FAULT=kernel-wait run ! like_cpu "${layout[@]}"
-  EMULATED_FAULT=transfer-wait EMULATED_ORDER=transfers-first run ! like_cpu "${layout[@]}"
-  EMULATED_FAULT=barrier run ! like_cpu 1 mlp/run.cfg
-  EMULATED_FAULT=send run -1 short lost 2 mlp/run.cfg parallel.pp=2 train.timeout=2
+# planted FAULT STATUS RANKS CASE [KEY=VALUE]...: one step is the CPU's. With the fault it ends
+# with that status, after writing its row in the folder `faulty`.
+planted() {
+  local fault=$1 expected=$2 ranks=$3 config=$4
+  shift 4
+  like_cpu "$ranks" "$config" "$@"
+  EMULATED_FAULT=$fault run "-$expected" train faulty "$ranks" "$config" "$@" train.steps=1 checkpoint.keep=none
+}
+
+# off KEY: the faulty step has a finite value there, which is over 1% from the CPU's.
+off() { holds faulty "(.[0].$1 / $(jq -s ".[0].$1" cpu/metrics.jsonl) - 1 | fabs) > 0.01"; }
+
+@test "planted: kernels that do not wait for a transfer read an unfinished sum" {
+  planted kernel-wait 70 2 mlp/run.cfg parallel.mp=2
+  [[ $output == *"ncclCommAbort requires every_transfer_was_awaited"* ]]
+  off loss
+}
+
+@test "planted: a transfer that does not wait for its kernel sends stale addends" {
+  EMULATED_ORDER=transfers-first planted transfer-wait 0 2 mlp/run.cfg parallel.mp=2
+  off loss
+}
+
+@test "planted: without barriers, the block's sum for the norm is wrong" {
+  planted barrier 0 1 mlp/run.cfg
+  off grad_norm
+}
+
+@test "planted: a transposed operand gives another norm" {
+  planted transpose 0 1 gpt2/run.cfg
+  off grad_norm
+}
+
+@test "planted: a send that nobody receives ends in a timeout" {
+  EMULATED_FAULT=send run -1 short lost 2 mlp/run.cfg parallel.pp=2 train.timeout=2 data.valid=
   [[ $output == *"at step 1"*"waited 2 s for rank"* ]]
-  rm -r cpu
-  EMULATED_FAULT=transpose run ! like_cpu 1 gpt2/run.cfg
 }
 
 @test "a cuDNN that is wrong or missing is not used" {

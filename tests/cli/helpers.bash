@@ -82,6 +82,14 @@ agree() {
 same_bits() { agree "$1/metrics.jsonl" "$2/metrics.jsonl" 0 0; }
 same_to_rounding() { agree "$1/metrics.jsonl" "$2/metrics.jsonl" 1e-5 2e-5; }
 
+# follows FILE EXPECTED bf16|fp16: in units of that type's roundoff, the first step's loss and norm
+# are within 1/2 and 2 of the exact ones. Later steps start from other weights, and get 1 and 5.
+follows() {
+  local half one two five
+  read -r half one two five < <(jq -rn --arg type "$3" '{bf16: 256, fp16: 2048}[$type] as $n | [0.5, 1, 2, 5] | map(. / $n) | @tsv')
+  agree "$1" "$2" "$one" "$five" && agree <(sed 1q "$1") <(sed 1q "$2") "$half" "$two"
+}
+
 # differ FILE EXPECTED: both have the same steps and finite losses, which differ by more than rounding.
 differ() {
   jq -en --slurpfile got "$1" --slurpfile want "$2" '

@@ -60,6 +60,20 @@ load helpers
   said "60 of 60 draws match"
 }
 
+@test "the random draws catch faults that only 16 bits have" {
+  local fault symptom
+  while read -r fault symptom; do
+    LAYOUTS_FAULT=$fault run -1 on 4 random-layouts 0 20
+    said "of 20 draws match"
+    grep -E "^seed [0-9]+: $symptom: .* is off by [0-9]" <<<"$output"
+    run -1 grep -E "^seed [0-9]+: in (fp32|another order)" <<<"$output"
+  done <<'EOF'
+dropped-addend in 16 bits
+scaled-gradient in 16 bits
+narrow-sum split by samples
+EOF
+}
+
 @test "a zero head over 11 ids gives ln 11 on any mp" {
   cat >zero.cfg <<'EOF'
 model = { layers = (

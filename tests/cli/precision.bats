@@ -4,10 +4,10 @@ load helpers
 
 @test "O1 and O2 follow fp32, and are not it" {
   train o1 1 gpt2/run.cfg amp.level=O1
-  agree o1/metrics.jsonl "$CASES/gpt2/expected.jsonl" 5e-3 1e-1
+  follows o1/metrics.jsonl "$CASES/gpt2/expected.jsonl" bf16
   differ o1/metrics.jsonl "$CASES/gpt2/expected.jsonl"
   train o2 8 llama/run.cfg amp.level=O2 amp.dtype=fp16 amp.loss_scale=1024 parallel.mp=2 parallel.dp=2 parallel.pp=2
-  agree o2/metrics.jsonl "$CASES/llama/expected.jsonl" 5e-3 1e-1
+  follows o2/metrics.jsonl "$CASES/llama/expected.jsonl" fp16
 }
 
 @test "with its products black-listed, O1 is fp32" {
@@ -34,7 +34,7 @@ numbers_of() {
 @test "a run resumes at another level" {
   train run 1 gpt2/run.cfg --stop-at=4
   train run 1 gpt2/run.cfg amp.level=O2 amp.dtype=fp16 amp.loss_scale=512
-  agree run/metrics.jsonl "$CASES/gpt2/expected.jsonl" 5e-3 1e-1
+  follows run/metrics.jsonl "$CASES/gpt2/expected.jsonl" fp16
   holds run '.[3].loss_scale == null and .[4].loss_scale == 512'
 }
 

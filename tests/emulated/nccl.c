@@ -17,6 +17,7 @@ struct member {
 
 struct ncclComm {
     int size, index, tag;
+    int queued; /* groups that are not yet carried */
     struct member members[MOST_MEMBERS];
     bool connected[2][MOST_MEMBERS]; /* by whether it sends, and by peer */
 };
@@ -106,6 +107,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
 
 ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
+    bool every_transfer_was_awaited = comm->queued == 0;
+
+    REQUIRE(every_transfer_was_awaited);
     groups_joined--;
     free(comm);
     return ncclSuccess;
@@ -190,6 +194,7 @@ static bool carry(void *payload)
     }
     free(g->messages);
     free(g->requests);
+    g->comm->queued--;
     return true;
 }
 
@@ -214,6 +219,7 @@ ncclResult_t ncclGroupEnd(void)
         }
     for (int i = 0, done = 0; i < count; i += done)
         MPI_Test(&greetings[i], &done, MPI_STATUS_IGNORE);
+    g->comm->queued++;
     enqueue(g->stream, carry, g, sizeof *g);
     *g = (struct group){0};
     return ncclSuccess;

@@ -6,27 +6,27 @@ if [ "$visible" = all ]; then unset CUDA_VISIBLE_DEVICES; else CUDA_VISIBLE_DEVI
 
 gpu=(train.device=cuda train.timeout=60)
 
-# near RANKS CASE [KEY=VALUE]...: 16-bit steps are near PyTorch's in float64, with cuDNN trusted.
+# near TYPE RANKS CASE [KEY=VALUE]...: 16-bit steps are near PyTorch's in float64, with cuDNN trusted.
 near() {
-  local ranks=$1 name=$2
-  shift 2
-  run -0 train run "$ranks" "$name/run.cfg" checkpoint.keep=none "${gpu[@]}" "$@"
+  local type=$1 ranks=$2 name=$3
+  shift 3
+  run -0 train run "$ranks" "$name/run.cfg" checkpoint.keep=none "${gpu[@]}" amp.dtype="$type" "$@"
   [[ $output != *warning* && $output != *"without cuDNN"* ]]
-  agree run/metrics.jsonl "$CASES/$name/expected.jsonl" 5e-3 1e-1
+  follows run/metrics.jsonl "$CASES/$name/expected.jsonl" "$type"
 }
 
 @test "gpt2" { matches 1 gpt2 "${gpu[@]}"; }
 @test "llama" { matches 1 llama "${gpu[@]}" train.micro_batches=3; }
 @test "mlp" { matches 1 mlp "${gpu[@]}"; }
 @test "masked" { matches 1 masked "${gpu[@]}" train.micro_batches=4; }
-@test "gpt2 in bf16" { near 1 gpt2 amp.level=O1; }
-@test "llama in fp16" { near 1 llama amp.level=O2 amp.dtype=fp16 amp.loss_scale=1024; }
+@test "gpt2 in bf16" { near bf16 1 gpt2 amp.level=O1; }
+@test "llama in fp16" { near fp16 1 llama amp.level=O2 amp.loss_scale=1024; }
 
 @test "gpt2 on 8 ranks" {
   matches 8 gpt2 "${gpu[@]}" parallel.{mp,dp,pp}=2 parallel.zero=3 parallel.sequence=true
 }
 
-@test "llama on uneven ranks, in bf16" { near 3 llama amp.level=O2 parallel.mp=3; }
+@test "llama on uneven ranks, in bf16" { near bf16 3 llama amp.level=O2 parallel.mp=3; }
 
 @test "a CPU stage feeds a GPU stage" {
   matches 2 llama "${gpu[@]}" 'parallel.meshes=({device="cpu";},{device="cuda";})'

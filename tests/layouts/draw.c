@@ -9,7 +9,7 @@ struct drawn_value {
 
 struct writer {
     struct fixture *f;
-    const char *layers;
+    const char *layers, *bare_layers; /* with and without the annotations */
     int count;
     int mp; /* 0 if the meshes differ in it */
     bool is_half;
@@ -61,6 +61,7 @@ static const char *add_layer(struct writer *w, const char *keys, const char *sha
         shard = FORMAT(w, "%s impl = \"replicated\";", shard);
     w->layers =
         FORMAT(w, "%s\n{ name = \"%s\"; %s shard = { %s }; },", w->layers, name, keys, shard);
+    w->bare_layers = FORMAT(w, "%s\n{ name = \"%s\"; %s },", w->bare_layers, name, keys);
     return name;
 }
 
@@ -172,6 +173,7 @@ static const char *second_loss(struct writer *w, const char *first)
                   means[0], means[1], first);
 }
 
+/* Gives the losses, which follow the writer's layers. */
 static const char *draw_layers(struct writer *w)
 {
     int width = draw_int(w->f, 3, 8);
@@ -191,12 +193,10 @@ static const char *draw_layers(struct writer *w)
         x = add_value(
             w, FORMAT(w, "op = \"linear\"; size = %d; tie = \"net.l0.weight\";", DRAWN_VOCAB),
             one_in(w, 3) ? FORMAT(w, "weight = %s;", axes(w, 2)) : "", DRAWN_VOCAB);
-    w->layers =
-        FORMAT(w, "%s\n{ name = \"ce\"; op = \"cross_entropy\"; in = [\"%s\", \"targets\"]; },",
-               w->layers, x.name);
 
     const char *last = one_in(w, 3) ? second_loss(w, "ce") : "";
-    return FORMAT(w, "%s %s", w->layers, last);
+    return FORMAT(w, "{ name = \"ce\"; op = \"cross_entropy\"; in = [\"%s\", \"targets\"]; }, %s",
+                  x.name, last);
 }
 
 static int draw_divisor(const struct writer *w, int n)
@@ -228,31 +228,37 @@ static const char *draw_meshes(struct writer *w, int ranks, int *pp)
     return FORMAT(w, "parallel.meshes=(%s)", meshes);
 }
 
-struct draw draw_run(struct fixture *f, int ranks, int least_batch)
+struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
 {
-    struct writer writer = {f, ""}, *w = &writer;
+    struct writer writer = {.f = f, .layers = "", .bare_layers = ""}, *w = &writer;
     int pp, batch = draw_int(f, least_batch, 9), seq_len = draw_int(f, 2, 6);
-    const char *meshes = draw_meshes(w, ranks, &pp), *amp = "";
+    const char *meshes = draw_meshes(w, ranks, &pp);
     int chunks = pp <= 4 ? draw_int(f, 1, 2) : 1;
     bool is_v = one_in(w, 3);
-    struct draw draw = {.is_half = w->is_half = one_in(w, 4)};
+    struct drawn_run draw = {.amp = ""};
 
-    if (draw.is_half) {
-        const char *level = ONE_OF(w, "O1", "O2");
+    w->is_half = one_in(w, 3);
+    if (w->is_half) {
+        const char *level = ONE_OF(w, "O1", "O2"), *type = ONE_OF(w, "bf16", "fp16");
 
-        amp = FORMAT(w, "level = \"%s\"; dtype = \"%s\";", level, ONE_OF(w, "bf16", "fp16"));
+        draw.amp = FORMAT(w, "amp.level=%s amp.dtype=%s", level, type);
+        draw.unit_roundoff = same_text(type, "bf16") ? 0x1p-8 : 0x1p-11;
     }
 
-    const char *layers = draw_layers(w);
-    draw.run_file =
+    const char *opening = "model = { layers = ({ name = \"net\"; layers = (",
+               *losses = draw_layers(w);
+    const char *closing =
         FORMAT(w,
-               "model = { layers = ({ name = \"net\"; layers = (%s); }); };\namp = { %s };\n"
-               "data = { train = \"tokens.u16\"; seq_len = %d; };\n"
+               "\n%s); }); };\ndata = { train = \"tokens.u16\"; seq_len = %d; };\n"
                "train = { batch = %d; threads = 1; freeze = [%s]; };\n",
-               layers, amp, seq_len, batch, one_in(w, 6) ? "\"net.l0\"" : "");
-    draw.layout =
-        FORMAT(w, "%s parallel.chunks=%d parallel.zero=%d", meshes, chunks, draw_int(f, 0, 3));
-    draw.layout = FORMAT(w, "%s train.micro_batches=%d", draw.layout, draw_int(f, 1, batch));
+               losses, seq_len, batch, one_in(w, 6) ? "\"net.l0\"" : "");
+    const char *shares = FORMAT(w, "parallel.zero=%d", draw_int(f, 0, 3));
+
+    shares = FORMAT(w, "%s train.micro_batches=%d", shares, draw_int(f, 1, batch));
+    draw.run_file = FORMAT(w, "%s%s%s", opening, w->layers, closing);
+    draw.bare_run_file = FORMAT(w, "%s%s%s", opening, w->bare_layers, closing);
+    draw.by_samples = FORMAT(w, "parallel.dp=%d %s", ranks, shares);
+    draw.layout = FORMAT(w, "%s parallel.chunks=%d %s", meshes, chunks, shares);
     draw.layout = FORMAT(w, "%s parallel.sequence=%s", draw.layout, ONE_OF(w, "false", "true"));
     draw.plain_order = is_v ? "parallel.schedule=zb-v" : "parallel.schedule=1f1b";
     draw.other_order =

@@ -7,14 +7,19 @@
 enum { DRAWN_VOCAB = 11 };
 
 /* A run file with annotations, and three sets of settings for it. */
-struct draw {
+struct drawn_run {
     const char *run_file;
     const char *layout;
     const char *plain_order; /* two ways to run that layout, which must give the same bits */
     const char *other_order;
-    bool is_half; /* the run file asks for 16 bits */
+
+    /* These are for a draw in 16 bits, and else empty. */
+    const char *amp;           /* its settings */
+    double unit_roundoff;      /* of its type */
+    const char *bare_run_file; /* without the annotations */
+    const char *by_samples;    /* a layout for that one, which splits only the samples */
 };
 
-struct draw draw_run(struct fixture *f, int ranks, int least_batch);
+struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch);
 
 #endif

@@ -1,6 +1,10 @@
 /* main.c: checks drawn runs against one rank. Each must have the same starting weights, and the
  * same loss and gradients to rounding; and another schedule and recompute must give the same bits.
  *
+ * In 16 bits, splitting a product moves its roundings, so a gradient may differ from one rank's by
+ * a few times what 16 bits cost that very gradient on one rank. Splitting only the samples moves
+ * none of them, since gradients are summed in fp32, so that is held to the bound of fp32.
+ *
  *     mpirun -n N random-layouts FIRST COUNT     those seeds
  *     mpirun -n N random-layouts schedules       each schedule on N stages, 1 to 9 micro-batches
  */
@@ -9,6 +13,7 @@
 #include <stdlib.h>
 
 #include "layouts/draw.h"
+#include "layouts/faults.h"
 
 enum { LOSS_SCALE = 64 };
 
@@ -17,99 +22,164 @@ struct outcome {
     double loss;
 };
 
-static int run(struct fixture *f, const struct draw *draw, const char *settings, struct comm *comm,
+/* How far two outcomes may differ. */
+struct bound {
+    const char *subject;       /* for messages */
+    double loss, gradient;     /* relative; the second to the tensor's largest element */
+    const struct job *in_fp32; /* if set, what 16 bits cost each gradient counts too */
+};
+
+/* Sums in another order. */
+static const double FP32_DOUBT = 1e-4;
+/* Multiples of the unit roundoff, and of a gradient's own error. */
+static const double LOSS_ROUNDINGS = 0.5, GRADIENT_ROUNDINGS = 8, OWN_ERRORS = 4;
+
+static int run(struct fixture *f, const char *run_file, const char *settings, struct comm *comm,
                struct outcome *outcome)
 {
-    outcome->job = fixture_job(f, draw->run_file, settings, comm);
+    outcome->job = fixture_job(f, run_file, settings, comm);
     if (!outcome->job)
         return -1;
+    fault_before_steps(outcome->job);
     /* The first step shows that nothing is carried over into the second. */
     for (int64_t step = 1; step <= 2; step++)
         outcome->loss =
             feed_training_batch(outcome->job, (struct training_batch){step, 5 * step, LOSS_SCALE})
                 .loss;
+    fault_after_steps(outcome->job);
     comm_sum(outcome->job->comm, &outcome->loss, 1, "add up the loss");
     return 0;
 }
 
-static double largest_magnitude(const struct tensor *t)
+static double largest_magnitude(struct tensor t)
 {
     double largest = 0;
 
-    for (int64_t i = 0; i < tensor_count(t); i++)
-        largest = fmax(largest, fabsf(((const float *)t->data)[i]));
+    for (int64_t i = 0; i < tensor_count(&t); i++)
+        largest = fmax(largest, fabsf(((const float *)t.data)[i]));
     return largest;
 }
 
-static int compare(const char *name, struct tensor piece, struct tensor whole, double tolerance,
-                   struct error *err)
+/* NaN if either has one. */
+static double largest_difference(struct tensor piece, struct tensor whole)
 {
+    double largest = 0;
+
     for (struct box_walk walk = box_walk_start(&piece.box, &piece.box, &whole.box);
          box_walk_next(&walk);)
         for (int64_t i = 0; i < walk.length; i++) {
-            double got = ((const float *)piece.data)[walk.offset[0] + i];
-            double expected = ((const float *)whole.data)[walk.offset[1] + i];
+            double difference = fabsf(((const float *)piece.data)[walk.offset[0] + i] -
+                                      ((const float *)whole.data)[walk.offset[1] + i]);
 
-            if (!(fabs(got - expected) <= tolerance))
-                return FAIL(err, NOWHERE, "%s has %.9g for %.9g", name, got, expected);
+            if (isnan(difference))
+                return NAN;
+            largest = fmax(largest, difference);
         }
+    return largest;
+}
+
+static int require(struct bound bound, const char *name, double difference, double allowed,
+                   struct error *err)
+{
+    if (!(difference <= allowed) || isinf(allowed))
+        return FAIL(err, NOWHERE, "%s: %s is off by %.3g, and may be by %.3g", bound.subject, name,
+                    difference, allowed);
     return 0;
 }
 
+static struct tensor gradient_in(const struct job *job, int parameter)
+{
+    return executor_tensor(&job->executor, job->plan->graph->parameters.at[parameter]->gradient);
+}
+
 /* A gradient that is zero in exact arithmetic, as a key bias's is, has the noise of the largest. */
-static int compare_outcomes(struct outcome got, struct outcome expected, double tolerance,
-                            struct error *err)
+static int compare(struct outcome got, struct outcome expected, struct bound bound,
+                   struct error *err)
 {
     const struct executor *a = &got.job->executor, *b = &expected.job->executor;
     double largest = 0;
 
-    if (!(fabs(got.loss - expected.loss) <= tolerance * fabs(expected.loss)))
-        return FAIL(err, NOWHERE, "the loss is %.9g for %.9g", got.loss, expected.loss);
+    TRY(require(bound, "the loss", fabs(got.loss - expected.loss), bound.loss * fabs(expected.loss),
+                err));
     EACH (parameter, b->plan->graph->parameters)
-        if (parameter->gradient) {
-            struct tensor gradient = executor_tensor(b, parameter->gradient);
-
-            largest = fmax(largest, largest_magnitude(&gradient));
-        }
+        if (parameter->gradient)
+            largest = fmax(largest, largest_magnitude(gradient_in(expected.job, parameter->index)));
     EACH (own, a->plan->graph->parameters) {
         const struct parameter *other = b->plan->graph->parameters.at[own->index];
 
-        TRY(compare(own->name, executor_tensor(a, own->master), executor_tensor(b, other->master),
-                    0, err));
+        TRY(require(
+            bound, own->name,
+            largest_difference(executor_tensor(a, own->master), executor_tensor(b, other->master)),
+            0, err));
         if (!own->gradient != !other->gradient)
             return FAIL(err, NOWHERE, "%s has a gradient in one layout only", own->name);
         if (!own->gradient)
             continue;
 
-        struct tensor whole = executor_tensor(b, other->gradient);
-        TRY(compare(own->gradient->name, executor_tensor(a, own->gradient), whole,
-                    tolerance * (largest_magnitude(&whole) + largest / 10), err));
+        struct tensor whole = gradient_in(expected.job, own->index);
+        double allowed = bound.gradient * (largest_magnitude(whole) + largest / 10);
+        if (bound.in_fp32)
+            allowed +=
+                OWN_ERRORS * largest_difference(whole, gradient_in(bound.in_fp32, own->index));
+        TRY(require(bound, own->gradient->name,
+                    largest_difference(gradient_in(got.job, own->index), whole), allowed, err));
     }
     return 0;
 }
 
-static int check(struct fixture *f, const struct draw *draw, struct comm *comm)
-{
+/* All run before any is compared, since a rank that fails a comparison leaves at once. */
+struct outcomes {
     struct outcome alone, spread, reordered;
+    struct outcome in_fp32, bare, by_samples; /* of a draw in 16 bits */
+};
+
+static int run_all(struct fixture *f, const struct drawn_run *draw, struct comm *comm,
+                   struct outcomes *o)
+{
+    const char *layout = arena_printf(&f->arena, "%s %s", draw->amp, draw->layout);
+
+    TRY(run(f, draw->run_file, draw->amp, NULL, &o->alone));
+    TRY(run(f, draw->run_file, arena_printf(&f->arena, "%s %s", layout, draw->plain_order), comm,
+            &o->spread));
+    TRY(run(f, draw->run_file, arena_printf(&f->arena, "%s %s", layout, draw->other_order), comm,
+            &o->reordered));
+    if (!*draw->amp)
+        return 0;
+    TRY(run(f, draw->run_file, "", NULL, &o->in_fp32));
+    TRY(run(f, draw->bare_run_file, draw->amp, NULL, &o->bare));
+    return run(f, draw->bare_run_file,
+               arena_printf(&f->arena, "%s %s", draw->amp, draw->by_samples), comm, &o->by_samples);
+}
+
+static int check(struct fixture *f, const struct drawn_run *draw, struct comm *comm)
+{
+    struct bound bound = {.subject = "in fp32", .loss = FP32_DOUBT, .gradient = FP32_DOUBT};
+    struct outcomes o = {0};
     struct error *err = &f->err;
 
-    TRY(run(f, draw, "", NULL, &alone));
-    TRY(run(f, draw, arena_printf(&f->arena, "%s %s", draw->layout, draw->plain_order), comm,
-            &spread));
-    TRY(run(f, draw, arena_printf(&f->arena, "%s %s", draw->layout, draw->other_order), comm,
-            &reordered));
-    TRY(compare_outcomes(spread, alone, draw->is_half ? 1e-1 : 1e-4, err));
-    return compare_outcomes(reordered, spread, 0, err);
+    TRY(run_all(f, draw, comm, &o));
+    TRY(compare(o.reordered, o.spread, (struct bound){.subject = "in another order"}, err));
+    if (*draw->amp) {
+        bound.subject = "split by samples";
+        TRY(compare(o.by_samples, o.bare, bound, err));
+        bound = (struct bound){.subject = "in 16 bits",
+                               .loss = LOSS_ROUNDINGS * draw->unit_roundoff,
+                               .gradient = GRADIENT_ROUNDINGS * draw->unit_roundoff,
+                               .in_fp32 = o.in_fp32.job};
+    }
+    return compare(o.spread, o.alone, bound, err);
 }
 
 enum { SCHEDULES = 5, MOST_SWEPT_MICRO_BATCHES = 9 };
 
-static struct draw swept_pipeline(struct fixture *f, int ranks, int index)
+static struct drawn_run swept_pipeline(struct fixture *f, int ranks, int index)
 {
-    struct draw draw = draw_run(f, 1, MOST_SWEPT_MICRO_BATCHES);
+    struct drawn_run draw = draw_run(f, 1, MOST_SWEPT_MICRO_BATCHES);
 
     draw.layout = arena_printf(&f->arena, "parallel.pp=%d train.micro_batches=%d", ranks,
                                1 + index / SCHEDULES);
+    draw.by_samples = arena_printf(&f->arena, "parallel.dp=%d train.micro_batches=%d", ranks,
+                                   1 + index / SCHEDULES);
     draw.plain_order = arena_printf(&f->arena, "parallel.schedule=%s",
                                     schedule_name((enum schedule_kind)(index % SCHEDULES)));
     draw.other_order = arena_printf(&f->arena, "%s parallel.recompute=net", draw.plain_order);
@@ -134,14 +204,14 @@ int main(int argc, char **argv)
         f.draws = (uint64_t)seed << 20;
         comm_set_step(comm, seed);
 
-        struct draw draw =
+        struct drawn_run draw =
             sweeps ? swept_pipeline(&f, comm_size(comm), seed) : draw_run(&f, comm_size(comm), 1);
         if (comm_agree(comm, check(&f, &draw, comm), &f.err, "compare") == 0)
             continue;
         failed++;
         if (comm_rank(comm) == 0)
-            printf("seed %d: %s\n%s%s\n%s | %s\n\n", seed, f.err.message, draw.run_file,
-                   draw.layout, draw.plain_order, draw.other_order);
+            printf("seed %d: %s\n%s%s %s\n%s | %s\n\n", seed, f.err.message, draw.run_file,
+                   draw.amp, draw.layout, draw.plain_order, draw.other_order);
     }
     if (comm_rank(comm) == 0)
         printf("%d of %d draws match on %d ranks\n", count - failed, count, comm_size(comm));

@@ -67,6 +67,33 @@ static void check_model(struct fixture *f, const char *text, const char *setting
         backend.close(&backend);
 }
 
+/* Each small addend is a quarter of the large one's last place, so a 16-bit sum would lose them
+ * all. */
+TEST(addends_from_ranks_are_summed_in_fp32_and_rounded_once)
+{
+    enum { TERMS = 5, LENGTH = 1001 };
+    backend_list backends = every_backend(f, MUST(fixture_plan(f, small_gpt2, "", 1))->graph);
+
+    PUSH(&f->arena, backends, backend_reference());
+    EACH (backend, backends) {
+        for (enum dtype type = DTYPE_BF16; type <= DTYPE_F16; type++) {
+            float last_place = type == DTYPE_BF16 ? 0x1p-7F : 0x1p-10F;
+            uint16_t large[LENGTH], small[LENGTH];
+            const void *terms[TERMS] = {large, small, small, small, small};
+
+            for (int i = 0; i < LENGTH; i++) {
+                element_set(large, type, i, 1);
+                element_set(small, type, i, last_place / 4);
+            }
+            backend.combine(large, terms, TERMS, LENGTH, type, PENDING_SUM);
+            for (int i = 0; i < LENGTH; i++)
+                assert_near(element_get(large, type, i), 1 + last_place, 0);
+        }
+        if (backend.close)
+            backend.close(&backend);
+    }
+}
+
 TEST(kernels_match_on_uneven_and_empty_pieces)
 {
     check_model(f, every_op, "train.batch=1 parallel.mp=3 parallel.dp=2 parallel.zero=2", 6);
@@ -246,6 +273,7 @@ TEST(vector_functions_are_as_close_as_stated)
 }
 
 SUITE(kernels, CASE(vector_functions_are_as_close_as_stated),
+      CASE(addends_from_ranks_are_summed_in_fp32_and_rounded_once),
       CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_16_bits),
       CASE(kernels_match_across_blocks_of_rows_keys_and_features),
       CASE(products_and_attention_do_not_depend_on_who_takes_a_part), CASE(updates_match),
