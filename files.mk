@@ -139,13 +139,14 @@ cuda_kernel_sources = \
 unit_sources = \
 	tests/unit/main.c tests/unit/test_base.c tests/unit/test_config.c tests/unit/test_corpus.c \
 	tests/unit/test_cuts.c tests/unit/test_data.c tests/unit/test_escape.c \
-	tests/unit/test_gradients.c tests/unit/test_hf.c tests/unit/test_kernels.c \
-	tests/unit/test_lifetimes.c tests/unit/test_machine.c tests/unit/test_manifest.c \
-	tests/unit/test_memory.c tests/unit/test_mix.c tests/unit/test_model.c \
-	tests/unit/test_pinned_file.c tests/unit/test_placements.c tests/unit/test_precision.c \
-	tests/unit/test_report.c tests/unit/test_routes.c tests/unit/test_runtime.c \
-	tests/unit/test_schedules.c tests/unit/test_search.c tests/unit/test_store.c \
-	tests/unit/test_suggest.c tests/unit/test_tokenizer.c tests/unit/unit.h
+	tests/unit/test_formats.c tests/unit/test_gradients.c tests/unit/test_hf.c \
+	tests/unit/test_kernels.c tests/unit/test_lifetimes.c tests/unit/test_machine.c \
+	tests/unit/test_manifest.c tests/unit/test_memory.c tests/unit/test_mix.c \
+	tests/unit/test_model.c tests/unit/test_pinned_file.c tests/unit/test_placements.c \
+	tests/unit/test_precision.c tests/unit/test_report.c tests/unit/test_routes.c \
+	tests/unit/test_runtime.c tests/unit/test_schedules.c tests/unit/test_search.c \
+	tests/unit/test_store.c tests/unit/test_suggest.c tests/unit/test_tokenizer.c \
+	tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-checkpoint.5 man/apt-train-cluster.7 man/apt-train-cuda.7 man/apt-train-data.7 \

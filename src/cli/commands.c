@@ -23,7 +23,7 @@ static const struct command_row {
      "apt-train sample runs/gpt --prompt \"static int \" --tokens 80"},
     {&command_export, "PATH --to DIR", "write a model for other programs to load", NULL,
      "apt-train export runs/gpt --to exported --dtype bf16"},
-    {&command_tokenize, "--tokenizer PATH INPUT...", "turn text or JSONL into token files",
+    {&command_tokenize, "--tokenizer PATH INPUT...", "turn text or rows into token files",
      "Give either --to or --ids.", "apt-train tokenize --tokenizer bytes corpus.txt --to tokens"},
     {&command_inspect, "PATH", "describe a checkpoint, and verify its files", NULL,
      "apt-train inspect runs/gpt"},

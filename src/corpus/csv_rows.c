@@ -8,8 +8,7 @@
 #include "corpus/row_reader.h"
 #include "corpus/text_file.h"
 
-/* The first two are the size of a sheet in Excel. */
-enum { MOST_COLUMNS = 16384, MOST_BLANK_ROWS = 1 << 20, MOST_NAME_BYTES = 1024 };
+enum { MOST_COLUMNS = 16384, MOST_NAME_BYTES = 1024 };
 enum { NO_DELIMITER = '\n' }; /* of one column, whose cells are whole lines */
 
 struct record {

@@ -17,6 +17,10 @@ struct gzip {
 
 static int damaged(const struct decompressor *d, const char *reason, struct error *err)
 {
+    if (reason && strstr(reason, "Frame requires too much memory"))
+        return FAIL(err, IN_FILE(d->path),
+                    "its zstd window is over 128 MiB, which is the limit; unpack it with zstd -d "
+                    "--long=31, and compress it without --long");
     return FAIL(err, IN_FILE(d->path),
                 "its %s stream is damaged or cut short (%s); fetch or compress it again",
                 d->compression ? d->compression : "compressed", reason ? reason : "no end");

@@ -86,7 +86,13 @@ static int skip_space(struct json_rows *j, struct error *err)
 /* Moves to the next row's first byte, or to the end of the file. */
 static int skip_punctuation(struct json_rows *j, struct error *err)
 {
-    for (struct text_file *file = &j->file;; text_file_take(file, 1)) {
+    struct text_file *file = &j->file;
+
+    for (int marks = 0;; marks++, text_file_take(file, 1)) {
+        if (marks > 2 * MOST_BLANK_ROWS)
+            return FAIL(err, text_file_place(file, 0),
+                        "over %d empty arrays follow each other, which is the limit",
+                        MOST_BLANK_ROWS);
         TRY(skip_space(j, err));
 
         struct document rest = text_file_window(file);

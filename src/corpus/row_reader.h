@@ -5,6 +5,9 @@
 #include "corpus/format.h"
 #include "corpus/row.h"
 
+/* That may follow each other. It is the size of a sheet in Excel. */
+enum { MOST_BLANK_ROWS = 1 << 20 };
+
 struct row_place {
     struct loc loc; /* where it starts; in Parquet, the file alone */
     int64_t number; /* from 1; 0 if the line says enough */

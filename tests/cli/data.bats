@@ -150,3 +150,190 @@ conversations() {
   touch out/metrics.jsonl
   apt-train export out --to again
 }
+
+# Parquet needs libduckdb. Where APT_TRAIN_DUCKDB names it, as in CI, its absence is a failure.
+need_duckdb() { [ -n "${APT_TRAIN_DUCKDB:-}" ] || [ -e "$BUILD/duckdb" ] || skip "no libduckdb"; }
+
+ids_of() { apt-train tokenize --tokenizer bytes --ids "$@"; }
+
+@test "a resume may switch between containers of the same rows" {
+  documents >a.jsonl
+  jq -s . a.jsonl | xz >a.json.xz
+  { head -20 a.jsonl | zstd -q && tail -20 a.jsonl | zstd -q; } >a.jsonl.zst
+  { echo text && jq -r '[.text] | @csv' a.jsonl; } | iconv -t UTF-16 | bzip2 >a.csv.bz2
+  run_file 'train = "a.jsonl";'
+  train whole 1 run.cfg train.steps=4
+  step=0
+  for file in a.json.xz a.jsonl.zst a.csv.bz2 a.jsonl; do
+    train run 1 run.cfg train.steps=4 data.train=$file --stop-at=$((++step))
+  done
+  same_bits run whole
+}
+
+@test "compressed text trains as plain text does, and one that is cut short is refused" {
+  seq 3000 >a.txt
+  gzip -k a.txt
+  run_file 'train = "a.txt";'
+  train plain 1 run.cfg data.tokenizer=bytes
+  train packed 1 run.cfg data.tokenizer=bytes data.train=a.txt.gz
+  same_bits packed plain
+  truncate -s -1 a.txt.gz
+  run -2 train cut 1 run.cfg data.tokenizer=bytes data.train=a.txt.gz
+  said a.txt.gz "cut short"
+  [ -z "$(find cache -name '*.partial')" ]
+}
+
+@test "Parquet rows come in order, from a column of bytes, past images, under any name" {
+  need_duckdb
+  mkdir text=other
+  cp "$CASES/parquet/documents.parquet" "text=other/it's [a]*.parquet"
+  jq -nc 'range(5000) | {text: "row \(. % 7) \(. / 1000 | floor)"}' >a.jsonl
+  ids_of a.jsonl >expected
+  ids_of text=other/* | cmp - expected
+  run -2 ids_of text=other/* --field body
+  said "row 1:" body image
+  head -c -9 text=other/* >cut.parquet
+  run -2 ids_of cut.parquet
+  said cut.parquet "cut short"
+  printf PAR1 >>cut.parquet
+  run -2 ids_of cut.parquet
+  said cut.parquet "cannot read the Parquet rows"
+}
+
+@test "nested Parquet trains as its JSONL does, and once cached needs no library" {
+  need_duckdb
+  jq -nc 'range(12) | {messages: [{role: "user", content: ("q" * (. + 1))},
+                                  {role: "assistant", content: ("é\n\"x\"" + ("x" * . // ""))}]}' >a.jsonl
+  run_file "train = \"$CASES/parquet/chat.parquet\"; template = \"chatml\";"
+  train whole 1 run.cfg data.seq_len=64 data.train=a.jsonl
+  train run 1 run.cfg data.seq_len=64 --stop-at=1
+  APT_TRAIN_DUCKDB=nowhere train run 1 run.cfg data.seq_len=64 --stop-at=2
+  train run 1 run.cfg data.seq_len=64 data.train=a.jsonl
+  same_bits run whole
+}
+
+@test "without libduckdb, Parquet says how to install it" {
+  APT_TRAIN_DUCKDB=nowhere run -2 ids_of "$CASES/parquet/chat.parquet"
+  said chat.parquet "conda-forge libduckdb"
+  touch libduckdb.so
+  APT_TRAIN_DUCKDB=$PWD run -2 ids_of "$CASES/parquet/chat.parquet"
+  said chat.parquet "conda-forge libduckdb"
+}
+
+@test "folders, archives and tables in one object are named for what they are" {
+  mkdir -p set/data saved
+  documents | gzip >set/data/a.jsonl.gz
+  touch set/README.md saved/{state,dataset_info}.json
+  tar -czf a.jsonl.gz set
+  tar -cf a.tar set
+  echo 'version https://git-lfs.github.com/spec/v1 ' | tee a.u16 >a.parquet
+  documents | jq -s '{version: 1, data: .}' >held.json
+  echo '{"text": {"0": "a", "1": "b"}}' >pandas.json
+  run_file ''
+  while read -r file text; do
+    run -2 train run 1 run.cfg "data.train=$file" </dev/null
+    said "$file" "$text"
+  done <<'END'
+set set/**/*.jsonl.gz
+saved load_from_disk
+a.jsonl.gz a tar archive, compressed
+a.tar a tar archive
+a.u16 Git LFS
+a.parquet Git LFS
+held.json list under "data"
+pandas.json orient="records"
+END
+  train run 1 run.cfg 'data.train=set/**/*.jsonl.gz'
+}
+
+@test "token files bring their tokenizer, and refuse another" {
+  documents >a.jsonl
+  run_file 'train = "ids*";'
+  mkdir other more
+  jq '.model.merges |= reverse' "$CASES/tokenizer/tokenizer.json" >other/tokenizer.json
+  apt-train tokenize --tokenizer "$CASES/tokenizer" a.jsonl --to ids
+  train named 1 run.cfg
+  grep -v ^data run.cfg >bare.cfg
+  train unnamed 1 bare.cfg data.train=ids data.seq_len=16
+  same_bits unnamed named
+  apt-train sample unnamed --prompt the --tokens 1
+  train more 1 run.cfg 'data.add_tokens=["<new>"]'
+  run -2 train refused 1 run.cfg data.tokenizer=other
+  said ids.bin "$CASES/tokenizer" "data.tokenizer, other,"
+
+  apt-train tokenize --tokenizer other a.jsonl --to foreign
+  run -2 apt-train eval named -c bare.cfg -s data.seq_len=16 -s data.valid=foreign
+  said foreign.bin "tokenizer other" "of the weights"
+  run -2 train refused 1 bare.cfg data.seq_len=16 'data.train=["ids", "foreign"]'
+  said foreign.bin "other token files"
+
+  apt-train tokenize --tokenizer bytes a.jsonl --to bytes
+  cp bytes.bin ids.bin
+  cp bytes.idx ids.idx
+  run -0 train stale 1 run.cfg data.tokenizer=bytes
+  said warning ids.tokenizer "has changed"
+}
+
+# Two GB of text, in a few MB.
+endless_text() {
+  seq 200000 | zstd -q >part.zst
+  head -c 32M /dev/zero | tr '\0' a | fold -w 60 | zstd -q >part2.zst
+  for _ in $(seq 60); do cat part.zst part2.zst; done >"$1"
+}
+
+is_drafting() { compgen -G 'cache/*.partial/*.ids' >/dev/null; }
+is_reading() { [ -n "$(find "/proc/$(rank_pids)/fd" -lname "*/$1" 2>/dev/null)" ]; }
+
+# ends_with STATUS: the job in the background does.
+ends_with() {
+  local status=0
+  wait $! || status=$?
+  [ "$status" = "$1" ]
+}
+
+@test "a signal to one rank stops tokenizing, and leaves the cache clean" {
+  endless_text a.txt.zst
+  run_file 'train = "a.txt.zst";'
+  train run 2 run.cfg 2>log &
+  await is_drafting
+  kill -USR1 "$(rank_pids | tail -1)"
+  ends_with 75
+  grep "stopped by a signal while tokenizing" log
+  [ -z "$(find cache -mindepth 1 ! -name '*.stamp')" ]
+}
+
+@test "signals are answered while an alphabet is learned, and while another job is waited for" {
+  endless_text a.txt.zst
+  documents >a.jsonl
+  run_file 'train = "a.jsonl";'
+  train chars 1 run.cfg data.train=a.txt.zst data.tokenizer=chars 2>log &
+  await is_reading a.txt.zst
+  kill -INT "$(rank_pids)"
+  ends_with 3
+  [ ! -e cache ]
+
+  train first 1 run.cfg
+  entry=$(echo cache/*.ids)
+  rm "$entry"
+  mkdir "${entry%.ids}.partial"
+  exec 8>"${entry%.ids}.partial/lock"
+  flock 8
+  train second 1 run.cfg 2>log 8>&- &
+  await grep -q "waiting for another job" log
+  kill -TERM "$(rank_pids)"
+  ends_with 75
+}
+
+@test "tokenize keeps a second command off its output, and a signal leaves the old one" {
+  endless_text a.txt.zst
+  documents >a.jsonl
+  apt-train tokenize --tokenizer bytes a.jsonl --to out/ids
+  cp -r out before
+  on 1 apt-train tokenize --tokenizer "$CASES/tokenizer" "$PWD/a.txt.zst" --to out/ids &
+  await compgen -G 'out/.*.partial/*/ids.idx'
+  run -2 apt-train tokenize --tokenizer bytes a.jsonl --to out/ids.idx
+  said "another command"
+  kill -TERM "$(rank_pids)"
+  ends_with 75
+  diff -r before out
+}
