@@ -150,7 +150,8 @@ static int share(struct job *job, const struct mix *mix, struct error *err)
     comm_broadcast(job->comm, text, bytes, 0, "share the mix");
 
     json_t *received = json_loadb(text, (size_t)bytes, JSON_ALLOW_NUL, NULL);
-    int status = schema_read(job->arena, &mix_schema, received, "data.train", &job->dataset.mix, err);
+    int status =
+        schema_read(job->arena, &mix_schema, received, "data.train", &job->dataset.mix, err);
     json_decref(received);
     return status;
 }

@@ -9,60 +9,62 @@ enum { MOST_ENTRIES = 1 << 20, MOST_ATTACHMENTS = 256 };
 static const int64_t MOST_ATTACHED_BYTES = 2 * GIB;
 
 static const struct member file_members[] = {
-    {"name", MEMBER_TEXT, offsetof(struct listed_file, name)},
-    {"bytes", MEMBER_COUNT, offsetof(struct listed_file, digest.bytes), .most = 8192 * GIB},
-    {"xxh3", MEMBER_CHECKSUM, offsetof(struct listed_file, digest.checksum)},
+    {MEMBER("name", TEXT, offsetof(struct listed_file, name))},
+    {MEMBER("bytes", COUNT, offsetof(struct listed_file, digest.bytes)), .most = 8192 * GIB},
+    {MEMBER("xxh3", CHECKSUM, offsetof(struct listed_file, digest.checksum))},
 };
 static const struct schema file_schema = SCHEMA(struct listed_file, file_members);
 
 static const struct member amendment_members[] = {
-    {"after_step", MEMBER_COUNT, offsetof(struct amendment, after_step), .most = INT32_MAX},
-    {"changes", MEMBER_TEXT, offsetof(struct amendment, changes)},
+    {MEMBER("after_step", COUNT, offsetof(struct amendment, after_step)), .most = INT32_MAX},
+    {MEMBER("changes", TEXT, offsetof(struct amendment, changes))},
 };
 static const struct schema amendment_schema = SCHEMA(struct amendment, amendment_members);
 
 static const struct member setting_value[] = {
-    {"a setting", MEMBER_TEXT, offsetof(struct named_text, text)},
+    {MEMBER("a setting", TEXT, offsetof(struct named_text, text))},
 };
 static const struct schema setting_schema = SCHEMA(struct named_text, setting_value);
 
 static const struct member update_value[] = {
-    {"a count of updates", MEMBER_COUNT, offsetof(struct update_count, updates), .most = INT32_MAX},
+    {MEMBER("a count of updates", COUNT, offsetof(struct update_count, updates)),
+     .most = INT32_MAX},
 };
 static const struct schema update_schema = SCHEMA(struct update_count, update_value);
 
 #define AT(m) offsetof(struct manifest, m)
 static const struct member manifest_members[] = {
-    {"step", MEMBER_COUNT, AT(progress.step), .most = INT32_MAX},
-    {"samples", MEMBER_COUNT, AT(progress.samples), .most = MOST_SAMPLES},
-    {"clean_steps", MEMBER_COUNT, AT(progress.clean_steps), .most = INT32_MAX},
-    {"best_step", MEMBER_COUNT, AT(progress.best_step), .most = INT32_MAX},
-    {"best_samples", MEMBER_COUNT, AT(progress.best_samples), .most = MOST_SAMPLES},
-    {"seq_len", MEMBER_COUNT, AT(seq_len), .most = 1 << 24},
-    {"loss_scale", MEMBER_REAL, AT(progress.loss_scale)},
-    {"best_loss", MEMBER_REAL, AT(progress.best_loss)},
-    {"settings", MEMBER_MAP, AT(identity), .most = MOST_ENTRIES, .items = &setting_schema},
-    {"model", MEMBER_TEXT, AT(model)},
-    {"tokenizer", MEMBER_TEXT, AT(tokenizer)},
-    {"updates", MEMBER_MAP, AT(counts), .most = MOST_ENTRIES, .items = &update_schema},
-    {"files", MEMBER_LIST, AT(files), .most = MOST_ENTRIES, .items = &file_schema},
+    {MEMBER("step", COUNT, AT(progress.step)), .most = INT32_MAX},
+    {MEMBER("samples", COUNT, AT(progress.samples)), .most = MOST_SAMPLES},
+    {MEMBER("clean_steps", COUNT, AT(progress.clean_steps)), .most = INT32_MAX},
+    {MEMBER("best_step", COUNT, AT(progress.best_step)), .most = INT32_MAX},
+    {MEMBER("best_samples", COUNT, AT(progress.best_samples)), .most = MOST_SAMPLES},
+    {MEMBER("seq_len", COUNT, AT(seq_len)), .most = 1 << 24},
+    {MEMBER("loss_scale", REAL, AT(progress.loss_scale))},
+    {MEMBER("best_loss", REAL, AT(progress.best_loss))},
+    {MEMBER("settings", MAP, AT(identity)), .most = MOST_ENTRIES, .items = &setting_schema},
+    {MEMBER("model", TEXT, AT(model))},
+    {MEMBER("tokenizer", TEXT, AT(tokenizer))},
+    {MEMBER("updates", MAP, AT(counts)), .most = MOST_ENTRIES, .items = &update_schema},
+    {MEMBER("files", LIST, AT(files)), .most = MOST_ENTRIES, .items = &file_schema},
 
     /* Since format 2. */
-    {"validation_due", MEMBER_COUNT, AT(progress.validation_due), .most = 1, .optional = true},
-    {"amendments", MEMBER_LIST, AT(amendments), .most = MOST_ENTRIES, .optional = true,
+    {MEMBER("validation_due", COUNT, AT(progress.validation_due)), .most = 1, .optional = true},
+    {MEMBER("amendments", LIST, AT(amendments)), .most = MOST_ENTRIES, .optional = true,
      .items = &amendment_schema},
 
     /* Since format 3, as is mix_schema. */
-    {"has_start_loss", MEMBER_BOOL, AT(progress.has_start_loss), .optional = true},
-    {"start_loss", MEMBER_REAL, AT(progress.start_loss), .optional = true},
-    {"scored_on", MEMBER_CHECKSUM, AT(progress.scored_on), .optional = true},
-    {"load_path", MEMBER_CHECKSUM, AT(origin.path), .optional = true},
-    {"load_weights", MEMBER_CHECKSUM, AT(origin.weights), .optional = true},
+    {MEMBER("has_start_loss", BOOL, AT(progress.has_start_loss)), .optional = true},
+    {MEMBER("start_loss", REAL, AT(progress.start_loss)), .optional = true},
+    {MEMBER("scored_on", CHECKSUM, AT(progress.scored_on)), .optional = true},
+    {MEMBER("load_path", CHECKSUM, AT(origin.path)), .optional = true},
+    {MEMBER("load_weights", CHECKSUM, AT(origin.weights)), .optional = true},
 };
 static const struct schema manifest_schema = SCHEMA(struct manifest, manifest_members);
 
 static const struct member attached_members[] = {
-    {"attachments", MEMBER_LIST, .most = MOST_ATTACHMENTS, .optional = true, .items = &file_schema},
+    {MEMBER("attachments", LIST, 0), .most = MOST_ATTACHMENTS, .optional = true,
+     .items = &file_schema},
 };
 static const struct schema attached_schema = SCHEMA(file_list, attached_members);
 

@@ -26,9 +26,9 @@ static const struct member place_members[] = {
 static const struct schema place_schema = SCHEMA(struct place, place_members);
 
 static const struct member mix_members[] = {
-    {"mix_start", MEMBER_COUNT, offsetof(struct mix, start), .most = MOST_SAMPLES,
+    {MEMBER("mix_start", COUNT, offsetof(struct mix, start)), .most = MOST_SAMPLES,
      .optional = true},
-    {"sources", MEMBER_LIST, offsetof(struct mix, places), .most = MOST_SOURCES, .optional = true,
+    {MEMBER("sources", LIST, offsetof(struct mix, places)), .most = MOST_SOURCES, .optional = true,
      .items = &place_schema},
 };
 const struct schema mix_schema = SCHEMA(struct mix, mix_members);

@@ -19,10 +19,10 @@ enum member_type {
 
 struct member {
     const char *name;
-    enum member_type type;
     size_t offset;
-    int64_t most;               /* of a count, or of the items of a list or map */
+    enum member_type type;
     bool optional;              /* older files lack it, and it then stays zero */
+    int64_t most;               /* of a count, or of the items of a list or map */
     const struct schema *items; /* of a list or map */
 };
 
@@ -32,6 +32,7 @@ struct schema {
     int count;
 };
 
+#define MEMBER(key, kind, at) .name = (key), .type = MEMBER_##kind, .offset = (at)
 #define SCHEMA(type, members)                 \
     {                                         \
         sizeof(type), members, COUNT(members) \
