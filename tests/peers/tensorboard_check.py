@@ -46,6 +46,8 @@ def compare(addresses, run):
     for address in addresses:
         for tag, field in TAGS.items():
             expected = [(row["step"], row[field]) for row in rows if field in row]
+            if not expected:
+                sys.exit(f"the run wrote no {field}")
             while served(address, tag) != expected:
                 if time.monotonic() > deadline:
                     sys.exit(f"{address} does not serve the {len(expected)} rows of {tag}")

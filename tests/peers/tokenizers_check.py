@@ -178,7 +178,7 @@ class Checks:
         command = [self.binary, "tokenize", "--tokenizer", folder, *arguments]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode:
-            print(done.stderr, end="", file=sys.stderr)
+            self.report(False, f"tokenize exits with {done.returncode}: {done.stderr.strip()}")
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     def write_rows(self, rows):
@@ -194,7 +194,8 @@ class Checks:
         wrong = [i for i, ids in enumerate(theirs) if i >= len(ours) or ours[i] != ids]
         detail = f"; {len(wrong)} differ, first number {wrong[0]}" if wrong else ""
         tokens = sum(map(len, theirs))
-        self.report(ours == theirs, f"{name}: {len(theirs)} documents, {tokens} ids{detail}")
+        passed = tokens > 0 and ours == theirs
+        self.report(passed, f"{name}: {len(theirs)} documents, {tokens} ids{detail}")
 
     def ids(self, name, folder, library, text):
         documents = awkward_documents()

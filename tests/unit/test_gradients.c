@@ -38,7 +38,7 @@ TEST(every_gradient_matches_finite_differences)
                        sizeof(float));
         for (int64_t i = 0; i < count; i++)
             largest = fmax(largest, fabsf(gradient[i]));
-        assert_true(largest > 0.01);
+        assert_true(largest > 0.01 && isfinite(largest));
         for (int64_t i = 0; i < count; i++)
             assert_near(gradient[i], slope_along(job, (float *)master.data + i, 0x1p-9F),
                         1e-3 + 2e-3 * largest);

@@ -51,7 +51,7 @@ TEST(search_finds_the_fastest_of_all_that_fit)
             if (trial.peak_bytes <= mib * MIB)
                 best = fmin(best, trial.seconds);
         assert_true(isfinite(best) && chosen.peak_bytes <= mib * MIB);
-        assert_near(fmax(chosen.seconds / best, 1), 1, 0.02);
+        assert_true(chosen.seconds > 0 && chosen.seconds <= 1.02 * best);
     }
 }
 
