@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "corpus/format.h"
 #include "data/token_record.h"
 
 enum { LLMC_U16 = 20240520, LLMC_EVALUATION = 20240522, LLMC_U32 = 20240801, LLMC_HEADER = 1024 };
@@ -42,8 +43,10 @@ int llmc_check_header(int fd, const char *path, struct token_layout *layout, str
         uint32_t magic, version, count;
     } header;
 
-    if (!llmc_has_magic(fd))
+    if (!llmc_has_magic(fd)) {
+        TRY(format_refuse_known(path, true, err));
         return FAIL(err, IN_FILE(path), "this is no llm.c shard; check data.format");
+    }
     TRY(file_read_at(fd, path, &header, sizeof header, 0, err));
     if (header.magic == LLMC_EVALUATION)
         return FAIL(err, IN_FILE(path), "this is an llm.c evaluation file; name a shard of tokens");
@@ -101,6 +104,8 @@ int megatron_check_index(int fd, const char *path, int64_t bin_bytes, struct tok
     uint64_t size = (uint64_t)size_of(fd);
 
     TRY(file_read_at(fd, path, &header, sizeof header, 0, err));
+    if (memcmp(header.magic, index_magic, sizeof index_magic - 1) != 0)
+        TRY(format_refuse_known(path, true, err));
     if (memcmp(header.magic, index_magic, sizeof index_magic) != 0 || header.version != 1)
         return FAIL(err, IN_FILE(path), "this is no Megatron index of version 1");
     if (header.type >= COUNT(widths) || !widths[header.type])

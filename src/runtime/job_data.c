@@ -27,7 +27,7 @@ static int open_own(void *owner, struct error *err)
 /* Collective. A signal that any rank got then holds for all. */
 static enum stop_reason share_signals(struct comm *comm)
 {
-    enum stop_reason reason = -comm_min(comm, -(int64_t)stop_signalled(), "open the data");
+    enum stop_reason reason = (int)-comm_min(comm, -(int64_t)stop_signalled(), "open the data");
 
     stop_request(reason);
     return reason;

@@ -226,7 +226,7 @@ ids_of() { apt-train tokenize --tokenizer bytes --ids "$@"; }
   touch set/README.md saved/{state,dataset_info}.json
   tar -czf a.jsonl.gz set
   tar -cf a.tar set
-  echo 'version https://git-lfs.github.com/spec/v1 ' | tee a.u16 >a.parquet
+  echo 'version https://git-lfs.github.com/spec/v1 ' | tee a.u16 a.bin a.idx >a.parquet
   documents | jq -s '{version: 1, data: .}' >held.json
   echo '{"text": {"0": "a", "1": "b"}}' >pandas.json
   run_file ''
@@ -239,6 +239,7 @@ saved load_from_disk
 a.jsonl.gz a tar archive, compressed
 a.tar a tar archive
 a.u16 Git LFS
+a.idx Git LFS
 a.parquet Git LFS
 held.json list under "data"
 pandas.json orient="records"
