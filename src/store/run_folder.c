@@ -118,10 +118,10 @@ int run_prune(const char *run, int64_t keep, int64_t spared_step, struct error *
     step_list steps;
     int status = run_checkpoints(&arena, run, &steps, err);
 
-    for (int64_t i = keep; status == 0 && i < steps.count; i++)
-        if (steps.at[i] != spared_step)
-            status = path_rename(checkpoint_path(&arena, run, steps.at[i]),
-                                 checkpoint_draft_path(&arena, run, steps.at[i]), err);
+    EACH (step, steps)
+        if (status == 0 && step_index >= keep && step != spared_step)
+            status = path_rename(checkpoint_path(&arena, run, step),
+                                 checkpoint_draft_path(&arena, run, step), err);
     arena_free(&arena);
     return status == 0 ? remove_each(run, is_checkpoint_draft, err) : status;
 }

@@ -24,6 +24,7 @@ int fuzz_one(struct trial *t)
 
     PUSH(&t->arena, files, trial_write(t, "a.safetensors", t->data, t->size));
     TRY(pieces_open(&t->arena, "pieces", files, NOWHERE, &pieces, &t->err));
+    pieces_check_whole(&pieces, &t->err); /* a piece of a larger tensor is read all the same */
     EACH (piece, pieces.sorted)
         TRY(read_stored(t, &piece));
     EACH (piece, pieces.sorted) {
