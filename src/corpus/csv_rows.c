@@ -60,13 +60,13 @@ static bool split(struct csv_rows *c)
 {
     struct record *record = &c->record;
     struct document text = text_file_window(&c->file);
-    int64_t at = -1;
+    int64_t at = text.size - utf8_without_mark(text).size - 1; /* joined files keep their marks */
 
     arena_free(&c->scratch);
     record->cells.count = 0;
     record->problem = NULL;
     do {
-        at += 1 + (c->is_padded && at >= 0 && text.text[at + 1] == ' ');
+        at += 1 + (c->is_padded && record->cells.count > 0 && text.text[at + 1] == ' ');
 
         int64_t start = at, quote = after_spaces(text, start);
         byte_list quoted = {0};
@@ -123,7 +123,6 @@ static int check_record(const struct csv_rows *c, struct error *err)
 
 static struct document trimmed(struct document name)
 {
-    name = utf8_without_mark(name);
     while (name.size > 0 && name.text[0] == ' ')
         name = text_part(name, 1, name.size);
     while (name.size > 0 && name.text[name.size - 1] == ' ')

@@ -83,7 +83,7 @@ TEST(csv_cells_stay_text_and_faults_are_placed)
          "2:{\"text\":\"one, two; three\"} 3:{\"text\":\"a\\nb\"} 5:{\"text\":\"text\"}"},
         {"sep=;\r\n\r\na,b;c\r\n1,2;3", "4:{\"a,b\":\"1,2\",\"c\":\"3\"}"},
         {"a, b\n1, 2\n3, \"4,5\"\n", "2:{\"a\":\"1\",\"b\":\"2\"} 3:{\"a\":\"3\",\"b\":\"4,5\"}"},
-        {"TEXT,body\n1,2\nTEXT,body\n", "2:{\"text\":\"1\",\"Body\":\"2\"}"},
+        {"TEXT,body\n1,2\n\xef\xbb\xbf\"TEXT\",body\n", "2:{\"text\":\"1\",\"Body\":\"2\"}"},
         {"Text,text\n1,2\n", "2:{\"Text\":\"1\",\"text\":\"2\"}"},
         {"", ""},
         {"a,b\n\"1\n\",2\n3\n", "!a.csv:4: |1 cell,|names 2"},
