@@ -29,54 +29,64 @@ common_sources = \
 	src/config/keys.h src/config/mend.c src/config/mend.h src/config/setting.c \
 	src/config/setting.h src/config/syntax.c src/config/syntax.h src/config/typed.c \
 	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
-	src/corpus/chat.c src/corpus/chat.h src/corpus/corpus.c src/corpus/corpus.h \
-	src/corpus/csv_rows.c src/corpus/decompress.c src/corpus/decompress.h src/corpus/draft.c \
-	src/corpus/draft.h src/corpus/format.c src/corpus/format.h src/corpus/json_rows.c \
-	src/corpus/parquet.h src/corpus/parquet_rows.c src/corpus/progress.h src/corpus/row.c \
-	src/corpus/row.h src/corpus/row_reader.c src/corpus/row_reader.h src/corpus/tally.c \
-	src/corpus/tally.h src/corpus/text_file.c src/corpus/text_file.h src/cost/cost.c \
-	src/cost/cost.h src/cost/machine.c src/cost/machine.h src/cost/machine_file.c \
-	src/data/dataset.c src/data/dataset.h src/data/dataset_files.c src/data/dataset_text.c \
-	src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h \
-	src/data/mix_resume.c src/data/pinned_file.c src/data/pinned_file.h src/data/sampler.c \
-	src/data/source.c src/data/source.h src/data/source_check.c src/data/source_list.c \
-	src/data/source_read.c src/data/source_read.h src/data/source_text.c src/data/source_text.h \
-	src/data/token_file.c src/data/token_file.h src/data/token_record.c src/data/token_record.h \
-	src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h src/graph/placement.c \
-	src/graph/placement.h src/graph/rules.c src/graph/rules.h src/graph/shape.c src/graph/shape.h \
-	src/jinja/template.h src/jinja/template_calls.c src/jinja/template_parse.c \
-	src/jinja/template_render.c src/jinja/template_tree.h src/jinja/template_values.c \
-	src/model/build.c src/model/compare.c src/model/family.c src/model/family.h \
-	src/model/hf_check.c src/model/hf_config.h src/model/hf_match.c src/model/hf_normalise.c \
-	src/model/hf_read.c src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h \
-	src/model/source.c src/model/vocabulary.c src/model/vocabulary.h src/ops/activation.c \
-	src/ops/attention.c src/ops/builder.c src/ops/builder.h src/ops/cross_entropy.c \
-	src/ops/dropout.c src/ops/elementwise.c src/ops/embedding.c src/ops/kinds.c src/ops/linear.c \
-	src/ops/mean.c src/ops/mse.c src/ops/norm.c src/ops/ops.h src/ops/plumbing.c \
-	src/ops/position.c src/ops/rope.c src/ops/softcap.c src/parallel/complete.c \
-	src/parallel/complete.h src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c \
-	src/parallel/layout.h src/parallel/reshard.c src/parallel/reshard.h src/parallel/route.c \
-	src/parallel/route.h src/parallel/sync.c src/parallel/sync.h src/passes/autodiff.c \
-	src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h src/passes/padding.c \
-	src/passes/padding.h src/passes/precision.c src/passes/precision.h src/passes/recompute.c \
-	src/passes/recompute.h src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c \
-	src/pipeline/partition.h src/pipeline/program.c src/pipeline/program.h \
-	src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
-	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c \
-	src/plan/choices.c src/plan/choices.h src/plan/compile.c src/plan/estimate.c \
-	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h src/plan/pack.c \
-	src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c src/plan/search.h \
-	src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h src/report/events.c \
-	src/report/events.h src/report/flops.c src/report/flops.h src/report/fold.c src/report/fold.h \
-	src/report/history.c src/report/history.h src/report/metrics.c src/report/metrics.h \
-	src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
-	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
-	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/rows.c \
-	src/report/rows.h src/report/say.c src/report/say.h src/report/show.h src/report/show_graph.c \
-	src/report/show_json.c src/report/show_schedule.c src/report/show_settings.c \
-	src/report/show_summary.c src/report/trace.c src/report/trace.h src/runtime/announce.c \
-	src/runtime/announce.h src/runtime/audit.c src/runtime/audit.h src/runtime/cgroup.c \
-	src/runtime/cgroup.h src/runtime/checkpoint.c src/runtime/checkpoint.h \
+	src/corpus/chat.c src/corpus/chat.h src/corpus/chat_answers.c src/corpus/chat_answers.h \
+	src/corpus/chat_choose.c src/corpus/chat_format.c src/corpus/chat_format.h \
+	src/corpus/chat_messages.c src/corpus/chat_messages.h src/corpus/chat_omissions.c \
+	src/corpus/chat_omissions.h src/corpus/corpus.c src/corpus/corpus.h src/corpus/csv_rows.c \
+	src/corpus/decompress.c src/corpus/decompress.h src/corpus/draft.c src/corpus/draft.h \
+	src/corpus/format.c src/corpus/format.h src/corpus/json_rows.c src/corpus/parquet.h \
+	src/corpus/parquet_rows.c src/corpus/progress.h src/corpus/row.c src/corpus/row.h \
+	src/corpus/row_ids.c src/corpus/row_reader.c src/corpus/row_reader.h src/corpus/row_shapes.c \
+	src/corpus/row_shapes.h src/corpus/tally.c src/corpus/tally.h src/corpus/text_file.c \
+	src/corpus/text_file.h src/cost/cost.c src/cost/cost.h src/cost/machine.c src/cost/machine.h \
+	src/cost/machine_file.c src/data/dataset.c src/data/dataset.h src/data/dataset_files.c \
+	src/data/dataset_text.c src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c \
+	src/data/mix.h src/data/mix_resume.c src/data/pinned_file.c src/data/pinned_file.h \
+	src/data/sampler.c src/data/source.c src/data/source.h src/data/source_check.c \
+	src/data/source_list.c src/data/source_read.c src/data/source_read.h src/data/source_text.c \
+	src/data/source_text.h src/data/token_file.c src/data/token_file.h src/data/token_record.c \
+	src/data/token_record.h src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h \
+	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
+	src/graph/shape.c src/graph/shape.h src/jinja/access.c src/jinja/builtins/builtin.c \
+	src/jinja/builtins/builtin.h src/jinja/builtins/format.c src/jinja/builtins/functions.c \
+	src/jinja/builtins/list_filters.c src/jinja/builtins/string_methods.c \
+	src/jinja/builtins/tests.c src/jinja/builtins/text_filters.c src/jinja/compare.c \
+	src/jinja/evaluate.c src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c \
+	src/jinja/loop.c src/jinja/object.c src/jinja/object.h src/jinja/operators.c \
+	src/jinja/parse_expression.c src/jinja/parse_statement.c src/jinja/parser.c \
+	src/jinja/parser.h src/jinja/print.c src/jinja/rendering.c src/jinja/rendering.h \
+	src/jinja/scope.c src/jinja/string.c src/jinja/string.h src/jinja/template.h src/jinja/tree.h \
+	src/jinja/turns.c src/jinja/variables.c src/model/build.c src/model/compare.c \
+	src/model/family.c src/model/family.h src/model/hf_check.c src/model/hf_config.h \
+	src/model/hf_match.c src/model/hf_normalise.c src/model/hf_read.c src/model/model.h \
+	src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c \
+	src/model/vocabulary.c src/model/vocabulary.h src/ops/activation.c src/ops/attention.c \
+	src/ops/builder.c src/ops/builder.h src/ops/cross_entropy.c src/ops/dropout.c \
+	src/ops/elementwise.c src/ops/embedding.c src/ops/kinds.c src/ops/linear.c src/ops/mean.c \
+	src/ops/mse.c src/ops/norm.c src/ops/ops.h src/ops/plumbing.c src/ops/position.c \
+	src/ops/rope.c src/ops/softcap.c src/parallel/complete.c src/parallel/complete.h \
+	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
+	src/parallel/reshard.c src/parallel/reshard.h src/parallel/route.c src/parallel/route.h \
+	src/parallel/sync.c src/parallel/sync.h src/passes/autodiff.c src/passes/autodiff.h \
+	src/passes/fusion.c src/passes/fusion.h src/passes/padding.c src/passes/padding.h \
+	src/passes/precision.c src/passes/precision.h src/passes/recompute.c src/passes/recompute.h \
+	src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h \
+	src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h \
+	src/pipeline/simulate.c src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c \
+	src/plan/advice.c src/plan/choices.c src/plan/choices.h src/plan/compile.c \
+	src/plan/estimate.c src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
+	src/plan/pack.c src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c \
+	src/plan/search.h src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h \
+	src/report/events.c src/report/events.h src/report/flops.c src/report/flops.h \
+	src/report/fold.c src/report/fold.h src/report/history.c src/report/history.h \
+	src/report/metrics.c src/report/metrics.h src/report/page/charts.c src/report/page/memory.c \
+	src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
+	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
+	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
+	src/report/show.h src/report/show_graph.c src/report/show_json.c src/report/show_schedule.c \
+	src/report/show_settings.c src/report/show_summary.c src/report/trace.c src/report/trace.h \
+	src/runtime/announce.c src/runtime/announce.h src/runtime/audit.c src/runtime/audit.h \
+	src/runtime/cgroup.c src/runtime/cgroup.h src/runtime/checkpoint.c src/runtime/checkpoint.h \
 	src/runtime/device_open.c src/runtime/device_open.h src/runtime/devices.c \
 	src/runtime/devices.h src/runtime/executor.c src/runtime/executor.h src/runtime/export.c \
 	src/runtime/export.h src/runtime/export_write.c src/runtime/feed.c src/runtime/feed.h \
@@ -140,17 +150,17 @@ unit_sources = \
 	tests/unit/main.c tests/unit/test_base.c tests/unit/test_config.c tests/unit/test_corpus.c \
 	tests/unit/test_cuts.c tests/unit/test_data.c tests/unit/test_escape.c \
 	tests/unit/test_formats.c tests/unit/test_gradients.c tests/unit/test_hf.c \
-	tests/unit/test_kernels.c tests/unit/test_lifetimes.c tests/unit/test_machine.c \
-	tests/unit/test_manifest.c tests/unit/test_memory.c tests/unit/test_mix.c \
-	tests/unit/test_model.c tests/unit/test_pinned_file.c tests/unit/test_placements.c \
-	tests/unit/test_precision.c tests/unit/test_report.c tests/unit/test_routes.c \
-	tests/unit/test_runtime.c tests/unit/test_schedules.c tests/unit/test_search.c \
-	tests/unit/test_store.c tests/unit/test_suggest.c tests/unit/test_tokenizer.c \
-	tests/unit/unit.h
+	tests/unit/test_jinja.c tests/unit/test_kernels.c tests/unit/test_lifetimes.c \
+	tests/unit/test_machine.c tests/unit/test_manifest.c tests/unit/test_memory.c \
+	tests/unit/test_mix.c tests/unit/test_model.c tests/unit/test_pinned_file.c \
+	tests/unit/test_placements.c tests/unit/test_precision.c tests/unit/test_report.c \
+	tests/unit/test_routes.c tests/unit/test_rows.c tests/unit/test_runtime.c \
+	tests/unit/test_schedules.c tests/unit/test_search.c tests/unit/test_store.c \
+	tests/unit/test_suggest.c tests/unit/test_tokenizer.c tests/unit/unit.h
 
 dist_man_MANS = \
-	man/apt-train-checkpoint.5 man/apt-train-cluster.7 man/apt-train-cuda.7 man/apt-train-data.7 \
-	man/apt-train-finetune.7 man/apt-train-migration.7 man/apt-train-model.5 \
+	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 man/apt-train-cuda.7 \
+	man/apt-train-data.7 man/apt-train-finetune.7 man/apt-train-migration.7 man/apt-train-model.5 \
 	man/apt-train-parallel.7 man/apt-train-performance.7 man/apt-train-planner.7 \
 	man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
 

@@ -36,7 +36,7 @@ struct arguments {
     name_list overrides;
     int64_t stop_at, ranks, tokens, top_k, seed;
     double temperature, top_p;
-    bool amend, fresh, json, chat, ids;
+    bool amend, fresh, json, chat, ids, labels;
     bool quiet, verbose, help, version, keys; /* main acts on these */
 };
 

@@ -36,6 +36,7 @@ static const struct option_row rows[] = {
     {"dtype", 0, AT(dtype), "f32|bf16|f16", "the weights' type (as loaded, else f32)"},
     {"tokenizer", 0, AT(tokenizer), "PATH", "a tokenizer's file or folder, or bytes"},
     {"ids", 0, AT(ids), NULL, "print each document's ids as a JSON array"},
+    {"labels", 0, AT(labels), NULL, "print each example's input_ids and labels"},
     {"field", 0, AT(field), "KEY", "JSONL's key for documents (text)"},
     {"device", 0, AT(device), "cpu|cuda", "the device to check"},
 

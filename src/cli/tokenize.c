@@ -29,6 +29,12 @@ static void print_id(int32_t id)
     putchar_unlocked('0' + id % 10);
 }
 
+static int check_printed(struct tokenizing *t, struct error *err)
+{
+    t->output_failed = ferror(stdout);
+    return t->output_failed ? FAIL(err, NOWHERE, "cannot write to standard output") : 0;
+}
+
 static int print_ids(void *owner, struct passage passage, struct error *err)
 {
     struct tokenizing *t = owner;
@@ -42,8 +48,28 @@ static int print_ids(void *owner, struct passage passage, struct error *err)
         puts(t->in_array ? "]" : "[]");
         t->in_array = false;
     }
-    t->output_failed = ferror(stdout);
-    return t->output_failed ? FAIL(err, NOWHERE, "cannot write to standard output") : 0;
+    return check_printed(t, err);
+}
+
+/* As a row that can be trained on. */
+static int print_example(void *owner, struct passage passage, struct error *err)
+{
+    struct tokenizing *t = owner;
+
+    if (!passage.is_example)
+        return FAIL(err, IN_FILE(t->path), "it holds documents, which have no labels; give --ids");
+    for (int is_labels = 0; is_labels < 2; is_labels++) {
+        fputs_unlocked(is_labels ? "], \"labels\": [" : "{\"input_ids\": [", stdout);
+        for (int i = 0; i < passage.count; i++) {
+            fputs_unlocked(i ? ", " : "", stdout);
+            if (is_labels && !(passage.ids[i] & ANSWER_BIT))
+                fputs_unlocked("-100", stdout);
+            else
+                print_id(passage.ids[i] & ~ANSWER_BIT);
+        }
+    }
+    puts("]}");
+    return check_printed(t, err);
 }
 
 static int write_ids(void *owner, struct passage passage, struct error *err)
@@ -66,8 +92,8 @@ static int check_arguments(const struct arguments *a, struct error *err)
 
     if (!a->tokenizer)
         return FAIL(err, NOWHERE, "tokenize needs a tokenizer; give --tokenizer PATH");
-    if (!a->to == !a->ids)
-        return FAIL(err, NOWHERE, "tokenize needs either --to PREFIX or --ids");
+    if ((a->to != NULL) + a->ids + a->labels != 1)
+        return FAIL(err, NOWHERE, "tokenize needs one of --to PREFIX, --ids and --labels");
     if (a->paths.count == 0)
         return FAIL(err, NOWHERE, "tokenize needs an input; name a file of text or rows");
     if (a->to && (!*a->to || ends_with(a->to, "/")))
@@ -128,7 +154,7 @@ static int prepare(struct invocation *call, struct tokenizing *t)
                        &call->err));
     t->corpus = (struct corpus){recipe_make(call->arena, &t->tokenizer, a->field, !a->ids),
                                 omp_get_max_threads(), &t->progress};
-    if (a->ids)
+    if (!a->to)
         return 0;
     t->writer = (struct megatron_writer){
         .prefix = a->to, .tokenizer = &t->tokenizer, .tokenizer_path = a->tokenizer};
@@ -137,7 +163,10 @@ static int prepare(struct invocation *call, struct tokenizing *t)
 
 static int tokenize(struct invocation *call, struct tokenizing *t)
 {
-    struct passage_sink sink = {call->arguments.ids ? print_ids : write_ids, t};
+    struct passage_sink sink = {call->arguments.ids      ? print_ids
+                                : call->arguments.labels ? print_example
+                                                         : write_ids,
+                                t};
 
     EACH (path, call->arguments.paths) {
         struct row_counts counts;
@@ -153,7 +182,7 @@ static int tokenize(struct invocation *call, struct tokenizing *t)
             say(call->comm, "%s", notice);
     }
     bar_end();
-    if (call->arguments.ids)
+    if (!call->arguments.to)
         return 0;
     if (t->writer.tokens == 0)
         return FAIL(&call->err, IN_FILE(t->path), "there is no text to tokenize");
@@ -170,7 +199,7 @@ static enum exit_status run(struct invocation *call)
 {
     struct tokenizing t = {.progress.must_stop = stop_is_signalled};
 
-    if (call->arguments.to) /* with --ids, it ends as any program in a pipe does */
+    if (call->arguments.to) /* else it ends as any program in a pipe does */
         stop_catch_signals();
 
     bool failed = prepare(call, &t) != 0 || tokenize(call, &t) != 0;
@@ -184,5 +213,5 @@ static enum exit_status run(struct invocation *call)
     return !failed ? EXIT_DONE : t.output_failed ? EXIT_FAILED : EXIT_REFUSED;
 }
 
-const struct command command_tokenize = {"tokenize", " tokenizer to ids field ", PATH_MANY, false,
-                                         run};
+const struct command command_tokenize = {"tokenize", " tokenizer to ids labels field ", PATH_MANY,
+                                         false, run};

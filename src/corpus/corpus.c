@@ -101,10 +101,9 @@ static int read_round_of_rows(struct arena *arena, struct reading *r)
 static int encode_text(const struct corpus *corpus, struct encoder *encoder, struct chunk *c)
 {
     TRY(progress_check(corpus->progress, &c->err));
-    if (c->is_first)
-        encoder_add_before(&c->arena, encoder, &c->ids);
-    if ((c->is_first ? encoder_add : encoder_add_rest)(&c->arena, encoder, c->text, &c->ids,
-                                                       &c->err) != 0)
+    if ((c->is_first
+             ? recipe_begin_file(&c->arena, &corpus->recipe, encoder, c->text, &c->ids, &c->err)
+             : encoder_add_rest(&c->arena, encoder, c->text, &c->ids, &c->err)) != 0)
         return encoder_place_error(encoder, c->text, c->start, &c->err);
     if (c->is_last)
         recipe_end_file(&c->arena, &corpus->recipe, &c->ids);

@@ -1,25 +1,31 @@
-/* row.c: documents, prompts with completions, and conversations. */
+/* row.c: documents, prompts with completions, and the way to chats and tokenized rows. */
 #include "corpus/row.h"
 
 #include <ctype.h>
-#include <stdio.h>
+#include <strings.h>
 
-#include "base/text.h"
 #include "base/unicode.h"
+#include "corpus/chat_messages.h"
 
 struct row {
-    struct arena *arena;
+    struct arena *arena; /* of the ids */
+    struct arena scratch;
     const struct recipe *recipe;
     struct encoder *encoder;
     json_t *members;
     token_list *ids;
+    int start; /* of its own ids */
+    struct row_outcome outcome;
     struct error *err;
 };
 
 struct recipe recipe_make(struct arena *arena, const struct tokenizer *tokenizer, const char *field,
                           bool ends_documents)
 {
-    struct recipe recipe = {tokenizer, field, ends_documents, tokenizer_end(tokenizer)};
+    struct recipe recipe = {.tokenizer = tokenizer,
+                            .field = field,
+                            .ends_documents = ends_documents,
+                            .end = tokenizer_end(tokenizer)};
     struct error problem;
     int32_t *newline;
     int64_t count;
@@ -32,34 +38,91 @@ struct recipe recipe_make(struct arena *arena, const struct tokenizer *tokenizer
     return recipe;
 }
 
+static void add_counted(struct arena *arena, byte_list *all, struct document text)
+{
+    bytes_add(arena, all, &text.size, sizeof text.size);
+    bytes_add(arena, all, text.size ? text.text : "", text.size);
+}
+
 struct document recipe_identity(struct arena *arena, const struct recipe *recipe)
 {
     const struct bpe *bpe = recipe->tokenizer->bpe;
-    const char *all = recipe->field ? recipe->field : "";
+    byte_list all = {0};
 
-    if (bpe && bpe->chat_template.text && !recipe->field) {
-        all = arena_printf(arena, "\n%s", bpe->chat_template.text);
-        EACH (token, bpe->named)
-            all = arena_printf(arena, "%s %s=%s", all, token.name, token.text);
+    add_counted(arena, &all, text_of(recipe->field ? recipe->field : ""));
+    EACH (column, recipe->columns) {
+        add_counted(arena, &all, text_of(column.ours));
+        add_counted(arena, &all, text_of(column.theirs));
     }
-    return text_of(all);
+    if (bpe && !recipe->field) {
+        add_counted(arena, &all, bpe->chat_template);
+        add_counted(arena, &all, bpe->tool_template);
+        EACH (token, bpe->named) {
+            add_counted(arena, &all, text_of(token.name));
+            add_counted(arena, &all, token);
+        }
+    }
+    return text_of_bytes(all);
 }
 
-/* The post-processor's tokens, and the end token unless it is the last of them. */
-static void add_ending(struct arena *arena, const struct recipe *recipe, bool wants_end,
-                       token_list *ids)
+/* The post-processor's tokens and the text's, of which the first is left out if it repeats them. */
+static int add_beginning(struct row *r, struct document text, bool may_double)
 {
-    token_list after = recipe->tokenizer->bpe ? recipe->tokenizer->bpe->after : (token_list){0};
+    token_list *ids = r->ids;
 
-    ids_add(arena, ids, after.at, after.count);
-    if (wants_end && recipe->end != NO_TOKEN &&
-        !(after.count > 0 && after.at[after.count - 1] == recipe->end))
-        ids_add(arena, ids, &recipe->end, 1);
+    encoder_add_before(r->arena, r->encoder, ids);
+
+    int first = ids->count;
+    TRY(encoder_add(r->arena, r->encoder, text, ids, r->err));
+    if (!may_double && first > r->start && first < ids->count &&
+        ids->at[first] == ids->at[first - 1]) {
+        memmove(ids->at + first, ids->at + first + 1,
+                (size_t)(--ids->count - first) * sizeof *ids->at);
+        remark(&r->outcome, REMARK_TOKEN_DOUBLED);
+    }
+    return 0;
+}
+
+static bool last_is(const struct row *r, int32_t id)
+{
+    return r->ids->count > r->start && r->ids->at[r->ids->count - 1] == id;
+}
+
+/* The post-processor's tokens, and the end token. A newline, which stands in for it with bytes and
+ * chars, may well be doubled. */
+static void add_ending(struct row *r, bool wants_end)
+{
+    const struct bpe *bpe = r->recipe->tokenizer->bpe;
+    token_list after = bpe ? bpe->after : (token_list){0};
+    int32_t end = r->recipe->end;
+    bool has_end = wants_end && bpe && last_is(r, end);
+
+    if (has_end)
+        remark(&r->outcome, REMARK_TOKEN_DOUBLED);
+    EACH (id, after)
+        if (!has_end || id != end)
+            ids_add(r->arena, r->ids, &id, 1);
+    if (wants_end && end != NO_TOKEN && !(bpe && last_is(r, end)))
+        ids_add(r->arena, r->ids, &end, 1);
+}
+
+int recipe_begin_file(struct arena *arena, const struct recipe *recipe, struct encoder *encoder,
+                      struct document text, token_list *ids, struct error *err)
+{
+    struct row file = {.arena = arena,
+                       .recipe = recipe,
+                       .encoder = encoder,
+                       .ids = ids,
+                       .start = ids->count,
+                       .err = err};
+
+    return add_beginning(&file, text, !recipe->ends_documents);
 }
 
 void recipe_end_file(struct arena *arena, const struct recipe *recipe, token_list *ids)
 {
-    add_ending(arena, recipe, recipe->ends_documents && recipe->tokenizer->bpe, ids);
+    add_ending(&(struct row){.arena = arena, .recipe = recipe, .ids = ids},
+               recipe->ends_documents && recipe->tokenizer->bpe);
 }
 
 static int end_row(struct row *r, bool wants_end)
@@ -68,7 +131,7 @@ static int end_row(struct row *r, bool wants_end)
         return FAIL(r->err, NOWHERE, "the tokenizer has no token to end a row with; %s",
                     r->recipe->tokenizer->bpe ? "set eos_token in its tokenizer_config.json"
                                               : "its alphabet needs a newline");
-    add_ending(r->arena, r->recipe, wants_end, r->ids);
+    add_ending(r, wants_end);
     return 0;
 }
 
@@ -79,21 +142,27 @@ static int refuse_keys(struct row *r)
     json_t *value;
 
     json_object_foreach (r->members, key, value)
-        PUSH(r->arena, keys, key);
+        PUSH(&r->scratch, keys, key);
 
-    const char *has = keys.count ? join_texts(r->arena, keys, ", ") : "no keys";
+    const char *has = keys.count ? join_texts(&r->scratch, keys, ", ") : "no keys";
     if (r->recipe->field)
         return FAIL(r->err, NOWHERE, "the row lacks the field \"%s\"; it has %.300s",
                     r->recipe->field, has);
-    return FAIL(r->err, NOWHERE,
-                "the row has %.300s; it needs \"text\", or \"prompt\" and \"completion\", or "
-                "\"messages\", or a key that data.field (for tokenize, --field) names",
-                has);
+    if (json_object_get(r->members, "chosen") && json_object_get(r->members, "rejected"))
+        return FAIL(
+            r->err, NOWHERE,
+            "the row is a preference pair; to learn the chosen answers, name \"chosen\" as the "
+            "completion or the messages in data.columns");
+    return FAIL(
+        r->err, NOWHERE,
+        "the row has %.300s; it needs \"text\", \"messages\", \"conversations\", \"input_ids\", "
+        "\"prompt\" and \"completion\", or \"instruction\" and \"output\"; give other names in "
+        "data.columns, or a document's in data.field (for tokenize, --field)",
+        has);
 }
 
-static int encode_document(struct row *r, enum row_kind *kind)
+static int encode_document(struct row *r, const char *field)
 {
-    const char *field = r->recipe->field ? r->recipe->field : "text";
     const json_t *text = json_object_get(r->members, field);
 
     if (!text)
@@ -102,112 +171,137 @@ static int encode_document(struct row *r, enum row_kind *kind)
         return FAIL(r->err, NOWHERE, "\"%s\" must be a string", field);
     if (json_string_length(text) == 0)
         return 0;
-    *kind = ROW_DOCUMENT;
-    encoder_add_before(r->arena, r->encoder, r->ids);
-    TRY(encoder_add(r->arena, r->encoder, json_bytes(text), r->ids, r->err));
+    r->outcome.kind = ROW_DOCUMENT;
+    TRY(add_beginning(r, json_bytes(text), !r->recipe->ends_documents));
     return end_row(r, r->recipe->ends_documents);
 }
 
 /* The two are encoded apart, as they are when the model is prompted. */
-static int encode_completion(struct row *r, const json_t *prompt, const json_t *completion,
-                             enum row_kind *kind)
+static int encode_completion(struct row *r)
 {
-    int start = r->ids->count;
+    member_spell_number(&r->scratch, r->members, "prompt");
+    member_spell_number(&r->scratch, r->members, "completion");
 
-    if (!json_is_string(prompt) || !json_is_string(completion))
+    const json_t *prompt = json_object_get(r->members, "prompt");
+    const json_t *completion = json_object_get(r->members, "completion");
+    if (!(json_is_string(prompt) || json_is_null(prompt)) || !json_is_string(completion))
         return FAIL(r->err, NOWHERE,
                     "\"prompt\" and \"completion\" must be two strings, or two lists of messages");
-    encoder_add_before(r->arena, r->encoder, r->ids);
-    TRY(encoder_add(r->arena, r->encoder, json_bytes(prompt), r->ids, r->err));
+    TRY(add_beginning(r, json_bytes(prompt), false));
 
     int first = r->ids->count;
-    TRY((json_string_length(prompt) ? encoder_add_rest : encoder_add)(
-        r->arena, r->encoder, json_bytes(completion), r->ids, r->err));
-    if (r->ids->count == first) {
-        r->ids->count = start;
-        return 0;
+    if (json_string_length(prompt) > 0) {
+        TRY(encoder_add_rest(r->arena, r->encoder, json_bytes(completion), r->ids, r->err));
+    } else {
+        r->ids->count = r->start;
+        TRY(add_beginning(r, json_bytes(completion), false));
     }
+    if (r->ids->count == first)
+        return 0;
     TRY(end_row(r, true));
     for (int i = first; i < r->ids->count; i++)
         r->ids->at[i] |= ANSWER_BIT;
-    *kind = ROW_COMPLETION;
+    r->outcome.kind = ROW_COMPLETION;
     return 0;
 }
 
-static int encode_chat(struct row *r, json_t *messages, size_t first_answer, enum row_kind *kind)
+/* Without a target, the row stays skipped. */
+static void keep_example(struct row *r, token_list ids, enum row_kind kind)
 {
-    struct arena scratch = {0};
-    token_list ids = {0};
-
-    if (!json_is_array(messages))
-        return FAIL(r->err, NOWHERE, "\"messages\" must be a list");
-    if (r->recipe->no_chat)
-        return FAIL(r->err, NOWHERE, "%s", r->recipe->no_chat->message);
-    if (json_array_size(messages) == 0)
-        return 0;
-
-    int status = chat_encode(&scratch, &r->recipe->chat, r->encoder, r->members, messages,
-                             first_answer, &ids, r->err);
     EACH (id, ids)
         if (id & ANSWER_BIT)
-            *kind = ROW_CHAT;
-    if (*kind == ROW_CHAT)
-        ids_add(r->arena, r->ids, ids.at, ids.count);
-    arena_free(&scratch);
-    return status;
+            r->outcome.kind = kind;
+    ids_add(r->arena, r->ids, ids.at, ids.count);
 }
 
-static bool lacks_answer(const json_t *members)
+static int encode_chat(struct row *r, enum row_shape shape)
 {
-    return !json_object_get(members, "text") &&
-           (json_is_null(json_object_get(members, "completion")) ||
-            json_is_null(json_object_get(members, "messages")));
+    token_list ids = {0};
+    size_t first_answer;
+
+    TRY(row_make_messages(&r->scratch, r->members, shape, &first_answer, r->err));
+    if (r->recipe->no_chat)
+        return FAIL(r->err, NOWHERE, "%s", r->recipe->no_chat->message);
+    if (json_array_size(json_object_get(r->members, "messages")) > 0)
+        TRY(chat_encode(&r->scratch, &r->recipe->chat, r->encoder, r->members, first_answer, &ids,
+                        &r->outcome, r->err));
+    keep_example(r, ids, ROW_CHAT);
+    return 0;
 }
 
-static int encode_members(struct row *r, enum row_kind *kind)
+static int encode_ids(struct row *r)
 {
-    json_t *messages = json_given(r->members, "messages");
-    json_t *prompt = json_given(r->members, "prompt");
-    json_t *completion = json_given(r->members, "completion");
+    token_list ids = {0};
 
+    TRY(row_add_ids(&r->scratch, r->members, &ids, r->err));
+    keep_example(r, ids, ROW_COMPLETION);
+    return 0;
+}
+
+/* KTO's data have good and bad answers, and a CSV spells the label as text. */
+static bool is_labelled_bad(const json_t *members)
+{
+    return json_is_false(json_object_get(members, "label")) ||
+           strcasecmp(json_member_text(members, "label"), "false") == 0;
+}
+
+static int encode_members(struct row *r)
+{
     if (!json_is_object(r->members))
-        return FAIL(r->err, NOWHERE, "this is no JSON object; JSONL has one on each line");
-    if (r->recipe->field || (!messages && !completion && !lacks_answer(r->members)))
-        return encode_document(r, kind);
-    if (!messages && !completion)
-        return 0;
-    if (messages)
-        return encode_chat(r, messages, 0, kind);
-    if (!json_is_array(prompt) || !json_is_array(completion))
-        return encode_completion(r, prompt, completion, kind);
+        return FAIL(r->err, NOWHERE, "this row is no JSON object, as {\"text\": \"...\"} is");
+    if (r->recipe->field)
+        return encode_document(r, r->recipe->field);
 
-    size_t first_answer = json_array_size(prompt);
-    json_array_extend(prompt, completion);
-    return encode_chat(r, prompt, first_answer, kind);
+    enum row_shape shape = row_find_shape(r->members, r->recipe->columns, &r->outcome);
+    if (shape == SHAPE_EMPTY)
+        return 0;
+    if (shape == SHAPE_UNKNOWN)
+        return refuse_keys(r);
+    if (shape == SHAPE_TEXT)
+        return encode_document(r, "text");
+    if (is_labelled_bad(r->members)) {
+        remark(&r->outcome, REMARK_LABELLED_BAD);
+        return 0;
+    }
+    if (shape == SHAPE_IDS)
+        return encode_ids(r);
+    return shape != SHAPE_COMPLETION || row_has_message_lists(r->members) ? encode_chat(r, shape)
+                                                                          : encode_completion(r);
 }
 
 int row_encode(struct arena *arena, const struct recipe *recipe, struct encoder *encoder,
                struct document line, token_list *ids, struct row_outcome *outcome,
                struct error *err)
 {
+    struct row row = {.arena = arena,
+                      .recipe = recipe,
+                      .encoder = encoder,
+                      .ids = ids,
+                      .start = ids->count,
+                      .err = err};
     json_error_t problem;
     int64_t blanks = 0;
 
-    *outcome = (struct row_outcome){ROW_SKIPPED};
+    *outcome = (struct row_outcome){.kind = ROW_SKIPPED};
     line = utf8_without_mark(line); /* files that were joined keep theirs */
     while (blanks < line.size && isspace((uint8_t)line.text[blanks]))
         blanks++;
     if (blanks == line.size)
         return 0;
-
-    struct row row = {arena, recipe, encoder, json_parse(line, &problem), ids, err};
+    row.members = json_parse_exact(line, &problem);
+    if (!row.members && problem.line > 1)
+        return FAIL(err, NOWHERE, "broken JSON in line %d of this row: %s", problem.line,
+                    problem.text);
     if (!row.members)
-        return FAIL(
-            err, NOWHERE,
-            "broken JSON at column %d: %s; JSONL has one whole object on each line, in UTF-8",
-            problem.column, problem.text);
+        return FAIL(err, NOWHERE,
+                    "broken JSON at column %d: %s; each row is one whole object, in UTF-8",
+                    problem.column, problem.text);
 
-    int status = encode_members(&row, &outcome->kind);
+    int status = encode_members(&row);
     json_decref(row.members);
+    arena_free(&row.scratch);
+    *outcome = row.outcome;
+    if (outcome->kind == ROW_SKIPPED)
+        ids->count = row.start;
     return status;
 }

@@ -20,6 +20,7 @@ int dataset_open_corpus(struct arena *arena, const struct config *config, file_l
                         struct corpus *corpus, struct error *err)
 {
     const char *field = NULL;
+    column_list columns = {0};
     struct stat status;
     int64_t bytes = 0;
 
@@ -27,6 +28,12 @@ int dataset_open_corpus(struct arena *arena, const struct config *config, file_l
         TRY(setting_text(config->data.field, &field, err));
     if (field && !*field)
         return FAIL(err, config->data.field->loc, "data.field is empty; name a key of the rows");
+    if (field && config->data.columns)
+        return FAIL(err, config->data.columns->loc,
+                    "data.columns has no effect beside data.field, which makes every row a "
+                    "document; remove one");
+    if (config->data.columns)
+        TRY(columns_read(arena, config->data.columns, &columns, err));
     EACH (file, files)
         if (format_is_text(file->format) && stat(file->path, &status) == 0)
             bytes += status.st_size;
@@ -35,6 +42,7 @@ int dataset_open_corpus(struct arena *arena, const struct config *config, file_l
     *corpus = (struct corpus){
         recipe_make(arena, tokenizer, field, true),
         config->train.threads ? (int)config->train.threads : omp_get_max_threads(), progress};
+    corpus->recipe.columns = columns;
     return 0;
 }
 
@@ -73,18 +81,40 @@ static void note_tokenizing(struct arena *arena, file_list files, name_list *not
         PUSH(arena, *notices, notice);
 }
 
+/* Notices are shown only for data that can be used, so the refusal has to say why. */
+static int check_not_all_skipped(struct arena *arena, const struct source *source,
+                                 struct error *err)
+{
+    struct row_counts counts = {0};
+
+    EACH (file, source->files)
+        tally_add(&counts, &file.cached.header.rows);
+    if (range_size(source->units) > 0 || counts.of[ROW_SKIPPED] == 0)
+        return 0;
+    return FAIL(err, IN_FILE(source->files.at[0].path), "no row can be used: %s",
+                tally_causes(arena, &counts));
+}
+
 /* Scoring alone leaves out the training data, which they may be meant for. */
-static int check_keys_in_use(const struct config *config, file_list files, struct error *err)
+static int check_keys_in_use(const struct config *config, file_list files, column_list columns,
+                             struct error *err)
 {
     bool has_chat = false, has_rows = false;
+    uint64_t present = 0;
 
     EACH (file, files) {
         has_chat |= file->cached.header.rows.of[ROW_CHAT] > 0;
         has_rows |= format_has_rows(file->format);
+        present |= file->cached.header.rows.columns;
     }
+    EACH (column, columns)
+        if (config->data.train && !(present >> column_index & 1))
+            return FAIL(err, column.loc,
+                        "data.columns names \"%s\" for %s, and no row has that key", column.theirs,
+                        column.ours);
     if (config->data.train && config->data.field && !has_rows)
         return FAIL(err, config->data.field->loc,
-                    "data.field has no effect, as no data is JSONL; remove it");
+                    "data.field has no effect, as no data has rows; remove it");
     if (config->data.train && config->data.template && !has_chat)
         return FAIL(err, config->data.template->loc,
                     "data.template has no effect, as no row is read as chat messages; remove it");
@@ -106,5 +136,8 @@ int dataset_open_sources(struct arena *arena, const struct config *config, file_
     corpus_close(&corpus);
     TRY(status);
     note_tokenizing(arena, files, &dataset->notices);
-    return check_keys_in_use(config, files, err);
+    for (int i = 0; i < COUNT(lists); i++)
+        EACH (source, lists[i])
+            TRY(check_not_all_skipped(arena, &source, err));
+    return check_keys_in_use(config, files, corpus.recipe.columns, err);
 }

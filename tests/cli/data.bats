@@ -118,15 +118,15 @@ conversations() {
   said "a.jsonl.00" "looks like JSONL"
 }
 
-@test "tool calls that the template would drop are refused, and rows without an answer skipped" {
+@test "tool calls that the template would drop are told, and rows without an answer skipped" {
   conversations >chat.jsonl
   echo '{"prompt": "a", "completion": null}' >>chat.jsonl
   run_file 'train = "chat.jsonl"; template = "plain"; valid = ({ path = "chat.jsonl"; weight = 2; }, { path = "chat.jsonl"; });'
   run -0 train run 1 run.cfg data.seq_len=128
   said "weights in data.valid have no effect"
   echo '{"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "tool_calls": [{}]}]}' >>chat.jsonl
-  run -2 train calls 1 run.cfg data.seq_len=128
-  said "chat.jsonl:14:" tool_calls
+  run -0 train calls 1 run.cfg data.seq_len=128
+  said "warning: chat.jsonl" tool_calls
 }
 
 @test "loaded weights refuse a tokenizer that moves their added tokens" {

@@ -5,6 +5,11 @@ EXTRA_DIST += tests/peers
 # PyTorch. TEXT is any English text; INSTRUCTIONS is JSONL of messages, or Self-Instruct's tasks.
 TEXT = examples/corpus.txt
 
+# TEMPLATES names chat templates, or folders that have some.
+.PHONY: check-templates
+check-templates: all
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/templates_check.py ./apt-train $(TEMPLATES)
+
 .PHONY: check-peers
 check-peers: all
 	@test -n "$(INSTRUCTIONS)" || { echo "Give INSTRUCTIONS=FILE.jsonl;" \
