@@ -110,6 +110,8 @@ static int *find_models(struct arena *arena, const struct plan *plan, int index)
     for (int axis = 0; axis < AXES; axis++) {
         changes[axis] = NEW_ARRAY(arena, bool, mesh->degrees.on[axis] + 1);
         changes[axis][1] = plan->snapshots; /* the first replica alone saves */
+        if (mesh->degrees.on[axis] == 1)
+            continue;
         EACH (value, plan->graph->values)
             if (layout_mesh_index(layout, value->stage) == index) {
                 mark_changes(value, layout_binding(layout), mesh->degrees, axis, changes[axis]);
