@@ -37,7 +37,7 @@ static const struct option_row rows[] = {
     {"tokenizer", 0, AT(tokenizer), "PATH", "a tokenizer's file or folder, or bytes"},
     {"ids", 0, AT(ids), NULL, "print each document's ids as a JSON array"},
     {"labels", 0, AT(labels), NULL, "print each example's input_ids and labels"},
-    {"field", 0, AT(field), "KEY", "JSONL's key for documents (text)"},
+    {"field", 0, AT(field), "KEY", "the rows' key for documents (text)"},
     {"device", 0, AT(device), "cpu|cuda", "the device to check"},
 
     {"quiet", 'q', AT(quiet), NULL, "say only notes, warnings and errors", .command = "*"},

@@ -44,6 +44,16 @@ static void add_counted(struct arena *arena, byte_list *all, struct document tex
     bytes_add(arena, all, text.size ? text.text : "", text.size);
 }
 
+name_list recipe_keys(struct arena *arena, const struct recipe *recipe)
+{
+    name_list field = {0};
+
+    if (!recipe->field)
+        return columns_keys(arena, recipe->columns);
+    PUSH(arena, field, recipe->field);
+    return field;
+}
+
 struct document recipe_identity(struct arena *arena, const struct recipe *recipe)
 {
     const struct bpe *bpe = recipe->tokenizer->bpe;

@@ -19,6 +19,9 @@ struct recipe {
 struct recipe recipe_make(struct arena *arena, const struct tokenizer *tokenizer, const char *field,
                           bool ends_documents);
 
+/* The keys of a row that may be read. */
+name_list recipe_keys(struct arena *arena, const struct recipe *recipe);
+
 /* All that decides a row's ids, besides the tokenizer's own identity. */
 struct document recipe_identity(struct arena *arena, const struct recipe *recipe);
 

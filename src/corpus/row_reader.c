@@ -3,21 +3,6 @@
 
 #include "base/json.h"
 
-name_list recipe_keys(struct arena *arena, const struct recipe *recipe)
-{
-    static const char *const ours[] = {
-        "text",      "prompt", "completion", "messages", "conversations", "instruction",
-        "input",     "output", "system",     "history",  "tools",         "chat_template_kwargs",
-        "input_ids", "labels"};
-    name_list keys = {0};
-
-    for (int i = 0; !recipe->field && i < COUNT(ours); i++)
-        PUSH(arena, keys, ours[i]);
-    if (recipe->field)
-        PUSH(arena, keys, recipe->field);
-    return keys;
-}
-
 int row_reader_open(struct arena *arena, const char *path, struct loc named_at,
                     enum data_format format, name_list keys, struct row_reader **reader,
                     struct error *err)

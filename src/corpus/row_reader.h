@@ -3,7 +3,6 @@
 #define APT_CORPUS_ROW_READER_H
 
 #include "corpus/format.h"
-#include "corpus/row.h"
 
 /* That may follow each other. It is the size of a sheet in Excel. */
 enum { MOST_BLANK_ROWS = 1 << 20 };
@@ -27,9 +26,6 @@ struct row_reader {
     int64_t bytes_done; /* of the file, for showing progress */
     int64_t blank_rows; /* that were passed over */
 };
-
-/* Those that a row may have its text under. */
-name_list recipe_keys(struct arena *arena, const struct recipe *recipe);
 
 /* A CSV column is one of `keys` in any case of letters. A Parquet column of bytes or of lists of
  * reals is given as null, unless it is among `keys`. *reader is the arena's, and is to be closed

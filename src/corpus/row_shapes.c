@@ -36,6 +36,17 @@ int columns_read(struct arena *arena, const struct setting *setting, column_list
     return 0;
 }
 
+name_list columns_keys(struct arena *arena, column_list columns)
+{
+    name_list keys = {0};
+
+    for (char *rest = arena_strdup(arena, all_keys); rest;)
+        PUSH(arena, keys, strsep(&rest, " "));
+    EACH (column, columns)
+        PUSH(arena, keys, column.theirs);
+    return keys;
+}
+
 /* All are taken before any is given, so that two may change places. */
 static void rename_columns(json_t *row, column_list columns, struct row_outcome *outcome)
 {

@@ -30,6 +30,9 @@ typedef LIST(struct column) column_list;
 int columns_read(struct arena *arena, const struct setting *setting, column_list *columns,
                  struct error *err);
 
+/* Ours, and the file's that the columns name. */
+name_list columns_keys(struct arena *arena, column_list columns);
+
 /* Gives the row's keys our names. A shape that the columns name comes before the others. */
 enum row_shape row_find_shape(json_t *row, column_list columns, struct row_outcome *outcome);
 

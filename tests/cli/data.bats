@@ -170,6 +170,16 @@ ids_of() { apt-train tokenize --tokenizer bytes --ids "$@"; }
   same_bits run whole
 }
 
+@test "data.columns names a CSV's columns, whatever else they are called" {
+  { echo Text,Reply && seq 12 | sed 's/.*/q&,00&/'; } >a.csv
+  seq 12 | jq -c '{prompt: "q\(.)", completion: "00\(.)"}' >a.jsonl
+  run_file 'train = "a.jsonl";'
+  train plain 1 run.cfg
+  run_file 'train = "a.csv"; columns = { prompt = "Text"; completion = "Reply"; };'
+  train named 1 run.cfg
+  same_bits named plain
+}
+
 @test "compressed text trains as plain text does, and one that is cut short is refused" {
   seq 3000 >a.txt
   gzip -k a.txt
