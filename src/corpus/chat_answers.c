@@ -104,6 +104,11 @@ static int64_t epilogue_start(const struct rendered *rendered)
     return span_start(rendered->spans, end);
 }
 
+static struct document epilogue_of(const struct rendered *rendered)
+{
+    return text_part(rendered->text, epilogue_start(rendered), rendered->text.size);
+}
+
 /* How far those bytes of the text agree with the prompt's from `at` on. <think> and <tool_call>
  * agree in nothing. */
 static int64_t agreement_end(const char *text, struct range bytes, struct document prompt,
@@ -251,6 +256,8 @@ static bool opens_question(const struct placed_text *p, int32_t id)
     return false;
 }
 
+/* If the answer's turn has none, it may be the token that follows, unless that opens a question or
+ * a prompt which the template always writes. */
 int32_t find_closing(const struct placed_text *answered, const struct chat_format *format)
 {
     int span = first_datum_of(&answered->rendered, 1);
@@ -264,13 +271,13 @@ int32_t find_closing(const struct placed_text *answered, const struct chat_forma
     if (ending >= 0)
         return id_at(answered, ending);
     ending = own_token_after(answered, stretch);
-    if (ending < 0 || !is_special(answered, ending) ||
-        opens_question(answered, id_at(answered, ending)))
+    if (ending < 0 || !is_special(answered, ending))
         return NO_TOKEN;
 
-    bool is_prompt = id_at(answered, ending) == format->opening &&
-                     answered->rendered.spans[stretch.end].turn == NO_MESSAGE;
-    return is_prompt ? NO_TOKEN : id_at(answered, ending);
+    bool opens = answered->rendered.spans[stretch.end].turn == NO_MESSAGE
+                     ? text_equal(epilogue_of(&answered->rendered), epilogue_of(&format->prompt))
+                     : opens_question(answered, id_at(answered, ending));
+    return opens ? NO_TOKEN : id_at(answered, ending);
 }
 
 static void mark_stretch(struct placed_text *p, const struct chat_format *format,

@@ -140,6 +140,8 @@ TEST(rows_answers_are_found_by_origin)
          "<t>u:q<e>;<t>a:⟦<call>f{}</call><pause>⟧;<t>t:r<e>;<t>a:⟦x<e>⟧;"},
         {EACH_MESSAGE("{{ '<e>' if not loop.first }}" HEAD "{{ m.content }}") PROMPT("<e><t>a:"),
          CHAT(Q "," A("x") "," Q), "<t>u:q<e><t>a:⟦x<e>⟧<t>u:q"},
+        {EACH_MESSAGE("<e>" HEAD "{{ m.content }}") "<e>" PROMPT("<t>a:"), CHAT(Q "," A("x")),
+         "<e><t>u:q<e><t>a:⟦x<e>⟧"},
         {EACH_MESSAGE(HEAD "{{ m.content }};") PROMPT("<t>a:"), CHAT(Q "," A("x") "," Q),
          "<t>u:q;<t>a:⟦x;⟧<t>u:q; !unended"},
         /* One token has a byte of the question and a byte of the answer. */
