@@ -12,151 +12,158 @@ common_sources = \
 	src/backend/ref/element.h src/backend/ref/layers.c src/backend/ref/losses.c \
 	src/backend/ref/pointwise.c src/backend/ref/ref.c src/backend/ref/ref.h src/base/anchor.c \
 	src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c \
-	src/base/box.h src/base/buffer.h src/base/clock.h src/base/console.c src/base/console.h \
-	src/base/dtype.h src/base/encoding.c src/base/encoding.h src/base/error.c src/base/error.h \
-	src/base/escape.c src/base/escape.h src/base/file.c src/base/file.h src/base/glob.c \
-	src/base/glob.h src/base/held_file.c src/base/held_file.h src/base/interrupt.c \
-	src/base/interrupt.h src/base/json.c src/base/json.h src/base/json_text.c \
-	src/base/json_text.h src/base/library.c src/base/library.h src/base/name_table.c \
-	src/base/name_table.h src/base/output.c src/base/output.h src/base/random.c src/base/random.h \
-	src/base/rewrite.c src/base/rewrite.h src/base/signature.c src/base/signature.h \
-	src/base/standard_streams.c src/base/standard_streams.h src/base/suggest.c src/base/task.c \
-	src/base/task.h src/base/terminal.c src/base/terminal.h src/base/text.c src/base/text.h \
-	src/base/unicode.c src/base/unicode.h src/comm/comm.h src/comm/launcher.c src/comm/launcher.h \
-	src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c src/comm/watchdog.h src/config/config.c \
-	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
-	src/config/foreign.h src/config/guess.c src/config/key_value.c src/config/keys.c \
-	src/config/keys.h src/config/mend.c src/config/mend.h src/config/setting.c \
-	src/config/setting.h src/config/syntax.c src/config/syntax.h src/config/typed.c \
-	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
-	src/corpus/chat.c src/corpus/chat.h src/corpus/chat_answers.c src/corpus/chat_answers.h \
-	src/corpus/chat_choose.c src/corpus/chat_format.c src/corpus/chat_format.h \
-	src/corpus/chat_messages.c src/corpus/chat_messages.h src/corpus/chat_omissions.c \
-	src/corpus/chat_omissions.h src/corpus/corpus.c src/corpus/corpus.h src/corpus/csv_rows.c \
-	src/corpus/decompress.c src/corpus/decompress.h src/corpus/draft.c src/corpus/draft.h \
-	src/corpus/format.c src/corpus/format.h src/corpus/json_rows.c src/corpus/parquet.h \
-	src/corpus/parquet_rows.c src/corpus/progress.h src/corpus/row.c src/corpus/row.h \
-	src/corpus/row_ids.c src/corpus/row_reader.c src/corpus/row_reader.h src/corpus/row_shapes.c \
-	src/corpus/row_shapes.h src/corpus/tally.c src/corpus/tally.h src/corpus/text_file.c \
-	src/corpus/text_file.h src/cost/cost.c src/cost/cost.h src/cost/machine.c src/cost/machine.h \
-	src/cost/machine_file.c src/data/dataset.c src/data/dataset.h src/data/dataset_files.c \
-	src/data/dataset_text.c src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c \
-	src/data/mix.h src/data/mix_resume.c src/data/pinned_file.c src/data/pinned_file.h \
-	src/data/sampler.c src/data/source.c src/data/source.h src/data/source_check.c \
-	src/data/source_list.c src/data/source_read.c src/data/source_read.h src/data/source_text.c \
-	src/data/source_text.h src/data/token_file.c src/data/token_file.h src/data/token_record.c \
-	src/data/token_record.h src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h \
-	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
-	src/graph/shape.c src/graph/shape.h src/jinja/access.c src/jinja/builtins/builtin.c \
-	src/jinja/builtins/builtin.h src/jinja/builtins/format.c src/jinja/builtins/functions.c \
-	src/jinja/builtins/list_filters.c src/jinja/builtins/string_methods.c \
-	src/jinja/builtins/tests.c src/jinja/builtins/text_filters.c src/jinja/compare.c \
-	src/jinja/evaluate.c src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c \
-	src/jinja/loop.c src/jinja/object.c src/jinja/object.h src/jinja/operators.c \
-	src/jinja/parse_expression.c src/jinja/parse_statement.c src/jinja/parser.c \
-	src/jinja/parser.h src/jinja/print.c src/jinja/rendering.c src/jinja/rendering.h \
-	src/jinja/scope.c src/jinja/string.c src/jinja/string.h src/jinja/template.h src/jinja/tree.h \
-	src/jinja/turns.c src/jinja/variables.c src/model/build.c src/model/compare.c \
-	src/model/family.c src/model/family.h src/model/hf_check.c src/model/hf_config.h \
-	src/model/hf_match.c src/model/hf_normalise.c src/model/hf_read.c src/model/model.h \
-	src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c \
-	src/model/vocabulary.c src/model/vocabulary.h src/ops/activation.c src/ops/attention.c \
-	src/ops/builder.c src/ops/builder.h src/ops/cross_entropy.c src/ops/dropout.c \
-	src/ops/elementwise.c src/ops/embedding.c src/ops/kinds.c src/ops/linear.c src/ops/mean.c \
-	src/ops/mse.c src/ops/norm.c src/ops/ops.h src/ops/plumbing.c src/ops/position.c \
-	src/ops/rope.c src/ops/softcap.c src/parallel/complete.c src/parallel/complete.h \
-	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
-	src/parallel/reshard.c src/parallel/reshard.h src/parallel/route.c src/parallel/route.h \
-	src/parallel/sync.c src/parallel/sync.h src/passes/autodiff.c src/passes/autodiff.h \
-	src/passes/fusion.c src/passes/fusion.h src/passes/padding.c src/passes/padding.h \
-	src/passes/precision.c src/passes/precision.h src/passes/recompute.c src/passes/recompute.h \
-	src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h \
-	src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h \
-	src/pipeline/simulate.c src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c \
-	src/plan/advice.c src/plan/choices.c src/plan/choices.h src/plan/compile.c \
-	src/plan/estimate.c src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
-	src/plan/pack.c src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c \
-	src/plan/search.h src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h \
-	src/report/events.c src/report/events.h src/report/flops.c src/report/flops.h \
-	src/report/fold.c src/report/fold.h src/report/history.c src/report/history.h \
-	src/report/metrics.c src/report/metrics.h src/report/page/charts.c src/report/page/memory.c \
-	src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
-	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
-	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
-	src/report/show.h src/report/show_graph.c src/report/show_json.c src/report/show_schedule.c \
-	src/report/show_settings.c src/report/show_summary.c src/report/trace.c src/report/trace.h \
-	src/runtime/announce.c src/runtime/announce.h src/runtime/audit.c src/runtime/audit.h \
-	src/runtime/cgroup.c src/runtime/cgroup.h src/runtime/checkpoint.c src/runtime/checkpoint.h \
-	src/runtime/device_open.c src/runtime/device_open.h src/runtime/devices.c \
-	src/runtime/devices.h src/runtime/executor.c src/runtime/executor.h src/runtime/export.c \
-	src/runtime/export.h src/runtime/export_write.c src/runtime/feed.c src/runtime/feed.h \
-	src/runtime/generate.c src/runtime/generate.h src/runtime/identity.c src/runtime/identity.h \
-	src/runtime/identity_load.c src/runtime/identity_load.h src/runtime/job.c src/runtime/job.h \
-	src/runtime/job_compile.c src/runtime/job_data.c src/runtime/job_data.h \
-	src/runtime/job_inputs.c src/runtime/job_inputs.h src/runtime/kernel_trial.c \
-	src/runtime/kernel_trial.h src/runtime/kv_cache.c src/runtime/kv_cache.h src/runtime/lanes.c \
-	src/runtime/lanes.h src/runtime/measure.c src/runtime/measure.h src/runtime/optimizer.c \
-	src/runtime/optimizer.h src/runtime/packing.c src/runtime/packing.h src/runtime/probe.c \
-	src/runtime/probe.h src/runtime/record.c src/runtime/record.h src/runtime/relay.c \
-	src/runtime/relay.h src/runtime/resources.c src/runtime/resources.h src/runtime/run_watch.c \
-	src/runtime/run_watch.h src/runtime/sampling.c src/runtime/sampling.h src/runtime/saver.c \
-	src/runtime/saver.h src/runtime/selftest.h src/runtime/selftest_kernels.c \
-	src/runtime/selftest_transfers.c src/runtime/stop.c src/runtime/stop.h src/runtime/stored.c \
-	src/runtime/stored.h src/runtime/stored_model.c src/runtime/summary.c src/runtime/summary.h \
-	src/runtime/summary_settings.c src/runtime/train.c src/runtime/train.h \
-	src/runtime/train_mix.c src/runtime/train_mix.h src/runtime/train_prepare.c \
-	src/runtime/train_scores.c src/runtime/train_scores.h src/runtime/transfer.c \
-	src/runtime/transfer.h src/runtime/weights.c src/runtime/weights.h \
-	src/store/checkpoint_open.c src/store/checkpoint_open.h src/store/hf_folder.c \
-	src/store/hf_folder.h src/store/json_file.c src/store/json_file.h src/store/manifest.c \
-	src/store/manifest.h src/store/manifest_json.c src/store/manifest_json.h src/store/pieces.c \
-	src/store/pieces.h src/store/places.c src/store/places.h src/store/run_claim.c \
-	src/store/run_claim.h src/store/run_folder.c src/store/run_folder.h src/store/safetensors.h \
-	src/store/safetensors_read.c src/store/safetensors_write.c src/store/schema.c \
-	src/store/schema.h src/store/weights_files.c src/store/weights_files.h src/tokenizer/added.c \
-	src/tokenizer/added.h src/tokenizer/bpe.h src/tokenizer/bpe_encode.c \
-	src/tokenizer/bpe_merge.c src/tokenizer/bpe_merge.h src/tokenizer/bpe_model.c \
-	src/tokenizer/bpe_read.c src/tokenizer/bpe_steps.c src/tokenizer/bpe_steps.h \
-	src/tokenizer/cut.c src/tokenizer/decoder.c src/tokenizer/encoder.c src/tokenizer/encoder.h \
-	src/tokenizer/pattern.c src/tokenizer/pattern.h src/tokenizer/tokenizer.c \
-	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
+	src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c \
+	src/base/error.h src/base/name_table.c src/base/name_table.h src/base/random.c \
+	src/base/random.h src/base/suggest.c src/base/text.c src/base/text.h \
+	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
+	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
+	src/checkpoint/places.c src/checkpoint/places.h src/checkpoint/run_claim.c \
+	src/checkpoint/run_claim.h src/checkpoint/run_folder.c src/checkpoint/run_folder.h \
+	src/comm/comm.h src/comm/launcher.c src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h \
+	src/comm/watchdog.c src/comm/watchdog.h src/config/config.c src/config/config.h \
+	src/config/expr.c src/config/expr.h src/config/foreign.c src/config/foreign.h \
+	src/config/guess.c src/config/key_value.c src/config/keys.c src/config/keys.h \
+	src/config/mend.c src/config/mend.h src/config/setting.c src/config/setting.h \
+	src/config/syntax.c src/config/syntax.h src/config/typed.c src/console/console.c \
+	src/console/console.h src/console/standard_streams.c src/console/standard_streams.h \
+	src/console/terminal.c src/console/terminal.h src/corpus/cache.c src/corpus/cache.h \
+	src/corpus/cache_key.c src/corpus/cache_key.h src/corpus/corpus.c src/corpus/corpus.h \
+	src/corpus/draft.c src/corpus/draft.h src/corpus/progress.h src/cost/cost.c src/cost/cost.h \
+	src/cost/machine.c src/cost/machine.h src/cost/machine_file.c src/data/dataset.c \
+	src/data/dataset.h src/data/dataset_files.c src/data/dataset_text.c src/data/dataset_text.h \
+	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
+	src/data/sampler.c src/execute/executor.c src/execute/executor.h src/execute/kv_cache.c \
+	src/execute/kv_cache.h src/execute/relay.c src/execute/relay.h src/generate/generate.c \
+	src/generate/generate.h src/generate/sampling.c src/generate/sampling.h src/graph/graph.c \
+	src/graph/graph.h src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h \
+	src/graph/rules.c src/graph/rules.h src/graph/shape.c src/graph/shape.h src/host/cgroup.c \
+	src/host/cgroup.h src/host/device_open.c src/host/device_open.h src/host/devices.c \
+	src/host/devices.h src/host/resources.c src/host/resources.h src/host/stop.c src/host/stop.h \
+	src/jinja/access.c src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h \
+	src/jinja/builtins/format.c src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
+	src/jinja/builtins/string_methods.c src/jinja/builtins/tests.c \
+	src/jinja/builtins/text_filters.c src/jinja/compare.c src/jinja/evaluate.c \
+	src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c src/jinja/loop.c \
+	src/jinja/object.c src/jinja/object.h src/jinja/operators.c src/jinja/print.c \
+	src/jinja/rendering.c src/jinja/rendering.h src/jinja/scope.c src/jinja/string.c \
+	src/jinja/string.h src/jinja/syntax/parse_expression.c src/jinja/syntax/parse_statement.c \
+	src/jinja/syntax/parser.c src/jinja/syntax/parser.h src/jinja/syntax/tree.h \
+	src/jinja/template.h src/jinja/turns.c src/jinja/variables.c src/job/feed.c src/job/feed.h \
+	src/job/identity.c src/job/identity.h src/job/job.c src/job/job.h src/job/job_compile.c \
+	src/job/job_data.c src/job/job_data.h src/job/job_inputs.c src/job/job_inputs.h \
+	src/job/optimizer.c src/job/optimizer.h src/job/summary.c src/job/summary.h \
+	src/job/summary_settings.c src/model/build.c src/model/compare.c src/model/family.c \
+	src/model/family.h src/model/hf_check.c src/model/hf_config.h src/model/hf_match.c \
+	src/model/hf_normalise.c src/model/hf_read.c src/model/model.h src/model/pattern.c \
+	src/model/shard.c src/model/shard.h src/model/source.c src/model/vocabulary.c \
+	src/model/vocabulary.h src/ops/activation.c src/ops/attention.c src/ops/builder.c \
+	src/ops/builder.h src/ops/cross_entropy.c src/ops/dropout.c src/ops/elementwise.c \
+	src/ops/embedding.c src/ops/kinds.c src/ops/linear.c src/ops/mean.c src/ops/mse.c \
+	src/ops/norm.c src/ops/ops.h src/ops/plumbing.c src/ops/position.c src/ops/rope.c \
+	src/ops/softcap.c src/os/file.c src/os/file.h src/os/glob.c src/os/glob.h src/os/held_file.c \
+	src/os/held_file.h src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h \
+	src/os/output.c src/os/output.h src/os/signature.c src/os/signature.h src/os/task.c \
+	src/os/task.h src/parallel/complete.c src/parallel/complete.h src/parallel/granule.c \
+	src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h src/parallel/reshard.c \
+	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
+	src/parallel/sync.h src/passes/autodiff.c src/passes/autodiff.h src/passes/fusion.c \
+	src/passes/fusion.h src/passes/padding.c src/passes/padding.h src/passes/precision.c \
+	src/passes/precision.h src/passes/recompute.c src/passes/recompute.h src/pipeline/cuts.c \
+	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
+	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
+	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c \
+	src/plan/choices.c src/plan/choices.h src/plan/compile.c src/plan/estimate.c \
+	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h src/plan/pack.c \
+	src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c src/plan/search.h \
+	src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h src/readers/csv_rows.c \
+	src/readers/decompress.c src/readers/decompress.h src/readers/format.c src/readers/format.h \
+	src/readers/json_rows.c src/readers/parquet.h src/readers/parquet_rows.c \
+	src/readers/row_reader.c src/readers/row_reader.h src/readers/text_file.c \
+	src/readers/text_file.h src/report/events.c src/report/events.h src/report/flops.c \
+	src/report/flops.h src/report/history.c src/report/history.h src/report/metrics.c \
+	src/report/metrics.h src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
+	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
+	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/rows.c \
+	src/report/rows.h src/report/say.c src/report/say.h src/report/show/fold.c \
+	src/report/show/fold.h src/report/show/show.h src/report/show/show_graph.c \
+	src/report/show/show_json.c src/report/show/show_schedule.c src/report/show/show_settings.c \
+	src/report/show/show_summary.c src/report/trace.c src/report/trace.h src/rows/chat.c \
+	src/rows/chat.h src/rows/chat_answers.c src/rows/chat_answers.h src/rows/chat_choose.c \
+	src/rows/chat_format.c src/rows/chat_format.h src/rows/chat_messages.c \
+	src/rows/chat_messages.h src/rows/chat_omissions.c src/rows/chat_omissions.h src/rows/row.c \
+	src/rows/row.h src/rows/row_ids.c src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c \
+	src/rows/tally.h src/save/audit.c src/save/audit.h src/save/identity_load.c \
+	src/save/identity_load.h src/save/restore.c src/save/restore.h src/save/saver.c \
+	src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
+	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
+	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
+	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \
+	src/sources/source_check.c src/sources/source_list.c src/sources/source_read.c \
+	src/sources/source_read.h src/sources/source_text.c src/sources/source_text.h \
+	src/sources/token_file.c src/sources/token_file.h src/sources/token_record.c \
+	src/sources/token_record.h src/store/json_file.c src/store/json_file.h src/store/pieces.c \
+	src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
+	src/store/safetensors_write.c src/store/schema.c src/store/schema.h src/store/weights_files.c \
+	src/store/weights_files.h src/text/encoding.c src/text/encoding.h src/text/escape.c \
+	src/text/escape.h src/text/json.c src/text/json.h src/text/json_text.c src/text/json_text.h \
+	src/text/rewrite.c src/text/rewrite.h src/text/unicode.c src/text/unicode.h \
+	src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h src/tokenizer/bpe/bpe.h \
+	src/tokenizer/bpe/bpe_encode.c src/tokenizer/bpe/bpe_merge.c src/tokenizer/bpe/bpe_merge.h \
+	src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c src/tokenizer/bpe/bpe_steps.c \
+	src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c src/tokenizer/bpe/pattern.c \
+	src/tokenizer/bpe/pattern.h src/tokenizer/cut.c src/tokenizer/encoder.c \
+	src/tokenizer/encoder.h src/tokenizer/tokenizer.c src/tokenizer/tokenizer.h \
+	src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
 	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
 	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_open.c \
-	src/tokenizer/tokenizer_templates.c
+	src/tokenizer/tokenizer_templates.c src/train/announce.c src/train/announce.h \
+	src/train/record.c src/train/record.h src/train/run_watch.c src/train/run_watch.h \
+	src/train/train.c src/train/train.h src/train/train_mix.c src/train/train_mix.h \
+	src/train/train_prepare.c src/train/train_scores.c src/train/train_scores.h \
+	src/transfer/lanes.c src/transfer/lanes.h src/transfer/packing.c src/transfer/packing.h \
+	src/transfer/transfer.c src/transfer/transfer.h src/weights/export.c src/weights/export.h \
+	src/weights/export_write.c src/weights/hf_folder.c src/weights/hf_folder.h \
+	src/weights/stored.c src/weights/stored.h src/weights/stored_model.c src/weights/weights.c \
+	src/weights/weights.h
 
 isa_sources = \
-	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c \
-	src/backend/cpu/isa/functions.h src/backend/cpu/isa/gemm.c src/backend/cpu/isa/gemm.h \
-	src/backend/cpu/isa/gemm_threads.c src/backend/cpu/isa/isa.h \
-	src/backend/cpu/isa/losses.c src/backend/cpu/isa/norms.c src/backend/cpu/isa/pack.c \
-	src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c src/backend/cpu/isa/table.c \
-	src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h src/backend/cpu/isa/updates.c
+	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/functions.h \
+	src/backend/cpu/isa/gemm.c src/backend/cpu/isa/gemm.h src/backend/cpu/isa/gemm_threads.c \
+	src/backend/cpu/isa/isa.h src/backend/cpu/isa/losses.c src/backend/cpu/isa/norms.c \
+	src/backend/cpu/isa/pack.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
+	src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h \
+	src/backend/cpu/isa/updates.c
 
 cuda_host_sources = \
-	src/backend/cuda/attention.c src/backend/cuda/attention.h \
-	src/backend/cuda/attention_blocks.c src/backend/cuda/attention_fused.c \
-	src/backend/cuda/attention_graph.c src/backend/cuda/attention_graph.h \
-	src/backend/cuda/attention_rehearsal.c src/backend/cuda/blas.c src/backend/cuda/cuda.c \
-	src/backend/cuda/fusion_graph.c src/backend/cuda/fusion_graph.h src/backend/cuda/products.c \
-	src/backend/cuda/products.h src/backend/cuda/queues.c src/backend/cuda/state.h
+	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \
+	src/backend/cuda/attention_fused.c src/backend/cuda/attention_graph.c \
+	src/backend/cuda/attention_graph.h src/backend/cuda/attention_rehearsal.c \
+	src/backend/cuda/blas.c src/backend/cuda/cuda.c src/backend/cuda/fusion_graph.c \
+	src/backend/cuda/fusion_graph.h src/backend/cuda/products.c src/backend/cuda/products.h \
+	src/backend/cuda/queues.c src/backend/cuda/state.h
 
 cuda_kernel_sources = \
-	src/backend/cuda/boxes.cu src/backend/cuda/chunks.cuh src/backend/cuda/dropout.cuh \
-	src/backend/cuda/losses.cu src/backend/cuda/norms.cu src/backend/cuda/pointwise.cu \
-	src/backend/cuda/reductions.cuh src/backend/cuda/softmax.cu src/backend/cuda/tables.cu \
-	src/backend/cuda/updates.cu
+	src/backend/cuda/kernels/boxes.cu src/backend/cuda/kernels/chunks.cuh \
+	src/backend/cuda/kernels/dropout.cuh src/backend/cuda/kernels/losses.cu \
+	src/backend/cuda/kernels/norms.cu src/backend/cuda/kernels/pointwise.cu \
+	src/backend/cuda/kernels/reductions.cuh src/backend/cuda/kernels/softmax.cu \
+	src/backend/cuda/kernels/tables.cu src/backend/cuda/kernels/updates.cu
 
 unit_sources = \
-	tests/unit/main.c tests/unit/test_base.c tests/unit/test_config.c tests/unit/test_corpus.c \
-	tests/unit/test_cuts.c tests/unit/test_data.c tests/unit/test_escape.c \
-	tests/unit/test_formats.c tests/unit/test_gradients.c tests/unit/test_hf.c \
-	tests/unit/test_jinja.c tests/unit/test_kernels.c tests/unit/test_lifetimes.c \
-	tests/unit/test_machine.c tests/unit/test_manifest.c tests/unit/test_memory.c \
-	tests/unit/test_mix.c tests/unit/test_model.c tests/unit/test_pinned_file.c \
-	tests/unit/test_placements.c tests/unit/test_precision.c tests/unit/test_report.c \
-	tests/unit/test_routes.c tests/unit/test_rows.c tests/unit/test_runtime.c \
-	tests/unit/test_schedules.c tests/unit/test_search.c tests/unit/test_store.c \
-	tests/unit/test_suggest.c tests/unit/test_tokenizer.c tests/unit/unit.h
+	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \
+	tests/unit/compiler/test_hf.c tests/unit/compiler/test_lifetimes.c \
+	tests/unit/compiler/test_machine.c tests/unit/compiler/test_memory.c \
+	tests/unit/compiler/test_model.c tests/unit/compiler/test_placements.c \
+	tests/unit/compiler/test_precision.c tests/unit/compiler/test_routes.c \
+	tests/unit/compiler/test_schedules.c tests/unit/compiler/test_search.c \
+	tests/unit/compiler/test_suggest.c tests/unit/data/test_corpus.c tests/unit/data/test_data.c \
+	tests/unit/data/test_formats.c tests/unit/data/test_jinja.c tests/unit/data/test_mix.c \
+	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
+	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_gradients.c \
+	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_manifest.c \
+	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
+	tests/unit/runtime/test_store.c tests/unit/test_base.c tests/unit/test_escape.c \
+	tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 man/apt-train-cuda.7 \

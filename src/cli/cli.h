@@ -6,7 +6,7 @@
 
 #include "comm/comm.h"
 #include "config/config.h"
-#include "runtime/stop.h"
+#include "host/stop.h"
 
 enum exit_status {
     EXIT_DONE = 0,

@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
+#include "job/feed.h"
+#include "job/job_inputs.h"
 #include "report/progress.h"
-#include "runtime/announce.h"
-#include "runtime/feed.h"
-#include "runtime/job_inputs.h"
+#include "train/announce.h"
 
 static int open_weights(struct invocation *call, const struct config *config,
                         struct stored_weights **weights)

@@ -1,5 +1,5 @@
 /* export.c: apt-train export. */
-#include "runtime/export.h"
+#include "weights/export.h"
 
 #include "cli/cli.h"
 #include "report/say.h"

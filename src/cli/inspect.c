@@ -2,12 +2,12 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "base/escape.h"
-#include "base/json_text.h"
 #include "cli/cli.h"
 #include "data/mix.h"
 #include "report/say.h"
-#include "runtime/weights.h"
+#include "text/escape.h"
+#include "text/json_text.h"
+#include "weights/weights.h"
 
 /* The parameters' shapes, by name. Optimizer state has a slash in its name. */
 static json_t *shapes_json(const struct pieces *pieces, int64_t *count)

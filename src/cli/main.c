@@ -4,12 +4,12 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/console.h"
-#include "base/standard_streams.h"
 #include "cli/cli.h"
 #include "comm/launcher.h"
+#include "console/console.h"
+#include "console/standard_streams.h"
+#include "host/stop.h"
 #include "report/say.h"
-#include "runtime/stop.h"
 
 static bool sets_verbosity(const char *word)
 {

@@ -3,8 +3,8 @@
 #include "data/dataset.h"
 #include "model/vocabulary.h"
 #include "report/say.h"
-#include "report/show.h"
-#include "runtime/stored.h"
+#include "report/show/show.h"
+#include "weights/stored.h"
 
 enum view { VIEW_PLACEMENTS, VIEW_PROGRAM, VIEW_SCHEDULE, VIEW_SUMMARY, VIEW_JSON };
 

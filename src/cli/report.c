@@ -1,8 +1,8 @@
 /* report.c: apt-train report. */
 #include <stdio.h>
 
-#include "base/file.h"
 #include "cli/cli.h"
+#include "os/file.h"
 #include "report/page/page.h"
 #include "report/say.h"
 

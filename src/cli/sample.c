@@ -1,8 +1,8 @@
 /* sample.c: apt-train sample. The weights bring their model and tokenizer. */
 #include "cli/cli.h"
-#include "corpus/chat.h"
+#include "generate/generate.h"
 #include "report/say.h"
-#include "runtime/generate.h"
+#include "rows/chat.h"
 
 static int open_weights(struct invocation *call, struct stored_weights *weights,
                         struct model_source *model, int64_t *context)

@@ -1,14 +1,14 @@
 /* selftest.c: apt-train selftest. */
-#include "runtime/selftest.h"
+#include "selftest/selftest.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "cli/cli.h"
+#include "os/file.h"
 #include "report/say.h"
-#include "runtime/measure.h"
+#include "selftest/measure.h"
 
 static int prepare(struct invocation *call, struct config *config, struct selftest *test)
 {

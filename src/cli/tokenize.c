@@ -2,13 +2,13 @@
 #include <omp.h>
 #include <unistd.h>
 
-#include "base/console.h"
-#include "base/file.h"
 #include "cli/cli.h"
+#include "console/console.h"
 #include "corpus/corpus.h"
-#include "corpus/text_file.h"
-#include "data/source.h"
+#include "os/file.h"
+#include "readers/text_file.h"
 #include "report/say.h"
+#include "sources/source.h"
 
 struct tokenizing {
     struct tokenizer tokenizer;

@@ -1,8 +1,8 @@
 /* train.c: apt-train train. */
-#include "runtime/train.h"
+#include "train/train.h"
 
-#include "base/file.h"
 #include "cli/cli.h"
+#include "os/file.h"
 
 /* runs/NAME for NAME.cfg. */
 static const char *default_run_folder(struct arena *arena, const char *config_path)

@@ -8,10 +8,10 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
-#include "base/console.h"
 #include "base/text.h"
 #include "comm/comm.h"
 #include "comm/launcher.h"
+#include "console/console.h"
 
 struct comm {
     struct arena *arena;

@@ -4,7 +4,7 @@
 #include <nccl.h>
 #include <stdlib.h>
 
-#include "base/library.h"
+#include "os/library.h"
 
 /* clang-format off */
 #define FUNCTIONS(X) \

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/console.h"
+#include "console/console.h"
 
 struct watchdog {
     struct comm *comm;

@@ -3,10 +3,10 @@
 
 #include <libconfig.h>
 
-#include "base/encoding.h"
-#include "base/file.h"
 #include "config/mend.h"
 #include "config/syntax.h"
+#include "os/file.h"
+#include "text/encoding.h"
 
 enum { LARGEST_FILE = 4 * MIB, LONGEST_EXTENDS_CHAIN = 32, COMMAND_LINE_PRIORITY = 1 };
 

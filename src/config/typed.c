@@ -2,8 +2,8 @@
 #include <math.h>
 #include <strings.h>
 
-#include "base/file.h"
 #include "config/setting.h"
+#include "os/file.h"
 
 static int expected(const struct setting *setting, const char *what, struct error *err)
 {

@@ -7,9 +7,9 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/file.h"
 #include "corpus/cache_key.h"
 #include "corpus/draft.h"
+#include "os/file.h"
 
 static const char magic[8] = "apt-ids";
 

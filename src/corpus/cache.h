@@ -10,9 +10,9 @@
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "corpus/format.h"
 #include "corpus/progress.h"
-#include "corpus/tally.h"
+#include "readers/format.h"
+#include "rows/tally.h"
 
 struct corpus;
 

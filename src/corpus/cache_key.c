@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 /* Raise it when the same text and tokenizer would give another entry. */
 enum { CACHE_VERSION = 3 };

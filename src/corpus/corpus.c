@@ -3,8 +3,8 @@
 
 #include <omp.h>
 
-#include "corpus/row_reader.h"
-#include "corpus/text_file.h"
+#include "readers/row_reader.h"
+#include "readers/text_file.h"
 
 enum { CHUNK_BYTES = 64 * 1024, CHUNKS_PER_THREAD = 8, MOST_THREADS = 128 };
 

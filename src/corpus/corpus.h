@@ -7,9 +7,9 @@
 #ifndef APT_CORPUS_CORPUS_H
 #define APT_CORPUS_CORPUS_H
 
-#include "corpus/format.h"
 #include "corpus/progress.h"
-#include "corpus/row.h"
+#include "readers/format.h"
+#include "rows/row.h"
 
 /* A row, or a part of a text file. */
 struct passage {

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 static int cannot_write(const struct draft *draft, struct error *err)
 {

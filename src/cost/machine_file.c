@@ -1,8 +1,8 @@
 /* machine_file.c: a machine description as libconfig text. */
 #include <strings.h>
 
-#include "base/file.h"
 #include "cost/machine.h"
+#include "os/file.h"
 
 static const char *const work_names[WORKS] = {"products", "attention", "elementwise"};
 static const char *const type_names[] = {

@@ -4,7 +4,7 @@
 #define APT_DATA_DATASET_H
 
 #include "data/mix.h"
-#include "data/source.h"
+#include "sources/source.h"
 
 struct dataset {
     source_list train, valid;       /* either may be empty */

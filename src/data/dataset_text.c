@@ -4,8 +4,8 @@
 #include <omp.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "corpus/corpus.h"
+#include "os/file.h"
 
 const struct data_file *first_with_format(file_list files, enum data_format format, bool wanted)
 {

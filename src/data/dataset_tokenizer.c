@@ -1,8 +1,8 @@
 /* dataset_tokenizer.c: chooses the tokenizer, and checks it against the loaded weights'. */
-#include "base/file.h"
-#include "base/unicode.h"
 #include "data/dataset_text.h"
-#include "data/token_record.h"
+#include "os/file.h"
+#include "sources/token_record.h"
+#include "text/unicode.h"
 #include "tokenizer/tokenizer_files.h"
 
 static const struct data_file *first_text(file_list files, bool wanted)

@@ -15,7 +15,7 @@
 #define APT_DATA_MIX_H
 
 #include "base/text.h"
-#include "store/places.h"
+#include "checkpoint/places.h"
 
 /* For each source in use: its weight, over that of itself and those after it. */
 typedef LIST(double) share_list;

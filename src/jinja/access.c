@@ -1,8 +1,8 @@
 /* access.c: attributes, items and slices. In Jinja, o.name and o[name] each fall back on the other,
  * so a schema without "items" gives the dict's method of that name, which is true. */
-#include "base/unicode.h"
 #include "jinja/builtins/builtin.h"
 #include "jinja/evaluate.h"
+#include "text/unicode.h"
 
 static struct object method_of(struct rendering *r, struct object o, struct object name)
 {

@@ -3,7 +3,7 @@
 #define APT_JINJA_EVALUATE_H
 
 #include "jinja/builtins/builtin.h"
-#include "jinja/tree.h"
+#include "jinja/syntax/tree.h"
 
 /* The template, each round of a loop, and each macro's call and captured block have one. */
 struct scope {

@@ -1,8 +1,8 @@
 /* letters.c: the case and the classes of characters, as Python has them. */
 #include <utf8proc.h>
 
-#include "base/unicode.h"
 #include "jinja/string.h"
+#include "text/unicode.h"
 
 enum { CAPITAL_SIGMA = 0x3A3, FINAL_SIGMA = 0x3C2, CAPITAL_DOTTED_I = 0x130 };
 

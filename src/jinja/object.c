@@ -1,7 +1,7 @@
 /* object.c: making lists and dicts, and what every object can be asked. */
 #include "jinja/object.h"
 
-#include "base/unicode.h"
+#include "text/unicode.h"
 
 const char *object_type_name(struct object o)
 {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-#include "base/unicode.h"
 #include "jinja/object.h"
+#include "text/unicode.h"
 
 /* The fewest digits that read back, with an exponent only below 1e-4 and from 1e16. */
 static const char *real_text(struct arena *arena, double real)

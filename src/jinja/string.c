@@ -1,7 +1,7 @@
 /* string.c: joining, cutting and mapping strings, together with their spans. */
 #include "jinja/string.h"
 
-#include "base/unicode.h"
+#include "text/unicode.h"
 
 /* A list that doubles in an arena leaves its older copies there. */
 enum { GROWTH = 4 };

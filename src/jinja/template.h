@@ -9,7 +9,7 @@
 #define APT_JINJA_TEMPLATE_H
 
 #include "base/error.h"
-#include "base/json.h"
+#include "text/json.h"
 
 enum { NO_MESSAGE = -1 };
 

@@ -3,7 +3,7 @@
 
 #include <fnmatch.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 name_list family_types(struct arena *arena)
 {

@@ -2,9 +2,9 @@
  * they are right only if reading them back gives the model's own graph. */
 #include <stdlib.h>
 
-#include "base/json.h"
 #include "config/expr.h"
 #include "model/family.h"
+#include "text/json.h"
 
 const char *json_text(struct arena *arena, const json_t *json)
 {

@@ -1,7 +1,7 @@
 /* hf_normalise.c: the forms that transformers' releases have given one setting, to one form. */
-#include "base/json.h"
 #include "model/hf_config.h"
 #include "ops/ops.h"
+#include "text/json.h"
 
 #define CONTEXT "max_position_embeddings"
 #define UNSCALED_CONTEXT "original_max_position_embeddings"

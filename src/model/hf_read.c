@@ -1,9 +1,9 @@
 /* hf_read.c: config.json to a model's vars. */
 #include <stdlib.h>
 
-#include "base/json.h"
 #include "config/expr.h"
 #include "model/hf_config.h"
+#include "text/json.h"
 
 enum { LARGEST_CONFIG = 4 * MIB };
 

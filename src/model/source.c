@@ -1,7 +1,7 @@
 /* source.c: finds the model's text, and applies the run file's vars to it. */
-#include "base/file.h"
 #include "config/foreign.h"
 #include "model/model.h"
+#include "os/file.h"
 
 name_list model_files_in(struct arena *arena, const char *folder)
 {

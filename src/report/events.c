@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 #define PREFIX "events.out.tfevents."
 #define SUFFIX ".apt-train"

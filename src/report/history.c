@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "report/rows.h"
 
 enum { LARGEST_RECORD = 64 * MIB };

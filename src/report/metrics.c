@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "report/rows.h"
 
 #define VALID_TAG "valid/loss"

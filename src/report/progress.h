@@ -2,8 +2,8 @@
 #ifndef APT_REPORT_PROGRESS_H
 #define APT_REPORT_PROGRESS_H
 
-#include "base/console.h"
 #include "comm/comm.h"
+#include "console/console.h"
 #include "report/metrics.h"
 
 /* Set the first three members, and zero the rest. */

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 static const int64_t LONGEST_LINE = 16 * MIB;
 

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/console.h"
+#include "console/console.h"
 
 void say(const struct comm *comm, const char *format, ...)
 {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "os/file.h"
 #include "report/say.h"
 
 static const char *const activity_names[] = {

@@ -1,9 +1,9 @@
 /* json_file.c: counts values without parsing them. */
 #include "store/json_file.h"
 
-#include "base/encoding.h"
-#include "base/file.h"
-#include "base/signature.h"
+#include "os/file.h"
+#include "os/signature.h"
+#include "text/encoding.h"
 
 /* Each value but the outermost follows a comma or a bracket. */
 int json_check_size(struct document text, struct error *err)

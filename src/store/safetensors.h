@@ -7,7 +7,7 @@
 
 #include "base/box.h"
 #include "base/dtype.h"
-#include "base/held_file.h"
+#include "os/held_file.h"
 
 struct stored_tensor {
     const char *name, *path;

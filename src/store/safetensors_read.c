@@ -2,7 +2,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "base/signature.h"
+#include "os/signature.h"
 #include "store/json_file.h"
 #include "store/safetensors.h"
 

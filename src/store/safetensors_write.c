@@ -6,7 +6,7 @@
 #define XXH_STATIC_LINKING_ONLY /* for a hash state on the stack */
 #include <xxhash.h>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "store/safetensors.h"
 
 static const char *origin_text(struct arena *arena, const struct box *box)

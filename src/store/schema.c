@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json_text.h"
+#include "text/json_text.h"
 
 /* Has the layout of every LIST, and is copied to and from one as bytes. */
 typedef LIST(char) any_list;

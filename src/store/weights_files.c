@@ -3,9 +3,9 @@
 
 #include <fnmatch.h>
 
-#include "base/file.h"
 #include "base/name_table.h"
 #include "model/family.h"
+#include "os/file.h"
 #include "store/json_file.h"
 
 enum { MOST_FILES = 99999 }; /* their names have five digits */

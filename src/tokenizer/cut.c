@@ -1,7 +1,7 @@
 /* cut.c: places where a long text can be cut, and its parts still give its ids. */
 #include <utf8proc.h>
 
-#include "base/unicode.h"
+#include "text/unicode.h"
 #include "tokenizer/encoder.h"
 
 enum { CLOSE_TRIALS = 64 };

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/unicode.h"
+#include "text/unicode.h"
 
 void encoder_close(struct encoder *encoder)
 {

@@ -2,7 +2,7 @@
 #ifndef APT_TOKENIZER_ENCODER_H
 #define APT_TOKENIZER_ENCODER_H
 
-#include "tokenizer/bpe.h"
+#include "tokenizer/bpe/bpe.h"
 
 /* Start it with the tokenizer alone. Chars with an empty alphabet give code points. */
 struct encoder {

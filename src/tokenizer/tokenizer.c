@@ -4,8 +4,8 @@
 #include <xxhash.h>
 
 #include "base/text.h"
-#include "base/unicode.h"
-#include "tokenizer/bpe.h"
+#include "text/unicode.h"
+#include "tokenizer/bpe/bpe.h"
 
 const char *tokenizer_name(const struct tokenizer *tokenizer)
 {

@@ -3,9 +3,9 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-#include "base/file.h"
-#include "tokenizer/bpe.h"
-#include "tokenizer/pattern.h"
+#include "os/file.h"
+#include "tokenizer/bpe/bpe.h"
+#include "tokenizer/bpe/pattern.h"
 #include "tokenizer/tokenizer_files.h"
 
 /* In the order in which transformers adds them. */

@@ -1,7 +1,7 @@
 /* tokenizer_export.c: files for transformers. Bytes and chars become a BPE without merges. */
 #include "base/text.h"
-#include "base/unicode.h"
-#include "tokenizer/bpe.h"
+#include "text/unicode.h"
+#include "tokenizer/bpe/bpe.h"
 #include "tokenizer/tokenizer_files.h"
 
 static json_t *describe(const struct tokenizer *tokenizer)

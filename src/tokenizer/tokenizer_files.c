@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "base/unicode.h"
+#include "text/unicode.h"
 
 const char *const tokenizer_file_names[TOKENIZER_FILES] = {
     [FILE_TOKENIZER] = "tokenizer.json",     [FILE_VOCAB] = "vocab.json",

@@ -3,7 +3,7 @@
 #ifndef APT_TOKENIZER_TOKENIZER_FILES_H
 #define APT_TOKENIZER_TOKENIZER_FILES_H
 
-#include "base/json.h"
+#include "text/json.h"
 #include "tokenizer/tokenizer.h"
 
 enum tokenizer_file {

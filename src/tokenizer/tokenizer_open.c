@@ -1,7 +1,7 @@
 /* tokenizer_open.c: finds and reads a tokenizer's files, and names those of other kinds. */
-#include "base/encoding.h"
-#include "base/file.h"
-#include "base/signature.h"
+#include "os/file.h"
+#include "os/signature.h"
+#include "text/encoding.h"
 #include "tokenizer/tokenizer_files.h"
 
 #define TO_CONVERT "with transformers, AutoTokenizer.from_pretrained(DIR).save_pretrained(DIR)"

@@ -1,7 +1,7 @@
 /* tokenizer_templates.c: keeps a tokenizer's chat templates where a checkpoint can carry them, and
  * keeps no others. */
-#include "base/file.h"
-#include "tokenizer/bpe.h"
+#include "os/file.h"
+#include "tokenizer/bpe/bpe.h"
 #include "tokenizer/tokenizer_files.h"
 
 enum { MOST_NAMED_TEMPLATES = 64, MOST_TEMPLATE_BYTES = MIB };

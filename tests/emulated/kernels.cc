@@ -1,10 +1,10 @@
 /* kernels.cc: the back end's kernels, unchanged, as C++ for the emulator. */
 #include <cuda_runtime.h>
 
-#include "backend/cuda/boxes.cu"
-#include "backend/cuda/losses.cu"
-#include "backend/cuda/norms.cu"
-#include "backend/cuda/pointwise.cu"
-#include "backend/cuda/softmax.cu"
-#include "backend/cuda/tables.cu"
-#include "backend/cuda/updates.cu"
+#include "backend/cuda/kernels/boxes.cu"
+#include "backend/cuda/kernels/losses.cu"
+#include "backend/cuda/kernels/norms.cu"
+#include "backend/cuda/kernels/pointwise.cu"
+#include "backend/cuda/kernels/softmax.cu"
+#include "backend/cuda/kernels/tables.cu"
+#include "backend/cuda/kernels/updates.cu"

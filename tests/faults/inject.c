@@ -21,9 +21,9 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#include "base/output.h"
-#include "runtime/optimizer.h"
-#include "runtime/train.h"
+#include "job/optimizer.h"
+#include "os/output.h"
+#include "train/train.h"
 
 static bool is_victim;
 static atomic_long changes, manifests, updates, validation_batches;

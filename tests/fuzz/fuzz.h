@@ -3,7 +3,7 @@
 #ifndef APT_TESTS_FUZZ_FUZZ_H
 #define APT_TESTS_FUZZ_FUZZ_H
 
-#include "base/file.h"
+#include "os/file.h"
 
 struct trial {
     struct arena arena;

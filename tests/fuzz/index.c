@@ -1,8 +1,8 @@
 /* index.c: the bytes as an llm.c shard, or as a .bin's size in 8 bytes and its Megatron index. */
 #include <unistd.h>
 
-#include "data/token_file.h"
 #include "fuzz.h"
+#include "sources/token_file.h"
 
 static int check(struct trial *t, bool is_megatron)
 {

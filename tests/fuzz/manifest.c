@@ -1,13 +1,13 @@
 /* manifest.c: the bytes as a checkpoint's manifest. */
-#include "store/manifest.h"
+#include "checkpoint/manifest.h"
 
 #include <jansson.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "checkpoint/checkpoint_open.h"
 #include "data/mix.h"
 #include "fuzz.h"
-#include "store/checkpoint_open.h"
 
 /* No mutation would get past the checksum, so it is put right. */
 static void write_sealed(struct trial *t)

@@ -1,5 +1,5 @@
 /* row.c: the bytes as a row. If it has the key "template", that is its chat template. */
-#include "corpus/row.h"
+#include "rows/row.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* template.c: the bytes as a chat template, rendered for one conversation. */
 #include "jinja/template.h"
 
-#include "base/unicode.h"
 #include "fuzz.h"
+#include "text/unicode.h"
 
 static const char variables[] =
     "{\"add_generation_prompt\": true, \"eos_token\": \"</s>\", \"tools\": [{\"name\": \"f\"}], "

@@ -1,8 +1,8 @@
 /* text_file.c: the bytes as JSON and as CSV, plain or compressed. Text must give the same rows
  * when blank lines before it move the end of the first window into it. */
-#include "base/json.h"
-#include "corpus/row_reader.h"
 #include "fuzz.h"
+#include "readers/row_reader.h"
+#include "text/json.h"
 
 enum { FIRST_WINDOW_BYTES = 4096, MOST_ROWS = 1000 };
 

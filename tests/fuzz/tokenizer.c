@@ -5,9 +5,9 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "base/unicode.h"
-#include "corpus/chat.h"
 #include "fuzz.h"
+#include "rows/chat.h"
+#include "text/unicode.h"
 #include "tokenizer/encoder.h"
 #include "tokenizer/tokenizer_files.h"
 

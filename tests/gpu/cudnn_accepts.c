@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "backend/cuda/attention_graph.h"
-#include "base/file.h"
+#include "os/file.h"
 
 static bool is_accepted(struct arena *arena, descriptor target, struct attention_shape shape)
 {

@@ -7,7 +7,7 @@
 #ifndef APT_TESTS_LAYOUTS_FAULTS_H
 #define APT_TESTS_LAYOUTS_FAULTS_H
 
-#include "runtime/job.h"
+#include "job/job.h"
 
 /* Each plants its part of the fault that LAYOUTS_FAULT names, if any. */
 void fault_before_steps(struct job *job);

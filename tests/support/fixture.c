@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/file.h"
-#include "runtime/job_inputs.h"
+#include "job/job_inputs.h"
+#include "os/file.h"
 
 void fixture_open(struct fixture *f)
 {

@@ -2,7 +2,7 @@
 #ifndef APT_TESTS_SUPPORT_FIXTURE_H
 #define APT_TESTS_SUPPORT_FIXTURE_H
 
-#include "runtime/feed.h"
+#include "job/feed.h"
 
 /* Holds all that a test allocates, and a temporary folder that run files are read from. */
 struct fixture {

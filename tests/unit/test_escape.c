@@ -1,9 +1,9 @@
 /* test_escape.c: text that is safe to show. */
 #include <stdlib.h>
 
-#include "base/escape.h"
-#include "base/json.h"
-#include "base/unicode.h"
+#include "text/escape.h"
+#include "text/json.h"
+#include "text/unicode.h"
 #include "unit/unit.h"
 
 TEST(escapes_show_what_a_terminal_would_obey)

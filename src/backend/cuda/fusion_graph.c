@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/library.h"
+#include "os/library.h"
 
 /* clang-format off */
 #define FUNCTIONS(X) \

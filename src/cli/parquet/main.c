@@ -1,5 +1,5 @@
 /*
- * main.c: apt-train-parquet COLUMN... <FILE, which corpus/parquet_rows.c runs.
+ * main.c: apt-train-parquet COLUMN... <FILE, which readers/parquet_rows.c runs.
  *
  * It prints the number of rows, and then each as a line of JSON. Columns such as images and
  * embeddings are not read, and are null, unless they are named. After a failure, the reason is on
@@ -13,9 +13,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/library.h"
 #include "cli/parquet/duckdb.h"
-#include "corpus/parquet.h"
+#include "os/library.h"
+#include "readers/parquet.h"
 
 /* The file has no name here, so none can be taken for a glob, a URL or a partition. */
 #define TABLE "read_parquet('" PARQUET_INPUT "')"

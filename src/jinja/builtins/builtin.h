@@ -1,6 +1,6 @@
 /* builtin.h: filters, tests, methods and functions, which are rows of tables. */
-#ifndef APT_JINJA_BUILTIN_H
-#define APT_JINJA_BUILTIN_H
+#ifndef APT_JINJA_BUILTINS_BUILTIN_H
+#define APT_JINJA_BUILTINS_BUILTIN_H
 
 #include "jinja/object.h"
 

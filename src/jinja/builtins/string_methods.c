@@ -1,6 +1,6 @@
 /* string_methods.c: Python's methods of strings. */
-#include "base/unicode.h"
 #include "jinja/builtins/builtin.h"
+#include "text/unicode.h"
 
 static bool is_stripped(struct rendering *r, int32_t code, struct document character,
                         const struct string *characters)

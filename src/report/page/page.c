@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "base/escape.h"
-#include "base/file.h"
+#include "os/file.h"
 #include "report/page/parts.h"
+#include "text/escape.h"
 
 const char *escaped(const struct page *page, const char *text)
 {

@@ -1,0 +1,171 @@
+/* losses.cu: the kernels of cross_entropy and mse. Rows of logits may be padded. */
+#include "backend/cuda/kernels/reductions.cuh"
+
+CUDA_KERNEL(logit_max)
+{
+    matrix logits = matrix_of(&c->in[0]);
+    float *maxima = (float *)c->out[0].data;
+
+    for_rows(state_of(backend)->stream, tensor_rows(&c->in[0]), tensor_width(&c->in[0]),
+             [=] __device__(team t) {
+                 float largest = -INFINITY;
+
+                 t.each([&](chunk k) {
+                     floats z = load(logits, k);
+
+                     EACH_LANE (i)
+                         largest = i < k.count ? fmaxf(largest, z.at[i]) : largest;
+                 });
+                 largest = t.max(largest);
+                 if (t.leads)
+                     maxima[t.row] = largest;
+             });
+}
+
+/* The first three inputs of the two softmax kernels. */
+struct scored {
+    matrix logits;
+    const float *maxima;
+    const int32_t *targets;
+    int64_t first_column;
+};
+
+static scored scored_of(const call *c)
+{
+    return {matrix_of(&c->in[0]), (const float *)c->in[1].data, (const int32_t *)c->in[2].data,
+            tensor_first_column(&c->in[0])};
+}
+
+DEVICE floats exponentials(const scored &s, chunk k)
+{
+    floats z = load(s.logits, k);
+    float largest = s.maxima[k.row];
+
+    EACH_LANE (i)
+        z.at[i] = expf(z.at[i] - largest);
+    return z;
+}
+
+CUDA_KERNEL(softmax_sums)
+{
+    scored s = scored_of(c);
+    float *sums = (float *)c->out[0].data;
+
+    for_rows(state_of(backend)->stream, tensor_rows(&c->in[0]), tensor_width(&c->in[0]),
+             [=] __device__(team t) {
+                 float sum = 0;
+
+                 t.each([&](chunk k) { sum += sum_of(exponentials(s, k), k); });
+                 sum = t.sum(sum);
+                 if (!t.leads)
+                     return;
+
+                 int64_t target = s.targets[t.row] - s.first_column;
+                 bool is_held = target >= 0 && target < t.width;
+                 sums[2 * t.row] = sum;
+                 sums[2 * t.row + 1] = is_held ? get(s.logits, t.row, target) - s.maxima[t.row] : 0;
+             });
+}
+
+CUDA_KERNEL(softmax_sums_grad)
+{
+    scored s = scored_of(c);
+    const float *dsums = (const float *)c->in[3].data;
+    matrix dlogits = matrix_of(&c->out[0]);
+
+    for_chunks(state_of(backend)->stream, tensor_rows(&c->in[0]), tensor_width(&c->in[0]),
+               [=] __device__(chunk k) {
+                   floats d = exponentials(s, k) * dsums[2 * k.row];
+                   int64_t target = s.targets[k.row] - s.first_column - k.column;
+
+                   EACH_LANE (i)
+                       if (i == target)
+                           d.at[i] += dsums[2 * k.row + 1];
+                   store(dlogits, k, d);
+               });
+}
+
+/* The call's one output = weight * the sum of term(i). One block is enough for a value per token.
+ */
+template <typename Term>
+static void sum_to_scalar(const backend *backend, const call *c, int64_t count, double weight,
+                          Term term)
+{
+    matrix out = repeated_row(&c->out[0]);
+
+    for_rows(state_of(backend)->stream, 1, count, [=] __device__(team t) {
+        double own = 0;
+
+        for (int64_t i = t.member; i < t.width; i += t.size)
+            own += term(i);
+
+        float sum = t.sum((float)(own * weight));
+        if (t.leads)
+            set(out, 0, 0, sum);
+    });
+}
+
+/* A target's share of the mean. */
+static double target_weight(const call *c)
+{
+    return 1 / (double)MAX(c->batch->targets[c->node->attrs.target], 1);
+}
+
+CUDA_KERNEL(log_loss)
+{
+    const float *sums = (const float *)c->in[0].data;
+    const int32_t *targets = (const int32_t *)c->in[1].data;
+
+    sum_to_scalar(backend, c, tensor_count(&c->in[1]), target_weight(c),
+                  [=] __device__(int64_t row) {
+                      return targets[row] < 0 ? 0 : logf(sums[2 * row]) - sums[2 * row + 1];
+                  });
+}
+
+CUDA_KERNEL(log_loss_grad)
+{
+    const float *sums = (const float *)c->in[0].data;
+    const int32_t *targets = (const int32_t *)c->in[1].data;
+    matrix dloss = repeated_row(&c->in[2]);
+    float *dsums = (float *)c->out[0].data, weight = (float)target_weight(c);
+
+    for_chunks(state_of(backend)->stream, tensor_count(&c->in[1]), 1, [=] __device__(chunk k) {
+        float share = get(dloss, 0, 0) * (targets[k.row] < 0 ? 0 : weight);
+
+        dsums[2 * k.row] = share / sums[2 * k.row];
+        dsums[2 * k.row + 1] = -share;
+    });
+}
+
+CUDA_KERNEL(mse)
+{
+    matrix a = repeated_row(&c->in[0]), b = repeated_row(&c->in[1]);
+
+    sum_to_scalar(backend, c, tensor_count(&c->in[0]), mse_weight(c), [=] __device__(int64_t i) {
+        float difference = get(a, 0, i) - get(b, 0, i);
+
+        return difference * difference;
+    });
+}
+
+CUDA_KERNEL(mse_grad)
+{
+    matrix a = repeated_row(&c->in[0]), b = repeated_row(&c->in[1]);
+    matrix dloss = repeated_row(&c->in[2]), out = repeated_row(&c->out[0]);
+    float weight = (float)(2 * mse_weight(c));
+
+    for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), [=] __device__(chunk k) {
+        store(out, k, (load(a, k) + load(b, k) * -1) * (get(dloss, 0, 0) * weight));
+    });
+}
+
+void cuda_install_losses(backend *backend)
+{
+    backend->kernels[KERNEL_LOGIT_MAX] = logit_max;
+    backend->kernels[KERNEL_SOFTMAX_SUMS] = softmax_sums;
+    backend->kernels[KERNEL_SOFTMAX_SUMS_GRAD] = softmax_sums_grad;
+    backend->kernels[KERNEL_LOG_LOSS] = log_loss;
+    backend->kernels[KERNEL_LOG_LOSS_GRAD] = log_loss_grad;
+    backend->kernels[KERNEL_MSE] = mse;
+    backend->kernels[KERNEL_MSE_GRAD] = mse_grad;
+}

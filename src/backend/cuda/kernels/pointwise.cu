@@ -1,0 +1,230 @@
+/* pointwise.cu: kernels whose every output depends on a few elements of their inputs. */
+#include "backend/cuda/kernels/dropout.cuh"
+
+/* out = f(a, b), with the tensors taken as flat. */
+template <typename Function>
+static void map(const backend *backend, const call *c, const tensor *second, Function f)
+{
+    matrix out = repeated_row(&c->out[0]), as = repeated_row(&c->in[0]);
+    matrix bs = second ? repeated_row(second) : matrix{};
+
+    for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), [=] __device__(chunk k) {
+        floats a = load(as, k), b = load(bs, k);
+
+        EACH_LANE (i)
+            a.at[i] = f(a.at[i], b.at[i]);
+        store(out, k, a);
+    });
+}
+
+void cuda_add_matrices(cudaStream_t stream, int64_t rows, int64_t width, matrix out, matrix a,
+                       matrix b, matrix bias)
+{
+    bias.stride = 0;
+    for_chunks(stream, rows, width,
+               [=] __device__(chunk k) { store(out, k, load(a, k) + load(bias, k) + load(b, k)); });
+}
+
+static void add_flat(const backend *backend, const call *c, const tensor *second)
+{
+    cuda_add_matrices(state_of(backend)->stream, 1, tensor_count(&c->out[0]),
+                      repeated_row(&c->out[0]), repeated_row(&c->in[0]),
+                      second ? repeated_row(second) : matrix{}, matrix{});
+}
+
+CUDA_KERNEL(copy)
+{
+    add_flat(backend, c, c->accumulate ? &c->out[0] : nullptr);
+}
+
+CUDA_KERNEL(add)
+{
+    add_flat(backend, c, &c->in[1]);
+}
+
+CUDA_KERNEL(bias)
+{
+    cuda_add_matrices(state_of(backend)->stream, tensor_rows(&c->in[0]), tensor_width(&c->in[0]),
+                      matrix_of(&c->out[0]), matrix_of(&c->in[0]), matrix{}, matrix_of(&c->in[1]));
+}
+
+CUDA_KERNEL(seed)
+{
+    matrix out = repeated_row(&c->out[0]);
+    float scale = (float)c->batch->loss_scale;
+
+    for_chunks(state_of(backend)->stream, 1, 1, [=] __device__(chunk) { set(out, 0, 0, scale); });
+}
+
+CUDA_KERNEL(mul)
+{
+    map(backend, c, &c->in[1], [] __device__(float a, float b) { return a * b; });
+}
+
+CUDA_KERNEL(scale)
+{
+    float factor = (float)c->node->attrs.factor;
+
+    map(backend, c, nullptr, [=] __device__(float a, float) { return a * factor; });
+}
+
+struct point {
+    float y, slope;
+};
+
+/* x sigmoid(u), where u has slope du. */
+DEVICE point gated(float x, float u, float du)
+{
+    float s = __fdividef(1, 1 + expf(-u));
+
+    return {x * s, s + x * s * (1 - s) * du};
+}
+
+template <activation FUNCTION> DEVICE point evaluate(float x)
+{
+    /* 2 sqrt(2 / pi), and that times 0.044715. */
+    constexpr float GELU_C1 = 1.59576912F, GELU_C3 = 0.0713548163F;
+    float t;
+
+    switch (FUNCTION) {
+    case ACTIVATION_RELU:
+        return {x < 0 ? 0 : x, x > 0 ? 1.0F : 0.0F};
+    case ACTIVATION_SILU:
+        return gated(x, x, 1);
+    case ACTIVATION_TANH:
+        t = tanhf(x);
+        return {t, 1 - t * t};
+    case ACTIVATION_GELU:
+        t = (1 + erff(x * 0.707106781F)) / 2;
+        return {x * t, t + x * 0.39894228F * expf(-x * x / 2)};
+    case ACTIVATION_GELU_TANH:
+        break;
+    }
+    return gated(x, x * (GELU_C1 + GELU_C3 * x * x), GELU_C1 + 3 * GELU_C3 * x * x);
+}
+
+template <activation FUNCTION> CUDA_KERNEL(activate)
+{
+    if (c->node->op->kernel == KERNEL_ACTIVATION)
+        map(backend, c, nullptr, [] __device__(float x, float) { return evaluate<FUNCTION>(x).y; });
+    else
+        map(backend, c, &c->in[1],
+            [] __device__(float x, float dy) { return evaluate<FUNCTION>(x).slope * dy; });
+}
+
+CUDA_KERNEL(any_activation)
+{
+    switch (c->node->attrs.function) {
+    case ACTIVATION_RELU:
+        return activate<ACTIVATION_RELU>(backend, c);
+    case ACTIVATION_SILU:
+        return activate<ACTIVATION_SILU>(backend, c);
+    case ACTIVATION_TANH:
+        return activate<ACTIVATION_TANH>(backend, c);
+    case ACTIVATION_GELU:
+        return activate<ACTIVATION_GELU>(backend, c);
+    case ACTIVATION_GELU_TANH:
+        return activate<ACTIVATION_GELU_TANH>(backend, c);
+    }
+}
+
+CUDA_KERNEL(softcap)
+{
+    float cap = (float)c->node->attrs.factor;
+
+    map(backend, c, nullptr, [=] __device__(float x, float) { return cap * tanhf(x / cap); });
+}
+
+CUDA_KERNEL(softcap_grad)
+{
+    float cap = (float)c->node->attrs.factor;
+
+    map(backend, c, &c->in[1], [=] __device__(float x, float dy) {
+        return evaluate<ACTIVATION_TANH>(x / cap).slope * dy;
+    });
+}
+
+CUDA_KERNEL(dropout)
+{
+    const tensor *t = &c->in[0];
+    box whole = box_whole(t->box.ndims, t->shape->dim);
+    row_map rows = map_rows(&t->box, &whole);
+    matrix x = matrix_of(t), y = matrix_of(&c->out[0]);
+    mask m = mask_of(c);
+
+    rows.origin += c->first_sample * shape_count(t->shape);
+    for_chunks(state_of(backend)->stream, tensor_rows(t), tensor_width(t), [=] __device__(chunk k) {
+        store(y, k, load(x, k) * mask_factors(m, row_start(rows, k.row) + k.column));
+    });
+}
+
+static const double *turns_of(const cuda_state *state, const node *node)
+{
+    int i = 0;
+
+    while (state->rope_tables.at[i].frequencies != node->attrs.frequencies)
+        i++;
+    return state->rope_tables.at[i].turns;
+}
+
+/* A row here is one head. The angle is reduced in double, as positions reach the millions. */
+CUDA_KERNEL(rope)
+{
+    const tensor *t = &c->in[0];
+    const attrs *a = &c->node->attrs;
+    int64_t half = a->run / 2, heads = tensor_width(t) / a->run;
+    int64_t first = t->box.at[1].begin, positions = tensor_dim(t, 1);
+    matrix x = {t->data, t->dtype, a->run, false},
+           y = {c->out[0].data, c->out[0].dtype, a->run, false};
+    const double *turns = turns_of(state_of(backend), c->node);
+    float factor = (float)a->factor, sign = a->inverse ? -1 : 1;
+
+    for_chunks(state_of(backend)->stream, tensor_rows(t) * heads, half, [=] __device__(chunk k) {
+        chunk partner = {k.row, k.column + half, k.count};
+        int64_t token = quotient(k.row, heads);
+        double position = (double)(first + token - quotient(token, positions) * positions);
+        floats u = load(x, k), v = load(x, partner), turned_u, turned_v;
+
+        EACH_LANE (i) {
+            double angle = i < k.count ? position * turns[k.column + i] : 0;
+            float sine, cosine;
+
+            sincospif(2 * sign * (float)(angle - rint(angle)), &sine, &cosine);
+            turned_u.at[i] = u.at[i] * cosine - v.at[i] * sine;
+            turned_v.at[i] = v.at[i] * cosine + u.at[i] * sine;
+        }
+        store(y, k, turned_u * factor);
+        store(y, partner, turned_v * factor);
+    });
+}
+
+void cuda_fill_noise(cudaStream_t queue, const tensor *t, uint64_t seed)
+{
+    matrix out = repeated_row(t);
+
+    for_chunks(queue, 1, tensor_count(t), [=] __device__(chunk k) {
+        uint32_t words[LANES];
+        floats x;
+
+        draw_words({seed, 0}, k.column, words);
+        EACH_LANE (i)
+            x.at[i] = (float)(words[i] >> 8) * 0x1p-23F - 1;
+        store(out, k, x);
+    });
+}
+
+void cuda_install_pointwise(backend *backend)
+{
+    backend->kernels[KERNEL_COPY] = copy;
+    backend->kernels[KERNEL_SEED] = seed;
+    backend->kernels[KERNEL_ADD] = add;
+    backend->kernels[KERNEL_MUL] = mul;
+    backend->kernels[KERNEL_SCALE] = scale;
+    backend->kernels[KERNEL_BIAS] = bias;
+    backend->kernels[KERNEL_ACTIVATION] = any_activation;
+    backend->kernels[KERNEL_ACTIVATION_GRAD] = any_activation;
+    backend->kernels[KERNEL_SOFTCAP] = softcap;
+    backend->kernels[KERNEL_SOFTCAP_GRAD] = softcap_grad;
+    backend->kernels[KERNEL_DROPOUT] = dropout;
+    backend->kernels[KERNEL_ROPE] = rope;
+}

@@ -1,0 +1,111 @@
+/* softmax.cu: the row kernels of attention in blocks. A row is one query of one head. */
+#include "backend/cuda/attention.h"
+#include "backend/cuda/kernels/dropout.cuh"
+#include "backend/cuda/kernels/reductions.cuh"
+
+/* What each row needs to know of its place. */
+struct geometry {
+    int64_t queries, keys, run;
+    int64_t first_sees, sees_step; /* keys, for the block's first query and each one after */
+    int64_t mask_first, mask_per_head, mask_per_query;
+    int64_t head_step;
+    float scale;
+    struct mask mask;
+};
+
+struct query {
+    int64_t head, index; /* the head counts from the block's first, in the call's heads */
+    int64_t seen, mask_at;
+};
+
+static geometry geometry_of(const score_block *b)
+{
+    const call *c = b->call;
+    int64_t first = batch_index_of_scores(c, b->sample, b->first_head, b->first_query);
+
+    return {b->queries,
+            b->keys,
+            c->node->attrs.run,
+            keys_seen_by(c, b->first_query),
+            c->node->attrs.causal,
+            first,
+            batch_index_of_scores(c, b->sample, b->first_head + 1, b->first_query) - first,
+            batch_index_of_scores(c, b->sample, b->first_head, b->first_query + 1) - first,
+            b->head_step,
+            (float)(1 / sqrt((double)c->node->attrs.run)),
+            mask_of(c)};
+}
+
+DEVICE query query_of(const geometry &g, int64_t row)
+{
+    int64_t place = quotient(row, g.queries), index = row - place * g.queries;
+    int64_t head = place * g.head_step;
+
+    return {head, index, g.first_sees + index * g.sees_step,
+            g.mask_first + head * g.mask_per_head + index * g.mask_per_query};
+}
+
+/* exp(score - shift) for the keys that the query sees, and 0 for the rest. */
+DEVICE floats weights_of(const geometry &g, query q, matrix scores, chunk k, float shift)
+{
+    floats s = load(scores, k);
+
+    EACH_LANE (i)
+        s.at[i] = k.column + i < q.seen ? expf(s.at[i] * g.scale - shift) : 0;
+    return s;
+}
+
+void softmax_scores(cudaStream_t stream, const score_block *block)
+{
+    geometry g = geometry_of(block);
+    matrix scores = block->scores, weights = block->weights, log_sums = block->log_sums;
+
+    for_rows(stream, block->heads * g.queries, g.keys, [=] __device__(team t) {
+        query q = query_of(g, t.row);
+        float largest = -INFINITY, sum = 0;
+
+        t.each(q.seen, [&](chunk k) {
+            floats s = load(scores, k);
+
+            EACH_LANE (i)
+                largest = i < k.count ? fmaxf(largest, s.at[i] * g.scale) : largest;
+        });
+        largest = t.max(largest);
+        t.each(q.seen, [&](chunk k) { sum += sum_of(weights_of(g, q, scores, k, largest), k); });
+        sum = t.sum(sum);
+        t.each([&](chunk k) {
+            floats kept = mask_factors(g.mask, q.mask_at + k.column);
+
+            store(weights, k, weights_of(g, q, scores, k, largest) * kept * (1 / sum));
+        });
+        if (t.leads)
+            set(log_sums, q.head, q.index, largest + logf(sum));
+    });
+}
+
+void softmax_scores_grad(cudaStream_t stream, const score_block *block)
+{
+    geometry g = geometry_of(block);
+    score_block b = *block;
+
+    for_rows(stream, b.heads * g.queries, g.keys, [=] __device__(team t) {
+        query q = query_of(g, t.row);
+        float effect = 0; /* dy . y */
+
+        t.each(g.run, [&](chunk k) {
+            chunk features = {q.index, q.head * g.run + k.column, k.count};
+
+            effect += sum_of(load(b.y, features) * load(b.dy, features), k);
+        });
+        effect = t.sum(effect);
+        t.each([&](chunk k) {
+            floats p = weights_of(g, q, b.scores, k, get(b.log_sums, q.head, q.index));
+            floats kept = mask_factors(g.mask, q.mask_at + k.column), d = load(b.dscores, k);
+
+            EACH_LANE (i)
+                d.at[i] = p.at[i] * (kept.at[i] * d.at[i] - effect) * g.scale;
+            store(b.weights, k, p * kept);
+            store(b.dweights, k, d);
+        });
+    });
+}

@@ -1,0 +1,118 @@
+/* tables.cu: embeddings and positions, and their gradients. */
+#include "backend/cuda/kernels/reductions.cuh"
+
+CUDA_KERNEL(embedding)
+{
+    const int32_t *ids = (const int32_t *)c->in[0].data;
+    matrix table = matrix_of(&c->in[1]), out = matrix_of(&c->out[0]);
+    range held = c->in[1].box.at[0];
+
+    for_chunks(
+        state_of(backend)->stream, tensor_count(&c->in[0]), tensor_width(&c->in[1]),
+        [=] __device__(chunk k) {
+            int64_t id = ids[k.row];
+            bool is_held = id >= held.begin && id < held.end;
+
+            store(out, k, is_held ? load(table, {id - held.begin, k.column, k.count}) : floats{});
+        });
+}
+
+/* The tokens with one id, chained in order. */
+struct token_link {
+    int32_t next; /* 0 ends the chain */
+    bool is_first;
+};
+
+static void link_tokens(cudaStream_t stream, const int32_t *ids, int64_t count, token_link *links)
+{
+    for_rows(stream, count, MIN(count, (int64_t)WARP * LANES), [=] __device__(team t) {
+        float earlier = 0, nearest = -(float)count; /* negated, so that the maximum finds it */
+
+        for (int64_t other = t.member; t.width && other < count; other += t.size)
+            if (ids[other] == ids[t.row]) {
+                earlier += other < t.row ? 1.0F : 0.0F;
+                nearest = other > t.row ? fmaxf(nearest, -(float)other) : nearest;
+            }
+        earlier = t.sum(earlier);
+        nearest = -t.max(nearest);
+        if (t.leads)
+            links[t.row] = {nearest < (float)count ? (int32_t)nearest : 0, earlier == 0};
+    });
+}
+
+/* An id's first token sums its chain, so no two threads write one row. Linking takes the square of
+ * the tokens' number, so they are taken a window at a time. */
+CUDA_KERNEL(embedding_grad)
+{
+    constexpr int64_t WINDOW = 4096;
+    const cuda_state *state = state_of(backend);
+    room scratch = state->scratch;
+    token_link *links = (token_link *)room_take(&scratch, WINDOW * sizeof *links);
+    matrix table = matrix_of(&c->out[0]);
+    range held = c->out[0].box.at[0];
+
+    if (!c->accumulate)
+        CUDA(cudaMemsetAsync(table.data, 0, (size_t)tensor_bytes(&c->out[0]), state->stream));
+    for (int64_t first = 0; first < tensor_count(&c->in[0]); first += WINDOW) {
+        int64_t count = MIN(WINDOW, tensor_count(&c->in[0]) - first);
+        const int32_t *ids = (const int32_t *)c->in[0].data + first;
+        matrix dy = matrix_from(matrix_of(&c->in[1]), first, 0);
+
+        link_tokens(state->stream, ids, count, links);
+        for_chunks(state->stream, count, tensor_width(&c->out[0]), [=] __device__(chunk k) {
+            int64_t id = ids[k.row];
+
+            if (!links[k.row].is_first || id < held.begin || id >= held.end)
+                return;
+
+            chunk row = {id - held.begin, k.column, k.count};
+            floats sum = load(dy, k);
+            while ((k.row = links[k.row].next))
+                sum = sum + load(dy, k);
+            store(table, row, load(table, row) + sum);
+        });
+    }
+}
+
+/* A sample's positions are taken as one row, and so are the table's rows for them. */
+static matrix by_sample(const tensor *t)
+{
+    return {t->data, t->dtype, tensor_dim(t, 1) * tensor_width(t), false};
+}
+
+static tensor rows_for(const tensor *table, const tensor *x)
+{
+    tensor rows = *table;
+
+    rows.data = matrix_from(matrix_of(table), x->box.at[1].begin, 0).data;
+    rows.box.at[0] = x->box.at[1];
+    return rows;
+}
+
+CUDA_KERNEL(position)
+{
+    tensor rows = rows_for(&c->in[1], &c->in[0]);
+
+    cuda_add_matrices(state_of(backend)->stream, tensor_dim(&c->in[0], 0), tensor_count(&rows),
+                      by_sample(&c->out[0]), by_sample(&c->in[0]), matrix{}, matrix_of(&rows));
+}
+
+CUDA_KERNEL(position_grad)
+{
+    const cuda_state *state = state_of(backend);
+    call used = *c;
+
+    if (!c->accumulate)
+        CUDA(cudaMemsetAsync(c->out[0].data, 0, (size_t)tensor_bytes(&c->out[0]), state->stream));
+    used.out[0] = rows_for(&c->out[0], &c->in[0]);
+    sum_columns(state->stream, state->scratch, &used, tensor_dim(&c->in[0], 0),
+                matrix_term{by_sample(&c->in[0])});
+}
+
+void cuda_install_tables(backend *backend)
+{
+    backend->kernels[KERNEL_EMBEDDING] = embedding;
+    backend->kernels[KERNEL_EMBEDDING_GRAD] = embedding_grad;
+    backend->kernels[KERNEL_POSITION] = position;
+    backend->kernels[KERNEL_POSITION_GRAD] = position_grad;
+}

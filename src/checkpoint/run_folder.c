@@ -1,0 +1,127 @@
+/* run_folder.c: listing and pruning a run folder. */
+#include "checkpoint/run_folder.h"
+
+#include <stdlib.h>
+
+#include "os/file.h"
+
+const char *checkpoint_path(struct arena *arena, const char *run, int64_t step)
+{
+    return path_join(arena, run, arena_printf(arena, "step-%08" PRId64, step));
+}
+
+const char *checkpoint_draft_path(struct arena *arena, const char *run, int64_t step)
+{
+    return arena_printf(arena, "%s.partial", checkpoint_path(arena, run, step));
+}
+
+/* What follows "step-" and eight or more digits, or NULL. */
+static const char *after_step(const char *name)
+{
+    if (!starts_with(name, "step-"))
+        return NULL;
+    name += strlen("step-");
+
+    size_t digits = strspn(name, "0123456789");
+    return digits >= 8 ? name + digits : NULL;
+}
+
+static int newest_first(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+
+    return (a < b) - (a > b);
+}
+
+int run_checkpoints(struct arena *arena, const char *run, step_list *steps, struct error *err)
+{
+    name_list names;
+
+    *steps = (step_list){0};
+    TRY(folder_read(arena, run, &names, err));
+    EACH (name, names) {
+        const char *suffix = after_step(name);
+
+        if (suffix && !*suffix)
+            PUSH(arena, *steps, strtoll(name + strlen("step-"), NULL, 10));
+    }
+    if (steps->count)
+        qsort(steps->at, (size_t)steps->count, sizeof *steps->at, newest_first);
+    return 0;
+}
+
+static bool is_checkpoint_draft(const char *name)
+{
+    const char *suffix = after_step(name);
+
+    return suffix && same_text(suffix, ".partial");
+}
+
+static int remove_each(const char *run, bool (*is_unwanted)(const char *name), struct error *err)
+{
+    struct arena arena = {0};
+    name_list names = folder_list(&arena, run);
+    int status = 0;
+
+    EACH (name, names)
+        if (is_unwanted(name) && folder_remove(path_join(&arena, run, name), err) != 0)
+            status = -1;
+    arena_free(&arena);
+    return status;
+}
+
+int run_tidy(const char *run, struct error *err)
+{
+    TRY(remove_each(run, is_checkpoint_draft, err));
+    return remove_each(run, is_replacement_draft, err);
+}
+
+static bool describes_a_run(const char *name)
+{
+    return same_text(name, "run.json") || same_text(name, "report.html") ||
+           starts_with(name, "events.out.tfevents.") ||
+           (starts_with(name, "trace-") && ends_with(name, ".json"));
+}
+
+int run_move_aside(struct arena *arena, const char *run, const char **aside, struct error *err)
+{
+    name_list names = folder_list(arena, run), ours = {0};
+
+    /* Oldest first and the metrics last: if this is cut short, the rest still resumes. */
+    EACH (name, names)
+        if (after_step(name) || describes_a_run(name))
+            PUSH(arena, ours, name);
+    if (path_exists(path_join(arena, run, "metrics.jsonl")))
+        PUSH(arena, ours, "metrics.jsonl");
+    *aside = ours.count ? path_unused(arena, path_join(arena, run, "earlier")) : NULL;
+    if (*aside)
+        TRY(folder_create(*aside, err));
+    EACH (name, ours)
+        TRY(path_rename(path_join(arena, run, name), path_join(arena, *aside, name), err));
+    return 0;
+}
+
+int run_mark_damaged(const char *run, int64_t step, struct error *err)
+{
+    struct arena arena = {0};
+    const char *path = checkpoint_path(&arena, run, step);
+    int status =
+        path_rename(path, path_unused(&arena, arena_printf(&arena, "%s.damaged", path)), err);
+
+    arena_free(&arena);
+    return status;
+}
+
+int run_prune(const char *run, int64_t keep, int64_t spared_step, struct error *err)
+{
+    struct arena arena = {0};
+    step_list steps;
+    int status = run_checkpoints(&arena, run, &steps, err);
+
+    EACH (step, steps)
+        if (status == 0 && step_index >= keep && step != spared_step)
+            status = path_rename(checkpoint_path(&arena, run, step),
+                                 checkpoint_draft_path(&arena, run, step), err);
+    arena_free(&arena);
+    return status == 0 ? remove_each(run, is_checkpoint_draft, err) : status;
+}

@@ -1,0 +1,333 @@
+/* executor.c: binds sizes and addresses for each action, and hands nodes to the back end. */
+#include "execute/executor.h"
+
+#include <math.h>
+
+#include "backend/host_view.h"
+#include "base/clock.h"
+#include "ops/ops.h"
+
+/* Links need no tag, as the timeline orders them. A two-round transfer posts its second round
+ * whenever its first ends, so those within a mesh get two tags each. */
+enum { LINK_TAG = 0, TAG_PAIRS = (COMM_TAGS - 1) / 2 };
+
+struct bound_route {
+    struct binding binding;
+    struct route route;
+    const struct bound_route *next;
+};
+
+struct reshard_state {
+    const struct bound_route *routes; /* one for each binding seen */
+    struct transfer *in_flight;
+};
+
+/* What one event works on. */
+struct scene {
+    struct executor *executor;
+    const struct batch *batch;
+    enum pass pass;
+    int micro;
+    int64_t first_sample;
+    struct binding binding;
+};
+
+struct executor executor_make(const struct plan *plan, const struct memplan *memplan, void *memory,
+                              struct transfers transfers)
+{
+    return (struct executor){
+        .plan = plan,
+        .memplan = memplan,
+        .memory = memory,
+        .transfers = transfers,
+        .relay = {transfers.arena, transfers.backend},
+        .reshards = NEW_ARRAY(transfers.arena, struct reshard_state, plan->graph->values.count),
+        .crossings = NEW_ARRAY(transfers.arena, struct transfer *,
+                               (int64_t)plan->programs.links.count * plan->layout.micro_batches),
+    };
+}
+
+static struct tensor piece_at(void *data, const struct value *value, struct box box)
+{
+    return (struct tensor){data, value->dtype, box, &value->shape, value_pitch(value, &box)};
+}
+
+struct call planned_call(const struct plan *plan, struct seat seat, const struct node *node)
+{
+    struct call call = {node};
+
+    for (int i = 0; i < node_operand_count(node); i++) {
+        const struct value *value = node_operand(node, i);
+
+        *call_operand(&call, i) =
+            piece_at(NULL, value, plan_piece(plan, seat, value, layout_binding(&plan->layout)));
+    }
+    return call;
+}
+
+static void *address(const struct scene *s, struct location location)
+{
+    return s->executor->memory + memplan_offset(s->executor->memplan, location, s->pass, s->micro);
+}
+
+static struct tensor tensor_of(const struct scene *s, const struct value *value)
+{
+    const struct executor *e = s->executor;
+
+    return piece_at(address(s, e->memplan->values[value->id]), value,
+                    plan_piece(e->plan, e->memplan->seat, value, s->binding));
+}
+
+struct tensor executor_tensor(const struct executor *executor, const struct value *value)
+{
+    struct scene scene = {(struct executor *)executor,
+                          .pass = (enum pass)(plan_pass_count(executor->plan) - 1)};
+
+    if (!plan_holds(executor->plan, executor->memplan->seat, value))
+        return piece_at(executor->memory, value, (struct box){value->shape.ndims});
+    return tensor_of(&scene, value);
+}
+
+float *executor_moment(const struct executor *executor, const struct parameter *parameter, int k)
+{
+    return (void *)(executor->memory + executor->memplan->moments[parameter->index][k]);
+}
+
+static const struct route *route_of(const struct scene *s, const struct node *node,
+                                    const struct move *move)
+{
+    struct executor *e = s->executor;
+    struct reshard_state *state = &e->reshards[node->out[0]->id];
+    bool varies = node->out[0]->shape.kind[0] == EXTENT_SAMPLES;
+
+    for (const struct bound_route *known = state->routes; known; known = known->next)
+        if (!varies || memcmp(&known->binding, &s->binding, sizeof s->binding) == 0)
+            return &known->route;
+
+    struct bound_route *fresh = NEW(e->transfers.arena, struct bound_route);
+    *fresh = (struct bound_route){
+        s->binding, route_build(e->transfers.arena, move, s->binding, e->memplan->seat.rank),
+        state->routes};
+    state->routes = fresh;
+    return &fresh->route;
+}
+
+static struct transfer *start_reshard(const struct scene *s, const struct node *node, int tag,
+                                      bool is_early)
+{
+    const struct memplan *memplan = s->executor->memplan;
+    struct move move = move_of(node, &s->executor->plan->layout);
+    struct transfer_request request = {
+        &move,
+        route_of(s, node, &move),
+        {
+            [ROUTE_SOURCE] = address(s, memplan->values[node->in[0]->id]),
+            [ROUTE_TARGET] = address(s, memplan->values[node->out[0]->id]),
+            [ROUTE_STAGING] = address(s, memplan->staging[node->out[0]->id]),
+        },
+        tag,
+        node->in[0]->name,
+        is_early,
+    };
+
+    return transfer_start(&s->executor->transfers, &request);
+}
+
+static bool is_finite(const struct backend *backend, const struct tensor *t)
+{
+    struct host_view view = view_for_reading(backend, t->data, tensor_bytes(t));
+    int64_t width = t->box.ndims ? tensor_width(t) : 1, count = tensor_count(t);
+    bool finite = true;
+
+    for (int64_t i = 0; i < count && finite; i++)
+        finite = isfinite(element_get(view.data, t->dtype, i / width * t->pitch + i % width));
+    view_close(&view);
+    return finite;
+}
+
+static void note_non_finite(struct transfers *transfers, const struct call *call, bool *non_finite)
+{
+    if (call->node->op == &op_logit_max) /* the maximum of an empty piece is -inf */
+        return;
+    transfers_await_kernels(transfers);
+    for (int o = 0; o < call->node->noutputs; o++)
+        non_finite[call->node->out[o]->id] |= !is_finite(transfers->backend, &call->out[o]);
+}
+
+static enum activity run_node(const struct scene *s, const struct node *node)
+{
+    struct executor *e = s->executor;
+    const struct backend *backend = e->transfers.backend;
+    const struct batch *batch = s->batch;
+    struct call call = {
+        .node = node,
+        .accumulate = node->gradient_of && !(node->opens_accumulator && s->micro == 0),
+        .batch = &batch->context,
+        .first_sample = s->first_sample,
+    };
+
+    if (node->op == &op_reshard) /* an idle one: its output is another name for its input */
+        return ACTIVITY_COMPUTE;
+    for (int i = 0; i < node_operand_count(node); i++)
+        *call_operand(&call, i) = tensor_of(s, node_operand(node, i));
+    if (node->op == &op_input) {
+        relay_input(&e->relay, batch, &call);
+    } else if (node->op == &op_output) {
+        relay_output(&e->relay, batch, &call);
+    } else {
+        if (e->cache.memory)
+            kv_cache_apply(&e->cache, backend, &call);
+        backend->kernels[node->op->kernel](backend, &call);
+        if (batch->non_finite)
+            note_non_finite(&e->transfers, &call, batch->non_finite);
+    }
+    return node->op == &op_input ? ACTIVITY_DATA : ACTIVITY_COMPUTE;
+}
+
+static struct trace_span run_instruction(const struct scene *s, struct instruction instruction)
+{
+    struct executor *e = s->executor;
+    const struct node *node = instruction.node;
+
+    if (instruction.kind == INSTRUCTION_RUN)
+        return (struct trace_span){run_node(s, node), node->op->name, node->layer->path};
+
+    struct transfer **transfer = &e->reshards[node->out[0]->id].in_flight;
+    if (instruction.kind == INSTRUCTION_WAIT) {
+        transfer_wait(&e->transfers, *transfer);
+        return (struct trace_span){ACTIVITY_COMMUNICATION, "wait for", node->in[0]->name};
+    }
+    e->started = (e->started + 1) % TAG_PAIRS;
+    *transfer = start_reshard(s, node, LINK_TAG + 1 + 2 * e->started, false);
+    return (struct trace_span){ACTIVITY_COMMUNICATION, "start", node->in[0]->name};
+}
+
+/* While a step is recorded the host keeps pace with a GPU, so that spans are the GPU's times. */
+static double end_span(struct transfers *transfers, struct trace_span span)
+{
+    const struct trace *trace = transfers->trace;
+    bool is_outline = span.activity == ACTIVITY_ACTION || span.activity == ACTIVITY_OPTIMIZER;
+
+    if (trace->recording && (is_outline || !trace->outline_only))
+        transfers_await_kernels(transfers);
+    return trace_add(transfers->trace, span);
+}
+
+static void run_program(const struct scene *s, const struct program *program)
+{
+    struct transfers *transfers = &s->executor->transfers;
+    bool is_last = s->micro == s->executor->plan->layout.micro_batches - 1;
+    const struct gpu *gpu = transfers->backend->gpu;
+    double began = clock_seconds(), now = began;
+
+    if (gpu)
+        gpu->enter(action_name(program->kind));
+    EACH (instruction, program->instructions) {
+        if (instruction.node->phase == PHASE_REDUCE && !is_last)
+            continue;
+
+        if (gpu)
+            gpu->enter(instruction.node->layer->path);
+
+        struct trace_span span = run_instruction(s, instruction);
+        span.start = now;
+        now = end_span(transfers, span);
+        if (gpu)
+            gpu->leave();
+        if (transfers->moving) {
+            transfers_poll(transfers);
+            now = trace_add(transfers->trace,
+                            (struct trace_span){ACTIVITY_COMMUNICATION, "poll", NULL, now});
+        }
+    }
+    if (gpu)
+        gpu->leave();
+    end_span(transfers, (struct trace_span){ACTIVITY_ACTION, action_name(program->kind), NULL,
+                                            began, .stage = program->stage, .micro = s->micro});
+}
+
+static struct transfer **crossing_of(const struct executor *e, const struct event *event)
+{
+    return &e->crossings[(int64_t)event->unit * e->plan->layout.micro_batches + event->micro];
+}
+
+static void cross_link(const struct scene *s, const struct event *event)
+{
+    struct executor *e = s->executor;
+    const struct node *node = e->plan->programs.links.at[event->unit].node;
+    struct trace_span span = {ACTIVITY_BUBBLE, "wait for", node->in[0]->name, clock_seconds()};
+    bool is_early = event->tick < event->made;
+
+    if (event->kind == EVENT_FINISH) {
+        transfer_wait(&e->transfers, *crossing_of(e, event));
+    } else {
+        *crossing_of(e, event) = start_reshard(s, node, LINK_TAG, is_early);
+        if (is_early)
+            PUSH(e->transfers.arena, e->early, *event);
+        span.activity = ACTIVITY_COMMUNICATION;
+        span.name = "start";
+    }
+    end_span(&e->transfers, span);
+}
+
+/* A link's turn is the tick when its value is made, which is when its sender starts it. */
+static void serve_early_receives(struct executor *e, const struct event *next)
+{
+    for (; e->early_served < e->early.count; e->early_served++) {
+        struct event turn = e->early.at[e->early_served];
+
+        turn.tick = turn.made;
+        if (event_compare(&turn, next) > 0)
+            return;
+        transfer_take_turn(*crossing_of(e, &turn));
+    }
+    e->early_served = e->early.count = 0;
+}
+
+static void sum_gradient_squares(struct executor *e, double *by_parameter)
+{
+    struct trace_span span = {ACTIVITY_OPTIMIZER, "norm", NULL, clock_seconds()};
+
+    EACH (parameter, e->plan->graph->parameters) {
+        by_parameter[parameter->index] = 0;
+        if (!parameter->gradient || !plan_holds(e->plan, e->memplan->seat, parameter->gradient))
+            continue;
+
+        struct tensor gradient = executor_tensor(e, parameter->gradient);
+        struct box owned = plan_owned_piece(e->plan, e->memplan->seat, parameter->gradient);
+        for (struct box_walk walk = box_walk_start(&owned, &gradient.box, &gradient.box);
+             box_walk_next(&walk);)
+            relay_squares(&e->relay, (const float *)gradient.data + walk.offset[0], walk.length,
+                          &by_parameter[parameter->index]);
+    }
+    end_span(&e->transfers, span);
+}
+
+void executor_run(struct executor *executor, enum pass pass, const struct batch *batch)
+{
+    const struct plan *plan = executor->plan;
+
+    EACH (event, plan->timelines[pass].events[executor->memplan->seat.mesh]) {
+        struct range samples =
+            even_piece(batch->size.samples, plan->layout.micro_batches, event.micro);
+        int64_t positions =
+            batch->positions ? batch->positions[event.micro] : batch->size.positions;
+        struct scene scene = {executor,    batch,         pass,
+                              event.micro, samples.begin, {range_size(samples), positions}};
+
+        serve_early_receives(executor, &event);
+        if (event.kind == EVENT_RUN)
+            run_program(&scene, &plan->programs.at[event.unit]);
+        else
+            cross_link(&scene, &event);
+    }
+    if (batch->squares)
+        sum_gradient_squares(executor, batch->squares);
+    if (!executor->transfers.backend->gpu)
+        return;
+
+    struct trace_span span = {ACTIVITY_COMPUTE, "wait for", "the GPU", clock_seconds()};
+    transfers_finish(&executor->transfers);
+    relay_deliver(&executor->relay, batch);
+    trace_add(executor->transfers.trace, span);
+}

@@ -1,0 +1,39 @@
+/* executor.h: runs one rank's timeline: any schedule, training or forward only. */
+#ifndef APT_EXECUTE_EXECUTOR_H
+#define APT_EXECUTE_EXECUTOR_H
+
+#include "execute/kv_cache.h"
+#include "execute/relay.h"
+#include "plan/memplan.h"
+#include "transfer/transfer.h"
+
+struct executor {
+    const struct plan *plan;
+    const struct memplan *memplan;
+    char *memory;
+    struct transfers transfers;
+    struct relay relay;
+    struct kv_cache cache;          /* the caller may set one, for generation */
+    struct reshard_state *reshards; /* by the id of a reshard's output */
+    struct transfer **crossings;    /* [link][micro] */
+    int started;                    /* transfers within the mesh, which numbers their tags */
+    LIST(struct event) early;       /* receives that were started ahead of their turn */
+    int early_served;
+};
+
+/* `memory` has the memory plan's total. All that is passed in must outlive the executor, whose
+ * transfers the caller then opens. */
+struct executor executor_make(const struct plan *plan, const struct memplan *memplan, void *memory,
+                              struct transfers transfers);
+
+/* Collective. When it returns, a GPU has finished too. */
+void executor_run(struct executor *executor, enum pass pass, const struct batch *batch);
+
+/* The node's call at its planned size, without data. */
+struct call planned_call(const struct plan *plan, struct seat seat, const struct node *node);
+
+/* A master, or a parameter's gradient after a training pass. Empty where it is not held. */
+struct tensor executor_tensor(const struct executor *executor, const struct value *value);
+float *executor_moment(const struct executor *executor, const struct parameter *parameter, int k);
+
+#endif

@@ -1,0 +1,74 @@
+/* resources.c: asks hwloc and the control group what there is, and the ranks who shares it. */
+#include "host/resources.h"
+
+#include <hwloc.h>
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "host/cgroup.h"
+
+/* A core counts for each rank that may run on it in equal parts. */
+static double share_cores(struct comm *comm, hwloc_topology_t topology, int *unused)
+{
+    struct arena arena = {0};
+    hwloc_bitmap_t bound = hwloc_bitmap_alloc_full();
+    int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
+    enum { MOST_CPUS = 8192 };
+    int *users = NEW_ARRAY(&arena, int, MOST_CPUS);
+    double share = 0;
+
+    hwloc_get_cpubind(topology, bound, HWLOC_CPUBIND_PROCESS);
+    for (int pass = 0; pass < 2; pass++) { /* first count the users, then take the shares */
+        for (hwloc_obj_t core = NULL;
+             (core = hwloc_get_next_obj_by_depth(topology, depth, core));) {
+            int *count = &users[(unsigned)hwloc_bitmap_first(core->cpuset) % MOST_CPUS];
+            bool own = hwloc_bitmap_intersects(core->cpuset, bound);
+
+            if (pass == 0)
+                *count = own;
+            else if (own)
+                share += 1.0 / *count;
+            else
+                *unused += *count == 0;
+        }
+        if (pass == 0)
+            comm_node_sum(comm, users, MOST_CPUS, "share the cores");
+    }
+    hwloc_bitmap_free(bound);
+    arena_free(&arena);
+    return share;
+}
+
+int resources_find(struct arena *arena, struct comm *comm, const struct config *config,
+                   struct resources *found, struct error *err)
+{
+    const char *asked = getenv("OMP_NUM_THREADS");
+    double ranks = comm_node_size(comm), cores = 1;
+    double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    struct resources resources = {0};
+    hwloc_topology_t topology;
+
+    if (hwloc_topology_init(&topology) != 0 || hwloc_topology_load(topology) != 0)
+        comm_abort(comm, "apt-train: hwloc cannot describe this machine");
+    cores = share_cores(comm, topology, &resources.unused_cores);
+    hwloc_topology_destroy(topology);
+    cores = fmin(cores, cgroup_cores("") / ranks);
+    if (asked && strtod(asked, NULL) >= 1)
+        cores = fmin(strtod(asked, NULL), 1024);
+    resources.threads = (int)fmax(cores + 1e-6, 1);
+
+    memory = fmin(memory, cgroup_memory(""));
+    resources.host_memory = comm_min(comm, (int64_t)(memory / ranks), "share the memory");
+    if (config->train.threads)
+        resources.threads = (int)config->train.threads;
+
+    TRY(devices_find(arena, comm, config, &resources.devices, err));
+    resources.device = resources.devices.of_job;
+    resources.memory = comm_min(comm,
+                                resources.devices.card == NO_CARD ? resources.host_memory
+                                                                  : resources.devices.card_memory,
+                                "share the memory");
+    *found = resources;
+    return 0;
+}

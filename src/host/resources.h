@@ -1,0 +1,20 @@
+/* resources.h: this rank's share of its node's cores, GPUs and memory. */
+#ifndef APT_HOST_RESOURCES_H
+#define APT_HOST_RESOURCES_H
+
+#include "host/devices.h"
+
+struct resources {
+    enum device device; /* of meshes that name none; never DEVICE_AUTO */
+    struct devices devices;
+    int threads;
+    int64_t memory;      /* bytes of its device; the least of any rank */
+    int64_t host_memory; /* likewise */
+    int unused_cores;    /* of the node, that no rank may run on */
+};
+
+/* Collective. */
+int resources_find(struct arena *arena, struct comm *comm, const struct config *config,
+                   struct resources *found, struct error *err);
+
+#endif

@@ -1,0 +1,282 @@
+/* feed.c: reads each rank's boxes of the samples, and collects the loss. */
+#include "job/feed.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "report/say.h"
+
+/* Lengths are rounded up, as routes, and on a GPU kernels, are made for each one that occurs. */
+enum { MOST_LENGTHS = 64, LENGTH_STEP = 8, GPU_LENGTH_STEP = 64 };
+
+struct placed_sample {
+    int64_t index, positions;
+};
+
+struct feed {
+    struct job *job;
+    int64_t first;       /* the batch's first sample, in training order or among those validated */
+    int64_t valid_count; /* 0 when training */
+    double loss;
+    const struct placed_sample *order; /* of a batch with examples, while it runs; else NULL */
+};
+
+static source_list sources_of(const struct feed *feed)
+{
+    return feed->valid_count ? feed->job->dataset.valid : feed->job->dataset.train;
+}
+
+static bool has_kind(const struct feed *feed, enum source_kind kind)
+{
+    EACH (source, sources_of(feed))
+        if (source.kind == kind)
+            return true;
+    return false;
+}
+
+static struct sample sample_at(const struct feed *feed, int64_t index)
+{
+    const struct dataset *dataset = &feed->job->dataset;
+    int64_t place = feed->first + (feed->order ? feed->order[index].index : index);
+
+    return feed->valid_count ? dataset_validation_sample(dataset, place, feed->valid_count)
+                             : dataset_training_sample(dataset, place);
+}
+
+/* Ends a run of reads. A file that has changed is the better reason for any failure in them. */
+static void confirm_reads(struct job *job)
+{
+    job->read_failed |= reader_confirm(&job->reader, &job->read_failure) != 0;
+}
+
+int feed_check(const struct job *job, struct error *err)
+{
+    if (job->read_failed)
+        *err = job->read_failure;
+    return comm_agree(job->comm, -job->read_failed, err, "read the data");
+}
+
+static void read_sample(const struct feed *feed, int64_t index, const struct data_input *input,
+                        struct box box, void *out)
+{
+    struct job *job = feed->job;
+    struct sample sample = sample_at(feed, index);
+
+    if (!job->read_failed)
+        job->read_failed = source_read(&job->reader, sample.source, sample.index, input, box, out,
+                                       &job->read_failure) != 0;
+    box.at[0] = (struct range){0, 1};
+    if (job->read_failed)
+        memset(out, 0, (size_t)(box_count(&box) * dtype_size(input->value->dtype)));
+}
+
+static void read_input(void *owner, const struct data_input *input, int64_t first_sample,
+                       const struct tensor *piece)
+{
+    int64_t count = tensor_count(piece), samples = tensor_dim(piece, 0);
+
+    for (int64_t i = 0; count > 0 && i < samples; i++)
+        read_sample(owner, first_sample + piece->box.at[0].begin + i, input, piece->box,
+                    (char *)piece->data + i * (count / samples) * dtype_size(piece->dtype));
+}
+
+static void take_loss(void *owner, const struct value *result, const struct tensor *piece)
+{
+    struct feed *feed = owner;
+    struct box owned = plan_owned_piece(feed->job->plan, feed->job->memplan->seat, result);
+
+    if (box_count(&owned) > 0)
+        feed->loss += *(const float *)piece->data;
+}
+
+/* Each rank counts a share of the samples. Token streams have no ignored targets. */
+static int64_t count_targets(const struct feed *feed, const struct data_input *input,
+                             int64_t samples)
+{
+    struct job *job = feed->job;
+    const struct shape *shape = &input->value->shape;
+    struct range share = even_piece(samples, comm_size(job->comm), comm_rank(job->comm));
+    double count = 0;
+
+    if (!has_kind(feed, SOURCE_EXAMPLES) && !has_kind(feed, SOURCE_TENSORS))
+        return samples * job->dataset.spec.seq_len;
+    for (int64_t sample = share.begin; sample < share.end; sample++) {
+        read_sample(feed, sample, input, box_whole(shape->ndims, shape->dim), job->row);
+        for (int64_t i = 0, length = shape_count(shape); i < length; i++)
+            count += job->row[i] >= 0;
+    }
+    comm_sum(job->comm, &count, 1, "count the targets");
+    return (int64_t)count;
+}
+
+/* Sets what the losses are averaged over, and gives the total of targets. */
+static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *batch)
+{
+    struct job *job = feed->job;
+    double began = clock_seconds();
+    int64_t total = 0;
+
+    EACH (input, job->plan->graph->inputs)
+        if (input->is_target)
+            total += job->targets[input->index] = count_targets(feed, input, samples);
+    EACH (node, job->plan->graph->nodes)
+        if (node->op->kernel == KERNEL_MSE && !node->recomputes)
+            total += samples * shape_count(&node->in[0]->shape);
+    *batch = (struct batch){
+        .context = {.seed = job->config->train.seed, .samples = samples, .targets = job->targets},
+        .size = {samples},
+        .read_input = read_input,
+        .take_output = take_loss,
+        .owner = feed,
+    };
+    trace_add(&job->trace, (struct trace_span){ACTIVITY_DATA, "count targets", NULL, began});
+    return total;
+}
+
+static int longest_first(const void *a, const void *b)
+{
+    const struct placed_sample *x = a, *y = b;
+
+    if (x->positions != y->positions)
+        return x->positions > y->positions ? -1 : 1;
+    return x->index < y->index ? -1 : 1;
+}
+
+/* Then the amount of padding would change the result, and so the layout would. */
+static bool sees_padding(const struct graph *graph)
+{
+    EACH (node, graph->nodes)
+        if (node->op->kernel == KERNEL_MSE ||
+            (node->op->kernel == KERNEL_ATTENTION && !node->attrs.causal))
+            return true;
+    return false;
+}
+
+static int64_t padded_length(const struct job *job, int64_t longest)
+{
+    int64_t seq_len = job->dataset.spec.seq_len;
+    int64_t step =
+        round_up(ceil_div(seq_len, MOST_LENGTHS), job->backend.gpu ? GPU_LENGTH_STEP : LENGTH_STEP);
+
+    return MIN(round_up(MAX(longest, 1), step), seq_len);
+}
+
+/* False on every rank if a read failed on any, as the ranks would then differ on the lengths. */
+static bool measure_samples(const struct feed *feed, int64_t samples, struct placed_sample *order)
+{
+    struct job *job = feed->job;
+
+    for (int64_t i = 0; !job->read_failed && i < samples; i++) {
+        struct sample sample = sample_at(feed, i);
+
+        order[i].index = i;
+        job->read_failed = source_positions(&job->reader, sample.source, sample.index,
+                                            &order[i].positions, &job->read_failure) != 0;
+    }
+    confirm_reads(job);
+    return comm_min(job->comm, !job->read_failed, "read the data");
+}
+
+/* Examples are sorted by length, so that those of a micro-batch are alike, and it is only as long
+ * as its first. Gives the number of tokens without padding. */
+static int64_t run_batch(struct feed *feed, enum pass pass, struct batch batch)
+{
+    struct job *job = feed->job;
+    int64_t samples = batch.size.samples, tokens = 0;
+    int micro_batches = job->plan->layout.micro_batches;
+
+    if (!has_kind(feed, SOURCE_EXAMPLES)) {
+        executor_run(&job->executor, pass, &batch);
+        confirm_reads(job);
+        return samples * MAX(job->dataset.spec.seq_len, 1);
+    }
+
+    struct arena arena = {0};
+    struct placed_sample *order = NEW_ARRAY(&arena, struct placed_sample, samples + 1);
+    int64_t *positions = NEW_ARRAY(&arena, int64_t, micro_batches);
+    if (!measure_samples(feed, samples, order)) {
+        arena_free(&arena);
+        return 0;
+    }
+    for (int64_t i = 0; i < samples; i++)
+        tokens += order[i].positions;
+    qsort(order, (size_t)samples, sizeof *order, longest_first);
+    for (int m = 0; m < micro_batches; m++)
+        positions[m] =
+            padded_length(job, order[even_piece(samples, micro_batches, m).begin].positions);
+    batch.positions = sees_padding(job->plan->graph) ? NULL : positions;
+    feed->order = order;
+    executor_run(&job->executor, pass, &batch);
+    confirm_reads(job);
+    feed->order = NULL;
+    arena_free(&arena);
+    return tokens;
+}
+
+struct batch_result feed_training_batch(struct job *job, struct training_batch training)
+{
+    struct feed feed = {job, training.consumed};
+    struct batch batch;
+    int64_t targets = start_batch(&feed, job->config->train.batch, &batch);
+
+    batch.context.step = training.step;
+    batch.context.training = true;
+    batch.context.loss_scale = training.loss_scale;
+    batch.non_finite = training.non_finite;
+    batch.squares = training.squares;
+
+    int64_t tokens = run_batch(&feed, PASS_TRAIN, batch);
+    return (struct batch_result){feed.loss, targets, tokens};
+}
+
+int64_t feed_validation_samples(const struct job *job)
+{
+    int64_t all = sources_samples(job->dataset.valid), asked = job->config->eval.samples;
+
+    return asked ? MIN(asked, all) : all;
+}
+
+bool feed_validation_unless(struct job *job, struct interruption interruption,
+                            struct batch_result *result)
+{
+    struct feed feed = {job, .valid_count = feed_validation_samples(job)};
+    struct batch batch;
+    int64_t targets = start_batch(&feed, feed.valid_count, &batch);
+
+    for (; feed.first < feed.valid_count; feed.first += batch.size.samples) {
+        if (feed.first > 0 && interruption.is_due && interruption.is_due(interruption.owner))
+            return false;
+        batch.size.samples = MIN(job->config->train.batch, feed.valid_count - feed.first);
+        run_batch(&feed, PASS_FORWARD, batch);
+    }
+
+    double sums[] = {feed.loss, job->read_failed};
+    comm_sum(job->comm, sums, COUNT(sums), "finish validation");
+    if (sums[1] > 0)
+        return false;
+    if (targets == 0)
+        say(job->comm, "warning: the validation samples have no targets, so they give no loss");
+    *result = (struct batch_result){targets ? sums[0] : NAN, targets};
+    return true;
+}
+
+static bool abort_if_unread(void *owner)
+{
+    struct job *job = owner;
+
+    if (job->read_failed)
+        comm_abort(job->comm, "%s", job->read_failure.message);
+    return false;
+}
+
+struct batch_result feed_validation(struct job *job)
+{
+    struct batch_result result = {0};
+
+    if (!feed_validation_unless(job, (struct interruption){abort_if_unread, job}, &result)) {
+        abort_if_unread(job);
+        comm_min(job->comm, 0, "end the job"); /* waits to be ended by the rank that failed */
+    }
+    return result;
+}

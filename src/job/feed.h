@@ -1,0 +1,46 @@
+/* feed.h: runs the job's data through its executor. */
+#ifndef APT_JOB_FEED_H
+#define APT_JOB_FEED_H
+
+#include "job/job.h"
+
+/* All are collective. A sample that cannot be read, or whose file has changed, sets
+ * job->read_failed on that rank. The batch runs to its end with zeros, so that no rank is left
+ * waiting, and nothing of it may be used. */
+
+/* Fails on every rank, with the reason, once a read has failed on any. */
+int feed_check(const struct job *job, struct error *err);
+
+struct training_batch {
+    int64_t step, consumed; /* samples before this batch */
+    double loss_scale;
+    bool *non_finite; /* as in struct batch */
+    double *squares;  /* if not NULL: likewise */
+};
+
+struct batch_result {
+    double loss;     /* this rank's addend */
+    int64_t targets; /* that the losses count; for mse, elements */
+    int64_t tokens;  /* of a training batch, without padding; samples if they have no positions */
+};
+
+/* Runs forward and backward, and leaves the gradients in the executor. */
+struct batch_result feed_training_batch(struct job *job, struct training_batch training);
+
+/* The validation data's samples, or eval.samples of them. Not collective. */
+int64_t feed_validation_samples(const struct job *job);
+/* Every rank gets the whole loss, which is NaN if there are no targets. A failed read ends the job.
+ */
+struct batch_result feed_validation(struct job *job);
+
+/* Is asked between batches, on every rank, and gives all of them one answer. */
+struct interruption {
+    bool (*is_due)(void *owner);
+    void *owner;
+};
+
+/* As feed_validation; false, with no result, if it was interrupted or a read failed. */
+bool feed_validation_unless(struct job *job, struct interruption interruption,
+                            struct batch_result *result);
+
+#endif

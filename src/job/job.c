@@ -1,0 +1,101 @@
+/* job.c: starts and closes the back end, the transfers, the memory and the executor. */
+#include "job/job.h"
+
+#include <stdio.h>
+
+#include "host/device_open.h"
+#include "ops/ops.h"
+#include "parallel/reshard.h"
+#include "plan/estimate.h"
+#include "report/say.h"
+
+static void rehearse(struct job *job)
+{
+    EACH (node, job->plan->graph->nodes) {
+        if (node->noutputs == 0 || !plan_holds(job->plan, job->memplan->seat, node->out[0]))
+            continue;
+
+        struct call call = planned_call(job->plan, job->memplan->seat, node);
+        const char *warning = job->backend.gpu->rehearse(&job->backend, &call);
+        if (warning)
+            fprintf(stderr, "warning: on rank %d, %s\n", comm_rank(job->comm), warning);
+    }
+}
+
+static int start_own(struct job *job, struct error *err)
+{
+    int64_t longest_row = 0;
+
+    EACH (input, job->plan->graph->inputs)
+        if (input->is_target)
+            longest_row = MAX(longest_row, shape_count(&input->value->shape));
+    job->row = NEW_ARRAY(job->arena, int32_t, longest_row);
+    job->updates = NEW_ARRAY(job->arena, int64_t, job->plan->graph->parameters.count);
+    job->targets = NEW_ARRAY(job->arena, int64_t, job->plan->graph->inputs.count);
+    TRY(backend_open(job->arena, job->config, &job->resources, job->plan->graph, &job->backend,
+                     err));
+    if (job->backend.gpu)
+        rehearse(job);
+    TRY(backend_reserve(&job->backend, job->memplan->total_bytes, &job->memory, err));
+    job->executor =
+        executor_make(job->plan, job->memplan, job->memory,
+                      (struct transfers){job->arena, job->comm, &job->backend, &job->trace});
+    if (job->plan->purpose != PURPOSE_GENERATE)
+        return 0;
+
+    struct kv_cache *cache = &job->executor.cache;
+    *cache = kv_cache_plan(job->arena, job->plan->graph);
+    return backend_reserve(&job->backend, cache->bytes, (void **)&cache->memory, err);
+}
+
+/* A GPU's checkpoint is written from a copy in the host's memory. Collective. */
+static int check_room_to_save(const struct job *job, struct error *err)
+{
+    bool on_gpu = job->resources.devices.card != NO_CARD;
+    int node_mib = on_gpu ? (int)(estimate_snapshot_bytes(job->plan, job->memplan->seat) / MIB) : 0;
+    int64_t room = job->resources.host_memory * comm_node_size(job->comm);
+
+    comm_node_sum(job->comm, &node_mib, 1, "check the memory");
+    if (node_mib * MIB <= room)
+        return 0;
+    return FAIL(err, NOWHERE,
+                "saving takes %s of host memory on rank %d's node, and the job has %s there; ask "
+                "for more, or use more nodes",
+                format_bytes(node_mib * MIB).text, comm_rank(job->comm), format_bytes(room).text);
+}
+
+static move_list moves_of(struct arena *arena, const struct plan *plan)
+{
+    move_list moves = {0};
+
+    EACH (node, plan->graph->nodes)
+        if (node->op == &op_reshard && !reshard_is_idle(node, &plan->layout))
+            PUSH(arena, moves, move_of(node, &plan->layout));
+    return moves;
+}
+
+int job_start(struct job *job, struct error *err)
+{
+    if (job->plan->purpose == PURPOSE_TRAIN && job->config->checkpoint.keep != KEEP_NONE)
+        TRY(comm_agree(job->comm, check_room_to_save(job, err), err, "check the memory"));
+    TRY(comm_agree(job->comm, start_own(job, err), err, "reserve memory"));
+    TRY(transfers_open(&job->executor.transfers, &job->resources.devices,
+                       moves_of(job->arena, job->plan), layout_binding(&job->plan->layout), err));
+    if (job->executor.transfers.why_no_nccl)
+        say(job->comm, "note: GPUs exchange through MPI and the host's memory, which is slow: %s",
+            job->executor.transfers.why_no_nccl);
+    return 0;
+}
+
+void job_close(struct job *job)
+{
+    reader_close(&job->reader);
+    transfers_close(&job->executor.transfers);
+    backend_release(&job->backend, job->executor.cache.memory, job->executor.cache.bytes);
+    if (job->memory)
+        backend_release(&job->backend, job->memory, job->memplan->total_bytes);
+    if (job->backend.close)
+        job->backend.close(&job->backend);
+    arena_free(&job->trace.arena);
+    job->memory = job->executor.cache.memory = NULL;
+}

@@ -1,0 +1,49 @@
+/* job.h: a compiled model with its data, memory and back end: what every command runs on. */
+#ifndef APT_JOB_JOB_H
+#define APT_JOB_JOB_H
+
+#include "data/dataset.h"
+#include "execute/executor.h"
+#include "host/resources.h"
+#include "weights/weights.h"
+
+/* Set the first three members, and zero the rest. job_close is safe at any later point. */
+struct job {
+    struct arena *arena;
+    struct comm *comm;
+    const struct config *config;
+
+    struct model_source model;
+    struct dataset dataset;
+    struct reader reader;
+    bool read_failed; /* on this rank; see feed_check */
+    struct error read_failure;
+    struct resources resources;
+    struct plan *plan;
+    struct memplan *memplan;
+    void *memory;
+    struct backend backend;
+    struct executor executor;
+    struct trace trace;
+    int64_t *updates; /* that each parameter's optimizer state has seen */
+    int64_t *targets; /* a batch's counts, by data input */
+    int32_t *row;     /* room for one sample of any input */
+};
+
+/* All are collective, and fail on every rank or on none. */
+
+/* Compiles for job->model and job->dataset.spec, and checks the memory and the data's ids. */
+int job_compile(struct job *job, enum purpose purpose, struct error *err);
+/* Reserves the memory and starts the back end. The weights are then zero. */
+int job_start(struct job *job, struct error *err);
+
+/* Loads starting weights, with a note if their vocabulary grows, and a warning if they were trained
+ * in another model. */
+int job_load(struct job *job, const struct stored_weights *weights, struct error *err);
+
+/* Checks this rank's share of the data's ids against the compiled model. Not collective. */
+int job_check_data(struct job *job, struct error *err);
+
+void job_close(struct job *job);
+
+#endif

@@ -1,0 +1,81 @@
+/* optimizer.c: walks the parameter table. */
+#include "job/optimizer.h"
+
+#include <math.h>
+
+/* 0.07 of 100 is 7, though the product of the doubles is a little more. */
+int64_t period_steps(struct period period, int64_t steps)
+{
+    return period.share > 0 ? (int64_t)ceil(period.share * (double)steps * (1 - 1e-15))
+                            : period.steps;
+}
+
+double learning_rate(const struct optimizer_config *o, int64_t step, int64_t steps)
+{
+    int64_t warmup = period_steps(o->warmup, steps), decay = period_steps(o->decay_steps, steps);
+    int64_t length = decay ? decay : steps - warmup;
+    int64_t start = o->schedule == RATE_WSD ? steps - length : warmup;
+
+    if (step <= warmup)
+        return o->lr * (double)step / (double)warmup;
+    if (o->schedule == RATE_CONSTANT || step <= start)
+        return o->lr;
+
+    double gone = fmin((double)(step - start) / (double)length, 1);
+    double left = o->schedule == RATE_COSINE ? (1 + cos(M_PI * gone)) / 2 : 1 - gone;
+    return o->min_lr + (o->lr - o->min_lr) * left;
+}
+
+void optimizer_update(const struct job *job, double lr, double gradient_scale)
+{
+    const struct optimizer_config *o = &job->config->optimizer;
+    struct update update = {
+        .gradient_scale = gradient_scale,
+        .lr = lr,
+        .momentum = o->momentum,
+        .betas = {o->betas[0], o->betas[1]},
+        .eps = o->eps,
+    };
+
+    EACH (parameter, job->plan->graph->parameters) {
+        if (!parameter->gradient)
+            continue;
+
+        struct tensor master = executor_tensor(&job->executor, parameter->master);
+        double updates = (double)++job->updates[parameter->index];
+
+        for (int k = 0; k < COUNT(update.corrections); k++)
+            update.corrections[k] = 1 - pow(o->betas[k], updates);
+        update.count = tensor_count(&master);
+        update.weights = master.data;
+        update.gradient = executor_tensor(&job->executor, parameter->gradient).data;
+        update.decay = master.box.ndims >= 2 ? o->weight_decay : 0;
+        for (int k = 0; k < job->plan->moments; k++)
+            update.moments[k] = executor_moment(&job->executor, parameter, k);
+        (o->type == OPTIMIZER_ADAMW ? job->backend.adamw : job->backend.sgd)(&job->backend,
+                                                                             &update);
+    }
+}
+
+const char *moment_name(struct arena *arena, const struct optimizer_config *optimizer,
+                        const struct parameter *parameter, int k)
+{
+    const char *role = optimizer->type == OPTIMIZER_SGD ? "momentum" : k ? "exp_avg_sq" : "exp_avg";
+
+    return arena_printf(arena, "%s/%s", role, parameter->name);
+}
+
+bool loss_scale_adjust(const struct amp_config *amp, bool overflowed, struct progress *progress)
+{
+    const double largest = 0x1p100; /* far inside fp32's range */
+
+    if (overflowed && progress->loss_scale <= 1)
+        return false;
+    progress->clean_steps++;
+    if (overflowed || progress->clean_steps >= amp->growth_interval) {
+        progress->loss_scale =
+            fmin(fmax(progress->loss_scale * (overflowed ? 0.5 : 2), 1), largest);
+        progress->clean_steps = 0;
+    }
+    return true;
+}

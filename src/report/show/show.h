@@ -1,0 +1,23 @@
+/* show.h: a plan, for people and for programs. */
+#ifndef APT_REPORT_SHOW_SHOW_H
+#define APT_REPORT_SHOW_SHOW_H
+
+#include <stdio.h>
+
+#include "plan/estimate.h"
+
+enum { SCREEN_COLUMNS = 100 };
+
+/* "mp 2 x dp 2 x pp 2, 1f1b, 4 micro-batches, ZeRO 1". */
+const char *layout_describe(struct arena *arena, const struct layout *layout);
+
+int show_summary(FILE *out, const struct plan *plan, struct error *err);
+void show_settings(FILE *out, const struct plan *plan); /* the summary's last lines */
+int show_json(FILE *out, const struct plan *plan, struct error *err);
+int show_schedule(FILE *out, const struct plan *plan, struct error *err);
+
+/* Both fold a repeated block that differs from the one before only in its index. */
+void show_placements(FILE *out, const struct plan *plan);
+void show_program(FILE *out, const struct plan *plan);
+
+#endif

@@ -1,0 +1,97 @@
+/* show_json.c: a plan's layout, time and memory, for programs. */
+#include <jansson.h>
+
+#include "pipeline/cuts.h"
+#include "report/show/show.h"
+#include "text/json_text.h"
+
+static json_t *stage_json(const struct plan *plan, int stage)
+{
+    const struct mesh *mesh = layout_mesh(&plan->layout, stage);
+    json_t *ranks = json_array();
+
+    for (int i = 0; i < mesh->size; i++)
+        json_array_append_new(ranks, json_integer(mesh->ranks[i]));
+    return json_pack("{s:s, s:i, s:i, s:o}", "first", stage_first_layer(plan->graph, stage), "mp",
+                     mesh->degrees.on[AXIS_MP], "dp", mesh->degrees.on[AXIS_DP], "ranks", ranks);
+}
+
+static json_t *rank_json(const struct rank_estimate *r)
+{
+    const struct {
+        const char *key;
+        int64_t bytes;
+    } fields[] = {
+        {"peak_bytes", r->peak_bytes},
+        {"parameter_bytes", r->parameter_bytes},
+        {"gradient_bytes", r->gradient_bytes},
+        {"state_bytes", r->state_bytes},
+        {"activation_bytes", r->activation_bytes},
+        {"snapshot_bytes", r->snapshot_bytes},
+        {"overhead_bytes", r->overhead_bytes},
+        {"sent_bytes", r->sent_bytes},
+        {"sent_mp_bytes", r->sent_over[AXIS_MP]},
+        {"sent_dp_bytes", r->sent_over[AXIS_DP]},
+        {"sent_pp_bytes", r->sent_over[OVER_LINKS]},
+    };
+    json_t *rank = json_object();
+
+    for (int i = 0; i < COUNT(fields); i++)
+        json_object_set_new(rank, fields[i].key, json_integer(fields[i].bytes));
+    return rank;
+}
+
+static json_t *layout_json(const struct layout *layout, double seconds)
+{
+    json_t *recompute = json_array();
+
+    EACH (pattern, layout->recompute)
+        json_array_append_new(recompute, json_legible(pattern->text));
+    return json_pack("{s:i, s:i, s:i, s:s, s:i, s:i, s:i, s:b, s:o, s:f}", "mp",
+                     layout->meshes[0].degrees.on[AXIS_MP], "dp",
+                     layout->meshes[0].degrees.on[AXIS_DP], "pp", layout->pp, "schedule",
+                     schedule_name(layout->schedule), "chunks", layout->chunks, "micro_batches",
+                     layout->micro_batches, "zero", layout->zero, "sequence", layout->sequence,
+                     "recompute", recompute, "step_ms", seconds * 1e3);
+}
+
+static json_t *runners_up_json(const struct plan *plan)
+{
+    json_t *all = json_array();
+
+    EACH (trial, plan->runners_up) {
+        json_t *one = layout_json(&trial.layout, trial.seconds);
+
+        json_object_set_new(one, "peak_bytes", json_integer(trial.peak_bytes));
+        json_array_append_new(all, one);
+    }
+    return all;
+}
+
+int show_json(FILE *out, const struct plan *plan, struct error *err)
+{
+    const struct layout *layout = &plan->layout;
+    const struct machine *machine = plan->request.machine;
+    const struct rank_estimate *estimates = estimate_ranks(plan->graph->arena, plan);
+    struct time_estimate time;
+
+    TRY(estimate_time(plan->graph->arena, plan, &time, err));
+
+    json_t *root = layout_json(layout, time.seconds), *stages = json_array(), *ranks = json_array();
+    for (int stage = 0; stage < layout_stages(layout); stage++)
+        json_array_append_new(stages, stage_json(plan, stage));
+    for (int rank = 0; rank < layout->ranks; rank++)
+        json_array_append_new(ranks, rank_json(&estimates[rank]));
+    json_object_set_new(root, "bubble", json_real(time.bubble));
+    json_object_set_new(root, "tokens_per_s", json_real(time.tokens_per_second));
+    json_object_set_new(root, "parameters", json_integer(graph_parameter_count(plan->graph)));
+    json_object_set_new(root, "machine", json_legible(machine->name));
+    json_object_set_new(root, "measured", json_boolean(machine->measured));
+    json_object_set_new(root, "runners_up", runners_up_json(plan));
+    json_object_set_new(root, "stages", stages);
+    json_object_set_new(root, "ranks", ranks);
+    json_dumpf(root, out, JSON_REAL_PRECISION(6));
+    fputc('\n', out);
+    json_decref(root);
+    return 0;
+}

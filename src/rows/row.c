@@ -1,0 +1,317 @@
+/* row.c: documents, prompts with completions, and the way to chats and tokenized rows. */
+#include "rows/row.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "rows/chat_messages.h"
+#include "text/unicode.h"
+
+struct row {
+    struct arena *arena; /* of the ids */
+    struct arena scratch;
+    const struct recipe *recipe;
+    struct encoder *encoder;
+    json_t *members;
+    token_list *ids;
+    int start; /* of its own ids */
+    struct row_outcome outcome;
+    struct error *err;
+};
+
+struct recipe recipe_make(struct arena *arena, const struct tokenizer *tokenizer, const char *field,
+                          bool ends_documents)
+{
+    struct recipe recipe = {.tokenizer = tokenizer,
+                            .field = field,
+                            .ends_documents = ends_documents,
+                            .end = tokenizer_end(tokenizer)};
+    struct error problem;
+    int32_t *newline;
+    int64_t count;
+
+    if (!tokenizer->bpe &&
+        tokenizer_encode(arena, tokenizer, text_of("\n"), &newline, &count, &problem) == 0)
+        recipe.end = *newline;
+    if (chat_open(arena, tokenizer, &recipe.chat, &problem) != 0)
+        recipe.no_chat = arena_copy(arena, &problem, 1, sizeof problem);
+    return recipe;
+}
+
+static void add_counted(struct arena *arena, byte_list *all, struct document text)
+{
+    bytes_add(arena, all, &text.size, sizeof text.size);
+    bytes_add(arena, all, text.size ? text.text : "", text.size);
+}
+
+name_list recipe_keys(struct arena *arena, const struct recipe *recipe)
+{
+    name_list field = {0};
+
+    if (!recipe->field)
+        return columns_keys(arena, recipe->columns);
+    PUSH(arena, field, recipe->field);
+    return field;
+}
+
+struct document recipe_identity(struct arena *arena, const struct recipe *recipe)
+{
+    const struct bpe *bpe = recipe->tokenizer->bpe;
+    byte_list all = {0};
+
+    add_counted(arena, &all, text_of(recipe->field ? recipe->field : ""));
+    EACH (column, recipe->columns) {
+        add_counted(arena, &all, text_of(column.ours));
+        add_counted(arena, &all, text_of(column.theirs));
+    }
+    if (bpe && !recipe->field) {
+        add_counted(arena, &all, bpe->chat_template);
+        add_counted(arena, &all, bpe->tool_template);
+        EACH (token, bpe->named) {
+            add_counted(arena, &all, text_of(token.name));
+            add_counted(arena, &all, token);
+        }
+    }
+    return text_of_bytes(all);
+}
+
+/* The post-processor's tokens and the text's, of which the first is left out if it repeats them. */
+static int add_beginning(struct row *r, struct document text, bool may_double)
+{
+    token_list *ids = r->ids;
+
+    encoder_add_before(r->arena, r->encoder, ids);
+
+    int first = ids->count;
+    TRY(encoder_add(r->arena, r->encoder, text, ids, r->err));
+    if (!may_double && first > r->start && first < ids->count &&
+        ids->at[first] == ids->at[first - 1]) {
+        memmove(ids->at + first, ids->at + first + 1,
+                (size_t)(--ids->count - first) * sizeof *ids->at);
+        remark(&r->outcome, REMARK_TOKEN_DOUBLED);
+    }
+    return 0;
+}
+
+static bool last_is(const struct row *r, int32_t id)
+{
+    return r->ids->count > r->start && r->ids->at[r->ids->count - 1] == id;
+}
+
+/* The post-processor's tokens, and the end token. A newline, which stands in for it with bytes and
+ * chars, may well be doubled. */
+static void add_ending(struct row *r, bool wants_end)
+{
+    const struct bpe *bpe = r->recipe->tokenizer->bpe;
+    token_list after = bpe ? bpe->after : (token_list){0};
+    int32_t end = r->recipe->end;
+    bool has_end = wants_end && bpe && last_is(r, end);
+
+    if (has_end)
+        remark(&r->outcome, REMARK_TOKEN_DOUBLED);
+    EACH (id, after)
+        if (!has_end || id != end)
+            ids_add(r->arena, r->ids, &id, 1);
+    if (wants_end && end != NO_TOKEN && !(bpe && last_is(r, end)))
+        ids_add(r->arena, r->ids, &end, 1);
+}
+
+int recipe_begin_file(struct arena *arena, const struct recipe *recipe, struct encoder *encoder,
+                      struct document text, token_list *ids, struct error *err)
+{
+    struct row file = {.arena = arena,
+                       .recipe = recipe,
+                       .encoder = encoder,
+                       .ids = ids,
+                       .start = ids->count,
+                       .err = err};
+
+    return add_beginning(&file, text, !recipe->ends_documents);
+}
+
+void recipe_end_file(struct arena *arena, const struct recipe *recipe, token_list *ids)
+{
+    add_ending(&(struct row){.arena = arena, .recipe = recipe, .ids = ids},
+               recipe->ends_documents && recipe->tokenizer->bpe);
+}
+
+static int end_row(struct row *r, bool wants_end)
+{
+    if (wants_end && r->recipe->end == NO_TOKEN)
+        return FAIL(r->err, NOWHERE, "the tokenizer has no token to end a row with; %s",
+                    r->recipe->tokenizer->bpe ? "set eos_token in its tokenizer_config.json"
+                                              : "its alphabet needs a newline");
+    add_ending(r, wants_end);
+    return 0;
+}
+
+static int refuse_keys(struct row *r)
+{
+    name_list keys = {0};
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (r->members, key, value)
+        PUSH(&r->scratch, keys, key);
+
+    const char *has = keys.count ? join_texts(&r->scratch, keys, ", ") : "no keys";
+    if (r->recipe->field)
+        return FAIL(r->err, NOWHERE, "the row lacks the field \"%s\"; it has %.300s",
+                    r->recipe->field, has);
+    if (json_object_get(r->members, "chosen") && json_object_get(r->members, "rejected"))
+        return FAIL(
+            r->err, NOWHERE,
+            "the row is a preference pair; to learn the chosen answers, name \"chosen\" as the "
+            "completion or the messages in data.columns");
+    return FAIL(
+        r->err, NOWHERE,
+        "the row has %.300s; it needs \"text\", \"messages\", \"conversations\", \"input_ids\", "
+        "\"prompt\" and \"completion\", or \"instruction\" and \"output\"; give other names in "
+        "data.columns, or a document's in data.field (for tokenize, --field)",
+        has);
+}
+
+static int encode_document(struct row *r, const char *field)
+{
+    const json_t *text = json_object_get(r->members, field);
+
+    if (!text)
+        return refuse_keys(r);
+    if (!json_is_string(text) && !json_is_null(text))
+        return FAIL(r->err, NOWHERE, "\"%s\" must be a string", field);
+    if (json_string_length(text) == 0)
+        return 0;
+    r->outcome.kind = ROW_DOCUMENT;
+    TRY(add_beginning(r, json_bytes(text), !r->recipe->ends_documents));
+    return end_row(r, r->recipe->ends_documents);
+}
+
+/* The two are encoded apart, as they are when the model is prompted. */
+static int encode_completion(struct row *r)
+{
+    member_spell_number(&r->scratch, r->members, "prompt");
+    member_spell_number(&r->scratch, r->members, "completion");
+
+    const json_t *prompt = json_object_get(r->members, "prompt");
+    const json_t *completion = json_object_get(r->members, "completion");
+    if (!(json_is_string(prompt) || json_is_null(prompt)) || !json_is_string(completion))
+        return FAIL(r->err, NOWHERE,
+                    "\"prompt\" and \"completion\" must be two strings, or two lists of messages");
+    TRY(add_beginning(r, json_bytes(prompt), false));
+
+    int first = r->ids->count;
+    if (json_string_length(prompt) > 0) {
+        TRY(encoder_add_rest(r->arena, r->encoder, json_bytes(completion), r->ids, r->err));
+    } else {
+        r->ids->count = r->start;
+        TRY(add_beginning(r, json_bytes(completion), false));
+    }
+    if (r->ids->count == first)
+        return 0;
+    TRY(end_row(r, true));
+    for (int i = first; i < r->ids->count; i++)
+        r->ids->at[i] |= ANSWER_BIT;
+    r->outcome.kind = ROW_COMPLETION;
+    return 0;
+}
+
+/* Without a target, the row stays skipped. */
+static void keep_example(struct row *r, token_list ids, enum row_kind kind)
+{
+    EACH (id, ids)
+        if (id & ANSWER_BIT)
+            r->outcome.kind = kind;
+    ids_add(r->arena, r->ids, ids.at, ids.count);
+}
+
+static int encode_chat(struct row *r, enum row_shape shape)
+{
+    token_list ids = {0};
+    size_t first_answer;
+
+    TRY(row_make_messages(&r->scratch, r->members, shape, &first_answer, r->err));
+    if (r->recipe->no_chat)
+        return FAIL(r->err, NOWHERE, "%s", r->recipe->no_chat->message);
+    if (json_array_size(json_object_get(r->members, "messages")) > 0)
+        TRY(chat_encode(&r->scratch, &r->recipe->chat, r->encoder, r->members, first_answer, &ids,
+                        &r->outcome, r->err));
+    keep_example(r, ids, ROW_CHAT);
+    return 0;
+}
+
+static int encode_ids(struct row *r)
+{
+    token_list ids = {0};
+
+    TRY(row_add_ids(&r->scratch, r->members, &ids, r->err));
+    keep_example(r, ids, ROW_COMPLETION);
+    return 0;
+}
+
+/* KTO's data have good and bad answers, and a CSV spells the label as text. */
+static bool is_labelled_bad(const json_t *members)
+{
+    return json_is_false(json_object_get(members, "label")) ||
+           strcasecmp(json_member_text(members, "label"), "false") == 0;
+}
+
+static int encode_members(struct row *r)
+{
+    if (!json_is_object(r->members))
+        return FAIL(r->err, NOWHERE, "this row is no JSON object, as {\"text\": \"...\"} is");
+    if (r->recipe->field)
+        return encode_document(r, r->recipe->field);
+
+    enum row_shape shape = row_find_shape(r->members, r->recipe->columns, &r->outcome);
+    if (shape == SHAPE_EMPTY)
+        return 0;
+    if (shape == SHAPE_UNKNOWN)
+        return refuse_keys(r);
+    if (shape == SHAPE_TEXT)
+        return encode_document(r, "text");
+    if (is_labelled_bad(r->members)) {
+        remark(&r->outcome, REMARK_LABELLED_BAD);
+        return 0;
+    }
+    if (shape == SHAPE_IDS)
+        return encode_ids(r);
+    return shape != SHAPE_COMPLETION || row_has_message_lists(r->members) ? encode_chat(r, shape)
+                                                                          : encode_completion(r);
+}
+
+int row_encode(struct arena *arena, const struct recipe *recipe, struct encoder *encoder,
+               struct document line, token_list *ids, struct row_outcome *outcome,
+               struct error *err)
+{
+    struct row row = {.arena = arena,
+                      .recipe = recipe,
+                      .encoder = encoder,
+                      .ids = ids,
+                      .start = ids->count,
+                      .err = err};
+    json_error_t problem;
+    int64_t blanks = 0;
+
+    *outcome = (struct row_outcome){.kind = ROW_SKIPPED};
+    line = utf8_without_mark(line); /* files that were joined keep theirs */
+    while (blanks < line.size && isspace((uint8_t)line.text[blanks]))
+        blanks++;
+    if (blanks == line.size)
+        return 0;
+    row.members = json_parse_exact(line, &problem);
+    if (!row.members && problem.line > 1)
+        return FAIL(err, NOWHERE, "broken JSON in line %d of this row: %s", problem.line,
+                    problem.text);
+    if (!row.members)
+        return FAIL(err, NOWHERE,
+                    "broken JSON at column %d: %s; each row is one whole object, in UTF-8",
+                    problem.column, problem.text);
+
+    int status = encode_members(&row);
+    json_decref(row.members);
+    arena_free(&row.scratch);
+    *outcome = row.outcome;
+    if (outcome->kind == ROW_SKIPPED)
+        ids->count = row.start;
+    return status;
+}

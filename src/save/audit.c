@@ -1,0 +1,132 @@
+/* audit.c: for each pair of ranks, one adds a checksum of what they share and the other subtracts
+ * it, so a single sum over the ranks compares pieces of any shapes. */
+#include "save/audit.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+#include "backend/host_view.h"
+
+/* The update itself can overflow, after the gradient has been found finite. */
+static int check_finite(const struct job *job, int64_t step, struct error *err)
+{
+    const struct backend *backend = &job->backend;
+
+    EACH (parameter, job->plan->graph->parameters) {
+        struct tensor master = executor_tensor(&job->executor, parameter->master);
+        int64_t count = tensor_count(&master);
+
+        if (!isfinite(backend->sum_squares(backend, master.data, count)))
+            return FAIL(err, NOWHERE,
+                        "after step %" PRId64
+                        " %s is not finite, so it was not saved; lower optimizer.lr",
+                        step, parameter->name);
+        for (int k = 0; parameter->gradient && k < job->plan->moments; k++)
+            if (!isfinite(backend->sum_squares(
+                    backend, executor_moment(&job->executor, parameter, k), count)))
+                return FAIL(err, NOWHERE,
+                            "after step %" PRId64 " the optimizer's state of %s is not finite, so "
+                            "it was not saved; set optimizer.clip",
+                            step, parameter->name);
+    }
+    return 0;
+}
+
+/* The runs are those that are unbroken in both pieces, so both ranks cut the same ones. */
+static uint64_t checksum_shared(const struct job *job, const struct tensor *own,
+                                const struct box *other)
+{
+    struct box shared = box_intersect(&own->box, other);
+    struct host_view view =
+        view_for_reading(&job->backend, own->data, tensor_count(own) * (int64_t)sizeof(float));
+    uint64_t checksum = 0;
+
+    for (struct box_walk walk = box_walk_start(&shared, &own->box, other); box_walk_next(&walk);)
+        checksum = XXH3_64bits_withSeed((const float *)view.data + walk.offset[0],
+                                        (size_t)walk.length * sizeof(float), checksum);
+    view_close(&view);
+    return checksum;
+}
+
+/* This rank's addend, over its pairs in which the lower rank is within `lower` and the higher
+ * within `higher`. Terms have 32 bits, so that sums are exact. */
+static double balance(const struct job *job, const struct value *master, struct range lower,
+                      struct range higher)
+{
+    const struct layout *layout = &job->plan->layout;
+    struct seat seat = job->memplan->seat;
+    const struct mesh *mesh = &layout->meshes[seat.mesh];
+    struct tensor own = executor_tensor(&job->executor, master);
+    struct box last = {.ndims = -1}; /* most often every replica has the same piece */
+    uint64_t checksum = 0;
+    double sum = 0;
+
+    for (int i = 0; tensor_count(&own) > 0 && i < mesh->size; i++) {
+        struct seat peer = {mesh->ranks[i], seat.mesh, mesh_coordinates(mesh, i)};
+        struct box piece = plan_piece(job->plan, peer, master, layout_binding(layout));
+        struct box shared = box_intersect(&own.box, &piece);
+        int pair[] = {MIN(seat.rank, peer.rank), MAX(seat.rank, peer.rank)};
+
+        if (peer.rank == seat.rank || box_count(&shared) == 0 || !range_holds(lower, pair[0]) ||
+            !range_holds(higher, pair[1]))
+            continue;
+        if (!box_equal(&piece, &last))
+            checksum = checksum_shared(job, &own, &piece);
+        last = piece;
+
+        double term = (uint32_t)XXH3_64bits_withSeed(pair, sizeof pair, checksum);
+        sum += seat.rank < peer.rank ? term : -term;
+    }
+    return sum;
+}
+
+/* Halves the two ranges in turn, until each is one rank of a pair that disagrees. */
+static int name_pair(const struct job *job, const struct parameter *parameter, int64_t step,
+                     struct error *err)
+{
+    struct range ranks[] = {{0, comm_size(job->comm)}, {0, comm_size(job->comm)}};
+
+    for (struct range *side = ranks; side < ranks + COUNT(ranks); side++)
+        while (range_size(*side) > 1) {
+            int64_t end = side->end;
+
+            side->end = (side->begin + end) / 2;
+
+            double sum = balance(job, parameter->master, ranks[0], ranks[1]);
+            comm_sum(job->comm, &sum, 1, "compare replicas");
+            if (sum == 0)
+                *side = (struct range){side->end, end};
+        }
+    return FAIL(err, NOWHERE,
+                "after step %" PRId64 " ranks %" PRId64 " and %" PRId64
+                " hold different copies of %s, so it was not saved; check their nodes for faulty "
+                "memory or unlike processors, and resume",
+                step, ranks[0].begin, ranks[1].begin, parameter->name);
+}
+
+static int compare_replicas(struct arena *arena, const struct job *job, int64_t step,
+                            struct error *err)
+{
+    const struct graph *graph = job->plan->graph;
+    struct range all = {0, comm_size(job->comm)};
+    double *sums = NEW_ARRAY(arena, double, graph->parameters.count);
+
+    EACH (parameter, graph->parameters)
+        sums[parameter->index] = balance(job, parameter->master, all, all);
+    comm_sum(job->comm, sums, graph->parameters.count, "compare replicas");
+    EACH (parameter, graph->parameters)
+        if (sums[parameter->index] != 0)
+            return name_pair(job, parameter, step, err);
+    return 0;
+}
+
+int audit_weights(const struct job *job, int64_t step, struct error *err)
+{
+    struct arena arena = {0};
+
+    TRY(comm_agree(job->comm, check_finite(job, step, err), err, "check the weights"));
+
+    int status = compare_replicas(&arena, job, step, err);
+    arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,104 @@
+/* restore.c: the ranks' parts in verifying and restoring. */
+#include "save/restore.h"
+
+#include "backend/host_view.h"
+#include "base/name_table.h"
+#include "checkpoint/checkpoint_open.h"
+#include "job/optimizer.h"
+#include "report/say.h"
+
+/* The ranks share out the files to verify. */
+static int open_verified(struct job *job, const char *run, int64_t step,
+                         struct stored_weights *weights, bool *too_new, struct error *err)
+{
+    const char *path = checkpoint_path(job->arena, run, step);
+    struct manifest manifest;
+    struct pieces pieces;
+
+    TRY(manifest_read(job->arena, path, &manifest, too_new, err));
+    if (manifest.progress.step != step)
+        return FAIL(err, IN_FILE(path), "this is the checkpoint of step %" PRId64 "; rename it %s",
+                    manifest.progress.step,
+                    checkpoint_path(job->arena, run, manifest.progress.step));
+    TRY(checkpoint_open(job->arena, &manifest, comm_rank(job->comm), comm_size(job->comm), &pieces,
+                        err));
+    return weights_of_checkpoint(job->arena, &manifest, pieces, weights, err);
+}
+
+int checkpoint_latest(struct job *job, const char *run, struct resume_point *point,
+                      struct error *err)
+{
+    step_list steps = {0};
+    int listed = comm_rank(job->comm) == 0 ? run_checkpoints(job->arena, run, &steps, err) : 0;
+    struct stored_weights *weights = NEW(job->arena, struct stored_weights);
+
+    *point = (struct resume_point){0};
+    TRY(comm_agree(job->comm, listed, err, "find a checkpoint"));
+    for (int i = 0;; i++) {
+        int64_t step = i < steps.count ? steps.at[i] : -1;
+        bool too_new = false;
+
+        comm_broadcast(job->comm, &step, sizeof step, 0, "find a checkpoint");
+        if (step < 0)
+            break;
+
+        int status = open_verified(job, run, step, weights, &too_new, err);
+        if (comm_agree(job->comm, status, err, "verify a checkpoint") == 0) {
+            point->weights = weights;
+            return 0;
+        }
+        pieces_release(&weights->pieces);
+        if (comm_min(job->comm, !too_new, "verify a checkpoint") == 0 ||
+            !checkpoint_is_damaged(err))
+            return -1;
+        say(job->comm, "warning: %s", err->message);
+        PUSH(job->arena, point->damaged, step);
+    }
+    if (point->damaged.count)
+        return FAIL(err, IN_FILE(run),
+                    "no checkpoint here is sound; restore one, or start again with --fresh, which "
+                    "deletes nothing");
+    return 0;
+}
+
+static int restore_moment(struct job *job, const struct pieces *pieces, const char *name,
+                          const struct parameter *parameter, int k, struct error *err)
+{
+    struct box piece = executor_tensor(&job->executor, parameter->master).box;
+    struct host_view view =
+        view_for_writing(&job->backend, executor_moment(&job->executor, parameter, k),
+                         box_count(&piece) * (int64_t)sizeof(float));
+    int status = pieces_read(pieces, name, &piece, view.data, err);
+
+    view_close(&view);
+    return status;
+}
+
+/* After --amend a parameter may have state that the checkpoint lacks; that starts at zero. */
+static int restore_own(struct job *job, const struct stored_weights *stored, struct error *err)
+{
+    const struct pieces *pieces = &stored->pieces;
+    struct name_table counted = {0};
+
+    EACH (count, stored->manifest.counts)
+        name_table_set(job->arena, &counted, count.parameter, count_index);
+    TRY(weights_load(&job->executor, pieces, err));
+    EACH (parameter, job->plan->graph->parameters)
+        for (int k = 0; parameter->gradient && k < job->plan->moments; k++) {
+            const char *name = moment_name(job->arena, &job->config->optimizer, parameter, k);
+            int count = name_table_find(&counted, parameter->name);
+
+            if (!pieces_first(pieces, name))
+                continue;
+            TRY(restore_moment(job, pieces, name, parameter, k, err));
+            if (count != NOT_FOUND)
+                job->updates[parameter->index] = stored->manifest.counts.at[count].updates;
+        }
+    pieces_release(pieces);
+    return 0;
+}
+
+int checkpoint_restore(struct job *job, const struct stored_weights *stored, struct error *err)
+{
+    return comm_agree(job->comm, restore_own(job, stored, err), err, "load a checkpoint");
+}

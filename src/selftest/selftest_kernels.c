@@ -1,0 +1,243 @@
+/* selftest_kernels.c: runs the nodes of models/every_op.cfg one by one, at awkward sizes against
+ * the reference, and at large ones against the clock. */
+#include <math.h>
+
+#include "backend/host_view.h"
+#include "backend/ref/ref.h"
+#include "execute/executor.h"
+#include "host/device_open.h"
+#include "selftest/kernel_trial.h"
+#include "selftest/selftest.h"
+
+struct size {
+    int batch, positions, vocab, width, head;
+    int mp, dp;
+};
+
+/* Uneven and empty pieces; an odd vocabulary; shapes that cuDNN takes; wide rows; many blocks. */
+static const struct size awkward[] = {{1, 7, 13, 10, 4, 3, 2},   {2, 8, 1201, 64, 8, 1, 1},
+                                      {2, 64, 13, 24, 16, 3, 1}, {1, 3, 2100, 11, 4, 1, 1},
+                                      {1, 259, 5, 6, 2, 1, 1},   {1, 2, 5, 2060, 2, 1, 1}};
+/* Timing goes on to the next of these while the device is quick enough for it. */
+static const struct size large[] = {
+    {1, 64, 256, 64, 16, 1, 1}, {2, 256, 1024, 256, 64, 1, 1}, {4, 1024, 4096, 1024, 128, 1, 1}};
+
+struct finding *finding_named(struct arena *arena, finding_list *findings, const char *name)
+{
+    for (int i = 0; i < findings->count; i++)
+        if (same_text(findings->at[i].name, name))
+            return &findings->at[i];
+    PUSH(arena, *findings, (struct finding){name});
+    return &findings->at[findings->count - 1];
+}
+
+void verdict_add(struct verdict *verdict, double error, double tolerance)
+{
+    verdict->ran = true;
+    verdict->failed |= !(error <= tolerance);
+    verdict->error = isnan(error) || isnan(verdict->error) ? NAN : fmax(verdict->error, error);
+}
+
+/* One size at one precision. */
+struct setup {
+    struct selftest *test;
+    finding_list *findings;
+    enum dtype dtype;
+    struct arena arena;
+    struct config config;
+    struct plan *plan;
+    struct backend backend;
+};
+
+static int start_setup(struct setup *s, struct size size, struct error *err)
+{
+    static const char *const amp[] = {"", "level = \"O1\";", "level = \"O2\"; dtype = \"fp16\";"};
+    const char *text = arena_printf(
+        &s->arena,
+        "model = { use = \"every_op\"; vars = { vocab = %d; width = %d; head = %d; }; };"
+        "train = { batch = %d; micro_batches = 1; }; amp = { %s };"
+        "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };",
+        size.vocab, size.width, size.head, size.batch, amp[s->dtype], size.mp, size.dp);
+    struct data_spec data = data_spec_for_tokens(&s->arena, size.positions, size.vocab);
+    struct model_source model;
+    struct setting *root;
+
+    TRY(setting_parse(&s->arena, text, "selftest", &root, err));
+    TRY(config_from_tree(&s->arena, root, &s->config, err));
+    TRY(model_source_read(&s->arena, &s->config, &model, err));
+    TRY(plan_make(&s->arena,
+                  &(struct plan_request){&s->config, &model, &data, PURPOSE_TRAIN,
+                                         size.mp * size.dp, INT64_MAX / 2,
+                                         s->test->resources.device},
+                  &s->plan, err));
+    TRY(backend_open(&s->arena, &s->config, &s->test->resources, s->plan->graph, &s->backend, err));
+    s->test->description = arena_strdup(s->test->arena, s->backend.description);
+    return 0;
+}
+
+static struct verdict *verdict_for(struct setup *s, const char *name)
+{
+    return &finding_named(s->test->arena, s->findings, name)->by_type[s->dtype];
+}
+
+static int check_node(struct setup *s, struct arena *arena, struct seat seat,
+                      const struct node *node, int seed, struct error *err)
+{
+    const struct backend reference = backend_reference();
+    struct call call = trial_draw(arena, s->plan, seat, node, seed), expected, got;
+
+    TRY(trial_run(arena, &reference, &call, &expected, NULL, err));
+    TRY(trial_run(arena, &s->backend, &call, &got, NULL, err));
+    for (int o = 0; o < node->noutputs; o++)
+        verdict_add(verdict_for(s, node->op->name), trial_error(&got.out[o], &expected.out[o]),
+                    trial_tolerance(got.out[o].dtype));
+    return 0;
+}
+
+/* Gives the time too. */
+static int time_node(struct setup *s, struct arena *arena, const struct node *node, double *seconds,
+                     struct error *err)
+{
+    struct call call = trial_draw(arena, s->plan, layout_seat(&s->plan->layout, 0), node, 0),
+                result;
+    struct box pieces[MAX_INPUTS + MAX_OUTPUTS];
+    double bytes = 0;
+
+    TRY(trial_run(arena, &s->backend, &call, &result, seconds, err));
+    for (int i = 0; i < node_operand_count(node); i++) {
+        pieces[i] = call_operand(&call, i)->box;
+        bytes += (double)tensor_bytes(call_operand(&call, i));
+    }
+    finding_named(s->test->arena, s->findings, node->op->name)->counts_flops = node->op->flops;
+    verdict_for(s, node->op->name)->rate =
+        (node->op->flops ? node->op->flops(node, pieces) : bytes) / *seconds;
+    return 0;
+}
+
+/* Of its op's nodes without dropout in attention, the first with the most bytes. */
+static bool stands_for_its_op(const struct plan *plan, const struct node *node)
+{
+    const struct node *best = NULL;
+    double most = -1;
+
+    EACH (other, plan->graph->nodes) {
+        double bytes = 0;
+
+        if (other->op != node->op || (other->op->flops && other->attrs.p > 0))
+            continue;
+        for (int i = 0; i < node_operand_count(other); i++)
+            bytes += value_bytes(node_operand(other, i), layout_binding(&plan->layout));
+        best = bytes > most ? other : best;
+        most = fmax(most, bytes);
+    }
+    return best == node;
+}
+
+/* Checks every node, or if `busy` is not NULL times one of each op and adds up their times. */
+static int run_setup(struct setup s, struct size size, double *busy, struct error *err)
+{
+    int status = start_setup(&s, size, err), seed = 0;
+
+    for (int rank = 0; status == 0 && rank < size.mp * size.dp; rank++)
+        EACH (node, s.plan->graph->nodes) {
+            struct arena arena = {0};
+            double seconds = 0;
+
+            if (status != 0 || node->op->kernel == KERNEL_NONE)
+                continue;
+            if (!busy)
+                status =
+                    check_node(&s, &arena, layout_seat(&s.plan->layout, rank), node, seed++, err);
+            else if (stands_for_its_op(s.plan, node) &&
+                     (status = time_node(&s, &arena, node, &seconds, err)) == 0)
+                *busy += seconds;
+            arena_free(&arena);
+        }
+    if (s.backend.close)
+        s.backend.close(&s.backend);
+    arena_free(&s.arena);
+    return status;
+}
+
+enum { WEIGHTS, MEANS, SQUARES, GRADIENT, STATE_ROWS, STATE_WIDTH = 9001 };
+
+/* `state` is [STATE_ROWS][STATE_WIDTH]. Gives the gradient's sum of squares. */
+static double update_state(const struct backend *backend, float *state, const char *rule)
+{
+    struct update u = {
+        STATE_WIDTH,
+        state,
+        {state + (int64_t)MEANS * STATE_WIDTH, state + (int64_t)SQUARES * STATE_WIDTH},
+        state + (int64_t)GRADIENT * STATE_WIDTH,
+        .gradient_scale = 0.5,
+        .lr = 0.1,
+        .decay = 0.2,
+        .momentum = 0.9,
+        .betas = {0.8, 0.9},
+        .eps = 0.01,
+        .corrections = {0.3, 0.4}};
+
+    (same_text(rule, "adamw") ? backend->adamw : backend->sgd)(backend, &u);
+    u.moments[0] = NULL;
+    backend->sgd(backend, &u);
+    return backend->sum_squares(backend, u.gradient, u.count);
+}
+
+static int check_update(struct setup *s, const char *rule, struct error *err)
+{
+    const struct backend reference = backend_reference();
+    const int64_t count = (int64_t)STATE_ROWS * STATE_WIDTH, bytes = count * (int64_t)sizeof(float);
+    struct tensor expected = {arena_alloc(&s->arena, bytes, 1), DTYPE_F32, box_whole(1, &count),
+                              .pitch = count};
+    struct tensor got = expected;
+    float *start = expected.data;
+    void *memory;
+
+    random_normals(random_stream(1, rule, 0), 0, count, 1, start);
+    for (int i = SQUARES * STATE_WIDTH; i < (SQUARES + 1) * STATE_WIDTH; i++)
+        start[i] *= start[i];
+    TRY(backend_reserve(&s->backend, bytes, &memory, err));
+
+    struct host_view view = view_for_writing(&s->backend, memory, bytes);
+    memcpy(view.data, start, (size_t)bytes);
+    view_close(&view);
+
+    double ratio = update_state(&s->backend, memory, rule) / update_state(&reference, start, rule);
+    got.data = arena_alloc(&s->arena, bytes, 1);
+    copy_to_host(&s->backend, got.data, memory, bytes);
+    backend_release(&s->backend, memory, bytes);
+    verdict_add(verdict_for(s, rule), trial_error(&got, &expected), 1e-6);
+    verdict_add(verdict_for(s, "sum_squares"), fabs(ratio - 1), 1e-12);
+    return 0;
+}
+
+static int check_updates(struct setup s, struct error *err)
+{
+    int status = start_setup(&s, awkward[0], err);
+
+    if (status == 0)
+        status = check_update(&s, "adamw", err) || check_update(&s, "sgd", err) ? -1 : 0;
+    if (s.backend.close)
+        s.backend.close(&s.backend);
+    arena_free(&s.arena);
+    return status;
+}
+
+int selftest_kernels(struct selftest *test, finding_list *findings, struct error *err)
+{
+    const double quick =
+        0.01; /* seconds for one node of each op; the next size takes 30 times that */
+
+    for (enum dtype dtype = DTYPE_F32; dtype < DTYPE_I32; dtype++) {
+        struct setup setup = {test, findings, dtype};
+        double busy = 0;
+
+        for (int i = 0; i < COUNT(awkward); i++)
+            TRY(run_setup(setup, awkward[i], NULL, err));
+        for (int i = 0; i < COUNT(large) && busy < quick; i++) {
+            busy = 0;
+            TRY(run_setup(setup, large[i], &busy, err));
+        }
+    }
+    return check_updates((struct setup){test, findings, DTYPE_F32}, err);
+}

@@ -1,0 +1,100 @@
+/* source.h: files that are read as one stream of tokens, or as one table of rows. */
+#ifndef APT_SOURCES_SOURCE_H
+#define APT_SOURCES_SOURCE_H
+
+#include "corpus/cache.h"
+#include "model/model.h"
+#include "readers/format.h"
+#include "sources/pinned_file.h"
+#include "sources/token_file.h"
+#include "store/safetensors.h"
+#include "tokenizer/tokenizer.h"
+
+/* What a sample is: a run of tokens, a row with answers, or a row of each tensor. */
+enum source_kind { SOURCE_STREAM, SOURCE_EXAMPLES, SOURCE_TENSORS };
+
+struct data_file {
+    const char *path; /* of Megatron's pair, the .bin */
+    struct loc named_at;
+    enum data_format format;
+    bool is_compressed;
+    struct range units;        /* its tokens or rows, in the source */
+    struct cache_entry cached; /* if it has a path, the ids are there */
+    struct token_layout layout;
+    stored_list tensors;        /* sorted by name */
+    struct file_stamp stamp;    /* of `path`, from before it was opened */
+    struct pinned_file *stored; /* what is read: the cache entry, or else the file itself */
+};
+
+struct source {
+    LIST(struct data_file) files;
+    double weight;
+    enum source_kind kind;
+    int64_t seq_len;      /* 0 for tensors */
+    struct range units;   /* the part in use: a holdout splits a source in two */
+    const char *name;     /* its first path, as the settings give it */
+    uint64_t fingerprint; /* 0 until source_fingerprint */
+};
+
+typedef LIST(struct source) source_list;
+
+/* Expands data.train or data.valid into sources, and settles each file's format. */
+int sources_list(struct arena *arena, const struct setting *setting, enum data_format format,
+                 source_list *sources, struct error *err);
+
+/* Finds each file's ids, or its tensors. Text that is not yet in the cache goes through `corpus`.
+ */
+int source_open(struct arena *arena, struct source *source, int64_t seq_len, struct corpus *corpus,
+                struct error *err);
+
+static inline int64_t source_samples(const struct source *source)
+{
+    int64_t units = range_size(source->units);
+
+    return source->kind == SOURCE_STREAM ? MAX(units - 1, 0) / source->seq_len : units;
+}
+
+/* Of all its files: those that a holdout of that share leaves for training. */
+int64_t source_kept_units(const struct source *source, double holdout);
+
+/* Takes a checksum of the contents. Of a large file it reads a spread of blocks. */
+int source_fingerprint(struct source *source, struct error *err);
+
+/* Keeps the last file that was read open. Start it as {NULL}. */
+struct reader {
+    const struct data_file *file;
+    int fd;
+};
+
+/* Fails if a file has changed under the reads so far; nothing read is to be trusted before that. */
+int reader_confirm(struct reader *reader, struct error *err);
+void reader_close(struct reader *reader);
+
+/* Reads one sample's part of an input, and checks that reals are finite and integers within the
+ * model's limits. An example is padded with the token 0 and the target -1. Dimension 0 of the box
+ * is not looked at. */
+int source_read(struct reader *reader, const struct source *source, int64_t sample,
+                const struct data_input *input, struct box box, void *out, struct error *err);
+
+/* The positions of a sample before its padding. */
+int source_positions(struct reader *reader, const struct source *source, int64_t sample,
+                     int64_t *positions, struct error *err);
+
+/* What seq_len takes from a source's examples. */
+struct cut_counts {
+    int64_t rows, tokens;
+    int64_t unanswered; /* rows that keep no target */
+};
+
+int source_count_cuts(const struct source *source, struct cut_counts *cuts, struct error *err);
+
+/* Checks share `part` of `parts` of each file's numbers against the graph's inputs, for as long
+ * as *budget, in bytes, lasts. Of a file over 1 GiB, only the start. */
+int source_check(const struct source *source, const struct graph *graph, int part, int parts,
+                 int64_t *budget, struct error *err);
+
+/* Of a source of tensors: whether any row has a target that is not ignored. */
+int source_has_targets(const struct source *source, const struct graph *graph, bool *found,
+                       struct error *err);
+
+#endif

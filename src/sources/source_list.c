@@ -1,0 +1,130 @@
+/* source_list.c: paths, globs and weighted mixes, to lists of files with formats. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "os/file.h"
+#include "os/glob.h"
+#include "sources/source.h"
+#include "sources/token_record.h"
+
+static int format_by_contents(struct data_file *file, struct error *err)
+{
+    int64_t size;
+    int fd;
+
+    if (strpbrk(file->path, "*?") && !path_exists(file->path))
+        return FAIL(err, file->named_at, "no file matches %s", file->path);
+    TRY(file_open(file->path, file->named_at, &fd, &size, err));
+    file->format = llmc_has_magic(fd) ? FORMAT_LLMC : FORMAT_AUTO;
+    close(fd);
+    if (file->format != FORMAT_AUTO)
+        return 0;
+    if (!*compression_ending(file->path))
+        TRY(format_refuse_known(file->path, false, err));
+    return FAIL(err, file->named_at,
+                "%s has no llm.c header, no .idx beside it, and no ending that tells its format; "
+                "set data.format to text, json, csv, u16, u32 or tensors",
+                file->path);
+}
+
+/* Bare ids have no header to check, so any file would pass for them. */
+static int check_bare(const struct data_file *file, struct error *err)
+{
+    if (format_is_text(format_by_ending(file->path)))
+        return FAIL(err, file->named_at,
+                    "%s is named as text, and data.format would read its bytes as ids; leave "
+                    "data.format out, and end the names of files of ids in .u16 or .u32",
+                    file->path);
+    return format_refuse_known(file->path, true, err);
+}
+
+static int choose_format(struct arena *arena, struct data_file *file, struct error *err)
+{
+    bool has_index = path_exists(megatron_path(arena, file->path, ".idx"));
+
+    if (!has_index)
+        TRY(format_refuse_folder(arena, file->path, file->named_at, err));
+    if (file->format == FORMAT_AUTO)
+        file->format = format_by_ending(file->path);
+    if (file->format == FORMAT_AUTO && has_index)
+        file->format = FORMAT_MEGATRON;
+    if (file->format == FORMAT_AUTO)
+        TRY(format_by_contents(file, err));
+    if (file->format == FORMAT_U16 || file->format == FORMAT_U32)
+        TRY(check_bare(file, err));
+    if (file->format == FORMAT_MEGATRON)
+        file->path = megatron_path(arena, file->path, ".bin");
+    return 0;
+}
+
+/* Whether it only goes with a .bin that the glob has matched too. */
+static bool is_companion(struct arena *arena, const char *path, name_list sorted)
+{
+    if (!ends_with(path, ".idx") && !ends_with(path, RECORD_ENDING))
+        return false;
+
+    const char *bin = arena_printf(arena, "%.*s.bin", (int)(strrchr(path, '.') - path), path);
+    return bsearch(&bin, sorted.at, (size_t)sorted.count, sizeof bin, compare_paths) != NULL;
+}
+
+static int expand(struct arena *arena, const struct setting *setting, name_list *paths,
+                  struct error *err)
+{
+    name_list matches = {0};
+    const char *path;
+
+    TRY(setting_path(arena, setting, &path, err));
+    if (strpbrk(setting->text, "*?[") && !path_exists(path))
+        TRY(glob_paths(arena, setting->folder, setting->text, &matches, err));
+    EACH (match, matches)
+        if (!is_companion(arena, match, matches))
+            PUSH(arena, *paths, match);
+    if (matches.count == 0) /* it stands for itself, as planning needs only its format */
+        PUSH(arena, *paths, path);
+    return 0;
+}
+
+static int add_source(struct arena *arena, const struct setting *setting, enum data_format format,
+                      double weight, source_list *sources, struct error *err)
+{
+    setting_list items = setting_items(arena, setting);
+    struct source source = {.weight = weight};
+
+    if (items.count == 0)
+        return FAIL(err, setting->loc, "%s is an empty list; name a file", setting->name);
+    EACH (item, items) {
+        name_list paths = {0};
+
+        TRY(expand(arena, item, &paths, err));
+        EACH (path, paths) {
+            struct data_file file = {.path = path, .named_at = item->loc, .format = format};
+
+            TRY(choose_format(arena, &file, err));
+            PUSH(arena, source.files, file);
+        }
+    }
+    PUSH(arena, *sources, source);
+    return 0;
+}
+
+int sources_list(struct arena *arena, const struct setting *setting, enum data_format format,
+                 source_list *sources, struct error *err)
+{
+    setting_list items = setting_items(arena, setting);
+
+    if (items.count == 0 || items.at[0]->type != SETTING_GROUP)
+        return add_source(arena, setting, format, 1, sources, err);
+    EACH (item, items) {
+        const struct setting *path = setting_find(item, "path");
+        const struct setting *given_weight = setting_find(item, "weight");
+        double weight = 1;
+
+        TRY(setting_check_keys(item, "path weight", err));
+        if (given_weight)
+            TRY(setting_real(given_weight, &weight, err));
+        if (!path || weight <= 0 || weight > 1e18)
+            return FAIL(err, item->loc, "each part of a mix needs a path, and a weight above 0");
+        TRY(add_source(arena, path, format, weight, sources, err));
+    }
+    return 0;
+}

@@ -1,0 +1,230 @@
+/* source_read.c: reads a source's samples. Nothing is mapped, so a file takes no memory,
+ * and one that shrinks gives an error and not a signal. */
+#include "sources/source_read.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "os/file.h"
+#include "rows/chat.h"
+
+int reader_confirm(struct reader *reader, struct error *err)
+{
+    return reader->file ? pin_confirm(reader->file->stored, reader->fd, err) : 0;
+}
+
+void reader_close(struct reader *reader)
+{
+    if (reader->file)
+        pin_close(reader->file->stored, reader->fd);
+    reader->file = NULL;
+}
+
+static int reader_open(struct reader *reader, const struct data_file *file, struct error *err)
+{
+    if (reader->file == file)
+        return 0;
+    TRY(reader_confirm(reader, err));
+    reader_close(reader);
+    TRY(pin_open(file->stored, &reader->fd, err));
+    reader->file = file;
+    return 0;
+}
+
+int reader_finish(struct reader *reader, int status, struct error *err)
+{
+    status |= reader_confirm(reader, err);
+    reader_close(reader);
+    return status;
+}
+
+static const struct data_file *file_holding(const struct source *source, int64_t unit)
+{
+    int low = 0, high = source->files.count - 1;
+
+    while (low < high) {
+        int middle = (low + high) / 2;
+
+        if (source->files.at[middle].units.end <= unit)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return &source->files.at[low];
+}
+
+static int out_of_range(const struct data_file *file, const struct data_input *input, int64_t id,
+                        int64_t unit, struct error *err)
+{
+    char place[256];
+
+    if (file->format == FORMAT_TENSORS)
+        snprintf(place, sizeof place, "row %" PRId64 " of %s", unit, input->name);
+    else if (file->cached.path)
+        snprintf(place, sizeof place, "token %" PRId64, unit);
+    else
+        snprintf(place, sizeof place, "token %" PRId64 ", at byte %" PRId64 ",", unit,
+                 file->layout.offset + unit * file->layout.width);
+    if (!input->limit)
+        return FAIL(err, IN_FILE(file->path), "%s holds %" PRId64 ", which is no id", place, id);
+    return FAIL(err, IN_FILE(file->path),
+                "%s holds the id %" PRId64 ", but %s has %" PRId64
+                " entries, counted from 0; enlarge it, or check %s",
+                place, id, input->limited_by->path, input->limit,
+                file->format == FORMAT_TENSORS ? "the data"
+                : format_is_text(file->format) ? "data.tokenizer"
+                                               : "data.format");
+}
+
+static inline int64_t id_at(const void *raw, struct token_layout layout, int64_t i)
+{
+    switch (layout.width) {
+    case 1:
+        return layout.is_signed ? ((const int8_t *)raw)[i] : (int)((const uint8_t *)raw)[i];
+    case 2:
+        return layout.is_signed ? ((const int16_t *)raw)[i] : (int)((const uint16_t *)raw)[i];
+    case 4:
+        return layout.is_signed ? ((const int32_t *)raw)[i] : (int64_t)((const uint32_t *)raw)[i];
+    default:
+        return ((const int64_t *)raw)[i];
+    }
+}
+
+int read_chunk(struct reader *reader, const struct data_file *file, int64_t first, int64_t count,
+               const struct data_input *input, int32_t *out, struct error *err)
+{
+    struct token_layout layout = file->layout;
+    int64_t raw[CHUNK], marks = cache_examples(&file->cached.header) ? ANSWER_BIT : 0;
+    uint64_t limit = input->limit ? (uint64_t)input->limit : INT32_MAX;
+
+    TRY(reader_open(reader, file, err));
+    TRY(file_read_at(reader->fd, file->stored->path, raw, count * layout.width,
+                     layout.offset + first * layout.width, err));
+    for (int64_t i = 0; i < count; i++) {
+        int64_t id = id_at(raw, layout, i);
+
+        if ((uint64_t)(id & ~marks) >= limit)
+            return out_of_range(file, input, id & ~marks, first + i, err);
+        out[i] = (int32_t)id;
+    }
+    return 0;
+}
+
+static int read_tokens(struct reader *reader, const struct source *source, struct range tokens,
+                       const struct data_input *input, int32_t *out, struct error *err)
+{
+    for (int64_t at = tokens.begin; at < tokens.end;) {
+        const struct data_file *file = file_holding(source, at);
+        int64_t count = MIN(MIN(tokens.end, file->units.end) - at, CHUNK);
+
+        TRY(read_chunk(reader, file, at - file->units.begin, count, input, out + at - tokens.begin,
+                       err));
+        at += count;
+    }
+    return 0;
+}
+
+int read_rows(struct reader *reader, const struct data_file *file, const struct data_input *input,
+              struct box box, void *out, struct error *err)
+{
+    const struct stored_tensor *tensor = &file->tensors.at[input->index];
+    int64_t count = box_count(&box), first = box.at[0].begin;
+    int64_t row_length = count / range_size(box.at[0]);
+    const int32_t *ids = out;
+    const float *reals = out;
+
+    TRY(reader_open(reader, file, err));
+    TRY(safetensors_read(reader->fd, tensor, &box, &box, out, err));
+    for (int64_t i = 0; input->limit && i < count; i++)
+        if (ids[i] >= input->limit || (ids[i] < 0 && input->is_id))
+            return out_of_range(file, input, ids[i], first + i / row_length, err);
+    for (int64_t i = 0, checked = stored_is_integer(tensor) ? 0 : count; i < checked; i++)
+        if (!isfinite(reals[i]))
+            return FAIL(err, IN_FILE(file->path),
+                        "row %" PRId64 " of %s holds %s; mend or remove that row",
+                        first + i / row_length, input->name,
+                        isnan(reals[i]) ? "a NaN" : "an infinity, or a number too large for fp32");
+    return 0;
+}
+
+static int read_row(struct reader *reader, const struct source *source, int64_t row,
+                    const struct data_input *input, struct box box, void *out, struct error *err)
+{
+    const struct data_file *file = file_holding(source, row);
+
+    row -= file->units.begin;
+    box.at[0] = (struct range){row, row + 1};
+    return read_rows(reader, file, input, box, out, err);
+}
+
+int read_examples(struct reader *reader, const struct data_file *file, int64_t first, int64_t count,
+                  struct example *examples, struct error *err)
+{
+    TRY(reader_open(reader, file, err));
+    TRY(file_read_at(reader->fd, file->cached.path, examples, count * (int64_t)sizeof *examples,
+                     cache_example_offset(&file->cached.header, first), err));
+    for (int64_t i = 0; i < count; i++)
+        if (examples[i].start < 0 || examples[i].length < 1 ||
+            examples[i].start > file->layout.count - examples[i].length)
+            return FAIL(err, IN_FILE(file->cached.path), "the cache entry is damaged; remove it");
+    return 0;
+}
+
+static int find_example(struct reader *reader, const struct source *source, int64_t sample,
+                        struct example *example, struct error *err)
+{
+    int64_t row = source->units.begin + sample;
+    const struct data_file *file = file_holding(source, row);
+
+    return read_examples(reader, file, row - file->units.begin, 1, example, err);
+}
+
+/* Padding goes by position alone, so an end token with the padding's id is still a target. */
+static int read_example(struct reader *reader, const struct source *source, int64_t sample,
+                        const struct data_input *input, struct range positions, int32_t *out,
+                        struct error *err)
+{
+    bool is_targets = input->index == 1;
+    struct example example;
+
+    TRY(find_example(reader, source, sample, &example, err));
+
+    int64_t real = MAX(MIN(example.length - 1, positions.end) - positions.begin, 0);
+    for (int64_t at = 0; at < real; at += CHUNK)
+        TRY(read_chunk(reader, reader->file, example.start + is_targets + positions.begin + at,
+                       MIN(CHUNK, real - at), input, out + at, err));
+    for (int64_t i = 0; i < range_size(positions); i++) {
+        int32_t id = i < real ? out[i] : 0;
+
+        out[i] = is_targets && !(id & ANSWER_BIT) ? -1 : id & ~ANSWER_BIT;
+    }
+    return 0;
+}
+
+int source_read(struct reader *reader, const struct source *source, int64_t sample,
+                const struct data_input *input, struct box box, void *out, struct error *err)
+{
+    if (source->kind == SOURCE_TENSORS)
+        return read_row(reader, source, source->units.begin + sample, input, box, out, err);
+    if (source->kind == SOURCE_EXAMPLES)
+        return read_example(reader, source, sample, input, box.at[1], out, err);
+
+    /* `targets` is input 1, and lies one token on. */
+    int64_t first = source->units.begin + sample * source->seq_len + input->index;
+    return read_tokens(reader, source,
+                       (struct range){first + box.at[1].begin, first + box.at[1].end}, input, out,
+                       err);
+}
+
+int source_positions(struct reader *reader, const struct source *source, int64_t sample,
+                     int64_t *positions, struct error *err)
+{
+    struct example example;
+
+    *positions = source->seq_len;
+    if (source->kind != SOURCE_EXAMPLES)
+        return 0;
+    TRY(find_example(reader, source, sample, &example, err));
+    *positions = MIN(example.length - 1, source->seq_len);
+    return 0;
+}

@@ -1,0 +1,128 @@
+/* announce.c: the first and the last lines of a run. */
+#include "train/announce.h"
+
+#include <errno.h>
+
+#include "job/summary.h"
+#include "report/flops.h"
+#include "report/say.h"
+#include "save/restore.h"
+#include "train/record.h"
+#include "train/train_scores.h"
+
+static void say_start(const struct job *job, text_table summary)
+{
+    EACH (notice, job->config->notices)
+        say(job->comm, "note: %s", notice);
+    EACH (line, summary)
+        say(job->comm, "%s:%*s%s", line.name, (int)(sizeof "layout" - strlen(line.name)), "",
+            line.text);
+    if (job->resources.unused_cores > 0)
+        say(job->comm,
+            "note: no rank may run on %d of this node's cores; if they are this job's, start it "
+            "with mpirun --bind-to none",
+            job->resources.unused_cores);
+}
+
+void announce_job(const struct job *job)
+{
+    say_start(job, summary_of(job, 0));
+}
+
+int announce_training(const struct training *t, const char *resumed_from, struct error *err)
+{
+    const struct job *job = &t->job;
+    text_table summary = summary_of(job, t->steps);
+
+    say_start(job, summary);
+    say(job->comm, "folder: %s", t->run);
+    if (console_is_verbose()) {
+        resolved_list settings = summary_settings(job, t->steps);
+
+        EACH (setting, settings)
+            say(job->comm, "  %s = %s (%s)", setting.key, setting.value, setting.origin);
+    }
+    if (resumed_from)
+        say(job->comm, "resuming from %s, after step %" PRId64, resumed_from, t->progress.step);
+    return record_start(t, summary, err);
+}
+
+struct progress_meter announce_meter(const struct training *t)
+{
+    const struct job *job = &t->job;
+    int64_t seq_len = job->dataset.spec.seq_len;
+    double own = job->backend.peak_flops,
+           peak[] = {own, own == 0}; /* the second counts ranks that do not know */
+    double flops = model_flops(job->plan->graph) / (double)MAX(seq_len, 1);
+
+    comm_sum(job->comm, peak, COUNT(peak), "start");
+    return (struct progress_meter){t->steps, seq_len ? "tokens" : "samples",
+                                   peak[1] == 0 && flops > 0 ? peak[0] / flops : 0};
+}
+
+static const char *for_shell(struct arena *arena, const char *path)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._+=,@:-";
+    const char *text = *path == '-' ? "./" : "";
+
+    if (path[strspn(path, plain)] == '\0')
+        return arena_printf(arena, "%s%s", text, path);
+    for (const char *quote; (quote = strchr(path, '\'')); path = quote + 1)
+        text = arena_printf(arena, "%s%.*s'\\''", text, (int)(quote - path), path);
+    return arena_printf(arena, "'%s%s'", text, path);
+}
+
+static bool is_done(const struct training *t)
+{
+    return t->progress.step >= t->steps && !t->progress.validation_due;
+}
+
+/* The same command would stop at once with --stop-at, and start over with --fresh. */
+static void say_how_to_go_on(const struct training *t)
+{
+    const char *without = t->stop_at && t->fresh ? ", without --stop-at and --fresh"
+                          : t->stop_at           ? ", without --stop-at"
+                          : t->fresh             ? ", without --fresh"
+                                                 : "";
+
+    say(t->job.comm, "        to go on, run the same command%s", without);
+}
+
+static void say_next(const struct training *t)
+{
+    const struct job *job = &t->job;
+    const char *program = for_shell(job->arena, program_invocation_name);
+    const char *run = for_shell(job->arena, t->run);
+
+    say(job->comm, "next:   %s report %s", program, run);
+    if (job->config->checkpoint.keep == KEEP_NONE)
+        return;
+    if (job->dataset.tokenizer.kind != TOKENIZER_NONE && job->dataset.spec.seq_len)
+        say(job->comm, "        %s sample %s --prompt \"The \"", program, run);
+    if (!is_done(t))
+        say_how_to_go_on(t);
+}
+
+void announce_end(const struct training *t, enum stop_reason reason)
+{
+    const struct job *job = &t->job;
+    const char *saved = job->config->checkpoint.keep == KEEP_NONE
+                            ? "nothing is saved, as checkpoint.keep is \"none\""
+                        : t->progress.step == 0
+                            ? "nothing is saved"
+                            : arena_printf(job->arena, "saved in %s",
+                                           checkpoint_path(job->arena, t->run, t->progress.step));
+
+    bar_end();
+    record_end(t);
+    trace_summarise(&job->trace, job->comm);
+    scores_announce(t);
+    if (is_done(t))
+        say(job->comm, "done after step %" PRId64 "; %s", t->progress.step, saved);
+    else
+        say(job->comm, "stopped by %s after step %" PRId64 "; %s", stop_reason_text(reason),
+            t->progress.step, saved);
+    if (t->progress.step > 0)
+        say_next(t);
+}

@@ -1,0 +1,430 @@
+/* train.c: the loop. One reduction for each step carries the norm, the loss and every rank's
+ * requests, so that all ranks skip, save and stop together. */
+#include "train/train.h"
+
+#include <math.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "checkpoint/run_folder.h"
+#include "job/feed.h"
+#include "job/optimizer.h"
+#include "os/file.h"
+#include "report/progress.h"
+#include "report/say.h"
+#include "save/saver.h"
+#include "train/announce.h"
+#include "train/record.h"
+#include "train/run_watch.h"
+#include "train/train_scores.h"
+
+/* Summed over the ranks. */
+struct ballot {
+    double loss;
+    double stop[STOP_REASONS];
+    double save_is_due, save_is_at_work;
+    double read_failed;
+    double squares[]; /* by parameter */
+};
+
+enum { BALLOT_DOUBLES = sizeof(struct ballot) / sizeof(double) };
+
+struct loop {
+    struct training *training;
+    struct job *job;
+    struct saver saver;
+    struct ballot *ballot;
+    const char *stop_file; /* rank 0's */
+    enum stop_reason stop; /* the request that the ranks have agreed on */
+    bool read_failed;      /* on any rank */
+    bool has_stepped;
+    bool has_told_of_replacement;
+    int64_t saved_step;
+    double start_loss;
+    double last_saved;   /* clock time */
+    double longest_step; /* seconds */
+};
+
+/* Leaves time for another step and a save, twice over, and for the ranks to exit. A job takes one
+ * step whatever the limit, so that a run that is queued again and again does advance. */
+static bool time_is_up(const struct loop *l)
+{
+    double limit = l->job->config->train.time_limit;
+    double save = l->saver.longest_seconds > 0
+                      ? l->saver.longest_seconds
+                      : (double)l->job->memplan->total_bytes / (100.0 * MIB);
+    double reserve = 2 * (l->longest_step + save) + fmin(limit / 10, 10);
+
+    return limit > 0 && l->has_stepped && clock_seconds() - l->training->launched + reserve > limit;
+}
+
+/* Sums the requests, the loss and the first `squares` of the ballot's squares. */
+static void vote(struct loop *l, double loss, int squares, const char *what)
+{
+    struct ballot *ballot = l->ballot;
+    double interval = l->job->config->checkpoint.every.seconds;
+
+    *ballot = (struct ballot){.loss = loss,
+                              .save_is_at_work = saver_is_working(&l->saver),
+                              .read_failed = l->job->read_failed};
+    ballot->stop[stop_signalled()] = 1;
+    if (comm_rank(l->job->comm) == 0) {
+        ballot->stop[STOP_TIME_LIMIT] = time_is_up(l);
+        ballot->stop[STOP_FILE] = path_exists(l->stop_file);
+        ballot->stop[STOP_FOLDER_LOST] = run_watch_is_lost(l->training);
+        ballot->save_is_due = interval > 0 && clock_seconds() - l->last_saved >= interval;
+    }
+    comm_sum(l->job->comm, (double *)ballot, BALLOT_DOUBLES + squares, what);
+    l->read_failed = ballot->read_failed > 0;
+    for (enum stop_reason reason = l->stop; reason < STOP_REASONS; reason++)
+        if (ballot->stop[reason] > 0)
+            l->stop = reason; /* a person's request outranks a scheduler's */
+}
+
+/* Runs the batch again, looking at every kernel's output. */
+static int explain_non_finite(struct loop *l, struct training_batch batch, struct error *err)
+{
+    const struct graph *graph = l->job->plan->graph;
+    int64_t first = graph->nodes.count;
+
+    batch.squares = NULL;
+    batch.non_finite = NEW_ARRAY(l->job->arena, bool, graph->values.count);
+    feed_training_batch(l->job, batch);
+    for (int n = graph->nodes.count - 1; n >= 0; n--)
+        for (int o = 0; o < graph->nodes.at[n]->noutputs; o++)
+            if (batch.non_finite[graph->nodes.at[n]->out[o]->id])
+                first = n;
+    first = comm_min(l->job->comm, first, "find the first bad layer");
+
+    const struct node *node = graph->nodes.at[MIN(first, graph->nodes.count - 1)];
+    return FAIL(
+        err, NOWHERE,
+        "at step %" PRId64
+        " the %s is not finite%s; the first layer to give such a number is %s, in its %s pass. "
+        "Nothing of this step was saved; lower optimizer.lr, set optimizer.clip, or check the data",
+        batch.step, isfinite(l->ballot->loss) ? "gradient" : "loss",
+        l->training->progress.loss_scale > 0 ? ", even at a loss scale of 1" : "",
+        first < graph->nodes.count ? node->layer->path : "unknown",
+        node->phase <= PHASE_FORWARD ? "forward" : "backward");
+}
+
+/* Rounded to fp32, so that it does not show the order in which ranks were added. */
+static double gradient_norm(const struct loop *l, double loss_scale)
+{
+    double sum = 0;
+
+    for (int i = 0; i < l->job->plan->graph->parameters.count; i++)
+        sum += l->ballot->squares[i];
+    return (float)(sqrt(sum) / loss_scale);
+}
+
+/* If a read fails, the step is not taken, and there is no row. */
+static int take_step(struct loop *l, struct step_metrics *row, struct error *err)
+{
+    struct job *job = l->job;
+    const struct config *config = job->config;
+    struct progress *progress = &l->training->progress;
+    struct training_batch batch = {progress->step + 1, progress->samples,
+                                   fmax(progress->loss_scale, 1), .squares = l->ballot->squares};
+    double began = clock_seconds();
+    struct batch_result result = feed_training_batch(job, batch);
+    double now = clock_seconds();
+
+    l->longest_step = fmax(l->longest_step, now - began);
+    l->has_stepped = true;
+    vote(l, result.loss, job->plan->graph->parameters.count, "finish the step");
+    if (l->read_failed)
+        return 0;
+    now = trace_add(
+        &job->trace,
+        (struct trace_span){job->plan->layout.pp > 1 ? ACTIVITY_BUBBLE : ACTIVITY_COMMUNICATION,
+                            "wait for", "the norm", now});
+    *row = (struct step_metrics){
+        .step = batch.step,
+        .loss = (float)l->ballot->loss,
+        .grad_norm = gradient_norm(l, batch.loss_scale),
+        .lr = learning_rate(&config->optimizer, batch.step, l->training->steps),
+        .has_start_loss = batch.step == 1 && l->training->scores_start,
+        .start_valid_loss = l->start_loss,
+        .loss_scale = progress->loss_scale,
+    };
+
+    bool finite = isfinite(row->loss) && isfinite(row->grad_norm);
+    if (row->loss_scale > 0 ? !loss_scale_adjust(&config->amp, !finite, progress) : !finite)
+        return explain_non_finite(l, batch, err);
+    row->skipped = !finite || (result.targets == 0 && row->grad_norm == 0);
+    if (finite && row->skipped)
+        say(job->comm, "warning: step %" PRId64 " has no targets, so it makes no update",
+            row->step);
+    if (!row->skipped) {
+        double clip = config->optimizer.clip;
+        double factor = clip > 0 ? fmin(clip / (row->grad_norm + 1e-6), 1) : 1;
+
+        optimizer_update(job, row->lr, factor / batch.loss_scale);
+    }
+    now = trace_add(&job->trace, (struct trace_span){ACTIVITY_OPTIMIZER, "update", NULL, now});
+    progress->step++;
+    progress->samples += config->train.batch;
+    row->step_ms = (now - began) * 1e3;
+    row->tokens_per_s = (double)result.tokens / (now - began);
+    return 0;
+}
+
+static bool falls_on(int64_t step, int64_t every)
+{
+    return every > 0 && step % every == 0;
+}
+
+static bool stop_is_due(void *owner)
+{
+    struct loop *l = owner;
+
+    vote(l, 0, 0, "go on with validation");
+    return l->stop != STOP_NONE || l->read_failed;
+}
+
+/* No step is saved yet, so a STOP file and the time limit wait for the first. */
+static bool signal_is_due(void *owner)
+{
+    struct loop *l = owner;
+    int64_t highest = -comm_min(l->job->comm, -(int)stop_signalled(), "go on with validation");
+
+    l->stop = (enum stop_reason)highest;
+    return l->stop != STOP_NONE;
+}
+
+/* False if it was cut short. */
+static bool score(struct loop *l, bool (*is_due)(void *), double *loss)
+{
+    struct job *job = l->job;
+    struct batch_result result;
+    struct error told_later;
+    double began = clock_seconds();
+
+    job->trace.paused = true;
+
+    bool is_whole = feed_validation_unless(job, (struct interruption){is_due, l}, &result);
+    job->trace.paused = false;
+    trace_add(&job->trace, (struct trace_span){ACTIVITY_VALIDATION, "", NULL, began});
+    if (is_whole)
+        *loss = (float)result.loss;
+    else
+        l->read_failed = feed_check(job, &told_later) != 0;
+    return is_whole;
+}
+
+static void score_start(struct loop *l)
+{
+    struct training *t = l->training;
+
+    if (!t->scores_start || !score(l, signal_is_due, &l->start_loss))
+        return;
+    t->progress.has_start_loss = isfinite(l->start_loss);
+    t->progress.start_loss = t->progress.has_start_loss ? l->start_loss : 0;
+    say(l->job->comm, "before training: valid %.4f", l->start_loss);
+}
+
+/* A stop leaves the validation due, for the job that resumes the run. */
+static void validate(struct loop *l, struct step_metrics *row)
+{
+    row->validated = score(l, stop_is_due, &row->valid_loss);
+    l->training->progress.validation_due = !row->validated;
+    if (row->validated)
+        scores_add(l->training, row->valid_loss);
+}
+
+/* The step is saved already, but for what its validation found. */
+static int record_validation(struct training *t, double loss, struct error *err)
+{
+    const char *folder = checkpoint_path(t->job.arena, t->folder.path, t->progress.step);
+    struct manifest manifest;
+    bool too_new;
+
+    TRY(metrics_add_validation(&t->metrics, t->progress.step, loss, err));
+    TRY(metrics_sync(&t->metrics, err));
+    TRY(manifest_read(t->job.arena, folder, &manifest, &too_new, err));
+
+    double loss_scale = manifest.progress.loss_scale;
+    manifest.progress = t->progress;
+    manifest.progress.loss_scale = loss_scale;
+    return manifest_write(folder, &manifest, err);
+}
+
+static int catch_up_on_validation(struct loop *l, struct error *err)
+{
+    struct training *t = l->training;
+    struct comm *comm = l->job->comm;
+    struct step_metrics row = {t->progress.step};
+    int status = 0;
+
+    t->progress.validation_due &= l->job->dataset.valid.count > 0;
+    if (!t->progress.validation_due)
+        return 0;
+    comm_set_step(comm, row.step);
+    validate(l, &row);
+    if (!row.validated)
+        return 0;
+    say(comm, "step %" PRId64 "/%" PRId64 "  valid %.4f", row.step, t->steps, row.valid_loss);
+    if (comm_rank(comm) == 0)
+        status = record_validation(t, row.valid_loss, err);
+    return comm_agree(comm, status, err, "finish validation");
+}
+
+static void warn_of_replaced_data(struct loop *l)
+{
+    const char *path =
+        comm_rank(l->job->comm) == 0 && !l->has_told_of_replacement && !l->read_failed
+            ? dataset_first_replaced(&l->job->dataset)
+            : NULL;
+
+    if (!path)
+        return;
+    say(l->job->comm,
+        "warning: %s has been replaced or removed; the steps so far used the old data, so "
+        "resuming needs the old file, or --amend",
+        path);
+    l->has_told_of_replacement = true;
+}
+
+static int save(struct loop *l, bool is_last, struct error *err)
+{
+    struct training *t = l->training;
+    struct manifest state = {.progress = t->progress,
+                             .mix = l->job->dataset.mix,
+                             .origin = t->origin,
+                             .identity = t->identity,
+                             .attachments = t->attachments,
+                             .amendments = t->amendments};
+    double began = clock_seconds();
+    int status = comm_rank(l->job->comm) == 0 ? run_watch_sync_metrics(t, err) : 0;
+
+    TRY(comm_agree(l->job->comm, status, err, "start a checkpoint"));
+    warn_of_replaced_data(l);
+    TRY(saver_start(&l->saver, &state, is_last, err));
+    l->saved_step = t->progress.step;
+    l->last_saved =
+        trace_add(&l->job->trace, (struct trace_span){ACTIVITY_CHECKPOINTS, "", NULL, began});
+    return 0;
+}
+
+static int finish_step(struct loop *l, struct progress_meter *meter, struct step_metrics *row,
+                       struct error *err)
+{
+    struct training *t = l->training;
+    const struct config *config = l->job->config;
+    struct comm *comm = l->job->comm;
+
+    if (l->job->dataset.valid.count &&
+        (row->step == t->steps || falls_on(row->step, config->eval.every)))
+        validate(l, row);
+
+    bool is_last =
+        row->step == t->steps || row->step == t->stop_at || l->stop != STOP_NONE || l->read_failed;
+    if (comm_rank(comm) == 0 && metrics_append(&t->metrics, row, err) != 0 &&
+        !run_claim_loss(&t->folder))
+        comm_abort(comm, "%s", err->message);
+    progress_report(comm, meter, row, is_last);
+    if (config->checkpoint.keep == KEEP_NONE)
+        return 0;
+    if (is_last || l->ballot->save_is_due > 0 || t->progress.best_step == row->step ||
+        falls_on(row->step, config->checkpoint.every.steps))
+        return save(l, is_last, err);
+    return l->ballot->save_is_at_work > 0 ? 0 : saver_advance(&l->saver, err);
+}
+
+/* Always fails, with the reason. The steps before the one that could not be read are sound. */
+static int stop_for_data(struct loop *l, struct error *err)
+{
+    const struct training *t = l->training;
+    int64_t step = t->progress.step;
+    struct error failure;
+
+    feed_check(l->job, &failure);
+    if (step == 0 || l->job->config->checkpoint.keep == KEEP_NONE) {
+        *err = failure;
+        return -1;
+    }
+    if ((step > l->saved_step ? save(l, true, err) : saver_finish(&l->saver, err)) != 0) {
+        say(l->job->comm, "warning: %s", failure.message);
+        return -1;
+    }
+    return FAIL(err, NOWHERE,
+                "%s; stopped after step %" PRId64 ", which is saved in %s. Run it again with the "
+                "old data, or with --amend for new data",
+                failure.message, step, checkpoint_path(l->job->arena, t->run, step));
+}
+
+static int take_steps(struct loop *l, struct error *err)
+{
+    struct training *t = l->training;
+    int64_t last = t->stop_at ? MIN(t->stop_at, t->steps) : t->steps;
+    struct progress_meter meter = announce_meter(t);
+
+    score_start(l);
+    TRY(catch_up_on_validation(l, err));
+    while (t->progress.step < last && l->stop == STOP_NONE && !l->read_failed) {
+        struct step_metrics row;
+
+        comm_set_step(l->job->comm, t->progress.step + 1);
+        record_before_step(t);
+        TRY(take_step(l, &row, err));
+        if (l->read_failed)
+            break;
+        TRY(record_after_step(t, err));
+        TRY(finish_step(l, &meter, &row, err));
+    }
+    return l->read_failed ? stop_for_data(l, err) : 0;
+}
+
+/* Always fails, with the loss and what became of the run. */
+static int rescue(struct loop *l, const struct error *loss, struct error *err)
+{
+    struct training *t = l->training;
+
+    if (l->job->config->checkpoint.keep == KEEP_NONE || t->progress.step == 0)
+        return FAIL(err, NOWHERE, "%s", loss->message);
+    if (run_watch_start_rescue(t, err) != 0 || save(l, true, err) != 0)
+        return FAIL(err, NOWHERE, "%s, and could not save elsewhere: %s", loss->message,
+                    err->message);
+    return FAIL(err, NOWHERE, "%s, and saved in %s; to go on, give that folder to -o",
+                loss->message, t->run);
+}
+
+int training_run(struct training *t, enum stop_reason *reason, struct error *err)
+{
+    struct job *job = &t->job;
+    struct loop l = {
+        .training = t,
+        .job = job,
+        .saver = {.job = job, .folder = &t->folder},
+        .ballot = arena_alloc(job->arena, BALLOT_DOUBLES + job->plan->graph->parameters.count,
+                              sizeof(double)),
+        .stop_file =
+            comm_rank(job->comm) == 0 ? path_join(job->arena, t->folder.path, "STOP") : NULL,
+        .saved_step = t->progress.step,
+        .last_saved = clock_seconds(),
+    };
+    struct error unsaved, loss;
+
+    saver_open(&l.saver);
+
+    int status = take_steps(&l, err);
+
+    /* A step that fails must not cost the checkpoint that was on its way. */
+    if (saver_finish(&l.saver, &unsaved) != 0)
+        say(job->comm, "warning: %s", unsaved.message);
+    if (run_watch_agree_on_loss(t, status == 0 ? 0 : err->cause, &loss))
+        status = rescue(&l, &loss, err);
+    saver_close(&l.saver);
+    TRY(status);
+    if (comm_rank(job->comm) == 0 && l.stop == STOP_FILE)
+        unlink(l.stop_file);
+    *reason = t->progress.step < t->steps || t->progress.validation_due ? l.stop : STOP_NONE;
+    if (*reason == STOP_SIGNAL && job->config->checkpoint.keep == KEEP_NONE)
+        return FAIL(err, NOWHERE,
+                    "stopped by a signal after step %" PRId64
+                    ", with nothing to resume from, as checkpoint.keep is \"none\"",
+                    t->progress.step);
+    announce_end(t, *reason);
+    return 0;
+}

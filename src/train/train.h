@@ -1,0 +1,37 @@
+/* train.h: a training run: its set-up, which may be refused, and its loop. Both are collective. */
+#ifndef APT_TRAIN_TRAIN_H
+#define APT_TRAIN_TRAIN_H
+
+#include "checkpoint/run_claim.h"
+#include "host/stop.h"
+#include "job/job.h"
+#include "report/metrics.h"
+
+/* Set `job` as job.h says, and the members up to `launched`; zero the rest. */
+struct training {
+    struct job job;
+    const char *run; /* the run folder, as messages name it */
+    int64_t stop_at; /* 0 for none */
+    bool amend, fresh;
+    double launched; /* the clock when the process began */
+
+    int64_t steps;
+    LIST(int64_t) traced_steps;
+    text_table identity;       /* rank 0's */
+    amendment_list amendments; /* rank 0's */
+    struct load_origin origin; /* rank 0's */
+    attachment_list attachments;
+    struct progress progress;
+    bool scores_start;       /* it has loaded weights, which it validates before its first step */
+    double last_loss;        /* of this launch's validations; NaN before the first */
+    struct metrics metrics;  /* rank 0's */
+    struct run_claim folder; /* all writing goes through its path */
+};
+
+/* Checks all that can be checked, then claims the run folder and resumes or starts the weights. */
+int training_prepare(struct training *training, struct error *err);
+/* Runs until the last step, --stop-at, or a request to stop. */
+int training_run(struct training *training, enum stop_reason *reason, struct error *err);
+void training_close(struct training *training);
+
+#endif

@@ -1,0 +1,288 @@
+/* train_prepare.c: everything before the first step. No earlier run's file is touched until
+ * nothing is left that could refuse this one. */
+#include <math.h>
+#include <sys/statvfs.h>
+
+#include "job/identity.h"
+#include "job/job_inputs.h"
+#include "job/optimizer.h"
+#include "os/file.h"
+#include "report/say.h"
+#include "save/identity_load.h"
+#include "save/restore.h"
+#include "train/announce.h"
+#include "train/run_watch.h"
+#include "train/train.h"
+#include "train/train_mix.h"
+#include "train/train_scores.h"
+
+static int check_required(const struct training *t, struct error *err)
+{
+    const struct config *config = t->job.config;
+
+    if (!config->data.train)
+        return FAIL(err, config_loc(config, "data.train"), "data.train is missing; name a file");
+    if (!config->train.steps && config->train.epochs == 0)
+        return FAIL(err, config_loc(config, "train.steps"),
+                    "train.steps is missing; set it, or train.epochs");
+    if (config->optimizer.lr == 0)
+        return FAIL(err, config_loc(config, "optimizer.lr"),
+                    "optimizer.lr is missing; set the learning rate, such as 3e-4");
+    if (config->checkpoint.keep == KEEP_NONE && (t->stop_at || config->train.time_limit > 0))
+        return FAIL(err, config_loc(config, "checkpoint.keep"),
+                    "%s saves and stops, but checkpoint.keep is \"none\"; keep at least 1",
+                    t->stop_at ? "--stop-at" : "train.time_limit");
+    return 0;
+}
+
+static int check_validation_keys(const struct job *job, struct error *err)
+{
+    const struct config *config = job->config;
+    const char *key = config->eval.every        ? "eval.every"
+                      : config->eval.samples    ? "eval.samples"
+                      : config->checkpoint.best ? "checkpoint.best"
+                                                : NULL;
+
+    if (key && job->dataset.valid.count == 0)
+        return FAIL(err, config_loc(config, key),
+                    "%s has no effect without validation; set data.valid or data.holdout", key);
+    return 0;
+}
+
+static int settle_steps(struct training *t, struct error *err)
+{
+    const struct config *config = t->job.config;
+    double samples = config->train.epochs * (double)sources_samples(t->job.dataset.train);
+    double steps = ceil(samples / (double)config->train.batch * (1 - 1e-15));
+
+    if (steps > INT32_MAX)
+        return FAIL(err, config_loc(config, "train.epochs"),
+                    "train.epochs makes %.0f steps; at most 2147483647 are allowed", steps);
+    t->steps = config->train.steps ? config->train.steps : (int64_t)steps;
+    EACH (setting, config->train.trace) {
+        int64_t step;
+
+        TRY(setting_int(setting, &step, err));
+        if (step < 1 || step > t->steps)
+            return FAIL(err, setting->loc,
+                        "train.trace names step %" PRId64 "; steps go from 1 to %" PRId64, step,
+                        t->steps);
+        PUSH(t->job.arena, t->traced_steps, step);
+    }
+    return 0;
+}
+
+/* A warm-up that outlasts the run is only noted: short trials of a long recipe have one. */
+static int check_rate_schedule(const struct training *t, struct error *err)
+{
+    const struct optimizer_config *o = &t->job.config->optimizer;
+    int64_t warmup = period_steps(o->warmup, t->steps),
+            decay = period_steps(o->decay_steps, t->steps);
+
+    if (o->schedule == RATE_WSD && decay > t->steps - warmup)
+        return FAIL(err, config_loc(t->job.config, "optimizer.decay_steps"),
+                    "a warm-up of %" PRId64 " and a decay of %" PRId64 " do not fit in %" PRId64
+                    " steps; shorten one",
+                    warmup, decay, t->steps);
+    if (warmup > t->steps)
+        say(t->job.comm, "note: the run ends within its warm-up of %" PRId64 " steps", warmup);
+    return 0;
+}
+
+/* Rank 0's. */
+static int identify(struct training *t, const struct stored_weights *loaded,
+                    const struct manifest *saved, struct error *err)
+{
+    struct load_identity load;
+
+    TRY(dataset_fingerprint(&t->job.dataset, err));
+    TRY(identity_of_load(&t->job, t->run, loaded, saved, &load, err));
+    t->origin = load.origin;
+    t->identity = identity_of(&t->job, load.text, saved ? saved->identity : (text_table){0});
+    return 0;
+}
+
+static int check_job(struct training *t, const struct stored_weights *loaded,
+                     const struct manifest *saved, struct error *err)
+{
+    const struct job *job = &t->job;
+    bool learns = false;
+
+    EACH (parameter, job->plan->graph->parameters)
+        learns |= parameter->gradient != NULL;
+    if (!learns)
+        return FAIL(err, config_loc(job->config, "train.freeze"),
+                    "there is nothing to train: the model has no parameter that is not frozen");
+    TRY(check_validation_keys(job, err));
+    TRY(settle_steps(t, err));
+    TRY(check_rate_schedule(t, err));
+    TRY(dataset_hold(&job->dataset, err));
+    return comm_rank(job->comm) == 0 ? identify(t, loaded, saved, err) : 0;
+}
+
+/* A checkpoint must fit beside the old ones, which go only once it is whole. */
+static int check_disk(const struct training *t, int existing, struct error *err)
+{
+    const struct plan *plan = t->job.plan;
+    struct statvfs disk;
+    int64_t bytes = 0;
+
+    if (t->job.config->checkpoint.keep == KEEP_NONE || statvfs(t->run, &disk) != 0 ||
+        !disk.f_blocks)
+        return 0;
+    EACH (parameter, plan->graph->parameters)
+        bytes += shape_count(&parameter->master->shape) * (int64_t)sizeof(float) *
+                 (parameter->gradient ? 1 + plan->moments : 1);
+
+    int64_t free_bytes = (int64_t)(disk.f_bavail * disk.f_frsize);
+    if (bytes > free_bytes)
+        return FAIL(err, IN_FILE(t->run),
+                    "a checkpoint takes %s, and the disk has %s free; make room, or choose another "
+                    "folder with -o",
+                    format_bytes(bytes).text, format_bytes(free_bytes).text);
+
+    int64_t keep = t->job.config->checkpoint.keep, room = free_bytes / MAX(bytes, 1) + existing;
+    if (keep != KEEP_ALL && room <= keep)
+        say(t->job.comm,
+            "warning: the disk has room for %" PRId64 " checkpoints of %s, and keeping %" PRId64
+            " takes one more than that; a later save may fail",
+            room, format_bytes(bytes).text, keep);
+    return 0;
+}
+
+static int check_same_run(struct training *t, const struct stored_weights *stored,
+                          struct error *err)
+{
+    const struct manifest *saved = &stored->manifest;
+    const char *changes =
+        identity_changes(t->job.arena, job_saved_identity(&t->job, stored), t->identity);
+
+    if (weights_check_shapes(t->job.plan->graph, &stored->pieces, err) != 0)
+        return changes
+                   ? FAIL(err, IN_FILE(saved->folder),
+                          "this run was made with another model, whose parameters cannot "
+                          "change: %s; start again with --fresh, or choose another folder with -o",
+                          changes)
+                   : -1;
+    if (changes && !t->amend)
+        return FAIL(err, IN_FILE(saved->folder),
+                    "this run was made with other settings: %s; go on with --amend, start again "
+                    "with --fresh, or choose another folder with -o",
+                    changes);
+    if (changes && saved->progress.step >= t->steps)
+        return FAIL(err, IN_FILE(saved->folder),
+                    "the run is at step %" PRId64 " of %" PRId64
+                    ", so no step is left to amend; raise train.steps, or start again with --fresh",
+                    saved->progress.step, t->steps);
+    t->amendments = saved->amendments;
+    if (!changes)
+        return 0;
+    say(t->job.comm, "amending %s", changes);
+    PUSH(t->job.arena, t->amendments, (struct amendment){saved->progress.step, changes});
+    return 0;
+}
+
+/* Rank 0's changes to the run folder. */
+static int claim_folder(struct training *t, const struct resume_point *point, struct error *err)
+{
+    struct arena *arena = t->job.arena;
+    const char *aside = NULL;
+    step_list saved;
+
+    TRY(run_watch_lock(t, err));
+    TRY(run_checkpoints(arena, t->folder.path, &saved, err));
+    if (saved.count && !point->weights && !t->fresh)
+        return FAIL(err, IN_FILE(t->run),
+                    "another job saved a run here while this one was starting; run it again to "
+                    "resume that");
+    if (run_tidy(t->folder.path, err) != 0)
+        say(t->job.comm, "warning: %s", err->message);
+    if (t->progress.step < t->steps)
+        TRY(check_disk(t, point->weights ? saved.count : 0, err));
+    if (!point->weights)
+        TRY(run_move_aside(arena, t->folder.path, &aside, err));
+    if (aside)
+        say(t->job.comm, "%s; moved the earlier run to %s",
+            t->fresh ? "starting afresh" : "there is no checkpoint to resume from",
+            path_join(arena, t->run, path_name(aside)));
+    EACH (step, point->damaged)
+        TRY(run_mark_damaged(t->folder.path, step, err));
+    return metrics_open(arena, t->folder.path, t->progress.step, &t->metrics, err);
+}
+
+static int resume(struct training *t, const struct stored_weights *saved, struct error *err)
+{
+    struct job *job = &t->job;
+
+    TRY(comm_agree(job->comm, check_same_run(t, saved, err), err, "compare settings"));
+    TRY(job_start(job, err));
+    t->progress = saved->manifest.progress;
+    return checkpoint_restore(job, saved, err);
+}
+
+static int begin(struct training *t, const struct stored_weights *loaded, struct error *err)
+{
+    struct job *job = &t->job;
+
+    TRY(job_start(job, err));
+    t->scores_start = loaded && job->dataset.valid.count > 0;
+    if (loaded)
+        return job_load(job, loaded, err);
+    weights_initialise(&job->executor, job->config->train.seed, job->resources.threads);
+    return 0;
+}
+
+/* A resumed run takes its weights from its checkpoint, so model.load may be gone by then. */
+static int find_weights(struct training *t, struct resume_point *point,
+                        struct stored_weights **loaded, struct error *err)
+{
+    struct job *job = &t->job;
+    int status = check_required(t, err);
+
+    if (status == 0 && comm_rank(job->comm) == 0 && path_exists(t->run))
+        status = run_watch_lock(t, err);
+    TRY(comm_agree(job->comm, status, err, "open the run folder"));
+    if (!t->fresh)
+        TRY(checkpoint_latest(job, t->run, point, err));
+    if (!point->weights)
+        status = weights_open_configured(job->arena, job->config, loaded, err);
+    return comm_agree(job->comm, status, err, "open the weights");
+}
+
+int training_prepare(struct training *t, struct error *err)
+{
+    struct job *job = &t->job;
+    const struct amp_config *amp = &job->config->amp;
+    struct resume_point point = {0};
+    struct stored_weights *loaded = NULL;
+
+    TRY(find_weights(t, &point, &loaded, err));
+
+    const struct stored_weights *start = point.weights ? point.weights : loaded;
+    TRY(job_read_from(job, start, err));
+    TRY(job_compile(job, PURPOSE_TRAIN, err));
+    t->attachments = job_attachments(job, start);
+
+    const struct manifest *saved = point.weights ? &point.weights->manifest : NULL;
+    TRY(comm_agree(job->comm, check_job(t, loaded, saved, err), err, "check the settings"));
+    TRY(point.weights ? resume(t, point.weights, err) : begin(t, loaded, err));
+    TRY(train_mix_settle(t, saved, err));
+    scores_settle(t, saved);
+    if (amp->level == AMP_O0 || amp->dtype != AMP_FP16)
+        t->progress.loss_scale = 0;
+    else if (t->progress.loss_scale == 0)
+        t->progress.loss_scale = amp->loss_scale;
+
+    int status = comm_rank(job->comm) == 0 ? claim_folder(t, &point, err) : 0;
+    TRY(comm_agree(job->comm, status, err, "open the run folder"));
+    TRY(run_watch_share(t, err));
+    return announce_training(t, saved ? saved->folder : NULL, err);
+}
+
+void training_close(struct training *t)
+{
+    metrics_close(&t->metrics);
+    run_claim_close(&t->folder);
+    job_close(&t->job);
+    dataset_release(&t->job.dataset);
+}

@@ -1,0 +1,106 @@
+/* train_scores.c: keeps, forgets and tells a run's validation losses. */
+#include "train/train_scores.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+#include "checkpoint/run_folder.h"
+#include "job/feed.h"
+#include "os/file.h"
+#include "report/say.h"
+
+/* The sources' order matters only to a choice among their samples, and their weights never. */
+static uint64_t validation_checksum(const struct job *job)
+{
+    const struct dataset *data = &job->dataset;
+    const char *tokenizer = tokenizer_identity(job->arena, &data->tokenizer);
+    int64_t samples = feed_validation_samples(job);
+    bool takes_all = samples == sources_samples(data->valid);
+    uint64_t checksum = XXH3_64bits_withSeed(tokenizer, strlen(tokenizer), (uint64_t)samples);
+
+    EACH (source, data->valid) {
+        const int64_t parts[] = {source.units.begin, source.units.end, source.seq_len,
+                                 takes_all ? 0 : source_index};
+
+        checksum += XXH3_64bits_withSeed(parts, sizeof parts, source.fingerprint);
+    }
+    return checksum;
+}
+
+/* Before format 3, only the settings tell. */
+static bool settings_give_same_samples(const struct training *t, const struct manifest *saved)
+{
+    const char *const basis[] = {"data.valid", "data.holdout", "data.seq_len",
+                                 t->job.dataset.holds_out ? "data.train" : "data.valid"};
+
+    for (int i = 0; i < COUNT(basis); i++) {
+        const char *old = table_find(saved->identity, basis[i]);
+
+        if (!old || !same_text(old, table_find(t->identity, basis[i])))
+            return false;
+    }
+    return saved->progress.best_samples == feed_validation_samples(&t->job);
+}
+
+static void settle(struct training *t, const struct manifest *saved)
+{
+    const struct job *job = &t->job;
+    struct progress *progress = &t->progress;
+    uint64_t before = progress->scored_on;
+
+    progress->scored_on = validation_checksum(job);
+    if (!saved)
+        return;
+    if (before ? before != progress->scored_on : !settings_give_same_samples(t, saved)) {
+        if (progress->has_start_loss || progress->best_step)
+            say(job->comm, "note: the validation samples have changed, so earlier validation "
+                           "losses are no longer compared with");
+        progress->has_start_loss = false;
+        progress->best_step = 0;
+    }
+    if (!job->config->checkpoint.best ||
+        !path_exists(checkpoint_path(job->arena, t->run, progress->best_step)))
+        progress->best_step = 0;
+}
+
+void scores_settle(struct training *t, const struct manifest *saved)
+{
+    t->last_loss = NAN;
+    if (comm_rank(t->job.comm) == 0)
+        settle(t, saved);
+    comm_broadcast(t->job.comm, &t->progress, sizeof t->progress, 0, "compare settings");
+}
+
+void scores_add(struct training *t, double loss)
+{
+    struct progress *progress = &t->progress;
+
+    t->last_loss = loss;
+    if (!t->job.config->checkpoint.best || !isfinite(loss) ||
+        (progress->best_step && loss >= progress->best_loss))
+        return;
+    progress->best_step = progress->step;
+    progress->best_loss = loss;
+    progress->best_samples = feed_validation_samples(&t->job);
+}
+
+void scores_announce(const struct training *t)
+{
+    const struct job *job = &t->job;
+    const struct progress *progress = &t->progress;
+    bool best_is_worse = progress->best_step && progress->best_loss > progress->start_loss;
+
+    if (progress->has_start_loss)
+        say(job->comm, "start: valid %.4f", progress->start_loss);
+    if (progress->best_step)
+        say(job->comm, "best: valid %.4f, in %s", progress->best_loss,
+            checkpoint_path(job->arena, t->run, progress->best_step));
+    if (progress->has_start_loss && (best_is_worse || t->last_loss > progress->start_loss))
+        say(job->comm,
+            "warning: the %s validation loss, %.6g, is worse than the starting model's, %.6g; %s",
+            best_is_worse ? "best" : "last", best_is_worse ? progress->best_loss : t->last_loss,
+            progress->start_loss,
+            progress->best_step && !best_is_worse
+                ? "use the best checkpoint"
+                : "lower optimizer.lr, train for fewer steps, or check the data");
+}

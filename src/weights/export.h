@@ -1,0 +1,47 @@
+/* export.h: stored weights to a folder for other programs. It needs no ranks, and holds at most one
+ * tensor at a time. */
+#ifndef APT_WEIGHTS_EXPORT_H
+#define APT_WEIGHTS_EXPORT_H
+
+#include "os/output.h"
+#include "weights/stored.h"
+
+enum export_format { EXPORT_HF, EXPORT_SAFETENSORS };
+
+/* A parameter's share of a tensor in the files. */
+struct export_part {
+    const char *name;
+    struct box box;
+    bool is_zero; /* a bias that the architecture has, and the weights lack */
+};
+
+struct export_tensor {
+    const char *name;
+    struct box box;
+    LIST(struct export_part) parts; /* row after row, before any transposing */
+    bool transposed;
+};
+
+/* Set the first group of members, and zero the rest. */
+struct export
+{
+    struct arena *arena;
+    const struct stored_weights *weights;
+    const char *folder;
+    enum export_format format;
+    enum dtype dtype;
+    int64_t file_bytes; /* a larger model is split over several files; 0 for no limit */
+
+    const char *architecture; /* for EXPORT_HF */
+    LIST(struct export_tensor) tensors;
+    document_list texts; /* the other files, in the order of writing */
+    struct output output;
+};
+
+/* Makes every check that can come first, and claims the folder. After a success, call export_write.
+ */
+int export_prepare(struct export *export, struct error *err);
+/* The folder gets all of its files, or none. */
+int export_write(struct export *export, struct error *err);
+
+#endif

@@ -1,0 +1,158 @@
+/* hf_folder.c: finds the files, and cuts their tensors into views of our parameters. */
+#include "weights/hf_folder.h"
+
+#include "checkpoint/run_folder.h"
+#include "os/file.h"
+
+bool is_hf_folder(const char *path)
+{
+    struct arena arena = {0};
+    struct error unreadable;
+    step_list checkpoints;
+    bool found =
+        path_exists(path_join(&arena, path, HF_CONFIG)) &&
+        !path_exists(path_join(&arena, path, "manifest.json")) &&
+        (run_checkpoints(&arena, path, &checkpoints, &unreadable) != 0 || !checkpoints.count);
+
+    arena_free(&arena);
+    return found;
+}
+
+/* Like optimizer state it has a slash, so that nothing takes it for a parameter. */
+static const char *twin_name(struct arena *arena, const char *name)
+{
+    return arena_printf(arena, "%s/twin", name);
+}
+
+struct import {
+    struct arena *arena;
+    const struct family *family;
+    struct pieces theirs;
+    bool *used; /* by index in theirs */
+    stored_list ours;
+    struct error *err;
+};
+
+static const struct stored_tensor *find(const struct import *im, const char *name)
+{
+    const struct stored_tensor *found = pieces_first(&im->theirs, name);
+
+    if (!found && starts_with(name, im->family->prefix))
+        return pieces_first(&im->theirs, name + strlen(im->family->prefix));
+    return found;
+}
+
+static int take(struct import *im, const struct mapped_tensor *tensor,
+                const struct stored_tensor *stored, bool as_twin)
+{
+    struct box wanted = mapped_box(tensor);
+    struct range rows = {0};
+
+    if (!box_equal(&wanted, &stored->box))
+        return FAIL(im->err, IN_FILE(stored->path), "%s is %s, but " HF_CONFIG " makes it %s",
+                    stored->name, box_format(&stored->box).text, box_format(&wanted).text);
+    if (stored_is_integer(stored))
+        return FAIL(im->err, IN_FILE(stored->path),
+                    "%s holds integers; use a model that is not quantized", stored->name);
+    im->used[stored - im->theirs.sorted.at] = true;
+    EACH (part, tensor->parts) {
+        rows = (struct range){rows.end, rows.end + part->master->shape.dim[0]};
+
+        struct stored_tensor view = stored_rows(stored, rows, tensor->transposed);
+        view.name = as_twin ? twin_name(im->arena, part->name) : part->name;
+        PUSH(im->arena, im->ours, view);
+    }
+    return 0;
+}
+
+/* Files may hold a tied weight under either of its names, or both. */
+static int take_with_twins(struct import *im, const struct mapped_tensor *tensor, mapped_list twins)
+{
+    const struct stored_tensor *stored = find(im, tensor->name);
+    bool taken = stored != NULL;
+
+    if (stored)
+        TRY(take(im, tensor, stored, false));
+    EACH (twin, twins) {
+        if (twin.parts.at[0] != tensor->parts.at[0])
+            continue;
+        stored = find(im, twin.name);
+        if (stored)
+            TRY(take(im, &twin, stored, taken));
+        taken |= stored != NULL;
+    }
+    if (!taken)
+        return FAIL(im->err, IN_FILE(im->theirs.source),
+                    "there is no tensor %s, which the model in " HF_CONFIG " needs", tensor->name);
+    return 0;
+}
+
+static int check_all_used(const struct import *im)
+{
+    EACH (stored, im->theirs.sorted) {
+        const struct stored_tensor *first = pieces_first(&im->theirs, stored.name);
+
+        if (first->path != stored.path)
+            return FAIL(im->err, IN_FILE(stored.path), "%s is in %s too; keep one", stored.name,
+                        first->path);
+        if (!im->used[stored_index] && !matches_any(im->family->skipped, stored.name))
+            return FAIL(im->err, IN_FILE(stored.path),
+                        "the %s model in " HF_CONFIG " has no use for %s, which would be lost",
+                        im->family->type, stored.name);
+    }
+    return 0;
+}
+
+int hf_folder_open(struct arena *arena, const char *folder, const struct hf_model *model,
+                   struct pieces *pieces, struct error *err)
+{
+    struct import im = {arena, &model->family, .err = err};
+    name_list files = {0};
+    mapped_list tensors, twins = {0};
+
+    TRY(weights_files(arena, folder, &files, err));
+    TRY(pieces_open(arena, folder, files, NOWHERE, &im.theirs, err));
+    TRY(family_map(&model->family, model->graph, &tensors, err));
+    im.used = NEW_ARRAY(arena, bool, im.theirs.sorted.count);
+    EACH (tensor, tensors)
+        if (tensor.is_twin)
+            PUSH(arena, twins, tensor);
+    EACH (tensor, tensors)
+        if (!tensor.is_twin)
+            TRY(take_with_twins(&im, &tensor, twins));
+    TRY(check_all_used(&im));
+    *pieces = pieces_of(folder, im.ours);
+    pieces->fingerprint = im.theirs.fingerprint;
+    return 0;
+}
+
+static int compare_twin(struct arena *scratch, const struct pieces *pieces, const char *name,
+                        const struct box *box, const float *data, struct error *err)
+{
+    const char *twin = twin_name(scratch, name);
+
+    if (!pieces_first(pieces, twin))
+        return 0;
+
+    float *copy = NEW_ARRAY(scratch, float, box_count(box));
+    TRY(pieces_read(pieces, twin, box, copy, err));
+    for (int64_t i = 0; i < box_count(box); i++)
+        if (float_bits(copy[i]) != float_bits(data[i]))
+            return FAIL(err, IN_FILE(pieces->source),
+                        "%s is tied, but the files hold two different tensors for it; set "
+                        "tie_word_embeddings to false in " HF_CONFIG,
+                        name);
+    return 0;
+}
+
+int weight_read(const struct pieces *pieces, const char *name, const struct box *box, float *data,
+                struct error *err)
+{
+    struct arena scratch = {0};
+
+    TRY(pieces_read(pieces, name, box, data, err));
+
+    int status = compare_twin(&scratch, pieces, name, box, data, err);
+    arena_free(&scratch);
+    return status;
+}

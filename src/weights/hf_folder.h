@@ -1,0 +1,24 @@
+/* hf_folder.h: the tensors of a Hugging Face folder, under our parameters' names. */
+#ifndef APT_WEIGHTS_HF_FOLDER_H
+#define APT_WEIGHTS_HF_FOLDER_H
+
+#include "model/family.h"
+#include "store/pieces.h"
+#include "store/weights_files.h"
+
+#define HF_CONFIG "config.json"
+#define HF_GENERATION "generation_config.json"
+
+/* A checkpoint may hold a config.json too, and is none. */
+bool is_hf_folder(const char *path);
+
+/* Reads only the files' headers. Every tensor that the model needs must be there in its shape, and
+ * no other. */
+int hf_folder_open(struct arena *arena, const char *folder, const struct hf_model *model,
+                   struct pieces *pieces, struct error *err);
+
+/* As pieces_read. If the files repeat a tied weight, the two must agree within the box. */
+int weight_read(const struct pieces *pieces, const char *name, const struct box *box, float *data,
+                struct error *err);
+
+#endif

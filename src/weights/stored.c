@@ -1,0 +1,290 @@
+/* stored.c: opens weights of each kind, and keeps track of the files that travel with them. */
+#include "weights/stored.h"
+
+#include "checkpoint/checkpoint_open.h"
+#include "os/file.h"
+#include "store/json_file.h"
+#include "weights/hf_folder.h"
+
+#define DTYPE_FILE "dtype.txt"
+
+enum { MOST_END_IDS = 1024 };
+
+static bool is_tokenizer_file(const char *name)
+{
+    return !same_text(name, HF_CONFIG) && !same_text(name, HF_GENERATION) &&
+           !same_text(name, DTYPE_FILE);
+}
+
+static document_list attached_tokenizer(struct arena *arena, attachment_list files)
+{
+    document_list documents = {0};
+
+    EACH (file, files)
+        if (is_tokenizer_file(file.name))
+            PUSH(arena, documents, (struct document){file.name, file.data, file.bytes});
+    return documents;
+}
+
+int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
+                          struct pieces pieces, struct stored_weights *weights, struct error *err)
+{
+    struct document alphabet = {manifest->folder, manifest->alphabet, manifest->alphabet_bytes};
+    const struct attachment *dtype = attachment_find(manifest->attachments, DTYPE_FILE);
+    const char *identity = table_find(manifest->identity, "data.tokenizer");
+
+    *weights = (struct stored_weights){.pieces = pieces,
+                                       .is_checkpoint = true,
+                                       .manifest = *manifest,
+                                       .files = manifest->attachments};
+    for (enum dtype half = DTYPE_BF16; dtype && half <= DTYPE_F16; half++)
+        if (same_text(dtype->data, dtype_name(half)))
+            weights->dtype = half;
+    if (same_text(manifest->tokenizer, "bpe"))
+        TRY(tokenizer_from_files(arena, manifest->folder, attached_tokenizer(arena, weights->files),
+                                 &weights->tokenizer, err));
+    else
+        TRY(tokenizer_restore(arena, manifest->tokenizer, alphabet, &weights->tokenizer, err));
+    if (identity)
+        tokenizer_keep_identity(arena, &weights->tokenizer, identity);
+    weights->trained_vocab = tokenizer_size(&weights->tokenizer);
+    return 0;
+}
+
+/* That of the largest tensor, since small ones are often kept wider. */
+static enum dtype main_dtype(const struct pieces *pieces)
+{
+    enum dtype dtype = DTYPE_F32;
+    int64_t largest = 0;
+
+    EACH (piece, pieces->sorted)
+        if (box_count(&piece.box) > largest) {
+            largest = box_count(&piece.box);
+            dtype = stored_dtype(&piece);
+        }
+    return dtype;
+}
+
+static int attach_if_there(struct arena *arena, const char *name, struct stored_weights *weights,
+                           struct error *err)
+{
+    const char *path = path_join(arena, weights->pieces.source, name);
+    int64_t bytes;
+    char *text;
+
+    if (!path_exists(path))
+        return 0;
+    TRY(file_read_at_most(arena, path, NOWHERE, MOST_TEXT_BYTES, &text, &bytes, err));
+    PUSH(arena, weights->files, (struct attachment){name, text, bytes});
+    return 0;
+}
+
+static int attach_settings(struct arena *arena, const char *name, struct stored_weights *weights,
+                           struct error *err)
+{
+    const char *path = path_join(arena, weights->pieces.source, name);
+    struct document text;
+
+    if (!path_exists(path))
+        return 0;
+    TRY(json_file_read(arena, path, &text, err));
+    PUSH(arena, weights->files,
+         (struct attachment){.name = name, .data = text.text, .bytes = text.size});
+    return 0;
+}
+
+/* Token files need no tokenizer, so one that we cannot run is only kept for export. */
+static int open_folder_tokenizer(struct arena *arena, struct stored_weights *weights,
+                                 struct error *err)
+{
+    static const char *const names[] = {
+        "tokenizer.json",      "tokenizer.model",   "tokenizer_config.json",   "vocab.json",
+        "chat_template.jinja", "added_tokens.json", "special_tokens_map.json", "merges.txt"};
+    const char *folder = weights->pieces.source;
+
+    if (folder_has_tokenizer(folder)) {
+        if (tokenizer_open(arena, folder, NOWHERE, &weights->tokenizer, err) == 0)
+            return 0;
+        weights->tokenizer = (struct tokenizer){0};
+        PUSH(arena, weights->notices, arena_strdup(arena, err->message));
+    }
+    for (int i = 0; i < COUNT(names); i++)
+        TRY(attach_if_there(arena, names[i], weights, err));
+    return 0;
+}
+
+static int open_hugging_face(struct arena *arena, const char *folder,
+                             struct stored_weights *weights, struct error *err)
+{
+    const char *config = path_join(arena, folder, HF_CONFIG);
+    struct file_stamp before = path_stamp(config);
+    struct hf_model model;
+    id_list ends;
+
+    weights->pieces.source = folder;
+    TRY(attach_settings(arena, HF_CONFIG, weights, err));
+    TRY(attach_settings(arena, HF_GENERATION, weights, err));
+    TRY(open_folder_tokenizer(arena, weights, err));
+    weights->is_hugging_face = true;
+    TRY(weights_origin(arena, weights, &model, err));
+    weights->note = model.note;
+    TRY(weights_end_ids(arena, weights, &ends, err)); /* a fault shows now, and not at export */
+    TRY(hf_folder_open(arena, folder, &model, &weights->pieces, err));
+    if (!same_stamp(before, path_stamp(config)))
+        return FAIL(err, IN_FILE(folder),
+                    "the model was replaced while it was being opened; try again");
+    return 0;
+}
+
+int weights_open(struct arena *arena, const char *path, struct loc named_at,
+                 struct stored_weights *weights, struct error *err)
+{
+    struct found_checkpoint found;
+    name_list file = {0};
+
+    *weights = (struct stored_weights){0};
+    if (!path_exists(path))
+        return FAIL(err, named_at,
+                    "cannot read %s: %s; name a file or folder on this machine, as nothing is "
+                    "downloaded",
+                    path, strerror(errno));
+    if (is_hf_folder(path)) {
+        TRY(open_hugging_face(arena, path, weights, err));
+    } else if (path_is_folder(path)) {
+        TRY(checkpoint_find(arena, path, named_at, &found, err));
+        TRY(weights_of_checkpoint(arena, &found.manifest, found.pieces, weights, err));
+        weights->notices = found.skipped;
+        return 0;
+    } else {
+        PUSH(arena, file, path);
+        TRY(pieces_open(arena, path, file, named_at, &weights->pieces, err));
+    }
+    weights->dtype = main_dtype(&weights->pieces);
+    return 0;
+}
+
+int weights_open_configured(struct arena *arena, const struct config *config,
+                            struct stored_weights **weights, struct error *err)
+{
+    const char *path = "";
+
+    *weights = NULL;
+    if (config->model.load)
+        TRY(setting_path(arena, config->model.load, &path, err));
+    if (!*path)
+        return 0;
+    *weights = NEW(arena, struct stored_weights);
+    return weights_open(arena, path, config->model.load->loc, *weights, err);
+}
+
+int weights_json(struct arena *arena, const struct stored_weights *weights, const char *name,
+                 json_t **object, struct error *err)
+{
+    const struct attachment *file = attachment_find(weights->files, name);
+
+    return json_object_parse(path_join(arena, weights->pieces.source, name),
+                             file ? file->data : "{}", object, err);
+}
+
+void id_list_add(struct arena *arena, id_list *ids, int32_t id)
+{
+    if (id != NO_TOKEN && !id_list_has(*ids, id))
+        PUSH(arena, *ids, id);
+}
+
+bool id_list_has(id_list ids, int32_t id)
+{
+    EACH (known, ids)
+        if (known == id)
+            return true;
+    return false;
+}
+
+static void add_json_ids(struct arena *arena, const json_t *json, id_list *ids)
+{
+    if (json_is_integer(json) && ids->count <= MOST_END_IDS)
+        id_list_add(arena, ids, (int32_t)json_integer_value(json));
+    for (size_t i = 0; i < json_array_size(json); i++)
+        add_json_ids(arena, json_array_get(json, i), ids);
+}
+
+int weights_end_ids(struct arena *arena, const struct stored_weights *weights, id_list *ids,
+                    struct error *err)
+{
+    static const char *const names[] = {HF_GENERATION, HF_CONFIG};
+
+    *ids = (id_list){0};
+    for (int i = 0; i < COUNT(names) && !ids->count && !weights->has_other_tokenizer; i++) {
+        json_t *settings;
+
+        TRY(weights_json(arena, weights, names[i], &settings, err));
+        add_json_ids(arena, json_object_get(settings, "eos_token_id"), ids);
+        json_decref(settings);
+        if (ids->count > MOST_END_IDS)
+            return FAIL(err, IN_FILE(path_join(arena, weights->pieces.source, names[i])),
+                        "eos_token_id lists over %d ids, which is the limit", MOST_END_IDS);
+    }
+    id_list_add(arena, ids, tokenizer_end(&weights->tokenizer));
+    return 0;
+}
+
+int weights_replace_tokenizer(struct arena *arena, const char *path, struct stored_weights *weights,
+                              struct error *err)
+{
+    struct tokenizer own = weights->tokenizer;
+
+    TRY(tokenizer_open(arena, path, IN_FILE("--tokenizer"), &weights->tokenizer, err));
+    weights->has_new_tokenizer = true;
+    weights->has_other_tokenizer =
+        own.kind != TOKENIZER_NONE &&
+        !same_text(tokenizer_identity(arena, &own), tokenizer_identity(arena, &weights->tokenizer));
+    if (weights->has_other_tokenizer)
+        PUSH(arena, weights->notices,
+             arena_printf(arena, "%s is not the tokenizer that the weights were trained with",
+                          path));
+    return 0;
+}
+
+int weights_check_tokenizer(const struct stored_weights *weights, const struct graph *graph,
+                            struct error *err)
+{
+    const struct data_input *tokens = graph->inputs.at[0];
+    int64_t size = tokenizer_size(&weights->tokenizer);
+
+    if (weights->has_new_tokenizer && tokens->limit && size > tokens->limit)
+        return FAIL(err, IN_FILE("--tokenizer"),
+                    "it has %" PRId64 " tokens, but %s has %" PRId64
+                    " entries; give the one that made the training data",
+                    size, tokens->limited_by->path, tokens->limit);
+    return 0;
+}
+
+document_list weights_tokenizer_files(struct arena *arena, const struct stored_weights *weights)
+{
+    if (weights->tokenizer.kind == TOKENIZER_NONE)
+        return attached_tokenizer(arena, weights->files);
+    if (attachment_find(weights->files, HF_CONFIG) && !weights->has_new_tokenizer)
+        return tokenizer_export(arena, &weights->tokenizer);
+    return tokenizer_export_with_class(arena, &weights->tokenizer);
+}
+
+attachment_list weights_attachments(struct arena *arena, const struct stored_weights *start,
+                                    const struct tokenizer *tokenizer)
+{
+    attachment_list files = {0};
+
+    EACH (file, tokenizer->files)
+        if (is_tokenizer_file(file.name))
+            PUSH(arena, files, (struct attachment){file.name, file.text, file.size});
+    if (!start)
+        return files;
+    EACH (file, start->files)
+        if (!is_tokenizer_file(file.name) || tokenizer->kind == TOKENIZER_NONE)
+            PUSH(arena, files, file);
+    if (start->dtype != DTYPE_F32 && !attachment_find(files, DTYPE_FILE)) {
+        const char *name = dtype_name(start->dtype);
+
+        PUSH(arena, files, (struct attachment){DTYPE_FILE, name, (int64_t)strlen(name)});
+    }
+    return files;
+}

@@ -1,0 +1,105 @@
+/* stored_model.c: the model that stored weights bring, and how a run file's settings apply. */
+#include "os/file.h"
+#include "store/json_file.h"
+#include "weights/hf_folder.h"
+#include "weights/stored.h"
+
+static bool has_origin(const struct stored_weights *weights)
+{
+    return attachment_find(weights->files, HF_CONFIG) != NULL;
+}
+
+int weights_origin(struct arena *arena, const struct stored_weights *weights,
+                   struct hf_model *model, struct error *err)
+{
+    return hf_model_read(arena, path_join(arena, weights->pieces.source, HF_CONFIG),
+                         attachment_find(weights->files, HF_CONFIG)->data, model, err);
+}
+
+/* The shapes must stay what the data made them when the model was trained. */
+static void pin(struct arena *arena, struct model_source *source, const char *name, int64_t value)
+{
+    struct setting number = {.type = SETTING_INT, .integer = value, .real = (double)value};
+
+    if (value && !setting_find(source->vars, name))
+        model_set_var(arena, source, name, &number);
+}
+
+int weights_own_model(struct arena *arena, const struct stored_weights *weights,
+                      struct model_source *source, struct error *err)
+{
+    const struct manifest *manifest = &weights->manifest;
+    struct hf_model origin;
+
+    if (weights->is_hugging_face) {
+        TRY(weights_origin(arena, weights, &origin, err));
+        *source = origin.source;
+        return 0;
+    }
+    if (!weights->is_checkpoint)
+        return FAIL(err, IN_FILE(weights->pieces.source),
+                    "this file has no model; give a checkpoint, a run folder or a Hugging Face "
+                    "folder");
+    TRY(model_source_parse(arena, manifest->model, manifest->folder, source, err));
+    pin(arena, source, "seq_len", manifest->seq_len);
+    pin(arena, source, "data_vocab", weights->trained_vocab);
+    return 0;
+}
+
+/* A run that resumes follows the folder that it started from, while that is there: an edit to its
+ * config.json, or an override that was dropped, then counts as a change. *source stays without
+ * layers if the run file names no such folder. */
+static int loaded_folder_model(struct arena *arena, const struct config *config,
+                               struct model_source *source, struct error *err)
+{
+    struct hf_model model;
+    const char *path = "";
+    struct document text;
+
+    if (config->model.load)
+        TRY(setting_path(arena, config->model.load, &path, err));
+    if (!*path || !is_hf_folder(path))
+        return 0;
+    path = path_join(arena, path, HF_CONFIG);
+    TRY(json_file_read(arena, path, &text, err));
+    TRY(hf_model_read(arena, path, text.text, &model, err));
+    *source = model.source;
+    return 0;
+}
+
+int weights_settle_model(struct arena *arena, const struct config *config,
+                         const struct stored_weights *start, struct model_source *source,
+                         struct error *err)
+{
+    bool brings_model = start && (start->is_checkpoint || start->is_hugging_face);
+    struct model_source brought = {0};
+
+    if (config->model.layers || !brings_model || (config->model.use && !has_origin(start)))
+        return model_source_read(arena, config, source, err);
+    if (start->is_checkpoint)
+        TRY(loaded_folder_model(arena, config, &brought, err));
+    if (!brought.layers)
+        TRY(weights_own_model(arena, start, &brought, err));
+    *source = brought;
+    if (config->model.use) {
+        TRY(model_source_find(arena, config->model.use, source, err));
+        for (int i = 0; brought.vars && i < brought.vars->items.count; i++) {
+            const struct setting *var = brought.vars->items.at[i];
+
+            if (setting_find(source->vars, var->name))
+                model_set_var(arena, source, var->name, var);
+        }
+    }
+    return model_override_vars(arena, source, config->model.vars, err);
+}
+
+int weights_context(struct arena *arena, const struct stored_weights *weights, int64_t *context,
+                    struct error *err)
+{
+    struct hf_model model = {0};
+
+    if (has_origin(weights))
+        TRY(weights_origin(arena, weights, &model, err));
+    *context = MAX(model.context, weights->manifest.seq_len);
+    return 0;
+}

@@ -1,0 +1,161 @@
+/* weights.c: each rank reads or draws only its own boxes. */
+#include "weights/weights.h"
+
+#include "backend/host_view.h"
+#include "weights/hf_folder.h"
+
+enum { BLOCK_ELEMENTS = 1 << 20 };
+
+/* The rows that the pieces have of the parameter; 0 if they lack it. */
+static int64_t stored_row_count(const struct pieces *pieces, const struct parameter *parameter)
+{
+    struct box found;
+
+    return pieces_extent(pieces, parameter->name, &found) ? found.at[0].end : 0;
+}
+
+struct range weights_new_tokens(const struct graph *graph, const struct pieces *pieces)
+{
+    EACH (parameter, graph->parameters) {
+        if (!parameter->has_token_rows)
+            continue;
+
+        struct range added = {stored_row_count(pieces, parameter), parameter->master->shape.dim[0]};
+        return added.begin > 0 && range_size(added) > 0 ? added : (struct range){0};
+    }
+    return (struct range){0};
+}
+
+/* Each table of the vocabulary must lack just `new_rows` rows. */
+static int check_shapes(const struct graph *graph, const struct pieces *pieces, int64_t new_rows,
+                        struct error *err)
+{
+    EACH (parameter, graph->parameters) {
+        struct box whole = shape_bind(&parameter->master->shape, (struct binding){0});
+        struct box wanted = whole, found;
+
+        wanted.at[0].end -= parameter->has_token_rows ? new_rows : 0;
+        if (!pieces_extent(pieces, parameter->name, &found))
+            return FAIL(err, IN_FILE(pieces->source),
+                        "there is no tensor %s, which the model needs; these are another model's "
+                        "weights, or have other names, such as %s",
+                        parameter->name, pieces->sorted.count ? pieces->sorted.at[0].name : "none");
+        if (!box_equal(&wanted, &found))
+            return FAIL(err, IN_FILE(pieces->source),
+                        "%s is %s here and %s in the model%s; set the model's vars to match",
+                        parameter->name, box_format(&found).text, box_format(&whole).text,
+                        box_equal(&whole, &found) ? ", whose other tables would grow" : "");
+    }
+    EACH (piece, pieces->sorted)
+        if (!strchr(piece.name, '/') && !graph_find_parameter(graph, piece.name))
+            return FAIL(err, IN_FILE(pieces->source),
+                        "the model has no parameter %s, so that tensor would be lost; set the "
+                        "model's vars to match",
+                        piece.name);
+    return 0;
+}
+
+int weights_check_shapes(const struct graph *graph, const struct pieces *pieces, struct error *err)
+{
+    return check_shapes(graph, pieces, 0, err);
+}
+
+/* The mean over the box's rows. Each column is summed in the order of the rows, so a rank gets the
+ * same bits whichever columns it holds. */
+static int read_mean_row(struct arena *scratch, const struct pieces *pieces, const char *name,
+                         struct box box, float *mean, struct error *err)
+{
+    int64_t rows = box.at[0].end, width = box.ndims > 1 ? range_size(box.at[1]) : 1;
+    int64_t block_rows = MIN(rows, ceil_div(BLOCK_ELEMENTS, width));
+    float *block = NEW_ARRAY(scratch, float, (block_rows * width));
+    double *sums = NEW_ARRAY(scratch, double, width);
+
+    for (int64_t first = 0; first < rows; first += block_rows) {
+        box.at[0] = (struct range){first, MIN(first + block_rows, rows)};
+        TRY(weight_read(pieces, name, &box, block, err));
+        for (int64_t row = 0; row < range_size(box.at[0]); row++)
+            for (int64_t i = 0; i < width; i++)
+                sums[i] += block[row * width + i];
+    }
+    for (int64_t i = 0; i < width; i++)
+        mean[i] = (float)(sums[i] / (double)rows);
+    return 0;
+}
+
+/* Rows past the stored ones start as their mean. */
+static int read_growing(const struct pieces *pieces, const struct parameter *parameter,
+                        const struct box *box, float *data, struct error *err)
+{
+    struct box old = *box;
+
+    old.at[0] = (struct range){0, stored_row_count(pieces, parameter)};
+
+    struct box kept = box_intersect(box, &old);
+    int64_t first_new = box_count(&kept), count = box_count(box);
+    if (first_new > 0)
+        TRY(weight_read(pieces, parameter->name, &kept, data, err));
+    if (first_new == count)
+        return 0;
+
+    struct arena scratch = {0};
+    int status = read_mean_row(&scratch, pieces, parameter->name, old, data + first_new, err);
+    int64_t width = count / range_size(box->at[0]);
+    for (int64_t i = first_new + width; i < count; i++)
+        data[i] = data[i - width];
+    arena_free(&scratch);
+    return status;
+}
+
+static struct host_view view_master(const struct executor *executor, const struct tensor *master)
+{
+    return view_for_writing(executor->transfers.backend, master->data,
+                            tensor_count(master) * (int64_t)sizeof(float));
+}
+
+int weights_load(const struct executor *executor, const struct pieces *pieces, struct error *err)
+{
+    const struct graph *graph = executor->plan->graph;
+
+    TRY(check_shapes(graph, pieces, range_size(weights_new_tokens(graph, pieces)), err));
+    EACH (parameter, graph->parameters) {
+        struct tensor master = executor_tensor(executor, parameter->master);
+        struct host_view view = view_master(executor, &master);
+        int status = parameter->has_token_rows
+                         ? read_growing(pieces, parameter, &master.box, view.data, err)
+                         : weight_read(pieces, parameter->name, &master.box, view.data, err);
+
+        view_close(&view);
+        TRY(status);
+    }
+    return 0;
+}
+
+static void initialise(const struct parameter *parameter, const struct tensor *master, int64_t seed,
+                       int threads)
+{
+    struct stream stream = random_stream(seed, parameter->name, 0);
+    int64_t width = tensor_width(master), rows = tensor_rows(master);
+    const struct call whole = {0};
+
+#pragma omp parallel for num_threads(threads)
+    for (int64_t row = 0; row < rows; row++) {
+        float *out = (float *)master->data + row * width;
+
+        random_normals(stream, batch_index_of_row(&whole, master, row), width,
+                       parameter->init_deviation, out);
+        for (int64_t i = 0; i < width; i++)
+            out[i] += (float)parameter->init_mean;
+    }
+}
+
+void weights_initialise(const struct executor *executor, int64_t seed, int threads)
+{
+    EACH (parameter, executor->plan->graph->parameters) {
+        struct tensor master = executor_tensor(executor, parameter->master);
+        struct host_view view = view_master(executor, &master);
+
+        master.data = view.data;
+        initialise(parameter, &master, seed, threads);
+        view_close(&view);
+    }
+}

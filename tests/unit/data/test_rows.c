@@ -1,0 +1,327 @@
+/* test_rows.c: rows of every shape, and the answers of chats under every kind of template. */
+#include <stdlib.h>
+
+#include "os/file.h"
+#include "rows/row.h"
+#include "tokenizer/tokenizer_files.h"
+#include "unit/unit.h"
+
+/* JSON is written here with single quotes, and ` for a quote within a string. */
+static const char *requoted(struct fixture *f, const char *text)
+{
+    byte_list json = {0};
+
+    for (; *text; text++)
+        bytes_add(&f->arena, &json,
+                  *text == '\''  ? "\""
+                  : *text == '`' ? "\\\""
+                                 : text,
+                  1 + (*text == '`'));
+    return json.at;
+}
+
+/* Bytes with a few merges. It starts each text with <s>, and has these further special tokens. */
+static struct recipe *recipe_with(struct fixture *f, const char *template)
+{
+    static const char *const specials[] = {"<s>",     "<t>",      "<e>",    "<pause>",
+                                           "<think>", "</think>", "<call>", "</call>"};
+    const char *source = getenv("SOURCE") ? getenv("SOURCE") : ".";
+    struct tokenizer *tokenizer = NEW(&f->arena, struct tokenizer);
+    document_list added = {0};
+
+    for (int i = 0; i < COUNT(specials); i++)
+        PUSH(&f->arena, added, text_of(specials[i]));
+    assert_false(tokenizer_open(&f->arena, path_join(&f->arena, source, "tests/cases/tokenizer"),
+                                NOWHERE, tokenizer, &f->err) ||
+                 tokenizer_add_tokens(&f->arena, tokenizer, added, &f->err));
+    tokenizer_set_template(&f->arena, tokenizer, text_of(template));
+
+    struct bpe *bpe = arena_copy(&f->arena, tokenizer->bpe, 1, sizeof *bpe);
+    bpe->begin = tokenizer_added_id(tokenizer, text_of("<s>"));
+    PUSH(&f->arena, bpe->before, bpe->begin);
+    tokenizer->bpe = bpe;
+
+    struct recipe recipe = recipe_make(&f->arena, tokenizer, NULL, true);
+    return arena_copy(&f->arena, &recipe, 1, sizeof recipe);
+}
+
+/* The row's text with its targets in brackets, and then " !" and a word for each remark. */
+static char *encoded(struct fixture *f, const struct recipe *recipe, const char *row)
+{
+    static const char *const words[REMARKS] = {"reasoning", "call",    "tool", "text", "unmarked",
+                                               "unended",   "doubled", "null", "bad",  "shape"};
+    struct encoder encoder = {.tokenizer = recipe->tokenizer};
+    struct decoder decoder = {.tokenizer = recipe->tokenizer};
+    struct row_outcome outcome;
+    token_list ids = {0};
+    char *text = "";
+    int status =
+        row_encode(&f->arena, recipe, &encoder, text_of(requoted(f, row)), &ids, &outcome, &f->err);
+
+    encoder_close(&encoder);
+    for (int i = 0; status == 0 && i < ids.count; i++) {
+        bool counts = ids.at[i] & ANSWER_BIT;
+
+        text =
+            arena_printf(&f->arena, "%s%s%s%s", text,
+                         counts && !(i > 0 && ids.at[i - 1] & ANSWER_BIT) ? "⟦" : "",
+                         decoder_next(&f->arena, &decoder, ids.at[i] & ~ANSWER_BIT).text,
+                         counts && !(i + 1 < ids.count && ids.at[i + 1] & ANSWER_BIT) ? "⟧" : "");
+    }
+    for (int i = 0; i < REMARKS; i++)
+        if (outcome.remarks >> i & 1)
+            text = arena_printf(&f->arena, "%s !%s", text, words[i]);
+    return status ? NULL : text;
+}
+
+#define EACH_MESSAGE(body) "{% for m in messages %}" body "{% endfor %}"
+#define PROMPT(text) "{% if add_generation_prompt %}" text "{% endif %}"
+#define HEAD "<t>{{ m.role[0] }}:"
+#define CALLS                                                                                 \
+    "{% for c in m.tool_calls %}<call>{{ c.function.name }}{{ c.function.arguments | tojson " \
+    "}}</call>{% endfor %}"
+#define PLAIN EACH_MESSAGE(HEAD "{{ m.content }}<e>;") PROMPT("<t>a:")
+#define WITH_TOOLS                                                                       \
+    "{{ tools | tojson if tools is not none }}" EACH_MESSAGE(                            \
+        HEAD "{{ m.content }}" CALLS "{{ '<pause>' if 'tool_calls' in m else '<e>' }};") \
+        PROMPT("<t>a:")
+
+#define SAYS(role, text) "{'role': '" role "', 'content': '" text "'}"
+#define Q SAYS("user", "q")
+#define A(text) SAYS("assistant", text)
+#define CHAT(messages) "{'messages': [" messages "]}"
+#define CALLING(arguments)                                                              \
+    "{'role': 'assistant', 'content': null, 'tool_calls': [{'function': {'name': 'f', " \
+    "'arguments': " arguments "}}]}"
+
+struct chat_case {
+    const char *template, *row, *expected;
+};
+
+static void assert_cases(struct fixture *f, const struct chat_case *cases, int count)
+{
+    for (int i = 0; i < count; i++)
+        assert_string_equal(MUST(encoded(f, recipe_with(f, cases[i].template), cases[i].row)),
+                            cases[i].expected);
+}
+
+TEST(rows_answers_are_found_by_origin)
+{
+    static const char thinking[] = EACH_MESSAGE(
+        HEAD "{{ '<think>.' if loop.last and m.role == 'assistant' }}{{ m.content }}<e>")
+        PROMPT("<t>a:<think>.");
+    static const struct chat_case cases[] = {
+        {PLAIN, CHAT(Q "," A("x") "," Q "," A("<e>y")),
+         "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>u:q<e>;<t>a:⟦<e>y<e>⟧;"},
+        {PLAIN, CHAT(Q "," A("x") "," A("y")), "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>a:⟦y<e>⟧;"},
+        {PLAIN, CHAT(A("x") "," SAYS("judge", "j") "," A("")), "<t>a:x<e>;<t>j:j<e>;<t>a:⟦<e>⟧;"},
+        {PLAIN, CHAT(Q ", {'role': 'assistant', 'content': 'x', 'weight': 0}"), ""},
+        {PLAIN, "{'prompt': [" Q "," A("x") "," Q "], 'completion': [" A("y") "]}",
+         "<t>u:q<e>;<t>a:x<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;"},
+        /* What an answer starts with is its own, though the prompt starts the same. */
+        {thinking, CHAT(Q "," A("") "," Q "," A("<think>.x") "," Q "," A("y")),
+         "<t>u:q<e><t>a:⟦<e>⟧<t>u:q<e><t>a:⟦<think>.x<e>⟧<t>u:q<e><t>a:<think>.⟦y<e>⟧"},
+        {EACH_MESSAGE(HEAD "{{ '<tool>' if loop.last and loop.index > 1 }}{{ m.content }}<e>")
+             PROMPT("<t>a:<then>"),
+         CHAT(Q "," A("x")), "<t>u:q<e><t>a:⟦<tool>x<e>⟧"},
+        /* The prompt depends on the row's settings, comes within the loop, or is the question's. */
+        {EACH_MESSAGE(HEAD "{{ '-' if m.role == 'assistant' }}{{ m.content }}<e>")
+             PROMPT("<t>a:{{ '-' if terse }}"),
+         "{'chat_template_kwargs': {'terse': true}, 'messages': [" Q "," A("x") "]}",
+         "<t>u:q<e><t>a:-⟦x<e>⟧"},
+        {EACH_MESSAGE(HEAD
+                      "{{ m.content }}<e>{{ '<t>a:' if loop.last and add_generation_prompt }}"),
+         CHAT(Q "," A("x")), "<t>u:q<e><t>a:⟦x<e>⟧"},
+        {EACH_MESSAGE(
+             "{{ '[' ~ m.content ~ ' ]' if m.role == 'user' else ' ' ~ m.content ~ eos_token }}"),
+         CHAT(Q "," A("x")), "[q ]⟦ x<|endoftext|>⟧"},
+        /* A call has an ending of its own; an ending comes with the next turn; there is none. */
+        {WITH_TOOLS, CHAT(Q "," CALLING("{}") "," SAYS("tool", "r") "," A("x")),
+         "<t>u:q<e>;<t>a:⟦<call>f{}</call><pause>⟧;<t>t:r<e>;<t>a:⟦x<e>⟧;"},
+        {EACH_MESSAGE("{{ '<e>' if not loop.first }}" HEAD "{{ m.content }}") PROMPT("<e><t>a:"),
+         CHAT(Q "," A("x") "," Q), "<t>u:q<e><t>a:⟦x<e>⟧<t>u:q"},
+        {EACH_MESSAGE("<e>" HEAD "{{ m.content }}") "<e>" PROMPT("<t>a:"), CHAT(Q "," A("x")),
+         "<e><t>u:q<e><t>a:⟦x<e>⟧"},
+        {EACH_MESSAGE(HEAD "{{ m.content }};") PROMPT("<t>a:"), CHAT(Q "," A("x") "," Q),
+         "<t>u:q;<t>a:⟦x;⟧<t>u:q; !unended"},
+        /* One token has a byte of the question and a byte of the answer. */
+        {EACH_MESSAGE("{{ m.content }}") "{{ eos_token }}", CHAT(SAYS("user", "b") "," A("cx")),
+         "bc⟦x<|endoftext|>⟧"},
+        /* Another message is written within the answer, and the answer's loop within another's. */
+        {"{% for m in messages if m.role != 'tool' %}" HEAD
+         "{{ m.content }}{% if loop.last %}{% for r in messages[2:] %}({{ r.content }}){% endfor "
+         "%}{% endif %}<e>{% endfor %}" PROMPT("<t>a:"),
+         CHAT(Q "," A("x") "," SAYS("tool", "r")), "<t>u:q<e><t>a:⟦x⟧(r)⟦<e>⟧"},
+        {EACH_MESSAGE(HEAD "{{ m.content }}{% for k in messages if m.role == 'tool' and k.role == "
+                           "'assistant' %}#{% endfor %}<e>") PROMPT("<t>a:"),
+         CHAT(Q "," A("x") "," SAYS("tool", "r")), "<t>u:q<e><t>a:⟦x<e>⟧<t>t:r#<e>"},
+        {EACH_MESSAGE(HEAD "{% if loop.last %}{% generation %}{{ m.content }}{% endgeneration %}{% "
+                           "else %}{{ m.content }}{% endif %}<e>") PROMPT("<t>a:"),
+         CHAT(Q "," A("x") "," Q "," A("y")), "<t>u:q<e><t>a:x<e><t>u:q<e><t>a:⟦y<e>⟧ !unmarked"},
+    };
+
+    assert_cases(f, cases, COUNT(cases));
+}
+
+TEST(rows_omissions_are_told)
+{
+    static const char cutting[] =
+        EACH_MESSAGE(HEAD "{{ m.content.split('</think>')[-1].replace('<think>', '') | trim }}<e>")
+            PROMPT("<t>a:");
+    static const struct chat_case cases[] = {
+        {cutting, CHAT(Q "," A("<think>so</think> x")), "<t>u:q<e><t>a:⟦x<e>⟧ !reasoning"},
+        {cutting, CHAT(Q "," A("<think> </think> x ")), "<t>u:q<e><t>a:⟦x<e>⟧"},
+        {PLAIN, CHAT(Q ", {'role': 'assistant', 'content': 'x', 'thinking': 'so'}"),
+         "<t>u:q<e>;<t>a:⟦x<e>⟧; !reasoning"},
+        {EACH_MESSAGE("{{ m.reasoning_content }}{{ m.content }}<e>"),
+         CHAT(Q ", {'role': 'assistant', 'reasoning': 'so'}"), "q<e>⟦so<e>⟧"},
+        {PLAIN, "{'tools': [{'name': 'f'}], 'messages': [" Q "," CALLING("{}") "]}",
+         "<t>u:q<e>;<t>a:⟦<e>⟧; !call !tool"},
+        {EACH_MESSAGE("{{ m.content }}{{ m.tool_calls[0].function.name if m.tool_calls }}<e>"),
+         CHAT(Q "," CALLING("{'n': 1}")), "q<e>⟦f<e>⟧ !call"},
+        {EACH_MESSAGE("{{ m.content if m.role != 'system' }}<e>"),
+         CHAT(SAYS("system", "s") "," Q "," A("x")), "<e>q<e>⟦x<e>⟧ !text"},
+    };
+
+    assert_cases(f, cases, COUNT(cases));
+}
+
+TEST(rows_are_read_as_their_writers_meant)
+{
+#define PARTS "[{'type': 'text', 'text': 'x', 'image': null}, {'type': 'text', 'text': 'y'}]"
+    static const struct chat_case cases[] = {
+        {WITH_TOOLS,
+         "{'tools': '[{`name`: `f`, `d`: null}]', 'messages': [" Q "," CALLING("'{`n`: 1}'") "]}",
+         "[{\"name\": \"f\", \"d\": null}]<t>u:q<e>;<t>a:⟦<call>f{\"n\": 1}</call><pause>⟧;"},
+        {WITH_TOOLS,
+         "{'tools': [], 'score': NaN, 'messages': [" Q
+         ", {'role': 'assistant', 'content': 7, 'tool_calls': []}]}",
+         "<t>u:q<e>;<t>a:⟦7<e>⟧;"},
+        {WITH_TOOLS,
+         CHAT(Q "," CALLING("{'a': 12345678901234567890123, 'b': 1, 'c': null, 'd': -Infinity}")),
+         "<t>u:q<e>;<t>a:⟦<call>f{\"a\": 12345678901234567890123, \"b\": 1, \"d\": "
+         "-Infinity}</call><pause>⟧; !null"},
+        /* This template shows calls only if content is none, and adds their arguments to a string.
+         */
+        {EACH_MESSAGE("{{ 'f' + m.tool_calls[0].function.arguments + m.tool_calls[0].function.name "
+                      "if m.content is none else m.content }}<e>"),
+         CHAT(Q "," CALLING("{'n': 1}")), "q<e>⟦f{\"n\": 1}f<e>⟧"},
+        {PLAIN, CHAT(Q ", {'role': 'assistant', 'content': " PARTS "}"), "<t>u:q<e>;<t>a:⟦xy<e>⟧;"},
+        {EACH_MESSAGE(
+             "{{ m.content if m.content is string else m.content | join('+', 'text') }}<e>"),
+         CHAT(Q ", {'role': 'assistant', 'content': " PARTS "}"), "q<e>⟦x+y<e>⟧"},
+        {PLAIN, "{'instruction': 'i', 'input': '', 'output': 'x', 'system': null}",
+         "<t>u:i<e>;<t>a:⟦x<e>⟧;"},
+        {PLAIN,
+         "{'instruction': 'i', 'input': 'n', 'output': 'x', 'system': 's', 'history': '[[`q`, "
+         "`y`]]'}",
+         "<t>s:s<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;<t>u:i\nn<e>;<t>a:⟦x<e>⟧;"},
+        {PLAIN, "{'instruction': 'i', 'output': NaN}", ""},
+        {WITH_TOOLS,
+         "{'conversations': [{'from': 'human', 'value': 'q'}, {'from': 'function_call', 'value': "
+         "'{`name`: `f`}'}, {'from': 'observation', 'value': 'r'}, {'from': 'gpt', 'value': 'x'}]}",
+         "<t>u:q<e>;<t>a:⟦<call>f{}</call><pause>⟧;<t>t:r<e>;<t>a:⟦x<e>⟧;"},
+        {PLAIN,
+         "{'messages': '[{`role`: `user`, `content`: `q`}, {`role`: `assistant`, `content`: "
+         "`x`}]'}",
+         "<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {PLAIN, "{'text': 't', 'instruction': 'i', 'output': 'x'}", "<s>t<|endoftext|> !shape"},
+        {PLAIN, "{'prompt': 'p', 'completion': 'x', 'label': false}", " !bad"},
+        {PLAIN, "{'prompt': 'p', 'completion': 'x', 'label': true}", "<s>p⟦x<|endoftext|>⟧"},
+        {PLAIN, "{'input_ids': [120, 121, 122]}", "x⟦yz⟧"},
+        {PLAIN,
+         "{'input_ids': [0, 119, 120, 121, 122, 0], 'labels': [0, 119, -100, 121, 122, 0], "
+         "'attention_mask': [0, 1, 1, 1, 1, 0], 'completion_mask': [1, 1, 1, 1, 0, 1]}",
+         "wx⟦y⟧z"},
+        {PLAIN, "{'input_ids': [120, 121], 'labels': [120, -100]}", ""},
+    };
+
+    assert_cases(f, cases, COUNT(cases));
+}
+
+TEST(rows_get_no_second_begin_or_end_token)
+{
+    static const struct chat_case cases[] = {
+        {PLAIN, "{'text': '<s>t<|endoftext|>'}", "<s>t<|endoftext|> !doubled"},
+        {PLAIN, "{'prompt': '<s>p', 'completion': 'x<|endoftext|>'}",
+         "<s>p⟦x<|endoftext|>⟧ !doubled"},
+        {PLAIN, "{'prompt': '', 'completion': '<s>x'}", "<s>⟦x<|endoftext|>⟧ !doubled"},
+        {PLAIN, CHAT(Q "," A("x<e>")), "<t>u:q<e>;<t>a:⟦x<e>⟧; !doubled"},
+        {"<s>" EACH_MESSAGE("{{ m.content }}<e>"), CHAT(SAYS("user", "<s>q") "," A("x")),
+         "<s>q<e>⟦x<e>⟧ !doubled"},
+    };
+
+    assert_cases(f, cases, COUNT(cases));
+}
+
+TEST(rows_take_other_names_from_columns)
+{
+    struct recipe *recipe = recipe_with(f, PLAIN);
+
+    PUSH(&f->arena, recipe->columns, (struct column){.ours = "prompt", .theirs = "completion"});
+    PUSH(&f->arena, recipe->columns, (struct column){.ours = "completion", .theirs = "text"});
+    assert_string_equal(
+        MUST(encoded(f, recipe, "{'completion': 'p', 'text': 'x', 'messages': [" Q "]}")),
+        "<s>p⟦x<|endoftext|>⟧");
+    assert_string_equal(MUST(encoded(f, recipe, CHAT(Q "," A("x")))), "<t>u:q<e>;<t>a:⟦x<e>⟧;");
+}
+
+TEST(rows_that_cannot_be_read_are_refused_by_name)
+{
+    static const char *const cases[][2] = {
+        {CHAT(Q "," SAYS("gpt", "x")), "message 2|\"gpt\"|assistant"},
+        {CHAT(SAYS("developer", "d") "," Q "," A("x")), "message 1|developer|leaves out"},
+        {CHAT("{'content': 'q'}"), "message 1|role"},
+        {CHAT("{'role': 'user'}"), "message 1|content"},
+        {CHAT("{'role': 'user', 'content': [{'type': 'image'}]}"), "part 1|image"},
+        {CHAT(Q ", {'role': 'assistant', 'content': 'x', 'weight': 0.5}"), "weight"},
+        {CHAT(Q "," CALLING("'{`n`: '")), "message 2|arguments|not JSON"},
+        {"{'tools': 'f', 'messages': [" Q "]}", "tools|not JSON"},
+        {"{'tools': [1], 'messages': [" Q "]}", "item 1|tools"},
+        {"{'messages': 5}", "messages|list"},
+        {"{'instruction': 'i', 'output': 'x', 'history': [['q']]}", "history|pair"},
+        {"{'instruction': ['i'], 'output': 'x'}", "instruction|string"},
+        {"{'prompt': 'p', 'chosen': 'x', 'rejected': 'y'}", "pair|data.columns"},
+        {"{'question': 'p', 'answer': 'x'}", "question, answer|data.columns"},
+        {"{'input_ids': [1, 2, 3], 'labels': [2, 3, -100]}", "labels|not shifted"},
+        {"{'input_ids': [1, 2], 'labels': [1]}", "labels|as long"},
+        {"{'input_ids': [1, -2]}", "item 2|input_ids"},
+        {"{'input_ids': [1, 2, 3], 'attention_mask': [1, 0, 1]}", "attention_mask"},
+        {"{'input_ids': [1, 2, 3], 'position_ids': [0, 1, 0]}", "position_ids|packed"},
+    };
+    const struct recipe *recipe =
+        recipe_with(f, EACH_MESSAGE("{{ m.content if m.role != 'developer' }}<e>"));
+
+    for (int i = 0; i < COUNT(cases); i++)
+        assert_refused(f, !encoded(f, recipe, cases[i][0]), cases[i][1]);
+}
+
+TEST(rows_named_templates_prompt_and_stop)
+{
+    struct tokenizer t = *recipe_with(f, PLAIN)->tokenizer;
+    struct setting named = {.type = SETTING_TEXT, .text = "chatml", .folder = "."};
+    int32_t *ids, stop;
+    int64_t count;
+
+    assert_int_equal(chat_choose_template(&f->arena, &named, &t, &f->err), 0);
+    assert_int_equal(chat_encode_prompt(&f->arena, &t, text_of("q"), &ids, &count, &stop, &f->err),
+                     0);
+    assert_true(ids[0] == 275 && ids[count - 1] == '\n' && stop == 276);
+    named.text = "llama3";
+    assert_refused(f, chat_choose_template(&f->arena, &named, &t, &f->err), "start_header_id");
+    named.text = "vicuna";
+    assert_refused(f, chat_choose_template(&f->arena, &named, &t, &f->err), "vicuna|not known");
+    named.text = "plain";
+    assert_int_equal(chat_choose_template(&f->arena, &named, &t, &f->err), 0);
+
+    struct recipe recipe = recipe_make(&f->arena, &t, NULL, true);
+    assert_string_equal(MUST(encoded(f, &recipe, CHAT(Q "," A("x")))),
+                        "user:\nq\nassistant:\n⟦x<|endoftext|>⟧");
+    recipe = recipe_make(&f->arena, &(struct tokenizer){.kind = TOKENIZER_BYTES}, NULL, true);
+    assert_refused(f, !encoded(f, &recipe, CHAT(Q "," A("x"))), "no chat template");
+}
+
+SUITE(rows, CASE(rows_answers_are_found_by_origin), CASE(rows_omissions_are_told),
+      CASE(rows_are_read_as_their_writers_meant), CASE(rows_get_no_second_begin_or_end_token),
+      CASE(rows_take_other_names_from_columns), CASE(rows_that_cannot_be_read_are_refused_by_name),
+      CASE(rows_named_templates_prompt_and_stop));

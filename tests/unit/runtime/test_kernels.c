@@ -1,0 +1,280 @@
+/* test_kernels.c: the CPU kernels against the reference, node by node, on each rank's pieces. */
+#include "backend/cpu/cpu.h"
+#include "backend/cpu/isa/functions.h"
+#include "backend/cpu/onednn.h"
+#include "backend/ref/ref.h"
+#include "selftest/kernel_trial.h"
+#include "unit/unit.h"
+
+typedef LIST(struct backend) backend_list;
+
+static backend_list every_backend(struct fixture *f, const struct graph *graph)
+{
+    backend_list backends = {0};
+
+    for (enum isa isa = 0; isa <= cpu_best_isa(); isa++)
+        for (int threads = 1; threads <= 3; threads += 2)
+            PUSH(&f->arena, backends,
+                 backend_cpu(&f->arena, graph, (struct cpu_options){threads, isa}));
+    if (onednn_is_linked())
+        PUSH(&f->arena, backends,
+             backend_cpu(&f->arena, graph, (struct cpu_options){2, cpu_best_isa(), true}));
+    return backends;
+}
+
+static struct call run_on(struct fixture *f, struct arena *arena, const struct backend *backend,
+                          struct call call)
+{
+    struct call result;
+
+    if (trial_run(arena, backend, &call, &result, NULL, &f->err) != 0)
+        FAIL_TEST("%s", f->err.message);
+    return result;
+}
+
+static void check_node(struct fixture *f, const struct plan *plan, struct seat seat,
+                       const struct node *node, backend_list backends)
+{
+    const struct backend reference = backend_reference();
+    struct arena arena = {0};
+    struct call call = trial_draw(&arena, plan, seat, node, draw_int(f, 0, 1 << 30));
+    struct call expected = run_on(f, &arena, &reference, call);
+
+    EACH (backend, backends) {
+        struct call got = run_on(f, &arena, &backend, call);
+
+        for (int o = 0; o < node->noutputs; o++) {
+            double error = trial_error(&got.out[o], &expected.out[o]);
+
+            if (!(error <= trial_tolerance(got.out[o].dtype)))
+                FAIL_TEST("%s of %s on %s is off by %g", node->op->name, node->layer->path,
+                          backend.description, error);
+        }
+    }
+    arena_free(&arena);
+}
+
+static void check_model(struct fixture *f, const char *text, const char *settings, int ranks)
+{
+    const struct plan *plan = MUST(fixture_plan(f, text, settings, ranks));
+    backend_list backends = every_backend(f, plan->graph);
+
+    for (int rank = 0; rank < ranks; rank++)
+        EACH (node, plan->graph->nodes)
+            if (node->op->kernel != KERNEL_NONE)
+                check_node(f, plan, layout_seat(&plan->layout, rank), node, backends);
+    EACH (backend, backends)
+        backend.close(&backend);
+}
+
+/* Each small addend is a quarter of the large one's last place, so a 16-bit sum would lose them
+ * all. */
+TEST(addends_from_ranks_are_summed_in_fp32_and_rounded_once)
+{
+    enum { TERMS = 5, LENGTH = 1001 };
+    backend_list backends = every_backend(f, MUST(fixture_plan(f, small_gpt2, "", 1))->graph);
+
+    PUSH(&f->arena, backends, backend_reference());
+    EACH (backend, backends) {
+        for (enum dtype type = DTYPE_BF16; type <= DTYPE_F16; type++) {
+            float last_place = type == DTYPE_BF16 ? 0x1p-7F : 0x1p-10F;
+            uint16_t large[LENGTH], small[LENGTH];
+            const void *terms[TERMS] = {large, small, small, small, small};
+
+            for (int i = 0; i < LENGTH; i++) {
+                element_set(large, type, i, 1);
+                element_set(small, type, i, last_place / 4);
+            }
+            backend.combine(large, terms, TERMS, LENGTH, type, PENDING_SUM);
+            for (int i = 0; i < LENGTH; i++)
+                assert_near(element_get(large, type, i), 1 + last_place, 0);
+        }
+        if (backend.close)
+            backend.close(&backend);
+    }
+}
+
+TEST(kernels_match_on_uneven_and_empty_pieces)
+{
+    check_model(f, every_op, "train.batch=1 parallel.mp=3 parallel.dp=2 parallel.zero=2", 6);
+    check_model(f, every_op, "parallel.mp=5 parallel.sequence=true model.vars.vocab=4", 5);
+}
+
+TEST(kernels_match_in_16_bits)
+{
+    check_model(f, every_op, "amp.level=O1 parallel.mp=2 model.vars.width=37", 2);
+    check_model(f, every_op, "amp.level=O1 model.vars.width=64 model.vars.head=16", 1);
+    check_model(f, every_op, "amp.level=O2 amp.dtype=fp16 model.vars.head=18", 1);
+    check_model(f, every_op, "amp.level=O2 amp.black=k model.vars.width=1100 train.batch=2", 1);
+}
+
+TEST(kernels_match_across_blocks_of_rows_keys_and_features)
+{
+    check_model(f, every_op, "data.seq_len=203 train.batch=1 model.vars.head=12", 1);
+    check_model(f, every_op, "data.seq_len=33 train.batch=2 model.vars.head=70", 1);
+    check_model(f, every_op, "model.vars.vocab=1201 model.vars.width=401 train.batch=3", 1);
+    check_model(f, every_op, "train.batch=131 amp.level=O1", 1);
+    check_model(f, every_op,
+                "data.seq_len=1 train.batch=1 model.vars.vocab=701 model.vars.width=203", 1);
+}
+
+static bool is_product_or_attention(const struct node *node)
+{
+    enum kernel k = node->op->kernel;
+
+    return k == KERNEL_LINEAR || k == KERNEL_LINEAR_INPUT_GRAD || k == KERNEL_LINEAR_WEIGHT_GRAD ||
+           k == KERNEL_ATTENTION || k == KERNEL_ATTENTION_GRAD;
+}
+
+static void check_same_on_any_threads(struct fixture *f, const struct plan *plan,
+                                      const struct node *node, enum isa isa)
+{
+    struct arena arena = {0};
+    struct call call = trial_draw(&arena, plan, layout_seat(&plan->layout, 0), node, 1), first;
+
+    for (int threads = 1; threads <= 4; threads++) {
+        struct backend backend =
+            backend_cpu(&arena, plan->graph, (struct cpu_options){threads, isa});
+        struct call got = run_on(f, &arena, &backend, call);
+
+        if (threads == 1)
+            first = got;
+        for (int o = 0; o < node->noutputs; o++)
+            if (trial_error(&got.out[o], &first.out[o]) != 0)
+                FAIL_TEST("%s of %s differs on %s", node->op->name, node->layer->path,
+                          backend.description);
+        backend.close(&backend);
+    }
+    arena_free(&arena);
+}
+
+/* Large enough that rectangles are sliced, some between rows and some between columns. */
+TEST(products_and_attention_do_not_depend_on_who_takes_a_part)
+{
+    const struct plan *plan = MUST(fixture_plan(
+        f, every_op, "data.seq_len=203 train.batch=6 model.vars.vocab=1601 model.vars.width=41",
+        1));
+
+    for (enum isa isa = 0; isa <= cpu_best_isa(); isa++)
+        EACH (node, plan->graph->nodes)
+            if (is_product_or_attention(node))
+                check_same_on_any_threads(f, plan, node, isa);
+}
+
+static float *random_floats(struct fixture *f, int64_t count, float offset)
+{
+    float *x = NEW_ARRAY(&f->arena, float, count);
+
+    for (int64_t i = 0; i < count; i++)
+        x[i] = offset + draw_real(f);
+    return x;
+}
+
+static struct update copy_of(struct fixture *f, struct update u)
+{
+    u.weights = arena_copy(&f->arena, u.weights, u.count, sizeof(float));
+    for (int k = 0; k < 2 && u.moments[k]; k++)
+        u.moments[k] = arena_copy(&f->arena, u.moments[k], u.count, sizeof(float));
+    return u;
+}
+
+TEST(updates_match)
+{
+    enum { ELEMENTS = 9001 };
+    const struct backend reference = backend_reference();
+    backend_list backends = every_backend(f, &(struct graph){0});
+    struct update start = {ELEMENTS,
+                           random_floats(f, ELEMENTS, 0),
+                           {random_floats(f, ELEMENTS, 0), random_floats(f, ELEMENTS, 1.5F)},
+                           random_floats(f, ELEMENTS, 0),
+                           0.5,
+                           0.1,
+                           0.2,
+                           0.9,
+                           {0.8, 0.9},
+                           0.01,
+                           {0.3, 0.4}};
+
+    EACH (backend, backends) {
+        struct update got = copy_of(f, start), expected = copy_of(f, start);
+
+        for (int round = 0; round < 3; round++) { /* AdamW, then SGD with and without momentum */
+            (round ? backend.sgd : backend.adamw)(&backend, &got);
+            (round ? reference.sgd : reference.adamw)(&reference, &expected);
+            for (int i = 0; i < ELEMENTS; i++)
+                assert_near(got.weights[i], expected.weights[i], 1e-6);
+            if (round == 1)
+                got.moments[0] = expected.moments[0] = NULL;
+        }
+        assert_near(backend.sum_squares(&backend, start.gradient, ELEMENTS),
+                    reference.sum_squares(&reference, start.gradient, ELEMENTS), 1e-8);
+        backend.close(&backend);
+    }
+}
+
+/* Runs a forward node of every_op on inputs that are all 1, and gives its output. */
+static struct tensor on_ones(struct fixture *f, const struct job *job, const char *path,
+                             int64_t step)
+{
+    const struct batch_context batch = {.seed = 1, .step = step, .training = step > 0};
+    const struct node *found = NULL;
+
+    EACH (node, job->plan->graph->nodes)
+        if (node->phase == PHASE_FORWARD && same_text(node->layer->path, path))
+            found = node;
+    if (!found)
+        FAIL_TEST("no layer %s", path);
+
+    struct call call = trial_draw(&f->arena, job->plan, job->memplan->seat, found, 0);
+    call.batch = &batch;
+    for (const struct tensor *t = call.in; t < call.in + found->ninputs; t++)
+        for (int64_t n = 0; n < tensor_count(t); n++)
+            element_set(t->data, t->dtype, n, 1);
+    job->backend.kernels[call.node->op->kernel](&job->backend, &call);
+    return call.out[0];
+}
+
+TEST(dropout_keeps_the_mean_and_draws_a_fresh_mask_each_step)
+{
+    const struct job *job = MUST(fixture_job(f, every_op, "train.batch=200", NULL));
+    static const char *const layers[] = {"dropout", "full"};
+
+    for (int l = 0; l < COUNT(layers); l++) {
+        struct tensor first = on_ones(f, job, layers[l], 1), off = on_ones(f, job, layers[l], 0);
+        const float *y = first.data;
+        int64_t count = tensor_count(&first), per_sample = count / tensor_dim(&first, 0);
+        double sum = 0;
+
+        for (int64_t i = 0; i < count; i++) {
+            sum += y[i];
+            assert_near(((const float *)off.data)[i], 1, 1e-6);
+            assert_true(l == 1 || y[i] == 0 || y[i] == 1.25F);
+        }
+        assert_near(sum / (double)count, 1, 0.015);
+        assert_memory_equal(y, on_ones(f, job, layers[l], 1).data, (size_t)tensor_bytes(&first));
+        assert_memory_not_equal(y, on_ones(f, job, layers[l], 2).data,
+                                (size_t)tensor_bytes(&first));
+        assert_memory_not_equal(y, y + per_sample, (size_t)per_sample * sizeof *y);
+    }
+}
+
+/* The bounds are those of apt-train-performance(7). */
+TEST(vector_functions_are_as_close_as_stated)
+{
+    for (int i = -87000; i <= 88000; i++) {
+        float x = (float)i / 1000, near = x / 10;
+        double normal = fast_normal_cdf(near, fast_exp(-0.5F * near * near));
+
+        assert_true(fabs(fast_exp(x) / exp((double)x) - 1) <= 3e-7);
+        assert_true(fabs(fast_tanh(near) - tanh((double)near)) <= 3e-7);
+        assert_true(fabs(normal - erfc(-near / sqrt(2)) / 2) <= 5e-7);
+    }
+    assert_true(isnan(fast_exp(NAN)) && isnan(fast_tanh(NAN)));
+}
+
+SUITE(kernels, CASE(vector_functions_are_as_close_as_stated),
+      CASE(addends_from_ranks_are_summed_in_fp32_and_rounded_once),
+      CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_16_bits),
+      CASE(kernels_match_across_blocks_of_rows_keys_and_features),
+      CASE(products_and_attention_do_not_depend_on_who_takes_a_part), CASE(updates_match),
+      CASE(dropout_keeps_the_mean_and_draws_a_fresh_mask_each_step));
