@@ -46,7 +46,7 @@ struct term *parse_tuple(struct parser *p, parse_fn *item)
     if (!parser_sees(p, ","))
         return first;
 
-    struct term *tuple = term_make(p, TERM_TUPLE, "", first, NULL);
+    struct term *tuple = term_new(p, TERM_TUPLE, "", first, NULL);
     while (parser_take(p, ",") && !parser_sees(p, ")") && !parser_sees_tag_end(p))
         term_add(p, tuple, item(p));
     return tuple;
@@ -59,11 +59,11 @@ static struct term *primary(struct parser *p)
     if (term)
         return term;
     if (parser_take(p, "["))
-        return items(p, term_make(p, TERM_LIST, "", NULL, NULL), "]");
+        return items(p, term_new(p, TERM_LIST, "", NULL, NULL), "]");
     if (parser_take(p, "{"))
-        return items(p, term_make(p, TERM_DICT, "", NULL, NULL), "}");
+        return items(p, term_new(p, TERM_DICT, "", NULL, NULL), "}");
     if (parser_take(p, "(")) {
-        term = parser_sees(p, ")") ? term_make(p, TERM_TUPLE, "", NULL, NULL)
+        term = parser_sees(p, ")") ? term_new(p, TERM_TUPLE, "", NULL, NULL)
                                    : parse_tuple(p, parse_expression);
         parser_expect(p, ")");
         return term;
@@ -74,7 +74,7 @@ static struct term *primary(struct parser *p)
         return term_constant(p, object_of_boolean(false));
     if (parser_take(p, "none") || parser_take(p, "None"))
         return term_constant(p, NONE);
-    return term_make(p, TERM_NAME, parse_name(p), NULL, NULL);
+    return term_new(p, TERM_NAME, parse_name(p), NULL, NULL);
 }
 
 static struct term *bound(struct parser *p)
@@ -84,7 +84,7 @@ static struct term *bound(struct parser *p)
 
 static struct term *subscript(struct parser *p, const struct term *subject)
 {
-    struct term *term = term_make(p, TERM_INDEX, "", subject, NULL);
+    struct term *term = term_new(p, TERM_INDEX, "", subject, NULL);
 
     term_add(p, term, parser_sees(p, ":") ? NULL : parse_expression(p));
     if (parser_sees(p, ":"))
@@ -101,13 +101,13 @@ static struct term *postfix(struct parser *p)
         if (parser_take(p, "["))
             term = subscript(p, term);
         else if (parser_take(p, "("))
-            term = items(p, term_make(p, TERM_CALL, "", term, NULL), ")");
+            term = items(p, term_new(p, TERM_CALL, "", term, NULL), ")");
         else if (!parser_take(p, "."))
             return term;
         else if (isdigit((uint8_t)*p->at))
-            term = term_make(p, TERM_INDEX, "", term, parse_literal(p));
+            term = term_new(p, TERM_INDEX, "", term, parse_literal(p));
         else
-            term = term_make(p, TERM_ATTRIBUTE, parse_name(p), term, NULL);
+            term = term_new(p, TERM_ATTRIBUTE, parse_name(p), term, NULL);
     }
 }
 
@@ -119,12 +119,12 @@ static struct term *unary(struct parser *p)
         return postfix(p);
 
     const struct term *factor = term_constant(p, object_of_integer(sign));
-    return term_make(p, TERM_OPERATOR, "*", factor, parse_nested(p, unary));
+    return term_new(p, TERM_OPERATOR, "*", factor, parse_nested(p, unary));
 }
 
 struct term *parse_filter(struct parser *p, const struct term *subject)
 {
-    struct term *term = term_make(p, TERM_FILTER, parse_name(p), subject, NULL);
+    struct term *term = term_new(p, TERM_FILTER, parse_name(p), subject, NULL);
 
     return parser_take(p, "(") ? items(p, term, ")") : term;
 }
@@ -140,13 +140,13 @@ static bool sees_bare_argument(struct parser *p)
 static struct term *test(struct parser *p, const struct term *subject)
 {
     bool is_negated = parser_take(p, "not");
-    struct term *term = term_make(p, TERM_TEST, parse_name(p), subject, NULL);
+    struct term *term = term_new(p, TERM_TEST, parse_name(p), subject, NULL);
 
     if (parser_take(p, "("))
         items(p, term, ")");
     else if (sees_bare_argument(p))
         term_add(p, term, postfix(p));
-    return is_negated ? term_make(p, TERM_NOT, "", term, NULL) : term;
+    return is_negated ? term_new(p, TERM_NOT, "", term, NULL) : term;
 }
 
 static struct term *filtered(struct parser *p)
@@ -189,7 +189,7 @@ static struct term *operation(struct parser *p, int level)
 
     struct term *term = operation(p, level + 1);
     for (const char *symbol; (symbol = take_operator(p, level));)
-        term = term_make(p, TERM_OPERATOR, symbol, term, operation(p, level + 1));
+        term = term_new(p, TERM_OPERATOR, symbol, term, operation(p, level + 1));
     return term;
 }
 
@@ -198,15 +198,15 @@ static struct term *comparison(struct parser *p)
     struct term *first = operation(p, LEVEL_SUM), *chain = NULL;
 
     for (const char *symbol; (symbol = take_operator(p, LEVEL_COMPARISON));) {
-        chain = chain ? chain : term_make(p, TERM_COMPARISON, "", first, NULL);
-        term_add(p, chain, term_make(p, TERM_OPERATOR, symbol, operation(p, LEVEL_SUM), NULL));
+        chain = chain ? chain : term_new(p, TERM_COMPARISON, "", first, NULL);
+        term_add(p, chain, term_new(p, TERM_OPERATOR, symbol, operation(p, LEVEL_SUM), NULL));
     }
     return chain ? chain : first;
 }
 
 static struct term *negation(struct parser *p)
 {
-    return parser_take(p, "not") ? term_make(p, TERM_NOT, "", parse_nested(p, negation), NULL)
+    return parser_take(p, "not") ? term_new(p, TERM_NOT, "", parse_nested(p, negation), NULL)
                                  : comparison(p);
 }
 
@@ -215,7 +215,7 @@ static struct term *conjunction(struct parser *p)
     struct term *term = negation(p);
 
     while (parser_take(p, "and"))
-        term = term_make(p, TERM_AND, "", term, negation(p));
+        term = term_new(p, TERM_AND, "", term, negation(p));
     return term;
 }
 
@@ -224,7 +224,7 @@ static struct term *disjunction(struct parser *p)
     struct term *term = conjunction(p);
 
     while (parser_take(p, "or"))
-        term = term_make(p, TERM_OR, "", term, conjunction(p));
+        term = term_new(p, TERM_OR, "", term, conjunction(p));
     return term;
 }
 
@@ -238,7 +238,7 @@ struct term *parse_expression(struct parser *p)
     struct term *term = parse_disjunction(p);
 
     while (parser_take(p, "if")) {
-        term = term_make(p, TERM_CHOICE, "", parse_disjunction(p), term);
+        term = term_new(p, TERM_CHOICE, "", parse_disjunction(p), term);
         term_add(p, term, parser_take(p, "else") ? parse_nested(p, parse_expression) : NULL);
     }
     return term;

@@ -55,7 +55,7 @@ static char open_tag(struct parser *p, struct term *body, const char *tag)
             string_literal(p->arena, (struct document){.text = text, .size = end - text});
 
         term_add(p, body,
-                 term_make(p, TERM_PRINT, "", term_constant(p, object_of_string(plain)), NULL));
+                 term_new(p, TERM_PRINT, "", term_constant(p, object_of_string(plain)), NULL));
     }
     p->at = *tag ? tag + 2 + (strips || keeps) : tag;
     return *opening;
@@ -104,13 +104,13 @@ static struct term *target(struct parser *p)
         return inner;
     }
 
-    struct term *name = term_make(p, TERM_NAME, parse_name(p), NULL, NULL);
-    return parser_take(p, ".") ? term_make(p, TERM_ATTRIBUTE, parse_name(p), name, NULL) : name;
+    struct term *name = term_new(p, TERM_NAME, parse_name(p), NULL, NULL);
+    return parser_take(p, ".") ? term_new(p, TERM_ATTRIBUTE, parse_name(p), name, NULL) : name;
 }
 
 static struct term *if_statement(struct parser *p)
 {
-    struct term *term = term_make(p, TERM_IF, "", NULL, NULL);
+    struct term *term = term_new(p, TERM_IF, "", NULL, NULL);
 
     do {
         term_add(p, term, parse_tuple(p, parse_disjunction));
@@ -124,7 +124,7 @@ static struct term *if_statement(struct parser *p)
 
 static struct term *for_statement(struct parser *p)
 {
-    struct term *term = term_make(p, TERM_FOR, "", targets(p), NULL);
+    struct term *term = term_new(p, TERM_FOR, "", targets(p), NULL);
 
     parser_expect(p, "in");
     term_add(p, term, parse_tuple(p, parse_disjunction));
@@ -140,7 +140,7 @@ static struct term *for_statement(struct parser *p)
 /* The rest of the tag is filters for the block's text. With `has_filter`, the first has no bar. */
 static struct term *filtered_block(struct parser *p, bool has_filter, const char *end)
 {
-    struct term *capture = term_make(p, TERM_CAPTURE, "", NULL, NULL), *value = capture;
+    struct term *capture = term_new(p, TERM_CAPTURE, "", NULL, NULL), *value = capture;
 
     for (; has_filter || parser_take(p, "|"); has_filter = false)
         value = parse_filter(p, value);
@@ -152,24 +152,24 @@ static struct term *set_statement(struct parser *p)
 {
     const struct term *names = targets(p);
 
-    return term_make(p, TERM_SET, "", names,
-                     parser_take(p, "=") ? parse_tuple(p, parse_expression)
-                                         : filtered_block(p, false, "endset"));
+    return term_new(p, TERM_SET, "", names,
+                    parser_take(p, "=") ? parse_tuple(p, parse_expression)
+                                        : filtered_block(p, false, "endset"));
 }
 
 static struct term *filter_statement(struct parser *p)
 {
-    return term_make(p, TERM_PRINT, "", filtered_block(p, true, "endfilter"), NULL);
+    return term_new(p, TERM_PRINT, "", filtered_block(p, true, "endfilter"), NULL);
 }
 
 /* Its body is left open. */
 static struct term *macro_head(struct parser *p, const char *name)
 {
-    struct term *macro = term_make(p, TERM_MACRO, name, NULL, NULL);
+    struct term *macro = term_new(p, TERM_MACRO, name, NULL, NULL);
 
     term_add(p, macro, NULL);
     for (bool is_open = parser_take(p, "("); is_open && !p->failed && !parser_take(p, ")");) {
-        struct term *parameter = term_make(p, TERM_NAME, parse_name(p), NULL, NULL);
+        struct term *parameter = term_new(p, TERM_NAME, parse_name(p), NULL, NULL);
 
         term_add(p, parameter, parser_take(p, "=") ? parse_expression(p) : NULL);
         term_add(p, macro, parameter);
@@ -181,11 +181,11 @@ static struct term *macro_head(struct parser *p, const char *name)
 
 static struct term *macro_statement(struct parser *p)
 {
-    struct term *name = term_make(p, TERM_NAME, parse_name(p), NULL, NULL);
+    struct term *name = term_new(p, TERM_NAME, parse_name(p), NULL, NULL);
     struct term *macro = macro_head(p, name->name);
 
     macro->operands.at[0] = own_body_until(p, "endmacro");
-    return term_make(p, TERM_SET, "", name, macro);
+    return term_new(p, TERM_SET, "", name, macro);
 }
 
 /* The block is one more argument of the call, named `caller`. */
@@ -198,12 +198,12 @@ static struct term *call_statement(struct parser *p)
     caller->keyword = "caller";
     caller->operands.at[0] = own_body_until(p, "endcall");
     term_add(p, call, caller);
-    return term_make(p, TERM_PRINT, "", call, NULL);
+    return term_new(p, TERM_PRINT, "", call, NULL);
 }
 
 static struct term *with_statement(struct parser *p)
 {
-    struct term *term = term_make(p, TERM_WITH, "", NULL, NULL);
+    struct term *term = term_new(p, TERM_WITH, "", NULL, NULL);
 
     term_add(p, term, NULL);
     while (!p->failed && !parser_sees_tag_end(p)) {
@@ -221,7 +221,7 @@ static struct term *with_statement(struct parser *p)
 static struct term *generation_statement(struct parser *p)
 {
     p->marks_generation = true;
-    return term_make(p, TERM_GENERATION, "", own_body_until(p, "endgeneration"), NULL);
+    return term_new(p, TERM_GENERATION, "", own_body_until(p, "endgeneration"), NULL);
 }
 
 static bool starts_endraw(const char *tag)
@@ -232,7 +232,7 @@ static bool starts_endraw(const char *tag)
 
 static struct term *raw_statement(struct parser *p)
 {
-    struct term *body = term_make(p, TERM_BLOCK, "", NULL, NULL);
+    struct term *body = term_new(p, TERM_BLOCK, "", NULL, NULL);
     bool strips = parser_sees(p, "-");
 
     close_tag(p, "%}");
@@ -268,9 +268,9 @@ static struct term *statement(struct parser *p)
         if (parser_take(p, statements[i].word))
             return statements[i].parse(p);
     if (p->loops > 0 && parser_take(p, "break"))
-        return term_make(p, TERM_BREAK, "", NULL, NULL);
+        return term_new(p, TERM_BREAK, "", NULL, NULL);
     if (p->loops > 0 && parser_take(p, "continue"))
-        return term_make(p, TERM_CONTINUE, "", NULL, NULL);
+        return term_new(p, TERM_CONTINUE, "", NULL, NULL);
     if (p->depth == 0 ||
         !(starts_with(p->at, "end") || parser_sees(p, "else") || parser_sees(p, "elif")))
         parser_fail(p, "a statement such as if, for, set or macro");
@@ -295,7 +295,7 @@ static void skip_comment(struct parser *p)
 
 static struct term *block(struct parser *p)
 {
-    struct term *body = term_make(p, TERM_BLOCK, "", NULL, NULL);
+    struct term *body = term_new(p, TERM_BLOCK, "", NULL, NULL);
 
     for (char tag; !p->failed && (tag = open_tag(p, body, next_tag(p->at)));) {
         if (tag == '#') {
@@ -305,7 +305,7 @@ static struct term *block(struct parser *p)
 
         struct term *term =
             tag == '%' ? statement(p)
-                       : term_make(p, TERM_PRINT, "", parse_tuple(p, parse_expression), NULL);
+                       : term_new(p, TERM_PRINT, "", parse_tuple(p, parse_expression), NULL);
         if (!term)
             break;
         term_add(p, body, term);

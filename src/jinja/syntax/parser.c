@@ -47,8 +47,8 @@ void term_add(struct parser *p, struct term *term, const struct term *operand)
     PUSH(p->arena, term->operands, operand);
 }
 
-struct term *term_make(struct parser *p, enum term_kind kind, const char *name,
-                       const struct term *first, const struct term *second)
+struct term *term_new(struct parser *p, enum term_kind kind, const char *name,
+                      const struct term *first, const struct term *second)
 {
     struct term *term = NEW(p->arena, struct term);
 
@@ -65,7 +65,7 @@ struct term *term_make(struct parser *p, enum term_kind kind, const char *name,
 
 struct term *term_constant(struct parser *p, struct object value)
 {
-    struct term *term = term_make(p, TERM_CONSTANT, "", NULL, NULL);
+    struct term *term = term_new(p, TERM_CONSTANT, "", NULL, NULL);
 
     term->value = value;
     return term;

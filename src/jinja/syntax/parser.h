@@ -23,8 +23,8 @@ void parser_fail(struct parser *p, const char *wanted);
 struct term *parse_nested(struct parser *p, parse_fn *parse);
 
 /* Operands that are NULL are left out; term_add keeps them. */
-struct term *term_make(struct parser *p, enum term_kind kind, const char *name,
-                       const struct term *first, const struct term *second);
+struct term *term_new(struct parser *p, enum term_kind kind, const char *name,
+                      const struct term *first, const struct term *second);
 struct term *term_constant(struct parser *p, struct object value);
 void term_add(struct parser *p, struct term *term, const struct term *operand);
 
