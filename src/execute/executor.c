@@ -52,7 +52,8 @@ static struct tensor piece_at(void *data, const struct value *value, struct box 
     return (struct tensor){data, value->dtype, box, &value->shape, value_pitch(value, &box)};
 }
 
-struct call planned_call(const struct plan *plan, struct seat seat, const struct node *node)
+struct call planned_call(const struct plan *plan, struct rank_coords coords,
+                         const struct node *node)
 {
     struct call call = {node};
 
@@ -60,7 +61,7 @@ struct call planned_call(const struct plan *plan, struct seat seat, const struct
         const struct value *value = node_operand(node, i);
 
         *call_operand(&call, i) =
-            piece_at(NULL, value, plan_piece(plan, seat, value, layout_binding(&plan->layout)));
+            piece_at(NULL, value, plan_piece(plan, coords, value, layout_binding(&plan->layout)));
     }
     return call;
 }
@@ -75,7 +76,7 @@ static struct tensor tensor_of(const struct scene *s, const struct value *value)
     const struct executor *e = s->executor;
 
     return piece_at(address(s, e->memplan->values[value->id]), value,
-                    plan_piece(e->plan, e->memplan->seat, value, s->binding));
+                    plan_piece(e->plan, e->memplan->coords, value, s->binding));
 }
 
 struct tensor executor_tensor(const struct executor *executor, const struct value *value)
@@ -83,7 +84,7 @@ struct tensor executor_tensor(const struct executor *executor, const struct valu
     struct scene scene = {(struct executor *)executor,
                           .pass = (enum pass)(plan_pass_count(executor->plan) - 1)};
 
-    if (!plan_holds(executor->plan, executor->memplan->seat, value))
+    if (!plan_holds(executor->plan, executor->memplan->coords, value))
         return piece_at(executor->memory, value, (struct box){value->shape.ndims});
     return tensor_of(&scene, value);
 }
@@ -106,7 +107,7 @@ static const struct route *route_of(const struct scene *s, const struct node *no
 
     struct bound_route *fresh = NEW(e->transfers.arena, struct bound_route);
     *fresh = (struct bound_route){
-        s->binding, route_build(e->transfers.arena, move, s->binding, e->memplan->seat.rank),
+        s->binding, route_build(e->transfers.arena, move, s->binding, e->memplan->coords.rank),
         state->routes};
     state->routes = fresh;
     return &fresh->route;
@@ -290,11 +291,11 @@ static void sum_gradient_squares(struct executor *e, double *by_parameter)
 
     EACH (parameter, e->plan->graph->parameters) {
         by_parameter[parameter->index] = 0;
-        if (!parameter->gradient || !plan_holds(e->plan, e->memplan->seat, parameter->gradient))
+        if (!parameter->gradient || !plan_holds(e->plan, e->memplan->coords, parameter->gradient))
             continue;
 
         struct tensor gradient = executor_tensor(e, parameter->gradient);
-        struct box owned = plan_owned_piece(e->plan, e->memplan->seat, parameter->gradient);
+        struct box owned = plan_owned_piece(e->plan, e->memplan->coords, parameter->gradient);
         for (struct box_walk walk = box_walk_start(&owned, &gradient.box, &gradient.box);
              box_walk_next(&walk);)
             relay_squares(&e->relay, (const float *)gradient.data + walk.offset[0], walk.length,
@@ -307,7 +308,7 @@ void executor_run(struct executor *executor, enum pass pass, const struct batch 
 {
     const struct plan *plan = executor->plan;
 
-    EACH (event, plan->timelines[pass].events[executor->memplan->seat.mesh]) {
+    EACH (event, plan->timelines[pass].events[executor->memplan->coords.mesh]) {
         struct range samples =
             even_piece(batch->size.samples, plan->layout.micro_batches, event.micro);
         int64_t positions =

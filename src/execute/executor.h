@@ -30,7 +30,8 @@ struct executor executor_make(const struct plan *plan, const struct memplan *mem
 void executor_run(struct executor *executor, enum pass pass, const struct batch *batch);
 
 /* The node's call at its planned size, without data. */
-struct call planned_call(const struct plan *plan, struct seat seat, const struct node *node);
+struct call planned_call(const struct plan *plan, struct rank_coords coords,
+                         const struct node *node);
 
 /* A master, or a parameter's gradient after a training pass. Empty where it is not held. */
 struct tensor executor_tensor(const struct executor *executor, const struct value *value);

@@ -84,7 +84,7 @@ static void read_input(void *owner, const struct data_input *input, int64_t firs
 static void take_loss(void *owner, const struct value *result, const struct tensor *piece)
 {
     struct feed *feed = owner;
-    struct box owned = plan_owned_piece(feed->job->plan, feed->job->memplan->seat, result);
+    struct box owned = plan_owned_piece(feed->job->plan, feed->job->memplan->coords, result);
 
     if (box_count(&owned) > 0)
         feed->loss += *(const float *)piece->data;

@@ -12,10 +12,10 @@
 static void rehearse(struct job *job)
 {
     EACH (node, job->plan->graph->nodes) {
-        if (node->noutputs == 0 || !plan_holds(job->plan, job->memplan->seat, node->out[0]))
+        if (node->noutputs == 0 || !plan_holds(job->plan, job->memplan->coords, node->out[0]))
             continue;
 
-        struct call call = planned_call(job->plan, job->memplan->seat, node);
+        struct call call = planned_call(job->plan, job->memplan->coords, node);
         const char *warning = job->backend.gpu->rehearse(&job->backend, &call);
         if (warning)
             fprintf(stderr, "warning: on rank %d, %s\n", comm_rank(job->comm), warning);
@@ -52,7 +52,8 @@ static int start_own(struct job *job, struct error *err)
 static int check_room_to_save(const struct job *job, struct error *err)
 {
     bool on_gpu = job->resources.devices.card != NO_CARD;
-    int node_mib = on_gpu ? (int)(estimate_snapshot_bytes(job->plan, job->memplan->seat) / MIB) : 0;
+    int node_mib =
+        on_gpu ? (int)(estimate_snapshot_bytes(job->plan, job->memplan->coords) / MIB) : 0;
     int64_t room = job->resources.host_memory * comm_node_size(job->comm);
 
     comm_node_sum(job->comm, &node_mib, 1, "check the memory");

@@ -6,8 +6,8 @@
 static int compile_own(struct job *job, const struct plan_request *request, struct error *err)
 {
     TRY(plan_make(job->arena, request, &job->plan, err));
-    job->memplan =
-        memplan_build(job->arena, job->plan, layout_seat(&job->plan->layout, comm_rank(job->comm)));
+    job->memplan = memplan_build(job->arena, job->plan,
+                                 layout_coords(&job->plan->layout, comm_rank(job->comm)));
     return 0;
 }
 

@@ -188,16 +188,16 @@ int mesh_index_of(const struct mesh *mesh, int rank)
     return -1;
 }
 
-struct seat layout_seat(const struct layout *layout, int rank)
+struct rank_coords layout_coords(const struct layout *layout, int rank)
 {
     for (int m = 0; m < layout->pp; m++) {
         int index = mesh_index_of(&layout->meshes[m], rank);
 
         if (index >= 0)
-            return (struct seat){rank, m, mesh_coordinates(&layout->meshes[m], index)};
+            return (struct rank_coords){rank, m, mesh_coordinates(&layout->meshes[m], index)};
     }
     assert(false && "every rank is in a mesh");
-    return (struct seat){0};
+    return (struct rank_coords){0};
 }
 
 struct binding layout_binding(const struct layout *layout)

@@ -28,8 +28,8 @@ struct layout {
     double stage_budget; /* bytes, by the rough count that steers automatic cuts; 0 for none */
 };
 
-/* Where one rank sits. */
-struct seat {
+/* A rank, the index of its mesh, and its coordinates in that. */
+struct rank_coords {
     int rank, mesh;
     struct mesh_point at;
 };
@@ -55,7 +55,7 @@ static inline bool schedule_defers_weights(enum schedule_kind kind)
 int layout_mesh_index(const struct layout *layout, int stage);
 int layout_stage_of(const struct layout *layout, int mesh, int chunk);
 const struct mesh *layout_mesh(const struct layout *layout, int stage);
-struct seat layout_seat(const struct layout *layout, int rank);
+struct rank_coords layout_coords(const struct layout *layout, int rank);
 
 /* The largest micro-batch, for which memory is planned. */
 struct binding layout_binding(const struct layout *layout);

@@ -27,13 +27,13 @@ int64_t estimate_overhead_bytes(const struct plan *plan, int mesh)
            plan->graph->nodes.count * BYTES_PER_NODE + plan->request.data->vocab * BYTES_PER_TOKEN;
 }
 
-int64_t estimate_snapshot_bytes(const struct plan *plan, struct seat seat)
+int64_t estimate_snapshot_bytes(const struct plan *plan, struct rank_coords coords)
 {
     int64_t elements = 0;
 
     EACH (parameter, plan->graph->parameters)
-        if (plan_holds(plan, seat, parameter->master)) {
-            struct box owned = plan_owned_piece(plan, seat, parameter->master);
+        if (plan_holds(plan, coords, parameter->master)) {
+            struct box owned = plan_owned_piece(plan, coords, parameter->master);
 
             elements += box_count(&owned) * (1 + (parameter->gradient ? plan->moments : 0));
         }
@@ -42,14 +42,14 @@ int64_t estimate_snapshot_bytes(const struct plan *plan, struct seat seat)
 
 static struct rank_estimate memory_of(const struct memplan *m)
 {
-    bool copies = m->plan->snapshots && plan_device(m->plan, m->seat.mesh) == DEVICE_CPU;
+    bool copies = m->plan->snapshots && plan_device(m->plan, m->coords.mesh) == DEVICE_CPU;
     struct rank_estimate estimate = {
         .parameter_bytes = m->parameter_bytes,
         .gradient_bytes = m->gradient_bytes,
         .state_bytes = m->state_bytes,
         .activation_bytes = m->activation_bytes,
-        .snapshot_bytes = copies ? estimate_snapshot_bytes(m->plan, m->seat) : 0,
-        .overhead_bytes = estimate_overhead_bytes(m->plan, m->seat.mesh),
+        .snapshot_bytes = copies ? estimate_snapshot_bytes(m->plan, m->coords) : 0,
+        .overhead_bytes = estimate_overhead_bytes(m->plan, m->coords.mesh),
     };
 
     estimate.peak_bytes = m->total_bytes + estimate.snapshot_bytes + estimate.overhead_bytes;
@@ -61,16 +61,16 @@ int64_t estimate_peak_bytes(const struct memplan *memplan)
     return memory_of(memplan).peak_bytes;
 }
 
-static struct rank_estimate memory_at(const struct plan *plan, struct seat seat)
+static struct rank_estimate memory_at(const struct plan *plan, struct rank_coords coords)
 {
     struct arena arena = {0};
-    struct rank_estimate estimate = memory_of(memplan_build(&arena, plan, seat));
+    struct rank_estimate estimate = memory_of(memplan_build(&arena, plan, coords));
 
     arena_free(&arena);
     return estimate;
 }
 
-/* Seats that are alike */
+/* Ranks that are alike */
 
 /* Marks each coordinate of the axis at which the value's piece differs from the one before. */
 static void mark_changes(const struct value *value, struct binding binding,
@@ -98,7 +98,7 @@ static void mark_changes(const struct value *value, struct binding binding,
     }
 }
 
-/* For each seat of the mesh, the index of the first that is like it. */
+/* For each rank of the mesh, the index of the first that is like it. */
 static int *find_models(struct arena *arena, const struct plan *plan, int index)
 {
     const struct layout *layout = &plan->layout;
@@ -130,10 +130,10 @@ static int *find_models(struct arena *arena, const struct plan *plan, int index)
     return models;
 }
 
-static struct seat seat_at(const struct layout *layout, int mesh, int index)
+static struct rank_coords coords_at(const struct layout *layout, int mesh, int index)
 {
-    return (struct seat){layout->meshes[mesh].ranks[index], mesh,
-                         mesh_coordinates(&layout->meshes[mesh], index)};
+    return (struct rank_coords){layout->meshes[mesh].ranks[index], mesh,
+                                mesh_coordinates(&layout->meshes[mesh], index)};
 }
 
 int64_t estimate_largest_peak(const struct plan *plan)
@@ -148,7 +148,7 @@ int64_t estimate_largest_peak(const struct plan *plan)
             if (models[i] != i)
                 continue;
 
-            int64_t peak = memory_at(plan, seat_at(&plan->layout, mesh, i)).peak_bytes;
+            int64_t peak = memory_at(plan, coords_at(&plan->layout, mesh, i)).peak_bytes;
             largest = MAX(largest, peak);
         }
     }
@@ -250,7 +250,7 @@ struct rank_estimate *estimate_ranks(struct arena *arena, const struct plan *pla
             struct rank_estimate *own = &ranks[mesh->ranks[i]];
 
             *own = models[i] < i ? ranks[mesh->ranks[models[i]]]
-                                 : memory_at(plan, seat_at(layout, m, i));
+                                 : memory_at(plan, coords_at(layout, m, i));
             if (models[i] == i)
                 add_traffic(layout, flows, true, mesh->ranks[i], own);
         }

@@ -16,8 +16,8 @@ struct rank_estimate {
     int64_t sent_over[OVER_LINKS + 1]; /* the same by axis; what crosses both counts for dp */
 };
 
-/* What the seat would copy to save in the background: in the host's memory, even on a GPU. */
-int64_t estimate_snapshot_bytes(const struct plan *plan, struct seat seat);
+/* What the rank would copy to save in the background: in the host's memory, even on a GPU. */
+int64_t estimate_snapshot_bytes(const struct plan *plan, struct rank_coords coords);
 /* What the program, its libraries and their workspace take on a rank, beside the memory plan. */
 int64_t estimate_overhead_bytes(const struct plan *plan, int mesh);
 

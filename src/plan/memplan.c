@@ -43,12 +43,12 @@ struct planner {
 
 static struct box piece_of(const struct planner *p, const struct value *value)
 {
-    return plan_piece(p->plan, p->out->seat, value, layout_binding(&p->plan->layout));
+    return plan_piece(p->plan, p->out->coords, value, layout_binding(&p->plan->layout));
 }
 
 static bool is_here(const struct planner *p, const struct value *value)
 {
-    return plan_holds(p->plan, p->out->seat, value);
+    return plan_holds(p->plan, p->out->coords, value);
 }
 
 static struct buffer *root_of(struct buffer *buffer)
@@ -86,7 +86,7 @@ static void size_buffers(struct planner *p)
 
         struct move move = move_of(node, &p->plan->layout);
         p->buffers[p->value_count + node->out[0]->id] = (struct buffer){
-            .size = move_staging_bytes(&move, layout_binding(&p->plan->layout), p->out->seat.at),
+            .size = move_staging_bytes(&move, layout_binding(&p->plan->layout), p->out->coords.at),
             .lifetime = node->out[0]->lifetime,
         };
     }
@@ -110,7 +110,7 @@ static bool can_hold(const struct planner *p, const struct box *outer, const str
 {
     if (!box_contains(outer, inner) || !box_is_run(outer, inner))
         return false;
-    if (plan_device(p->plan, p->out->seat.mesh) == DEVICE_CPU || box_equal(outer, inner))
+    if (plan_device(p->plan, p->out->coords.mesh) == DEVICE_CPU || box_equal(outer, inner))
         return true;
 
     int last = outer->ndims - 1;
@@ -158,7 +158,7 @@ static void find_touches(struct planner *p)
     for (int unit = 0; unit < programs->count; unit++) {
         const struct program *program = &programs->at[unit];
 
-        if (layout_mesh_index(&p->plan->layout, program->stage) != p->out->seat.mesh)
+        if (layout_mesh_index(&p->plan->layout, program->stage) != p->out->coords.mesh)
             continue;
         for (int i = 0; i < program->instructions.count; i++)
             touch_operands(p, program->instructions.at[i].node, unit, i);
@@ -282,7 +282,7 @@ static struct stretch *unit_stretches(struct planner *p, event_list events)
 
 static int64_t place_instances(struct planner *p, enum pass pass)
 {
-    event_list events = p->plan->timelines[pass].events[p->out->seat.mesh];
+    event_list events = p->plan->timelines[pass].events[p->out->coords.mesh];
     const struct stretch *stretches = unit_stretches(p, events);
     int64_t micros = p->plan->layout.micro_batches;
     int64_t base = p->out->frames.at[PERSISTENT_FRAME].size;
@@ -321,13 +321,14 @@ static struct location locate(const struct buffer *buffer)
     return location;
 }
 
-struct memplan *memplan_build(struct arena *arena, const struct plan *plan, struct seat seat)
+struct memplan *memplan_build(struct arena *arena, const struct plan *plan,
+                              struct rank_coords coords)
 {
     struct memplan *out = NEW(arena, struct memplan);
     struct planner p = {.arena = arena, .plan = plan, .out = out};
 
     out->plan = plan;
-    out->seat = seat;
+    out->coords = coords;
     p.value_count = plan->graph->values.count;
     p.buffers = NEW_ARRAY(&p.scratch, struct buffer, 2 * (int64_t)p.value_count);
     size_buffers(&p);

@@ -30,7 +30,7 @@ struct frame {
 
 struct memplan {
     const struct plan *plan;
-    struct seat seat;
+    struct rank_coords coords;
     struct location *values;         /* by value id */
     struct location *staging;        /* by the id of a reshard's output */
     int64_t (*moments)[MAX_MOMENTS]; /* offsets in the arena, by parameter */
@@ -40,7 +40,8 @@ struct memplan {
     int64_t total_bytes, parameter_bytes, gradient_bytes, state_bytes, activation_bytes;
 };
 
-struct memplan *memplan_build(struct arena *arena, const struct plan *plan, struct seat seat);
+struct memplan *memplan_build(struct arena *arena, const struct plan *plan,
+                              struct rank_coords coords);
 
 static inline int64_t memplan_offset(const struct memplan *memplan, struct location location,
                                      enum pass pass, int micro)

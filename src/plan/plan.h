@@ -88,11 +88,12 @@ static inline enum device plan_device(const struct plan *plan, int mesh)
 /* What to tell the user if the described device is not the job's; else NULL. */
 const char *plan_device_notice(const struct plan *plan);
 
-/* Whether the value lies on the seat's mesh, and if so the piece that the seat holds. */
-bool plan_holds(const struct plan *plan, struct seat seat, const struct value *value);
-struct box plan_piece(const struct plan *plan, struct seat seat, const struct value *value,
+/* Whether the value lies on the rank's mesh, and if so the piece that the rank holds. */
+bool plan_holds(const struct plan *plan, struct rank_coords coords, const struct value *value);
+struct box plan_piece(const struct plan *plan, struct rank_coords coords, const struct value *value,
                       struct binding binding);
-/* The part of a master, or of its gradient, that this seat alone counts and saves. */
-struct box plan_owned_piece(const struct plan *plan, struct seat seat, const struct value *value);
+/* The part of a master, or of its gradient, that this rank alone counts and saves. */
+struct box plan_owned_piece(const struct plan *plan, struct rank_coords coords,
+                            const struct value *value);
 
 #endif

@@ -196,7 +196,7 @@ static double bytes_awaiting(struct arena *arena, const struct folded_model *fol
                 continue;
 
             struct box piece =
-                plan_piece(plan, (struct seat){0}, value, layout_binding(&plan->layout));
+                plan_piece(plan, (struct rank_coords){0}, value, layout_binding(&plan->layout));
             double bytes = (double)value_storage(value, &piece);
             total += folded->counts[value->producer->layer->index] * bytes;
             *in_folded += bytes;
@@ -208,7 +208,7 @@ static double bytes_awaiting(struct arena *arena, const struct folded_model *fol
 static void add_bytes(struct arena *arena, const struct folded_model *folded,
                       const struct plan *plan, struct sketch *s)
 {
-    const struct memplan *m = memplan_build(arena, plan, (struct seat){0});
+    const struct memplan *m = memplan_build(arena, plan, (struct rank_coords){0});
     double in_folded;
 
     s->held_bytes = folded->weights_factor * (double)m->parameter_bytes +

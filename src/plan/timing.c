@@ -136,12 +136,12 @@ void timing_by_layer(const struct plan *plan, phase_seconds *layers)
 double timing_of_update(const struct plan *plan, int mesh)
 {
     const struct machine *machine = plan->sites[mesh].machine;
-    struct seat seat = {.mesh = mesh};
+    struct rank_coords coords = {.mesh = mesh};
     double seconds = 0;
 
     EACH (parameter, plan->graph->parameters)
-        if (parameter->gradient && plan_holds(plan, seat, parameter->master)) {
-            struct box piece = plan_piece(plan, seat, parameter->master, (struct binding){0});
+        if (parameter->gradient && plan_holds(plan, coords, parameter->master)) {
+            struct box piece = plan_piece(plan, coords, parameter->master, (struct binding){0});
             double bytes = (double)box_count(&piece) * update_bytes(plan->moments);
 
             seconds += 2 * machine->launch + bytes / machine->memory_bandwidth;

@@ -54,20 +54,20 @@ static double balance(const struct job *job, const struct value *master, struct 
                       struct range higher)
 {
     const struct layout *layout = &job->plan->layout;
-    struct seat seat = job->memplan->seat;
-    const struct mesh *mesh = &layout->meshes[seat.mesh];
+    struct rank_coords coords = job->memplan->coords;
+    const struct mesh *mesh = &layout->meshes[coords.mesh];
     struct tensor own = executor_tensor(&job->executor, master);
     struct box last = {.ndims = -1}; /* most often every replica has the same piece */
     uint64_t checksum = 0;
     double sum = 0;
 
     for (int i = 0; tensor_count(&own) > 0 && i < mesh->size; i++) {
-        struct seat peer = {mesh->ranks[i], seat.mesh, mesh_coordinates(mesh, i)};
+        struct rank_coords peer = {mesh->ranks[i], coords.mesh, mesh_coordinates(mesh, i)};
         struct box piece = plan_piece(job->plan, peer, master, layout_binding(layout));
         struct box shared = box_intersect(&own.box, &piece);
-        int pair[] = {MIN(seat.rank, peer.rank), MAX(seat.rank, peer.rank)};
+        int pair[] = {MIN(coords.rank, peer.rank), MAX(coords.rank, peer.rank)};
 
-        if (peer.rank == seat.rank || box_count(&shared) == 0 || !range_holds(lower, pair[0]) ||
+        if (peer.rank == coords.rank || box_count(&shared) == 0 || !range_holds(lower, pair[0]) ||
             !range_holds(higher, pair[1]))
             continue;
         if (!box_equal(&piece, &last))
@@ -75,7 +75,7 @@ static double balance(const struct job *job, const struct value *master, struct 
         last = piece;
 
         double term = (uint32_t)XXH3_64bits_withSeed(pair, sizeof pair, checksum);
-        sum += seat.rank < peer.rank ? term : -term;
+        sum += coords.rank < peer.rank ? term : -term;
     }
     return sum;
 }

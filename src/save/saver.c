@@ -25,11 +25,11 @@ static void list_owned_pieces(struct saver *s)
 
     s->pieces = (save_list){0};
     EACH (parameter, job->plan->graph->parameters) {
-        if (!plan_holds(job->plan, job->memplan->seat, parameter->master))
+        if (!plan_holds(job->plan, job->memplan->coords, parameter->master))
             continue;
 
         struct tensor master = executor_tensor(&job->executor, parameter->master);
-        struct box owned = plan_owned_piece(job->plan, job->memplan->seat, parameter->master);
+        struct box owned = plan_owned_piece(job->plan, job->memplan->coords, parameter->master);
         if (box_count(&owned) == 0)
             continue;
         PUSH(&s->arena, s->pieces,
@@ -44,7 +44,7 @@ static void list_owned_pieces(struct saver *s)
 
 static int reserve_snapshot(struct saver *s, struct error *err)
 {
-    s->snapshot_bytes = estimate_snapshot_bytes(s->job->plan, s->job->memplan->seat);
+    s->snapshot_bytes = estimate_snapshot_bytes(s->job->plan, s->job->memplan->coords);
     return memory_reserve(s->snapshot_bytes, &s->snapshot, err);
 }
 
@@ -94,7 +94,7 @@ static void describe_job(struct arena *arena, const struct job *job, struct mani
 static int write_own_file(void *owner, struct error *err)
 {
     struct saver *s = owner;
-    const char *name = rank_file_name(&s->arena, s->job->memplan->seat.rank);
+    const char *name = rank_file_name(&s->arena, s->job->memplan->coords.rank);
 
     s->digest = (struct file_digest){0};
     if (s->pieces.count == 0)

@@ -39,12 +39,12 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct valu
     }
 }
 
-struct call trial_draw(struct arena *arena, const struct plan *plan, struct seat seat,
+struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank_coords coords,
                        const struct node *node, int64_t seed)
 {
     static const int64_t targets[] = {50, 50};
     static const struct batch_context batch = {7, 3, true, 2, 9, targets};
-    struct call call = planned_call(plan, seat, node);
+    struct call call = planned_call(plan, coords, node);
 
     assert(plan->graph->inputs.count <= COUNT(targets));
     call.batch = &batch;

@@ -6,9 +6,9 @@
 #include "backend/backend.h"
 #include "plan/plan.h"
 
-/* The node's call on the seat's pieces, in the host's memory. A weight gradient is added to its
+/* The node's call on the rank's pieces, in the host's memory. A weight gradient is added to its
  * output if `seed` is odd. */
-struct call trial_draw(struct arena *arena, const struct plan *plan, struct seat seat,
+struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank_coords coords,
                        const struct node *node, int64_t seed);
 
 /* Runs the call, and gives it with its results in new memory. Outputs start as NaN, unless they are

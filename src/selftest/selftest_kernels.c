@@ -80,11 +80,11 @@ static struct verdict *verdict_for(struct setup *s, const char *name)
     return &finding_named(s->test->arena, s->findings, name)->by_type[s->dtype];
 }
 
-static int check_node(struct setup *s, struct arena *arena, struct seat seat,
+static int check_node(struct setup *s, struct arena *arena, struct rank_coords coords,
                       const struct node *node, int seed, struct error *err)
 {
     const struct backend reference = backend_reference();
-    struct call call = trial_draw(arena, s->plan, seat, node, seed), expected, got;
+    struct call call = trial_draw(arena, s->plan, coords, node, seed), expected, got;
 
     TRY(trial_run(arena, &reference, &call, &expected, NULL, err));
     TRY(trial_run(arena, &s->backend, &call, &got, NULL, err));
@@ -98,7 +98,7 @@ static int check_node(struct setup *s, struct arena *arena, struct seat seat,
 static int time_node(struct setup *s, struct arena *arena, const struct node *node, double *seconds,
                      struct error *err)
 {
-    struct call call = trial_draw(arena, s->plan, layout_seat(&s->plan->layout, 0), node, 0),
+    struct call call = trial_draw(arena, s->plan, layout_coords(&s->plan->layout, 0), node, 0),
                 result;
     struct box pieces[MAX_INPUTS + MAX_OUTPUTS];
     double bytes = 0;
@@ -147,7 +147,7 @@ static int run_setup(struct setup s, struct size size, double *busy, struct erro
                 continue;
             if (!busy)
                 status =
-                    check_node(&s, &arena, layout_seat(&s.plan->layout, rank), node, seed++, err);
+                    check_node(&s, &arena, layout_coords(&s.plan->layout, rank), node, seed++, err);
             else if (stands_for_its_op(s.plan, node) &&
                      (status = time_node(&s, &arena, node, &seconds, err)) == 0)
                 *busy += seconds;

@@ -60,10 +60,10 @@ static int64_t size_of(const struct memplan *memory, const struct value *value)
 {
     const struct plan *plan = memory->plan;
 
-    if (!plan_holds(plan, memory->seat, value))
+    if (!plan_holds(plan, memory->coords, value))
         return 0;
 
-    struct box piece = plan_piece(plan, memory->seat, value, layout_binding(&plan->layout));
+    struct box piece = plan_piece(plan, memory->coords, value, layout_binding(&plan->layout));
     return value_storage(value, &piece);
 }
 
@@ -76,11 +76,12 @@ static void play_node(struct step *s, const struct node *node, int micro)
     s->now++;
     for (int i = 0; i < node_operand_count(node); i++)
         touch(s, node_operand(node, i), false, size_of(s->memory, node_operand(node, i)), micro);
-    if (node->op == &op_reshard && plan_holds(plan, s->memory->seat, node->out[0])) {
+    if (node->op == &op_reshard && plan_holds(plan, s->memory->coords, node->out[0])) {
         struct move move = move_of(node, &plan->layout);
 
         touch(s, node->out[0], true,
-              move_staging_bytes(&move, layout_binding(&plan->layout), s->memory->seat.at), micro);
+              move_staging_bytes(&move, layout_binding(&plan->layout), s->memory->coords.at),
+              micro);
     }
 }
 
@@ -119,7 +120,7 @@ static void check_step(struct arena *arena, const struct memplan *memory, enum p
 
     s.use_of = NEW_ARRAY(arena, int, 2LL * plan->graph->values.count * plan->layout.micro_batches);
     touch_state(&s, false);
-    EACH (event, plan->timelines[pass].events[memory->seat.mesh])
+    EACH (event, plan->timelines[pass].events[memory->coords.mesh])
         if (event.kind == EVENT_RUN)
             EACH (instruction, plan->programs.at[event.unit].instructions)
                 play_node(&s, instruction.node, event.micro);
@@ -134,7 +135,7 @@ static void check_step(struct arena *arena, const struct memplan *memory, enum p
         for (const struct use *b = s.uses.at; b < a; b++)
             if (clash(a, b))
                 FAIL_TEST("rank %d: %s of micro-batch %d overlaps %s of micro-batch %d",
-                          memory->seat.rank, a->name, a->micro, b->name, b->micro);
+                          memory->coords.rank, a->name, a->micro, b->name, b->micro);
     }
 }
 
@@ -157,7 +158,7 @@ TEST(live_tensors_never_overlap)
 
             for (int rank = i; rank < 12; rank += 4) {
                 const struct memplan *memory =
-                    memplan_build(&f->arena, plan, layout_seat(&plan->layout, rank));
+                    memplan_build(&f->arena, plan, layout_coords(&plan->layout, rank));
 
                 check_step(&f->arena, memory, PASS_FORWARD);
                 check_step(&f->arena, memory, PASS_TRAIN);

@@ -150,7 +150,7 @@ static const struct {
     {"parallel.meshes=({mp=2;dp=2;},{mp=3;dp=1;},{dp=4;}) parallel.zero=2", 11},
 };
 
-static int64_t sent_by(const struct plan *plan, struct seat seat)
+static int64_t sent_by(const struct plan *plan, struct rank_coords coords)
 {
     const struct layout *layout = &plan->layout;
     int64_t bytes = 0;
@@ -161,9 +161,9 @@ static int64_t sent_by(const struct plan *plan, struct seat seat)
              micro++) {
             struct range samples = even_piece(layout->batch, layout->micro_batches, micro);
 
-            if (plan_holds(plan, seat, node->in[0]))
+            if (plan_holds(plan, coords, node->in[0]))
                 bytes += estimate_sent_bytes(plan, node, (struct binding){range_size(samples)},
-                                             seat.rank);
+                                             coords.rank);
         }
     return bytes;
 }
@@ -178,11 +178,11 @@ TEST(ranks_worked_out_once_match_ranks_worked_out_alone)
         const struct rank_estimate *ranks = estimate_ranks(&f->arena, plan);
 
         for (int rank = 0; rank < plan->layout.ranks; rank++) {
-            struct seat seat = layout_seat(&plan->layout, rank);
-            double sent = (double)sent_by(plan, seat);
+            struct rank_coords coords = layout_coords(&plan->layout, rank);
+            double sent = (double)sent_by(plan, coords);
 
             assert_int_equal(ranks[rank].peak_bytes,
-                             estimate_peak_bytes(memplan_build(&f->arena, plan, seat)));
+                             estimate_peak_bytes(memplan_build(&f->arena, plan, coords)));
             /* An all-reduce's slices may differ by an element. */
             assert_near((double)ranks[rank].sent_bytes, sent, 0.01 * sent);
         }
@@ -195,7 +195,8 @@ TEST(offsets_on_a_gpu_are_aligned)
         f, small_gpt2, "parallel.dp=3 parallel.mp=2 parallel.zero=1 train.device=cuda", 6));
 
     for (int rank = 0; rank < 6; rank++) {
-        const struct memplan *m = memplan_build(&f->arena, plan, layout_seat(&plan->layout, rank));
+        const struct memplan *m =
+            memplan_build(&f->arena, plan, layout_coords(&plan->layout, rank));
 
         EACH (value, plan->graph->values)
             assert_int_equal(memplan_offset(m, m->values[value->id], PASS_TRAIN, 0) % 256, 0);

@@ -32,12 +32,12 @@ static struct call run_on(struct fixture *f, struct arena *arena, const struct b
     return result;
 }
 
-static void check_node(struct fixture *f, const struct plan *plan, struct seat seat,
+static void check_node(struct fixture *f, const struct plan *plan, struct rank_coords coords,
                        const struct node *node, backend_list backends)
 {
     const struct backend reference = backend_reference();
     struct arena arena = {0};
-    struct call call = trial_draw(&arena, plan, seat, node, draw_int(f, 0, 1 << 30));
+    struct call call = trial_draw(&arena, plan, coords, node, draw_int(f, 0, 1 << 30));
     struct call expected = run_on(f, &arena, &reference, call);
 
     EACH (backend, backends) {
@@ -62,7 +62,7 @@ static void check_model(struct fixture *f, const char *text, const char *setting
     for (int rank = 0; rank < ranks; rank++)
         EACH (node, plan->graph->nodes)
             if (node->op->kernel != KERNEL_NONE)
-                check_node(f, plan, layout_seat(&plan->layout, rank), node, backends);
+                check_node(f, plan, layout_coords(&plan->layout, rank), node, backends);
     EACH (backend, backends)
         backend.close(&backend);
 }
@@ -130,7 +130,7 @@ static void check_same_on_any_threads(struct fixture *f, const struct plan *plan
                                       const struct node *node, enum isa isa)
 {
     struct arena arena = {0};
-    struct call call = trial_draw(&arena, plan, layout_seat(&plan->layout, 0), node, 1), first;
+    struct call call = trial_draw(&arena, plan, layout_coords(&plan->layout, 0), node, 1), first;
 
     for (int threads = 1; threads <= 4; threads++) {
         struct backend backend =
@@ -225,7 +225,7 @@ static struct tensor on_ones(struct fixture *f, const struct job *job, const cha
     if (!found)
         FAIL_TEST("no layer %s", path);
 
-    struct call call = trial_draw(&f->arena, job->plan, job->memplan->seat, found, 0);
+    struct call call = trial_draw(&f->arena, job->plan, job->memplan->coords, found, 0);
     call.batch = &batch;
     for (const struct tensor *t = call.in; t < call.in + found->ninputs; t++)
         for (int64_t n = 0; n < tensor_count(t); n++)
