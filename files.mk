@@ -32,8 +32,8 @@ common_sources = \
 	src/cost/machine.c src/cost/machine.h src/cost/machine_file.c src/data/dataset.c \
 	src/data/dataset.h src/data/dataset_files.c src/data/dataset_text.c src/data/dataset_text.h \
 	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
-	src/data/sampler.c src/execute/executor.c src/execute/executor.h src/execute/kv_cache.c \
-	src/execute/kv_cache.h src/execute/relay.c src/execute/relay.h src/generate/generate.c \
+	src/data/sampler.c src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c \
+	src/execute/executor.h src/execute/kv_cache.c src/execute/kv_cache.h src/generate/generate.c \
 	src/generate/generate.h src/generate/sampling.c src/generate/sampling.h src/graph/graph.c \
 	src/graph/graph.h src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h \
 	src/graph/rules.c src/graph/rules.h src/graph/shape.c src/graph/shape.h src/host/cgroup.c \
@@ -140,7 +140,7 @@ cuda_host_sources = \
 	src/backend/cuda/attention_graph.h src/backend/cuda/attention_rehearsal.c \
 	src/backend/cuda/blas.c src/backend/cuda/cuda.c src/backend/cuda/fusion_graph.c \
 	src/backend/cuda/fusion_graph.h src/backend/cuda/products.c src/backend/cuda/products.h \
-	src/backend/cuda/queues.c src/backend/cuda/state.h
+	src/backend/cuda/state.h src/backend/cuda/streams.c
 
 cuda_kernel_sources = \
 	src/backend/cuda/kernels/boxes.cu src/backend/cuda/kernels/chunks.cuh \

@@ -163,7 +163,7 @@ static inline double dropout_rate(const struct call *call)
     return call->batch->training ? call->node->attrs.p : 0;
 }
 
-static inline struct stream dropout_stream(const struct call *call)
+static inline struct random_stream dropout_stream(const struct call *call)
 {
     return random_stream(call->batch->seed, call->node->layer->path, call->batch->step);
 }

@@ -5,8 +5,8 @@
 
 #include "backend/backend.h"
 
-struct queue; /* work that runs in order: a CUDA stream */
-struct mark;  /* a point in a queue: a CUDA event */
+struct gpu_stream; /* work that runs in order: a CUDA stream */
+struct gpu_event;  /* a point in a stream: a CUDA event */
 
 /* `count` row-major arrays with the same box, each `step` bytes after the one before. */
 struct arrays {
@@ -27,7 +27,7 @@ struct box_sum {
 };
 
 struct gpu {
-    struct queue *compute; /* where kernels go */
+    struct gpu_stream *compute; /* where kernels go */
 
     /* Zeroed. Both wait. */
     int (*reserve)(int64_t bytes, void **memory, struct error *err);
@@ -36,19 +36,20 @@ struct gpu {
     /* What these give lasts until the back end is closed. Kernels can reach pinned memory. */
     void *(*new_pinned)(const struct backend *backend, int64_t bytes);
     void *(*new_buffer)(const struct backend *backend, int64_t bytes);
-    struct queue *(*new_queue)(const struct backend *backend);
-    struct mark *(*new_mark)(const struct backend *backend);
+    struct gpu_stream *(*new_stream)(const struct backend *backend);
+    struct gpu_event *(*new_event)(const struct backend *backend);
 
-    void (*set_mark)(struct mark *mark, struct queue *queue);
-    /* Later work in the queue starts after the point where the mark is now. */
-    void (*follow_mark)(struct queue *queue, struct mark *mark);
-    bool (*is_reached)(struct mark *mark);
+    /* Moves the event to the end of the work that the stream has so far. */
+    void (*record_event)(struct gpu_event *event, struct gpu_stream *stream);
+    /* The stream's later work waits for the event as it was last recorded. The host does not. */
+    void (*wait_for_event)(struct gpu_stream *stream, struct gpu_event *event);
+    bool (*event_is_done)(struct gpu_event *event);
 
     /* Either side may be pinned memory. */
-    void (*copy)(struct queue *queue, void *to, const void *from, int64_t bytes);
-    void (*sum_boxes)(struct queue *queue, const struct box_sum *sum);
+    void (*copy)(struct gpu_stream *stream, void *to, const void *from, int64_t bytes);
+    void (*sum_boxes)(struct gpu_stream *stream, const struct box_sum *sum);
     /* Writes addends of the sum of squares to pinned `parts`, and gives their number. */
-    int (*sum_squares)(struct queue *queue, const float *x, int64_t count, double *parts);
+    int (*sum_squares)(struct gpu_stream *stream, const float *x, int64_t count, double *parts);
 
     /* Shows the back end a call at its planned size, without data, before memory is reserved. It
      * gives a warning if it finds that a fast way is wrong and will not be used, or else NULL. */

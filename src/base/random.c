@@ -6,12 +6,12 @@
 #include <string.h>
 #include <xxhash.h>
 
-struct stream random_stream(int64_t seed, const char *name, int64_t round)
+struct random_stream random_stream(int64_t seed, const char *name, int64_t round)
 {
-    return (struct stream){XXH64(name, strlen(name), (uint64_t)seed), (uint64_t)round};
+    return (struct random_stream){XXH64(name, strlen(name), (uint64_t)seed), (uint64_t)round};
 }
 
-static philox4x32_ctr_t block(struct stream stream, uint64_t index)
+static philox4x32_ctr_t block(struct random_stream stream, uint64_t index)
 {
     philox4x32_key_t key = {{(uint32_t)stream.key, (uint32_t)(stream.key >> 32)}};
     philox4x32_ctr_t counter = {{(uint32_t)index, (uint32_t)(index >> 32), (uint32_t)stream.round,
@@ -20,7 +20,7 @@ static philox4x32_ctr_t block(struct stream stream, uint64_t index)
     return philox4x32(counter, key);
 }
 
-void random_words(struct stream stream, int64_t first, int64_t count, uint32_t *words)
+void random_words(struct random_stream stream, int64_t first, int64_t count, uint32_t *words)
 {
     for (int64_t i = first, end = first + count; i < end;) {
         philox4x32_ctr_t bits = block(stream, (uint64_t)i / 4);
@@ -32,7 +32,7 @@ void random_words(struct stream stream, int64_t first, int64_t count, uint32_t *
 }
 
 /* Box and Muller: words 2j and 2j + 1 give deviates 2j and 2j + 1. */
-void random_normals(struct stream stream, int64_t first, int64_t count, double deviation,
+void random_normals(struct random_stream stream, int64_t first, int64_t count, double deviation,
                     float *out)
 {
     for (int64_t pair = first / 2 * 2, end = first + count; pair < end; pair += 2) {
@@ -50,7 +50,7 @@ void random_normals(struct stream stream, int64_t first, int64_t count, double d
 
 /* A Feistel network permutes the next power of four; walking on until the result falls inside
  * [0, count) restricts it to a permutation of that range. */
-int64_t random_permute(struct stream stream, int64_t count, int64_t index)
+int64_t random_permute(struct random_stream stream, int64_t count, int64_t index)
 {
     enum { ROUNDS = 8 };
     int half_bits = 2;

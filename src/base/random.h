@@ -8,21 +8,21 @@
 
 #include "base/base.h"
 
-struct stream {
+struct random_stream {
     uint64_t key, round;
 };
 
-struct stream random_stream(int64_t seed, const char *name, int64_t round);
+struct random_stream random_stream(int64_t seed, const char *name, int64_t round);
 
 /* Words first to first + count - 1. */
-void random_words(struct stream stream, int64_t first, int64_t count, uint32_t *words);
+void random_words(struct random_stream stream, int64_t first, int64_t count, uint32_t *words);
 
 /* Normal deviates first to first + count - 1, times `deviation`. */
-void random_normals(struct stream stream, int64_t first, int64_t count, double deviation,
+void random_normals(struct random_stream stream, int64_t first, int64_t count, double deviation,
                     float *out);
 
 /* Where `index` goes in the stream's permutation of [0, count). Needs no table. */
-int64_t random_permute(struct stream stream, int64_t count, int64_t index);
+int64_t random_permute(struct random_stream stream, int64_t count, int64_t index);
 
 /* Dropout drops an element when its word is below this. */
 static inline uint32_t drop_threshold(double p)

@@ -62,26 +62,26 @@ void nccl_leave(struct nccl_group *group)
     functions.ncclCommAbort((ncclComm_t)group);
 }
 
-int nccl_exchange(struct nccl_group *group, struct queue *queue, parcel_list sends,
+int nccl_exchange(struct nccl_group *group, struct gpu_stream *stream, parcel_list sends,
                   parcel_list receives, struct error *err)
 {
     TRY(check(functions.ncclGroupStart(), "start an exchange", err));
     EACH (parcel, sends)
         TRY(check(functions.ncclSend(parcel.data, (size_t)parcel.bytes, ncclUint8, parcel.peer,
-                                     (ncclComm_t)group, (cudaStream_t)queue),
+                                     (ncclComm_t)group, (cudaStream_t)stream),
                   "send", err));
     EACH (parcel, receives)
         TRY(check(functions.ncclRecv(parcel.data, (size_t)parcel.bytes, ncclUint8, parcel.peer,
-                                     (ncclComm_t)group, (cudaStream_t)queue),
+                                     (ncclComm_t)group, (cudaStream_t)stream),
                   "receive", err));
     return check(functions.ncclGroupEnd(), "start an exchange", err);
 }
 
-int nccl_sum_floats(struct nccl_group *group, struct queue *queue, const void *from, void *to,
+int nccl_sum_floats(struct nccl_group *group, struct gpu_stream *stream, const void *from, void *to,
                     int64_t count, struct error *err)
 {
     return check(functions.ncclAllReduce(from, to, (size_t)count, ncclFloat32, ncclSum,
-                                         (ncclComm_t)group, (cudaStream_t)queue),
+                                         (ncclComm_t)group, (cudaStream_t)stream),
                  "start an all-reduce", err);
 }
 

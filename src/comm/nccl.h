@@ -29,9 +29,9 @@ int nccl_join(const struct nccl_id *id, int size, int index, int most_blocks,
 void nccl_leave(struct nccl_group *group);
 
 /* Both only queue the work, but the first exchange with a peer waits until that peer calls too. */
-int nccl_exchange(struct nccl_group *group, struct queue *queue, parcel_list sends,
+int nccl_exchange(struct nccl_group *group, struct gpu_stream *queue, parcel_list sends,
                   parcel_list receives, struct error *err);
-int nccl_sum_floats(struct nccl_group *group, struct queue *queue, const void *from, void *to,
+int nccl_sum_floats(struct nccl_group *group, struct gpu_stream *queue, const void *from, void *to,
                     int64_t count, struct error *err);
 
 /* Fails if queued work has. */

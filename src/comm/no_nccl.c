@@ -24,17 +24,17 @@ void nccl_leave(struct nccl_group *group)
     (void)group;
 }
 
-int nccl_exchange(struct nccl_group *group, struct queue *queue, parcel_list sends,
+int nccl_exchange(struct nccl_group *group, struct gpu_stream *stream, parcel_list sends,
                   parcel_list receives, struct error *err)
 {
-    (void)group, (void)queue, (void)sends, (void)receives;
+    (void)group, (void)stream, (void)sends, (void)receives;
     return nccl_load(err);
 }
 
-int nccl_sum_floats(struct nccl_group *group, struct queue *queue, const void *from, void *to,
+int nccl_sum_floats(struct nccl_group *group, struct gpu_stream *stream, const void *from, void *to,
                     int64_t count, struct error *err)
 {
-    (void)group, (void)queue, (void)from, (void)to, (void)count;
+    (void)group, (void)stream, (void)from, (void)to, (void)count;
     return nccl_load(err);
 }
 

@@ -40,7 +40,7 @@ struct executor executor_make(const struct plan *plan, const struct memplan *mem
         .memplan = memplan,
         .memory = memory,
         .transfers = transfers,
-        .relay = {transfers.arena, transfers.backend},
+        .io = {.arena = transfers.arena, .backend = transfers.backend},
         .reshards = NEW_ARRAY(transfers.arena, struct reshard_state, plan->graph->values.count),
         .crossings = NEW_ARRAY(transfers.arena, struct transfer *,
                                (int64_t)plan->programs.links.count * plan->layout.micro_batches),
@@ -172,9 +172,9 @@ static enum activity run_node(const struct scene *s, const struct node *node)
     for (int i = 0; i < node_operand_count(node); i++)
         *call_operand(&call, i) = tensor_of(s, node_operand(node, i));
     if (node->op == &op_input) {
-        relay_input(&e->relay, batch, &call);
+        batch_io_input(&e->io, batch, &call);
     } else if (node->op == &op_output) {
-        relay_output(&e->relay, batch, &call);
+        batch_io_output(&e->io, batch, &call);
     } else {
         if (e->cache.memory)
             kv_cache_apply(&e->cache, backend, &call);
@@ -298,8 +298,8 @@ static void sum_gradient_squares(struct executor *e, double *by_parameter)
         struct box owned = plan_owned_piece(e->plan, e->memplan->coords, parameter->gradient);
         for (struct box_walk walk = box_walk_start(&owned, &gradient.box, &gradient.box);
              box_walk_next(&walk);)
-            relay_squares(&e->relay, (const float *)gradient.data + walk.offset[0], walk.length,
-                          &by_parameter[parameter->index]);
+            batch_io_squares(&e->io, (const float *)gradient.data + walk.offset[0], walk.length,
+                             &by_parameter[parameter->index]);
     }
     end_span(&e->transfers, span);
 }
@@ -329,6 +329,6 @@ void executor_run(struct executor *executor, enum pass pass, const struct batch 
 
     struct trace_span span = {ACTIVITY_COMPUTE, "wait for", "the GPU", clock_seconds()};
     transfers_finish(&executor->transfers);
-    relay_deliver(&executor->relay, batch);
+    batch_io_finish(&executor->io, batch);
     trace_add(executor->transfers.trace, span);
 }

@@ -2,8 +2,8 @@
 #ifndef APT_EXECUTE_EXECUTOR_H
 #define APT_EXECUTE_EXECUTOR_H
 
+#include "execute/batch_io.h"
 #include "execute/kv_cache.h"
-#include "execute/relay.h"
 #include "plan/memplan.h"
 #include "transfer/transfer.h"
 
@@ -12,7 +12,7 @@ struct executor {
     const struct memplan *memplan;
     char *memory;
     struct transfers transfers;
-    struct relay relay;
+    struct batch_io io;
     struct kv_cache cache;          /* the caller may set one, for generation */
     struct reshard_state *reshards; /* by the id of a reshard's output */
     struct transfer **crossings;    /* [link][micro] */

@@ -20,7 +20,7 @@ static int64_t place_of(const struct tensor *t, int64_t index)
 static void draw_tensor(struct arena *arena, struct tensor *t, const struct value *value,
                         int64_t seed)
 {
-    struct stream stream = random_stream(seed, "trial", value->id);
+    struct random_stream stream = random_stream(seed, "trial", value->id);
     uint32_t words[1024];
 
     t->data = memset(arena_alloc(arena, tensor_bytes(t), 1), 0xff, (size_t)tensor_bytes(t));

@@ -21,7 +21,7 @@ struct lane {
 };
 
 struct launched {
-    struct mark *done;
+    struct gpu_event *done;
     const char *subject;
     int peer;
 };
@@ -113,7 +113,7 @@ static struct lane *draft_lane(struct lanes *all, struct lane_kind kind)
         add_members(all->arena, lane, kind.to, own);
     assert(all->backend->gpu);
     lane->packing =
-        (struct packing){all->arena, all->backend, all->backend->gpu->new_queue(all->backend)};
+        (struct packing){all->arena, all->backend, all->backend->gpu->new_stream(all->backend)};
     PUSH(all->arena, all->own, lane);
     return lane;
 }
@@ -229,11 +229,11 @@ static struct launched *log_launch(struct lane *lane, const char *subject, int p
     const struct gpu *gpu = all->backend->gpu;
 
     if (all->launched == all->log.count)
-        PUSH(all->arena, all->log, (struct launched){gpu->new_mark(all->backend)});
+        PUSH(all->arena, all->log, (struct launched){gpu->new_event(all->backend)});
 
     struct launched *entry = &all->log.at[all->launched++];
     *entry = (struct launched){entry->done, subject, peer};
-    gpu->set_mark(entry->done, lane->packing.queue);
+    gpu->record_event(entry->done, lane->packing.queue);
     return entry;
 }
 
@@ -253,8 +253,8 @@ static void connect_lane(struct lane *lane, move_list moves, struct binding larg
          &err);
     warm_up(lane, moves, largest);
 
-    struct mark *done = log_launch(lane, "a first message", another_member(lane))->done;
-    while (!all->backend->gpu->is_reached(done))
+    struct gpu_event *done = log_launch(lane, "a first message", another_member(lane))->done;
+    while (!all->backend->gpu->event_is_done(done))
         lanes_watch(all);
     lanes_rest(all);
 }
@@ -295,14 +295,14 @@ void lanes_close(struct lanes *lanes)
     watchdog_stop(lanes->watchdog);
 }
 
-struct mark *lane_launch(struct lane *lane, const struct route *route,
-                         void *const buffers[ROUTE_BUFFERS], struct mark *ready,
-                         const char *subject)
+struct gpu_event *lane_launch(struct lane *lane, const struct route *route,
+                              void *const buffers[ROUTE_BUFFERS], struct gpu_event *ready,
+                              const char *subject)
 {
     struct packing *packing = &lane->packing;
     int peer = -1;
 
-    lane->all->backend->gpu->follow_mark(packing->queue, ready);
+    lane->all->backend->gpu->wait_for_event(packing->queue, ready);
     if (nccl_can_reduce(route))
         all_reduce(lane, buffers[ROUTE_SOURCE], buffers[ROUTE_TARGET],
                    box_count(&route->rounds[0].combinations.at[0].target.array), subject);
@@ -323,7 +323,7 @@ void lanes_watch(struct lanes *all)
         if (lane->group)
             must(all, nccl_check(lane->group, &err), &err);
     while (all->complete < all->launched &&
-           all->backend->gpu->is_reached(all->log.at[all->complete].done)) {
+           all->backend->gpu->event_is_done(all->log.at[all->complete].done)) {
         all->complete++;
         all->since = 0;
     }

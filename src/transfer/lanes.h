@@ -26,9 +26,9 @@ void lanes_close(struct lanes *lanes);
 struct lane *lanes_find(struct lanes *lanes, const struct move *move);
 
 /* Queues the whole route to run after `ready`, and gives the mark of its end. */
-struct mark *lane_launch(struct lane *lane, const struct route *route,
-                         void *const buffers[ROUTE_BUFFERS], struct mark *ready,
-                         const char *subject);
+struct gpu_event *lane_launch(struct lane *lane, const struct route *route,
+                              void *const buffers[ROUTE_BUFFERS], struct gpu_event *ready,
+                              const char *subject);
 
 /* Call while waiting for the GPU. Ends the job if a transfer has failed or timed out. */
 void lanes_watch(struct lanes *all);

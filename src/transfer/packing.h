@@ -10,7 +10,7 @@
 struct packing {
     struct arena *arena;
     const struct backend *backend;
-    struct queue *queue;
+    struct gpu_stream *queue;
     bool to_host; /* every parcel is in pinned memory; else only strided boxes are copied */
 
     char *spare;

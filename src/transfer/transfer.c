@@ -15,9 +15,9 @@ struct transfer {
     LIST(const void *) terms;
     LIST(struct box_walk) walks;
 
-    struct packing packing;    /* for a GPU's data over MPI */
-    struct lane *lane;         /* for NCCL... */
-    struct mark *ready, *done; /* ...with the points in the queues before and after it */
+    struct packing packing;         /* for a GPU's data over MPI */
+    struct lane *lane;              /* for NCCL... */
+    struct gpu_event *ready, *done; /* ...with the points in the queues before and after it */
 };
 
 int transfers_open(struct transfers *all, const struct devices *devices, move_list moves,
@@ -30,7 +30,7 @@ int transfers_open(struct transfers *all, const struct devices *devices, move_li
         status = FAIL(err, IN_FILE("APT_TRAIN_TRANSFER_DELAY"), "write a time, such as 0.005s");
     TRY(comm_agree(all->comm, status, err, "connect"));
     if (all->backend->gpu)
-        all->gpu_idle = all->backend->gpu->new_mark(all->backend);
+        all->gpu_idle = all->backend->gpu->new_event(all->backend);
     return lanes_open(all->arena, all->comm, all->backend, devices, moves, largest, &all->lanes,
                       &all->why_no_nccl, err);
 }
@@ -49,7 +49,7 @@ void transfers_await_kernels(struct transfers *all)
 
     if (!gpu)
         return;
-    for (gpu->set_mark(all->gpu_idle, gpu->compute); !gpu->is_reached(all->gpu_idle);) {
+    for (gpu->record_event(all->gpu_idle, gpu->compute); !gpu->event_is_done(all->gpu_idle);) {
         for (int i = 0; all->moving && i < all->pool.count; i++)
             exchange_test(all->pool.at[i]->exchange, &all->pool.at[i]->awaited);
         if (all->lanes)
@@ -205,7 +205,7 @@ static struct transfer *take_from_pool(struct transfers *all)
     if (all->backend->gpu) {
         fresh->packing =
             (struct packing){all->arena, all->backend, all->backend->gpu->compute, true};
-        fresh->ready = all->backend->gpu->new_mark(all->backend);
+        fresh->ready = all->backend->gpu->new_event(all->backend);
     }
     PUSH(all->arena, all->pool, fresh);
     return fresh;
@@ -220,7 +220,7 @@ struct transfer *transfer_start(struct transfers *all, const struct transfer_req
     t->request = *request;
     t->lane = lanes_find(all->lanes, request->move);
     if (t->lane) {
-        gpu->set_mark(t->ready, gpu->compute);
+        gpu->record_event(t->ready, gpu->compute);
         if (!request->is_early)
             transfer_take_turn(t);
         return t;
@@ -255,7 +255,7 @@ static void poll_until_complete(struct transfers *all, const struct transfer *t)
 void transfer_wait(struct transfers *all, struct transfer *t)
 {
     if (t->lane)
-        all->backend->gpu->follow_mark(all->backend->gpu->compute, t->done);
+        all->backend->gpu->wait_for_event(all->backend->gpu->compute, t->done);
     else
         poll_until_complete(all, t);
     t->in_use = false;

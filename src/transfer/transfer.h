@@ -17,7 +17,7 @@ struct transfers {
 
     struct lanes *lanes;
     const char *why_no_nccl; /* if GPUs exchange through MPI */
-    struct mark *gpu_idle;
+    struct gpu_event *gpu_idle;
     double delay; /* seconds added to whatever MPI receives: APT_TRAIN_TRANSFER_DELAY */
     LIST(struct transfer *) pool;
     int moving;

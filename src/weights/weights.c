@@ -133,7 +133,7 @@ int weights_load(const struct executor *executor, const struct pieces *pieces, s
 static void initialise(const struct parameter *parameter, const struct tensor *master, int64_t seed,
                        int threads)
 {
-    struct stream stream = random_stream(seed, parameter->name, 0);
+    struct random_stream stream = random_stream(seed, parameter->name, 0);
     int64_t width = tensor_width(master), rows = tensor_rows(master);
     const struct call whole = {0};
 

@@ -68,17 +68,17 @@ static bool run_one(void)
     return false;
 }
 
-static bool is_reached(const struct CUevent_st *event)
+static bool event_is_done(const struct CUevent_st *event)
 {
     return !event->stream || event->stream->done >= event->issued;
 }
 
 static bool run_until(const struct CUevent_st *event)
 {
-    while (!is_reached(event) && run_one())
+    while (!event_is_done(event) && run_one())
         continue;
     memory_close();
-    return is_reached(event);
+    return event_is_done(event);
 }
 
 void streams_advance(void)
@@ -165,7 +165,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event)
 
 static bool await_event(void *event)
 {
-    return is_reached(event);
+    return event_is_done(event);
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags)

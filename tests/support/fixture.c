@@ -59,7 +59,7 @@ static uint32_t draw_word(struct fixture *f)
 {
     uint32_t word;
 
-    random_words((struct stream){0}, (int64_t)f->draws++, 1, &word);
+    random_words((struct random_stream){0}, (int64_t)f->draws++, 1, &word);
     return word;
 }
 

@@ -36,7 +36,7 @@ TEST(streams_are_philox)
 {
     uint32_t words[4]; /* Random123's known answer for a zero key and counter */
 
-    random_words((struct stream){0}, 0, 4, words);
+    random_words((struct random_stream){0}, 0, 4, words);
     assert_int_equal(words[0], 0x6627e8d5);
     assert_int_equal(words[3], 0x9b00dbd8);
 }
@@ -44,7 +44,7 @@ TEST(streams_are_philox)
 TEST(normal_deviates_do_not_depend_on_where_a_piece_starts)
 {
     enum { DEVIATES = 40000 };
-    struct stream stream = random_stream(1, "weight", 0);
+    struct random_stream stream = random_stream(1, "weight", 0);
     float *all = NEW_ARRAY(&f->arena, float, DEVIATES), piece[6];
     double sum = 0, squares = 0;
 

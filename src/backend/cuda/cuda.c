@@ -132,7 +132,7 @@ int backend_cuda(struct arena *arena, const struct graph *graph, struct cuda_opt
     state->arena = arena;
     state->deterministic = options.deterministic;
     *backend = (struct backend){.state = state, .close = close_backend};
-    cuda_install_queues(backend);
+    cuda_install_streams(backend);
     cuda_install_products(backend);
     cuda_install_attention(backend);
     cuda_install_pointwise(backend);

@@ -57,7 +57,7 @@ int cuda_allocate(int64_t bytes, void **memory, struct error *err);
 void *room_take(struct room *room, int64_t bytes);
 
 /* Each file sets its entries of the tables. */
-void cuda_install_queues(struct backend *backend);
+void cuda_install_streams(struct backend *backend);
 void cuda_install_products(struct backend *backend);
 void cuda_install_attention(struct backend *backend);
 void cuda_install_pointwise(struct backend *backend);

@@ -88,7 +88,7 @@ TEST(a_new_mix_draws_as_the_first_formats_did)
 /* Some of the files, in some order, with some weights; a quarter of them under another path. */
 static struct mix random_mix(struct fixture *f, int64_t round, bool reseeds)
 {
-    struct stream stream = random_stream(1, "mix", round);
+    struct random_stream stream = random_stream(1, "mix", round);
     uint32_t words[2 + FILES];
     struct mix mix = {0};
 

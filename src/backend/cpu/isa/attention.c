@@ -23,7 +23,7 @@ struct work {
     int64_t first_sees; /* keys that the first query sees */
     float scale;
     double dropout;
-    struct stream stream;
+    struct random_stream stream;
     float *k_panels, *v_panels; /* transposed and packed */
     float *k, *v, *dk, *dv;
     float *q, *dy, *y; /* one block; y is dq in the backward pass */

@@ -44,7 +44,7 @@ void ISA(gemm)(const struct cpu_state *state, const struct product *product);
 void ISA(widen)(const void *from, enum dtype dtype, int64_t count, float *to);
 void ISA(narrow)(const float *from, int64_t count, enum dtype dtype, void *to);
 /* What dropout multiplies elements first to first + count - 1 by; count is at most CHUNK. */
-void ISA(dropout_factors)(struct stream stream, double p, int64_t first, int64_t count,
+void ISA(dropout_factors)(struct random_stream stream, double p, int64_t first, int64_t count,
                           float *factors);
 
 INLINE int threads_for(const struct backend *backend, int64_t work)

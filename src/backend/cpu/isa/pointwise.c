@@ -132,7 +132,7 @@ static void softcap_grad(const struct backend *backend, const struct call *c)
 }
 
 /* The words of random_words, with the blocks side by side in vector lanes. */
-void ISA(dropout_factors)(struct stream stream, double p, int64_t first, int64_t count,
+void ISA(dropout_factors)(struct random_stream stream, double p, int64_t first, int64_t count,
                           float *factors)
 {
     philox4x32_key_t key = {{(uint32_t)stream.key, (uint32_t)(stream.key >> 32)}};
@@ -159,7 +159,7 @@ static void dropout(const struct backend *backend, const struct call *c)
 {
     const struct tensor *x = &c->in[0];
     int64_t rows = tensor_rows(x), width = tensor_width(x);
-    struct stream stream = dropout_stream(c);
+    struct random_stream stream = dropout_stream(c);
 
     if (dropout_rate(c) == 0) {
         copy(backend, c);

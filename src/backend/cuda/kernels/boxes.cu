@@ -28,7 +28,7 @@ DEVICE chunk chunk_in(const boxes &b, chunk k)
     return {0, row_start(b.rows, k.row) + k.column, k.count};
 }
 
-static void sum_boxes(struct queue *queue, const box_sum *sum)
+static void sum_boxes(struct gpu_stream *stream, const box_sum *sum)
 {
     term_runs terms;
     boxes target = boxes_of(sum, sum->target);
@@ -39,7 +39,7 @@ static void sum_boxes(struct queue *queue, const box_sum *sum)
     assert(sum->dtype != DTYPE_I32); /* each rank reads its own ids */
     for (int run = 0; run < MOST_TERM_RUNS; run++)
         terms.at[run] = boxes_of(sum, sum->terms[run]);
-    for_chunks((cudaStream_t)queue, count / MAX(width, 1), width, [=] __device__(chunk k) {
+    for_chunks((cudaStream_t)stream, count / MAX(width, 1), width, [=] __device__(chunk k) {
         floats total = {};
 
 #pragma unroll

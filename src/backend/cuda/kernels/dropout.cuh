@@ -7,7 +7,7 @@
 #include <curand_kernel.h>
 
 struct mask {
-    struct stream stream;
+    struct random_stream stream;
     uint32_t threshold; /* 0: nothing is dropped */
     float kept;
 };
@@ -15,12 +15,13 @@ struct mask {
 static inline mask mask_of(const call *c)
 {
     double p = dropout_rate(c);
+    struct random_stream unused = {};
 
-    return {p > 0 ? dropout_stream(c) : stream{}, drop_threshold(p), (float)(1 / (1 - p))};
+    return {p > 0 ? dropout_stream(c) : unused, drop_threshold(p), (float)(1 / (1 - p))};
 }
 
 /* Words first to first + 7. */
-DEVICE void draw_words(struct stream stream, int64_t first, uint32_t words[LANES])
+DEVICE void draw_words(struct random_stream stream, int64_t first, uint32_t words[LANES])
 {
     curandStatePhilox4_32_10_t state;
 

@@ -198,11 +198,11 @@ CUDA_KERNEL(rope)
     });
 }
 
-void cuda_fill_noise(cudaStream_t queue, const tensor *t, uint64_t seed)
+void cuda_fill_noise(cudaStream_t stream, const tensor *t, uint64_t seed)
 {
     matrix out = repeated_row(t);
 
-    for_chunks(queue, 1, tensor_count(t), [=] __device__(chunk k) {
+    for_chunks(stream, 1, tensor_count(t), [=] __device__(chunk k) {
         uint32_t words[LANES];
         floats x;
 

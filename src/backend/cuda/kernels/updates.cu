@@ -68,19 +68,20 @@ static __global__ void add_squares(matrix x, int64_t count, double *parts)
         parts[blockIdx.x] = sums[0];
 }
 
-static int queue_squares(struct queue *queue, const float *x, int64_t count, double *parts)
+static int launch_sum_squares(struct gpu_stream *stream, const float *x, int64_t count,
+                              double *parts)
 {
     constexpr int64_t PER_BLOCK = 4 * BLOCK_THREADS * LANES;
     int blocks = (int)MIN(ceil_div(count, PER_BLOCK), (int64_t)MOST_SQUARE_PARTS);
 
-    launch(add_squares, blocks, BLOCK_THREADS, (cudaStream_t)queue, flat(x), count, parts);
+    launch(add_squares, blocks, BLOCK_THREADS, (cudaStream_t)stream, flat(x), count, parts);
     return blocks;
 }
 
 static double sum_squares(const backend *backend, const float *x, int64_t count)
 {
     const cuda_state *state = state_of(backend);
-    int parts = queue_squares(state->gpu.compute, x, count, state->square_parts);
+    int parts = launch_sum_squares(state->gpu.compute, x, count, state->square_parts);
     double sum = 0;
 
     backend->wait(backend);
@@ -94,5 +95,5 @@ void cuda_install_updates(backend *backend)
     backend->adamw = adamw;
     backend->sgd = sgd;
     backend->sum_squares = sum_squares;
-    state_of(backend)->gpu.sum_squares = queue_squares;
+    state_of(backend)->gpu.sum_squares = launch_sum_squares;
 }

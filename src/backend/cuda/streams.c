@@ -1,4 +1,4 @@
-/* queues.c: gpu.h's memory, streams and events, on the CUDA runtime. */
+/* streams.c: gpu.h's memory, streams and events, on the CUDA runtime. */
 #include <nvtx3/nvToolsExt.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -87,9 +87,8 @@ static void *new_buffer(const struct backend *backend, int64_t bytes)
     return memory;
 }
 
-/* Every stream after the compute stream carries transfers, which go first, as peers wait for them.
- */
-static struct queue *new_queue(const struct backend *backend)
+/* All streams but the first carry transfers. Those get priority, since peers wait for them. */
+static struct gpu_stream *new_stream(const struct backend *backend)
 {
     struct cuda_state *state = state_of(backend);
     cudaStream_t stream;
@@ -99,17 +98,17 @@ static struct queue *new_queue(const struct backend *backend)
     CUDA(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
                                       state->streams.count ? highest : lowest));
     PUSH(state->arena, state->streams, stream);
-    return (struct queue *)stream;
+    return (struct gpu_stream *)stream;
 }
 
-static struct mark *new_mark(const struct backend *backend)
+static struct gpu_event *new_event(const struct backend *backend)
 {
     struct cuda_state *state = state_of(backend);
     cudaEvent_t event;
 
     CUDA(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
     PUSH(state->arena, state->events, event);
-    return (struct mark *)event;
+    return (struct gpu_event *)event;
 }
 
 void cuda_release_all(struct cuda_state *state)
@@ -124,29 +123,29 @@ void cuda_release_all(struct cuda_state *state)
         CUDA(cudaFreeHost(memory));
 }
 
-static void set_mark(struct mark *mark, struct queue *queue)
+static void record_event(struct gpu_event *event, struct gpu_stream *stream)
 {
-    CUDA(cudaEventRecord((cudaEvent_t)mark, (cudaStream_t)queue));
+    CUDA(cudaEventRecord((cudaEvent_t)event, (cudaStream_t)stream));
 }
 
-static void follow_mark(struct queue *queue, struct mark *mark)
+static void wait_for_event(struct gpu_stream *stream, struct gpu_event *event)
 {
-    CUDA(cudaStreamWaitEvent((cudaStream_t)queue, (cudaEvent_t)mark, 0));
+    CUDA(cudaStreamWaitEvent((cudaStream_t)stream, (cudaEvent_t)event, 0));
 }
 
-static bool is_reached(struct mark *mark)
+static bool event_is_done(struct gpu_event *event)
 {
-    cudaError_t result = cudaEventQuery((cudaEvent_t)mark);
+    cudaError_t result = cudaEventQuery((cudaEvent_t)event);
 
     if (result != cudaErrorNotReady)
         cuda_check(result, "a kernel");
     return result == cudaSuccess;
 }
 
-static void copy(struct queue *queue, void *to, const void *from, int64_t bytes)
+static void copy(struct gpu_stream *stream, void *to, const void *from, int64_t bytes)
 {
     if (bytes > 0)
-        CUDA(cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDefault, (cudaStream_t)queue));
+        CUDA(cudaMemcpyAsync(to, from, (size_t)bytes, cudaMemcpyDefault, (cudaStream_t)stream));
 }
 
 static void wait_for_kernels(const struct backend *backend)
@@ -201,21 +200,21 @@ static void leave(void)
     nvtxRangePop();
 }
 
-void cuda_install_queues(struct backend *backend)
+void cuda_install_streams(struct backend *backend)
 {
     struct cuda_state *state = state_of(backend);
 
     state->gpu = (struct gpu){
-        .compute = new_queue(backend),
+        .compute = new_stream(backend),
         .reserve = reserve,
         .release = release,
         .new_pinned = new_pinned,
         .new_buffer = new_buffer,
-        .new_queue = new_queue,
-        .new_mark = new_mark,
-        .set_mark = set_mark,
-        .follow_mark = follow_mark,
-        .is_reached = is_reached,
+        .new_stream = new_stream,
+        .new_event = new_event,
+        .record_event = record_event,
+        .wait_for_event = wait_for_event,
+        .event_is_done = event_is_done,
         .copy = copy,
         .enter = enter,
         .leave = leave,

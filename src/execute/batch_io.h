@@ -1,7 +1,7 @@
-/* relay.h: carries a run's inputs to a GPU and its results back, through pinned memory, so that
+/* batch_io.h: carries a run's inputs to a GPU and its results back, through pinned memory, so that
  * the host waits only once, at the end. On the CPU each function acts at once. */
-#ifndef APT_EXECUTE_RELAY_H
-#define APT_EXECUTE_RELAY_H
+#ifndef APT_EXECUTE_BATCH_IO_H
+#define APT_EXECUTE_BATCH_IO_H
 
 #include "backend/gpu.h"
 
@@ -17,8 +17,8 @@ struct batch {
     void (*take_output)(void *owner, const struct value *result, const struct tensor *piece);
     void *owner;
     bool *non_finite; /* if not NULL: by value id, set where a kernel writes such a number */
-    double
-        *squares; /* if not NULL: by parameter, this rank's addend of its gradient's square sum */
+    /* If not NULL: by parameter, this rank's addend of its gradient's sum of squares. */
+    double *squares;
 };
 
 struct pinned_block {
@@ -37,21 +37,22 @@ struct awaited_sum {
     int count;
 };
 
-/* Set the first two members, and zero the rest. */
-struct relay {
+struct batch_io {
     struct arena *arena;
     const struct backend *backend;
+
+    /* These start as zeros. */
     LIST(struct pinned_block) blocks;
     int open_block;
     LIST(struct awaited_output) outputs;
     LIST(struct awaited_sum) sums;
 };
 
-void relay_input(struct relay *relay, const struct batch *batch, const struct call *call);
-void relay_output(struct relay *relay, const struct batch *batch, const struct call *call);
+void batch_io_input(struct batch_io *io, const struct batch *batch, const struct call *call);
+void batch_io_output(struct batch_io *io, const struct batch *batch, const struct call *call);
 /* Adds the sum of squares to *total. */
-void relay_squares(struct relay *relay, const float *x, int64_t count, double *total);
-/* Call once the GPU has done all that was queued. */
-void relay_deliver(struct relay *relay, const struct batch *batch);
+void batch_io_squares(struct batch_io *io, const float *x, int64_t count, double *total);
+/* Hands over the outputs and the sums. Call once the GPU has caught up. */
+void batch_io_finish(struct batch_io *io, const struct batch *batch);
 
 #endif
