@@ -68,52 +68,52 @@ common_sources = \
 	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
 	src/parallel/sync.h src/passes/autodiff.c src/passes/autodiff.h src/passes/fusion.c \
 	src/passes/fusion.h src/passes/padding.c src/passes/padding.h src/passes/precision.c \
-	src/passes/precision.h src/passes/recompute.c src/passes/recompute.h src/pipeline/cuts.c \
-	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
-	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
-	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c \
-	src/plan/choices.c src/plan/choices.h src/plan/compile.c src/plan/estimate.c \
-	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h src/plan/pack.c \
-	src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c src/plan/search.h \
-	src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h src/readers/csv_rows.c \
-	src/readers/decompress.c src/readers/decompress.h src/readers/format.c src/readers/format.h \
-	src/readers/json_rows.c src/readers/parquet.h src/readers/parquet_rows.c \
-	src/readers/row_reader.c src/readers/row_reader.h src/readers/text_file.c \
-	src/readers/text_file.h src/report/events.c src/report/events.h src/report/flops.c \
-	src/report/flops.h src/report/history.c src/report/history.h src/report/metrics.c \
-	src/report/metrics.h src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
-	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
-	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/rows.c \
-	src/report/rows.h src/report/say.c src/report/say.h src/report/show/fold.c \
-	src/report/show/fold.h src/report/show/show.h src/report/show/show_graph.c \
-	src/report/show/show_json.c src/report/show/show_schedule.c src/report/show/show_settings.c \
-	src/report/show/show_summary.c src/report/trace.c src/report/trace.h src/rows/chat.c \
-	src/rows/chat.h src/rows/chat_answers.c src/rows/chat_answers.h src/rows/chat_choose.c \
-	src/rows/chat_format.c src/rows/chat_format.h src/rows/chat_messages.c \
-	src/rows/chat_messages.h src/rows/chat_omissions.c src/rows/chat_omissions.h src/rows/row.c \
-	src/rows/row.h src/rows/row_ids.c src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c \
-	src/rows/tally.h src/save/audit.c src/save/audit.h src/save/identity_load.c \
-	src/save/identity_load.h src/save/restore.c src/save/restore.h src/save/saver.c \
-	src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
-	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
-	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
-	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \
-	src/sources/source_check.c src/sources/source_list.c src/sources/source_read.c \
-	src/sources/source_read.h src/sources/source_text.c src/sources/source_text.h \
-	src/sources/token_file.c src/sources/token_file.h src/sources/token_record.c \
-	src/sources/token_record.h src/store/json_file.c src/store/json_file.h src/store/pieces.c \
-	src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
-	src/store/safetensors_write.c src/store/schema.c src/store/schema.h src/store/weights_files.c \
-	src/store/weights_files.h src/text/encoding.c src/text/encoding.h src/text/escape.c \
-	src/text/escape.h src/text/json.c src/text/json.h src/text/json_text.c src/text/json_text.h \
-	src/text/rewrite.c src/text/rewrite.h src/text/unicode.c src/text/unicode.h \
-	src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h src/tokenizer/bpe/bpe.h \
-	src/tokenizer/bpe/bpe_encode.c src/tokenizer/bpe/bpe_merge.c src/tokenizer/bpe/bpe_merge.h \
-	src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c src/tokenizer/bpe/bpe_steps.c \
-	src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c src/tokenizer/bpe/pattern.c \
-	src/tokenizer/bpe/pattern.h src/tokenizer/cut.c src/tokenizer/encoder.c \
-	src/tokenizer/encoder.h src/tokenizer/tokenizer.c src/tokenizer/tokenizer.h \
-	src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
+	src/passes/precision.h src/passes/recompute.c src/passes/recompute.h src/passes/storage.c \
+	src/passes/storage.h src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c \
+	src/pipeline/partition.h src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c \
+	src/pipeline/schedule.h src/pipeline/simulate.c src/pipeline/timeline.c \
+	src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c src/plan/choices.c \
+	src/plan/choices.h src/plan/compile.c src/plan/estimate.c src/plan/estimate.h src/plan/make.c \
+	src/plan/memplan.c src/plan/memplan.h src/plan/pack.c src/plan/pack.h src/plan/plan.c \
+	src/plan/plan.h src/plan/search.c src/plan/search.h src/plan/sketch.c src/plan/sketch.h \
+	src/plan/timing.c src/plan/timing.h src/readers/csv_rows.c src/readers/decompress.c \
+	src/readers/decompress.h src/readers/format.c src/readers/format.h src/readers/json_rows.c \
+	src/readers/parquet.h src/readers/parquet_rows.c src/readers/row_reader.c \
+	src/readers/row_reader.h src/readers/text_file.c src/readers/text_file.h src/report/events.c \
+	src/report/events.h src/report/flops.c src/report/flops.h src/report/history.c \
+	src/report/history.h src/report/metrics.c src/report/metrics.h src/report/page/charts.c \
+	src/report/page/memory.c src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
+	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
+	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
+	src/report/show/fold.c src/report/show/fold.h src/report/show/show.h \
+	src/report/show/show_graph.c src/report/show/show_json.c src/report/show/show_schedule.c \
+	src/report/show/show_settings.c src/report/show/show_summary.c src/report/trace.c \
+	src/report/trace.h src/rows/chat.c src/rows/chat.h src/rows/chat_answers.c \
+	src/rows/chat_answers.h src/rows/chat_choose.c src/rows/chat_format.c src/rows/chat_format.h \
+	src/rows/chat_messages.c src/rows/chat_messages.h src/rows/chat_omissions.c \
+	src/rows/chat_omissions.h src/rows/row.c src/rows/row.h src/rows/row_ids.c \
+	src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c \
+	src/save/audit.h src/save/identity_load.c src/save/identity_load.h src/save/restore.c \
+	src/save/restore.h src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c \
+	src/selftest/kernel_trial.h src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c \
+	src/selftest/probe.h src/selftest/selftest.h src/selftest/selftest_kernels.c \
+	src/selftest/selftest_transfers.c src/sources/pinned_file.c src/sources/pinned_file.h \
+	src/sources/source.c src/sources/source.h src/sources/source_check.c src/sources/source_list.c \
+	src/sources/source_read.c src/sources/source_read.h src/sources/source_text.c \
+	src/sources/source_text.h src/sources/token_file.c src/sources/token_file.h \
+	src/sources/token_record.c src/sources/token_record.h src/store/json_file.c \
+	src/store/json_file.h src/store/pieces.c src/store/pieces.h src/store/safetensors.h \
+	src/store/safetensors_read.c src/store/safetensors_write.c src/store/schema.c \
+	src/store/schema.h src/store/weights_files.c src/store/weights_files.h src/text/encoding.c \
+	src/text/encoding.h src/text/escape.c src/text/escape.h src/text/json.c src/text/json.h \
+	src/text/json_text.c src/text/json_text.h src/text/rewrite.c src/text/rewrite.h \
+	src/text/unicode.c src/text/unicode.h src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h \
+	src/tokenizer/bpe/bpe.h src/tokenizer/bpe/bpe_encode.c src/tokenizer/bpe/bpe_merge.c \
+	src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c \
+	src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c \
+	src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h src/tokenizer/cut.c \
+	src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
+	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
 	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
 	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_open.c \
 	src/tokenizer/tokenizer_templates.c src/train/announce.c src/train/announce.h \
@@ -123,8 +123,8 @@ common_sources = \
 	src/transfer/lanes.c src/transfer/lanes.h src/transfer/packing.c src/transfer/packing.h \
 	src/transfer/transfer.c src/transfer/transfer.h src/weights/export.c src/weights/export.h \
 	src/weights/export_write.c src/weights/hf_folder.c src/weights/hf_folder.h \
-	src/weights/stored.c src/weights/stored.h src/weights/stored_model.c src/weights/weights.c \
-	src/weights/weights.h
+	src/weights/originals.c src/weights/originals.h src/weights/stored.c src/weights/stored.h \
+	src/weights/stored_model.c src/weights/weights.c src/weights/weights.h
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/functions.h \

@@ -82,7 +82,7 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     TRY(job_compile(job, PURPOSE_GENERATE, err));
     TRY(weights_check_tokenizer(&weights, job->plan->graph, err));
     TRY(job_start(job, err));
-    TRY(weights_load(&job->executor, &weights.pieces, err));
+    TRY(weights_load(&job->executor, &weights.pieces, &job->originals, err));
     pieces_release(&weights.pieces);
     return 0;
 }

@@ -89,11 +89,6 @@ struct tensor executor_tensor(const struct executor *executor, const struct valu
     return tensor_of(&scene, value);
 }
 
-float *executor_moment(const struct executor *executor, const struct parameter *parameter, int k)
-{
-    return (void *)(executor->memory + executor->memplan->moments[parameter->index][k]);
-}
-
 static const struct route *route_of(const struct scene *s, const struct node *node,
                                     const struct move *move)
 {

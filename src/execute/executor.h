@@ -33,8 +33,8 @@ void executor_run(struct executor *executor, enum pass pass, const struct batch 
 struct call planned_call(const struct plan *plan, struct rank_coords coords,
                          const struct node *node);
 
-/* A master, or a parameter's gradient after a training pass. Empty where it is not held. */
+/* A persistent value, or a parameter's gradient after a training pass. Empty where it is not held.
+ */
 struct tensor executor_tensor(const struct executor *executor, const struct value *value);
-float *executor_moment(const struct executor *executor, const struct parameter *parameter, int k);
 
 #endif

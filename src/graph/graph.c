@@ -127,6 +127,19 @@ void graph_add_parameter(struct graph *graph, struct parameter *parameter)
     parameter->index = graph->parameters.count;
     name_table_set(graph->arena, &graph->parameter_indices, parameter->name, parameter->index);
     PUSH(graph->arena, graph->parameters, parameter);
+    PUSH(graph->arena, graph->persistent, (struct persistent){parameter->master, parameter});
+}
+
+struct value *graph_add_state(struct graph *graph, struct parameter *parameter, const char *role)
+{
+    struct value *state = graph_value_like(graph, parameter->master);
+
+    state->name = arena_printf(graph->arena, "%s/%s", role, parameter->name);
+    state->stage = parameter->master->stage;
+    state->lifetime = LIVES_RUN;
+    PUSH(graph->arena, parameter->state, state);
+    PUSH(graph->arena, graph->persistent, (struct persistent){state, parameter});
+    return state;
 }
 
 struct layer *graph_find_layer(const struct graph *graph, const char *path)

@@ -37,6 +37,8 @@ struct value {
     bool pads_rows; /* in memory, as value_pitch says */
 };
 
+typedef LIST(struct value *) value_list;
+
 /* What a `shard` entry says of one tensor. */
 struct annotation {
     struct loc loc;
@@ -71,13 +73,20 @@ struct layer {
 struct parameter {
     const char *name;
     int index;
-    struct value *master;     /* fp32, placed as the optimizer state is */
+    struct value *master;     /* as it is kept: fp32 if it trains, and placed as its state is */
+    value_list state;         /* the optimizer's, if it gets a gradient */
     struct value *gradient;   /* reduced, placed as the master; NULL if it gets none */
     struct placement compute; /* the master's placement before ZeRO splits it further */
     const struct layer *owner;
     double init_mean, init_deviation;
     bool frozen;
     bool has_token_rows; /* dimension 0 is the vocabulary, so it grows with that */
+};
+
+/* A value that outlives the steps: a parameter's master, or a tensor of its optimizer state. */
+struct persistent {
+    struct value *value; /* a checkpoint stores it under its name */
+    const struct parameter *parameter;
 };
 
 /* A tensor that the data offers, with one row per sample. */
@@ -142,7 +151,6 @@ struct node {
 };
 
 typedef LIST(struct node *) node_list;
-typedef LIST(struct value *) value_list;
 
 struct graph {
     struct arena *arena;
@@ -150,6 +158,7 @@ struct graph {
     value_list values;
     LIST(struct layer *) layers;
     LIST(struct parameter *) parameters;
+    LIST(struct persistent) persistent;
     LIST(struct data_input *) inputs;
     struct value *result;   /* the loss, or the logits when generating */
     int64_t most_positions; /* within which a dynamic rope is a plain one; 0 if there is none */
@@ -201,6 +210,8 @@ void graph_prune(struct graph *graph);
 /* Each sets the index, and makes the name known. */
 void graph_add_layer(struct graph *graph, struct layer *layer);
 void graph_add_parameter(struct graph *graph, struct parameter *parameter);
+/* A further tensor of the parameter's state, named ROLE/PARAMETER. It starts at zero. */
+struct value *graph_add_state(struct graph *graph, struct parameter *parameter, const char *role);
 /* Each takes constant time, and gives NULL if there is none. */
 struct layer *graph_find_layer(const struct graph *graph, const char *path);
 struct parameter *graph_find_parameter(const struct graph *graph, const char *name);

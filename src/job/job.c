@@ -91,6 +91,7 @@ int job_start(struct job *job, struct error *err)
 void job_close(struct job *job)
 {
     reader_close(&job->reader);
+    originals_close(&job->originals);
     transfers_close(&job->executor.transfers);
     backend_release(&job->backend, job->executor.cache.memory, job->executor.cache.bytes);
     if (job->memory)

@@ -24,6 +24,7 @@ struct job {
     void *memory;
     struct backend backend;
     struct executor executor;
+    struct originals originals; /* set, before the weights are filled, by a job that saves */
     struct trace trace;
     int64_t *updates; /* that each parameter's optimizer state has seen */
     int64_t *targets; /* a batch's counts, by data input */

@@ -155,8 +155,8 @@ int job_load(struct job *job, const struct stored_weights *weights, struct error
                 ? "checkpoints in the run folder that is to be loaded; if that run is still "
                   "going, name one of its checkpoints"
                 : "weights under one path; give every node the same files, and try again");
-    TRY(comm_agree(job->comm, weights_load(&job->executor, &weights->pieces, err), err,
-                   "load the weights"));
+    TRY(comm_agree(job->comm, weights_load(&job->executor, &weights->pieces, &job->originals, err),
+                   err, "load the weights"));
     pieces_release(&weights->pieces);
     tell_changes(job, weights);
     return 0;

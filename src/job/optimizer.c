@@ -50,19 +50,11 @@ void optimizer_update(const struct job *job, double lr, double gradient_scale)
         update.weights = master.data;
         update.gradient = executor_tensor(&job->executor, parameter->gradient).data;
         update.decay = master.box.ndims >= 2 ? o->weight_decay : 0;
-        for (int k = 0; k < job->plan->moments; k++)
-            update.moments[k] = executor_moment(&job->executor, parameter, k);
+        EACH (state, parameter->state)
+            update.moments[state_index] = executor_tensor(&job->executor, state).data;
         (o->type == OPTIMIZER_ADAMW ? job->backend.adamw : job->backend.sgd)(&job->backend,
                                                                              &update);
     }
-}
-
-const char *moment_name(struct arena *arena, const struct optimizer_config *optimizer,
-                        const struct parameter *parameter, int k)
-{
-    const char *role = optimizer->type == OPTIMIZER_SGD ? "momentum" : k ? "exp_avg_sq" : "exp_avg";
-
-    return arena_printf(arena, "%s/%s", role, parameter->name);
 }
 
 bool loss_scale_adjust(const struct amp_config *amp, bool overflowed, struct progress *progress)

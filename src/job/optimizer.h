@@ -13,10 +13,6 @@ double learning_rate(const struct optimizer_config *optimizer, int64_t step, int
 /* The gradients are multiplied by gradient_scale. */
 void optimizer_update(const struct job *job, double lr, double gradient_scale);
 
-/* What a checkpoint calls optimizer tensor k of a parameter. */
-const char *moment_name(struct arena *arena, const struct optimizer_config *optimizer,
-                        const struct parameter *parameter, int k);
-
 /* Halves the scale after an overflow, and doubles it after growth_interval clean steps. False if
  * the step overflowed at a scale of 1, where scaling cannot be the cause. */
 bool loss_scale_adjust(const struct amp_config *amp, bool overflowed, struct progress *progress);

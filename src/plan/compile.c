@@ -9,6 +9,7 @@
 #include "passes/padding.h"
 #include "passes/precision.h"
 #include "passes/recompute.h"
+#include "passes/storage.h"
 #include "pipeline/cuts.h"
 #include "plan/choices.h"
 #include "plan/timing.h"
@@ -68,6 +69,7 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     EACH (pattern, layout->recompute)
         TRY(model_check_pattern(graph, pattern, err));
     TRY(precision_assign(graph, &config->amp, err));
+    storage_assign(graph, plan->purpose == PURPOSE_TRAIN);
     TRY(cuts_assign(graph, layout, choice_cuts(request), machines, &memory, err));
     plan->fullest_stage = memory.largest;
     TRY(complete_placements(graph, layout, err));
@@ -77,6 +79,12 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     if (plan->purpose == PURPOSE_TRAIN) {
         autodiff_run(graph);
         sync_gradients(graph, layout);
+        EACH (parameter, graph->parameters)
+            for (int k = 0; parameter->gradient && k < plan->moments; k++)
+                graph_add_state(graph, parameter,
+                                plan->moments == 1 ? "momentum"
+                                : k                ? "exp_avg_sq"
+                                                   : "exp_avg");
     }
     reshard_insert(graph, layout);
     fusion_run(graph);

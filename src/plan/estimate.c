@@ -31,11 +31,11 @@ int64_t estimate_snapshot_bytes(const struct plan *plan, struct rank_coords coor
 {
     int64_t elements = 0;
 
-    EACH (parameter, plan->graph->parameters)
-        if (plan_holds(plan, coords, parameter->master)) {
-            struct box owned = plan_owned_piece(plan, coords, parameter->master);
+    EACH (kept, plan->graph->persistent)
+        if (plan_holds(plan, coords, kept.value) && kept.value->dtype == DTYPE_F32) {
+            struct box owned = plan_owned_piece(plan, coords, kept.value);
 
-            elements += box_count(&owned) * (1 + (parameter->gradient ? plan->moments : 0));
+            elements += box_count(&owned);
         }
     return elements * (int64_t)sizeof(float);
 }

@@ -209,21 +209,6 @@ static void join_frame(struct planner *p, struct buffer *buffer)
     PUSH(&p->scratch, p->drafts.at[buffer->frame].blocks, block);
 }
 
-static void add_moments(struct planner *p)
-{
-    const struct graph *graph = p->plan->graph;
-
-    p->out->moments = arena_alloc(p->arena, graph->parameters.count, sizeof *p->out->moments);
-    EACH (parameter, graph->parameters)
-        for (int k = 0; parameter->gradient && k < p->plan->moments; k++) {
-            int64_t size = p->buffers[parameter->master->id].size;
-
-            PUSH(&p->scratch, p->drafts.at[PERSISTENT_FRAME].blocks,
-                 (struct block){size, 0, INT_MAX, &p->out->moments[parameter->index][k]});
-            p->out->state_bytes += size;
-        }
-}
-
 static void make_frames(struct planner *p)
 {
     const struct programs *programs = &p->plan->programs;
@@ -242,7 +227,9 @@ static void make_frames(struct planner *p)
         if (buffer->accumulates)
             p->out->gradient_bytes += buffer->size;
     }
-    add_moments(p);
+    EACH (parameter, p->plan->graph->parameters)
+        EACH (state, parameter->state)
+            p->out->state_bytes += p->buffers[state->id].size;
     EACH (draft, p->drafts)
         PUSH(p->arena, p->out->frames,
              (struct frame){pack_blocks(draft.blocks), !draft.like || is_per_step(draft.like)});

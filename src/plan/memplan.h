@@ -15,8 +15,6 @@
 
 #include "plan/plan.h"
 
-enum { MAX_MOMENTS = 2 };
-
 struct location {
     int frame;
     int64_t offset; /* within the frame */
@@ -31,9 +29,8 @@ struct frame {
 struct memplan {
     const struct plan *plan;
     struct rank_coords coords;
-    struct location *values;         /* by value id */
-    struct location *staging;        /* by the id of a reshard's output */
-    int64_t (*moments)[MAX_MOMENTS]; /* offsets in the arena, by parameter */
+    struct location *values;  /* by value id */
+    struct location *staging; /* by the id of a reshard's output */
     LIST(struct frame) frames;
 
     /* The four parts add up to the total. */

@@ -12,22 +12,16 @@ static int check_finite(const struct job *job, int64_t step, struct error *err)
 {
     const struct backend *backend = &job->backend;
 
-    EACH (parameter, job->plan->graph->parameters) {
-        struct tensor master = executor_tensor(&job->executor, parameter->master);
-        int64_t count = tensor_count(&master);
+    EACH (kept, job->plan->graph->persistent) {
+        struct tensor piece = executor_tensor(&job->executor, kept.value);
+        bool is_state = kept.value != kept.parameter->master;
 
-        if (!isfinite(backend->sum_squares(backend, master.data, count)))
+        if (piece.dtype == DTYPE_F32 &&
+            !isfinite(backend->sum_squares(backend, piece.data, tensor_count(&piece))))
             return FAIL(err, NOWHERE,
-                        "after step %" PRId64
-                        " %s is not finite, so it was not saved; lower optimizer.lr",
-                        step, parameter->name);
-        for (int k = 0; parameter->gradient && k < job->plan->moments; k++)
-            if (!isfinite(backend->sum_squares(
-                    backend, executor_moment(&job->executor, parameter, k), count)))
-                return FAIL(err, NOWHERE,
-                            "after step %" PRId64 " the optimizer's state of %s is not finite, so "
-                            "it was not saved; set optimizer.clip",
-                            step, parameter->name);
+                        "after step %" PRId64 " %s%s is not finite, so it was not saved; %s", step,
+                        is_state ? "the optimizer's state of " : "", kept.parameter->name,
+                        is_state ? "set optimizer.clip" : "lower optimizer.lr");
     }
     return 0;
 }
@@ -37,33 +31,33 @@ static uint64_t checksum_shared(const struct job *job, const struct tensor *own,
                                 const struct box *other)
 {
     struct box shared = box_intersect(&own->box, other);
-    struct host_view view =
-        view_for_reading(&job->backend, own->data, tensor_count(own) * (int64_t)sizeof(float));
+    struct host_view view = view_for_reading(&job->backend, own->data, tensor_bytes(own));
+    int64_t element = dtype_size(own->dtype);
     uint64_t checksum = 0;
 
     for (struct box_walk walk = box_walk_start(&shared, &own->box, other); box_walk_next(&walk);)
-        checksum = XXH3_64bits_withSeed((const float *)view.data + walk.offset[0],
-                                        (size_t)walk.length * sizeof(float), checksum);
+        checksum = XXH3_64bits_withSeed((const char *)view.data + walk.offset[0] * element,
+                                        (size_t)(walk.length * element), checksum);
     view_close(&view);
     return checksum;
 }
 
 /* This rank's addend, over its pairs in which the lower rank is within `lower` and the higher
  * within `higher`. Terms have 32 bits, so that sums are exact. */
-static double balance(const struct job *job, const struct value *master, struct range lower,
+static double balance(const struct job *job, const struct value *value, struct range lower,
                       struct range higher)
 {
     const struct layout *layout = &job->plan->layout;
     struct rank_coords coords = job->memplan->coords;
     const struct mesh *mesh = &layout->meshes[coords.mesh];
-    struct tensor own = executor_tensor(&job->executor, master);
+    struct tensor own = executor_tensor(&job->executor, value);
     struct box last = {.ndims = -1}; /* most often every replica has the same piece */
     uint64_t checksum = 0;
     double sum = 0;
 
     for (int i = 0; tensor_count(&own) > 0 && i < mesh->size; i++) {
         struct rank_coords peer = {mesh->ranks[i], coords.mesh, mesh_coordinates(mesh, i)};
-        struct box piece = plan_piece(job->plan, peer, master, layout_binding(layout));
+        struct box piece = plan_piece(job->plan, peer, value, layout_binding(layout));
         struct box shared = box_intersect(&own.box, &piece);
         int pair[] = {MIN(coords.rank, peer.rank), MAX(coords.rank, peer.rank)};
 
@@ -81,7 +75,7 @@ static double balance(const struct job *job, const struct value *master, struct 
 }
 
 /* Halves the two ranges in turn, until each is one rank of a pair that disagrees. */
-static int name_pair(const struct job *job, const struct parameter *parameter, int64_t step,
+static int name_pair(const struct job *job, const struct value *value, int64_t step,
                      struct error *err)
 {
     struct range ranks[] = {{0, comm_size(job->comm)}, {0, comm_size(job->comm)}};
@@ -92,7 +86,7 @@ static int name_pair(const struct job *job, const struct parameter *parameter, i
 
             side->end = (side->begin + end) / 2;
 
-            double sum = balance(job, parameter->master, ranks[0], ranks[1]);
+            double sum = balance(job, value, ranks[0], ranks[1]);
             comm_sum(job->comm, &sum, 1, "compare replicas");
             if (sum == 0)
                 *side = (struct range){side->end, end};
@@ -101,7 +95,7 @@ static int name_pair(const struct job *job, const struct parameter *parameter, i
                 "after step %" PRId64 " ranks %" PRId64 " and %" PRId64
                 " hold different copies of %s, so it was not saved; check their nodes for faulty "
                 "memory or unlike processors, and resume",
-                step, ranks[0].begin, ranks[1].begin, parameter->name);
+                step, ranks[0].begin, ranks[1].begin, value->name);
 }
 
 static int compare_replicas(struct arena *arena, const struct job *job, int64_t step,
@@ -109,14 +103,14 @@ static int compare_replicas(struct arena *arena, const struct job *job, int64_t 
 {
     const struct graph *graph = job->plan->graph;
     struct range all = {0, comm_size(job->comm)};
-    double *sums = NEW_ARRAY(arena, double, graph->parameters.count);
+    double *sums = NEW_ARRAY(arena, double, graph->persistent.count);
 
-    EACH (parameter, graph->parameters)
-        sums[parameter->index] = balance(job, parameter->master, all, all);
-    comm_sum(job->comm, sums, graph->parameters.count, "compare replicas");
-    EACH (parameter, graph->parameters)
-        if (sums[parameter->index] != 0)
-            return name_pair(job, parameter, step, err);
+    EACH (kept, graph->persistent)
+        sums[kept_index] = balance(job, kept.value, all, all);
+    comm_sum(job->comm, sums, graph->persistent.count, "compare replicas");
+    EACH (kept, graph->persistent)
+        if (sums[kept_index] != 0)
+            return name_pair(job, kept.value, step, err);
     return 0;
 }
 

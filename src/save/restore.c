@@ -4,7 +4,6 @@
 #include "backend/host_view.h"
 #include "base/name_table.h"
 #include "checkpoint/checkpoint_open.h"
-#include "job/optimizer.h"
 #include "report/say.h"
 
 /* The ranks share out the files to verify. */
@@ -61,14 +60,12 @@ int checkpoint_latest(struct job *job, const char *run, struct resume_point *poi
     return 0;
 }
 
-static int restore_moment(struct job *job, const struct pieces *pieces, const char *name,
-                          const struct parameter *parameter, int k, struct error *err)
+static int restore_value(const struct job *job, const struct pieces *pieces,
+                         const struct value *value, struct error *err)
 {
-    struct box piece = executor_tensor(&job->executor, parameter->master).box;
-    struct host_view view =
-        view_for_writing(&job->backend, executor_moment(&job->executor, parameter, k),
-                         box_count(&piece) * (int64_t)sizeof(float));
-    int status = pieces_read(pieces, name, &piece, view.data, err);
+    struct tensor piece = executor_tensor(&job->executor, value);
+    struct host_view view = view_for_writing(&job->backend, piece.data, tensor_bytes(&piece));
+    int status = pieces_read(pieces, value->name, &piece.box, view.data, err);
 
     view_close(&view);
     return status;
@@ -82,18 +79,16 @@ static int restore_own(struct job *job, const struct stored_weights *stored, str
 
     EACH (count, stored->manifest.counts)
         name_table_set(job->arena, &counted, count.parameter, count_index);
-    TRY(weights_load(&job->executor, pieces, err));
-    EACH (parameter, job->plan->graph->parameters)
-        for (int k = 0; parameter->gradient && k < job->plan->moments; k++) {
-            const char *name = moment_name(job->arena, &job->config->optimizer, parameter, k);
-            int count = name_table_find(&counted, parameter->name);
+    TRY(weights_load(&job->executor, pieces, &job->originals, err));
+    EACH (kept, job->plan->graph->persistent) {
+        int count = name_table_find(&counted, kept.parameter->name);
 
-            if (!pieces_first(pieces, name))
-                continue;
-            TRY(restore_moment(job, pieces, name, parameter, k, err));
-            if (count != NOT_FOUND)
-                job->updates[parameter->index] = stored->manifest.counts.at[count].updates;
-        }
+        if (kept.value == kept.parameter->master || !pieces_first(pieces, kept.value->name))
+            continue;
+        TRY(restore_value(job, pieces, kept.value, err));
+        if (count != NOT_FOUND)
+            job->updates[kept.parameter->index] = stored->manifest.counts.at[count].updates;
+    }
     pieces_release(pieces);
     return 0;
 }

@@ -8,7 +8,6 @@
 #include "checkpoint/run_folder.h"
 #include "console/console.h"
 #include "host/device_open.h"
-#include "job/optimizer.h"
 #include "os/file.h"
 #include "plan/estimate.h"
 #include "report/say.h"
@@ -24,21 +23,19 @@ static void list_owned_pieces(struct saver *s)
     const struct job *job = s->job;
 
     s->pieces = (save_list){0};
-    EACH (parameter, job->plan->graph->parameters) {
-        if (!plan_holds(job->plan, job->memplan->coords, parameter->master))
+    EACH (kept, job->plan->graph->persistent) {
+        if (!plan_holds(job->plan, job->memplan->coords, kept.value))
             continue;
 
-        struct tensor master = executor_tensor(&job->executor, parameter->master);
-        struct box owned = plan_owned_piece(job->plan, job->memplan->coords, parameter->master);
-        if (box_count(&owned) == 0)
-            continue;
-        PUSH(&s->arena, s->pieces,
-             (struct tensor_to_save){parameter->name, owned, master.box, master.data});
-        for (int k = 0; parameter->gradient && k < job->plan->moments; k++)
+        struct tensor held = executor_tensor(&job->executor, kept.value);
+        struct box owned = plan_owned_piece(job->plan, job->memplan->coords, kept.value);
+        struct tensor_to_save piece = {
+            .name = kept.value->name, .box = owned, .array = held.box, .data = held.data};
+
+        if (box_count(&owned) > 0)
             PUSH(&s->arena, s->pieces,
-                 (struct tensor_to_save){
-                     moment_name(&s->arena, &job->config->optimizer, parameter, k), owned,
-                     master.box, executor_moment(&job->executor, parameter, k)});
+                 held.dtype == DTYPE_F32 ? piece
+                                         : originals_piece(&job->originals, kept.parameter, owned));
     }
 }
 
@@ -64,6 +61,8 @@ static void take_snapshot(struct saver *s)
     for (int i = 0; i < s->pieces.count; i++) {
         struct tensor_to_save *piece = &s->pieces.at[i];
 
+        if (!piece->data)
+            continue;
         for (struct box_walk walk = box_walk_start(&piece->box, &piece->array, &piece->box);
              box_walk_next(&walk);)
             copy_to_host(&s->job->backend, next + walk.offset[1], piece->data + walk.offset[0],
@@ -86,7 +85,7 @@ static void describe_job(struct arena *arena, const struct job *job, struct mani
     manifest->alphabet = alphabet.text;
     manifest->alphabet_bytes = alphabet.size;
     EACH (parameter, job->plan->graph->parameters)
-        if (parameter->gradient && job->plan->moments > 0)
+        if (parameter->state.count > 0)
             PUSH(arena, manifest->counts,
                  (struct update_count){parameter->name, job->updates[parameter->index]});
 }

@@ -81,7 +81,8 @@ int probe_open(struct probe *probe, struct comm *comm, enum device device, const
                    "read the measuring model"));
     TRY(job_compile(job, PURPOSE_TRAIN, err));
     TRY(job_start(job, err));
-    weights_initialise(&job->executor, config->train.seed, job->resources.threads);
+    TRY(weights_initialise(&job->executor, config->train.seed, job->resources.threads,
+                           &job->originals, err));
     EACH (input, job->plan->graph->inputs)
         job->targets[input->index] = config->train.batch * seq_len;
     return 0;

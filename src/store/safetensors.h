@@ -41,11 +41,13 @@ struct stored_tensor stored_rows(const struct stored_tensor *tensor, struct rang
 int safetensors_read(int fd, const struct stored_tensor *tensor, const struct box *box,
                      const struct box *into, void *data, struct error *err);
 
-/* The `box` of the fp32 array `array` at `data`. */
+/* The `box` of the fp32 array `array` at `data`; without data, the box alone at `offset` of fd. */
 struct tensor_to_save {
     const char *name;
     struct box box, array;
     const float *data;
+    int fd;
+    int64_t offset;
 };
 
 struct file_digest {

@@ -82,6 +82,26 @@ static void emit(struct writer *w, const void *data, int64_t bytes)
     w->bytes += (int64_t)fwrite(data, 1, (size_t)bytes, w->file);
 }
 
+static int emit_tensor(struct writer *w, const struct tensor_to_save *t, struct error *err)
+{
+    int64_t bytes = box_count(&t->box) * (int64_t)sizeof(float);
+    char chunk[65536];
+
+    if (t->data) {
+        for (struct box_walk walk = box_walk_start(&t->box, &t->array, &t->array);
+             box_walk_next(&walk);)
+            emit(w, t->data + walk.offset[0], walk.length * (int64_t)sizeof(float));
+        return 0;
+    }
+    for (int64_t done = 0; done < bytes; done += COUNT(chunk)) {
+        int64_t length = MIN(COUNT(chunk), bytes - done);
+
+        TRY(file_read_at(t->fd, t->name, chunk, length, t->offset + done, err));
+        emit(w, chunk, length);
+    }
+    return 0;
+}
+
 int safetensors_write(const char *path, const struct tensor_to_save *tensors, int count,
                       struct file_digest *digest, struct error *err)
 {
@@ -94,13 +114,13 @@ int safetensors_write(const char *path, const struct tensor_to_save *tensors, in
     const char *header = header_bytes(&arena, tensors, count, DTYPE_F32, true, &bytes);
     XXH3_64bits_reset(&w.hash);
     emit(&w, header, bytes);
-    for (const struct tensor_to_save *t = tensors; t < tensors + count; t++)
-        for (struct box_walk walk = box_walk_start(&t->box, &t->array, &t->array);
-             box_walk_next(&walk);)
-            emit(&w, t->data + walk.offset[0], walk.length * (int64_t)sizeof(float));
-    *digest = (struct file_digest){w.bytes, XXH3_64bits_digest(&w.hash)};
 
-    int status = close_durably(w.file, path, err);
+    int status = 0;
+    for (int i = 0; i < count && status == 0; i++)
+        status = emit_tensor(&w, &tensors[i], err);
+    *digest = (struct file_digest){w.bytes, XXH3_64bits_digest(&w.hash)};
+    if (close_durably(w.file, path, err) != 0)
+        status = -1;
     arena_free(&arena);
     return status;
 }

@@ -130,9 +130,8 @@ static int check_disk(const struct training *t, int existing, struct error *err)
     if (t->job.config->checkpoint.keep == KEEP_NONE || statvfs(t->run, &disk) != 0 ||
         !disk.f_blocks)
         return 0;
-    EACH (parameter, plan->graph->parameters)
-        bytes += shape_count(&parameter->master->shape) * (int64_t)sizeof(float) *
-                 (parameter->gradient ? 1 + plan->moments : 1);
+    EACH (kept, plan->graph->persistent)
+        bytes += shape_count(&kept.value->shape) * (int64_t)sizeof(float);
 
     int64_t free_bytes = (int64_t)(disk.f_bavail * disk.f_frsize);
     if (bytes > free_bytes)
@@ -228,8 +227,10 @@ static int begin(struct training *t, const struct stored_weights *loaded, struct
     t->scores_start = loaded && job->dataset.valid.count > 0;
     if (loaded)
         return job_load(job, loaded, err);
-    weights_initialise(&job->executor, job->config->train.seed, job->resources.threads);
-    return 0;
+    return comm_agree(job->comm,
+                      weights_initialise(&job->executor, job->config->train.seed,
+                                         job->resources.threads, &job->originals, err),
+                      err, "draw the weights");
 }
 
 /* A resumed run takes its weights from its checkpoint, so model.load may be gone by then. */
@@ -265,6 +266,8 @@ int training_prepare(struct training *t, struct error *err)
 
     const struct manifest *saved = point.weights ? &point.weights->manifest : NULL;
     TRY(comm_agree(job->comm, check_job(t, loaded, saved, err), err, "check the settings"));
+    if (job->config->checkpoint.keep != KEEP_NONE)
+        job->originals = originals_beside(job->arena, t->run, job->plan->graph->parameters.count);
     TRY(point.weights ? resume(t, point.weights, err) : begin(t, loaded, err));
     TRY(train_mix_settle(t, saved, err));
     scores_settle(t, saved);

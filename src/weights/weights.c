@@ -106,56 +106,112 @@ static int read_growing(const struct pieces *pieces, const struct parameter *par
     return status;
 }
 
-static struct host_view view_master(const struct executor *executor, const struct tensor *master)
+/* Where the values come from: the pieces, or without them the seed. */
+struct filler {
+    const struct executor *executor;
+    const struct pieces *pieces;
+    int64_t seed;
+    int threads;
+    struct originals *originals;
+};
+
+static void draw(const struct filler *f, const struct parameter *parameter, const struct box *box,
+                 float *data)
 {
-    return view_for_writing(executor->transfers.backend, master->data,
-                            tensor_count(master) * (int64_t)sizeof(float));
-}
-
-int weights_load(const struct executor *executor, const struct pieces *pieces, struct error *err)
-{
-    const struct graph *graph = executor->plan->graph;
-
-    TRY(check_shapes(graph, pieces, range_size(weights_new_tokens(graph, pieces)), err));
-    EACH (parameter, graph->parameters) {
-        struct tensor master = executor_tensor(executor, parameter->master);
-        struct host_view view = view_master(executor, &master);
-        int status = parameter->has_token_rows
-                         ? read_growing(pieces, parameter, &master.box, view.data, err)
-                         : weight_read(pieces, parameter->name, &master.box, view.data, err);
-
-        view_close(&view);
-        TRY(status);
-    }
-    return 0;
-}
-
-static void initialise(const struct parameter *parameter, const struct tensor *master, int64_t seed,
-                       int threads)
-{
-    struct random_stream stream = random_stream(seed, parameter->name, 0);
-    int64_t width = tensor_width(master), rows = tensor_rows(master);
+    struct random_stream stream = random_stream(f->seed, parameter->name, 0);
+    struct tensor piece = {.box = *box, .shape = &parameter->master->shape};
+    int64_t width = tensor_width(&piece), rows = tensor_rows(&piece);
     const struct call whole = {0};
 
-#pragma omp parallel for num_threads(threads)
+#pragma omp parallel for num_threads(f->threads)
     for (int64_t row = 0; row < rows; row++) {
-        float *out = (float *)master->data + row * width;
+        float *out = data + row * width;
 
-        random_normals(stream, batch_index_of_row(&whole, master, row), width,
+        random_normals(stream, batch_index_of_row(&whole, &piece, row), width,
                        parameter->init_deviation, out);
         for (int64_t i = 0; i < width; i++)
             out[i] += (float)parameter->init_mean;
     }
 }
 
-void weights_initialise(const struct executor *executor, int64_t seed, int threads)
+static int fill_floats(const struct filler *f, const struct parameter *parameter,
+                       const struct box *box, float *data, struct error *err)
 {
-    EACH (parameter, executor->plan->graph->parameters) {
-        struct tensor master = executor_tensor(executor, parameter->master);
-        struct host_view view = view_master(executor, &master);
+    if (f->pieces && parameter->has_token_rows)
+        return read_growing(f->pieces, parameter, box, data, err);
+    if (f->pieces)
+        return weight_read(f->pieces, parameter->name, box, data, err);
+    draw(f, parameter, box, data);
+    return 0;
+}
 
-        master.data = view.data;
-        initialise(parameter, &master, seed, threads);
-        view_close(&view);
+/* A block of rows at a time, so that the piece never exists in fp32. */
+static int fill_narrow(struct arena *scratch, const struct filler *f,
+                       const struct parameter *parameter, const struct tensor *piece,
+                       struct error *err)
+{
+    const struct executor *executor = f->executor;
+    struct box owned =
+        plan_owned_piece(executor->plan, executor->memplan->coords, parameter->master);
+    struct range rows = piece->box.at[0];
+    int64_t width = tensor_count(piece) / range_size(rows), done = 0;
+    int64_t block_rows = MIN(range_size(rows), ceil_div(BLOCK_ELEMENTS, width));
+    float *floats = NEW_ARRAY(scratch, float, (block_rows * width));
+
+    for (int64_t first = rows.begin; first < rows.end; first += block_rows) {
+        struct box block = piece->box;
+
+        block.at[0] = (struct range){first, MIN(first + block_rows, rows.end)};
+        TRY(fill_floats(f, parameter, &block, floats, err));
+        for (int64_t i = 0, count = box_count(&block); i < count; i++)
+            element_set(piece->data, piece->dtype, done++, floats[i]);
+
+        struct box saved = box_intersect(&block, &owned);
+        for (struct box_walk walk = box_walk_start(&saved, &block, &block); box_walk_next(&walk);)
+            TRY(originals_add(f->originals, parameter, floats + walk.offset[0], walk.length, err));
     }
+    return 0;
+}
+
+static int fill_parameters(const struct filler *f, struct error *err)
+{
+    EACH (parameter, f->executor->plan->graph->parameters) {
+        struct tensor piece = executor_tensor(f->executor, parameter->master);
+
+        if (tensor_count(&piece) == 0)
+            continue;
+
+        struct arena scratch = {0};
+        struct host_view view =
+            view_for_writing(f->executor->transfers.backend, piece.data, tensor_bytes(&piece));
+
+        piece.data = view.data;
+
+        int status = piece.dtype == DTYPE_F32
+                         ? fill_floats(f, parameter, &piece.box, piece.data, err)
+                         : fill_narrow(&scratch, f, parameter, &piece, err);
+        view_close(&view);
+        arena_free(&scratch);
+        TRY(status);
+    }
+    return 0;
+}
+
+int weights_load(const struct executor *executor, const struct pieces *pieces,
+                 struct originals *originals, struct error *err)
+{
+    const struct graph *graph = executor->plan->graph;
+    struct filler filler = {.executor = executor, .pieces = pieces, .originals = originals};
+
+    TRY(check_shapes(graph, pieces, range_size(weights_new_tokens(graph, pieces)), err));
+    return fill_parameters(&filler, err);
+}
+
+int weights_initialise(const struct executor *executor, int64_t seed, int threads,
+                       struct originals *originals, struct error *err)
+{
+    struct filler filler = {
+        .executor = executor, .seed = seed, .threads = threads, .originals = originals};
+
+    return fill_parameters(&filler, err);
 }

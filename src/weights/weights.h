@@ -3,6 +3,7 @@
 #define APT_WEIGHTS_WEIGHTS_H
 
 #include "execute/executor.h"
+#include "weights/originals.h"
 #include "weights/stored.h"
 
 /* Every parameter must be there in its shape, and nothing else but optimizer state. */
@@ -11,7 +12,9 @@ int weights_check_shapes(const struct graph *graph, const struct pieces *pieces,
 struct range weights_new_tokens(const struct graph *graph, const struct pieces *pieces);
 /* Checks the shapes first, but lets the vocabulary grow: a new row starts as the mean of the old.
  */
-int weights_load(const struct executor *executor, const struct pieces *pieces, struct error *err);
-void weights_initialise(const struct executor *executor, int64_t seed, int threads);
+int weights_load(const struct executor *executor, const struct pieces *pieces,
+                 struct originals *originals, struct error *err);
+int weights_initialise(const struct executor *executor, int64_t seed, int threads,
+                       struct originals *originals, struct error *err);
 
 #endif

@@ -85,13 +85,14 @@ with_few_descriptors() {
 
 @test "validation data that changes leaves its validation due" {
   write_run_file
-  local settings=(data.train=a.txt data.valid=b.txt eval.every=1 eval.samples=8)
+  # A change just after a validation is found by the next step's read, so keep them far apart.
+  local settings=(data.train=a.txt data.valid=b.txt eval.every=1000 eval.samples=8)
   meanwhile 1 1 'truncate -s 100 b.txt' "${settings[@]}"
   said "b.txt: it changed" "from 2005 bytes to 100"
-  holds run '.[-1].valid_loss == null'
+  holds run '.[-1] | .step % 1000 == 0 and .valid_loss == null'
   cp b.old b.txt
   train run 1 run.cfg "${settings[@]}" --stop-at=1
-  holds run 'all(.valid_loss | type == "number")'
+  holds run '.[-1].valid_loss | type == "number"'
 }
 
 @test "of more files than descriptors, one that is replaced stops the job" {

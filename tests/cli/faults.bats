@@ -70,6 +70,8 @@ each_change() {
   # Two key heads on three ranks: the middle rank holds both.
   FAULT_FLIP=10 FAULT_PARAMETER=block.1.attn.k.weight run -1 faulty heads 3 llama/run.cfg parallel.mp=3
   said "ranks 1 and 2" "block.1.attn.k.weight"
+  FAULT_FLIP=10 FAULT_PARAMETER=exp_avg/fc0.bias run -1 faulty state 2 mlp/run.cfg parallel.dp=2 parallel.zero=0 optimizer.type=adamw
+  said "ranks 0 and 1" "exp_avg/fc0.bias"
 }
 
 @test "a stop cuts a validation short, and the resumed run makes it up" {

@@ -106,6 +106,13 @@ matches() {
   agree run/metrics.jsonl "$CASES/$name/expected.jsonl" 1e-5 2e-5
 }
 
+# tensor_bytes FOLDER NAME
+tensor_bytes() {
+  local file=$1/model.safetensors begin end
+  read -r begin end < <(header_of "$file" | jq -r --arg name "$2" '.[$name].data_offsets | @tsv')
+  od -An -v -tx1 -j "$((8 + $(header_of "$file" | wc -c) + begin))" -N "$((end - begin))" "$file"
+}
+
 # said TEXT...: after `run`, exactly one line of the output holds all the texts.
 said() {
   local found=$output text

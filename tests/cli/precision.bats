@@ -104,3 +104,21 @@ EOF
   holds parts "$steps == $(jq -cs "$steps" whole/metrics.jsonl)"
   cmp {whole,parts}/step-00000010/rank-00000.safetensors
 }
+
+@test "a frozen weight in 16 bits has no master, and its checkpoints keep all its bits" {
+  local frozen='train.freeze=["embed","block.0"]' type
+  parameter_bytes() { apt-train plan -c "$CASES/llama/run.cfg" -n 1 -s amp.level=O2 "$@" --json | jq -e '.ranks[0].parameter_bytes'; }
+  [ $(($(parameter_bytes) - $(parameter_bytes -s train.freeze=embed))) = $((4 * 101 * 48)) ]
+
+  train exact 1 llama/run.cfg "$frozen" --stop-at=1
+  apt-train export exact --to exact.hf
+  for type in bf16 fp16; do
+    train "$type" 4 llama/run.cfg "$frozen" amp.level=O2 amp.dtype="$type" parallel.{mp,dp}=2 parallel.zero=3 checkpoint.every=2 --stop-at=5
+    train "$type" 3 llama/run.cfg "$frozen" amp.level=O2 amp.dtype="$type" parallel.mp=3
+    apt-train export "$type" --to "$type.hf"
+    for name in model.embed_tokens.weight model.layers.0.{mlp.down_proj,self_attn.k_proj}.weight; do
+      prints "$(tensor_bytes exact.hf "$name")" tensor_bytes "$type.hf" "$name"
+    done
+  done
+  [ -z "$(find . -name '.frozen*')" ]
+}

@@ -68,13 +68,6 @@ goes_on_in_fp32() {
   run -1 cmp <(tensor_bytes before lm_head.weight) <(tensor_bytes after lm_head.weight)
 }
 
-# tensor_bytes FOLDER NAME
-tensor_bytes() {
-  local file=$1/model.safetensors begin end
-  read -r begin end < <(header_of "$file" | jq -r --arg name "$2" '.[$name].data_offsets | @tsv')
-  od -An -v -tx1 -j "$((8 + $(header_of "$file" | wc -c) + begin))" -N "$((end - begin))" "$file"
-}
-
 @test "released: inspect, eval, sample, export and report give what they gave" {
   local name tolerance
   for name in tied:1e-5 loaded:1e-5 fp16:5e-4 frozen:4e-3; do

@@ -154,11 +154,11 @@ WRAP(optimizer_update, void __wrap_optimizer_update(const struct job *job, doubl
         raise(SIGSTOP);
     if (updates != asked("FAULT_FLIP"))
         return;
-    EACH (parameter, job->plan->graph->parameters) {
-        struct tensor master = executor_tensor(&job->executor, parameter->master);
+    EACH (kept, job->plan->graph->persistent) {
+        struct tensor piece = executor_tensor(&job->executor, kept.value);
 
-        if (tensor_count(&master) > 0 && name && same_text(parameter->name, name))
-            *(char *)master.data ^= 1;
+        if (tensor_count(&piece) > 0 && name && same_text(kept.value->name, name))
+            *(char *)piece.data ^= 1;
     }
 }
 

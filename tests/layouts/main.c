@@ -68,8 +68,8 @@ static double largest_difference(struct tensor piece, struct tensor whole)
     for (struct box_walk walk = box_walk_start(&piece.box, &piece.box, &whole.box);
          box_walk_next(&walk);)
         for (int64_t i = 0; i < walk.length; i++) {
-            double difference = fabsf(((const float *)piece.data)[walk.offset[0] + i] -
-                                      ((const float *)whole.data)[walk.offset[1] + i]);
+            double difference = fabsf(element_get(piece.data, piece.dtype, walk.offset[0] + i) -
+                                      element_get(whole.data, whole.dtype, walk.offset[1] + i));
 
             if (isnan(difference))
                 return NAN;

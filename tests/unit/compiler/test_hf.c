@@ -35,7 +35,7 @@ static struct job *generating_job(struct fixture *f, const char *folder, int64_t
     CHECK(weights_own_model(&f->arena, &weights, &job->model, &f->err));
     CHECK(job_compile(job, PURPOSE_GENERATE, &f->err));
     CHECK(job_start(job, &f->err));
-    CHECK(weights_load(&job->executor, &weights.pieces, &f->err));
+    CHECK(weights_load(&job->executor, &weights.pieces, &job->originals, &f->err));
     return job;
 }
 

@@ -96,14 +96,9 @@ static void touch_state(struct step *s, bool after)
             continue;
         if (s->pass == PASS_TRAIN)
             touch(s, parameter->gradient, false, size, 0);
-        for (int k = 0; k < s->memory->plan->moments; k++) {
-            int64_t offset = s->memory->moments[parameter->index][k];
-
-            PUSH(s->arena, s->uses,
-                 (struct use){
-                     .name = "a moment", .bytes = {offset, offset + size}, .last = INT_MAX});
-        }
     }
+    EACH (kept, s->memory->plan->graph->persistent)
+        touch(s, kept.value, false, size_of(s->memory, kept.value), 0);
 }
 
 static bool clash(const struct use *a, const struct use *b)

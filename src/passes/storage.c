@@ -1,0 +1,21 @@
+/* storage.c: one sweep over the parameters' readers. */
+#include "passes/storage.h"
+
+void storage_assign(struct graph *graph, bool trains)
+{
+    bool *has_reader = NEW_ARRAY(graph->arena, bool, graph->parameters.count);
+
+    EACH (node, graph->nodes)
+        for (int i = 0; i < node->ninputs; i++) {
+            struct value *weight = node->in[i];
+
+            if (!weight || !weight->parameter || (trains && !weight->parameter->frozen))
+                continue;
+
+            enum dtype wanted = node_reads_as(node, weight);
+            bool *is_read = &has_reader[weight->parameter->index];
+
+            weight->dtype = !*is_read || weight->dtype == wanted ? wanted : DTYPE_F32;
+            *is_read = true;
+        }
+}

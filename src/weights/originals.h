@@ -1,0 +1,32 @@
+/*
+ * originals.h: the fp32 values of frozen weights that a rank keeps in 16 bits.
+ *
+ * No step reads them, but a checkpoint must have them, or an export or a resume at another
+ * precision would find its frozen weights rounded. So they wait in a file without a name, on the
+ * run folder's disk, and each save copies them from there.
+ */
+#ifndef APT_WEIGHTS_ORIGINALS_H
+#define APT_WEIGHTS_ORIGINALS_H
+
+#include "graph/graph.h"
+#include "store/safetensors.h"
+
+/* A zeroed one keeps nothing. */
+struct originals {
+    const char *folder;
+    int fd;        /* open once `bytes` is above 0 */
+    int64_t bytes; /* so far */
+    int64_t *ends; /* of each parameter's elements in the file */
+};
+
+/* The run folder need not exist yet. */
+struct originals originals_beside(struct arena *arena, const char *run, int parameter_count);
+/* Appends the next elements of the piece that this rank saves. Parameters come one at a time. */
+int originals_add(struct originals *originals, const struct parameter *parameter, const float *data,
+                  int64_t count, struct error *err);
+/* `box` is that piece. */
+struct tensor_to_save originals_piece(const struct originals *originals,
+                                      const struct parameter *parameter, struct box box);
+void originals_close(struct originals *originals);
+
+#endif
