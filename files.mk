@@ -91,29 +91,30 @@ common_sources = \
 	src/report/trace.h src/rows/chat.c src/rows/chat.h src/rows/chat_answers.c \
 	src/rows/chat_answers.h src/rows/chat_choose.c src/rows/chat_format.c src/rows/chat_format.h \
 	src/rows/chat_messages.c src/rows/chat_messages.h src/rows/chat_omissions.c \
-	src/rows/chat_omissions.h src/rows/row.c src/rows/row.h src/rows/row_ids.c \
-	src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c \
-	src/save/audit.h src/save/identity_load.c src/save/identity_load.h src/save/restore.c \
-	src/save/restore.h src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c \
-	src/selftest/kernel_trial.h src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c \
-	src/selftest/probe.h src/selftest/selftest.h src/selftest/selftest_kernels.c \
-	src/selftest/selftest_transfers.c src/sources/pinned_file.c src/sources/pinned_file.h \
-	src/sources/source.c src/sources/source.h src/sources/source_check.c src/sources/source_list.c \
-	src/sources/source_read.c src/sources/source_read.h src/sources/source_text.c \
-	src/sources/source_text.h src/sources/token_file.c src/sources/token_file.h \
-	src/sources/token_record.c src/sources/token_record.h src/store/json_file.c \
-	src/store/json_file.h src/store/pieces.c src/store/pieces.h src/store/safetensors.h \
-	src/store/safetensors_read.c src/store/safetensors_write.c src/store/schema.c \
-	src/store/schema.h src/store/weights_files.c src/store/weights_files.h src/text/encoding.c \
-	src/text/encoding.h src/text/escape.c src/text/escape.h src/text/json.c src/text/json.h \
-	src/text/json_text.c src/text/json_text.h src/text/rewrite.c src/text/rewrite.h \
-	src/text/unicode.c src/text/unicode.h src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h \
-	src/tokenizer/bpe/bpe.h src/tokenizer/bpe/bpe_encode.c src/tokenizer/bpe/bpe_merge.c \
-	src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c \
-	src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c \
-	src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h src/tokenizer/cut.c \
-	src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
-	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
+	src/rows/chat_omissions.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
+	src/rows/row_ids.c src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c \
+	src/rows/tally.h src/save/audit.c src/save/audit.h src/save/identity_load.c \
+	src/save/identity_load.h src/save/restore.c src/save/restore.h src/save/saver.c \
+	src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
+	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
+	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
+	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \
+	src/sources/source_check.c src/sources/source_list.c src/sources/source_read.c \
+	src/sources/source_read.h src/sources/source_text.c src/sources/source_text.h \
+	src/sources/token_file.c src/sources/token_file.h src/sources/token_record.c \
+	src/sources/token_record.h src/store/json_file.c src/store/json_file.h src/store/pieces.c \
+	src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
+	src/store/safetensors_write.c src/store/schema.c src/store/schema.h src/store/weights_files.c \
+	src/store/weights_files.h src/text/encoding.c src/text/encoding.h src/text/escape.c \
+	src/text/escape.h src/text/json.c src/text/json.h src/text/json_text.c src/text/json_text.h \
+	src/text/rewrite.c src/text/rewrite.h src/text/unicode.c src/text/unicode.h \
+	src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h src/tokenizer/bpe/bpe.h \
+	src/tokenizer/bpe/bpe_encode.c src/tokenizer/bpe/bpe_merge.c src/tokenizer/bpe/bpe_merge.h \
+	src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c src/tokenizer/bpe/bpe_steps.c \
+	src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c src/tokenizer/bpe/pattern.c \
+	src/tokenizer/bpe/pattern.h src/tokenizer/cut.c src/tokenizer/encoder.c \
+	src/tokenizer/encoder.h src/tokenizer/tokenizer.c src/tokenizer/tokenizer.h \
+	src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
 	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
 	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_open.c \
 	src/tokenizer/tokenizer_templates.c src/train/announce.c src/train/announce.h \

@@ -35,7 +35,8 @@ static int encode_prompt(struct invocation *call, const struct stored_weights *w
 {
     const struct arguments *a = &call->arguments;
     const struct tokenizer *tokenizer = &weights->tokenizer;
-    struct document prompt = {"--prompt", a->prompt, (int64_t)strlen(a->prompt)};
+    struct document prompt = {
+        .name = "--prompt", .text = a->prompt, .size = (int64_t)strlen(a->prompt)};
     int32_t *ids, stop = NO_TOKEN, start = tokenizer_end(tokenizer);
 
     TRY(weights_end_ids(call->arena, weights, &g->ends, &call->err));
@@ -90,10 +91,12 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
 static enum exit_status run(struct invocation *call)
 {
     const struct arguments *a = &call->arguments;
-    struct generation generation = {.most_tokens = a->tokens,
-                                    .sampling = {a->temperature, a->top_k, a->top_p, a->seed}};
+    struct generation generation = {
+        .most_tokens = a->tokens,
+        .sampling = {
+            .temperature = a->temperature, .top_k = a->top_k, .top_p = a->top_p, .seed = a->seed}};
     struct config config;
-    struct job job = {call->arena, call->comm, &config};
+    struct job job = {.arena = call->arena, .comm = call->comm, .config = &config};
     int status = prepare(call, &config, &job, &generation);
 
     if (status == 0)

@@ -152,8 +152,10 @@ static int prepare(struct invocation *call, struct tokenizing *t)
     }
     TRY(tokenizer_open(call->arena, a->tokenizer, IN_FILE("--tokenizer"), &t->tokenizer,
                        &call->err));
-    t->corpus = (struct corpus){recipe_make(call->arena, &t->tokenizer, a->field, !a->ids),
-                                omp_get_max_threads(), &t->progress};
+    t->corpus =
+        (struct corpus){.recipe = recipe_make(call->arena, &t->tokenizer, a->field, !a->ids),
+                        .threads = omp_get_max_threads(),
+                        .progress = &t->progress};
     if (!a->to)
         return 0;
     t->writer = (struct megatron_writer){
@@ -163,10 +165,10 @@ static int prepare(struct invocation *call, struct tokenizing *t)
 
 static int tokenize(struct invocation *call, struct tokenizing *t)
 {
-    struct passage_sink sink = {call->arguments.ids      ? print_ids
-                                : call->arguments.labels ? print_example
-                                                         : write_ids,
-                                t};
+    struct passage_sink sink = {.take = call->arguments.ids      ? print_ids
+                                        : call->arguments.labels ? print_example
+                                                                 : write_ids,
+                                .owner = t};
 
     EACH (path, call->arguments.paths) {
         struct row_counts counts;
@@ -213,5 +215,9 @@ static enum exit_status run(struct invocation *call)
     return !failed ? EXIT_DONE : t.output_failed ? EXIT_FAILED : EXIT_REFUSED;
 }
 
-const struct command command_tokenize = {"tokenize", " tokenizer to ids labels field ", PATH_MANY,
-                                         false, run};
+const struct command command_tokenize = {
+    .name = "tokenize",
+    .options = " tokenizer to ids labels field ",
+    .path = PATH_MANY,
+    .run = run,
+};

@@ -50,7 +50,8 @@ static bool load(struct cache_entry *entry)
 static int take_passage(void *owner, struct passage passage, struct error *err)
 {
     struct build *b = owner;
-    struct example example = {b->header.tokens, passage.count, 1};
+    struct example example = {
+        .start = b->header.tokens, .length = passage.count, .first_target = 1};
 
     for (int i = 0; i < passage.count; i++)
         b->header.largest = MAX(b->header.largest, passage.ids[i] & ~ANSWER_BIT);
@@ -99,7 +100,7 @@ static int write_entry(struct build *b, const char *path, struct error *err)
     TRY(draft_write(&b->ids, &b->header, sizeof b->header, err));
     b->cannot_write = false;
     TRY(corpus_read(b->corpus, b->source, NOWHERE, b->format,
-                    (struct passage_sink){take_passage, b}, &b->header.rows, err));
+                    (struct passage_sink){.take = take_passage, .owner = b}, &b->header.rows, err));
     if (!same_text(b->stamp, cache_stamp(&b->arena, b->source)))
         return FAIL(err, IN_FILE(b->source),
                     "it changed while it was read; wait until it is whole");
@@ -188,7 +189,7 @@ int cache_get(struct arena *arena, struct corpus *corpus, const char *path, stru
     if (status == 0)
         status = cache_key(&b.arena, folder, corpus, path, named_at, format, &key, err);
     if (status == 0) {
-        *entry = (struct cache_entry){arena_printf(arena, "%s/%s.ids", folder, key)};
+        *entry = (struct cache_entry){.path = arena_printf(arena, "%s/%s.ids", folder, key)};
         b.workshop = arena_printf(&b.arena, "%s/%s.partial", folder, key);
         status = find_or_build(&b, entry, err);
     }

@@ -233,6 +233,28 @@ int corpus_read(struct corpus *corpus, const char *path, struct loc named_at,
     return status;
 }
 
+enum row_shape corpus_first_shape(const char *path, enum data_format format, column_list columns)
+{
+    struct arena arena = {0};
+    struct row_reader *rows;
+    struct raw_row row;
+    struct error fault;
+    enum row_shape shape = SHAPE_EMPTY;
+    int status = row_reader_open(&arena, path, NOWHERE, format, columns_keys(&arena, columns),
+                                 &rows, &fault);
+
+    while (status == 0 && shape == SHAPE_EMPTY && rows->next(rows, &row, &fault) == 0 &&
+           row.json.text) {
+        json_t *members = json_parse(row.json, &(json_error_t){0});
+
+        shape = row_find_shape(members, columns, &(struct row_outcome){0});
+        json_decref(members);
+    }
+    rows->close(rows);
+    arena_free(&arena);
+    return shape;
+}
+
 void corpus_close(struct corpus *corpus)
 {
     for (int i = 0; corpus->encoders && i < corpus->threads; i++)

@@ -35,6 +35,11 @@ struct corpus {
 int corpus_read(struct corpus *corpus, const char *path, struct loc named_at,
                 enum data_format format, struct passage_sink sink, struct row_counts *counts,
                 struct error *err);
+
+/* Of the first row that is not empty. A fault gives SHAPE_EMPTY or SHAPE_UNKNOWN, and is left for
+ * corpus_read to tell. */
+enum row_shape corpus_first_shape(const char *path, enum data_format format, column_list columns);
+
 void corpus_close(struct corpus *corpus);
 
 #endif

@@ -13,6 +13,22 @@ static const struct data_file *first_text(file_list files, bool wanted)
     return NULL;
 }
 
+/* The first file that needs a tokenizer, or NULL. Of rows only the first file is looked into: after
+ * input_ids, a row of text is refused when it is read. */
+static const struct data_file *first_to_tokenize(struct arena *arena, const struct config *config,
+                                                 file_list files)
+{
+    const struct data_file *first = first_text(files, true);
+    const struct data_file *plain = first_with_format(files, FORMAT_TEXT, true);
+    column_list columns = {0};
+
+    if (plain || !first || config->data.field)
+        return plain ? plain : first;
+    if (config->data.columns) /* a fault is told when the data is read */
+        columns_read(arena, config->data.columns, &columns, &(struct error){0});
+    return corpus_first_shape(first->path, first->format, columns) == SHAPE_IDS ? NULL : first;
+}
+
 static int mark_characters(void *occurs, struct passage passage, struct error *err)
 {
     (void)err;
@@ -25,7 +41,7 @@ static int learn_alphabet(struct arena *arena, const struct config *config, file
                           struct data_progress *progress, struct tokenizer *tokenizer,
                           struct error *err)
 {
-    const struct tokenizer code_points = {TOKENIZER_CHARS};
+    const struct tokenizer code_points = {.kind = TOKENIZER_CHARS};
     struct data_progress unseen = {.must_stop = progress->must_stop};
     struct corpus corpus;
     struct row_counts counts;
@@ -40,7 +56,8 @@ static int learn_alphabet(struct arena *arena, const struct config *config, file
     EACH (file, files)
         if (status == 0)
             status = corpus_read(&corpus, file->path, file->named_at, file->format,
-                                 (struct passage_sink){mark_characters, occurs}, &counts, err);
+                                 (struct passage_sink){.take = mark_characters, .owner = occurs},
+                                 &counts, err);
     *tokenizer = tokenizer_of_characters(arena, occurs);
     corpus_close(&corpus);
     return status;
@@ -55,7 +72,7 @@ static int open_named(struct arena *arena, const struct setting *named, struct t
 
     TRY(setting_path(arena, named, &path, err));
     if (setting_choice(named, "bytes chars", &choice, err) == 0) {
-        *tokenizer = (struct tokenizer){choice == 0 ? TOKENIZER_BYTES : TOKENIZER_CHARS};
+        *tokenizer = (struct tokenizer){.kind = choice == 0 ? TOKENIZER_BYTES : TOKENIZER_CHARS};
         return 0;
     }
     if (!strpbrk(named->text, "/.") && !path_exists(path))
@@ -134,6 +151,9 @@ static int add_tokens(struct arena *arena, setting_list items, struct tokenizer 
             PUSH(arena, fresh, text_of(item->text));
     if (fresh.count > 0)
         TRY(tokenizer_add_tokens(arena, tokenizer, fresh, err));
+    /* Those that end the tokenizer, in order, were added by the job that this one resumes. */
+    for (int i = items.count - 1; i >= 0; i--)
+        size -= tokenizer_added_id(tokenizer, text_of(items.at[i]->text)) == size - 1;
     EACH (item, items)
         if (tokenizer_added_id(tokenizer, text_of(item->text)) < size && known++ == 0)
             example = item->text;
@@ -178,7 +198,8 @@ int dataset_choose_tokenizer(struct arena *arena, const struct config *config, f
                              struct dataset *dataset, struct error *err)
 {
     const struct setting *named = config->data.tokenizer;
-    const struct data_file *text = first_text(files, true);
+    bool is_given = named || (loaded && loaded->kind != TOKENIZER_NONE);
+    const struct data_file *text = is_given ? NULL : first_to_tokenize(arena, config, files);
     struct tokenizer *tokenizer = &dataset->tokenizer;
     name_list *notices = &dataset->notices;
     record_list records = {0};

@@ -130,7 +130,7 @@ static void add_argument(struct rendering *r, argument_list *all, const char *na
                          struct object value)
 {
     if (rendering_reserve(
-            r, all->count < all->capacity ? 0 : 2 * all->count * (int64_t)sizeof *all->at))
+            r, all->count < all->capacity ? 0 : (int64_t)sizeof *all->at * 2 * all->count))
         PUSH(r->arena, *all, (struct argument){.name = name, .value = value});
 }
 

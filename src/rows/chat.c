@@ -4,6 +4,7 @@
 #include "rows/chat_answers.h"
 #include "rows/chat_messages.h"
 #include "rows/chat_omissions.h"
+#include "rows/roles.h"
 #include "text/unicode.h"
 
 int chat_open(struct arena *arena, const struct tokenizer *tokenizer, struct chat *chat,
@@ -37,14 +38,20 @@ struct conversation {
 /* Without this, rows that call the assistant "gpt" or "model" would only be skipped. */
 static int check_roles(const struct conversation *c)
 {
+    bool has_answer = false;
     int odd = -1;
 
     for (int i = 0; i < c->count; i++) {
-        if (same_text(message_role(c->messages, (size_t)i), "assistant"))
-            return 0;
-        odd = role_is_common(message_role(c->messages, (size_t)i)) ? odd : i;
+        const char *role = message_role(c->messages, (size_t)i), *meant = role_meant_by(role);
+
+        has_answer |= same_text(role, "assistant");
+        if (role_is_common(role))
+            continue;
+        odd = i;
+        if (meant && !same_text(meant, "tool")) /* GLM's templates say "observation" */
+            remark(c->outcome, REMARK_ROLE_MISSPELLED);
     }
-    if (odd < 0)
+    if (has_answer || odd < 0)
         return 0;
     return FAIL(c->err, NOWHERE,
                 "message %d has the role \"%s\", and none has the role assistant, whose messages "
@@ -52,16 +59,35 @@ static int check_roles(const struct conversation *c)
                 odd + 1, message_role(c->messages, (size_t)odd));
 }
 
+/* Whether a flag of axolotl's, ms-swift's or torchtune's says so of its being in the loss. */
+static bool is_flagged(const json_t *message, bool counts)
+{
+    const json_t *flag = json_boolean(counts); /* Jansson has one true and one false */
+
+    return json_object_get(message, "train") == flag ||
+           json_object_get(message, "training") == flag ||
+           json_object_get(message, "loss") == flag ||
+           json_object_get(message, "masked") == json_boolean(!counts);
+}
+
 static int choose_answers(struct conversation *c, size_t first_answer)
 {
-    for (size_t i = MAX(first_answer, 1); i < (size_t)c->count; i++) {
-        const json_t *weight = json_object_get(json_array_get(c->messages, i), "weight");
+    for (size_t i = 0; i < (size_t)c->count; i++) {
+        const json_t *message = json_array_get(c->messages, i);
+        const json_t *given = json_object_get(message, "weight");
+        bool is_answer = same_text(message_role(c->messages, i), "assistant");
+        double weight = json_is_number(given)           ? json_number_value(given)
+                        : !given || json_is_true(given) ? 1
+                        : json_is_false(given)          ? 0
+                                                        : -1;
 
-        if (weight && !(json_is_number(weight) &&
-                        (json_number_value(weight) == 0 || json_number_value(weight) == 1)))
+        if (json_object_get(message, "train_detail") || (!is_answer && is_flagged(message, true)))
+            remark(c->outcome, REMARK_MASK_UNREAD);
+        if (i < MAX(first_answer, 1))
+            continue;
+        if (weight != 0 && weight != 1)
             return FAIL(c->err, NOWHERE, "the \"weight\" of message %zu must be 0 or 1", i + 1);
-        c->answers[i].counts = same_text(message_role(c->messages, i), "assistant") &&
-                               (!weight || json_number_value(weight) == 1);
+        c->answers[i].counts = is_answer && weight == 1 && !is_flagged(message, false);
     }
     return 0;
 }

@@ -42,6 +42,11 @@ void member_spell_number(struct arena *arena, json_t *holder, const char *key)
         replace_by_text(arena, holder, key, &(struct error){0});
 }
 
+json_t *typed_function(json_t *function)
+{
+    return json_pack("{ss sO}", "type", "function", "function", function);
+}
+
 /* Makes the member a list of objects, from one object, or from JSON text for the list or for each
  * item. An empty list goes. */
 static int need_objects(json_t *holder, const char *key, struct error *err)
@@ -65,10 +70,24 @@ static int need_objects(json_t *holder, const char *key, struct error *err)
     return 0;
 }
 
+/* OpenAI's older form. Under that name, anything else is a column of the file's own. */
+static void take_functions_as_tools(json_t *row)
+{
+    member_parse_text(row, "functions", &(struct error){0});
+
+    const json_t *functions = json_object_get(row, "functions");
+    if (json_given(row, "tools") || !json_object_get(json_array_get(functions, 0), "name"))
+        return;
+
+    json_t *tools = json_array();
+    for (size_t i = 0; i < json_array_size(functions); i++)
+        json_array_append_new(tools, typed_function(json_array_get(functions, i)));
+    json_object_set_new(row, "tools", tools);
+}
+
 int chat_prepare_tools(json_t *row, struct row_outcome *outcome, struct error *err)
 {
-    const json_t *documents = json_object_get(row, "documents");
-
+    take_functions_as_tools(row);
     if (json_drop_nulls(json_object_get(row, "tools")) > 0)
         remark(outcome, REMARK_NULL_ARGUMENT);
     TRY(need_objects(row, "tools", err));
@@ -76,8 +95,11 @@ int chat_prepare_tools(json_t *row, struct row_outcome *outcome, struct error *e
     const json_t *tools = json_object_get(row, "tools");
     for (size_t i = 0; i < json_array_size(tools); i++)
         TRY(member_parse_text(function_of(json_array_get(tools, i)), "parameters", err));
+    member_parse_text(row, "documents", &(struct error){0});
+
+    json_t *documents = json_object_get(row, "documents");
     if (json_is_object(json_array_get(documents, 0))) /* else it is a column of the file's own */
-        json_drop_nulls(json_object_get(row, "documents"));
+        json_drop_nulls(documents);
     else
         json_object_del(row, "documents");
     TRY(member_parse_text(row, "chat_template_kwargs", err));
@@ -176,9 +198,9 @@ static int prepare_calls(struct arena *arena, const struct chat_format *format, 
     json_drop_nulls(message);
     if (!json_object_get(message, "tool_calls") && json_object_get(message, "function_call")) {
         TRY(member_parse_text(message, "function_call", err)); /* OpenAI's older form */
-        json_object_set_new(message, "tool_calls",
-                            json_pack("[{ss sO}]", "type", "function", "function",
-                                      json_object_get(message, "function_call")));
+        json_object_set_new(
+            message, "tool_calls",
+            json_pack("[o]", typed_function(json_object_get(message, "function_call"))));
     }
     TRY(need_objects(message, "tool_calls", err));
     calls = json_object_get(message, "tool_calls");

@@ -4,6 +4,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "rows/roles.h"
+
 struct coverage {
     struct text_span *spans; /* by datum, and then by its first byte */
     int count;
@@ -94,16 +96,6 @@ static int showing_of(const struct coverage *c, json_t *value)
 static bool loses(const struct coverage *c, const json_t *holder, const char *key)
 {
     return showing_of(c, json_object_get(holder, key)) & LOST_IN_PART;
-}
-
-bool role_is_common(const char *role)
-{
-    static const char *const roles[] = {"user", "assistant", "system", "tool"};
-
-    for (int i = 0; i < COUNT(roles); i++)
-        if (same_text(role, roles[i]))
-            return true;
-    return false;
 }
 
 static void review_message(const struct coverage *c, const json_t *message,

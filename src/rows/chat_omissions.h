@@ -11,6 +11,4 @@ int chat_find_omissions(struct arena *arena, const struct chat_format *format, j
                         const struct rendered *rendered, struct row_outcome *outcome,
                         struct error *err);
 
-bool role_is_common(const char *role);
-
 #endif

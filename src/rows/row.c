@@ -84,12 +84,8 @@ static int add_beginning(struct row *r, struct document text, bool may_double)
 
     int first = ids->count;
     TRY(encoder_add(r->arena, r->encoder, text, ids, r->err));
-    if (!may_double && first > r->start && first < ids->count &&
-        ids->at[first] == ids->at[first - 1]) {
-        memmove(ids->at + first, ids->at + first + 1,
-                (size_t)(--ids->count - first) * sizeof *ids->at);
+    if (!may_double && first > r->start && ids_drop_repeat(ids, first))
         remark(&r->outcome, REMARK_TOKEN_DOUBLED);
-    }
     return 0;
 }
 
@@ -173,8 +169,9 @@ static int refuse_keys(struct row *r)
 
 static int encode_document(struct row *r, const char *field)
 {
-    const json_t *text = json_object_get(r->members, field);
+    member_spell_number(&r->scratch, r->members, field);
 
+    const json_t *text = json_object_get(r->members, field);
     if (!text)
         return refuse_keys(r);
     if (!json_is_string(text) && !json_is_null(text))
@@ -194,6 +191,8 @@ static int encode_completion(struct row *r)
 
     const json_t *prompt = json_object_get(r->members, "prompt");
     const json_t *completion = json_object_get(r->members, "completion");
+    if (!prompt)
+        return refuse_keys(r);
     if (!(json_is_string(prompt) || json_is_null(prompt)) || !json_is_string(completion))
         return FAIL(r->err, NOWHERE,
                     "\"prompt\" and \"completion\" must be two strings, or two lists of messages");
@@ -243,6 +242,8 @@ static int encode_ids(struct row *r)
 {
     token_list ids = {0};
 
+    if (json_given(r->members, "loss_mask")) /* some projects shift it, and some do not */
+        remark(&r->outcome, REMARK_MASK_UNREAD);
     TRY(row_add_ids(&r->scratch, r->members, &ids, r->err));
     keep_example(r, ids, ROW_COMPLETION);
     return 0;
@@ -259,24 +260,31 @@ static int encode_members(struct row *r)
 {
     if (!json_is_object(r->members))
         return FAIL(r->err, NOWHERE, "this row is no JSON object, as {\"text\": \"...\"} is");
-    if (r->recipe->field)
-        return encode_document(r, r->recipe->field);
 
-    enum row_shape shape = row_find_shape(r->members, r->recipe->columns, &r->outcome);
+    const char *field = r->recipe->field;
+    enum row_shape shape =
+        field ? SHAPE_TEXT : row_find_shape(r->members, r->recipe->columns, &r->outcome);
     if (shape == SHAPE_EMPTY)
         return 0;
     if (shape == SHAPE_UNKNOWN)
         return refuse_keys(r);
+    if (shape != SHAPE_IDS && r->recipe->tokenizer->kind == TOKENIZER_NONE)
+        return FAIL(r->err, NOWHERE,
+                    "the row has text, and the run has no tokenizer, as its data start with "
+                    "input_ids; set data.tokenizer");
+
+    bool is_chat = row_is_chat(r->members, shape);
+    if (row_has_unread_key(r->members, shape, is_chat, r->recipe->columns))
+        remark(&r->outcome, REMARK_KEY_UNREAD);
     if (shape == SHAPE_TEXT)
-        return encode_document(r, "text");
+        return encode_document(r, field ? field : "text");
     if (is_labelled_bad(r->members)) {
         remark(&r->outcome, REMARK_LABELLED_BAD);
         return 0;
     }
-    if (shape == SHAPE_IDS)
-        return encode_ids(r);
-    return shape != SHAPE_COMPLETION || row_has_message_lists(r->members) ? encode_chat(r, shape)
-                                                                          : encode_completion(r);
+    return is_chat              ? encode_chat(r, shape)
+           : shape == SHAPE_IDS ? encode_ids(r)
+                                : encode_completion(r);
 }
 
 int row_encode(struct arena *arena, const struct recipe *recipe, struct encoder *encoder,

@@ -81,6 +81,10 @@ int row_add_ids(struct arena *arena, json_t *row, token_list *ids, struct error 
     int32_t *lists[LISTS] = {0};
 
     TRY(member_parse_text(row, keys[IDS], err));
+    TRY(member_parse_text(row, "seq_lengths", err));
+    if (json_array_size(json_object_get(row, "seq_lengths")) > 1)
+        return FAIL(err, NOWHERE,
+                    "\"seq_lengths\" shows a packed row; give each example its own row");
 
     size_t count = json_array_size(json_object_get(row, keys[IDS]));
     for (int which = 0; which < LISTS; which++)

@@ -1,7 +1,9 @@
 /* row_shapes.c: data.columns, the choice of a shape, and other projects' forms of a chat. */
 #include "rows/row_shapes.h"
 
+#include "readers/format.h"
 #include "rows/chat_messages.h"
+#include "rows/roles.h"
 
 static const struct {
     const char *key;    /* it shows the shape */
@@ -63,17 +65,20 @@ static void rename_columns(json_t *row, column_list columns, struct row_outcome 
         }
 }
 
+static bool shape_owns(enum row_shape shape, const char *key)
+{
+    const char *other = strstr(shapes[shape].others, key);
+
+    return same_text(key, shapes[shape].key) ||
+           (other && other[-1] == ' ' && other[strlen(key)] == ' ');
+}
+
 /* By one of the columns whose bits are in `present`. */
 static bool is_named(enum row_shape shape, column_list columns, unsigned present)
 {
-    EACH (column, columns) {
-        const char *other = strstr(shapes[shape].others, column.ours);
-
-        if (present >> column_index & 1 &&
-            (same_text(column.ours, shapes[shape].key) ||
-             (other && other[-1] == ' ' && other[strlen(column.ours)] == ' ')))
+    EACH (column, columns)
+        if (present >> column_index & 1 && shape_owns(shape, column.ours))
             return true;
-    }
     return false;
 }
 
@@ -93,31 +98,67 @@ enum row_shape row_find_shape(json_t *row, column_list columns, struct row_outco
             continue;
         if (found > SHAPES)
             found = json_is_null(value) ? SHAPE_EMPTY : shape;
-        else if (shape > SHAPE_TEXT && !json_is_null(value))
+        else if (shape != SHAPE_TEXT && !json_is_null(value))
             remark(outcome, REMARK_SECOND_SHAPE);
     }
     return found;
 }
 
-/* In a CSV, a list of messages is JSON text. */
+static bool has_value(const json_t *row, const char *key)
+{
+    const json_t *value = json_given(row, key);
+
+    return json_is_string(value) ? json_string_length(value) > 0
+                                 : value && (!json_is_array(value) || json_array_size(value) > 0);
+}
+
+static bool shape_reads(enum row_shape shape, bool is_chat, const char *key)
+{
+    for (enum row_shape owner = 0; owner < SHAPES; owner++)
+        if (shape_owns(owner, key))
+            return owner == shape;
+    return same_text(key, "label") ? shape != SHAPE_TEXT : is_chat;
+}
+
+bool row_has_unread_key(const json_t *row, enum row_shape shape, bool is_chat, column_list columns)
+{
+    EACH (column, columns)
+        if (has_value(row, column.ours) && !shape_reads(shape, is_chat, column.ours))
+            return true;
+    return shape == SHAPE_COMPLETION && !is_chat &&
+           (has_value(row, "system") || has_value(row, "tools"));
+}
+
+static bool is_message(const json_t *value)
+{
+    return (json_object_get(value, "role") &&
+            (json_object_get(value, "content") || json_object_get(value, "tool_calls"))) ||
+           (json_object_get(value, "from") && json_object_get(value, "value"));
+}
+
+/* In a CSV, a list of messages is JSON text. pandas writes Python's spelling instead, which is
+ * taken for a list here so that it is refused, and not learned as it stands. */
 static bool is_message_list(const json_t *value)
 {
     struct document text = json_bytes(value);
 
-    if (!text_starts_with(text, text_of("[{\"")))
+    if (starts_with(text.text, "[{'"))
+        return strstr(text.text, "'role': '") && strstr(text.text, "'content': ");
+    if (!looks_like_json(text))
         return json_is_array(value);
 
     json_t *list = json_parse(text, &(json_error_t){0});
-    bool is_list = json_object_get(json_array_get(list, 0), "role") &&
-                   json_object_get(json_array_get(list, 0), "content");
+    bool is_list = is_message(json_array_get(list, 0));
     json_decref(list);
     return is_list;
 }
 
-bool row_has_message_lists(const json_t *row)
+bool row_is_chat(const json_t *row, enum row_shape shape)
 {
-    return is_message_list(json_object_get(row, "prompt")) &&
-           is_message_list(json_object_get(row, "completion"));
+    if (shape == SHAPE_COMPLETION)
+        return is_message_list(json_object_get(row, "prompt")) &&
+               is_message_list(json_object_get(row, "completion"));
+    return shape != SHAPE_TEXT && shape != SHAPE_IDS;
 }
 
 static json_t *message_of(const char *role, json_t *content)
@@ -166,25 +207,20 @@ static int add_alpaca(struct arena *arena, json_t *row, json_t *messages, struct
 /* A message with `from` and `value`. Any other is left as it is. */
 static int translate_sharegpt(json_t *message, struct error *err)
 {
-    static const char *const roles[][2] = {
-        {"human", "user"},       {"gpt", "assistant"},           {"chatgpt", "assistant"},
-        {"observation", "tool"}, {"function_call", "assistant"}, {"function_response", "tool"},
-    };
-    const char *from = json_member_text(message, "from"), *role = from;
+    const char *from = json_member_text(message, "from");
 
     if (!*from || json_given(message, "role"))
         return 0;
-    for (int i = 0; i < COUNT(roles); i++)
-        role = same_text(from, roles[i][0]) ? roles[i][1] : role;
-    json_object_set_new(message, "role", json_string(role));
-    if (same_text(from, "function_call")) { /* its value is one call, or a list of them */
+
+    const char *usual = role_meant_by(from);
+    json_object_set_new(message, "role", json_string(usual ? usual : from));
+    if (role_is_spelled(from, "function_call")) { /* its value is one call, or a list of them */
         TRY(member_parse_text(message, "value", err));
 
         json_t *value = json_object_get(message, "value"), *calls = json_array();
         for (size_t i = 0; i < (json_is_array(value) ? json_array_size(value) : 1); i++)
             json_array_append_new(
-                calls, json_pack("{ss sO}", "type", "function", "function",
-                                 json_is_array(value) ? json_array_get(value, i) : value));
+                calls, typed_function(json_is_array(value) ? json_array_get(value, i) : value));
         json_object_set_new(message, "tool_calls", calls);
     } else {
         json_object_set(message, "content", json_object_get(message, "value"));
@@ -218,10 +254,9 @@ static int add_messages(struct arena *arena, json_t *row, enum row_shape shape, 
     TRY(shape == SHAPE_ALPACA ? add_alpaca(arena, row, messages, err)
                               : add_list(row, shapes[shape].key, messages, err));
 
-    json_t *system = json_object_get(row, "system");
-    if (json_string_length(system) > 0 && json_array_size(messages) > 0 &&
+    if (has_value(row, "system") && json_array_size(messages) > 0 &&
         !same_text(message_role(messages, 0), "system")) {
-        json_array_insert_new(messages, 0, message_of("system", system));
+        json_array_insert_new(messages, 0, message_of("system", json_object_get(row, "system")));
         ++*first_answer;
     }
     return 0;

@@ -36,11 +36,14 @@ name_list columns_keys(struct arena *arena, column_list columns);
 /* Gives the row's keys our names. A shape that the columns name comes before the others. */
 enum row_shape row_find_shape(json_t *row, column_list columns, struct row_outcome *outcome);
 
-/* Whether its prompt and its completion are. */
-bool row_has_message_lists(const json_t *row);
+/* A prompt and a completion are one if both are lists of messages. */
+bool row_is_chat(const json_t *row, enum row_shape shape);
 
-/* For the shapes of chats, and for a prompt and a completion that are lists. The row gets
- * `messages`, of which those from *first_answer on may count in the loss. */
+/* Whether it has something to train on that its shape has no place for. */
+bool row_has_unread_key(const json_t *row, enum row_shape shape, bool is_chat, column_list columns);
+
+/* For a chat. The row gets `messages`, of which those from *first_answer on may count in the loss.
+ */
 int row_make_messages(struct arena *arena, json_t *row, enum row_shape shape, size_t *first_answer,
                       struct error *err);
 

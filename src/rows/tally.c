@@ -31,9 +31,21 @@ static const struct {
     [REMARK_LABELLED_BAD] =
         {.is_warning = true,
          .text = "\"label\" is false, which marks a bad answer, so the row is skipped"},
-    [REMARK_SECOND_SHAPE] = {.text =
-                                 "input_ids, conversations or an instruction are passed over for "
-                                 "another key of the row; to use them, name them in data.columns"},
+    [REMARK_SECOND_SHAPE] =
+        {.text = "a completion, input_ids, conversations or an instruction are passed over for "
+                 "another key of the row; to use them, name them in data.columns"},
+    [REMARK_KEY_UNREAD] = {.is_warning = true,
+                           .text = "a system text, tools or a key that data.columns names are left "
+                                   "out, as the row's shape has no place for them; to make a chat "
+                                   "of strings, name them instruction, input and output"},
+    [REMARK_MASK_UNREAD] =
+        {.is_warning = true,
+         .text = "loss_mask, train_detail, or a request to train on a message that is no answer, "
+                 "is not followed; give such a mask as input_ids and labels"},
+    [REMARK_ROLE_MISSPELLED] =
+        {.is_warning = true,
+         .text = "a role such as \"Assistant\", \"gpt\" or \"human\" is given to the template as "
+                 "it is, and is no answer; the usual roles are system, user, assistant and tool"},
 };
 
 void tally_row(struct row_counts *counts, struct row_outcome outcome)

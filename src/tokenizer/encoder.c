@@ -96,6 +96,15 @@ void encoder_add_before(struct arena *arena, const struct encoder *encoder, toke
         ids_add(arena, ids, bpe->before.at, bpe->before.count);
 }
 
+bool ids_drop_repeat(token_list *ids, int at)
+{
+    if (at == 0 || at >= ids->count || ids->at[at] != ids->at[at - 1])
+        return false;
+    ids->count--;
+    memmove(ids->at + at, ids->at + at + 1, (size_t)(ids->count - at) * sizeof *ids->at);
+    return true;
+}
+
 int encoder_place_error(const struct encoder *encoder, struct document text, struct loc start,
                         struct error *err)
 {
@@ -106,12 +115,13 @@ int encoder_place_error(const struct encoder *encoder, struct document text, str
 int tokenizer_encode(struct arena *arena, const struct tokenizer *tokenizer, struct document text,
                      int32_t **ids, int64_t *count, struct error *err)
 {
-    struct encoder encoder = {tokenizer};
+    struct encoder encoder = {.tokenizer = tokenizer};
     token_list list = {0};
 
     encoder_add_before(arena, &encoder, &list);
 
-    int status = encoder_add(arena, &encoder, text, &list, err);
+    int first = list.count, status = encoder_add(arena, &encoder, text, &list, err);
+    ids_drop_repeat(&list, first);
     encoder_close(&encoder);
     *ids = list.at ? list.at : NEW(arena, int32_t);
     *count = list.count;

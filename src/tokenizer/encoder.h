@@ -29,6 +29,8 @@ int encoder_add_placed(struct arena *arena, struct encoder *encoder, struct docu
                        token_list *ids, token_list *ends, struct error *err);
 /* Appends what the tokenizer puts before a text. */
 void encoder_add_before(struct arena *arena, const struct encoder *encoder, token_list *ids);
+/* Removes the id at that place if the one before it is the same, and says whether it did. */
+bool ids_drop_repeat(token_list *ids, int at);
 
 /* A place soon after `from` where encoder_add of the first part and encoder_add_rest of the second
  * give the text's ids, or -1 if it shows none. */

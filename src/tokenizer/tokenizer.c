@@ -72,7 +72,7 @@ int32_t tokenizer_added_id(const struct tokenizer *tokenizer, struct document te
 
 struct tokenizer tokenizer_of_characters(struct arena *arena, const bool *occurs)
 {
-    struct tokenizer tokenizer = {TOKENIZER_CHARS};
+    struct tokenizer tokenizer = {.kind = TOKENIZER_CHARS};
 
     for (int32_t code = 0; code < CODE_POINTS; code++)
         if (occurs[code])
@@ -85,7 +85,8 @@ int tokenizer_restore(struct arena *arena, const char *name, struct document alp
 {
     struct arena scratch = {0};
 
-    *tokenizer = (struct tokenizer){same_text(name, "bytes") ? TOKENIZER_BYTES : TOKENIZER_NONE};
+    *tokenizer =
+        (struct tokenizer){.kind = same_text(name, "bytes") ? TOKENIZER_BYTES : TOKENIZER_NONE};
     if (!same_text(name, "chars"))
         return 0;
     if (alphabet.size == 0 || utf8_valid_length(alphabet) < alphabet.size)

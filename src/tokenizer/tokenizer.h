@@ -61,15 +61,16 @@ int tokenizer_restore(struct arena *arena, const char *name, struct document alp
                       struct tokenizer *tokenizer, struct error *err);
 struct document tokenizer_alphabet(struct arena *arena, const struct tokenizer *tokenizer);
 
-/* A prompt's ids: the text's, after those that the tokenizer puts first, such as a begin token. */
+/* A prompt's ids: the text's, after those that the tokenizer puts first, such as a begin token.
+ * One that the text starts with is not doubled. */
 int tokenizer_encode(struct arena *arena, const struct tokenizer *tokenizer, struct document text,
                      int32_t **ids, int64_t *count, struct error *err);
 
-/* Holds back a character until all of its bytes have come. Set the first two members. */
+/* Holds back a character until all of its bytes have come. */
 struct decoder {
     const struct tokenizer *tokenizer;
     bool is_at_start; /* of a text, where a space that the tokenizer put first is taken away */
-    char held[4];
+    char held[4];     /* the decoder's own; it starts empty */
     int held_count;
 };
 

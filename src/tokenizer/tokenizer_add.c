@@ -82,8 +82,9 @@ int tokenizer_add_tokens(struct arena *arena, struct tokenizer *tokenizer, docum
     TRY(tokenizer_reread(arena, tokenizer, err));
 
     const struct added_set *all = &tokenizer->bpe->contents;
-    added_list tokens = {arena_copy(arena, all->tokens.at, all->tokens.count, sizeof *tokens.at),
-                         all->tokens.count};
+    added_list tokens = {
+        .at = arena_copy(arena, all->tokens.at, all->tokens.count, sizeof *tokens.at),
+        .count = all->tokens.count};
     qsort(tokens.at, (size_t)tokens.count, sizeof *tokens.at, by_id);
     if (files_find(tokenizer->files, FILE_TOKENIZER).text)
         number_in_tokenizer(arena, &tokenizer->files, tokens);

@@ -185,7 +185,7 @@ static void list_extra(struct parts *p)
 static int list_merges(struct parts *p, json_t *merges)
 {
     struct document text = p->files[FILE_MERGES];
-    struct loc loc = {text.name};
+    struct loc loc = IN_FILE(text.name);
 
     for (int64_t at = 0, end; at < text.size; at = end + 1) {
         end = text_find(text, at, text_of("\n"));
@@ -245,16 +245,16 @@ static void guess_names(struct parts *p, const struct bpe *bpe)
     static const struct {
         const char *name, *text, *class;
     } guesses[] = {
-        {"bos_token", "<s>", "LlamaTok"},
-        {"unk_token", "<unk>", "LlamaTok"},
-        {"bos_token", "<bos>", "GemmaTok"},
-        {"eos_token", "<eos>", "GemmaTok"},
-        {"unk_token", "<unk>", "GemmaTok"},
-        {"pad_token", "<pad>", "GemmaTok"},
-        {"eos_token", usual_end},
-        {"eos_token", "<|end_of_text|>"},
-        {"eos_token", "</s>"},
-        {"eos_token", "<eos>", ""},
+        {.name = "bos_token", .text = "<s>", .class = "LlamaTok"},
+        {.name = "unk_token", .text = "<unk>", .class = "LlamaTok"},
+        {.name = "bos_token", .text = "<bos>", .class = "GemmaTok"},
+        {.name = "eos_token", .text = "<eos>", .class = "GemmaTok"},
+        {.name = "unk_token", .text = "<unk>", .class = "GemmaTok"},
+        {.name = "pad_token", .text = "<pad>", .class = "GemmaTok"},
+        {.name = "eos_token", .text = usual_end},
+        {.name = "eos_token", .text = "<|end_of_text|>"},
+        {.name = "eos_token", .text = "</s>"},
+        {.name = "eos_token", .text = "<eos>", .class = ""},
     };
     const char *class = json_member_text(p->json[FILE_CONFIG], "tokenizer_class");
 

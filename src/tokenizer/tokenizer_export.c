@@ -86,7 +86,7 @@ document_list tokenizer_export(struct arena *arena, const struct tokenizer *toke
 /* The first character of each entry, for as long as they rise. */
 static struct tokenizer chars_of(struct arena *arena, json_t *vocab)
 {
-    struct tokenizer chars = {TOKENIZER_CHARS};
+    struct tokenizer chars = {.kind = TOKENIZER_CHARS};
     const char *entry;
     json_t *id;
 
@@ -102,7 +102,7 @@ static struct tokenizer chars_of(struct arena *arena, json_t *vocab)
 
 bool tokenizer_recognize(struct arena *arena, json_t *root, struct tokenizer *tokenizer)
 {
-    struct tokenizer guess = {TOKENIZER_BYTES};
+    struct tokenizer guess = {.kind = TOKENIZER_BYTES};
 
     if (!json_given(root, "pre_tokenizer"))
         guess = chars_of(arena, json_object_get(json_object_get(root, "model"), "vocab"));

@@ -147,7 +147,7 @@ int tokenizer_open(struct arena *arena, const char *path, struct loc named_at,
 {
     document_list files = {0};
 
-    *tokenizer = (struct tokenizer){TOKENIZER_BYTES};
+    *tokenizer = (struct tokenizer){.kind = TOKENIZER_BYTES};
     if (same_text(path, "bytes"))
         return 0;
     if (path_is_folder(path))

@@ -68,3 +68,36 @@ chats() { rows '{messages: [{role: "user", content: .q}, {role: "assistant", con
   run -2 apt-train tokenize --tokenizer "$CASES/tokenizer" a.txt --labels
   said a.txt documents
 }
+
+@test "rows of input_ids need no tokenizer, and are given none" {
+  jq -nc 'range(6) | {input_ids: [1, ., 7, 3]}' >ids.jsonl
+  cat >run.cfg <<END
+model = { use = "llama"; vars = { vocab = 400; width = 16; depth = 1; heads = 2; ffn = 16; }; };
+data = { train = "ids.jsonl"; seq_len = 8; };
+train = { steps = 2; batch = 3; };
+optimizer = { lr = 0.01; };
+END
+  train whole 1 run.cfg
+  train run 1 run.cfg --stop-at=1
+  train run 2 run.cfg
+  same_to_rounding run whole
+  run -2 apt-train sample run --prompt a
+  said "without a tokenizer"
+  run -2 train sized 1 run.cfg model.vars.vocab=data_vocab
+  said data_vocab "without a tokenizer"
+  train loaded 1 run.cfg model.load=whole
+  apt-train plan -n 1 -c run.cfg -s model.load=whole
+
+  run -2 train small 1 run.cfg model.vars.vocab=7
+  said ids.jsonl 7
+  echo '{"prompt": "p", "completion": "x"}' >>ids.jsonl
+  run -2 train mixed 1 run.cfg
+  said ids.jsonl:7 data.tokenizer
+}
+
+@test "messages that pandas wrote as Python are refused, and not learned as text" {
+  echo "prompt,completion
+\"[{'role': 'user', 'content': 'q'}]\",\"[{'content': 'x', 'role': 'assistant'}]\"" >a.csv
+  run -2 apt-train tokenize --tokenizer "$CASES/tokenizer" a.csv --labels
+  said a.csv:2 json.dumps
+}

@@ -107,7 +107,8 @@ ids() {
     data = { train = "rows.jsonl"; seq_len = 48; add_tokens = ["</s>", "<tool>"]; };' >more.cfg
   run -0 train more 1 more.cfg --stop-at=1
   said "note:" "data.add_tokens" '"</s>" is 2'
-  train more 1 more.cfg
+  run -0 train more 1 more.cfg
+  said "note:" "already has 1 of data.add_tokens" '"</s>" is 2'
   apt-train export more --to grown
   prints "[1,563,562]" ids grown "<tool><|im_end|>"
   jq -e '.vocab_size == 564' grown/config.json

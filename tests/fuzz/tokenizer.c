@@ -40,7 +40,7 @@ static void decode(struct trial *t, const struct tokenizer *tokenizer, const int
 /* Placing changes no id, and its offsets rise within the text. */
 static void check_places(struct trial *t, const struct tokenizer *tokenizer, struct document text)
 {
-    struct encoder encoder = {tokenizer};
+    struct encoder encoder = {.tokenizer = tokenizer};
     token_list plain = {0}, ids = {0}, ends = {0};
     int status = encoder_add(&t->arena, &encoder, text, &plain, &t->err);
 
@@ -62,7 +62,8 @@ static int check_adding(struct trial *t, struct tokenizer tokenizer, struct docu
     if (!tokenizer.bpe || token.size == 0 || memchr(token.text, 0, (size_t)token.size) ||
         tokenizer_added_id(&tokenizer, token) != NO_TOKEN)
         return 0;
-    TRY(tokenizer_add_tokens(&t->arena, &tokenizer, (document_list){&token, 1}, &t->err));
+    TRY(tokenizer_add_tokens(&t->arena, &tokenizer, (document_list){.at = &token, .count = 1},
+                             &t->err));
     assert(tokenizer_is_added(&tokenizer, tokenizer_added_id(&tokenizer, token)));
 
     int status = tokenizer_from_files(&t->arena, t->folder, tokenizer.files, &again, &t->err);

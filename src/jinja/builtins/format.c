@@ -23,7 +23,7 @@ struct object format_percent(struct rendering *r, const struct string *format, s
     int64_t done = 0, used = 0;
 
     for (int64_t at; !r->failed && (at = text_find(text, done, text_of("%"))) >= 0;) {
-        char conversion = at + 1 < text.size ? text.text[at + 1] : '\0';
+        char conversion = (char)(at + 1 < text.size ? text.text[at + 1] : '\0');
 
         builder_add(r, &out, string_part(r, format, done, at + (conversion == '%')));
         if (conversion != '%' && used++ < values.count)

@@ -91,11 +91,11 @@ static struct object strftime_now(const struct call *c)
 }
 
 const struct builtin jinja_functions[] = {
-    {"dict", make_dict, NULL, TYPE_DICT},
-    {"namespace", make_dict, NULL, TYPE_NAMESPACE},
-    {"raise_exception", raise_exception, "message"},
-    {"range", range, "start stop step"},
-    {"strftime_now", strftime_now, "format"},
+    {.name = "dict", .run = make_dict, .variant = TYPE_DICT},
+    {.name = "namespace", .run = make_dict, .variant = TYPE_NAMESPACE},
+    {.name = "raise_exception", .run = raise_exception, .parameters = "message"},
+    {.name = "range", .run = range, .parameters = "start stop step"},
+    {.name = "strftime_now", .run = strftime_now, .parameters = "format"},
     {0},
 };
 
@@ -125,11 +125,11 @@ static struct object view(const struct call *c)
 }
 
 const struct builtin dict_methods[] = {
-    {"copy", copy, ""},
-    {"get", get, "key default"},
-    {"items", view, "", VIEW_ITEMS},
-    {"keys", view, "", VIEW_KEYS},
-    {"values", view, "", VIEW_VALUES},
+    {.name = "copy", .run = copy, .parameters = ""},
+    {.name = "get", .run = get, .parameters = "key default"},
+    {.name = "items", .run = view, .parameters = "", .variant = VIEW_ITEMS},
+    {.name = "keys", .run = view, .parameters = "", .variant = VIEW_KEYS},
+    {.name = "values", .run = view, .parameters = "", .variant = VIEW_VALUES},
     {0},
 };
 
@@ -152,9 +152,9 @@ static struct object index_of(const struct call *c)
 }
 
 const struct builtin list_methods[] = {
-    {"copy", copy, ""},
-    {"count", count_items, "value"},
-    {"index", index_of, "value"},
+    {.name = "copy", .run = copy, .parameters = ""},
+    {.name = "count", .run = count_items, .parameters = "value"},
+    {.name = "index", .run = index_of, .parameters = "value"},
     {0},
 };
 
@@ -169,6 +169,6 @@ static struct object cycle(const struct call *c)
 }
 
 const struct builtin loop_methods[] = {
-    {"cycle", cycle, NULL},
+    {.name = "cycle", .run = cycle},
     {0},
 };

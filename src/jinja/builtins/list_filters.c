@@ -229,7 +229,8 @@ static struct object map_attribute(const struct call *c)
 
 static struct object map(const struct call *c)
 {
-    static const struct builtin by_attribute = {"map", map_attribute, "attribute default"};
+    static const struct builtin by_attribute = {
+        .name = "map", .run = map_attribute, .parameters = "attribute default"};
     object_list mapped = {0};
 
     if (c->all.count == 0 || c->all.at[0].name)
@@ -263,25 +264,25 @@ static struct object select_items(const struct call *c)
 }
 
 const struct builtin list_filters[] = {
-    {"length", length, ""},
-    {"count", length, ""},
-    {"list", to_list, ""},
-    {"items", items, ""},
-    {"join", join, "d attribute"},
-    {"first", first, ""},
-    {"last", last, ""},
-    {"reverse", reverse, ""},
-    {"batch", batch, "linecount fill_with"},
-    {"map", map, NULL},
-    {"select", select_items, NULL, 0},
-    {"reject", select_items, NULL, REJECTS},
-    {"selectattr", select_items, NULL, BY_ATTRIBUTE},
-    {"rejectattr", select_items, NULL, BY_ATTRIBUTE | REJECTS},
-    {"sort", sort, "reverse case_sensitive attribute"},
-    {"dictsort", dictsort, "case_sensitive by reverse"},
-    {"unique", unique, "case_sensitive attribute"},
-    {"min", extreme, "case_sensitive attribute", -1},
-    {"max", extreme, "case_sensitive attribute", 1},
-    {"sum", sum, "attribute start"},
+    {.name = "length", .run = length, .parameters = ""},
+    {.name = "count", .run = length, .parameters = ""},
+    {.name = "list", .run = to_list, .parameters = ""},
+    {.name = "items", .run = items, .parameters = ""},
+    {.name = "join", .run = join, .parameters = "d attribute"},
+    {.name = "first", .run = first, .parameters = ""},
+    {.name = "last", .run = last, .parameters = ""},
+    {.name = "reverse", .run = reverse, .parameters = ""},
+    {.name = "batch", .run = batch, .parameters = "linecount fill_with"},
+    {.name = "map", .run = map},
+    {.name = "select", .run = select_items, .variant = 0},
+    {.name = "reject", .run = select_items, .variant = REJECTS},
+    {.name = "selectattr", .run = select_items, .variant = BY_ATTRIBUTE},
+    {.name = "rejectattr", .run = select_items, .variant = BY_ATTRIBUTE | REJECTS},
+    {.name = "sort", .run = sort, .parameters = "reverse case_sensitive attribute"},
+    {.name = "dictsort", .run = dictsort, .parameters = "case_sensitive by reverse"},
+    {.name = "unique", .run = unique, .parameters = "case_sensitive attribute"},
+    {.name = "min", .run = extreme, .parameters = "case_sensitive attribute", .variant = -1},
+    {.name = "max", .run = extreme, .parameters = "case_sensitive attribute", .variant = 1},
+    {.name = "sum", .run = sum, .parameters = "attribute start"},
     {0},
 };

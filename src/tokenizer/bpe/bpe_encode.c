@@ -90,8 +90,8 @@ static int find_match(struct bpe_encoder *e, int level, struct piece piece, int6
     int64_t size = piece.text.size;
 
     if (e->matchers[level])
-        return matcher_find(e->matchers[level], (struct document){NULL, piece.seen, size}, from,
-                            match, e->err);
+        return matcher_find(e->matchers[level], (struct document){.text = piece.seen, .size = size},
+                            from, match, e->err);
 
     int64_t at = literal.size ? text_find(piece.text, from, literal) : -1;
     *match = at < 0 ? (struct range){size, size} : (struct range){at, at + literal.size};

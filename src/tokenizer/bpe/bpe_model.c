@@ -32,7 +32,7 @@ static bool read_piece(struct arena *arena, struct document entry, struct docume
 {
     char *bytes = arena_alloc(arena, entry.size, 1);
 
-    *piece = (struct document){NULL, bytes};
+    *piece = (struct document){.text = bytes};
     for (int64_t at = 0; at < entry.size;) {
         int byte = byte_of(utf8_next(entry, &at));
 

@@ -111,8 +111,8 @@ static void decode_entries(const struct bpe_reading *r)
         bpe->pieces[token.id] = with_spaces(r, token.text);
     for (int byte = 0; byte < 256; byte++)
         if (bpe->byte_ids[byte] != NO_TOKEN)
-            bpe->pieces[bpe->byte_ids[byte]] =
-                (struct document){NULL, arena_copy(r->arena, &(char){(char)byte}, 1, 1), 1};
+            bpe->pieces[bpe->byte_ids[byte]] = (struct document){
+                .text = arena_copy(r->arena, &(char){(char)byte}, 1, 1), .size = 1};
 }
 
 static void mix(struct bpe *bpe, struct document text, uint64_t flags)
@@ -142,7 +142,9 @@ static void add_steps_to_checksum(struct bpe *bpe)
             mix(bpe, normalizer.to, normalizer.kind);
         }
     if (!bpe->is_byte_level)
-        mix(bpe, (struct document){NULL, (const char *)bpe->byte_ids, sizeof bpe->byte_ids}, 0);
+        mix(bpe,
+            (struct document){.text = (const char *)bpe->byte_ids, .size = sizeof bpe->byte_ids},
+            0);
 }
 
 static int check_model_type(struct bpe_reading *r, const json_t *model)

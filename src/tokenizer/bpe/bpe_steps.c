@@ -69,7 +69,7 @@ static int read_replace(struct bpe_reading *r, json_t *step, struct normalizer *
 
 static int read_normalizer(struct bpe_reading *r, json_t *step, const char *type)
 {
-    struct normalizer normalizer = {NORMALIZE_NFC};
+    struct normalizer normalizer = {.kind = NORMALIZE_NFC};
 
     if (r->bpe->normalizers.count == MOST_STEPS)
         return FAIL(r->err, r->loc, "the normalizer has over %d steps", MOST_STEPS);

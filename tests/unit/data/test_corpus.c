@@ -34,7 +34,7 @@ static int32_t *sample_ids(struct fixture *f, const struct dataset *d, int64_t s
 {
     struct box box = {2, {{0, 1}, {0, d->spec.seq_len}}};
     int32_t *ids = NEW_ARRAY(&f->arena, int32_t, d->spec.seq_len);
-    struct reader reader = {NULL};
+    struct reader reader = {0};
     int status = source_read(&reader, d->train.at, sample, &(struct data_input){.index = input},
                              box, ids, &f->err);
 
@@ -181,7 +181,7 @@ TEST(a_long_text_gives_the_same_ids_in_pieces_as_whole)
 {
     static const char *const parts[] = {
         "<|im_end|>", "<|endoftext|>", " the", "aa", "  ", "\n", "'s", "12", "\u00e9"};
-    struct gathered all = {&f->arena};
+    struct gathered all = {.arena = &f->arena};
     struct tokenizer tokenizer;
     struct row_counts counts;
     byte_list text = {0};
@@ -197,8 +197,9 @@ TEST(a_long_text_gives_the_same_ids_in_pieces_as_whole)
     assert_int_equal(
         tokenizer_encode(&f->arena, &tokenizer, text_of_bytes(text), &ids, &count, &f->err), 0);
 
-    struct corpus corpus = {recipe_make(&f->arena, &tokenizer, NULL, false), 2,
-                            &(struct data_progress){0}};
+    struct corpus corpus = {.recipe = recipe_make(&f->arena, &tokenizer, NULL, false),
+                            .threads = 2,
+                            .progress = &(struct data_progress){0}};
     int status = corpus_read(&corpus, fixture_write(f, "a.txt", text.at, text.count), NOWHERE,
                              FORMAT_TEXT, (struct passage_sink){gather, &all}, &counts, &f->err);
     corpus_close(&corpus);

@@ -49,7 +49,8 @@ static struct recipe *recipe_with(struct fixture *f, const char *template)
 static char *encoded(struct fixture *f, const struct recipe *recipe, const char *row)
 {
     static const char *const words[REMARKS] = {"reasoning", "call",    "tool", "text", "unmarked",
-                                               "unended",   "doubled", "null", "bad",  "shape"};
+                                               "unended",   "doubled", "null", "bad",  "shape",
+                                               "key",       "mask",    "role"};
     struct encoder encoder = {.tokenizer = recipe->tokenizer};
     struct decoder decoder = {.tokenizer = recipe->tokenizer};
     struct row_outcome outcome;
@@ -239,6 +240,73 @@ TEST(rows_are_read_as_their_writers_meant)
     assert_cases(f, cases, COUNT(cases));
 }
 
+TEST(rows_follow_other_trainers_masks_or_say_that_they_do_not)
+{
+#define FLAGGED(role, flag) "{'role': '" role "', 'content': 'x', " flag "}"
+#define SECOND_COUNTS(flag)                                       \
+    {                                                             \
+        PLAIN, CHAT(Q "," FLAGGED("assistant", flag) "," A("y")), \
+            "<t>u:q<e>;<t>a:x<e>;<t>a:⟦y<e>⟧;"                \
+    }
+    static const struct chat_case cases[] = {
+        SECOND_COUNTS("'train': false"),
+        SECOND_COUNTS("'training': false"),
+        SECOND_COUNTS("'loss': false"),
+        SECOND_COUNTS("'masked': true"),
+        SECOND_COUNTS("'weight': false"),
+        {PLAIN,
+         CHAT(FLAGGED("user", "'train': false") "," FLAGGED(
+             "assistant", "'train': true, 'masked': false, 'loss': 0")),
+         "<t>u:x<e>;<t>a:⟦x<e>⟧;"},
+        {PLAIN, CHAT(FLAGGED("user", "'train': true") "," A("y")), "<t>u:x<e>;<t>a:⟦y<e>⟧; !mask"},
+        {PLAIN, CHAT(Q "," FLAGGED("assistant", "'train_detail': [{}]")),
+         "<t>u:q<e>;<t>a:⟦x<e>⟧; !mask"},
+        {PLAIN, "{'input_ids': [120, 121, 122], 'loss_mask': [0, 0, 1], 'seq_lengths': [3]}",
+         "x⟦yz⟧ !mask"},
+        {PLAIN, CHAT(Q "," SAYS("Assistant", "x") "," A("y")),
+         "<t>u:q<e>;<t>A:x<e>;<t>a:⟦y<e>⟧; !role"},
+        {PLAIN,
+         "{'conversations': [{'from': 'Human ', 'value': 'q'}, {'from': 'GPT', 'value': 'x'}, "
+         "{'from': 'bard', 'value': 'y'}]}",
+         "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>a:⟦y<e>⟧;"},
+    };
+
+    assert_cases(f, cases, COUNT(cases));
+}
+
+TEST(rows_lose_no_key_without_a_word)
+{
+    static const struct chat_case cases[] = {
+        {PLAIN, "{'system': 's', 'prompt': 'p', 'completion': 'x'}", "<s>p⟦x<|endoftext|>⟧ !key"},
+        {PLAIN, "{'system': '', 'tools': [], 'prompt': 'p', 'completion': 'x'}",
+         "<s>p⟦x<|endoftext|>⟧"},
+        {PLAIN, "{'messages': [" Q "," A("x") "," Q "], 'completion': 'y'}",
+         "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>u:q<e>; !shape"},
+        {PLAIN, "{'system': " PARTS ", 'messages': [" Q "," A("x") "]}",
+         "<t>s:xy<e>;<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {WITH_TOOLS, "{'functions': [{'name': 'f'}], 'messages': [" Q "," A("x") "]}",
+         "[{\"type\": \"function\", \"function\": {\"name\": \"f\"}}]<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {WITH_TOOLS, "{'functions': 'main', 'documents': 'd', 'messages': [" Q "," A("x") "]}",
+         "<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {"{{ documents[0].text if documents }}" PLAIN,
+         "{'documents': '[{`text`: `d`}]', 'messages': [" Q "," A("x") "]}",
+         "d<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {PLAIN,
+         "{'prompt': '[ {`role`: `user`, `content`: `q`} ]', 'completion': '[{`from`: `gpt`, "
+         "`value`: `x`}]'}",
+         "<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {PLAIN, "{'text': 42}", "<s>42<|endoftext|>"},
+    };
+    struct recipe *recipe = recipe_with(f, PLAIN);
+
+    assert_cases(f, cases, COUNT(cases));
+    PUSH(&f->arena, recipe->columns, (struct column){.ours = "input", .theirs = "context"});
+    PUSH(&f->arena, recipe->columns, (struct column){.ours = "completion", .theirs = "response"});
+    assert_string_equal(
+        MUST(encoded(f, recipe, "{'prompt': 'p', 'context': 'c', 'response': 'x'}")),
+        "<s>p⟦x<|endoftext|>⟧ !key");
+}
+
 TEST(rows_get_no_second_begin_or_end_token)
 {
     static const struct chat_case cases[] = {
@@ -250,8 +318,15 @@ TEST(rows_get_no_second_begin_or_end_token)
         {"<s>" EACH_MESSAGE("{{ m.content }}<e>"), CHAT(SAYS("user", "<s>q") "," A("x")),
          "<s>q<e>⟦x<e>⟧ !doubled"},
     };
+    const struct tokenizer *tokenizer = recipe_with(f, PLAIN)->tokenizer;
+    int32_t *ids;
+    int64_t count;
 
     assert_cases(f, cases, COUNT(cases));
+    assert_false(tokenizer_encode(&f->arena, tokenizer, text_of("<s>x"), &ids, &count, &f->err));
+    assert_int_equal(count, 2);
+    assert_int_equal(ids[0], tokenizer_begin(tokenizer));
+    assert_int_equal(ids[1], 'x');
 }
 
 TEST(rows_take_other_names_from_columns)
@@ -288,6 +363,8 @@ TEST(rows_that_cannot_be_read_are_refused_by_name)
         {"{'input_ids': [1, -2]}", "item 2|input_ids"},
         {"{'input_ids': [1, 2, 3], 'attention_mask': [1, 0, 1]}", "attention_mask"},
         {"{'input_ids': [1, 2, 3], 'position_ids': [0, 1, 0]}", "position_ids|packed"},
+        {"{'input_ids': [1, 2, 3], 'seq_lengths': [2, 1]}", "seq_lengths|packed"},
+        {"{'question': 'p', 'completion': 'x'}", "question, completion|data.columns"},
     };
     const struct recipe *recipe =
         recipe_with(f, EACH_MESSAGE("{{ m.content if m.role != 'developer' }}<e>"));
@@ -324,4 +401,5 @@ TEST(rows_named_templates_prompt_and_stop)
 SUITE(rows, CASE(rows_answers_are_found_by_origin), CASE(rows_omissions_are_told),
       CASE(rows_are_read_as_their_writers_meant), CASE(rows_get_no_second_begin_or_end_token),
       CASE(rows_take_other_names_from_columns), CASE(rows_that_cannot_be_read_are_refused_by_name),
-      CASE(rows_named_templates_prompt_and_stop));
+      CASE(rows_follow_other_trainers_masks_or_say_that_they_do_not),
+      CASE(rows_lose_no_key_without_a_word), CASE(rows_named_templates_prompt_and_stop));

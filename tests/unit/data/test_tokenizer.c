@@ -79,7 +79,7 @@ static struct tokenizer *pieces(struct fixture *f, const char *changes)
 static char *spelled(struct fixture *f, const struct tokenizer *tokenizer, const int32_t *ids,
                      int64_t count, const char *mark)
 {
-    struct decoder decoder = {tokenizer};
+    struct decoder decoder = {.tokenizer = tokenizer};
     const char *text = "";
 
     for (int64_t i = 0; i < count; i++)
@@ -189,7 +189,7 @@ static const char *identity(struct fixture *f, const char *changes, const char *
 TEST(tokenizer_identity_follows_the_ids_and_exports_read_back)
 {
     const char *plain = identity(f, "{}", "{}");
-    struct tokenizer bytes = {TOKENIZER_BYTES}, chars;
+    struct tokenizer bytes = {.kind = TOKENIZER_BYTES}, chars;
 
     assert_string_equal(plain, "#6c3d1b3c35182033"); /* checkpoints hold it */
     assert_string_equal(identity(f, "{'decoder': null}", "{'model_max_length': 5}"), plain);
@@ -210,14 +210,15 @@ TEST(tokenizer_decodes_whole_characters_only)
 {
     const int32_t ids[] = {0xE2, 0x82, 0xAC, 0xE2, 'a', 0xFF, 999, 0xF0, 0x9F};
 
-    assert_string_equal(spelled(f, &(struct tokenizer){TOKENIZER_BYTES}, ids, COUNT(ids), "/"),
-                        "//\u20ac//\ufffda/\ufffd////\ufffd");
+    assert_string_equal(
+        spelled(f, &(struct tokenizer){.kind = TOKENIZER_BYTES}, ids, COUNT(ids), "/"),
+        "//\u20ac//\ufffda/\ufffd////\ufffd");
 }
 
 /* The text, with "/" where each token ends. */
 static const char *placed(struct fixture *f, const struct tokenizer *tokenizer, const char *text)
 {
-    struct encoder encoder = {tokenizer};
+    struct encoder encoder = {.tokenizer = tokenizer};
     token_list ids = {0}, ends = {0};
     const char *marked = "";
     int done = 0;
@@ -249,8 +250,9 @@ TEST(tokenizer_places_tokens_in_the_text_as_given)
     for (int i = 0; i < COUNT(cases); i++)
         assert_string_equal(placed(f, MUST(changed(f, cases[i][0], "{}")), cases[i][1]),
                             cases[i][2]);
-    assert_string_equal(placed(f, &(struct tokenizer){TOKENIZER_BYTES}, "ab"), "a/b/");
-    assert_string_equal(placed(f, &(struct tokenizer){TOKENIZER_CHARS}, "\u00e9b"), "\u00e9/b/");
+    assert_string_equal(placed(f, &(struct tokenizer){.kind = TOKENIZER_BYTES}, "ab"), "a/b/");
+    assert_string_equal(placed(f, &(struct tokenizer){.kind = TOKENIZER_CHARS}, "\u00e9b"),
+                        "\u00e9/b/");
 }
 
 TEST(tokenizer_over_characters_marks_spaces_and_falls_back_to_bytes)
@@ -302,7 +304,7 @@ TEST(tokenizer_cuts_no_text_where_a_merge_could_cross)
 {
     const struct tokenizer *t =
         pieces(f, "{'model': {'vocab': {'a\u2581': 561}, 'merges': ['\u2581 a', 'a \u2581']}}");
-    struct encoder encoder = {t};
+    struct encoder encoder = {.tokenizer = t};
     byte_list text = {0};
 
     for (int i = 0; i < 400; i++)
@@ -401,7 +403,8 @@ TEST(tokenizer_of_older_files_is_the_same_when_read_back_with_added_tokens)
              requoted(f, "{'tokenizer_class': 'Qwen2Tokenizer', 'eos_token': '<end>'}"));
 
     struct tokenizer *t = MUST(from_files(f, files));
-    assert_int_equal(tokenizer_add_tokens(&f->arena, t, (document_list){&token, 1}, &f->err), 0);
+    assert_int_equal(
+        tokenizer_add_tokens(&f->arena, t, (document_list){.at = &token, .count = 1}, &f->err), 0);
     assert_int_equal(tokenizer_added_id(t, token), 3);
     assert_string_equal(tokenizer_identity(&f->arena, MUST(from_files(f, t->files))),
                         tokenizer_identity(&f->arena, t));
