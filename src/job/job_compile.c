@@ -8,7 +8,7 @@ static int compile_own(struct job *job, const struct plan_request *request, stru
     TRY(plan_make(job->arena, request, &job->plan, err));
     job->memplan = memplan_build(job->arena, job->plan,
                                  layout_coords(&job->plan->layout, comm_rank(job->comm)));
-    return 0;
+    return memplan_verify(job->memplan, err);
 }
 
 /* Each rank reads these for itself, perhaps from a copy on its own node. */

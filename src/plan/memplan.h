@@ -1,5 +1,5 @@
 /*
- * memplan.h: gives every buffer of one rank a fixed offset in one arena, so steps never allocate.
+ * memplan.h: gives every tensor of one rank a fixed offset in one mapping.
  *
  * Requires: a compiled plan.
  * Ensures:  buffers live together never overlap. A transfer's operands and staging stay live from
@@ -39,6 +39,9 @@ struct memplan {
 
 struct memplan *memplan_build(struct arena *arena, const struct plan *plan,
                               struct rank_coords coords);
+
+/* Plays each pass, and fails if a tensor would be overwritten while it is still needed. */
+int memplan_verify(const struct memplan *memplan, struct error *err);
 
 static inline int64_t memplan_offset(const struct memplan *memplan, struct location location,
                                      enum pass pass, int micro)
