@@ -149,6 +149,19 @@ static int check_disk(const struct training *t, int existing, struct error *err)
     return 0;
 }
 
+/* Data are known by their ids, and the release that began format 3 corrected those of some rows. */
+static bool may_be_corrected(const struct dataset *data, const struct manifest *saved,
+                             const char *changes)
+{
+    bool is_tokenized = false;
+
+    EACH (file, data->files)
+        is_tokenized |=
+            format_has_rows(file->format) || (format_is_text(file->format) && data->tokenizer.bpe);
+    return saved->format < 3 && is_tokenized &&
+           (strstr(changes, "data.train (") || strstr(changes, "data.valid ("));
+}
+
 static int check_same_run(struct training *t, const struct stored_weights *stored,
                           struct error *err)
 {
@@ -166,8 +179,13 @@ static int check_same_run(struct training *t, const struct stored_weights *store
     if (changes && !t->amend)
         return FAIL(err, IN_FILE(saved->folder),
                     "this run was made with other settings: %s; go on with --amend, start again "
-                    "with --fresh, or choose another folder with -o",
-                    changes);
+                    "with --fresh, or choose another folder with -o%s",
+                    changes,
+                    may_be_corrected(&t->job.dataset, saved, changes)
+                        ? ". If the files are unchanged, the cause is the upgrade: this release "
+                          "corrects which tokens of a chat count, and doubles no begin or end "
+                          "token; --amend goes on with that"
+                        : "");
     if (changes && saved->progress.step >= t->steps)
         return FAIL(err, IN_FILE(saved->folder),
                     "the run is at step %" PRId64 " of %" PRId64

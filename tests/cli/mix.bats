@@ -85,3 +85,16 @@ no_sample_twice() { holds "$1" "length == $2 and (map([.loss, .grad_norm]) | uni
   train run 1 run.cfg "$(mix ./a.txt:0.75 b.txt:0.25)"
   same_bits run whole
 }
+
+@test "a run of format 2 whose rows give other ids is told that the upgrade may be why" {
+  copy_case
+  jq -nc 'range(40) | {text: "01234"}' >a.jsonl
+  run -2 train old 1 run.cfg data.train=a.jsonl
+  said data.train upgrade --amend
+  run -2 train old 1 run.cfg data.train=a.txt
+  [[ $output == *--amend* && $output != *upgrade* ]]
+  train old 1 run.cfg data.train=a.jsonl --amend --stop-at=21
+  sed -i 1d a.jsonl
+  run -2 train old 1 run.cfg data.train=a.jsonl
+  [[ $output == *--amend* && $output != *upgrade* ]]
+}
