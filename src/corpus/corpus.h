@@ -23,11 +23,12 @@ struct passage_sink {
     void *owner;
 };
 
-/* Set the first three members, and zero the rest. */
 struct corpus {
     struct recipe recipe;
     int threads;
     struct data_progress *progress;
+
+    /* Its own, which start as zeros. */
     struct arena arena;
     struct encoder *encoders;
 };

@@ -13,7 +13,7 @@ static int cannot_write(const struct draft *draft, struct error *err)
 
 int draft_open(struct draft *draft, const char *path, struct error *err)
 {
-    *draft = (struct draft){path, fopen(path, "w+e")};
+    *draft = (struct draft){.path = path, .stream = fopen(path, "w+e")};
     return draft->stream ? 0 : cannot_write(draft, err);
 }
 

@@ -50,7 +50,9 @@ static int read_into(struct text_file *file, byte_list *list, int64_t bytes, str
 static int convert(struct text_file *file, struct error *err)
 {
     struct arena scratch = {0};
-    struct document rest = {file->bytes.path, file->unconverted.at, file->unconverted.count}, out;
+    struct document rest = {
+        .name = file->bytes.path, .text = file->unconverted.at, .size = file->unconverted.count};
+    struct document out;
     int status = encoding_convert(&scratch, file->encoding, &rest, &out, err);
 
     if (status == 0)

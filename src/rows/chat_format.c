@@ -107,9 +107,12 @@ static bool try_parts(struct trial *t, const char *role)
            !trial_shows(t, json_object_get(part, "type"));
 }
 
-/* The first way in which the call is shown. transformers' own comes first. */
+/* The first way in which the call is shown, or else the first that renders at all. transformers'
+ * own comes first. */
 static void try_calls(struct trial *t)
 {
+    bool has_rendered = false;
+
     for (int way = 0; way < 2 * NO_CONTENT_WAYS; way++) {
         enum no_content content = (enum no_content)(way % NO_CONTENT_WAYS);
         bool as_text = way >= NO_CONTENT_WAYS;
@@ -117,12 +120,17 @@ static void try_calls(struct trial *t)
         trial_begin(t, true);
 
         const json_t *arguments = json_object_get(trial_add_call(t, content, as_text), "arguments");
-        if (trial_renders(t, false) &&
-            trial_shows(t, as_text ? arguments : json_object_get(arguments, "x"))) {
+        if (!trial_renders(t, false))
+            continue;
+
+        bool is_shown = trial_shows(t, as_text ? arguments : json_object_get(arguments, "x"));
+        if (is_shown || !has_rendered) {
             t->format->no_content = content;
             t->format->wants_arguments_as_text = as_text;
-            return;
         }
+        if (is_shown)
+            return;
+        has_rendered = true;
     }
 }
 

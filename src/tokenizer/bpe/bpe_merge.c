@@ -231,7 +231,7 @@ static inline int add_word(struct merger *m, struct document word, const struct 
     struct remembered *known =
         &m->remembered[XXH3_64bits(word.text, (size_t)word.size) % REMEMBERED_WORDS];
 
-    if (!text_equal(word, (struct document){NULL, known->word, known->size}))
+    if (!text_equal(word, (struct document){.text = known->word, .size = known->size}))
         return merge_word(m, word, known, sink, err);
     ids_add(sink->arena, sink->ids, known->ids, known->count);
     for (int i = 0; sink->ends && i < known->count; i++)

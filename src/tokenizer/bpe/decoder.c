@@ -39,7 +39,7 @@ static struct document bytes_of(const struct tokenizer *tokenizer, int32_t id, c
         return (struct document){NULL, room,
                                  utf8proc_encode_char(tokenizer->alphabet.at[id], (uint8_t *)room)};
     room[0] = (char)id;
-    return (struct document){NULL, room, 1};
+    return (struct document){.text = room, .size = 1};
 }
 
 struct document decoder_next(struct arena *arena, struct decoder *decoder, int32_t id)
@@ -78,5 +78,5 @@ struct document decoder_next(struct arena *arena, struct decoder *decoder, int32
         }
         at += length;
     }
-    return (struct document){"the decoded text", text, written};
+    return (struct document){.name = "the decoded text", .text = text, .size = written};
 }

@@ -180,6 +180,8 @@ TEST(rows_omissions_are_told)
          "<t>u:q<e>;<t>a:⟦<e>⟧; !call !tool"},
         {EACH_MESSAGE("{{ m.content }}{{ m.tool_calls[0].function.name if m.tool_calls }}<e>"),
          CHAT(Q "," CALLING("{'n': 1}")), "q<e>⟦f<e>⟧ !call"},
+        /* As SmolLM2's, it shows no calls, and stops at a message without content. */
+        {EACH_MESSAGE("{{ m.content + '<e>' }}"), CHAT(Q "," CALLING("{}")), "q<e>⟦<e>⟧ !call"},
         {EACH_MESSAGE("{{ m.content if m.role != 'system' }}<e>"),
          CHAT(SAYS("system", "s") "," Q "," A("x")), "<e>q<e>⟦x<e>⟧ !text"},
     };
