@@ -161,7 +161,14 @@ static int64_t header_end(const struct rendered *whole, struct stretch stretch,
                           const struct rendered *prompt)
 {
     const char *text = whole->text.text;
-    struct range own = {own_text_start(whole, stretch.first), stretch.data.begin};
+    int first = stretch.first;
+
+    /* An empty answer's datum has no bytes, so the stretch before may have taken it. */
+    while (first > 0 && whole->spans[first - 1].turn == whole->spans[stretch.first].turn &&
+           range_size(span_bytes(whole, first - 1)) == 0)
+        first--;
+
+    struct range own = {own_text_start(whole, first), stretch.data.begin};
     int64_t end =
         agreement_end(text, own, prompt->text, own_text_start(prompt, prompt->span_count));
     struct range epilogue = {epilogue_start(prompt), prompt->text.size};

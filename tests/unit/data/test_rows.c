@@ -145,6 +145,9 @@ TEST(rows_answers_are_found_by_origin)
          "<e><t>u:q<e><t>a:⟦x<e>⟧"},
         {EACH_MESSAGE(HEAD "{{ m.content }};") PROMPT("<t>a:"), CHAT(Q "," A("x") "," Q),
          "<t>u:q;<t>a:⟦x;⟧<t>u:q; !unended"},
+        /* As in DialoGPT's, nothing but their ending stands between the turns. */
+        {EACH_MESSAGE("{{ m.content }}<e>"), CHAT(Q "," A("") "," Q "," A("x")),
+         "q<e>⟦<e>⟧q<e>⟦x<e>⟧"},
         /* One token has a byte of the question and a byte of the answer. */
         {EACH_MESSAGE("{{ m.content }}") "{{ eos_token }}", CHAT(SAYS("user", "b") "," A("cx")),
          "bc⟦x<|endoftext|>⟧"},
