@@ -43,7 +43,7 @@ int nccl_make_id(struct nccl_id *id, struct error *err)
 }
 
 int nccl_join(const struct nccl_id *id, int size, int index, int most_blocks,
-              struct nccl_group **group, struct error *err)
+              struct nccl_comm **comm, struct error *err)
 {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     ncclComm_t joined = NULL;
@@ -52,43 +52,43 @@ int nccl_join(const struct nccl_id *id, int size, int index, int most_blocks,
     TRY(check(
         functions.ncclCommInitRankConfig(&joined, size, *(const ncclUniqueId *)id, index, &config),
         "connect the ranks", err));
-    *group = (struct nccl_group *)joined;
+    *comm = (struct nccl_comm *)joined;
     return 0;
 }
 
 /* Unlike ncclCommDestroy, this needs no peer. */
-void nccl_leave(struct nccl_group *group)
+void nccl_leave(struct nccl_comm *comm)
 {
-    functions.ncclCommAbort((ncclComm_t)group);
+    functions.ncclCommAbort((ncclComm_t)comm);
 }
 
-int nccl_exchange(struct nccl_group *group, struct gpu_stream *stream, parcel_list sends,
-                  parcel_list receives, struct error *err)
+int nccl_exchange(struct nccl_comm *comm, struct gpu_stream *stream, flat_message_list sends,
+                  flat_message_list receives, struct error *err)
 {
     TRY(check(functions.ncclGroupStart(), "start an exchange", err));
-    EACH (parcel, sends)
-        TRY(check(functions.ncclSend(parcel.data, (size_t)parcel.bytes, ncclUint8, parcel.peer,
-                                     (ncclComm_t)group, (cudaStream_t)stream),
+    EACH (message, sends)
+        TRY(check(functions.ncclSend(message.data, (size_t)message.bytes, ncclUint8, message.peer,
+                                     (ncclComm_t)comm, (cudaStream_t)stream),
                   "send", err));
-    EACH (parcel, receives)
-        TRY(check(functions.ncclRecv(parcel.data, (size_t)parcel.bytes, ncclUint8, parcel.peer,
-                                     (ncclComm_t)group, (cudaStream_t)stream),
+    EACH (message, receives)
+        TRY(check(functions.ncclRecv(message.data, (size_t)message.bytes, ncclUint8, message.peer,
+                                     (ncclComm_t)comm, (cudaStream_t)stream),
                   "receive", err));
     return check(functions.ncclGroupEnd(), "start an exchange", err);
 }
 
-int nccl_sum_floats(struct nccl_group *group, struct gpu_stream *stream, const void *from, void *to,
+int nccl_sum_floats(struct nccl_comm *comm, struct gpu_stream *stream, const void *from, void *to,
                     int64_t count, struct error *err)
 {
     return check(functions.ncclAllReduce(from, to, (size_t)count, ncclFloat32, ncclSum,
-                                         (ncclComm_t)group, (cudaStream_t)stream),
+                                         (ncclComm_t)comm, (cudaStream_t)stream),
                  "start an all-reduce", err);
 }
 
-int nccl_check(struct nccl_group *group, struct error *err)
+int nccl_check(struct nccl_comm *comm, struct error *err)
 {
     ncclResult_t result = ncclSuccess;
 
-    TRY(check(functions.ncclCommGetAsyncError((ncclComm_t)group, &result), "be asked", err));
+    TRY(check(functions.ncclCommGetAsyncError((ncclComm_t)comm, &result), "be asked", err));
     return check(result, "finish an exchange", err);
 }

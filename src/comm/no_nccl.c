@@ -13,33 +13,33 @@ int nccl_make_id(struct nccl_id *id, struct error *err)
 }
 
 int nccl_join(const struct nccl_id *id, int size, int index, int most_blocks,
-              struct nccl_group **group, struct error *err)
+              struct nccl_comm **comm, struct error *err)
 {
-    (void)id, (void)size, (void)index, (void)most_blocks, (void)group;
+    (void)id, (void)size, (void)index, (void)most_blocks, (void)comm;
     return nccl_load(err);
 }
 
-void nccl_leave(struct nccl_group *group)
+void nccl_leave(struct nccl_comm *comm)
 {
-    (void)group;
+    (void)comm;
 }
 
-int nccl_exchange(struct nccl_group *group, struct gpu_stream *stream, parcel_list sends,
-                  parcel_list receives, struct error *err)
+int nccl_exchange(struct nccl_comm *comm, struct gpu_stream *stream, flat_message_list sends,
+                  flat_message_list receives, struct error *err)
 {
-    (void)group, (void)stream, (void)sends, (void)receives;
+    (void)comm, (void)stream, (void)sends, (void)receives;
     return nccl_load(err);
 }
 
-int nccl_sum_floats(struct nccl_group *group, struct gpu_stream *stream, const void *from, void *to,
+int nccl_sum_floats(struct nccl_comm *comm, struct gpu_stream *stream, const void *from, void *to,
                     int64_t count, struct error *err)
 {
-    (void)group, (void)stream, (void)from, (void)to, (void)count;
+    (void)comm, (void)stream, (void)from, (void)to, (void)count;
     return nccl_load(err);
 }
 
-int nccl_check(struct nccl_group *group, struct error *err)
+int nccl_check(struct nccl_comm *comm, struct error *err)
 {
-    (void)group;
+    (void)comm;
     return nccl_load(err);
 }

@@ -34,7 +34,8 @@ static void *watch(void *argument)
             console_from_any_rank(comm_timeout_message(&arena, w->comm, awaited));
             _exit(1);
         }
-        pthread_cond_timedwait(&w->stopping, &w->lock, &(struct timespec){time(NULL) + 2});
+        pthread_cond_timedwait(&w->stopping, &w->lock,
+                               &(struct timespec){.tv_sec = time(NULL) + 2});
     }
     pthread_mutex_unlock(&w->lock);
     return NULL;

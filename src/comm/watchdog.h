@@ -1,5 +1,5 @@
 /* watchdog.h: the timeout for calls that cannot be polled. NCCL blocks while it connects, and a
- * kernel launch blocks once a GPU that waits for a lost peer has a full queue. */
+ * kernel launch blocks once a GPU that waits for a lost peer has a full stream. */
 #ifndef APT_COMM_WATCHDOG_H
 #define APT_COMM_WATCHDOG_H
 

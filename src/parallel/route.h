@@ -50,6 +50,13 @@ struct route {
     struct round rounds[2];
 };
 
+/* The start of the array that the region lies in. */
+static inline char *region_array(const struct route *route, const struct region *region,
+                                 void *const buffers[ROUTE_BUFFERS])
+{
+    return (char *)buffers[region->buffer] + region->offset * dtype_size(route->dtype);
+}
+
 /* A value's move from one mesh and placement to another. The meshes are the same or disjoint. */
 struct move {
     const struct shape *shape;

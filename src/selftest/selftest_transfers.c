@@ -23,7 +23,8 @@ struct bench {
 };
 
 /* Odd, so that pieces are uneven. The second is for timing. */
-static const struct shape shapes[] = {{2, {37, 101}}, {2, {1031, 1021}}};
+static const struct shape shapes[] = {{.ndims = 2, .dim = {37, 101}},
+                                      {.ndims = 2, .dim = {1031, 1021}}};
 
 static const struct mesh *line_of(struct arena *arena, int first, int size)
 {
@@ -44,7 +45,8 @@ static trial_list list_trials(struct arena *arena, int ranks)
 {
     const struct mesh *all = line_of(arena, 0, ranks), *lower = line_of(arena, 0, ranks / 2);
     const struct mesh *upper = line_of(arena, ranks / 2, ranks - ranks / 2);
-    const struct axis_placement rows = {true, 0}, columns = {true, 1}, whole = {0};
+    const struct axis_placement rows = {.split = true, .dim = 0},
+                                columns = {.split = true, .dim = 1}, whole = {0};
     const struct axis_placement sum = {.pending = PENDING_SUM}, max = {.pending = PENDING_MAX};
     const struct {
         const char *name;
@@ -67,10 +69,13 @@ static trial_list list_trials(struct arena *arena, int ranks)
         for (enum dtype dtype = DTYPE_F32; dtype < DTYPE_I32; dtype++)
             for (int s = 0; s < COUNT(shapes); s++)
                 PUSH(arena, trials,
-                     (struct trial){kinds[k].name,
-                                    {&shapes[s], dtype, kinds[k].from_mesh, kinds[k].to_mesh,
-                                     placed(kinds[k].from_mesh, kinds[k].from),
-                                     placed(kinds[k].to_mesh, kinds[k].to)}});
+                     (struct trial){.name = kinds[k].name,
+                                    .move = {.shape = &shapes[s],
+                                             .dtype = dtype,
+                                             .from_mesh = kinds[k].from_mesh,
+                                             .to_mesh = kinds[k].to_mesh,
+                                             .from = placed(kinds[k].from_mesh, kinds[k].from),
+                                             .to = placed(kinds[k].to_mesh, kinds[k].to)}});
     return trials;
 }
 
@@ -149,11 +154,13 @@ static int run_trial(struct bench *b, const struct trial *trial, struct verdict 
     view_close(&view);
 
     struct transfer_request request = {
-        move,
-        &route,
-        {memory, memory + source_bytes, memory + source_bytes + target_bytes},
-        0,
-        trial->name};
+        .move = move,
+        .route = &route,
+        .buffers = {[ROUTE_SOURCE] = memory,
+                    [ROUTE_TARGET] = memory + source_bytes,
+                    [ROUTE_STAGING] = memory + source_bytes + target_bytes},
+        .subject = trial->name,
+    };
     run_once(b, &request);
     verdict_add(verdict, largest_error(b, move, &to, request.buffers[ROUTE_TARGET]), 0);
     verdict->rate = (double)shape_count(move->shape) * (double)size / run_once(b, &request);
@@ -174,10 +181,10 @@ static int run_trials(struct bench *b, finding_list *findings, struct error *err
     EACH (trial, trials)
         PUSH(test->arena, moves, trial.move);
     TRY(transfers_open(&b->transfers, &test->resources.devices, moves, (struct binding){0}, err));
-    test->description = b->transfers.lanes ? "NCCL"
-                        : b->transfers.why_no_nccl
-                            ? arena_printf(test->arena, "MPI (%s)", b->transfers.why_no_nccl)
-                            : "MPI";
+    test->description = transfers_library(&b->transfers);
+    if (b->transfers.why_no_nccl)
+        test->description =
+            arena_printf(test->arena, "%s (%s)", test->description, b->transfers.why_no_nccl);
     EACH (trial, trials)
         TRY(run_trial(b, &trial,
                       &finding_named(test->arena, findings, trial.name)->by_type[trial.move.dtype],
@@ -187,9 +194,10 @@ static int run_trials(struct bench *b, finding_list *findings, struct error *err
 
 int selftest_transfers(struct selftest *test, finding_list *findings, struct error *err)
 {
-    struct bench b = {test};
+    struct bench b = {.test = test};
 
-    b.transfers = (struct transfers){test->arena, test->comm, &b.backend, &b.trace};
+    b.transfers = (struct transfers){
+        .arena = test->arena, .comm = test->comm, .backend = &b.backend, .trace = &b.trace};
 
     int status = run_trials(&b, findings, err);
     transfers_close(&b.transfers);

@@ -1,0 +1,50 @@
+/* rank_group.c: a group's ranks have the same coordinates on the axes that are not crossed. */
+#include "transfer/rank_group.h"
+
+struct grouping grouping_of(const struct move *move)
+{
+    struct grouping grouping = {.from = move->from_mesh, .to = move->to_mesh};
+
+    for (int axis = 0; axis < AXES; axis++)
+        grouping.crossed |= (unsigned)move_crosses(move, axis) << axis;
+    return grouping;
+}
+
+bool same_grouping(struct grouping a, struct grouping b)
+{
+    return a.from == b.from && a.to == b.to && a.crossed == b.crossed;
+}
+
+static void add_members(struct arena *arena, struct rank_group *group, const struct mesh *mesh,
+                        unsigned crossed, struct mesh_point own)
+{
+    for (int i = 0; i < mesh->size; i++) {
+        struct mesh_point at = mesh_coordinates(mesh, i);
+        bool is_member = true;
+
+        for (int axis = 0; axis < AXES; axis++)
+            is_member &= (crossed >> axis & 1) || at.on[axis] == own.on[axis];
+        if (is_member) {
+            group->index_of[mesh->ranks[i]] = group->ranks.count;
+            PUSH(arena, group->ranks, mesh->ranks[i]);
+        }
+    }
+}
+
+struct rank_group rank_group_of(struct arena *arena, struct grouping grouping, int rank,
+                                int job_size)
+{
+    int in_source = mesh_index_of(grouping.from, rank);
+    struct rank_group group = {0};
+
+    if (in_source < 0 && mesh_index_of(grouping.to, rank) < 0)
+        return group;
+
+    /* Between meshes every axis is crossed, so any coordinates will do. */
+    struct mesh_point own = mesh_coordinates(grouping.from, MAX(in_source, 0));
+    group.index_of = NEW_ARRAY(arena, int, job_size);
+    add_members(arena, &group, grouping.from, grouping.crossed, own);
+    if (grouping.to != grouping.from)
+        add_members(arena, &group, grouping.to, grouping.crossed, own);
+    return group;
+}
