@@ -121,11 +121,13 @@ common_sources = \
 	src/train/record.c src/train/record.h src/train/run_watch.c src/train/run_watch.h \
 	src/train/train.c src/train/train.h src/train/train_mix.c src/train/train_mix.h \
 	src/train/train_prepare.c src/train/train_scores.c src/train/train_scores.h \
-	src/transfer/lanes.c src/transfer/lanes.h src/transfer/packing.c src/transfer/packing.h \
-	src/transfer/transfer.c src/transfer/transfer.h src/weights/export.c src/weights/export.h \
-	src/weights/export_write.c src/weights/hf_folder.c src/weights/hf_folder.h \
-	src/weights/originals.c src/weights/originals.h src/weights/stored.c src/weights/stored.h \
-	src/weights/stored_model.c src/weights/weights.c src/weights/weights.h
+	src/transfer/gpu_round.c src/transfer/gpu_round.h src/transfer/mpi_rounds.c \
+	src/transfer/mpi_rounds.h src/transfer/rank_group.c src/transfer/rank_group.h \
+	src/transfer/transfer.c src/transfer/transfer.h src/transfer/transport.h \
+	src/transfer/transport_host.c src/transfer/transport_nccl.c src/transfer/transport_pinned.c \
+	src/weights/export.c src/weights/export.h src/weights/export_write.c src/weights/hf_folder.c \
+	src/weights/hf_folder.h src/weights/originals.c src/weights/originals.h src/weights/stored.c \
+	src/weights/stored.h src/weights/stored_model.c src/weights/weights.c src/weights/weights.h
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/functions.h \

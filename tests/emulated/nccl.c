@@ -9,7 +9,7 @@
 #include "emulated/emulator.h"
 
 enum { MOST_MEMBERS = 64, MOST_MESSAGES = 512 };
-enum { JOINING, CONNECTING, CARRYING, TAGS_PER_GROUP };
+enum { JOINING, CONNECTING, CARRYING, TAGS_PER_COMMUNICATOR };
 
 struct member {
     int rank, card, index;
@@ -17,7 +17,7 @@ struct member {
 
 struct ncclComm {
     int size, index, tag;
-    int queued; /* groups that are not yet carried */
+    int pending; /* groups that are not yet carried */
     struct member members[MOST_MEMBERS];
     bool connected[2][MOST_MEMBERS]; /* by whether it sends, and by peer */
 };
@@ -32,7 +32,7 @@ struct message {
     char *device, *host;
 };
 
-/* What one ncclGroupEnd or ncclAllReduce queues. */
+/* What one ncclGroupEnd or ncclAllReduce launches. */
 struct group {
     ncclComm_t comm;
     cudaStream_t stream;
@@ -47,12 +47,13 @@ struct group {
 ncclResult_t ncclGroupStart(void), ncclGroupEnd(void);
 
 static struct group open_group;
-static int groups_joined;
+static int communicators;
 
-/* A real GPU goes on while the host waits for MPI. */
+/* A real GPU goes on while the host waits for MPI. Not so when kernels skip their waits: whether a
+ * forgotten transfer is still under way at the end would then depend on the host's load. */
 int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 {
-    if (groups_joined > 0)
+    if (communicators > 0 && !is_planted("kernel-wait"))
         streams_advance();
     return PMPI_Test(request, flag, status);
 }
@@ -65,7 +66,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
 
     MPI_Comm_rank(MPI_COMM_WORLD, &id.maker);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    id.tag = COMM_TAGS + 1 + (made++ * ranks + id.maker) * TAGS_PER_GROUP;
+    id.tag = COMM_TAGS + 1 + (made++ * ranks + id.maker) * TAGS_PER_COMMUNICATOR;
     memcpy(uniqueId, &id, sizeof id);
     return ncclSuccess;
 }
@@ -100,17 +101,17 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     }
     for (int i = 0; i < nranks; i++)
         REQUIRE(c->members[i].index == i && (i == rank || c->members[i].card != own.card));
-    groups_joined++;
+    communicators++;
     *comm = c;
     return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
-    bool every_transfer_was_awaited = comm->queued == 0;
+    bool every_transfer_was_awaited = comm->pending == 0;
 
     REQUIRE(every_transfer_was_awaited);
-    groups_joined--;
+    communicators--;
     free(comm);
     return ncclSuccess;
 }
@@ -194,7 +195,7 @@ static bool carry(void *payload)
     }
     free(g->messages);
     free(g->requests);
-    g->comm->queued--;
+    g->comm->pending--;
     return true;
 }
 
@@ -219,7 +220,7 @@ ncclResult_t ncclGroupEnd(void)
         }
     for (int i = 0, done = 0; i < count; i += done)
         MPI_Test(&greetings[i], &done, MPI_STATUS_IGNORE);
-    g->comm->queued++;
+    g->comm->pending++;
     enqueue(g->stream, carry, g, sizeof *g);
     *g = (struct group){0};
     return ncclSuccess;
