@@ -112,6 +112,14 @@ static bool has_value(const json_t *row, const char *key)
                                  : value && (!json_is_array(value) || json_array_size(value) > 0);
 }
 
+/* A string or a list of parts. Anything else under that name is a column of the file's own. */
+static bool has_system_text(const json_t *row)
+{
+    const json_t *system = json_object_get(row, "system");
+
+    return json_string_length(system) > 0 || json_array_size(system) > 0;
+}
+
 static bool shape_reads(enum row_shape shape, bool is_chat, const char *key)
 {
     for (enum row_shape owner = 0; owner < SHAPES; owner++)
@@ -126,7 +134,7 @@ bool row_has_unread_key(const json_t *row, enum row_shape shape, bool is_chat, c
         if (has_value(row, column.ours) && !shape_reads(shape, is_chat, column.ours))
             return true;
     return shape == SHAPE_COMPLETION && !is_chat &&
-           (has_value(row, "system") || has_value(row, "tools"));
+           (has_system_text(row) || has_value(row, "tools"));
 }
 
 static bool is_message(const json_t *value)
@@ -254,7 +262,7 @@ static int add_messages(struct arena *arena, json_t *row, enum row_shape shape, 
     TRY(shape == SHAPE_ALPACA ? add_alpaca(arena, row, messages, err)
                               : add_list(row, shapes[shape].key, messages, err));
 
-    if (has_value(row, "system") && json_array_size(messages) > 0 &&
+    if (has_system_text(row) && json_array_size(messages) > 0 &&
         !same_text(message_role(messages, 0), "system")) {
         json_array_insert_new(messages, 0, message_of("system", json_object_get(row, "system")));
         ++*first_answer;

@@ -300,6 +300,7 @@ TEST(rows_lose_no_key_without_a_word)
          "{'prompt': '[ {`role`: `user`, `content`: `q`} ]', 'completion': '[{`from`: `gpt`, "
          "`value`: `x`}]'}",
          "<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {PLAIN, "{'system': false, 'instruction': 'i', 'output': 'x'}", "<t>u:i<e>;<t>a:⟦x<e>⟧;"},
         {PLAIN, "{'text': 42}", "<s>42<|endoftext|>"},
     };
     struct recipe *recipe = recipe_with(f, PLAIN);
