@@ -4,6 +4,8 @@
 #include "console/terminal.h"
 
 #include <fcntl.h>
+#include <langinfo.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -49,17 +51,17 @@ static int open_users(int stream)
     return open(path, O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
 }
 
+/* The process keeps the C locale, since its parsers rely on it. */
 static bool locale_is_utf8(void)
 {
-    static const char *const names[] = {"LC_ALL", "LC_CTYPE", "LANG"};
+    locale_t users = newlocale(LC_CTYPE_MASK, "", (locale_t)0);
 
-    for (int i = 0; i < COUNT(names); i++) {
-        const char *locale = environment_value(names[i]);
+    if (!users) /* it is not installed */
+        return false;
 
-        if (locale)
-            return strcasestr(locale, "utf-8") || strcasestr(locale, "utf8");
-    }
-    return false;
+    bool is_utf8 = same_text(nl_langinfo_l(CODESET, users), "UTF-8");
+    freelocale(users);
+    return is_utf8;
 }
 
 struct terminal terminal_find(void)
@@ -68,7 +70,10 @@ struct terminal terminal_find(void)
     int fd = kind && !same_text(kind, "dumb") ? open_users(STDERR_FILENO) : -1;
 
     if (fd >= 0 && isatty(fd))
-        return (struct terminal){true, !environment_value("NO_COLOR"), locale_is_utf8(), fd};
+        return (struct terminal){.present = true,
+                                 .colour = !environment_value("NO_COLOR"),
+                                 .unicode = locale_is_utf8(),
+                                 .fd = fd};
     if (fd >= 0)
         close(fd);
     return (struct terminal){0};
