@@ -1,4 +1,5 @@
-/* pattern.c: split patterns, on PCRE2. */
+/* pattern.c: split patterns, on PCRE2. They are written for Oniguruma, but that library takes about
+ * 3.5 times as long as PCRE2's JIT on the patterns of GPT-2, Llama 3 and Qwen. */
 #include "tokenizer/bpe/pattern.h"
 
 #include <ctype.h>
@@ -76,7 +77,7 @@ int pattern_translate(struct arena *arena, const char *written, struct loc loc,
         return FAIL(err, loc, "the split pattern has over %d bytes", MOST_PATTERN_BYTES);
     for (const char *at = written; *at;) {
         size_t length = item_length(at, in_class);
-        struct document item = {NULL, at, (int64_t)length};
+        struct document item = {.text = at, .size = (int64_t)length};
 
         if (length == 0)
             return FAIL(err, loc, "the split pattern is not supported from \"%.20s\" on", at);
