@@ -87,4 +87,5 @@ goes_on_in_fp32() {
   [[ $output != *warning* ]]
   grep -F "mp 2 x dp 2" all.html
   grep -F "3.1112" all.html
+  grep -F "<figcaption>Tokens per second" all.html
 }

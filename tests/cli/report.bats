@@ -50,6 +50,13 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
   run -1 grep $'\e\\[[0-9]*m' narrow.log
 }
 
+@test "the bar is drawn in lines only where the locale is UTF-8" {
+  at_terminal 80 "LC_ALL=C.UTF-8 apt-train -c '$CASES/mlp/run.cfg' -o lines" >lines.log
+  bars lines.log | grep -F '━─'
+  at_terminal 80 "LANG=C.UTF-8 apt-train -c '$CASES/mlp/run.cfg' -o overruled" >overruled.log
+  bars overruled.log | grep -F '#.'
+}
+
 @test "under a launcher, the bar goes by where the user sent standard error" {
   local job="mpirun -n 1 apt-train -c '$CASES/mlp/run.cfg' --fresh"
   at_terminal 80 "$job >/dev/null" >terminal.log
@@ -88,6 +95,7 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
   said "<th>data.train</th>" "&#60;script&#62;"
   said "<title>" "&#60;img src=x&#62;&#38;&#34;&#39;"
   said "Without run.json"
+  said "<figcaption>Tokens or samples per second"
   [[ $output != *"<img"* && $(grep -c '<script>' <<<"$output") = 1 ]]
 }
 

@@ -10,15 +10,15 @@ enum { MOST_DOTS = 40 };
 
 static const struct chart {
     enum measure measure;
-    const char *title;
+    const char *title; /* NULL for the speed, whose unit is the runs' */
     int columns;
     bool from_zero; /* else it fits the values, by logarithm if they lie far apart */
 } charts[] = {
-    {MEASURE_LOSS, "Training loss", 2},
-    {MEASURE_VALID_LOSS, "Validation loss", 1},
-    {MEASURE_GRAD_NORM, "Gradient norm", 1},
-    {MEASURE_LR, "Learning rate", 1, true},
-    {MEASURE_SPEED, "Speed, per second", 1, true},
+    {.measure = MEASURE_LOSS, .title = "Training loss", .columns = 2},
+    {.measure = MEASURE_VALID_LOSS, .title = "Validation loss", .columns = 1},
+    {.measure = MEASURE_GRAD_NORM, .title = "Gradient norm", .columns = 1},
+    {.measure = MEASURE_LR, .title = "Learning rate", .columns = 1, .from_zero = true},
+    {.measure = MEASURE_SPEED, .columns = 1, .from_zero = true},
 };
 
 struct scale {
@@ -48,7 +48,7 @@ static struct scale step_scale(const struct page *page, int width)
     for (int run = 0; run < page->count; run++)
         for (int measure = 0; measure < MEASURES; measure++)
             last = MAX(last, page->runs[run].series[measure].all.last_step);
-    return (struct scale){0, (double)last, LEFT, width - RIGHT};
+    return (struct scale){.low = 0, .high = (double)last, .from = LEFT, .to = width - RIGHT};
 }
 
 /* False if no run has a value. */
@@ -64,9 +64,16 @@ static bool fit_values(const struct page *page, const struct chart *chart, struc
 
     double margin = fmax(fmax((high - low) / 20, fmax(fabs(low), fabs(high)) / 1000), 1e-30);
     if (low > 1e-30 && high > 20 * low)
-        *scale = (struct scale){low / 1.2, high * 1.2, HEIGHT - BOTTOM, TOP, true};
+        *scale = (struct scale){.low = low / 1.2,
+                                .high = high * 1.2,
+                                .from = HEIGHT - BOTTOM,
+                                .to = TOP,
+                                .logarithmic = true};
     else
-        *scale = (struct scale){low == 0 ? 0 : low - margin, high + margin, HEIGHT - BOTTOM, TOP};
+        *scale = (struct scale){.low = low == 0 ? 0 : low - margin,
+                                .high = high + margin,
+                                .from = HEIGHT - BOTTOM,
+                                .to = TOP};
     return isfinite(high);
 }
 
@@ -171,20 +178,36 @@ static void draw_line(const struct plot *p, const struct series *series)
                 position(&p->x, (double)bucket->first_step), position(&p->y, bucket->sum));
 }
 
+static bool all_count_in(const struct page *page, const char *unit)
+{
+    for (int run = 0; run < page->count; run++)
+        if (!same_text(escaped_json(page, json_object_get(page->runs[run].record, "unit")), unit))
+            return false;
+    return true;
+}
+
+static const char *speed_title(const struct page *page)
+{
+    return all_count_in(page, "tokens")    ? "Tokens per second"
+           : all_count_in(page, "samples") ? "Samples per second"
+                                           : "Tokens or samples per second";
+}
+
 static void draw_chart(const struct page *page, const struct chart *chart)
 {
     int width = chart->columns * COLUMN_WIDTH + (chart->columns - 1) * (LEFT - 6);
-    struct plot plot = {page, step_scale(page, width)};
+    struct plot plot = {.page = page, .x = step_scale(page, width)};
+    const char *title = chart->title ? chart->title : speed_title(page);
     bool has_values = fit_values(page, chart, &plot.y);
 
     fprintf(page->out, "<figure class='chart span%d'><figcaption>%s%s</figcaption>\n",
-            chart->columns, chart->title, plot.y.logarithmic ? " <small>logarithmic</small>" : "");
+            chart->columns, title, plot.y.logarithmic ? " <small>logarithmic</small>" : "");
     if (!has_values) {
         fputs("<p class='remark'>None so far.</p></figure>\n", page->out);
         return;
     }
     fprintf(page->out, "<svg viewBox='0 0 %d %d' role='img' aria-label='%s by step'>\n", width,
-            HEIGHT, chart->title);
+            HEIGHT, title);
     draw_axes(&plot, chart->columns);
     for (int run = 0; run < page->count; run++) {
         const struct series *series = &page->runs[run].series[chart->measure];
