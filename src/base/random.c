@@ -8,7 +8,8 @@
 
 struct random_stream random_stream(int64_t seed, const char *name, int64_t round)
 {
-    return (struct random_stream){XXH64(name, strlen(name), (uint64_t)seed), (uint64_t)round};
+    return (struct random_stream){.key = XXH64(name, strlen(name), (uint64_t)seed),
+                                  .round = (uint64_t)round};
 }
 
 static philox4x32_ctr_t block(struct random_stream stream, uint64_t index)

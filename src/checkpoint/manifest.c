@@ -26,8 +26,10 @@ static json_t *sealed_json(struct arena *arena, const struct manifest *manifest)
 
     EACH (file, manifest->attachments)
         PUSH(arena, attached,
-             (struct listed_file){file.name,
-                                  {file.bytes, XXH3_64bits(file.data, (size_t)file.bytes)}});
+             (struct listed_file){
+                 .name = file.name,
+                 .digest = {.bytes = file.bytes,
+                            .checksum = XXH3_64bits(file.data, (size_t)file.bytes)}});
 
     json_t *root = manifest_to_json(manifest, attached);
     if (root)
@@ -100,7 +102,7 @@ int manifest_read(struct arena *arena, const char *folder, struct manifest *mani
     file_list attached = {0};
     int status;
 
-    *manifest = (struct manifest){folder};
+    *manifest = (struct manifest){.folder = folder};
     *too_new = false;
     TRY(file_read_at_most(arena, path, NOWHERE, LARGEST_MANIFEST, &text, &size, err));
     TRY(json_check_size((struct document){.name = path, .text = text, .size = size}, err));

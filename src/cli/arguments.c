@@ -69,8 +69,8 @@ static const char *foreign_advice(struct arena *arena, const struct command *com
     bool takes_keys = strstr(command->options, " set ");
 
     if (guess.meant.count && starts_with(guess.meant.at[0], "--"))
-        return guess_format(arena,
-                            (struct guess){nearest_names(arena, guess.meant.at[0], options)});
+        return guess_format(
+            arena, (struct guess){.meant = nearest_names(arena, guess.meant.at[0], options)});
     EACH (key, guess.meant)
         guess.meant.at[key_index] = arena_printf(arena, "-s %s=VALUE", key);
     return takes_keys ? guess_format(arena, guess) : NULL;
@@ -126,8 +126,8 @@ int arguments_parse(struct arena *arena, const struct command *command, int argc
     const char *shorts = ":";
 
     EACH (row, options) {
-        longs[row_index] =
-            (struct option){row->name, row->value != NULL, NULL, code_of(options, row_index)};
+        longs[row_index] = (struct option){
+            .name = row->name, .has_arg = row->value != NULL, .val = code_of(options, row_index)};
         if (row->letter)
             shorts = arena_printf(arena, "%s%c%s", shorts, row->letter, row->value ? ":" : "");
         if (row->dflt)

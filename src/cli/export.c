@@ -73,5 +73,9 @@ static enum exit_status run(struct invocation *call)
     return EXIT_DONE;
 }
 
-const struct command command_export = {"export", " to format dtype tokenizer ", PATH_REQUIRED,
-                                       false, run};
+const struct command command_export = {
+    .name = "export",
+    .options = " to format dtype tokenizer ",
+    .path = PATH_REQUIRED,
+    .run = run,
+};

@@ -114,4 +114,9 @@ static enum exit_status run(struct invocation *call)
     return EXIT_DONE;
 }
 
-const struct command command_inspect = {"inspect", " json ", PATH_REQUIRED, false, run};
+const struct command command_inspect = {
+    .name = "inspect",
+    .options = " json ",
+    .path = PATH_REQUIRED,
+    .run = run,
+};

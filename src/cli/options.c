@@ -3,48 +3,66 @@
 
 /* Offset and type come from one member, so they cannot disagree. */
 /* clang-format off */
-#define AT(m) _Generic(((struct arguments *)0)->m, \
-                       bool: OPTION_FLAG, const char *: OPTION_TEXT, name_list: OPTION_TEXTS, \
-                       int64_t: OPTION_INT, double: OPTION_REAL), offsetof(struct arguments, m)
+#define OPTION(name_, m) .name = (name_), .offset = offsetof(struct arguments, m), \
+    .type = _Generic(((struct arguments *)0)->m, \
+                     bool: OPTION_FLAG, const char *: OPTION_TEXT, name_list: OPTION_TEXTS, \
+                     int64_t: OPTION_INT, double: OPTION_REAL)
 /* clang-format on */
 
 static const struct option_row rows[] = {
-    {"config", 'c', AT(config), "FILE", "the run file"},
-    {"set", 's', AT(overrides), "KEY=VALUE", "override one key; the last one wins"},
-    {"out", 'o', AT(out), "DIR", "the run folder (runs/NAME for NAME.cfg)"},
-    {"stop-at", 0, AT(stop_at), "STEP", "save and stop after that step", 1, INT32_MAX},
-    {"amend", 0, AT(amend), NULL, "go on with a run whose settings have changed"},
-    {"fresh", 0, AT(fresh), NULL, "move the earlier run aside, and start again"},
+    {OPTION("config", config), .letter = 'c', .value = "FILE", .help = "the run file"},
+    {OPTION("set", overrides), .letter = 's', .value = "KEY=VALUE",
+     .help = "override one key; the last one wins"},
+    {OPTION("out", out), .letter = 'o', .value = "DIR",
+     .help = "the run folder (runs/NAME for NAME.cfg)"},
+    {OPTION("stop-at", stop_at), .value = "STEP", .min = 1, .max = INT32_MAX,
+     .help = "save and stop after that step"},
+    {OPTION("amend", amend), .help = "go on with a run whose settings have changed"},
+    {OPTION("fresh", fresh), .help = "move the earlier run aside, and start again"},
 
-    {"ranks", 'n', AT(ranks), "RANKS", "the job's rank count", 1, MOST_RANKS},
-    {"show", 0, AT(show), "placements|program|schedule", "print that in place of the summary"},
-    {"json", 0, AT(json), NULL, "print JSON"},
+    {OPTION("ranks", ranks), .letter = 'n', .value = "RANKS", .min = 1, .max = MOST_RANKS,
+     .help = "the job's rank count"},
+    {OPTION("show", show), .value = "placements|program|schedule",
+     .help = "print that in place of the summary"},
+    {OPTION("json", json), .help = "print JSON"},
 
-    {"prompt", 0, AT(prompt), "TEXT", "the text to continue"},
-    {"chat", 0, AT(chat), NULL, "take the prompt as a user's message, and answer"},
-    {"tokens", 0, AT(tokens), "N", "the most tokens to write", 1, 1 << 24, "200"},
-    {"temperature", 0, AT(temperature), "T", "divides the logits; 0 is greedy", 0, 1e6, "0.8"},
-    {"top-k", 0, AT(top_k), "K", "draw among the K likeliest; 0 is all", 0, INT32_MAX, "0"},
-    {"top-p", 0, AT(top_p), "P", "and among the fewest that add up to P", 1e-9, 1, "1"},
-    {"seed", 0, AT(seed), "S", "the same seed gives the same text", 0, 9e18, "1"},
+    {OPTION("prompt", prompt), .value = "TEXT", .help = "the text to continue"},
+    {OPTION("chat", chat), .help = "take the prompt as a user's message, and answer"},
+    {OPTION("tokens", tokens), .value = "N", .min = 1, .max = 1 << 24, .dflt = "200",
+     .help = "the most tokens to write"},
+    {OPTION("temperature", temperature), .value = "T", .min = 0, .max = 1e6, .dflt = "0.8",
+     .help = "divides the logits; 0 is greedy"},
+    {OPTION("top-k", top_k), .value = "K", .min = 0, .max = INT32_MAX, .dflt = "0",
+     .help = "draw among the K likeliest; 0 is all"},
+    {OPTION("top-p", top_p), .value = "P", .min = 1e-9, .max = 1, .dflt = "1",
+     .help = "and among the fewest that add up to P"},
+    {OPTION("seed", seed), .value = "S", .min = 0, .max = 9e18, .dflt = "1",
+     .help = "the same seed gives the same text"},
 
-    {"to", 0, AT(to), "DIR", "a new or empty folder", .command = "export"},
-    {"to", 0, AT(to), "PREFIX", "write PREFIX.bin and PREFIX.idx", .command = "tokenize"},
-    {"to", 0, AT(to), "FILE", "the page (report.html in the first DIR)", .command = "report"},
-    {"to", 0, AT(to), "FILE", "write a description of this machine", .command = "selftest"},
-    {"format", 0, AT(format), "hf|safetensors", "a Hugging Face folder, or our own names"},
-    {"dtype", 0, AT(dtype), "f32|bf16|f16", "the weights' type (as loaded, else f32)"},
-    {"tokenizer", 0, AT(tokenizer), "PATH", "a tokenizer's file or folder, or bytes"},
-    {"ids", 0, AT(ids), NULL, "print each document's ids as a JSON array"},
-    {"labels", 0, AT(labels), NULL, "print each example's input_ids and labels"},
-    {"field", 0, AT(field), "KEY", "the rows' key for documents (text)"},
-    {"device", 0, AT(device), "cpu|cuda", "the device to check"},
+    {OPTION("to", to), .value = "DIR", .command = "export", .help = "a new or empty folder"},
+    {OPTION("to", to), .value = "PREFIX", .command = "tokenize",
+     .help = "write PREFIX.bin and PREFIX.idx"},
+    {OPTION("to", to), .value = "FILE", .command = "report",
+     .help = "the page (report.html in the first DIR)"},
+    {OPTION("to", to), .value = "FILE", .command = "selftest",
+     .help = "write a description of this machine"},
+    {OPTION("format", format), .value = "hf|safetensors",
+     .help = "a Hugging Face folder, or our own names"},
+    {OPTION("dtype", dtype), .value = "f32|bf16|f16",
+     .help = "the weights' type (as loaded, else f32)"},
+    {OPTION("tokenizer", tokenizer), .value = "PATH",
+     .help = "a tokenizer's file or folder, or bytes"},
+    {OPTION("ids", ids), .help = "print each document's ids as a JSON array"},
+    {OPTION("labels", labels), .help = "print each example's input_ids and labels"},
+    {OPTION("field", field), .value = "KEY", .help = "the rows' key for documents (text)"},
+    {OPTION("device", device), .value = "cpu|cuda", .help = "the device to check"},
 
-    {"quiet", 'q', AT(quiet), NULL, "say only notes, warnings and errors", .command = "*"},
-    {"verbose", 'v', AT(verbose), NULL, "say more", .command = "*"},
-    {"help", 'h', AT(help), NULL, "print this help", .command = "*"},
-    {"version", 0, AT(version), NULL, "print the version", .command = "*"},
-    {"keys", 0, AT(keys), NULL, "list the run file's keys", .command = "*"},
+    {OPTION("quiet", quiet), .letter = 'q', .command = "*",
+     .help = "say only notes, warnings and errors"},
+    {OPTION("verbose", verbose), .letter = 'v', .command = "*", .help = "say more"},
+    {OPTION("help", help), .letter = 'h', .command = "*", .help = "print this help"},
+    {OPTION("version", version), .command = "*", .help = "print the version"},
+    {OPTION("keys", keys), .command = "*", .help = "list the run file's keys"},
 };
 
 static bool takes(struct arena *arena, const struct command *command, const struct option_row *row)

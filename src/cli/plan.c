@@ -37,8 +37,12 @@ static int make_plan(struct invocation *call, const struct config *config, struc
     struct data_spec data;
     struct stored_weights *weights;
     const char *grown;
-    struct plan_request request = {
-        config, &model, &data, PURPOSE_TRAIN, (int)call->arguments.ranks, config->train.memory};
+    struct plan_request request = {.config = config,
+                                   .model = &model,
+                                   .data = &data,
+                                   .purpose = PURPOSE_TRAIN,
+                                   .ranks = (int)call->arguments.ranks,
+                                   .memory_limit = config->train.memory};
 
     TRY(describe_weights(call, config, &weights));
     TRY(weights_settle_model(call->arena, config, weights, &model, &call->err));
@@ -92,4 +96,9 @@ static enum exit_status run(struct invocation *call)
     return plan_check_memory(plan, &call->err) == 0 ? EXIT_DONE : EXIT_REFUSED;
 }
 
-const struct command command_plan = {"plan", " config set ranks json show ", PATH_NONE, false, run};
+const struct command command_plan = {
+    .name = "plan",
+    .options = " config set ranks json show ",
+    .path = PATH_NONE,
+    .run = run,
+};

@@ -19,7 +19,7 @@ static int prepare(struct invocation *call, struct config *config, struct selfte
                         &call->err));
     *config = (struct config){.train = {.device = (enum device)choice, .deterministic = true},
                               .root = &no_settings};
-    *test = (struct selftest){call->arena, call->comm, config};
+    *test = (struct selftest){.arena = call->arena, .comm = call->comm, .config = config};
     return resources_find(call->arena, call->comm, config, &test->resources, &call->err);
 }
 
@@ -153,4 +153,10 @@ static enum exit_status run(struct invocation *call)
     return EXIT_DONE;
 }
 
-const struct command command_selftest = {"selftest", " device to ", PATH_NONE, true, run};
+const struct command command_selftest = {
+    .name = "selftest",
+    .options = " device to ",
+    .path = PATH_NONE,
+    .uses_ranks = true,
+    .run = run,
+};

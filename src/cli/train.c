@@ -34,7 +34,7 @@ static enum exit_status run(struct invocation *call)
         return EXIT_REFUSED;
 
     struct training training = {
-        .job = {call->arena, call->comm, &config},
+        .job = {.arena = call->arena, .comm = call->comm, .config = &config},
         .run = arguments->out ? arguments->out : default_run_folder(call->arena, arguments->config),
         .stop_at = arguments->stop_at,
         .amend = arguments->amend,
@@ -51,5 +51,10 @@ static enum exit_status run(struct invocation *call)
     return status;
 }
 
-const struct command command_train = {"train", " config set out stop-at amend fresh ", PATH_NONE,
-                                      true, run};
+const struct command command_train = {
+    .name = "train",
+    .options = " config set out stop-at amend fresh ",
+    .path = PATH_NONE,
+    .uses_ranks = true,
+    .run = run,
+};

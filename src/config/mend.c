@@ -142,7 +142,7 @@ static int open_bracket(struct scanner *s)
 
     if (s->depth == DEEPEST_NESTING)
         return FAIL(s->err, s->loc, "brackets nest at most %d deep", DEEPEST_NESTING);
-    s->open[++s->depth] = (struct bracket){opener, s->loc, 0};
+    s->open[++s->depth] = (struct bracket){.opener = opener, .loc = s->loc};
     put(s, opener == '{' ? '{' : '(');
     return 0;
 }
@@ -230,7 +230,8 @@ int mend_text(struct arena *arena, const char *text, int64_t size, const char *f
               const char **mended, struct error *err)
 {
     char *out = arena_alloc(arena, 2 * size + 2, 1); /* at worst every digit gains an L */
-    struct scanner s = {.in = text, .out = out, .loc = {file, 1}, .open = {{'{'}}, .err = err};
+    struct scanner s = {
+        .in = text, .out = out, .loc = {file, 1}, .open = {{.opener = '{'}}, .err = err};
 
     if (strlen(text) != (size_t)size)
         return FAIL(err, IN_FILE(file), "the file holds NUL bytes; save it as UTF-8 text");

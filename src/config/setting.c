@@ -58,7 +58,7 @@ static const char *line_of(struct arena *arena, const char *text, int line)
 static int parse(struct arena *arena, const char *text, int64_t size, const char *name,
                  struct setting **root, struct error *err)
 {
-    struct setting like = {.name = "", .loc = {name}, .folder = path_folder(arena, name)};
+    struct setting like = {.name = "", .loc = IN_FILE(name), .folder = path_folder(arena, name)};
     const char *mended;
     config_t parsed;
     int status = 0;
@@ -177,14 +177,14 @@ int setting_read_extended(struct arena *arena, const char *path, struct setting 
     return read_chain(arena, path, NOWHERE, 0, root, err);
 }
 
-static void mark_command_line(struct setting *setting, struct loc loc, const char *name)
+static void attribute_to_command_line(struct setting *setting, struct loc loc, const char *name)
 {
     setting->name = name;
     setting->loc = loc;
     setting->folder = ".";
     setting->priority = COMMAND_LINE_PRIORITY;
     EACH (item, setting->items)
-        mark_command_line(item, loc, setting->type == SETTING_LIST ? name : item->name);
+        attribute_to_command_line(item, loc, setting->type == SETTING_LIST ? name : item->name);
 }
 
 static struct setting *parse_value(struct arena *arena, const char *text)
@@ -207,7 +207,7 @@ int setting_override(struct arena *arena, struct setting *root, const char *assi
 {
     size_t length = strcspn(assignment, "=");
     char *key = arena_strndup(arena, assignment, length);
-    struct loc loc = {arena_printf(arena, "-s %s", key)};
+    struct loc loc = IN_FILE(arena_printf(arena, "-s %s", key));
 
     if (!assignment[length] || !length || key[0] == '.' || ends_with(key, ".") || strstr(key, ".."))
         return FAIL(err, loc, "write -s KEY=VALUE, as in -s train.steps=100");
@@ -223,7 +223,7 @@ int setting_override(struct arena *arena, struct setting *root, const char *assi
         if (++depth > DEEPEST_NESTING)
             return FAIL(err, loc, "a key has at most %d parts", DEEPEST_NESTING);
         dot = strrchr(key, '.');
-        mark_command_line(tree, loc, dot ? dot + 1 : key);
+        attribute_to_command_line(tree, loc, dot ? dot + 1 : key);
         if (dot)
             *dot = '\0';
         group->type = SETTING_GROUP;

@@ -1,5 +1,5 @@
 /* syntax.c: a text with libconfig's semicolons is taken for that. Any other goes by the file's
- * ending, or else by marks that libconfig never has. */
+ * ending, or else by signs that libconfig never has. */
 #include "config/syntax.h"
 
 #include "base/text.h"

@@ -20,7 +20,7 @@ void console_error(const char *line);
 /* Never dropped or styled, and for any thread of any rank. */
 void console_from_any_rank(const char *line);
 
-/* Set the first two members, and zero the rest. */
+/* The caller sets label and total. */
 struct bar {
     const char *label; /* "tokenizing" */
     int64_t total;     /* in any unit */

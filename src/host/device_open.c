@@ -18,8 +18,10 @@ int backend_open(struct arena *arena, const struct config *config,
 
     if (devices->card != NO_CARD) {
         TRY(backend_cuda(arena, graph,
-                         (struct cuda_options){devices->card, DEVICE_WORKSPACE_BYTES,
-                                               config->train.deterministic, config->amp.tf32},
+                         (struct cuda_options){.card = devices->card,
+                                               .workspace_bytes = DEVICE_WORKSPACE_BYTES,
+                                               .deterministic = config->train.deterministic,
+                                               .tf32 = config->amp.tf32},
                          backend, err));
     } else {
         TRY(cpu_default_options(resources->threads, &options, err));

@@ -330,7 +330,7 @@ int folder_remove(const char *path, struct error *err)
     return status;
 }
 
-static int compare_names(const void *a, const void *b)
+int compare_paths(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
@@ -349,7 +349,7 @@ int folder_read(struct arena *arena, const char *path, name_list *names, struct 
     int status = errno ? FAIL_SYSTEM(err, "list this folder", path) : 0;
     closedir(folder);
     if (names->count)
-        qsort(names->at, (size_t)names->count, sizeof *names->at, compare_names);
+        qsort(names->at, (size_t)names->count, sizeof *names->at, compare_paths);
     return status;
 }
 

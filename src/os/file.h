@@ -85,4 +85,6 @@ int folder_read(struct arena *arena, const char *path, name_list *names, struct 
 /* The same, and none if it cannot be read. */
 name_list folder_list(struct arena *arena, const char *path);
 
+int compare_paths(const void *a, const void *b); /* of a name_list, for qsort and bsearch */
+
 #endif

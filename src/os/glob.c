@@ -94,11 +94,6 @@ static name_list distinct_files(struct walk *w)
     return files;
 }
 
-int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static void leave_to_arena(void *visit)
 {
     (void)visit;

@@ -12,6 +12,4 @@
 int glob_paths(struct arena *arena, const char *folder, const char *pattern, name_list *paths,
                struct error *err);
 
-int compare_paths(const void *a, const void *b); /* of a name_list, for qsort and bsearch */
-
 #endif

@@ -12,7 +12,7 @@ static void *run(void *argument)
 
 void task_start(struct task *task, task_fn *work, void *owner, bool in_background)
 {
-    *task = (struct task){work, owner, .is_running = true};
+    *task = (struct task){.work = work, .owner = owner, .is_running = true};
     task->has_thread = in_background && pthread_create(&task->thread, NULL, run, task) == 0;
     if (!task->has_thread)
         run(task);

@@ -316,7 +316,7 @@ static int read_transposed(int fd, const struct stored_tensor *t, const struct b
 {
     for (int64_t c = box->at[1].begin; c < box->at[1].end; c += TILE_COLUMNS)
         for (int64_t r = box->at[0].begin; r < box->at[0].end; r += TILE_ROWS) {
-            struct box tile = {2, {{r, r + TILE_ROWS}, {c, c + TILE_COLUMNS}}};
+            struct box tile = {.ndims = 2, .at = {{r, r + TILE_ROWS}, {c, c + TILE_COLUMNS}}};
 
             tile = box_intersect(&tile, box);
             TRY(read_tile(fd, t, &tile, into, data, err));

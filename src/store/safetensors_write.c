@@ -118,7 +118,7 @@ int safetensors_write(const char *path, const struct tensor_to_save *tensors, in
     int status = 0;
     for (int i = 0; i < count && status == 0; i++)
         status = emit_tensor(&w, &tensors[i], err);
-    *digest = (struct file_digest){w.bytes, XXH3_64bits_digest(&w.hash)};
+    *digest = (struct file_digest){.bytes = w.bytes, .checksum = XXH3_64bits_digest(&w.hash)};
     if (close_durably(w.file, path, err) != 0)
         status = -1;
     arena_free(&arena);

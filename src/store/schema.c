@@ -87,7 +87,9 @@ static int read_items(const struct reading *r, const struct member *member, cons
                     "the file is damaged: %s has %zu entries, and the limit is %" PRId64,
                     member->name, count, member->most);
 
-    any_list list = {arena_alloc(r->arena, (int64_t)count, schema->size), (int)count, (int)count};
+    any_list list = {.at = arena_alloc(r->arena, (int64_t)count, schema->size),
+                     .count = (int)count,
+                     .capacity = (int)count};
     void *at = json_object_iter((json_t *)json);
     for (size_t i = 0; i < count; i++) {
         void *item = list.at + i * schema->size;

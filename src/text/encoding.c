@@ -54,7 +54,8 @@ int encoding_to_utf8(struct arena *arena, const char *file, char **text, int64_t
                      struct error *err)
 {
     struct encoding encoding = encoding_of(*text, *size);
-    struct document rest = {file, *text + encoding.mark_bytes, *size - encoding.mark_bytes};
+    struct document rest = {
+        .name = file, .text = *text + encoding.mark_bytes, .size = *size - encoding.mark_bytes};
     struct document out = rest;
 
     if (encoding.name) {

@@ -8,7 +8,7 @@ struct edit {
     struct range source, result;
 };
 
-/* Set the first three members, and zero the rest. */
+/* The caller sets arena, source and keeps_edits. */
 struct rewrite {
     struct arena *arena;
     struct document source;

@@ -155,8 +155,8 @@ static void compose_run(struct rewrite *rewrite, struct range run, token_list *c
         last_class = class;
     }
 
-    struct document result = {NULL, (const char *)codes->at,
-                              utf8proc_reencode(codes->at, codes->count - 1, options)};
+    struct document result = {.text = (const char *)codes->at,
+                              .size = utf8proc_reencode(codes->at, codes->count - 1, options)};
     if (!text_equal(text, result))
         rewrite_replace(rewrite, run, result);
 }
@@ -201,5 +201,5 @@ struct document unicode_with_stand_ins(struct arena *arena, struct document text
             copy = arena_copy(arena, text.text, text.size, 1);
         utf8proc_encode_char(stand_in, (uint8_t *)copy + start);
     }
-    return copy ? (struct document){text.name, copy, text.size} : text;
+    return copy ? (struct document){.name = text.name, .text = copy, .size = text.size} : text;
 }

@@ -69,8 +69,10 @@ int __wrap_backend_cuda(struct arena *arena, const struct graph *graph, struct c
 
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
 {
-    *prop = (struct cudaDeviceProp){
-        "an emulated GPU", {{(char)(device + 1)}}, .totalGlobalMem = 80 * GIB, .major = 9};
+    *prop = (struct cudaDeviceProp){.name = "an emulated GPU",
+                                    .uuid = {{(char)(device + 1)}},
+                                    .totalGlobalMem = 80 * GIB,
+                                    .major = 9};
     return cudaSuccess;
 }
 

@@ -54,14 +54,13 @@ cublasStatus_t cublasLtMatrixLayoutInit_internal(cublasLtMatrixLayout_t matLayou
                                                  cudaDataType type, uint64_t rows, uint64_t cols,
                                                  int64_t ld)
 {
-    struct layout layout = {(int64_t)rows,
-                            (int64_t)cols,
-                            ld,
-                            0,
-                            1,
-                            type == CUDA_R_32F   ? DTYPE_F32
-                            : type == CUDA_R_16F ? DTYPE_F16
-                                                 : DTYPE_BF16};
+    struct layout layout = {.rows = (int64_t)rows,
+                            .columns = (int64_t)cols,
+                            .lead = ld,
+                            .count = 1,
+                            .dtype = type == CUDA_R_32F   ? DTYPE_F32
+                                     : type == CUDA_R_16F ? DTYPE_F16
+                                                          : DTYPE_BF16};
 
     REQUIRE(size >= sizeof layout && rows > 0 && cols > 0 && ld >= (int64_t)rows);
     REQUIRE(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF);
@@ -113,7 +112,9 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
 
 cublasStatus_t cublasLtMatmulPreferenceInit_internal(cublasLtMatmulPreference_t pref, size_t size)
 {
-    struct preference preference = {0, {256, 256, 256, 256}, CUBLASLT_REDUCTION_SCHEME_MASK};
+    struct preference preference = {.workspace = 0,
+                                    .alignments = {256, 256, 256, 256},
+                                    .schemes = CUBLASLT_REDUCTION_SCHEME_MASK};
 
     REQUIRE(size >= sizeof preference);
     memcpy(pref, &preference, sizeof preference);

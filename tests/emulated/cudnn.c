@@ -112,8 +112,9 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
 
     REQUIRE(!o->is_final);
     PUSH(&o->arena, o->attributes,
-         (struct attribute){attributeName, elementCount,
-                            arena_copy(&o->arena, arrayOfElements, elementCount, size)});
+         (struct attribute){.name = attributeName,
+                            .count = elementCount,
+                            .values = arena_copy(&o->arena, arrayOfElements, elementCount, size)});
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -396,8 +397,9 @@ static bool execute(void *payload)
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack)
 {
-    struct execution e = {executionPlan,
-                          (int)need(variantPack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS)->count,
+    struct execution e = {.plan = executionPlan,
+                          .count =
+                              (int)need(variantPack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS)->count,
                           .workspace = ONE(void *, variantPack, VARIANT_PACK_WORKSPACE)};
 
     REQUIRE(e.count <= MOST_TENSORS && is_device_memory(e.workspace, (size_t)workspace_of(e.plan)));

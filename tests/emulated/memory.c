@@ -84,7 +84,8 @@ cudaError_t cudaMalloc(void **devPtr, size_t size)
     ASAN_UNPOISON_MEMORY_REGION(mapping + mapped - padded, size);
     REQUIRE(mprotect(mapping, mapped + PAGE, PROT_NONE) == 0);
     *devPtr = mapping + mapped - padded;
-    blocks[block_count++] = (struct block){*devPtr, mapping, size, mapped};
+    blocks[block_count++] =
+        (struct block){.start = *devPtr, .mapping = mapping, .bytes = size, .mapped = mapped};
     used += size;
     return cudaSuccess;
 }
@@ -93,7 +94,7 @@ cudaError_t cudaMallocHost(void **ptr, size_t size)
 {
     REQUIRE(size > 0 && block_count < MOST_BLOCKS && posix_memalign(ptr, 256, size) == 0);
     memset(*ptr, 0xff, size);
-    blocks[block_count++] = (struct block){*ptr, NULL, size};
+    blocks[block_count++] = (struct block){.start = *ptr, .bytes = size};
     return cudaSuccess;
 }
 
@@ -151,21 +152,23 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
         (uintptr_t)dst < (uintptr_t)src + count && (uintptr_t)src < (uintptr_t)dst + count;
 
     REQUIRE(kind == cudaMemcpyDefault && block_of(dst, count) && block_of(src, count) && !overlaps);
-    enqueue(stream, run_copy, &(struct copy){dst, src, 0, count}, sizeof(struct copy));
+    enqueue(stream, run_copy, &(struct copy){.to = dst, .from = src, .bytes = count},
+            sizeof(struct copy));
     return cudaSuccess;
 }
 
 cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream)
 {
     REQUIRE(is_device_memory(devPtr, count));
-    enqueue(stream, run_copy, &(struct copy){devPtr, NULL, value, count}, sizeof(struct copy));
+    enqueue(stream, run_copy, &(struct copy){.to = devPtr, .value = value, .bytes = count},
+            sizeof(struct copy));
     return cudaSuccess;
 }
 
 cudaError_t cudaMemset(void *devPtr, int value, size_t count)
 {
     REQUIRE(is_device_memory(devPtr, count));
-    run_copy(&(struct copy){devPtr, NULL, value, count});
+    run_copy(&(struct copy){.to = devPtr, .value = value, .bytes = count});
     memory_close();
     return cudaSuccess;
 }

@@ -82,7 +82,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     REQUIRE(config->size == sizeof *config && config->maxCTAs > 0);
     REQUIRE(c && id.tag > COMM_TAGS && rank >= 0 && rank < nranks && nranks <= MOST_MEMBERS);
     MPI_Comm_rank(MPI_COMM_WORLD, &own.rank);
-    *c = (struct ncclComm){nranks, rank, id.tag};
+    *c = (struct ncclComm){.size = nranks, .index = rank, .tag = id.tag};
     c->members[rank] = own;
     if (own.rank != id.maker) {
         MPI_Sendrecv(&own, sizeof own, MPI_BYTE, id.maker, id.tag + JOINING, c->members,
@@ -243,7 +243,8 @@ static ncclResult_t add(struct message m, ncclComm_t comm, cudaStream_t stream)
 ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer,
                       ncclComm_t comm, cudaStream_t stream)
 {
-    struct message m = {true, peer, (int)count, (char *)sendbuff};
+    struct message m = {
+        .sends = true, .peer = peer, .bytes = (int)count, .device = (char *)sendbuff};
 
     REQUIRE(datatype == ncclUint8);
     if (count > sizeof(float) && comm->index == 0 && is_planted("send"))
@@ -255,7 +256,8 @@ ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int
                       ncclComm_t comm, cudaStream_t stream)
 {
     REQUIRE(datatype == ncclUint8);
-    return add((struct message){false, peer, (int)count, recvbuff}, comm, stream);
+    return add((struct message){.peer = peer, .bytes = (int)count, .device = recvbuff}, comm,
+               stream);
 }
 
 ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
@@ -268,8 +270,11 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
     ncclGroupStart();
     for (int peer = 0; peer < comm->size; peer++)
         if (peer != comm->index) {
-            add((struct message){true, peer, bytes, (char *)sendbuff}, comm, stream);
-            add((struct message){false, peer, bytes, recvbuff}, comm, stream);
+            add(
+                (struct message){
+                    .sends = true, .peer = peer, .bytes = bytes, .device = (char *)sendbuff},
+                comm, stream);
+            add((struct message){.peer = peer, .bytes = bytes, .device = recvbuff}, comm, stream);
         }
     open_group.addend = sendbuff;
     open_group.sums = recvbuff;

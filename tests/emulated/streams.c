@@ -93,7 +93,7 @@ void enqueue(cudaStream_t stream, bool (*step)(void *payload), const void *paylo
     struct work *work = malloc(sizeof *work + bytes);
 
     REQUIRE(stream && work); /* the default stream would not wait for the others */
-    *work = (struct work){NULL, step, issued++};
+    *work = (struct work){.step = step, .serial = issued++};
     memcpy(work->payload, payload, bytes);
     *(stream->oldest ? &stream->newest->next : &stream->oldest) = work;
     stream->newest = work;
@@ -128,7 +128,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream)
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
-    while (!run_until(&(struct CUevent_st){stream, stream->issued}))
+    while (!run_until(&(struct CUevent_st){.stream = stream, .issued = stream->issued}))
         continue;
     return cudaSuccess;
 }
@@ -154,7 +154,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event)
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
-    *event = (struct CUevent_st){stream, stream->issued};
+    *event = (struct CUevent_st){.stream = stream, .issued = stream->issued};
     return cudaSuccess;
 }
 

@@ -92,7 +92,7 @@ static void arrive(struct barrier *barrier, unsigned expected)
 
     grid.progress++;
     if (++barrier->arrived == expected)
-        *barrier = (struct barrier){0, generation + 1};
+        *barrier = (struct barrier){.arrived = 0, .generation = generation + 1};
     while (barrier->generation == generation)
         pass_turn();
 }

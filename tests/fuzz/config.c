@@ -22,10 +22,11 @@ int fuzz_one(struct trial *t)
     TRY(setting_read(&t->arena, trial_write(t, "run.cfg", t->data, t->size), NOWHERE, &root,
                      &t->err));
 
-    struct model_source model = {setting_find(root, "vars"), setting_find(root, "layers")};
+    struct model_source model = {.vars = setting_find(root, "vars"),
+                                 .layers = setting_find(root, "layers")};
     if (!model.layers) {
         TRY(config_from_tree(&t->arena, root, &config, &t->err));
-        model = (struct model_source){config.model.vars, config.model.layers};
+        model = (struct model_source){.vars = config.model.vars, .layers = config.model.layers};
     }
     if (!model.layers || (model.vars && model.vars->type != SETTING_GROUP))
         return 0;

@@ -32,7 +32,8 @@ int fuzz_one(struct trial *t)
     const struct template *template;
     struct rendered rendered;
 
-    TRY(template_parse(&t->arena, (struct document){"t", t->data, t->size}, &template, &t->err));
+    TRY(template_parse(&t->arena, (struct document){.name = "t", .text = t->data, .size = t->size},
+                       &template, &t->err));
 
     json_t *given = json_parse_exact(text_of(variables), &(json_error_t){0});
     int status = template_render(&t->arena, template, given, &rendered, &t->err);

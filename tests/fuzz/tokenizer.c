@@ -17,8 +17,9 @@ static struct document document_of(struct arena *arena, const char *name, const 
     char *dump = json_dumps(value, JSON_ENCODE_ANY);
     const char *text = json_is_string(value) ? json_string_value(value) : dump ? dump : "";
     size_t size = json_is_string(value) ? json_string_length(value) : strlen(text);
-    struct document document = {arena_strdup(arena, name), arena_strndup(arena, text, size),
-                                (int64_t)size};
+    struct document document = {.name = arena_strdup(arena, name),
+                                .text = arena_strndup(arena, text, size),
+                                .size = (int64_t)size};
 
     free(dump);
     return document;

@@ -97,8 +97,12 @@ struct plan *fixture_plan(struct fixture *f, const char *text, const char *setti
         dataset_describe(&f->arena, config, NULL, &data, &f->err) != 0)
         return NULL;
 
-    struct plan_request request = {config,        &model, &data,
-                                   PURPOSE_TRAIN, ranks,  config->train.memory};
+    struct plan_request request = {.config = config,
+                                   .model = &model,
+                                   .data = &data,
+                                   .purpose = PURPOSE_TRAIN,
+                                   .ranks = ranks,
+                                   .memory_limit = config->train.memory};
     return plan_make(&f->arena, &request, &plan, &f->err) == 0 ? plan : NULL;
 }
 
@@ -107,8 +111,9 @@ struct job *fixture_job(struct fixture *f, const char *text, const char *setting
 {
     struct job *job = NEW(&f->arena, struct job);
 
-    *job = (struct job){&f->arena, comm ? comm : comm_alone(&f->arena),
-                        fixture_config(f, text, settings)};
+    *job = (struct job){.arena = &f->arena,
+                        .comm = comm ? comm : comm_alone(&f->arena),
+                        .config = fixture_config(f, text, settings)};
     PUSH(&f->arena, f->jobs, job);
     if (!job->config || job_read_from(job, NULL, &f->err) != 0 ||
         job_compile(job, PURPOSE_TRAIN, &f->err) != 0 || job_start(job, &f->err) != 0)

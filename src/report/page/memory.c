@@ -6,10 +6,10 @@ enum { MOST_SINGLE_RANKS = 16, MOST_RANKS_NAMED = 3, MOST_SETS = 256 };
 static const struct {
     const char *member, *style, *name;
 } kinds[] = {
-    {"parameter_bytes", "parameters", "parameters"},
-    {"gradient_bytes", "gradients", "gradients"},
-    {"state_bytes", "state", "optimizer state"},
-    {"activation_bytes", "activations", "activations"},
+    {.member = "parameter_bytes", .style = "parameters", .name = "parameters"},
+    {.member = "gradient_bytes", .style = "gradients", .name = "gradients"},
+    {.member = "state_bytes", .style = "state", .name = "optimizer state"},
+    {.member = "activation_bytes", .style = "activations", .name = "activations"},
 };
 
 struct rank_set {
@@ -37,7 +37,7 @@ static rank_sets sort_ranks(const struct page *page, const json_t *record)
         if (found == MOST_SETS)
             break;
         if (found == sets.count)
-            PUSH(page->arena, sets, (struct rank_set){plan, ""});
+            PUSH(page->arena, sets, (struct rank_set){.plan = plan, .names = ""});
 
         struct rank_set *set = &sets.at[found];
         if (set->count++ < MOST_RANKS_NAMED)

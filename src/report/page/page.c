@@ -126,7 +126,8 @@ int page_write(struct arena *arena, const struct history *runs, int count, const
 {
     char *text;
     size_t size;
-    struct page page = {arena, open_memstream(&text, &size), runs, count};
+    struct page page = {
+        .arena = arena, .out = open_memstream(&text, &size), .runs = runs, .count = count};
 
     if (!page.out)
         return FAIL(err, IN_FILE(path), "there is no memory to draw it in");
