@@ -34,13 +34,14 @@ common_sources = \
 	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
 	src/data/sampler.c src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c \
 	src/execute/executor.h src/execute/kv_cache.c src/execute/kv_cache.h src/generate/generate.c \
-	src/generate/generate.h src/generate/sampling.c src/generate/sampling.h src/graph/graph.c \
-	src/graph/graph.h src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h \
-	src/graph/rules.c src/graph/rules.h src/graph/shape.c src/graph/shape.h src/host/cgroup.c \
-	src/host/cgroup.h src/host/device_open.c src/host/device_open.h src/host/devices.c \
-	src/host/devices.h src/host/resources.c src/host/resources.h src/host/stop.c src/host/stop.h \
-	src/jinja/access.c src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h \
-	src/jinja/builtins/format.c src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
+	src/generate/generate.h src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h \
+	src/graph/axes.c src/graph/axes.h src/graph/graph.c src/graph/graph.h src/graph/op.c \
+	src/graph/op.h src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
+	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
+	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
+	src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
+	src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h src/jinja/builtins/format.c \
+	src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
 	src/jinja/builtins/string_methods.c src/jinja/builtins/tests.c \
 	src/jinja/builtins/text_filters.c src/jinja/compare.c src/jinja/evaluate.c \
 	src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c src/jinja/loop.c \
@@ -63,39 +64,41 @@ common_sources = \
 	src/ops/softcap.c src/os/file.c src/os/file.h src/os/glob.c src/os/glob.h src/os/held_file.c \
 	src/os/held_file.h src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h \
 	src/os/output.c src/os/output.h src/os/signature.c src/os/signature.h src/os/task.c \
-	src/os/task.h src/parallel/complete.c src/parallel/complete.h src/parallel/granule.c \
-	src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h src/parallel/reshard.c \
+	src/os/task.h src/parallel/annotations.c src/parallel/annotations.h src/parallel/complete.c \
+	src/parallel/complete.h src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c \
+	src/parallel/layout.h src/parallel/meshes.c src/parallel/meshes.h src/parallel/reshard.c \
 	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
-	src/parallel/sync.h src/passes/autodiff.c src/passes/autodiff.h src/passes/fusion.c \
-	src/passes/fusion.h src/passes/padding.c src/passes/padding.h src/passes/precision.c \
-	src/passes/precision.h src/passes/recompute.c src/passes/recompute.h src/passes/storage.c \
-	src/passes/storage.h src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c \
-	src/pipeline/partition.h src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c \
-	src/pipeline/schedule.h src/pipeline/simulate.c src/pipeline/timeline.c \
-	src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c src/plan/choices.c \
-	src/plan/choices.h src/plan/compile.c src/plan/estimate.c src/plan/estimate.h src/plan/make.c \
-	src/plan/memplan.c src/plan/memplan.h src/plan/memplan_verify.c src/plan/pack.c \
-	src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c src/plan/search.h \
-	src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h src/readers/csv_rows.c \
-	src/readers/decompress.c src/readers/decompress.h src/readers/format.c src/readers/format.h \
-	src/readers/json_rows.c src/readers/parquet.h src/readers/parquet_rows.c \
-	src/readers/row_reader.c src/readers/row_reader.h src/readers/text_file.c \
-	src/readers/text_file.h src/report/events.c src/report/events.h src/report/flops.c \
-	src/report/flops.h src/report/history.c src/report/history.h src/report/metrics.c \
-	src/report/metrics.h src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
-	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
-	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/rows.c \
-	src/report/rows.h src/report/say.c src/report/say.h src/report/show/fold.c \
-	src/report/show/fold.h src/report/show/show.h src/report/show/show_graph.c \
-	src/report/show/show_json.c src/report/show/show_schedule.c src/report/show/show_settings.c \
-	src/report/show/show_summary.c src/report/trace.c src/report/trace.h src/rows/chat.c \
-	src/rows/chat.h src/rows/chat_answers.c src/rows/chat_answers.h src/rows/chat_choose.c \
-	src/rows/chat_format.c src/rows/chat_format.h src/rows/chat_messages.c \
-	src/rows/chat_messages.h src/rows/chat_omissions.c src/rows/chat_omissions.h src/rows/roles.c \
-	src/rows/roles.h src/rows/row.c src/rows/row.h src/rows/row_ids.c src/rows/row_shapes.c \
-	src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c src/save/audit.h \
-	src/save/identity_load.c src/save/identity_load.h src/save/restore.c src/save/restore.h \
-	src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
+	src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c \
+	src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h src/passes/padding.c \
+	src/passes/padding.h src/passes/precision.c src/passes/precision.h src/passes/recompute.c \
+	src/passes/recompute.h src/passes/storage.c src/passes/storage.h src/pipeline/cuts.c \
+	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
+	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
+	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c \
+	src/plan/choices.c src/plan/choices.h src/plan/compile.c src/plan/estimate.c \
+	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
+	src/plan/memplan_verify.c src/plan/pack.c src/plan/pack.h src/plan/plan.c src/plan/plan.h \
+	src/plan/search.c src/plan/search.h src/plan/sketch.c src/plan/sketch.h src/plan/timing.c \
+	src/plan/timing.h src/readers/csv_rows.c src/readers/decompress.c src/readers/decompress.h \
+	src/readers/format.c src/readers/format.h src/readers/json_rows.c src/readers/parquet.h \
+	src/readers/parquet_rows.c src/readers/row_reader.c src/readers/row_reader.h \
+	src/readers/text_file.c src/readers/text_file.h src/report/events.c src/report/events.h \
+	src/report/flops.c src/report/flops.h src/report/history.c src/report/history.h \
+	src/report/metrics.c src/report/metrics.h src/report/page/charts.c src/report/page/memory.c \
+	src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
+	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
+	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
+	src/report/show/fold.c src/report/show/fold.h src/report/show/show.h \
+	src/report/show/show_graph.c src/report/show/show_json.c src/report/show/show_schedule.c \
+	src/report/show/show_settings.c src/report/show/show_summary.c src/report/trace.c \
+	src/report/trace.h src/rows/chat.c src/rows/chat.h src/rows/chat_answers.c \
+	src/rows/chat_answers.h src/rows/chat_choose.c src/rows/chat_format.c src/rows/chat_format.h \
+	src/rows/chat_messages.c src/rows/chat_messages.h src/rows/chat_omissions.c \
+	src/rows/chat_omissions.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
+	src/rows/row_ids.c src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c \
+	src/rows/tally.h src/save/audit.c src/save/audit.h src/save/identity_load.c \
+	src/save/identity_load.h src/save/restore.c src/save/restore.h src/save/saver.c \
+	src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
 	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
 	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
 	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \

@@ -128,6 +128,7 @@ static int check_useless_keys(struct arena *arena, struct config *config, struct
     bool constant = config->optimizer.schedule == RATE_CONSTANT;
     bool fp32 = config->amp.level == AMP_O0, bf16 = !fp32 && config->amp.dtype == AMP_BF16;
     bool cpu_only = config->train.device == DEVICE_CPU && !config->parallel.meshes.count;
+    bool unsharded = config_given(config, "parallel.zero") && config->parallel.zero == 0;
     bool unsaved = config->checkpoint.keep == KEEP_NONE;
     const struct {
         bool useless;
@@ -138,6 +139,7 @@ static int check_useless_keys(struct arena *arena, struct config *config, struct
         {!sgd && config->optimizer.momentum > 0, "optimizer.momentum", "optimizer.type"},
         {constant && config->optimizer.min_lr > 0, "optimizer.min_lr", "optimizer.schedule"},
         {constant, "optimizer.decay_steps", "optimizer.schedule"},
+        {unsharded, "parallel.zero_group", "parallel.zero"},
         {fp32, "amp.dtype", "amp.level"},
         {fp32 && config->amp.white.count, "amp.white", "amp.level"},
         {fp32 && config->amp.black.count, "amp.black", "amp.level"},

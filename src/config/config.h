@@ -74,11 +74,11 @@ struct config {
         struct period warmup, decay_steps;
     } optimizer;
     struct parallel_config {
-        int64_t mp, dp, pp, chunks, zero;
+        int64_t mp, dp, pp, chunks, zero, zero_group;
         enum schedule_kind schedule;
         bool sequence;
         setting_list cuts, recompute, meshes, order, shard, devices;
-        const struct setting *cluster;
+        const struct setting *axes, *cluster;
     } parallel;
     struct amp_config {
         enum amp_level level;

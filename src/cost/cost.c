@@ -41,7 +41,7 @@ struct effort effort_of_node(const struct node *node, const struct box *pieces)
 }
 
 double cost_of_node(const struct machine *machine, const struct node *node, struct binding binding,
-                    struct mesh_point degrees)
+                    const struct axes *axes)
 {
     struct box pieces[MAX_INPUTS + MAX_OUTPUTS] = {0};
 
@@ -50,8 +50,8 @@ double cost_of_node(const struct machine *machine, const struct node *node, stru
     for (int i = 0; i < node_operand_count(node); i++) {
         const struct value *value = node_operand(node, i);
 
-        pieces[i] = placement_box(&value->placement, &value->shape, binding, degrees,
-                                  (struct mesh_point){0});
+        pieces[i] =
+            placement_box(&value->placement, &value->shape, binding, axes, (struct mesh_point){0});
     }
 
     struct effort effort = effort_of_node(node, pieces);

@@ -18,7 +18,7 @@ struct effort effort_of_node(const struct node *node, const struct box *pieces);
 
 /* For the rank at the mesh's origin, whose pieces are the largest of an even split. */
 double cost_of_node(const struct machine *machine, const struct node *node, struct binding binding,
-                    struct mesh_point degrees);
+                    const struct axes *axes);
 
 /* The bytes that the norm of the gradient and the optimizer move, for each element of a weight. */
 double update_bytes(int moments);

@@ -39,15 +39,6 @@ struct value {
 
 typedef LIST(struct value *) value_list;
 
-/* What a `shard` entry says of one tensor. */
-struct annotation {
-    struct loc loc;
-    bool names[AXES];
-    int dim[AXES];
-    const int64_t *sizes; /* along the split dimension, or NULL */
-    int size_count;
-};
-
 enum precision_class { PRECISION_FOLLOWS, PRECISION_WHITE, PRECISION_BLACK };
 
 /* A declared layer with an op, or the addition that closes a residual group. */
@@ -65,18 +56,27 @@ struct layer {
     struct value *result;
     struct parameter *weight, *bias;
     const struct annotation *weight_annotation, *bias_annotation;
-    bool annotates_dp; /* `in` or `out` names dp, so samples need not be what is split */
+    bool annotates_dp; /* `in` or `out` puts dp elsewhere, so samples need not be what it splits */
     bool has_impl;
     char impl_label; /* what `impl` splits over mp; 0 for replicated */
+};
+
+/* parallel/zero.h sets these. */
+struct parameter_placements {
+    struct placement state; /* of the master, the optimizer's state and the final gradient */
+    struct placement
+        accumulator;           /* on an axis where it is partial, gradients add up as they come */
+    struct placement compute;  /* in which the layers find the weight */
+    bool gathers_for_each_use; /* what a layer needs beyond that is not kept through the step */
 };
 
 struct parameter {
     const char *name;
     int index;
-    struct value *master;     /* as it is kept: fp32 if it trains, and placed as its state is */
-    value_list state;         /* the optimizer's, if it gets a gradient */
-    struct value *gradient;   /* reduced, placed as the master; NULL if it gets none */
-    struct placement compute; /* the master's placement before ZeRO splits it further */
+    struct value *master;   /* as it is kept: fp32 if it trains, and placed as its state is */
+    value_list state;       /* the optimizer's, if it gets a gradient */
+    struct value *gradient; /* reduced, placed as the master; NULL if it gets none */
+    struct parameter_placements placed;
     const struct layer *owner;
     double init_mean, init_deviation;
     bool frozen;
@@ -124,8 +124,8 @@ struct attrs {
 /* A node's choice on one mesh axis; rules.h gives its meaning. All zero is replicated. */
 struct rule {
     char label;
-    const struct ranges *ranges; /* in the label's units; NULL is even */
     bool keeps_partial;
+    const struct ranges *ranges; /* in the label's units; NULL is even */
 };
 
 struct node {
@@ -138,8 +138,9 @@ struct node {
     int stage;
 
     const struct annotation *pin; /* on a reshard that `in` or `out` asked for */
-    struct rule rule[AXES];
-    struct placement wants[MAX_INPUTS];
+    struct rule rule[MAX_AXES];
+    bool has_works_in; /* it has no rules, and all its operands lie in one placement */
+    struct placement works_in;
     enum dtype operand_type; /* what activations are cast to; f32 leaves them as they are */
     enum dtype weight_type;
 

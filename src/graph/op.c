@@ -9,7 +9,7 @@ struct node *backward_node(struct backward *backward, const struct op *op,
     node.op = op;
     node.phase = PHASE_INPUT_GRAD;
     memcpy(node.in, in, sizeof node.in);
-    for (int axis = 0; axis < AXES; axis++)
+    for (int axis = 0; axis < MAX_AXES; axis++)
         node.rule[axis].keeps_partial = false; /* every addend takes the whole gradient */
     return graph_append(backward->graph, node);
 }

@@ -43,7 +43,7 @@ bool ranges_equal(const struct ranges *a, const struct ranges *b)
 
 struct axis_placement split_along(int dim, int64_t extent, const struct ranges *ranges)
 {
-    struct axis_placement placement = {.split = true, .dim = dim};
+    struct axis_placement placement = {.split = true, .dim = (short)dim};
 
     for (int i = 0; ranges && i < ranges->count; i++) {
         struct range even = even_piece(extent, ranges->count, i);
@@ -54,28 +54,46 @@ struct axis_placement split_along(int dim, int64_t extent, const struct ranges *
     return placement;
 }
 
-bool axis_placement_equal(struct axis_placement a, struct axis_placement b)
-{
-    return a.split == b.split && a.dim == b.dim && a.pending == b.pending &&
-           ranges_equal(a.ranges, b.ranges);
-}
-
 bool placement_equal(const struct placement *a, const struct placement *b)
 {
-    return axis_placement_equal(a->on[AXIS_DP], b->on[AXIS_DP]) &&
-           axis_placement_equal(a->on[AXIS_MP], b->on[AXIS_MP]);
+    if (memcmp(a, b, sizeof *a) == 0) /* most often, and much faster */
+        return true;
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (!axis_placement_equal(a->on[axis], b->on[axis]))
+            return false;
+    return true;
 }
 
 bool placement_is_pending(const struct placement *placement)
 {
-    return placement->on[AXIS_DP].pending || placement->on[AXIS_MP].pending;
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (placement->on[axis].pending)
+            return true;
+    return false;
 }
 
-bool placement_nests(const struct placement *placement)
+axis_set placement_outer_axes(const struct placement *placement, const struct shape *shape,
+                              const struct axes *axes, int axis)
 {
-    const struct axis_placement *dp = &placement->on[AXIS_DP], *mp = &placement->on[AXIS_MP];
+    const struct axis_placement *own = &placement->on[axis];
+    axis_set outer = 0;
 
-    return dp->split && mp->split && dp->dim == mp->dim;
+    for (int depth = 0; own->split; depth++) {
+        int other = axes_nested(axes, shape->kind[own->dim] == EXTENT_SAMPLES, depth);
+
+        if (other == axis)
+            break;
+        if (placement->on[other].split && placement->on[other].dim == own->dim)
+            outer |= 1U << other;
+    }
+    return outer;
+}
+
+void placement_nest(struct placement *placement, const struct shape *shape, const struct axes *axes)
+{
+    for (int axis = 0; axis < axes->count; axis++)
+        if (placement->on[axis].ranges && placement_outer_axes(placement, shape, axes, axis))
+            placement->on[axis] = split_along(placement->on[axis].dim, 0, NULL);
 }
 
 struct axis_placement axis_placement_adapt(struct axis_placement placement, int degree)
@@ -87,55 +105,48 @@ struct axis_placement axis_placement_adapt(struct axis_placement placement, int 
     return placement;
 }
 
-struct placement placement_adapt(struct placement placement, struct mesh_point degrees)
+struct placement placement_adapt(struct placement placement, const struct axes *axes)
 {
-    for (int axis = 0; axis < AXES; axis++)
-        placement.on[axis] = axis_placement_adapt(placement.on[axis], degrees.on[axis]);
+    for (int axis = 0; axis < axes->count; axis++)
+        placement.on[axis] = axis_placement_adapt(placement.on[axis], axes->at[axis].degree);
     return placement;
 }
 
-static int outer_axis(const struct placement *placement, const struct shape *shape)
+static struct range cut(struct range range, const struct axis_placement *on, int degree, int at)
 {
-    const struct axis_placement *dp = &placement->on[AXIS_DP];
+    struct range piece =
+        on->ranges ? on->ranges->at[at] : even_piece(range_size(range), degree, at);
 
-    return dp->split && shape->kind[dp->dim] == EXTENT_SAMPLES ? AXIS_DP : AXIS_MP;
-}
-
-bool placement_is_inner(const struct placement *placement, const struct shape *shape, int axis)
-{
-    return placement_nests(placement) && axis != outer_axis(placement, shape);
+    return (struct range){range.begin + piece.begin, range.begin + piece.end};
 }
 
 struct box placement_box(const struct placement *placement, const struct shape *shape,
-                         struct binding binding, struct mesh_point degrees, struct mesh_point at)
+                         struct binding binding, const struct axes *axes, struct mesh_point at)
 {
     struct box box = shape_bind(shape, binding);
-    int outer = outer_axis(placement, shape);
+    unsigned cut_dims = 0;
 
-    for (int i = 0; i < AXES; i++) {
-        int axis = (outer + i) % AXES;
-        const struct axis_placement *on = &placement->on[axis];
+    for (int depth = 0; depth < axes->count; depth++)
+        for (int on_samples = 0; on_samples < 2; on_samples++) {
+            int axis = axes_nested(axes, on_samples, depth);
+            const struct axis_placement *on = &placement->on[axis];
 
-        if (!on->split)
-            continue;
-
-        struct range *range = &box.at[on->dim];
-        struct range piece = on->ranges
-                                 ? on->ranges->at[at.on[axis]]
-                                 : even_piece(range_size(*range), degrees.on[axis], at.on[axis]);
-        assert(!on->ranges || !placement_is_inner(placement, shape, axis));
-        *range = (struct range){range->begin + piece.begin, range->begin + piece.end};
-    }
+            if (!on->split || (shape->kind[on->dim] == EXTENT_SAMPLES) != on_samples)
+                continue;
+            assert(!on->ranges || !(cut_dims >> on->dim & 1));
+            cut_dims |= 1U << on->dim;
+            box.at[on->dim] = cut(box.at[on->dim], on, axes->at[axis].degree, at.on[axis]);
+        }
     return box;
 }
 
 struct box placement_owned_box(const struct placement *placement, const struct shape *shape,
-                               struct binding binding, struct mesh_point degrees,
+                               struct binding binding, const struct axes *axes,
                                struct mesh_point at)
 {
-    struct box box = placement_box(placement, shape, binding, degrees, at);
+    struct box box = placement_box(placement, shape, binding, axes, at);
 
-    for (int axis = 0; axis < AXES; axis++) {
+    for (int axis = 0; axis < axes->count; axis++) {
         const struct axis_placement *on = &placement->on[axis];
 
         if (on->pending)
@@ -165,13 +176,15 @@ static const char *format_axis(struct arena *arena, struct axis_placement on)
     return on.pending ? arena_printf(arena, "%s %s", text, pending) : text;
 }
 
-const char *placement_format(struct arena *arena, const struct placement *placement)
+const char *placement_format(struct arena *arena, const struct placement *placement,
+                             const struct axes *axes)
 {
     const char *text = "";
 
-    for (int axis = 0; axis < AXES; axis++)
+    for (int axis = 0; axis < axes->count; axis++)
         if (placement->on[axis].split || placement->on[axis].pending)
-            text = arena_printf(arena, "%s%s%s: %s", text, *text ? ", " : "", axis_name(axis),
-                                format_axis(arena, placement->on[axis]));
+            text =
+                arena_printf(arena, "%s%s%s: %s", text, *text ? ", " : "",
+                             axis_label(&axes->at[axis]), format_axis(arena, placement->on[axis]));
     return *text ? text : "replicated";
 }

@@ -2,19 +2,8 @@
 #ifndef APT_GRAPH_PLACEMENT_H
 #define APT_GRAPH_PLACEMENT_H
 
+#include "graph/axes.h"
 #include "graph/shape.h"
-
-enum axis { AXIS_DP, AXIS_MP, AXES };
-
-static inline const char *axis_name(int axis)
-{
-    return axis == AXIS_DP ? "dp" : "mp";
-}
-
-/* A mesh's degrees, or a rank's coordinates in it. */
-struct mesh_point {
-    int on[AXES];
-};
 
 /* A range for each coordinate of an axis, in rising order. They may be empty, and may overlap. */
 struct ranges {
@@ -30,18 +19,19 @@ enum pending { PENDING_NONE, PENDING_SUM, PENDING_MAX };
  * only with overlapping ranges: the value is partial among the holders. */
 struct axis_placement {
     bool split;
-    int dim;
-    const struct ranges *ranges; /* NULL: as even as single elements allow */
+    short dim;
     enum pending pending;
+    const struct ranges *ranges; /* NULL: as even as single elements allow */
 };
 
-/* Two axes on one dimension nest: dp is the outer on samples, and mp elsewhere. The inner cuts
- * the outer's piece evenly. An axis of degree 1 is always replicated. */
+/* By the index of an axis. Axes on one dimension nest as axes.h says, and only the outermost may
+ * have ranges. An axis of degree 1 is always replicated, and so are those that a mesh lacks. */
 struct placement {
-    struct axis_placement on[AXES];
+    struct axis_placement on[MAX_AXES];
 };
 
 #define REPLICATED ((struct axis_placement){0})
+#define PARTIAL_SUM ((struct axis_placement){.pending = PENDING_SUM})
 
 struct ranges *ranges_new(struct arena *arena, int count);
 /* [0, extent) cut as evenly as whole granules allow. */
@@ -52,27 +42,36 @@ bool ranges_equal(const struct ranges *a, const struct ranges *b);
 /* Drops ranges that are the even ones, so that equal placements compare equal. */
 struct axis_placement split_along(int dim, int64_t extent, const struct ranges *ranges);
 
-bool axis_placement_equal(struct axis_placement a, struct axis_placement b);
+static inline bool axis_placement_equal(struct axis_placement a, struct axis_placement b)
+{
+    return a.split == b.split && a.dim == b.dim && a.pending == b.pending &&
+           (a.ranges == b.ranges || ranges_equal(a.ranges, b.ranges));
+}
+
 bool placement_equal(const struct placement *a, const struct placement *b);
 bool placement_is_pending(const struct placement *placement);
-bool placement_nests(const struct placement *placement);
-/* Whether the axis cuts the other axis's piece, and not the whole dimension. */
-bool placement_is_inner(const struct placement *placement, const struct shape *shape, int axis);
+/* The axes whose piece this one cuts; none if it cuts a whole dimension, or nothing. */
+axis_set placement_outer_axes(const struct placement *placement, const struct shape *shape,
+                              const struct axes *axes, int axis);
+/* Makes a placement that was put together axis by axis valid: inner axes lose their ranges. */
+void placement_nest(struct placement *placement, const struct shape *shape,
+                    const struct axes *axes);
 
 /* The nearest placement on a mesh of other degrees. */
 struct axis_placement axis_placement_adapt(struct axis_placement placement, int degree);
-struct placement placement_adapt(struct placement placement, struct mesh_point degrees);
+struct placement placement_adapt(struct placement placement, const struct axes *axes);
 
 /* The piece that the rank at `at` holds. */
 struct box placement_box(const struct placement *placement, const struct shape *shape,
-                         struct binding binding, struct mesh_point degrees, struct mesh_point at);
+                         struct binding binding, const struct axes *axes, struct mesh_point at);
 /* The part of that piece which the rank answers for. These tile the value exactly once, or once
  * for each addend of a partial one. */
 struct box placement_owned_box(const struct placement *placement, const struct shape *shape,
-                               struct binding binding, struct mesh_point degrees,
+                               struct binding binding, const struct axes *axes,
                                struct mesh_point at);
 
 /* "dp: split 0, mp: partial sum", naming only the axes that are not replicated. */
-const char *placement_format(struct arena *arena, const struct placement *placement);
+const char *placement_format(struct arena *arena, const struct placement *placement,
+                             const struct axes *axes);
 
 #endif

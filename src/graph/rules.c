@@ -17,19 +17,39 @@ static const char *signature_entry(const struct node *node, int operand)
     return entry;
 }
 
+/* An operand's labels: digits for the dimensions that `*` stands for, and then its letters. */
+struct labels {
+    const char *letters;
+    int digits, count;
+};
+
+static struct labels labels_of(const struct node *node, int operand)
+{
+    const char *letters = signature_entry(node, operand);
+    int count = node_operand(node, operand)->shape.ndims, digits = count;
+
+    letters += *letters == '*';
+    for (const char *c = letters; *c && *c != ',' && *c != '>'; c++)
+        digits--;
+    return (struct labels){.letters = letters, .digits = digits, .count = count};
+}
+
+static char label_at(struct labels labels, int dim)
+{
+    return (char)(dim < labels.digits ? '0' + dim : labels.letters[dim - labels.digits]);
+}
+
 char operand_label(const struct node *node, int operand, int dim)
 {
-    const char *entry = signature_entry(node, operand);
-    int from_end = node_operand(node, operand)->shape.ndims - dim;
-    int length = (int)strcspn(entry, ",>"), named = length - (entry[0] == '*');
-
-    return (char)(from_end <= named ? entry[length - from_end] : '0' + dim);
+    return label_at(labels_of(node, operand), dim);
 }
 
 int operand_dim(const struct node *node, int operand, char label)
 {
-    for (int dim = 0; dim < node_operand(node, operand)->shape.ndims; dim++)
-        if (operand_label(node, operand, dim) == label)
+    struct labels labels = labels_of(node, operand);
+
+    for (int dim = 0; dim < labels.count; dim++)
+        if (label_at(labels, dim) == label)
             return dim;
     return -1;
 }
@@ -70,7 +90,7 @@ struct axis_placement rule_places(struct arena *arena, const struct node *node, 
     int dim = rule.label ? operand_dim(node, operand, rule.label) : -1;
 
     if (rule.keeps_partial)
-        return (struct axis_placement){.pending = PENDING_SUM};
+        return PARTIAL_SUM;
     if (dim >= 0) {
         struct grain grain = operand_grain(node, operand, rule.label);
         struct axis_placement split =
@@ -148,22 +168,77 @@ bool rule_following(struct arena *arena, const struct node *node, int operand,
     return !ranges_overlap(rule->ranges) || all_outputs_have(node, label);
 }
 
+static bool is_even(const struct ranges *ranges)
+{
+    return !ranges || !split_along(0, ranges->at[ranges->count - 1].end, ranges).ranges;
+}
+
+/* An inner axis cuts by elements, so it keeps units whole only if all operands' divide evenly. */
+static bool units_divide(const struct node *node, char label, int degree)
+{
+    for (int i = 0; i < node_operand_count(node); i++) {
+        int dim = operand_dim(node, i, label);
+
+        if (dim >= 0 &&
+            node_operand(node, i)->shape.dim[dim] / operand_grain(node, i, label).size % degree !=
+                0)
+            return false;
+    }
+    return true;
+}
+
+bool rule_nests(const struct node *node, const struct axes *axes, int axis, struct rule *rule)
+{
+    axis_set others = 0;
+    bool is_inner = false, others_even = true, overlaps = ranges_overlap(rule->ranges);
+
+    /* Samples have no ranges, so their own order of nesting does not matter here. */
+    for (int depth = 0; depth < axes->count; depth++) {
+        int other = axes_nested(axes, false, depth);
+
+        if (other == axis) {
+            is_inner = others != 0;
+        } else if (node->rule[other].label == rule->label) {
+            others |= 1U << other;
+            others_even &= is_even(node->rule[other].ranges);
+            overlaps |= ranges_overlap(node->rule[other].ranges);
+        }
+    }
+    if (!others)
+        return true;
+    if (rule->label == node->op->grained)
+        return others_even && is_even(rule->ranges) && !overlaps &&
+               units_divide(node, rule->label, axes_size(axes, others | 1U << axis));
+    if (is_inner)
+        rule->ranges = NULL;
+    return !overlaps && (is_inner || others_even);
+}
+
+static struct placement rules_place(struct arena *arena, const struct node *node, int operand)
+{
+    struct placement placement = {0};
+
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (node->rule[axis].label || node->rule[axis].keeps_partial)
+            placement.on[axis] = rule_places(arena, node, node->rule[axis], operand);
+    return placement;
+}
+
 void node_apply_rules(struct arena *arena, struct node *node)
 {
-    for (int operand = 0; operand < node_operand_count(node); operand++) {
-        struct placement *placement = operand < node->ninputs
-                                          ? &node->wants[operand]
-                                          : &node_operand(node, operand)->placement;
-
-        for (int axis = 0; axis < AXES; axis++)
-            placement->on[axis] = rule_places(arena, node, node->rule[axis], operand);
-    }
+    for (int i = 0; i < node->noutputs; i++)
+        node->out[i]->placement = rules_place(arena, node, node->ninputs + i);
 }
 
 void node_work_in(struct node *node, struct placement placement)
 {
-    for (int i = 0; i < node->ninputs; i++)
-        node->wants[i] = placement;
+    node->has_works_in = true;
+    node->works_in = placement;
     for (int i = 0; i < node->noutputs; i++)
         node->out[i]->placement = placement;
+}
+
+struct placement node_wants(struct arena *arena, const struct node *node, int input)
+{
+    return node->has_works_in ? node->works_in : rules_place(arena, node, input);
 }

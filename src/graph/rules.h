@@ -32,9 +32,15 @@ struct axis_placement rule_places(struct arena *arena, const struct node *node, 
 bool rule_following(struct arena *arena, const struct node *node, int operand,
                     struct axis_placement split, int degree, struct rule *rule);
 
-/* Sets what the node wants of its inputs, and its outputs' placements, from its rules. */
+/* Whether the axis may take this rule, given the node's rules on the other axes. Where it would lie
+ * inside one of them, the rule loses its ranges. */
+bool rule_nests(const struct node *node, const struct axes *axes, int axis, struct rule *rule);
+
+/* Sets the placements of the node's outputs from its rules. */
 void node_apply_rules(struct arena *arena, struct node *node);
 /* The same for an elementwise node that works in the given placement. */
 void node_work_in(struct node *node, struct placement placement);
+/* The placement in which the node reads that input, after either of those. */
+struct placement node_wants(struct arena *arena, const struct node *node, int input);
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "backend/cuda/cuda.h"
-#include "parallel/layout.h"
+#include "parallel/meshes.h"
 
 /* What shows that this rank was meant to have a GPU, or NULL. */
 static const char *sign_of_gpus(const struct config *config)

@@ -26,12 +26,14 @@ static struct config with_choices(const struct job *job, int64_t steps)
     config.train.device = job->resources.device;
     config.parallel.chunks = layout->chunks;
     config.parallel.zero = layout->zero;
+    if (layout->zero && choice_origin(&job->plan->request, CHOICE_ZERO_GROUP) == ORIGIN_CHOSEN)
+        config.parallel.zero_group = choice_zero_group(layout);
     config.parallel.schedule = layout->schedule;
     config.parallel.sequence = layout->sequence;
     config.parallel.recompute = layout->recompute;
     if (config.parallel.meshes.count == 0) {
-        config.parallel.mp = layout->meshes[0].degrees.on[AXIS_MP];
-        config.parallel.dp = layout->meshes[0].degrees.on[AXIS_DP];
+        config.parallel.mp = axes_degree(layout_axes(layout), "mp");
+        config.parallel.dp = axes_degree(layout_axes(layout), "dp");
         config.parallel.pp = layout->pp;
     }
     return config;

@@ -1,8 +1,49 @@
 /* shard.c: annotations on weights, inputs and outputs, and forced rules. */
 #include "model/shard.h"
 
+#include <strings.h>
+
+#include "graph/annotation.h"
+
 #define REFUSE_AT(b, setting, format, ...) \
     FAIL((b)->err, (setting)->loc, "%s: " format, (b)->layer->path, __VA_ARGS__)
+
+static const struct axis_use *find_use(const struct annotation *annotation, const char *axis)
+{
+    for (int i = 0; i < annotation->uses.count; i++)
+        if (strcasecmp(annotation->uses.at[i].axis, axis) == 0)
+            return &annotation->uses.at[i];
+    return NULL;
+}
+
+/* An item of the list is "-", an axis, or several that + joins. */
+static int read_uses(const struct layer_builder *b, const struct setting *list,
+                     const struct setting *item, int dim, struct annotation *annotation)
+{
+    struct arena *arena = b->graph->arena;
+
+    if (item->type == SETTING_TEXT && same_text(item->text, "-") && dim != PARTIAL_DIM)
+        return 0;
+    for (const char *rest = item->type == SETTING_TEXT ? item->text : "";; rest++) {
+        const char *axis = arena_strndup(arena, rest, strcspn(rest, "+"));
+
+        if (!*axis || annotation->uses.count == MAX_AXES)
+            return REFUSE_AT(b, list,
+                             "%s is no mesh axis; use \"mp\", \"dp\"%s or one of parallel.axes",
+                             setting_format(arena, item), dim == PARTIAL_DIM ? "" : ", \"-\"");
+        if (find_use(annotation, axis))
+            return REFUSE_AT(b, list, "shard.%s uses %s %s", list->name, axis,
+                             dim == PARTIAL_DIM
+                                 ? "again; on one axis the output is either split or partial"
+                                 : "twice; an axis splits one dimension, so make the other "
+                                   "\"-\" or another axis");
+        PUSH(arena, annotation->uses,
+             (struct axis_use){.axis = axis, .dim = dim, .loc = list->loc});
+        rest += strlen(axis);
+        if (!*rest)
+            return 0;
+    }
+}
 
 static int read_annotation(const struct layer_builder *b, const struct setting *list,
                            const struct value *value, struct annotation **out)
@@ -12,41 +53,53 @@ static int read_annotation(const struct layer_builder *b, const struct setting *
     if (list->type != SETTING_LIST || list->items.count != value->shape.ndims)
         return REFUSE_AT(b, list,
                          "shard.%s is for %s, which has %d dimensions; give a list with \"mp\", "
-                         "\"dp\" or \"-\" for each",
+                         "\"dp\", another axis or \"-\" for each",
                          list->name, shape_format(&value->shape).text, value->shape.ndims);
-    for (int dim = 0; dim < list->items.count; dim++) {
-        int axis;
-
-        if (setting_choice(list->items.at[dim], "dp mp -", &axis, b->err) != 0)
-            return REFUSE_AT(b, list, "%s is no mesh axis; use \"mp\", \"dp\" or \"-\"",
-                             setting_format(b->graph->arena, list->items.at[dim]));
-        if (axis == AXES)
-            continue;
-        if (annotation->names[axis])
-            return REFUSE_AT(b, list,
-                             "shard.%s uses %s twice; an axis splits one dimension, so make the "
-                             "other \"%s\" or \"-\"",
-                             list->name, axis_name(axis), axis_name(AXES - 1 - axis));
-        annotation->names[axis] = true;
-        annotation->dim[axis] = dim;
-    }
+    for (int dim = 0; dim < list->items.count; dim++)
+        TRY(read_uses(b, list, list->items.at[dim], dim, annotation));
     annotation->loc = list->loc;
     *out = annotation;
     return 0;
 }
 
-static int pin(struct layer_builder *b, const struct setting *list, struct value **value)
+static void pin(struct layer_builder *b, const struct annotation *annotation, struct value **value)
 {
+    const struct axis_use *dp = find_use(annotation, "dp");
     struct value *source = *value;
-    struct annotation *annotation;
 
-    TRY(read_annotation(b, list, source, &annotation));
     *value = APPLY(b, &op_reshard, NO_ATTRS, source->shape, source);
     (*value)->name = source->name;
     (*value)->dtype = source->dtype;
     (*value)->input = source->input;
     (*value)->producer->pin = annotation;
-    b->layer->annotates_dp |= annotation->names[AXIS_DP] && annotation->dim[AXIS_DP] != 0;
+    b->layer->annotates_dp |= dp && dp->dim > 0;
+}
+
+static int pin_input(struct layer_builder *b, const struct setting *list, int input)
+{
+    struct annotation *annotation;
+
+    TRY(read_annotation(b, list, b->in[input], &annotation));
+    annotation->input = input + 1;
+    pin(b, annotation, &b->in[input]);
+    return 0;
+}
+
+/* Either setting may be NULL. */
+static int pin_output(struct layer_builder *b, const struct setting *out,
+                      const struct setting *partial, struct value **result)
+{
+    setting_list pending = setting_items(b->graph->arena, partial);
+    struct annotation *annotation = NEW(b->graph->arena, struct annotation);
+
+    if (out)
+        TRY(read_annotation(b, out, *result, &annotation));
+    else
+        *annotation = (struct annotation){.loc = partial->loc, .leaves_others = true};
+    EACH (item, pending)
+        TRY(read_uses(b, partial, item, PARTIAL_DIM, annotation));
+    if (out || pending.count)
+        pin(b, annotation, result);
     return 0;
 }
 
@@ -57,22 +110,38 @@ int shard_inputs(struct layer_builder *b, const struct setting *shard)
     if (!in)
         return 0;
     if (in->items.count == 0 || in->items.at[0]->type != SETTING_LIST)
-        return pin(b, in, &b->in[0]);
+        return pin_input(b, in, 0);
     if (in->items.count != b->ninputs)
         return REFUSE_AT(b, in, "shard.in has %d lists for %d inputs; give one for each",
                          in->items.count, b->ninputs);
     for (int i = 0; i < b->ninputs; i++)
-        TRY(pin(b, in->items.at[i], &b->in[i]));
+        TRY(pin_input(b, in->items.at[i], i));
     return 0;
+}
+
+/* mp if the weight names it, else its first further axis, else dp. */
+static const struct axis_use *use_with_sizes(const struct annotation *weight)
+{
+    const struct axis_use *mp = find_use(weight, "mp"), *first = weight->uses.at;
+
+    return mp ? mp : first + (first == find_use(weight, "dp") && weight->uses.count > 1);
 }
 
 static int read_sizes(const struct layer_builder *b, const struct setting *list,
                       struct annotation *weight)
 {
-    if (!weight || (!weight->names[AXIS_MP] && !weight->names[AXIS_DP]))
+    if (!weight || weight->uses.count == 0)
         return REFUSE_AT(b, list, "shard.%s needs shard.weight to name an axis", list->name);
+    weight->sized = use_with_sizes(weight);
 
-    int dim = weight->dim[weight->names[AXIS_MP] ? AXIS_MP : AXIS_DP];
+    int dim = weight->sized->dim;
+    EACH (use, weight->uses)
+        if (use.dim == dim && use.axis != weight->sized->axis)
+            return REFUSE_AT(b, list,
+                             "shard.sizes is for a dimension that one axis splits, but %s and %s "
+                             "both split dimension %d",
+                             weight->sized->axis, use.axis, dim);
+
     int64_t extent = b->layer->weight->master->shape.dim[dim], total = 0;
     setting_list items = setting_items(b->graph->arena, list);
     int64_t *sizes = NEW_ARRAY(b->graph->arena, int64_t, items.count);
@@ -125,7 +194,8 @@ int shard_layer(struct layer_builder *b, const struct layer_kind *kind, const st
                 bool lenient, struct value **result, bool *applied)
 {
     const struct setting *sizes = setting_find(shard, "sizes"), *out = setting_find(shard, "out");
-    const struct setting *impl = setting_find(shard, "impl");
+    const struct setting *impl = setting_find(shard, "impl"),
+                         *partial = setting_find(shard, "partial");
     struct layer *layer = b->layer;
     struct annotation *weight, *bias;
 
@@ -135,12 +205,12 @@ int shard_layer(struct layer_builder *b, const struct layer_kind *kind, const st
         TRY(read_sizes(b, sizes, weight));
     if (impl)
         TRY(read_impl(b, kind, impl, lenient));
-    if (out)
-        TRY(pin(b, out, result));
+    if (out || partial)
+        TRY(pin_output(b, out, partial, result));
     layer->weight_annotation = weight;
     layer->bias_annotation = bias;
     /* A group with nothing but its pattern applies too: it takes the model's annotations away. */
-    *applied |= weight || bias || out || layer->has_impl || setting_find(shard, "in") ||
+    *applied |= weight || bias || out || partial || layer->has_impl || setting_find(shard, "in") ||
                 (shard && shard->items.count == 1);
     return 0;
 }

@@ -4,7 +4,7 @@
 
 #include "ops/builder.h"
 
-#define SHARD_KEYS "weight bias in out sizes impl"
+#define SHARD_KEYS "weight bias in out partial sizes impl"
 
 /* Each takes a NULL shard as empty. This one comes before the layer is built, and replaces its
  * inputs by pinned copies... */

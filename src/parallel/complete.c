@@ -1,10 +1,27 @@
-/* complete.c: placement completion, one mesh axis at a time. */
+/*
+ * complete.c: placement completion, one mesh axis at a time.
+ *
+ * Take an MLP on mp, where only up's weight is annotated, with its rows split:
+ *
+ *     node   signature   decided by                           label  output
+ *     norm   *n,r>*n     last resort: it needs whole rows     none   replicated
+ *     up     *k,nk>*n    its annotation                       n      split 2
+ *     gelu   *>*         a sweep, following its input         2      split 2
+ *     down   *k,nk>*n    a sweep, following its input         k      partial sum
+ *     add    *,*>*       last resort: one addend is whole     none   replicated
+ *
+ * down's weight has no annotation, so it lies as down's rule wants it, with its columns split.
+ * add wants down's output replicated, and for that reshard.c later inserts the one all-reduce.
+ * On dp, every node takes label 0, the samples, and no sweep has anything left to do.
+ */
 #include "parallel/complete.h"
 
 #include <math.h>
 
 #include "graph/rules.h"
-#include "parallel/granule.h"
+#include "parallel/annotations.h"
+#include "parallel/reshard.h"
+#include "parallel/zero.h"
 
 struct reader {
     struct node *node;
@@ -14,10 +31,11 @@ struct reader {
 typedef LIST(struct reader) reader_list;
 
 /* An annotation without sizes fixes a node's label, and leaves the ranges to its neighbours. */
-struct leaning {
-    struct rule rule; /* if no neighbour offers that label */
-    int input;        /* the annotated parameter */
-    bool sets_storage, waits;
+struct label_constraint {
+    struct rule fallback; /* if no neighbour offers that label */
+    int input;            /* the annotated parameter */
+    bool places_input;    /* false for a tied weight that an earlier layer has placed */
+    bool is_key_heads;
 };
 
 struct completion {
@@ -25,16 +43,22 @@ struct completion {
     const struct layout *layout;
     const struct granules *granules;
     reader_list *readers; /* by value id */
-    int axis;
 
+    int axis;
+    enum axis_role role;
     /* By value id, on this axis. A node is decided when its output is placed. */
     bool *placed;
-    struct leaning *leanings; /* by the id of a node's output */
+    struct label_constraint *constraints; /* by the id of a node's output */
 };
+
+static const struct axes *axes_at(const struct completion *c, int stage)
+{
+    return layout_mesh(c->layout, stage)->axes;
+}
 
 static int degree_at(const struct completion *c, int stage)
 {
-    return layout_mesh(c->layout, stage)->degrees.on[c->axis];
+    return axes_at(c, stage)->at[c->axis].degree;
 }
 
 static bool is_decided(const struct completion *c, const struct node *node)
@@ -51,107 +75,71 @@ static void place(struct completion *c, struct value *value, struct axis_placeme
 /* A parameter that no annotation has placed lies as its first decided reader wants it. */
 static void decide(struct completion *c, struct node *node, struct rule rule)
 {
-    const struct leaning *leaning = &c->leanings[node->out[0]->id];
+    const struct label_constraint *constraint = &c->constraints[node->out[0]->id];
 
     node->rule[c->axis] = rule;
     for (int i = 0; i < node_operand_count(node); i++) {
         struct value *value = node_operand(node, i);
 
         if (i >= node->ninputs || (value->parameter && !c->placed[value->id]) ||
-            (leaning->sets_storage && leaning->input == i))
+            (constraint->places_input && constraint->input == i))
             place(c, value, rule_places(c->graph->arena, node, rule, i));
     }
 }
 
-/* As rule_following, and also false if the rule cannot nest with the one on dp. */
+/* As rule_following, and also false if the rule cannot nest with those on earlier axes. */
 static bool follow(const struct completion *c, const struct node *node, int operand,
                    struct axis_placement split, struct rule *rule)
 {
     int degree = degree_at(c, node->stage);
-    const struct rule *dp = &node->rule[AXIS_DP];
 
     split = axis_placement_adapt(split, degree);
-    if (!split.split || !rule_following(c->graph->arena, node, operand, split, degree, rule))
-        return false;
-    return c->axis == AXIS_DP || rule->label != dp->label ||
-           (!dp->ranges && !ranges_overlap(rule->ranges));
+    return split.split && rule_following(c->graph->arena, node, operand, split, degree, rule) &&
+           rule_nests(node, axes_at(c, node->stage), c->axis, rule);
 }
 
 /* Annotations */
 
-static struct axis_placement annotated(const struct completion *c, const struct annotation *a,
-                                       const struct value *value, int degree)
+static struct axis_placement annotated(const struct completion *c, const struct node *node,
+                                       const struct annotation *annotation,
+                                       const struct value *value)
 {
-    int dim = a->dim[c->axis], other = AXES - 1 - c->axis;
-    int64_t extent = value->shape.dim[dim];
-    bool sized = a->sizes && (c->axis == AXIS_MP || !a->names[other]);
-
-    if (degree == 1 || value->shape.ndims == 0)
-        return REPLICATED;
-    if (!a->names[c->axis]) /* samples stay split over dp unless dp is named elsewhere */
-        return c->axis == AXIS_DP && !value->parameter ? split_along(0, 1, NULL) : REPLICATED;
-    if (value->shape.kind[dim] != EXTENT_FIXED)
-        return split_along(dim, extent, NULL);
-    if (!sized) {
-        int64_t granule = c->granules[value->id].of_dim[dim];
-
-        return split_along(dim, extent, ranges_even(c->graph->arena, extent, granule, degree));
-    }
-
-    struct ranges *ranges = ranges_new(c->graph->arena, degree);
-    for (int i = 0; i < degree; i++) {
-        int64_t begin = i ? ranges->at[i - 1].end : 0;
-
-        ranges->at[i] = (struct range){begin, begin + a->sizes[i]};
-    }
-    return split_along(dim, extent, ranges);
+    return annotation_places(c->graph->arena, annotation, value, &c->granules[value->id],
+                             axes_at(c, node->stage), c->axis);
 }
 
-static const struct annotation *annotation_on(const struct node *node, int input)
+static bool obeys_impl(const struct completion *c, const struct node *node)
 {
-    const struct parameter *parameter = node->in[input]->parameter;
-
-    if (!parameter)
-        return NULL;
-    return parameter == node->layer->weight ? node->layer->weight_annotation
-                                            : node->layer->bias_annotation;
+    return node->layer->has_impl && axis_in(axes_named(axes_at(c, node->stage), "mp"), c->axis);
 }
 
-static int check_sizes(const struct completion *c, const struct layer *layer, struct error *err)
-{
-    const struct annotation *a = layer->weight_annotation;
-    int degree = degree_at(c, layer->stage);
-
-    if (a && a->sizes && c->axis == (a->names[AXIS_MP] ? AXIS_MP : AXIS_DP) && degree > 1 &&
-        a->size_count != degree)
-        return FAIL(err, a->loc,
-                    "%s: shard.sizes has %d entries; give one for each of %s's %d ranks",
-                    layer->path, a->size_count, axis_name(c->axis), degree);
-    return 0;
-}
-
-/* On mp an annotated parameter also sets its node's rule. On dp it only says how it is stored. */
+/* On an axis of weights an annotated parameter also sets its node's rule. On others it only says
+ * how it is stored. */
 static void obey_parameters(struct completion *c, struct node *node)
 {
     for (int i = 0; i < node->ninputs; i++) {
-        const struct annotation *annotation = annotation_on(node, i);
+        const struct annotation *annotation = annotation_of_input(node, i);
         struct value *master = node->in[i];
         struct rule rule;
 
         if (!annotation)
             continue;
 
-        struct axis_placement wanted = annotated(c, annotation, master, degree_at(c, node->stage));
+        struct axis_placement wanted = annotated(c, node, annotation, master);
         bool is_first = !c->placed[master->id];
         if (is_first)
             place(c, master, wanted);
-        if (c->axis != AXIS_MP || node->layer->has_impl || !follow(c, node, i, wanted, &rule))
+        if (c->role != SPLITS_WEIGHTS || obeys_impl(c, node) || !follow(c, node, i, wanted, &rule))
             continue;
-        if (annotation->sizes)
+        if (annotation->sized && annotation->sized->dim == wanted.dim)
             decide(c, node, rule);
         else
-            c->leanings[node->out[0]->id] =
-                (struct leaning){rule, i, is_first, c->granules[master->id].shared[wanted.dim]};
+            c->constraints[node->out[0]->id] = (struct label_constraint){
+                .fallback = rule,
+                .input = i,
+                .places_input = is_first,
+                .is_key_heads = c->granules[master->id].shared[wanted.dim],
+            };
     }
 }
 
@@ -167,10 +155,11 @@ static void obey_impl(struct completion *c, struct node *node)
         if (!master->parameter || dim < 0)
             continue;
 
-        struct annotation as_if = {.names[AXIS_MP] = true, .dim[AXIS_MP] = dim};
-        struct axis_placement split = master->placement.on[AXIS_MP];
+        struct annotation as_if = {
+            .uses = {.at = &(struct axis_use){.axis = "mp", .dim = dim}, .count = 1}};
+        struct axis_placement split = master->placement.on[c->axis];
         if (!split.split || split.dim != dim)
-            split = annotated(c, &as_if, master, degree_at(c, node->stage));
+            split = annotated(c, node, &as_if, master);
         if (follow(c, node, i, split, &rule))
             decide(c, node, rule);
     }
@@ -178,13 +167,19 @@ static void obey_impl(struct completion *c, struct node *node)
         decide(c, node, rule);
 }
 
+static bool is_pinned(const struct completion *c, const struct node *node)
+{
+    return node->pin && (!node->pin->leaves_others ||
+                         annotation_use(node->pin, &axes_at(c, node->stage)->at[c->axis]));
+}
+
 static void obey_pin(struct completion *c, struct node *node)
 {
-    struct axis_placement wanted = annotated(c, node->pin, node->out[0], degree_at(c, node->stage));
-    struct rule rule = {0};
+    struct axis_placement wanted = annotated(c, node, node->pin, node->out[0]);
+    struct rule rule = {.keeps_partial = wanted.pending != PENDING_NONE, .ranges = wanted.ranges};
 
     if (wanted.split)
-        rule = (struct rule){operand_label(node, 0, wanted.dim), wanted.ranges};
+        rule.label = operand_label(node, 0, wanted.dim);
     decide(c, node, rule);
 }
 
@@ -195,30 +190,16 @@ static void obey_annotations(struct completion *c, struct node *node)
     obey_parameters(c, node);
     if (degree_at(c, node->stage) == 1)
         decide(c, node, (struct rule){0});
-    else if (node->pin)
+    else if (is_pinned(c, node))
         obey_pin(c, node);
-    else if (c->axis == AXIS_MP && node->layer->has_impl)
+    else if (obeys_impl(c, node))
         obey_impl(c, node);
-    else if (c->axis == AXIS_DP && !node->layer->annotates_dp && node->in[0]->shape.ndims > 0 &&
-             follow(c, node, 0, split_along(0, 1, NULL), &samples))
+    else if (c->role == SPLITS_SAMPLES && !node->layer->annotates_dp &&
+             node->in[0]->shape.ndims > 0 && follow(c, node, 0, split_along(0, 1, NULL), &samples))
         decide(c, node, samples);
 }
 
 /* Sweeps */
-
-/* What a reshard sends, as a multiple of the tensor's size. */
-static double traffic(struct axis_placement from, struct axis_placement to, int degree)
-{
-    from = axis_placement_adapt(from, degree);
-    to = axis_placement_adapt(to, degree);
-    if (axis_placement_equal(from, to))
-        return 0;
-    if (from.pending)
-        return to.split ? 1 : 2;
-    if (from.split)
-        return to.split ? 1.0 / degree : 1;
-    return 0;
-}
 
 static struct axis_placement wanted_by(const struct completion *c, struct reader reader)
 {
@@ -236,11 +217,11 @@ static double bytes_moved(const struct completion *c, const struct node *node, s
         double share = 0;
 
         if (i < node->ninputs && c->placed[value->id])
-            share = traffic(value->placement.on[c->axis], here, degree);
+            share = reshard_traffic(value->placement.on[c->axis], here, degree);
         if (i >= node->ninputs)
             EACH (reader, c->readers[value->id])
                 if (is_decided(c, reader.node) || here.pending)
-                    share = MAX(share, traffic(here, wanted_by(c, reader), degree));
+                    share = MAX(share, reshard_traffic(here, wanted_by(c, reader), degree));
         bytes += share * value_bytes(value, layout_binding(c->layout));
     }
     return bytes;
@@ -254,7 +235,7 @@ struct choice {
 static void consider(const struct completion *c, const struct node *node, int operand,
                      struct axis_placement neighbour, struct choice *best)
 {
-    char required = c->leanings[node->out[0]->id].rule.label;
+    char required = c->constraints[node->out[0]->id].fallback.label;
     struct rule rule;
 
     if (!follow(c, node, operand, neighbour, &rule) ||
@@ -263,7 +244,7 @@ static void consider(const struct completion *c, const struct node *node, int op
 
     double bytes = bytes_moved(c, node, rule);
     if (bytes < best->bytes)
-        *best = (struct choice){rule, bytes};
+        *best = (struct choice){.rule = rule, .bytes = bytes};
 }
 
 /* Each way that the decided readers want is weighed once, as a value may have thousands. */
@@ -321,14 +302,16 @@ static void sweep(struct completion *c)
     }
 }
 
-/* Key heads wait for a second round, in which most have followed their query heads. */
-static void settle_leanings(struct completion *c, bool waiting_too)
+/* Gives even ranges to the annotated nodes that no neighbour has given any. Key heads come last:
+ * cut evenly they might not lie with their query heads, and would be sent in every layer. */
+static void use_fallbacks(struct completion *c, bool for_key_heads)
 {
     EACH (node, c->graph->nodes) {
-        const struct leaning *leaning = &c->leanings[node->out[0]->id];
+        const struct label_constraint *constraint = &c->constraints[node->out[0]->id];
 
-        if (leaning->rule.label && !is_decided(c, node) && (waiting_too || !leaning->waits))
-            decide(c, node, leaning->rule);
+        if (constraint->fallback.label && !is_decided(c, node) &&
+            (for_key_heads || !constraint->is_key_heads))
+            decide(c, node, constraint->fallback);
     }
     sweep(c);
 }
@@ -344,7 +327,7 @@ static bool can_keep_partial(const struct completion *c, const struct node *node
             c->readers[in->id].count > 1)
             return false;
     }
-    return node->op->keeps_partial;
+    return node->op->keeps_partial || node->pin;
 }
 
 static struct rule last_resort(const struct completion *c, const struct node *node)
@@ -352,62 +335,63 @@ static struct rule last_resort(const struct completion *c, const struct node *no
     const struct shape *first = &node->in[0]->shape;
     struct rule rule;
 
-    if (c->axis == AXIS_MP && c->layout->sequence && first->ndims > 1 &&
+    if (c->role == SPLITS_WEIGHTS && c->layout->sequence && first->ndims > 1 &&
         first->kind[1] == EXTENT_POSITIONS && follow(c, node, 0, split_along(1, 1, NULL), &rule))
         return rule;
     return (struct rule){.keeps_partial = can_keep_partial(c, node)};
 }
 
-static int complete_axis(struct completion *c, struct error *err)
+static void complete_axis(struct completion *c)
 {
     node_list nodes = c->graph->nodes;
 
     c->placed = NEW_ARRAY(c->graph->arena, bool, c->graph->values.count);
-    c->leanings = NEW_ARRAY(c->graph->arena, struct leaning, c->graph->values.count);
-    EACH (layer, c->graph->layers)
-        TRY(check_sizes(c, layer, err));
+    c->constraints = NEW_ARRAY(c->graph->arena, struct label_constraint, c->graph->values.count);
     EACH (node, nodes)
         obey_annotations(c, node);
     sweep(c);
-    settle_leanings(c, false);
-    settle_leanings(c, true);
+    use_fallbacks(c, false);
+    use_fallbacks(c, true);
     EACH (node, nodes)
         if (!is_decided(c, node))
             decide(c, node, last_resort(c, node));
-    return 0;
 }
 
-/* ZeRO: the master weight and its optimizer state are split over dp as well. Along dimension 0, a
- * piece is one run of the whole, so that it can be gathered and reduced where it lies. */
-static void place_state(const struct layout *layout, struct parameter *parameter)
+static void complete_axes(struct graph *graph, const struct layout *layout, axis_set set,
+                          const struct granules *granules)
 {
-    struct placement *placement = &parameter->master->placement;
-    int dp = layout_mesh(layout, parameter->master->stage)->degrees.on[AXIS_DP];
-
-    if (placement_nests(placement))
-        placement->on[AXIS_DP].ranges = NULL;
-    parameter->compute = *placement;
-    if (layout->zero > 0 && dp > 1 && !placement->on[AXIS_DP].split)
-        placement->on[AXIS_DP] = split_along(0, 0, NULL);
-}
-
-int complete_placements(struct graph *graph, const struct layout *layout, struct error *err)
-{
+    const struct axes *axes = layout_axes(layout);
     struct completion c = {
         .graph = graph,
         .layout = layout,
-        .granules = granules_find(graph),
+        .granules = granules,
         .readers = NEW_ARRAY(graph->arena, reader_list, graph->values.count),
     };
 
     EACH (node, graph->nodes)
         for (int i = 0; i < node->ninputs; i++)
-            PUSH(graph->arena, c.readers[node->in[i]->id], (struct reader){node, i});
-    for (c.axis = 0; c.axis < AXES; c.axis++)
-        TRY(complete_axis(&c, err));
+            PUSH(graph->arena, c.readers[node->in[i]->id],
+                 (struct reader){.node = node, .input = i});
+
+    /* Samples first, since all else must go with them. Then outer axes before inner ones, since
+     * only the outermost can have ranges. */
+    for (int on_samples = 1; on_samples >= 0; on_samples--)
+        for (int depth = 0; depth < axes->count; depth++) {
+            c.axis = axes_nested(axes, false, depth);
+            c.role = axes->at[c.axis].role;
+            if (axis_in(set, c.axis) && (c.role == SPLITS_SAMPLES) == on_samples &&
+                layout_most_ranks(layout, 1U << c.axis) > 1)
+                complete_axis(&c);
+        }
+}
+
+int complete_placements(struct graph *graph, const struct layout *layout, struct error *err)
+{
+    TRY(annotations_check_sizes(graph, layout, err));
+    complete_axes(graph, layout, ALL_AXES, granules_find(graph));
     EACH (node, graph->nodes)
         node_apply_rules(graph->arena, node);
     EACH (parameter, graph->parameters)
-        place_state(layout, parameter);
+        zero_place(layout, parameter, parameter->master->placement);
     return 0;
 }

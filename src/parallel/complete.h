@@ -4,8 +4,8 @@
  * Requires: a forward graph whose nodes have stages.
  * Ensures:  every node has a rule on each axis, and every value and parameter a placement.
  *           A node may want another placement than its input has: reshard.h settles that.
- * Method:   for dp and then mp: annotations decide their nodes, and on dp all else splits the
- *           samples. Sweeps forward and backward then let each undecided node follow a split
+ * Method:   for each axis: annotations decide their nodes, and on an axis of samples all else
+ *           splits those. Sweeps forward and backward then let each undecided node follow a split
  *           neighbour, by the rule that moves the fewest bytes. Only what is left at the end is
  *           split along the sequence, keeps a partial sum pending, or is replicated.
  */

@@ -7,9 +7,9 @@
 
 /* The ranks of one pipeline position. */
 struct mesh {
-    struct mesh_point degrees;
+    const struct axes *axes;
+    int *ranks; /* [size], in row-major order of the axes */
     int size;
-    int *ranks;         /* [dp][mp] */
     enum device device; /* DEVICE_AUTO: the job's */
 };
 
@@ -18,8 +18,9 @@ struct layout {
     int pp;
     struct mesh *meshes; /* [pp] */
     enum schedule_kind schedule;
-    int chunks; /* stages for each mesh */
-    int zero;
+    int chunks;     /* stages for each mesh */
+    int zero;       /* of the passes, only zero.h reads it */
+    int zero_group; /* as asked for, which a mesh may round up; 0 for all replicas */
     bool sequence;
     setting_list recompute; /* patterns of layers */
     int64_t batch;
@@ -33,13 +34,6 @@ struct rank_coords {
     int rank, mesh;
     struct mesh_point at;
 };
-
-/* Fills in meshes of equal shape, numbered as parallel.order says. */
-int layout_set_grid(struct arena *arena, struct layout *layout, const struct config *config, int mp,
-                    int dp, int pp, struct error *err);
-/* Fills in the meshes that parallel.meshes lists. */
-int layout_set_meshes(struct arena *arena, struct layout *layout, const struct config *config,
-                      struct error *err);
 
 static inline int layout_stages(const struct layout *layout)
 {
@@ -57,6 +51,17 @@ int layout_stage_of(const struct layout *layout, int mesh, int chunk);
 const struct mesh *layout_mesh(const struct layout *layout, int stage);
 struct rank_coords layout_coords(const struct layout *layout, int rank);
 
+/* The first mesh's. Names and roles are the same in all. */
+static inline const struct axes *layout_axes(const struct layout *layout)
+{
+    return layout->meshes[0].axes;
+}
+
+/* The first of the meshes that have the most ranks on that set of axes. */
+const struct mesh *layout_widest_mesh(const struct layout *layout, axis_set set);
+/* The product of the set's degrees in that mesh. */
+int layout_most_ranks(const struct layout *layout, axis_set set);
+
 /* The largest micro-batch, for which memory is planned. */
 struct binding layout_binding(const struct layout *layout);
 
@@ -65,19 +70,12 @@ int mesh_index_of(const struct mesh *mesh, int rank);
 
 static inline struct mesh_point mesh_coordinates(const struct mesh *mesh, int index)
 {
-    int mp = mesh->degrees.on[AXIS_MP];
-
-    return (struct mesh_point){{[AXIS_DP] = index / mp, [AXIS_MP] = index % mp}};
+    return axes_point(mesh->axes, ALL_AXES, (struct mesh_point){0}, index);
 }
 
 static inline int mesh_rank(const struct mesh *mesh, struct mesh_point at)
 {
-    return mesh->ranks[at.on[AXIS_DP] * mesh->degrees.on[AXIS_MP] + at.on[AXIS_MP]];
-}
-
-static inline bool same_degrees(const struct mesh *a, const struct mesh *b)
-{
-    return memcmp(&a->degrees, &b->degrees, sizeof a->degrees) == 0;
+    return mesh->ranks[axes_index(mesh->axes, ALL_AXES, at)];
 }
 
 #endif

@@ -1,11 +1,25 @@
-/* reshard.c: inserts conversions in front of the nodes that need them. */
+/*
+ * reshard.c: inserts conversions in front of the nodes that need them.
+ *
+ * A form of a value is the same numbers in some type, in some placement, on some stage. Say that y
+ * is fp32 and partial on stage 0, and that its readers want, in this order:
+ *
+ *     reader  wants                      starts from  nodes inserted      forms added
+ *     a       fp32, replicated           y            all-reduce          y1
+ *     b       bf16, split                y1           cast, slice         y2, y3
+ *     c       fp32, replicated           y1           none
+ *     d       bf16, replicated, stage 1  y1           send, cast          y4, y5
+ *
+ * Each starts from the form that leaves the least to do, so y is reduced once.
+ */
 #include "parallel/reshard.h"
 
+#include "graph/rules.h"
 #include "ops/ops.h"
 
 struct form {
     struct value *value;
-    bool fleeting; /* usable only in the phase that made it */
+    bool single_phase; /* usable only in the phase that made it, so that it is not kept */
 };
 
 typedef LIST(struct form) form_list;
@@ -34,12 +48,12 @@ static bool is_usable(struct form form, const struct request *r)
     if (value->stage != r->stage ||
         (value->dtype != r->dtype && value->dtype != r->original->dtype))
         return false;
-    return form.fleeting ? made_in == r->reader->phase : made_in <= r->reader->phase;
+    return form.single_phase ? made_in == r->reader->phase : made_in <= r->reader->phase;
 }
 
 static bool gathers(const struct placement *from, const struct placement *to)
 {
-    for (int axis = 0; axis < AXES; axis++)
+    for (int axis = 0; axis < MAX_AXES; axis++)
         if (from->on[axis].split && !to->on[axis].split)
             return true;
     return false;
@@ -75,11 +89,12 @@ static struct form convert(struct inserter *in, const struct request *r, const s
                                     .op = op,
                                     .layer = r->reader->layer,
                                     .in = {op == &op_input ? NULL : from.value},
-                                    .phase = from.fleeting ? r->reader->phase : r->phase,
+                                    .phase = from.single_phase ? r->reader->phase : r->phase,
                                     .stage = r->stage,
                                     .reason = reason,
                                 });
-    struct form form = {node_produce(node, graph_value_like(in->graph, from.value)), from.fleeting};
+    struct form form = {.value = node_produce(node, graph_value_like(in->graph, from.value)),
+                        .single_phase = from.single_phase};
 
     form.value->placement = placement;
     if (op == &op_cast)
@@ -105,19 +120,25 @@ static const char *reason_for(const struct inserter *in, const struct request *r
 static struct form move_within_stage(struct inserter *in, const struct request *r, struct form form)
 {
     const struct placement *from = &form.value->placement;
-    struct placement next = r->placement;
-    bool saves_memory = r->original->parameter ? in->layout->zero == 3
-                                               : in->layout->sequence && !r->original->is_gradient;
+    const struct parameter *parameter = r->original->parameter;
 
-    form.fleeting |= saves_memory && gathers(from, &r->placement) && !placement_is_pending(from);
-    for (int axis = 0; axis < AXES; axis++)
+    if (placement_equal(from, &r->placement))
+        return form;
+
+    int axes = layout_axes(in->layout)->count;
+    struct placement next = r->placement;
+    bool saves_memory = parameter ? parameter->placed.gathers_for_each_use
+                                  : in->layout->sequence && !r->original->is_gradient;
+    form.single_phase |=
+        saves_memory && gathers(from, &r->placement) && !placement_is_pending(from);
+    for (int axis = 0; axis < axes; axis++)
         if (from->on[axis].pending && !from->on[axis].split &&
             axis_placement_equal(next.on[axis], REPLICATED))
             next.on[axis] = from->on[axis];
-    for (int axis = 0; axis <= AXES; axis++) {
+    for (int axis = 0; axis <= axes; axis++) {
         if (!placement_equal(&form.value->placement, &next))
             form = convert(in, r, &op_reshard, form, next, reason_for(in, r));
-        if (axis < AXES)
+        if (axis < axes)
             next.on[axis] = r->placement.on[axis];
     }
     return form;
@@ -133,7 +154,7 @@ static struct form bring_to_stage(struct inserter *in, const struct request *r)
 
     at_home.stage = original->stage;
     at_home.placement = original->placement;
-    for (int axis = 0; axis < AXES; axis++)
+    for (int axis = 0; axis < MAX_AXES; axis++)
         at_home.placement.on[axis].pending = PENDING_NONE;
     if (original->producer)
         at_home.phase = original->producer->phase;
@@ -141,10 +162,10 @@ static struct form bring_to_stage(struct inserter *in, const struct request *r)
         at_home.dtype = original->dtype;
 
     /* What is split to save memory travels and waits as it is. */
-    if (original->parameter ? in->layout->zero == 3
+    if (original->parameter ? original->parameter->placed.gathers_for_each_use
                             : in->layout->sequence && gathers(&at_home.placement, &arrival))
-        arrival = placement_adapt(at_home.placement, layout_mesh(in->layout, r->stage)->degrees);
-    return convert(in, r, &op_reshard, (struct form){fetch(in, &at_home)}, arrival,
+        arrival = placement_adapt(at_home.placement, layout_mesh(in->layout, r->stage)->axes);
+    return convert(in, r, &op_reshard, (struct form){.value = fetch(in, &at_home)}, arrival,
                    reason_for(in, r));
 }
 
@@ -155,8 +176,8 @@ static struct value *fetch(struct inserter *in, const struct request *r)
     struct form form;
 
     if (is_data && !(nearest && placement_equal(&nearest->value->placement, &r->placement)))
-        form =
-            convert(in, r, &op_input, (struct form){r->original->input->value}, r->placement, NULL);
+        form = convert(in, r, &op_input, (struct form){.value = r->original->input->value},
+                       r->placement, NULL);
     else
         form = nearest ? *nearest : bring_to_stage(in, r);
 
@@ -181,23 +202,43 @@ static enum phase conversion_phase(const struct node *reader, const struct value
 
 void reshard_insert(struct graph *graph, const struct layout *layout)
 {
-    struct inserter in = {graph, layout, NEW_ARRAY(graph->arena, form_list, graph->values.count)};
+    struct inserter in = {.graph = graph,
+                          .layout = layout,
+                          .forms = NEW_ARRAY(graph->arena, form_list, graph->values.count)};
     node_list before = graph->nodes;
 
     EACH (value, graph->values)
         if (value->producer || value->parameter)
-            PUSH(graph->arena, in.forms[value->id], (struct form){value});
+            PUSH(graph->arena, in.forms[value->id], (struct form){.value = value});
     graph->nodes = (node_list){0};
     EACH (node, before) {
         for (int i = 0; i < node->ninputs; i++) {
             const struct value *value = node->in[i];
 
-            node->in[i] = fetch(&in, &(struct request){value, node, node->stage, node->wants[i],
-                                                       node_reads_as(node, value),
-                                                       conversion_phase(node, value)});
+            node->in[i] = fetch(&in, &(struct request){
+                                         .original = value,
+                                         .reader = node,
+                                         .stage = node->stage,
+                                         .placement = node_wants(graph->arena, node, i),
+                                         .dtype = node_reads_as(node, value),
+                                         .phase = conversion_phase(node, value),
+                                     });
         }
         PUSH(graph->arena, graph->nodes, node);
     }
+}
+
+double reshard_traffic(struct axis_placement from, struct axis_placement to, int degree)
+{
+    from = axis_placement_adapt(from, degree);
+    to = axis_placement_adapt(to, degree);
+    if (axis_placement_equal(from, to))
+        return 0;
+    if (from.pending)
+        return to.split ? 1 : 2;
+    if (from.split)
+        return to.split ? 1.0 / degree : to.pending ? 0 : 1;
+    return 0;
 }
 
 bool reshard_is_link(const struct node *node, const struct layout *layout)
@@ -212,12 +253,12 @@ bool reshard_is_idle(const struct node *node, const struct layout *layout)
            placement_equal(&node->in[0]->placement, &node->out[0]->placement);
 }
 
-static bool may_overwrite(const struct node *node, const int *readers)
+static bool may_overwrite(const struct node *node, int axes, const int *readers)
 {
     const struct value *from = node->in[0], *to = node->out[0];
     bool symbolic = from->shape.kind[0] == EXTENT_SAMPLES;
 
-    for (int axis = 0; axis < AXES; axis++) {
+    for (int axis = 0; axis < axes; axis++) {
         struct axis_placement a = from->placement.on[axis], b = to->placement.on[axis];
 
         if (b.pending && !axis_placement_equal(a, b))
@@ -238,5 +279,6 @@ void reshard_mark_in_place(struct graph *graph, const struct layout *layout)
     EACH (node, graph->nodes)
         if (node->op == &op_reshard)
             node->in_place = reshard_is_idle(node, layout) ||
-                             (!reshard_is_link(node, layout) && may_overwrite(node, readers));
+                             (!reshard_is_link(node, layout) &&
+                              may_overwrite(node, layout_axes(layout)->count, readers));
 }

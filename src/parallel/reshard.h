@@ -1,7 +1,7 @@
 /*
  * reshard.h: gives every node its inputs on the stage, in the placement and the type it wants.
  *
- * Requires: every node's wants are set.
+ * Requires: every node has its rules, or a placement to work in.
  * Ensures:  each conversion is a node: input, cast or reshard. Only a reshard reads a value of
  *           another stage, and it comes straight from the stage that made it, already reduced.
  *           Conversions of a parameter run once, in the prologue.
@@ -20,6 +20,9 @@ void reshard_insert(struct graph *graph, const struct layout *layout);
 /* Marks the reshards whose output may share its input's storage. It comes after the last pass
  * that changes who reads what. */
 void reshard_mark_in_place(struct graph *graph, const struct layout *layout);
+
+/* About what a reshard on one axis sends, as a multiple of the tensor's size. */
+double reshard_traffic(struct axis_placement from, struct axis_placement to, int degree);
 
 /* A reshard between two meshes. */
 bool reshard_is_link(const struct node *node, const struct layout *layout);

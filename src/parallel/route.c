@@ -8,36 +8,129 @@ struct move move_of(const struct node *reshard, const struct layout *layout)
 {
     const struct value *from = reshard->in[0], *to = reshard->out[0];
 
-    return (struct move){&from->shape,
-                         from->dtype,
-                         layout_mesh(layout, from->stage),
-                         layout_mesh(layout, to->stage),
-                         from->placement,
-                         to->placement};
+    return (struct move){
+        .shape = &from->shape,
+        .dtype = from->dtype,
+        .from_mesh = layout_mesh(layout, from->stage),
+        .to_mesh = layout_mesh(layout, to->stage),
+        .from = from->placement,
+        .to = to->placement,
+    };
 }
 
-bool move_crosses(const struct move *move, int axis)
+static int axis_count(const struct move *move)
 {
-    return move->from_mesh != move->to_mesh ||
-           !axis_placement_equal(move->from.on[axis], move->to.on[axis]) ||
-           placement_is_inner(&move->from, move->shape, axis) ||
-           placement_is_inner(&move->to, move->shape, axis);
+    return move->from_mesh->axes->count;
 }
 
-static bool axis_is_reduced(const struct move *move, int axis)
+/* Adds the axes that lie inside any of the set, before or after the move: where an outer axis's
+ * pieces change, so do theirs. */
+static axis_set with_inner_axes(const struct move *move, axis_set set)
 {
-    return move->from.on[axis].pending && move_crosses(move, axis);
+    const struct axes *axes = move->from_mesh->axes;
+
+    for (axis_set before = 0; before != set;) {
+        before = set;
+        for (int axis = 0; axis < axes->count; axis++)
+            if (!axis_in(set, axis) && move->from.on[axis].split &&
+                set & (placement_outer_axes(&move->from, move->shape, axes, axis) |
+                       placement_outer_axes(&move->to, move->shape, axes, axis)))
+                set |= 1U << axis;
+    }
+    return set;
+}
+
+static axis_set changed_axes(const struct move *move)
+{
+    axis_set changed = 0;
+
+    for (int axis = 0; axis < axis_count(move); axis++)
+        if (!axis_placement_equal(move->from.on[axis], move->to.on[axis]))
+            changed |= 1U << axis;
+    return changed;
+}
+
+axis_set move_crossed_axes(const struct move *move)
+{
+    if (move->from_mesh != move->to_mesh)
+        return (1U << axis_count(move)) - 1;
+    return with_inner_axes(move, changed_axes(move));
+}
+
+int move_main_axis(const struct move *move)
+{
+    return __builtin_ctz(move_crossed_axes(move) | 1U << (axis_count(move) - 1));
+}
+
+static axis_set pending_axes(const struct move *move)
+{
+    axis_set pending = 0;
+
+    for (int axis = 0; axis < axis_count(move); axis++)
+        if (move->from.on[axis].pending)
+            pending |= 1U << axis;
+    return pending;
+}
+
+static axis_set reduced_axes(const struct move *move)
+{
+    axis_set pending = pending_axes(move);
+
+    return pending ? pending & move_crossed_axes(move) : 0;
 }
 
 /* The axis, if the move is an all-reduce over one and nothing else; or -1. */
 static int all_reduce_axis(const struct move *move)
 {
-    for (int axis = 0; axis < AXES; axis++)
-        if (axis_is_reduced(move, axis) && !move->from.on[axis].split &&
-            axis_placement_equal(move->to.on[axis], REPLICATED) &&
-            !move_crosses(move, AXES - 1 - axis))
-            return axis;
+    for (int axis = 0; axis < axis_count(move) && move->from_mesh == move->to_mesh; axis++)
+        if (move->from.on[axis].pending && !move->from.on[axis].split &&
+            axis_placement_equal(move->to.on[axis], REPLICATED))
+            if (move_crossed_axes(move) == 1U << axis)
+                return axis;
     return -1;
+}
+
+/* The axes on which a rank may meet others than those at its own coordinate, in either mesh. */
+static axis_set unpaired_axes(const struct move *move)
+{
+    axis_set set = changed_axes(move);
+
+    if (move->from_mesh != move->to_mesh)
+        set |= pending_axes(move);
+    for (int axis = 0; axis < axis_count(move); axis++)
+        if (move->from_mesh->axes->at[axis].degree != move->to_mesh->axes->at[axis].degree)
+            set |= 1U << axis;
+    return with_inner_axes(move, set);
+}
+
+static bool splits_dim(const struct placement *placement, int dim)
+{
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (placement->on[axis].split && placement->on[axis].dim == dim)
+            return true;
+    return false;
+}
+
+/* A placement whose owned boxes are what the destinations must receive. Where a value becomes a
+ * partial sum, one holder takes each element and the others keep zeros: the rank that has it, if
+ * the value was split, and else the first. A partial maximum goes to all. */
+static struct placement receivers(const struct move *move)
+{
+    struct placement owners = move->to;
+    axis_set crossed = placement_is_pending(&move->to) ? move_crossed_axes(move) : 0;
+
+    for (int axis = 0; axis < axis_count(move); axis++) {
+        const struct axis_placement *from = &move->from.on[axis], *to = &move->to.on[axis];
+
+        if (to->pending != PENDING_SUM || !axis_in(crossed, axis))
+            owners.on[axis].pending = PENDING_SUM;
+        else if (from->split && !from->pending && !to->split && move->from_mesh == move->to_mesh &&
+                 !splits_dim(&move->to, from->dim))
+            owners.on[axis] = *from;
+        else
+            owners.on[axis].pending = PENDING_NONE;
+    }
+    return owners;
 }
 
 /* A rank of the source mesh. All the replicas of one addend have the same number. */
@@ -55,69 +148,16 @@ struct router {
     struct binding binding;
     int rank;
     bool sends_only;
+    axis_set unpaired, reduced;
+    struct placement receivers;
     int64_t staged; /* elements of staging given out */
     struct round *round;
 
     holder_list holders;           /* those that this rank may meet, by rising addend */
     const struct holder *own;      /* NULL if this rank is not in the source mesh */
-    holder_list rivals;            /* those with some of the same addend's same elements */
+    holder_list replicas;          /* those with some of the same addend's same elements */
     LIST(int64_t) edges[MAX_DIMS]; /* of the holders' boxes, rising: they cut out the cells */
 };
-
-/* Whether ranks deal only with those at their own coordinate of the axis, in either mesh. */
-static bool axis_is_paired(const struct move *move, int axis)
-{
-    struct move within = *move;
-
-    within.to_mesh = move->from_mesh;
-    return !move_crosses(move, axis) ||
-           (!move_crosses(&within, axis) && !move->from.on[axis].pending &&
-            move->from_mesh->degrees.on[axis] == move->to_mesh->degrees.on[axis]);
-}
-
-/* The coordinates in the mesh of the ranks that this one may meet, as a box. */
-static struct box peers_in(const struct move *move, const struct mesh *mesh, struct mesh_point own)
-{
-    struct box peers = {AXES};
-
-    for (int axis = 0; axis < AXES; axis++)
-        peers.at[axis] = axis_is_paired(move, axis) ? (struct range){own.on[axis], own.on[axis] + 1}
-                                                    : (struct range){0, mesh->degrees.on[axis]};
-    return peers;
-}
-
-static struct mesh_point peer_at(const struct box *peers, int64_t index)
-{
-    int64_t mp = range_size(peers->at[AXIS_MP]);
-
-    return (struct mesh_point){{[AXIS_DP] = (int)(peers->at[AXIS_DP].begin + index / mp),
-                                [AXIS_MP] = (int)(peers->at[AXIS_MP].begin + index % mp)}};
-}
-
-/* The part of its piece that a destination must receive. Where a whole value becomes a partial
- * sum, one holder takes it and the others keep zeros; a partial maximum goes to all. */
-static struct box needed_box(const struct router *r, struct mesh_point at)
-{
-    const struct move *move = r->move;
-    struct placement one_owner = move->to;
-
-    for (int axis = 0; axis < AXES; axis++) {
-        bool zeros = move->to.on[axis].pending == PENDING_SUM && move_crosses(move, axis);
-
-        one_owner.on[axis].pending = zeros ? PENDING_NONE : PENDING_SUM;
-    }
-    return placement_owned_box(&one_owner, move->shape, r->binding, move->to_mesh->degrees, at);
-}
-
-static int addend_of(const struct move *move, struct mesh_point at)
-{
-    int addend = 0;
-
-    for (int axis = 0; axis < AXES; axis++)
-        if (axis_is_reduced(move, axis))
-            addend = addend * move->from_mesh->degrees.on[axis] + at.on[axis];
-    return addend;
-}
 
 static int by_addend(const void *left, const void *right)
 {
@@ -144,15 +184,18 @@ static void survey_holders(struct router *r, struct mesh_point own_at)
 {
     const struct move *move = r->move;
     const struct mesh *mesh = move->from_mesh;
-    struct box peers = peers_in(move, mesh, own_at);
-    struct holder *all = NEW_ARRAY(&r->scratch, struct holder, box_count(&peers));
+    int peers = axes_size(mesh->axes, r->unpaired);
+    struct holder *all = NEW_ARRAY(&r->scratch, struct holder, peers);
 
-    for (int64_t i = 0; i < box_count(&peers); i++) {
-        struct mesh_point at = peer_at(&peers, i);
+    for (int i = 0; i < peers; i++) {
+        struct mesh_point at = axes_point(mesh->axes, r->unpaired, own_at, i);
 
-        all[i] =
-            (struct holder){mesh_rank(mesh, at), addend_of(move, at), at,
-                            placement_box(&move->from, move->shape, r->binding, mesh->degrees, at)};
+        all[i] = (struct holder){
+            .rank = mesh_rank(mesh, at),
+            .addend = axes_index(mesh->axes, r->reduced, at),
+            .at = at,
+            .box = placement_box(&move->from, move->shape, r->binding, mesh->axes, at),
+        };
         PUSH(&r->scratch, r->holders, &all[i]);
         for (int d = 0; d < move->shape->ndims; d++) {
             PUSH(&r->scratch, r->edges[d], all[i].box.at[d].begin);
@@ -167,7 +210,7 @@ static void survey_holders(struct router *r, struct mesh_point own_at)
         qsort(r->edges[d].at, (size_t)r->edges[d].count, sizeof(int64_t), rising);
     EACH (holder, r->holders)
         if (r->own && holder->addend == r->own->addend && overlaps(&holder->box, &r->own->box))
-            PUSH(&r->scratch, r->rivals, holder);
+            PUSH(&r->scratch, r->replicas, holder);
 }
 
 /* The first edge after `position`, which is inside the tensor. */
@@ -191,8 +234,8 @@ static int distance(const struct move *move, const struct holder *holder, struct
 {
     int total = 0;
 
-    for (int axis = 0; axis < AXES; axis++) {
-        int degree = move->from_mesh->degrees.on[axis];
+    for (int axis = 0; axis < axis_count(move); axis++) {
+        int degree = move->from_mesh->axes->at[axis].degree;
 
         total = total * degree + (holder->at.on[axis] + degree - to.on[axis] % degree) % degree;
     }
@@ -205,15 +248,28 @@ struct destination {
     struct box piece;
 };
 
+static struct region region_of(enum route_buffer buffer, struct box array, struct box box)
+{
+    return (struct region){.buffer = buffer, .array = array, .box = box};
+}
+
+static struct region stage_region(struct router *r, struct box box)
+{
+    struct region region = {.buffer = ROUTE_STAGING, .offset = r->staged, .array = box, .box = box};
+
+    r->staged += box_count(&box);
+    return region;
+}
+
 static void send_cell(struct router *r, const struct destination *to, const struct box *cell)
 {
     int own_distance = distance(r->move, r->own, to->at);
 
-    EACH (rival, r->rivals)
-        if (distance(r->move, rival, to->at) < own_distance && box_contains(&rival->box, cell))
+    EACH (replica, r->replicas)
+        if (distance(r->move, replica, to->at) < own_distance && box_contains(&replica->box, cell))
             return;
     PUSH(r->arena, r->round->sends,
-         (struct message){to->rank, {ROUTE_SOURCE, 0, r->own->box, *cell}});
+         (struct message){.peer = to->rank, .region = region_of(ROUTE_SOURCE, r->own->box, *cell)});
 }
 
 /* The nearest holder of each addend. */
@@ -238,21 +294,21 @@ static holder_list senders_of(struct router *r, const struct destination *to,
 
 static void receive_cell(struct router *r, const struct destination *to, const struct box *cell)
 {
-    struct combination combination = {.target = {ROUTE_TARGET, 0, to->piece, *cell}};
+    struct combination combination = {.target = region_of(ROUTE_TARGET, to->piece, *cell)};
     holder_list senders = senders_of(r, to, cell);
 
     if (senders.count == 1 && senders.at[0] != r->own) {
         PUSH(r->arena, r->round->receives,
-             (struct message){senders.at[0]->rank, combination.target});
+             (struct message){.peer = senders.at[0]->rank, .region = combination.target});
         return;
     }
     EACH (sender, senders) {
-        struct region term = {ROUTE_SOURCE, 0, sender->box, *cell};
+        struct region term = region_of(ROUTE_SOURCE, sender->box, *cell);
 
         if (sender != r->own) {
-            term = (struct region){ROUTE_STAGING, r->staged, *cell, *cell};
-            r->staged += box_count(cell);
-            PUSH(r->arena, r->round->receives, (struct message){sender->rank, term});
+            term = stage_region(r, *cell);
+            PUSH(r->arena, r->round->receives,
+                 (struct message){.peer = sender->rank, .region = term});
         }
         PUSH(r->arena, combination.terms, term);
     }
@@ -272,22 +328,33 @@ static void route_cells(struct router *r, const struct destination *to, struct b
     }
 }
 
+static void fill_with_zeros(struct router *r, struct box piece, struct box part)
+{
+    if (box_count(&part) > 0)
+        PUSH(r->arena, r->round->combinations,
+             (struct combination){.target = region_of(ROUTE_TARGET, piece, part)});
+}
+
 static void receive_piece(struct router *r, struct destination to, const struct box *needed)
 {
     const struct move *move = r->move;
 
-    to.piece = placement_box(&move->to, move->shape, r->binding, move->to_mesh->degrees, to.at);
-    if (box_count(needed) < box_count(&to.piece)) {
-        struct combination zeros = {.target = {ROUTE_TARGET, 0, to.piece, to.piece}};
-
-        /* What is needed of an overlapping range is its end. */
-        for (int dim = 0; box_count(needed) > 0 && dim < to.piece.ndims; dim++)
-            if (needed->at[dim].begin > to.piece.at[dim].begin)
-                zeros.target.box.at[dim].end = needed->at[dim].begin;
-        PUSH(r->arena, r->round->combinations, zeros);
+    to.piece = placement_box(&move->to, move->shape, r->binding, move->to_mesh->axes, to.at);
+    if (box_count(needed) == 0) {
+        fill_with_zeros(r, to.piece, to.piece);
+        return;
     }
-    if (box_count(needed) > 0)
-        route_cells(r, &to, *needed, 0);
+
+    /* What is not needed lies before and after it, in one dimension after another. */
+    struct box rest = to.piece;
+    for (int dim = 0; dim < rest.ndims; dim++) {
+        rest.at[dim] = (struct range){to.piece.at[dim].begin, needed->at[dim].begin};
+        fill_with_zeros(r, to.piece, rest);
+        rest.at[dim] = (struct range){needed->at[dim].end, to.piece.at[dim].end};
+        fill_with_zeros(r, to.piece, rest);
+        rest.at[dim] = needed->at[dim];
+    }
+    route_cells(r, &to, *needed, 0);
 }
 
 static void route_exchange(struct router *r)
@@ -296,16 +363,19 @@ static void route_exchange(struct router *r)
     const struct mesh *own_mesh = mesh_index_of(mesh, r->rank) >= 0 ? mesh : r->move->from_mesh;
     int own_index = mesh_index_of(own_mesh, r->rank);
     struct mesh_point own_at = mesh_coordinates(own_mesh, MAX(own_index, 0));
-    struct box peers = peers_in(r->move, mesh, own_at);
 
+    r->unpaired = unpaired_axes(r->move);
+    r->receivers = receivers(r->move);
     survey_holders(r, own_at);
-    for (int64_t i = 0; i < box_count(&peers); i++) {
-        struct destination to = {mesh_rank(mesh, peer_at(&peers, i)), peer_at(&peers, i)};
+    for (int i = 0, peers = axes_size(mesh->axes, r->unpaired); i < peers; i++) {
+        struct mesh_point at = axes_point(mesh->axes, r->unpaired, own_at, i);
+        struct destination to = {.rank = mesh_rank(mesh, at), .at = at};
 
         if (to.rank == r->rank ? r->sends_only : !r->own)
             continue;
 
-        struct box needed = needed_box(r, to.at);
+        struct box needed =
+            placement_owned_box(&r->receivers, r->move->shape, r->binding, mesh->axes, at);
         if (to.rank == r->rank)
             receive_piece(r, to, &needed);
         else if (box_count(&needed) > 0 && overlaps(&needed, &r->own->box))
@@ -318,28 +388,28 @@ static void route_all_reduce(struct router *r, int axis, struct round rounds[2])
 {
     const struct mesh *mesh = r->move->from_mesh;
     struct mesh_point at = mesh_coordinates(mesh, mesh_index_of(mesh, r->rank)), other = at;
-    struct box piece = placement_box(&r->move->from, r->move->shape, r->binding, mesh->degrees, at);
+    struct box piece = placement_box(&r->move->from, r->move->shape, r->binding, mesh->axes, at);
     int64_t count = box_count(&piece);
-    int degree = mesh->degrees.on[axis];
-    struct box flat = box_whole(1, &count), own = {1, {even_piece(count, degree, at.on[axis])}};
-    struct combination sum = {.target = {ROUTE_TARGET, 0, flat, own}};
+    int degree = mesh->axes->at[axis].degree;
+    struct box flat = box_whole(1, &count),
+               own = {.ndims = 1, .at = {even_piece(count, degree, at.on[axis])}};
+    struct combination sum = {.target = region_of(ROUTE_TARGET, flat, own)};
 
     for (other.on[axis] = 0; other.on[axis] < degree; other.on[axis]++) {
-        struct box theirs = {1, {even_piece(count, degree, other.on[axis])}};
-        struct region term = {ROUTE_SOURCE, 0, flat, own};
+        struct box theirs = {.ndims = 1, .at = {even_piece(count, degree, other.on[axis])}};
+        struct region term = region_of(ROUTE_SOURCE, flat, own);
         int peer = mesh_rank(mesh, other);
 
         if (peer != r->rank && box_count(&theirs) > 0) {
             PUSH(r->arena, rounds[0].sends,
-                 (struct message){peer, {ROUTE_SOURCE, 0, flat, theirs}});
+                 (struct message){.peer = peer, .region = region_of(ROUTE_SOURCE, flat, theirs)});
             PUSH(r->arena, rounds[1].receives,
-                 (struct message){peer, {ROUTE_TARGET, 0, flat, theirs}});
+                 (struct message){.peer = peer, .region = region_of(ROUTE_TARGET, flat, theirs)});
         }
         if (peer != r->rank && box_count(&own) > 0) {
-            term = (struct region){ROUTE_STAGING, r->staged, own, own};
-            r->staged += box_count(&own);
-            PUSH(r->arena, rounds[0].receives, (struct message){peer, term});
-            PUSH(r->arena, rounds[1].sends, (struct message){peer, sum.target});
+            term = stage_region(r, own);
+            PUSH(r->arena, rounds[0].receives, (struct message){.peer = peer, .region = term});
+            PUSH(r->arena, rounds[1].sends, (struct message){.peer = peer, .region = sum.target});
         }
         PUSH(r->arena, sum.terms, term);
     }
@@ -352,8 +422,9 @@ static struct route build(struct router r)
     struct route route = {.dtype = move->dtype};
     int axis = all_reduce_axis(move);
 
-    for (int a = 0; a < AXES; a++)
-        if (axis_is_reduced(move, a))
+    r.reduced = reduced_axes(move);
+    for (int a = 0; a < axis_count(move); a++)
+        if (axis_in(r.reduced, a))
             route.reduction = move->from.on[a].pending;
     route.round_count = axis >= 0 ? 2 : 1;
     r.round = route.rounds;
@@ -368,14 +439,14 @@ static struct route build(struct router r)
 struct route route_build(struct arena *arena, const struct move *move, struct binding binding,
                          int rank)
 {
-    return build((struct router){arena, {0}, move, binding, rank});
+    return build((struct router){.arena = arena, .move = move, .binding = binding, .rank = rank});
 }
 
 int64_t move_sent_bytes(const struct move *move, struct binding binding, int rank)
 {
     struct arena arena = {0};
-    struct route route =
-        build((struct router){&arena, {0}, move, binding, rank, .sends_only = true});
+    struct route route = build((struct router){
+        .arena = &arena, .move = move, .binding = binding, .rank = rank, .sends_only = true});
     int64_t elements = 0;
 
     for (int i = 0; i < route.round_count; i++)
@@ -404,43 +475,53 @@ static int most_holders(const struct axis_placement *on, int degree)
 
 static int64_t most_addends(const struct move *move)
 {
+    axis_set reduced = reduced_axes(move);
     int64_t addends = 1;
 
-    for (int axis = 0; axis < AXES; axis++)
-        if (axis_is_reduced(move, axis))
-            addends *= most_holders(&move->from.on[axis], move->from_mesh->degrees.on[axis]);
+    for (int axis = 0; axis < axis_count(move); axis++)
+        if (axis_in(reduced, axis))
+            addends *= most_holders(&move->from.on[axis], move->from_mesh->axes->at[axis].degree);
     return addends;
 }
 
 struct volume move_volume(const struct move *move, struct binding binding)
 {
     struct mesh_point origin = {0};
+    struct placement owners = receivers(move);
     struct box from =
-        placement_box(&move->from, move->shape, binding, move->from_mesh->degrees, origin);
-    struct box to = placement_box(&move->to, move->shape, binding, move->to_mesh->degrees, origin);
+        placement_box(&move->from, move->shape, binding, move->from_mesh->axes, origin);
+    struct box to = placement_box(&owners, move->shape, binding, move->to_mesh->axes, origin);
     struct box both = box_intersect(&from, &to);
     double element = (double)dtype_size(move->dtype), addends = (double)most_addends(move);
     double piece = element * (double)box_count(&to);
     double own = move->from_mesh == move->to_mesh ? element * (double)box_count(&both) : 0;
 
     if (all_reduce_axis(move) >= 0)
-        return (struct volume){2, 2 * (piece - piece / addends), piece + piece / addends};
+        return (struct volume){.rounds = 2,
+                               .received = 2 * (piece - piece / addends),
+                               .summed = piece + piece / addends};
     if (addends > 1)
-        return (struct volume){1, addends * piece - own, (addends + 1) * piece};
-    return (struct volume){1, piece - own, 0, 2 * own};
+        return (struct volume){
+            .rounds = 1, .received = addends * piece - own, .summed = (addends + 1) * piece};
+    return (struct volume){.rounds = 1, .received = piece - own, .copied = 2 * own};
 }
 
 int64_t move_staging_bytes(const struct move *move, struct binding binding, struct mesh_point at)
 {
-    struct box piece = placement_box(&move->to, move->shape, binding, move->to_mesh->degrees, at);
-    int64_t count = box_count(&piece), addends = most_addends(move);
-    bool holds_one = move->from_mesh == move->to_mesh;
+    int64_t addends = most_addends(move);
 
-    for (int axis = 0; axis < AXES; axis++)
-        holds_one &= !move->from.on[axis].split || !move_crosses(move, axis);
+    if (addends == 1)
+        return 0;
+
+    struct box piece = placement_box(&move->to, move->shape, binding, move->to_mesh->axes, at);
+    int64_t count = box_count(&piece);
+    axis_set crossed = move_crossed_axes(move);
+    bool holds_one = move->from_mesh == move->to_mesh;
+    for (int axis = 0; axis < axis_count(move); axis++)
+        holds_one &= !move->from.on[axis].split || !axis_in(crossed, axis);
     if (all_reduce_axis(move) >= 0)
         count = ceil_div(count, addends);
-    return addends == 1 ? 0 : (addends - holds_one) * count * dtype_size(move->dtype);
+    return (addends - holds_one) * count * dtype_size(move->dtype);
 }
 
 static const char *axis_verb(const struct move *move, int axis)
@@ -449,9 +530,9 @@ static const char *axis_verb(const struct move *move, int axis)
 
     if (from->pending)
         return to->split && !from->split ? "reduce-scatter" : "all-reduce";
-    if (from->split)
-        return to->split ? "all-to-all" : "all-gather";
-    return to->split ? "slice" : "to-partial";
+    if (to->split)
+        return from->split ? "all-to-all" : "slice";
+    return to->pending ? "to-partial" : "all-gather";
 }
 
 struct label move_describe(const struct move *move)
@@ -459,9 +540,10 @@ struct label move_describe(const struct move *move)
     struct label label = {"send"};
     size_t used = 0;
 
-    for (int axis = 0; axis < AXES && move->from_mesh == move->to_mesh; axis++)
-        if (!axis_placement_equal(move->from.on[axis], move->to.on[axis]))
+    for (int axis = 0; axis < axis_count(move) && move->from_mesh == move->to_mesh; axis++)
+        if (axis_in(changed_axes(move), axis) && used < sizeof label.text)
             used += (size_t)snprintf(label.text + used, sizeof label.text - used, "%s%s over %s",
-                                     used ? ", " : "", axis_verb(move, axis), axis_name(axis));
+                                     used ? ", " : "", axis_verb(move, axis),
+                                     axis_label(&move->from_mesh->axes->at[axis]));
     return label;
 }

@@ -67,8 +67,17 @@ struct move {
 
 struct move move_of(const struct node *reshard, const struct layout *layout);
 
-/* False if ranks deal only with those at their own coordinate of this axis, in one mesh. */
-bool move_crosses(const struct move *move, int axis);
+/* The axes along which ranks may exchange; on the others they deal only with those at their own
+ * coordinate. Between two meshes it is all of them. */
+axis_set move_crossed_axes(const struct move *move);
+
+static inline bool move_crosses(const struct move *move, int axis)
+{
+    return axis_in(move_crossed_axes(move), axis);
+}
+
+/* The first of those, which the move's bytes and time count for; the last axis if there is none. */
+int move_main_axis(const struct move *move);
 
 struct route route_build(struct arena *arena, const struct move *move, struct binding binding,
                          int rank);

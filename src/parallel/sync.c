@@ -13,15 +13,29 @@ struct sync {
 static struct placement state_placement(const struct sync *s, const struct parameter *parameter,
                                         int stage)
 {
-    return placement_adapt(parameter->master->placement, layout_mesh(s->layout, stage)->degrees);
+    return placement_adapt(parameter->placed.state, layout_mesh(s->layout, stage)->axes);
+}
+
+/* A tied weight's readers may give gradients in different placements. */
+static struct placement accumulator_placement(const struct sync *s, const struct node *node)
+{
+    const struct axes *axes = layout_mesh(s->layout, node->stage)->axes;
+    const struct value *gradient = node->in[0];
+    struct placement placement = node->gradient_of->placed.accumulator;
+
+    for (int axis = 0; axis < axes->count; axis++)
+        placement.on[axis] = placement.on[axis].pending
+                                 ? gradient->placement.on[axis]
+                                 : axis_placement_adapt(placement.on[axis], axes->at[axis].degree);
+    placement_nest(&placement, &gradient->shape, axes);
+    return placement;
 }
 
 static void attach_accumulator(struct sync *s, struct node *node)
 {
     const struct parameter *parameter = node->gradient_of;
     value_list *accumulators = &s->accumulators[parameter->index];
-    struct placement placement =
-        s->layout->zero >= 2 ? state_placement(s, parameter, node->stage) : node->in[0]->placement;
+    struct placement placement = accumulator_placement(s, node);
     struct value *accumulator = NULL;
 
     EACH (earlier, *accumulators)
@@ -91,7 +105,9 @@ static void add_stages(struct sync *s, struct parameter *parameter)
 
 void sync_gradients(struct graph *graph, const struct layout *layout)
 {
-    struct sync s = {graph, layout, NEW_ARRAY(graph->arena, value_list, graph->parameters.count)};
+    struct sync s = {.graph = graph,
+                     .layout = layout,
+                     .accumulators = NEW_ARRAY(graph->arena, value_list, graph->parameters.count)};
     node_list before = graph->nodes;
 
     EACH (node, before)

@@ -3,10 +3,10 @@
  *
  * Requires: accumulate nodes without outputs, as autodiff leaves them.
  * Ensures:  each parameter that gets a gradient has it in `gradient`, placed as its master.
- * Method:   at ZeRO 0 and 1 an accumulator is placed as the gradient comes, partial over dp, and
- *           reduced after the last micro-batch adds to it, or in the epilogue. At 2 and 3 it is
- *           placed as the master, so that every micro-batch is reduced. A tied weight has an
- *           accumulator on each stage, and the epilogue adds them in stage order.
+ * Method:   every micro-batch's gradient is brought to the parameter's accumulator placement. What
+ *           is still partial there is reduced after the last micro-batch adds to it, or in the
+ *           epilogue. A tied weight has an accumulator on each stage, and the epilogue adds them in
+ *           stage order.
  */
 #ifndef APT_PARALLEL_SYNC_H
 #define APT_PARALLEL_SYNC_H

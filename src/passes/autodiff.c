@@ -60,7 +60,7 @@ static struct placement gradient_placement(const struct value *of)
 {
     struct placement placement = of->placement;
 
-    for (int axis = 0; axis < AXES; axis++)
+    for (int axis = 0; axis < MAX_AXES; axis++)
         placement.on[axis].pending =
             ranges_overlap(placement.on[axis].ranges) ? PENDING_SUM : PENDING_NONE;
     return placement;

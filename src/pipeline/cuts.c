@@ -121,11 +121,11 @@ static bool is_kept(const struct cutter *c, const struct node *node, const struc
 static double *measure_work(const struct cutter *c, const struct machine *machine)
 {
     double *before = NEW_ARRAY(c->graph->arena, double, c->count + 1);
-    struct mesh_point one_rank = {{1, 1}};
+    const struct axes one_rank = {0};
 
     EACH (node, c->graph->nodes)
         before[c->place[node->layer->index] + 1] +=
-            3 * cost_of_node(machine, node, layout_binding(c->layout), one_rank);
+            3 * cost_of_node(machine, node, layout_binding(c->layout), &one_rank);
     for (int i = 1; i <= c->count; i++)
         before[i] += before[i - 1];
     return before;
@@ -232,7 +232,7 @@ static double cost_in_seconds(const void *context, int stage, int begin, int end
     const struct cutter *c = context;
     const struct machine *machine = machine_at(c, stage);
     const struct mesh *mesh = layout_mesh(c->layout, stage);
-    int senders = c->layout->sequence ? mesh->size : mesh->degrees.on[AXIS_DP];
+    int senders = c->layout->sequence ? mesh->size : axes_role_degree(mesh->axes, SPLITS_SAMPLES);
     bool spans_nodes = machine_node_of(machine, c->layout->ranks - 1) > 0;
 
     return work_within_limit(c, stage, begin, end) +

@@ -63,7 +63,7 @@ static int64_t transfer_bytes(const struct sequencer *s, const struct node *node
     const struct value *value = node->in[0];
     struct box piece =
         placement_box(&value->placement, &value->shape, layout_binding(s->layout),
-                      layout_mesh(s->layout, node->stage)->degrees, (struct mesh_point){0});
+                      layout_mesh(s->layout, node->stage)->axes, (struct mesh_point){0});
 
     return box_count(&piece) * dtype_size(value->dtype);
 }

@@ -48,8 +48,9 @@ static const char *remedy_within(struct arena *arena, const struct plan *plan, i
 
 static const char *remedy(struct arena *arena, const struct plan *plan)
 {
-    const unsigned savers = 1U << CHOICE_MICRO_BATCHES | 1U << CHOICE_ZERO | 1U << CHOICE_SEQUENCE |
-                            1U << CHOICE_RECOMPUTE;
+    const unsigned groups = plan->request.config->parallel.zero_group ? 1U << CHOICE_ZERO_GROUP : 0;
+    const unsigned savers = 1U << CHOICE_MICRO_BATCHES | 1U << CHOICE_ZERO | groups |
+                            1U << CHOICE_SEQUENCE | 1U << CHOICE_RECOMPUTE;
     const unsigned layout =
         savers | 1U << CHOICE_MP | 1U << CHOICE_DP | 1U << CHOICE_PP | 1U << CHOICE_CUTS;
     int ranks = plan->request.ranks;

@@ -1,14 +1,18 @@
 /* choices.c: the space that the search covers. */
 #include "plan/choices.h"
 
+#include "parallel/meshes.h"
+#include "parallel/zero.h"
+#include "plan/timing.h"
+
 enum { MOST_CHOSEN_MP = 32 };
 
 const char *choice_key(enum choice choice)
 {
     static const char *const keys[CHOICES] = {
-        "parallel.mp",        "parallel.dp",        "parallel.pp",   "parallel.cuts",
-        "parallel.schedule",  "parallel.chunks",    "parallel.zero", "parallel.sequence",
-        "parallel.recompute", "train.micro_batches"};
+        "parallel.mp",       "parallel.dp",        "parallel.pp",        "parallel.cuts",
+        "parallel.schedule", "parallel.chunks",    "parallel.zero",      "parallel.zero_group",
+        "parallel.sequence", "parallel.recompute", "train.micro_batches"};
 
     return keys[choice];
 }
@@ -31,19 +35,30 @@ enum origin choice_origin(const struct plan_request *request, enum choice choice
 
     bool says_auto = setting_find(config->root, choice_key(choice)) != NULL;
     bool has_default = choice == CHOICE_SCHEDULE || choice == CHOICE_SEQUENCE ||
-                       choice == CHOICE_RECOMPUTE ||
+                       choice == CHOICE_RECOMPUTE || choice == CHOICE_ZERO_GROUP ||
                        (choice == CHOICE_CHUNKS && !is_open(request, CHOICE_SCHEDULE));
     return has_default && !says_auto ? ORIGIN_DEFAULT : ORIGIN_CHOSEN;
+}
+
+static int most_ranks(const struct layout *layout, enum axis_role role)
+{
+    return layout_most_ranks(layout, axes_of_role(layout_axes(layout), role));
+}
+
+int choice_zero_group(const struct layout *layout)
+{
+    return layout->zero_group ? layout->zero_group : most_ranks(layout, SPLITS_SAMPLES);
 }
 
 const char *choice_format(struct arena *arena, const struct layout *layout, enum choice choice)
 {
     const int numbers[CHOICES] = {
-        [CHOICE_MP] = layout->meshes[0].degrees.on[AXIS_MP],
-        [CHOICE_DP] = layout->meshes[0].degrees.on[AXIS_DP],
+        [CHOICE_MP] = axes_degree(layout_axes(layout), "mp"),
+        [CHOICE_DP] = axes_degree(layout_axes(layout), "dp"),
         [CHOICE_PP] = layout->pp,
         [CHOICE_CHUNKS] = layout->chunks,
         [CHOICE_ZERO] = layout->zero,
+        [CHOICE_ZERO_GROUP] = choice_zero_group(layout),
         [CHOICE_MICRO_BATCHES] = layout->micro_batches,
     };
 
@@ -69,14 +84,18 @@ const struct setting *choice_cuts(const struct plan_request *request)
 
 /* Meshes */
 
-static int wrong_rank_count(const struct plan_request *request, struct arena *arena,
-                            struct error *err)
+static int wrong_rank_count(const struct plan_request *request, const struct axes *axes,
+                            struct arena *arena, struct error *err)
 {
     const struct parallel_config *given = &request->config->parallel;
     const int64_t degrees[] = {given->mp, given->dp, given->pp};
-    const char *const names[] = {"mp", "dp", "pp"}, *terms = "", *key = "parallel.mp";
-    double product = 1;
+    const char *const names[] = {"mp", "dp", "pp"}, *terms = "", *key = "parallel.axes";
+    double product = axes_size(axes, ALL_AXES);
 
+    for (const struct axis *axis = axes->at; axis < axes->at + axes->count; axis++)
+        if (axis->degree > 1)
+            terms = arena_printf(arena, "%s%s%s %d", terms, *terms ? " x " : "", axis->name,
+                                 axis->degree);
     for (int i = 0; i < COUNT(degrees); i++)
         if (degrees[i]) {
             terms = arena_printf(arena, "%s%s%s %" PRId64, terms, *terms ? " x " : "", names[i],
@@ -102,6 +121,7 @@ int choices_of_meshes(struct arena *arena, const struct plan_request *request, l
     const struct config *config = request->config;
     const struct parallel_config *given = &config->parallel;
     struct layout layout = {.ranks = request->ranks, .batch = config->train.batch};
+    struct axes axes;
 
     *layouts = (layout_list){0};
     if (config_given(config, "parallel.meshes") && !is_open(request, CHOICE_PP)) {
@@ -109,42 +129,66 @@ int choices_of_meshes(struct arena *arena, const struct plan_request *request, l
         PUSH(arena, *layouts, layout);
         return 0;
     }
-    for (int dp = request->ranks; dp >= 1; dp--) {
-        int rest = request->ranks / dp;
+    TRY(axes_read(arena, config, &axes, err));
 
-        for (int mp = 1; request->ranks % dp == 0 && mp <= rest; mp++) {
+    int further = axes_size(&axes, ALL_AXES);
+    int ranks = request->ranks % further == 0 ? request->ranks / further : 0;
+    for (int dp = ranks; dp >= 1; dp--) {
+        int rest = ranks / dp;
+
+        for (int mp = 1; ranks % dp == 0 && mp <= rest; mp++) {
             if (rest % mp != 0 || !allows(request, CHOICE_DP, given->dp, dp) ||
                 !allows(request, CHOICE_MP, given->mp, mp) ||
                 !allows(request, CHOICE_PP, given->pp, rest / mp) ||
                 (mp > MOST_CHOSEN_MP && is_open(request, CHOICE_MP) &&
                  is_open(request, CHOICE_DP) && layouts->count))
                 continue;
-            TRY(layout_set_grid(arena, &layout, config, mp, dp, rest / mp, err));
+            TRY(layout_set_grid(arena, &layout, config, axes,
+                                (struct grid){.mp = mp, .dp = dp, .pp = rest / mp}, err));
             PUSH(arena, *layouts, layout);
         }
     }
-    return layouts->count ? 0 : wrong_rank_count(request, arena, err);
+    return layouts->count ? 0 : wrong_rank_count(request, &axes, arena, err);
 }
 
-static int highest_degree(const struct layout *layout, enum axis axis)
-{
-    int most = 1;
-
-    for (int m = 0; m < layout->pp; m++)
-        most = MAX(most, layout->meshes[m].degrees.on[axis]);
-    return most;
-}
-
-static int lowest_degree(const struct layout *layout, enum axis axis)
+static int fewest_replicas(const struct layout *layout)
 {
     int least = layout->ranks;
 
     for (int m = 0; m < layout->pp; m++)
-        least = MIN(least, layout->meshes[m].degrees.on[axis]);
+        least = MIN(least, axes_role_degree(layout->meshes[m].axes, SPLITS_SAMPLES));
     return least;
 }
 
 /* What saves memory */
+
+/* If open: all replicas; and those that share a node, or else 2, with 4, 16... times as many. */
+static layout_list choices_of_group(struct arena *arena, const struct plan_request *request,
+                                    struct layout layout)
+{
+    const struct mesh *mesh = layout_widest_mesh(&layout, axes_named(layout_axes(&layout), "dp"));
+    int given = (int)request->config->parallel.zero_group, replicas = zero_group_size(mesh);
+    bool open = is_open(request, CHOICE_ZERO_GROUP);
+    layout_list layouts = {0};
+
+    if (given && !open)
+        zero_form_groups(arena, &layout, given);
+    PUSH(arena, layouts, layout);
+    if (!open)
+        return layouts;
+
+    int near = site_of(mesh, request->machine).near[__builtin_ctz(axes_named(mesh->axes, "dp"))];
+    for (int size = near > 1 && near < replicas ? near : 2; size < replicas; size *= 4) {
+        struct layout grouped = layout;
+
+        while (replicas % size != 0)
+            size++;
+        zero_form_groups(arena, &grouped, size);
+        if (size < replicas)
+            PUSH(arena, layouts, grouped);
+    }
+    return layouts;
+}
 
 layout_list choices_of_placement(struct arena *arena, const struct plan_request *request,
                                  struct layout layout)
@@ -152,18 +196,25 @@ layout_list choices_of_placement(struct arena *arena, const struct plan_request 
     const struct parallel_config *given = &request->config->parallel;
     struct range zeros = {given->zero, given->zero + 1};
     struct range sequences = {given->sequence, given->sequence + 1};
-    layout_list layouts = {0};
+    layout_list groups = choices_of_group(arena, request, layout), layouts = {0};
+    layout_list ungrouped = {.at = &layout, .count = 1};
 
+    /* Whoever sets the size of the groups wants some level of ZeRO. */
     if (is_open(request, CHOICE_ZERO))
-        zeros = (struct range){0, highest_degree(&layout, AXIS_DP) > 1 ? 4 : 1};
+        zeros = most_ranks(&layout, SPLITS_SAMPLES) > 1 ? (struct range){given->zero_group > 0, 4}
+                                                        : (struct range){0, 1};
     if (is_open(request, CHOICE_SEQUENCE))
-        sequences = (struct range){0, highest_degree(&layout, AXIS_MP) > 1 ? 2 : 1};
-    for (int64_t zero = zeros.begin; zero < zeros.end; zero++)
-        for (int64_t sequence = sequences.begin; sequence < sequences.end; sequence++) {
-            layout.zero = (int)zero;
-            layout.sequence = sequence;
-            PUSH(arena, layouts, layout);
-        }
+        sequences = (struct range){0, most_ranks(&layout, SPLITS_WEIGHTS) > 1 ? 2 : 1};
+    for (int64_t zero = zeros.begin; zero < zeros.end; zero++) {
+        layout_list variants = zero ? groups : ungrouped;
+
+        EACH (variant, variants)
+            for (int64_t sequence = sequences.begin; sequence < sequences.end; sequence++) {
+                variant.zero = (int)zero;
+                variant.sequence = sequence;
+                PUSH(arena, layouts, variant);
+            }
+    }
     return layouts;
 }
 
@@ -260,12 +311,12 @@ int choices_of_micro_batches(struct arena *arena, const struct plan_request *req
                              struct layout layout, layout_list *layouts, struct error *err)
 {
     const struct config *config = request->config;
-    int64_t per_rank = ceil_div(layout.batch, highest_degree(&layout, AXIS_DP));
+    int64_t per_rank = ceil_div(layout.batch, most_ranks(&layout, SPLITS_SAMPLES));
     int64_t size = config->train.micro_batch_size;
 
     *layouts = (layout_list){0};
     if (!is_open(request, CHOICE_MICRO_BATCHES)) {
-        int64_t count = size ? ceil_div(layout.batch, size * lowest_degree(&layout, AXIS_DP))
+        int64_t count = size ? ceil_div(layout.batch, size * fewest_replicas(&layout))
                              : config->train.micro_batches;
 
         if (count > MOST_MICRO_BATCHES)

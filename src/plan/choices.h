@@ -13,6 +13,7 @@ enum choice {
     CHOICE_SCHEDULE,
     CHOICE_CHUNKS,
     CHOICE_ZERO,
+    CHOICE_ZERO_GROUP,
     CHOICE_SEQUENCE,
     CHOICE_RECOMPUTE,
     CHOICE_MICRO_BATCHES,
@@ -26,6 +27,8 @@ const char *choice_key(enum choice choice);
 enum origin choice_origin(const struct plan_request *request, enum choice choice);
 /* The layout's value in libconfig syntax. It does not hold the cuts, which are in the graph. */
 const char *choice_format(struct arena *arena, const struct layout *layout, enum choice choice);
+/* A value of parallel.zero_group that gives the layout's groups. */
+int choice_zero_group(const struct layout *layout);
 /* parallel.cuts, or NULL if they are open. */
 const struct setting *choice_cuts(const struct plan_request *request);
 
@@ -36,8 +39,9 @@ int choices_of_meshes(struct arena *arena, const struct plan_request *request, l
                       struct error *err);
 
 /* Each gives copies of a layout that has its meshes, which differ in what the name says. */
-layout_list choices_of_placement(struct arena *arena, const struct plan_request *request,
-                                 struct layout layout); /* ZeRO and sequence parallelism */
+layout_list
+choices_of_placement(struct arena *arena, const struct plan_request *request,
+                     struct layout layout); /* ZeRO, its groups, and sequence parallelism */
 layout_list choices_of_recompute(struct arena *arena, const struct plan_request *request,
                                  struct layout layout); /* from least to most */
 layout_list choices_of_schedule(struct arena *arena, const struct plan_request *request,

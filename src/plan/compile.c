@@ -1,9 +1,11 @@
 /* compile.c: runs the passes in order. */
 #include "graph/rules.h"
 #include "ops/ops.h"
+#include "parallel/annotations.h"
 #include "parallel/complete.h"
 #include "parallel/reshard.h"
 #include "parallel/sync.h"
+#include "parallel/zero.h"
 #include "passes/autodiff.h"
 #include "passes/fusion.h"
 #include "passes/padding.h"
@@ -25,12 +27,11 @@ static double stage_bytes(const void *context, int stage, struct load load)
     const struct plan *plan = context;
     const struct layout *layout = &plan->layout;
     const struct mesh *mesh = layout_mesh(layout, stage);
-    double dp = mesh->degrees.on[AXIS_DP], mp = mesh->degrees.on[AXIS_MP];
-    double copies = (layout->zero >= 3 ? 1 / dp : 1) + (layout->zero >= 2 ? 1 / dp : 1) +
-                    plan->moments * (layout->zero >= 1 ? 1 / dp : 1);
+    double copies = zero_copies(layout, mesh, plan->moments);
+    double pieces = axes_role_degree(mesh->axes, SPLITS_WEIGHTS);
     double in_flight = schedule_in_flight(layout, layout_mesh_index(layout, stage));
 
-    return layout->chunks * (sizeof(float) * copies * load.parameters / mp +
+    return layout->chunks * (sizeof(float) * copies * load.parameters / pieces +
                              in_flight * load.activation_bytes / mesh->size);
 }
 
@@ -68,6 +69,9 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
         machines[mesh] = plan->sites[mesh].machine;
     EACH (pattern, layout->recompute)
         TRY(model_check_pattern(graph, pattern, err));
+    /* A trained model is scored and sampled without the axes that it was trained on. */
+    if (plan->purpose == PURPOSE_TRAIN || config->parallel.shard.count)
+        TRY(annotations_check_names(graph, layout_axes(layout), err));
     TRY(precision_assign(graph, &config->amp, err));
     storage_assign(graph, plan->purpose == PURPOSE_TRAIN);
     TRY(cuts_assign(graph, layout, choice_cuts(request), machines, &memory, err));

@@ -16,12 +16,14 @@ static const int64_t CONTEXT_BYTES = GIB, AXIS_BYTES = 1536 * MIB, PIPELINE_BYTE
 int64_t estimate_overhead_bytes(const struct plan *plan, int mesh)
 {
     const struct layout *layout = &plan->layout;
-    struct mesh_point degrees = layout->meshes[mesh].degrees;
-    int axes = (degrees.on[AXIS_DP] > 1) + (degrees.on[AXIS_MP] > 1);
+    const struct axes *axes = layout->meshes[mesh].axes;
+    int in_use = 0;
     int64_t threads = MAX(plan->request.config->train.threads, plan->sites[mesh].machine->threads);
 
+    for (int axis = 0; axis < axes->count; axis++)
+        in_use += axes->at[axis].degree > 1;
     if (plan_device(plan, mesh) == DEVICE_CUDA)
-        return DEVICE_WORKSPACE_BYTES + CONTEXT_BYTES + axes * AXIS_BYTES +
+        return DEVICE_WORKSPACE_BYTES + CONTEXT_BYTES + in_use * AXIS_BYTES +
                (layout->pp > 1) * PIPELINE_BYTES;
     return PROGRAM_BYTES + (layout->ranks > 1) * MPI_BYTES + MAX(threads, 1) * THREAD_BYTES +
            plan->graph->nodes.count * BYTES_PER_NODE + plan->request.data->vocab * BYTES_PER_TOKEN;
@@ -72,29 +74,42 @@ static struct rank_estimate memory_at(const struct plan *plan, struct rank_coord
 
 /* Ranks that are alike */
 
+/* Marks where even pieces get shorter, for each length that the `outer` axes can leave of `length`.
+ * Those from `depth` on have still to cut it. */
+static void mark_remainders(const struct value *value, const struct axes *axes, int axis,
+                            axis_set outer, int depth, int64_t length, bool *changes)
+{
+    if (!outer) {
+        changes[length % axes->at[axis].degree] = true;
+        return;
+    }
+
+    bool on_samples = value->shape.kind[value->placement.on[axis].dim] == EXTENT_SAMPLES;
+    while (!axis_in(outer, axes_nested(axes, on_samples, depth)))
+        depth++;
+
+    int next = axes_nested(axes, on_samples, depth), degree = axes->at[next].degree;
+    const struct ranges *ranges = value->placement.on[next].ranges;
+    for (int at = 0; at < degree; at += ranges ? 1 : MAX(degree - 1, 1))
+        mark_remainders(value, axes, axis, outer & ~(1U << next), depth,
+                        range_size(ranges ? ranges->at[at] : even_piece(length, degree, at)),
+                        changes);
+}
+
 /* Marks each coordinate of the axis at which the value's piece differs from the one before. */
-static void mark_changes(const struct value *value, struct binding binding,
-                         struct mesh_point degrees, int axis, bool *changes)
+static void mark_changes(const struct value *value, struct binding binding, const struct axes *axes,
+                         int axis, bool *changes)
 {
     const struct axis_placement *on = &value->placement.on[axis];
-    int other = AXES - 1 - axis, degree = degrees.on[axis];
 
     if (on->ranges) {
-        for (int i = 1; i < degree; i++)
+        for (int i = 1; i < on->ranges->count; i++)
             changes[i] |= range_size(on->ranges->at[i]) != range_size(on->ranges->at[i - 1]) ||
                           on->ranges->at[i].begin != on->ranges->at[i - 1].end;
-    } else if (placement_is_inner(&value->placement, &value->shape, axis)) {
-        struct placement outer = value->placement;
-        int last = degrees.on[other] - 1, stride = outer.on[other].ranges ? 1 : MAX(last, 1);
-
-        outer.on[axis] = REPLICATED;
-        for (struct mesh_point at = {0}; at.on[other] <= last; at.on[other] += stride) {
-            struct box piece = placement_box(&outer, &value->shape, binding, degrees, at);
-
-            changes[range_size(piece.at[on->dim]) % degree] = true;
-        }
     } else if (on->split) {
-        changes[range_size(shape_bind(&value->shape, binding).at[on->dim]) % degree] = true;
+        mark_remainders(value, axes, axis,
+                        placement_outer_axes(&value->placement, &value->shape, axes, axis), 0,
+                        range_size(shape_bind(&value->shape, binding).at[on->dim]), changes);
     }
 }
 
@@ -103,37 +118,42 @@ static int *find_models(struct arena *arena, const struct plan *plan, int index)
 {
     const struct layout *layout = &plan->layout;
     const struct mesh *mesh = &layout->meshes[index];
-    struct binding smaller = {layout->batch / layout->micro_batches, layout->positions};
-    int *models = NEW_ARRAY(arena, int, mesh->size), mp = mesh->degrees.on[AXIS_MP];
-    bool *changes[AXES];
+    const struct axes *axes = mesh->axes;
+    struct binding smaller = {.samples = layout->batch / layout->micro_batches,
+                              .positions = layout->positions};
+    int *models = NEW_ARRAY(arena, int, mesh->size);
+    bool *changes[MAX_AXES];
 
-    for (int axis = 0; axis < AXES; axis++) {
-        changes[axis] = NEW_ARRAY(arena, bool, mesh->degrees.on[axis] + 1);
+    for (int axis = 0; axis < axes->count; axis++) {
+        changes[axis] = NEW_ARRAY(arena, bool, axes->at[axis].degree + 1);
         changes[axis][1] = plan->snapshots; /* the first replica alone saves */
-        if (mesh->degrees.on[axis] == 1)
+        if (axes->at[axis].degree == 1)
             continue;
         EACH (value, plan->graph->values)
-            if (layout_mesh_index(layout, value->stage) == index) {
-                mark_changes(value, layout_binding(layout), mesh->degrees, axis, changes[axis]);
-                mark_changes(value, smaller, mesh->degrees, axis, changes[axis]);
+            if (value->placement.on[axis].split &&
+                layout_mesh_index(layout, value->stage) == index) {
+                mark_changes(value, layout_binding(layout), axes, axis, changes[axis]);
+                mark_changes(value, smaller, axes, axis, changes[axis]);
             }
     }
     for (int i = 1; i < mesh->size; i++) {
         struct mesh_point at = mesh_coordinates(mesh, i);
 
         models[i] = i;
-        if (at.on[AXIS_MP] > 0 && !changes[AXIS_MP][at.on[AXIS_MP]])
-            models[i] = models[i - 1];
-        else if (at.on[AXIS_DP] > 0 && !changes[AXIS_DP][at.on[AXIS_DP]])
-            models[i] = models[i - mp];
+        for (int axis = axes->count - 1, stride = 1; axis >= 0 && models[i] == i; axis--) {
+            if (at.on[axis] > 0 && !changes[axis][at.on[axis]])
+                models[i] = models[i - stride];
+            stride *= axes->at[axis].degree;
+        }
     }
     return models;
 }
 
 static struct rank_coords coords_at(const struct layout *layout, int mesh, int index)
 {
-    return (struct rank_coords){layout->meshes[mesh].ranks[index], mesh,
-                                mesh_coordinates(&layout->meshes[mesh], index)};
+    return (struct rank_coords){.rank = layout->meshes[mesh].ranks[index],
+                                .mesh = mesh,
+                                .at = mesh_coordinates(&layout->meshes[mesh], index)};
 }
 
 int64_t estimate_largest_peak(const struct plan *plan)
@@ -171,6 +191,17 @@ int64_t estimate_sent_bytes(const struct plan *plan, const struct node *reshard,
     return move_sent_bytes(&move, binding, rank);
 }
 
+int64_t estimate_sent_over(const struct rank_estimate *rank, const struct axes *axes,
+                           const char *name)
+{
+    axis_set named = axes_named(axes, name);
+    int64_t bytes = 0;
+
+    for (int axis = 0; axis < axes->count; axis++)
+        bytes += axis_in(named, axis) ? rank->sent_over[axis] : 0;
+    return bytes;
+}
+
 /* Equal moves, as those of repeated blocks are, and how often they run in a step. */
 struct flow {
     struct move move;
@@ -201,7 +232,7 @@ static flow_list flows_from(struct arena *arena, const struct plan *plan, int me
         while (f < flows.count && !moves_equal(&flows.at[f].move, &move))
             f++;
         if (f == flows.count)
-            PUSH(arena, flows, (struct flow){move});
+            PUSH(arena, flows, (struct flow){.move = move});
         flows.at[f].runs += phase_is_per_step(node->phase) ? 1 : larger;
         flows.at[f].smaller_runs += phase_is_per_step(node->phase) ? 0 : micros - larger;
     }
@@ -211,19 +242,19 @@ static flow_list flows_from(struct arena *arena, const struct plan *plan, int me
 /* Between meshes that differ, only some of a piece's replicas may be asked for it. */
 static bool is_even_handed(const struct move *move)
 {
-    return move->from_mesh == move->to_mesh || (placement_equal(&move->from, &move->to) &&
-                                                same_degrees(move->from_mesh, move->to_mesh));
+    return move->from_mesh == move->to_mesh ||
+           (placement_equal(&move->from, &move->to) &&
+            axes_same_degrees(move->from_mesh->axes, move->to_mesh->axes));
 }
 
 static void add_traffic(const struct layout *layout, flow_list flows, bool even_handed, int rank,
                         struct rank_estimate *estimate)
 {
     struct binding binding = layout_binding(layout),
-                   smaller = {binding.samples - 1, binding.positions};
+                   smaller = {.samples = binding.samples - 1, .positions = binding.positions};
 
     EACH (flow, flows) {
         const struct move *move = &flow.move;
-        int axis = move_crosses(move, AXIS_DP) ? AXIS_DP : AXIS_MP;
 
         if (is_even_handed(move) != even_handed)
             continue;
@@ -231,7 +262,10 @@ static void add_traffic(const struct layout *layout, flow_list flows, bool even_
         int64_t bytes = flow.runs * move_sent_bytes(move, binding, rank);
         if (flow.smaller_runs)
             bytes += flow.smaller_runs * move_sent_bytes(move, smaller, rank);
-        estimate->sent_over[move->from_mesh == move->to_mesh ? axis : OVER_LINKS] += bytes;
+        if (move->from_mesh == move->to_mesh)
+            estimate->sent_over[move_main_axis(move)] += bytes;
+        else
+            estimate->sent_between_meshes += bytes;
         estimate->sent_bytes += bytes;
     }
 }

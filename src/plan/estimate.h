@@ -6,15 +6,18 @@
 #include "plan/memplan.h"
 #include "plan/timing.h"
 
-enum { OVER_LINKS = AXES };
-
 struct rank_estimate {
     int64_t peak_bytes; /* of the process, or on a GPU of the device: the next six together */
     int64_t parameter_bytes, gradient_bytes, state_bytes, activation_bytes;
     int64_t snapshot_bytes, overhead_bytes;
-    int64_t sent_bytes;                /* in a step */
-    int64_t sent_over[OVER_LINKS + 1]; /* the same by axis; what crosses both counts for dp */
+    int64_t sent_bytes;          /* in a step: the next two together */
+    int64_t sent_over[MAX_AXES]; /* by axis; what crosses several counts for the first */
+    int64_t sent_between_meshes;
 };
+
+/* What the rank sends over the axes of that name. */
+int64_t estimate_sent_over(const struct rank_estimate *rank, const struct axes *axes,
+                           const char *name);
 
 /* What the rank would copy to save in the background: in the host's memory, even on a GPU. */
 int64_t estimate_snapshot_bytes(const struct plan *plan, struct rank_coords coords);

@@ -10,14 +10,14 @@ struct box plan_piece(const struct plan *plan, struct rank_coords coords, const 
                       struct binding binding)
 {
     return placement_box(&value->placement, &value->shape, binding,
-                         plan->layout.meshes[coords.mesh].degrees, coords.at);
+                         plan->layout.meshes[coords.mesh].axes, coords.at);
 }
 
 struct box plan_owned_piece(const struct plan *plan, struct rank_coords coords,
                             const struct value *value)
 {
     return placement_owned_box(&value->placement, &value->shape, layout_binding(&plan->layout),
-                               plan->layout.meshes[coords.mesh].degrees, coords.at);
+                               plan->layout.meshes[coords.mesh].axes, coords.at);
 }
 
 const char *plan_device_notice(const struct plan *plan)

@@ -35,7 +35,7 @@ struct plan_request {
 /* Where a mesh runs. */
 struct site {
     const struct machine *machine;
-    int near[AXES]; /* the fewest ranks of a line along the axis that share a node */
+    int near[MAX_AXES]; /* the fewest ranks of a line along the axis that share a node */
 };
 
 /* A layout that was compiled, and what it came to. */

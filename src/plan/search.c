@@ -82,7 +82,8 @@ static bool add_sketches(struct search *s, struct layout layout, layout_list bat
                 s->fastest_roomy = MIN(s->fastest_roomy, guess.seconds);
             else
                 wants_memory |= guess.seconds < FAR_SLOWER * s->fastest_roomy;
-            PUSH(&s->scratch, s->candidates, (struct candidate){layout, guess, guess});
+            PUSH(&s->scratch, s->candidates,
+                 (struct candidate){.layout = layout, .sketched = guess, .corrected = guess});
         }
     }
     arena_free(&arena);
@@ -108,7 +109,7 @@ static layout_list possible_schedules(struct search *s, struct layout meshes, bo
 static int add_meshes(struct search *s, struct layout meshes, bool any, struct error *err)
 {
     layout_list schedules = possible_schedules(s, meshes, any), batchings;
-    layout_list placements = choices_of_placement(&s->scratch, s->request, meshes);
+    layout_list placements = choices_of_placement(s->arena, s->request, meshes);
 
     if (!schedules.count)
         return 0;
@@ -263,7 +264,8 @@ static int try_candidate(struct search *s, struct candidate *c, struct arena *ar
     TRY(plan_compile(arena, s->request, &c->layout, &plan, err));
     TRY(estimate_time(arena, plan, &time, err));
 
-    struct trial trial = {c->layout, time.seconds, estimate_largest_peak(plan)};
+    struct trial trial = {
+        .layout = c->layout, .seconds = time.seconds, .peak_bytes = estimate_largest_peak(plan)};
     s->trials++;
     if (!c->recuts)
         correct_relatives(s, c, &trial);
@@ -297,7 +299,7 @@ static void run_trial(struct search *s, struct candidate *c)
 int search_layouts(struct arena *arena, const struct plan_request *request, struct plan **plan,
                    struct error *err)
 {
-    struct search s = {arena, .request = request};
+    struct search s = {.arena = arena, .request = request};
     int status = list_candidates(&s, err);
 
     for (struct candidate *next; status == 0 && (next = next_candidate(&s));)
@@ -317,7 +319,7 @@ int search_layouts(struct arena *arena, const struct plan_request *request, stru
 
 bool search_any_fit(struct arena *arena, const struct plan_request *request, struct trial *found)
 {
-    struct search s = {arena, .request = request};
+    struct search s = {.arena = arena, .request = request};
     struct error unused;
     int status = list_candidates(&s, &unused);
 

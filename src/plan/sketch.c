@@ -260,7 +260,8 @@ static double awaited_seconds(const struct sketch *s, enum schedule_kind schedul
 /* The count of micro-batches, less what a rank is spared where some have a sample fewer. */
 static double full_micro_batches(const struct layout *layout)
 {
-    int64_t dp = layout->meshes[0].degrees.on[AXIS_DP], micros = layout->micro_batches;
+    int64_t dp = axes_role_degree(layout_axes(layout), SPLITS_SAMPLES),
+            micros = layout->micro_batches;
     int64_t larger = layout->batch % micros, most = ceil_div(layout_binding(layout).samples, dp);
 
     return (double)(larger * most + (micros - larger) * ceil_div(layout->batch / micros, dp)) /

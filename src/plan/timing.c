@@ -7,10 +7,12 @@ static const double SECONDS_PER_PEER = 0.5e-6; /* to post a send and a receive *
 
 static int fewest_together(const struct mesh *mesh, const struct machine *machine, int axis)
 {
-    int other = AXES - 1 - axis, degree = mesh->degrees.on[axis], fewest = degree;
-    struct mesh_point at;
+    axis_set others = ~(1U << axis);
+    int degree = mesh->axes->at[axis].degree, fewest = degree;
 
-    for (at.on[other] = 0; at.on[other] < mesh->degrees.on[other]; at.on[other]++)
+    for (int line = 0; line < mesh->size / degree && fewest > 1; line++) {
+        struct mesh_point at = axes_point(mesh->axes, others, (struct mesh_point){0}, line);
+
         for (int first = 0; first < degree; first = at.on[axis]) {
             at.on[axis] = first;
 
@@ -19,14 +21,15 @@ static int fewest_together(const struct mesh *mesh, const struct machine *machin
                 at.on[axis]++;
             fewest = MIN(fewest, at.on[axis] - first);
         }
+    }
     return fewest;
 }
 
 struct site site_of(const struct mesh *mesh, const struct machine *machine)
 {
-    struct site site = {machine};
+    struct site site = {.machine = machine};
 
-    for (int axis = 0; axis < AXES; axis++)
+    for (int axis = 0; axis < mesh->axes->count; axis++)
         site.near[axis] = fewest_together(mesh, machine, axis);
     return site;
 }
@@ -49,13 +52,12 @@ static double transfer_seconds(const struct plan *plan, const struct node *node,
     const struct machine *machine = site->machine;
     struct move move = move_of(node, &plan->layout);
     struct volume volume = move_volume(&move, binding);
-    double group = 1, near = 1;
+    axis_set crossed = move_crossed_axes(&move);
+    double group = axes_size(move.to_mesh->axes, crossed), near = 1;
 
-    for (int axis = 0; axis < AXES; axis++)
-        if (move_crosses(&move, axis)) {
-            group *= move.to_mesh->degrees.on[axis];
+    for (int axis = 0; axis < move.to_mesh->axes->count; axis++)
+        if (axis_in(crossed, axis))
             near *= site->near[axis];
-        }
 
     double far = group > 1 ? volume.received * (group - near) / (group - 1) : 0;
     double within = wire_seconds(machine->node, volume.rounds, volume.received - far);
@@ -91,12 +93,12 @@ struct player {
     phase_seconds *layers; /* may be NULL */
 };
 
-/* A CPU rank moves the bytes itself. A GPU goes on computing, with a queue for each axis. */
+/* A CPU rank moves the bytes itself. A GPU goes on computing, with a stream for each axis. */
 static double play(const struct player *p, const struct program *program)
 {
     const struct machine *machine = site_at(p->plan, program->stage)->machine;
-    struct mesh_point degrees = layout_mesh(&p->plan->layout, program->stage)->degrees;
-    double now = 0, free_at[AXES] = {0};
+    const struct axes *axes = layout_mesh(&p->plan->layout, program->stage)->axes;
+    double now = 0, free_at[MAX_AXES] = {0};
 
     EACH (instruction, program->instructions) {
         const struct node *node = instruction.node;
@@ -105,16 +107,16 @@ static double play(const struct player *p, const struct program *program)
         if (node->phase == PHASE_REDUCE && !p->is_last)
             continue;
         if (instruction.kind == INSTRUCTION_RUN) {
-            now += cost_of_node(machine, node, p->binding, degrees);
+            now += cost_of_node(machine, node, p->binding, axes);
         } else if (instruction.kind == INSTRUCTION_WAIT) {
             now = MAX(now, p->arrives[node->out[0]->id]);
         } else {
             struct move move = move_of(node, &p->plan->layout);
-            double *queue = &free_at[move_crosses(&move, AXIS_DP) ? AXIS_DP : AXIS_MP];
+            double *stream_end = &free_at[move_main_axis(&move)];
 
-            *queue = MAX(*queue, now) + transfer_seconds(p->plan, node, p->binding);
-            p->arrives[node->out[0]->id] = *queue;
-            now = machine->device == DEVICE_CPU ? *queue : now;
+            *stream_end = MAX(*stream_end, now) + transfer_seconds(p->plan, node, p->binding);
+            p->arrives[node->out[0]->id] = *stream_end;
+            now = machine->device == DEVICE_CPU ? *stream_end : now;
         }
         if (p->layers)
             p->layers[node->layer->index][node->phase] += now - before;
@@ -125,8 +127,11 @@ static double play(const struct player *p, const struct program *program)
 void timing_by_layer(const struct plan *plan, phase_seconds *layers)
 {
     struct arena arena = {0};
-    struct player player = {plan, layout_binding(&plan->layout), true,
-                            NEW_ARRAY(&arena, double, plan->graph->values.count), layers};
+    struct player player = {.plan = plan,
+                            .binding = layout_binding(&plan->layout),
+                            .is_last = true,
+                            .arrives = NEW_ARRAY(&arena, double, plan->graph->values.count),
+                            .layers = layers};
 
     for (int p = 0; p < plan->programs.count; p++)
         play(&player, &plan->programs.at[p]);
@@ -155,7 +160,8 @@ static double *program_costs(struct arena *arena, const struct plan *plan)
     const struct layout *layout = &plan->layout;
     int64_t micros = layout->micro_batches;
     double *costs = NEW_ARRAY(arena, double, plan->programs.count *micros), *cost = costs;
-    struct player player = {plan, layout_binding(layout),
+    struct player player = {.plan = plan,
+                            .binding = layout_binding(layout),
                             .arrives = NEW_ARRAY(arena, double, plan->graph->values.count)};
 
     for (int p = 0; p < plan->programs.count; p++)

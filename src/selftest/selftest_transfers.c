@@ -29,8 +29,10 @@ static const struct shape shapes[] = {{.ndims = 2, .dim = {37, 101}},
 static const struct mesh *line_of(struct arena *arena, int first, int size)
 {
     struct mesh *mesh = NEW(arena, struct mesh);
+    struct axes *axes = NEW(arena, struct axes);
 
-    *mesh = (struct mesh){{{[AXIS_DP] = 1, [AXIS_MP] = size}}, size, NEW_ARRAY(arena, int, size)};
+    axes_append(axes, (struct axis){.name = "mp", .role = SPLITS_WEIGHTS, .degree = size});
+    *mesh = (struct mesh){.axes = axes, .ranks = NEW_ARRAY(arena, int, size), .size = size};
     for (int i = 0; i < size; i++)
         mesh->ranks[i] = first + i;
     return mesh;
@@ -38,7 +40,7 @@ static const struct mesh *line_of(struct arena *arena, int first, int size)
 
 static struct placement placed(const struct mesh *mesh, struct axis_placement on_mp)
 {
-    return placement_adapt((struct placement){{[AXIS_MP] = on_mp}}, mesh->degrees);
+    return placement_adapt((struct placement){.on = {on_mp}}, mesh->axes);
 }
 
 static trial_list list_trials(struct arena *arena, int ranks)
@@ -95,7 +97,7 @@ static struct box piece_of(const struct move *move, const struct mesh *mesh,
     int index = mesh_index_of(mesh, rank);
 
     return index < 0 ? (struct box){2}
-                     : placement_box(placement, move->shape, (struct binding){0}, mesh->degrees,
+                     : placement_box(placement, move->shape, (struct binding){0}, mesh->axes,
                                      mesh_coordinates(mesh, index));
 }
 

@@ -10,6 +10,7 @@
 #include "plan/estimate.h"
 #include "report/history.h"
 #include "report/say.h"
+#include "report/show/show.h"
 #include "text/json_text.h"
 
 enum { TIMED_STEP = 3 }; /* of a launch; the first ones still fault pages in and make connections */
@@ -49,14 +50,8 @@ static json_t *meshes_json(const struct layout *layout)
 {
     json_t *meshes = json_array();
 
-    for (const struct mesh *mesh = layout->meshes; mesh < layout->meshes + layout->pp; mesh++) {
-        json_t *ranks = json_array();
-
-        for (int i = 0; i < mesh->size; i++)
-            json_array_append_new(ranks, json_integer(mesh->ranks[i]));
-        json_array_append_new(meshes, json_pack("{s:i, s:i, s:o}", "mp", mesh->degrees.on[AXIS_MP],
-                                                "dp", mesh->degrees.on[AXIS_DP], "ranks", ranks));
-    }
+    for (int m = 0; m < layout->pp; m++)
+        json_array_append_new(meshes, mesh_json(&layout->meshes[m]));
     return meshes;
 }
 

@@ -3,11 +3,8 @@
 
 struct grouping grouping_of(const struct move *move)
 {
-    struct grouping grouping = {.from = move->from_mesh, .to = move->to_mesh};
-
-    for (int axis = 0; axis < AXES; axis++)
-        grouping.crossed |= (unsigned)move_crosses(move, axis) << axis;
-    return grouping;
+    return (struct grouping){
+        .from = move->from_mesh, .to = move->to_mesh, .crossed = move_crossed_axes(move)};
 }
 
 bool same_grouping(struct grouping a, struct grouping b)
@@ -22,8 +19,8 @@ static void add_members(struct arena *arena, struct rank_group *group, const str
         struct mesh_point at = mesh_coordinates(mesh, i);
         bool is_member = true;
 
-        for (int axis = 0; axis < AXES; axis++)
-            is_member &= (crossed >> axis & 1) || at.on[axis] == own.on[axis];
+        for (int axis = 0; axis < mesh->axes->count; axis++)
+            is_member &= axis_in(crossed, axis) || at.on[axis] == own.on[axis];
         if (is_member) {
             group->index_of[mesh->ranks[i]] = group->ranks.count;
             PUSH(arena, group->ranks, mesh->ranks[i]);

@@ -42,7 +42,8 @@ void fault_after_steps(const struct job *job)
 {
     const struct value *smallest = NULL;
 
-    if (!is_planted(job, "scaled-gradient") || job->plan->layout.meshes[0].degrees.on[AXIS_MP] == 1)
+    if (!is_planted(job, "scaled-gradient") ||
+        axes_degree(layout_axes(&job->plan->layout), "mp") == 1)
         return;
     EACH (parameter, job->plan->graph->parameters)
         if (parameter->gradient &&

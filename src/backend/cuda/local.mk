@@ -28,4 +28,4 @@ SUFFIXES = .cu
 $(libkernels_a_OBJECTS): src/backend/cuda/kernels/chunks.cuh src/backend/cuda/kernels/reductions.cuh \
 	src/backend/cuda/kernels/dropout.cuh src/backend/cuda/state.h src/backend/cuda/attention.h \
 	src/backend/backend.h src/backend/gpu.h src/backend/product.h src/graph/op.h src/graph/graph.h \
-	src/graph/placement.h src/graph/shape.h src/base/box.h src/base/dtype.h src/base/random.h
+	src/graph/axes.h src/graph/placement.h src/graph/shape.h src/base/box.h src/base/dtype.h src/base/random.h

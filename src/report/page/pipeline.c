@@ -6,7 +6,8 @@ enum { MOST_MESHES = 256 };
 
 static void draw_ranks(const struct page *page, const json_t *mesh)
 {
-    const json_t *ranks = json_object_get(mesh, "ranks");
+    const json_t *ranks = json_object_get(mesh, "ranks"), *degree;
+    const char *name;
     size_t count = json_array_size(ranks), shown = 0;
     size_t mp = (size_t)MAX(json_integer_value(json_object_get(mesh, "mp")), 1);
 
@@ -18,7 +19,13 @@ static void draw_ranks(const struct page *page, const json_t *mesh)
                     json_number_value(json_array_get(ranks, row * mp + column)));
         fputs("</tr>\n", page->out);
     }
-    fprintf(page->out, "</table><small>mp %zu &times; dp %.0f", mp, number_in(mesh, "dp"));
+    fprintf(page->out, "</table><small>mp %zu", mp);
+    json_object_foreach (json_object_get(mesh, "axes"), name, degree)
+        fprintf(page->out, " &times; %s %.0f", escaped(page, name), json_number_value(degree));
+    fprintf(page->out, " &times; dp %.0f", number_in(mesh, "dp"));
+    if (number_in(mesh, "zero_group") < number_in(mesh, "dp") &&
+        json_object_get(mesh, "zero_group"))
+        fprintf(page->out, ", in ZeRO groups of %.0f", number_in(mesh, "zero_group"));
     if (shown < count)
         fprintf(page->out, ", %zu more ranks", count - shown);
     fputs("</small>\n", page->out);
@@ -31,7 +38,8 @@ void draw_meshes(const struct page *page, const json_t *record)
 
     if (json_array_size(meshes) == 0)
         return;
-    fputs("<h3>Meshes and stages <small>ranks, with mp across and dp down</small></h3>\n<div "
+    fputs("<h3>Meshes and stages <small>ranks, with mp across and the other axes "
+          "down</small></h3>\n<div "
           "class='meshes'>\n",
           page->out);
     json_array_foreach (meshes, m, mesh) {

@@ -2,6 +2,7 @@
 #ifndef APT_REPORT_SHOW_SHOW_H
 #define APT_REPORT_SHOW_SHOW_H
 
+#include <jansson.h>
 #include <stdio.h>
 
 #include "plan/estimate.h"
@@ -10,6 +11,9 @@ enum { SCREEN_COLUMNS = 100 };
 
 /* "mp 2 x dp 2 x pp 2, 1f1b, 4 micro-batches, ZeRO 1". */
 const char *layout_describe(struct arena *arena, const struct layout *layout);
+
+/* "mp", "dp", "zero_group", "axes" with the further ones, and "ranks". */
+json_t *mesh_json(const struct mesh *mesh);
 
 int show_summary(FILE *out, const struct plan *plan, struct error *err);
 void show_settings(FILE *out, const struct plan *plan); /* the summary's last lines */

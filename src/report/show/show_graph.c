@@ -14,7 +14,7 @@ static const char *local_shapes(const struct plan *plan, const struct value *val
     for (int i = 0; i < mesh->size; i++) {
         struct box piece =
             placement_box(&value->placement, &value->shape, layout_binding(&plan->layout),
-                          mesh->degrees, mesh_coordinates(mesh, i));
+                          mesh->axes, mesh_coordinates(mesh, i));
 
         if (!strstr(text, box_format(&piece).text))
             text = arena_printf(plan->graph->arena, "%s%s%s", text, i ? " " : "",
@@ -31,21 +31,22 @@ static void add_tensor(const struct plan *plan, const struct layer *layer,
     struct arena *arena = plan->graph->arena;
 
     PUSH(arena, *lines,
-         (struct layer_line){layer->path, arena_printf(arena, PLACEMENT_COLUMNS, value->name,
-                                                       shape_format(&value->shape).text,
-                                                       annotated ? "annotated" : "inferred",
-                                                       placement_format(arena, &value->placement),
-                                                       local_shapes(plan, value))});
+         (struct layer_line){
+             layer->path,
+             arena_printf(arena, PLACEMENT_COLUMNS, value->name, shape_format(&value->shape).text,
+                          annotated ? "annotated" : "inferred",
+                          placement_format(arena, &value->placement,
+                                           layout_mesh(&plan->layout, value->stage)->axes),
+                          local_shapes(plan, value))});
 }
 
-/* As the layer uses it. ZeRO 1 and 2 split only the master that the optimizer works on. */
+/* As it is kept for the layers. Its optimizer state may be split further. */
 static void add_parameter(const struct plan *plan, const struct parameter *parameter,
                           bool annotated, line_list *lines)
 {
     struct value held = *parameter->master;
 
-    if (plan->layout.zero < 3)
-        held.placement = parameter->compute;
+    held.placement = parameter->placed.compute;
     add_tensor(plan, parameter->owner, &held, annotated, lines);
 }
 

@@ -1,22 +1,41 @@
 /* show_json.c: a plan's layout, time and memory, for programs. */
-#include <jansson.h>
-
+#include "parallel/zero.h"
 #include "pipeline/cuts.h"
 #include "report/show/show.h"
 #include "text/json_text.h"
 
-static json_t *stage_json(const struct plan *plan, int stage)
+static json_t *degrees_json(const struct mesh *mesh)
 {
-    const struct mesh *mesh = layout_mesh(&plan->layout, stage);
-    json_t *ranks = json_array();
+    const struct axes *axes = mesh->axes;
+    json_t *further = json_object();
+
+    for (const struct axis *axis = axes->at; axis < axes->at + axes->count; axis++)
+        if (axis_is_further(axis))
+            json_object_set_new(further, axis->name, json_integer(axis->degree));
+    return json_pack("{s:i, s:i, s:o, s:i}", "mp", axes_degree(axes, "mp"), "dp",
+                     axes_degree(axes, "dp"), "axes", further, "zero_group", zero_group_size(mesh));
+}
+
+json_t *mesh_json(const struct mesh *mesh)
+{
+    json_t *json = degrees_json(mesh), *ranks = json_array();
 
     for (int i = 0; i < mesh->size; i++)
         json_array_append_new(ranks, json_integer(mesh->ranks[i]));
-    return json_pack("{s:s, s:i, s:i, s:o}", "first", stage_first_layer(plan->graph, stage), "mp",
-                     mesh->degrees.on[AXIS_MP], "dp", mesh->degrees.on[AXIS_DP], "ranks", ranks);
+    json_object_set_new(json, "ranks", ranks);
+    return json;
 }
 
-static json_t *rank_json(const struct rank_estimate *r)
+static json_t *stage_json(const struct plan *plan, int stage)
+{
+    json_t *json = json_pack("{s:s}", "first", stage_first_layer(plan->graph, stage));
+
+    json_object_update_new(json, mesh_json(layout_mesh(&plan->layout, stage)));
+    return json;
+}
+
+static json_t *rank_json(struct arena *arena, const struct rank_estimate *r,
+                         const struct axes *axes)
 {
     const struct {
         const char *key;
@@ -30,29 +49,33 @@ static json_t *rank_json(const struct rank_estimate *r)
         {"snapshot_bytes", r->snapshot_bytes},
         {"overhead_bytes", r->overhead_bytes},
         {"sent_bytes", r->sent_bytes},
-        {"sent_mp_bytes", r->sent_over[AXIS_MP]},
-        {"sent_dp_bytes", r->sent_over[AXIS_DP]},
-        {"sent_pp_bytes", r->sent_over[OVER_LINKS]},
+        {"sent_mp_bytes", estimate_sent_over(r, axes, "mp")},
+        {"sent_dp_bytes", estimate_sent_over(r, axes, "dp")},
+        {"sent_pp_bytes", r->sent_between_meshes},
     };
     json_t *rank = json_object();
 
     for (int i = 0; i < COUNT(fields); i++)
         json_object_set_new(rank, fields[i].key, json_integer(fields[i].bytes));
+    for (int axis = 0; axis < axes->count; axis++)
+        if (axis_is_further(&axes->at[axis]))
+            json_object_set_new(rank, arena_printf(arena, "sent_%s_bytes", axes->at[axis].name),
+                                json_integer(r->sent_over[axis]));
     return rank;
 }
 
 static json_t *layout_json(const struct layout *layout, double seconds)
 {
-    json_t *recompute = json_array();
+    json_t *json = degrees_json(&layout->meshes[0]), *recompute = json_array();
 
     EACH (pattern, layout->recompute)
         json_array_append_new(recompute, json_legible(pattern->text));
-    return json_pack("{s:i, s:i, s:i, s:s, s:i, s:i, s:i, s:b, s:o, s:f}", "mp",
-                     layout->meshes[0].degrees.on[AXIS_MP], "dp",
-                     layout->meshes[0].degrees.on[AXIS_DP], "pp", layout->pp, "schedule",
-                     schedule_name(layout->schedule), "chunks", layout->chunks, "micro_batches",
-                     layout->micro_batches, "zero", layout->zero, "sequence", layout->sequence,
-                     "recompute", recompute, "step_ms", seconds * 1e3);
+    json_object_update_new(
+        json, json_pack("{s:i, s:s, s:i, s:i, s:i, s:b, s:o, s:f}", "pp", layout->pp, "schedule",
+                        schedule_name(layout->schedule), "chunks", layout->chunks, "micro_batches",
+                        layout->micro_batches, "zero", layout->zero, "sequence", layout->sequence,
+                        "recompute", recompute, "step_ms", seconds * 1e3));
+    return json;
 }
 
 static json_t *runners_up_json(const struct plan *plan)
@@ -81,7 +104,8 @@ int show_json(FILE *out, const struct plan *plan, struct error *err)
     for (int stage = 0; stage < layout_stages(layout); stage++)
         json_array_append_new(stages, stage_json(plan, stage));
     for (int rank = 0; rank < layout->ranks; rank++)
-        json_array_append_new(ranks, rank_json(&estimates[rank]));
+        json_array_append_new(ranks,
+                              rank_json(plan->graph->arena, &estimates[rank], layout_axes(layout)));
     json_object_set_new(root, "bubble", json_real(time.bubble));
     json_object_set_new(root, "tokens_per_s", json_real(time.tokens_per_second));
     json_object_set_new(root, "parameters", json_integer(graph_parameter_count(plan->graph)));

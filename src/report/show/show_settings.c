@@ -36,16 +36,24 @@ static void add_cuts(const struct plan *plan, name_list *words)
                           stage_first_layer(plan->graph, stage), stage + 1 < stages ? "," : "];"));
 }
 
+/* Whether the choice is pasted as a plain value. zero_group is refused beside zero = 0. */
+static bool is_pasted(const struct plan *plan, enum choice choice)
+{
+    if (choice == CHOICE_ZERO_GROUP)
+        return plan->layout.zero > 0 && choice_origin(&plan->request, choice) != ORIGIN_DEFAULT;
+    return choice != CHOICE_CUTS &&
+           (choice > CHOICE_PP || !plan->request.config->parallel.meshes.count);
+}
+
 static name_list settings_of(const struct plan *plan, enum origin origin)
 {
-    static const char *const others[] = {"meshes", "order", "shard", "devices", "cluster"};
+    static const char *const others[] = {"axes", "meshes", "order", "shard", "devices", "cluster"};
     struct arena *arena = plan->graph->arena;
     const struct config *config = plan->request.config;
     name_list words = {0};
 
     for (enum choice c = 0; c < CHOICE_MICRO_BATCHES; c++)
-        if (choice_origin(&plan->request, c) == origin && c != CHOICE_CUTS &&
-            (c > CHOICE_PP || !config->parallel.meshes.count))
+        if (choice_origin(&plan->request, c) == origin && is_pasted(plan, c))
             PUSH(arena, words,
                  arena_printf(arena, "%s = %s;", strchr(choice_key(c), '.') + 1,
                               choice_format(arena, &plan->layout, c)));

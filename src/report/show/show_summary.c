@@ -1,4 +1,5 @@
 /* show_summary.c: a plan on one screen. */
+#include "parallel/zero.h"
 #include "pipeline/cuts.h"
 #include "report/show/show.h"
 #include "text/escape.h"
@@ -8,9 +9,24 @@ enum { MOST_MESH_ROWS = 16 };
 static bool meshes_are_equal(const struct layout *layout)
 {
     for (int m = 1; m < layout->pp; m++)
-        if (!same_degrees(&layout->meshes[m], &layout->meshes[0]))
+        if (!axes_same_degrees(layout->meshes[m].axes, layout_axes(layout)))
             return false;
     return true;
+}
+
+static const char *mesh_describe(struct arena *arena, const struct axes *axes)
+{
+    const char *text = arena_printf(arena, "mp %d", axes_degree(axes, "mp"));
+
+    for (const struct axis *axis = axes->at; axis < axes->at + axes->count; axis++)
+        if (axis_is_further(axis))
+            text = arena_printf(arena, "%s x %s %d", text, axis->name, axis->degree);
+    return arena_printf(arena, "%s x dp %d", text, axes_degree(axes, "dp"));
+}
+
+static bool has_zero_groups(const struct layout *layout)
+{
+    return __builtin_popcount(axes_named(layout_axes(layout), "dp")) > 1;
 }
 
 const char *layout_describe(struct arena *arena, const struct layout *layout)
@@ -19,9 +35,8 @@ const char *layout_describe(struct arena *arena, const struct layout *layout)
     const char *text = "";
 
     for (int m = 0; m < (equal ? 1 : layout->pp); m++)
-        text = arena_printf(arena, "%s%smp %d x dp %d", text, m ? " | " : "",
-                            layout->meshes[m].degrees.on[AXIS_MP],
-                            layout->meshes[m].degrees.on[AXIS_DP]);
+        text = arena_printf(arena, "%s%s%s", text, m ? " | " : "",
+                            mesh_describe(arena, layout->meshes[m].axes));
     if (equal)
         text = arena_printf(arena, "%s x pp %d", text, layout->pp);
     if (layout_stages(layout) > 1)
@@ -31,6 +46,9 @@ const char *layout_describe(struct arena *arena, const struct layout *layout)
                         layout->micro_batches > 1 ? "es" : "");
     if (layout->zero)
         text = arena_printf(arena, "%s, ZeRO %d", text, layout->zero);
+    for (int m = 0; has_zero_groups(layout) && m < (equal ? 1 : layout->pp); m++)
+        text = arena_printf(arena, "%s%s%d", text, m ? " | " : " in groups of ",
+                            zero_group_size(&layout->meshes[m]));
     if (layout->sequence)
         text = arena_printf(arena, "%s, sequence parallel", text);
     EACH (pattern, layout->recompute)
@@ -101,17 +119,46 @@ static const struct rank_estimate *fullest_of(const struct mesh *mesh,
     return fullest;
 }
 
-static void print_mesh(FILE *out, int mesh, const struct rank_estimate *r)
+/* Further axes come after pp, in columns as wide as their names need. */
+static int column_width(const struct axis *axis)
 {
-    const int64_t columns[] = {
-        r->peak_bytes,         r->parameter_bytes,    r->gradient_bytes,
-        r->state_bytes,        r->activation_bytes,   r->snapshot_bytes + r->overhead_bytes,
-        r->sent_over[AXIS_MP], r->sent_over[AXIS_DP], r->sent_over[OVER_LINKS]};
+    return MAX((int)strlen(axis->name) + 1, 10);
+}
+
+static void print_heading(FILE *out, const struct axes *axes)
+{
+    fprintf(out, "%4s%10s%11s%10s%10s%12s%10s%10s%10s%10s", "mesh", "peak", "parameters",
+            "gradients", "state", "activations", "other", "sent: mp", "dp", "pp");
+    for (const struct axis *axis = axes->at; axis < axes->at + axes->count; axis++)
+        if (axis_is_further(axis))
+            fprintf(out, "%*s", column_width(axis), axis->name);
+    fputc('\n', out);
+}
+
+static void print_bytes(FILE *out, int width, int64_t bytes)
+{
+    fprintf(out, "%*s", width, bytes ? format_bytes(bytes).text : "-");
+}
+
+static void print_mesh(FILE *out, int mesh, const struct axes *axes, const struct rank_estimate *r)
+{
+    const int64_t columns[] = {r->peak_bytes,
+                               r->parameter_bytes,
+                               r->gradient_bytes,
+                               r->state_bytes,
+                               r->activation_bytes,
+                               r->snapshot_bytes + r->overhead_bytes,
+                               estimate_sent_over(r, axes, "mp"),
+                               estimate_sent_over(r, axes, "dp"),
+                               r->sent_between_meshes};
     const int widths[COUNT(columns)] = {10, 11, 10, 10, 12, 10, 10, 10, 10};
 
     fprintf(out, "%4d", mesh);
     for (int i = 0; i < COUNT(columns); i++)
-        fprintf(out, "%*s", widths[i], columns[i] ? format_bytes(columns[i]).text : "-");
+        print_bytes(out, widths[i], columns[i]);
+    for (int axis = 0; axis < axes->count; axis++)
+        if (axis_is_further(&axes->at[axis]))
+            print_bytes(out, column_width(&axes->at[axis]), r->sent_over[axis]);
     fputc('\n', out);
 }
 
@@ -129,17 +176,16 @@ static void print_meshes(FILE *out, const struct plan *plan)
     if (limit)
         fprintf(out, ", %s %s", peak > limit ? "OVER the limit of" : "of",
                 format_bytes(limit).text);
-    fprintf(out, "%s\n\n%4s%10s%11s%10s%10s%12s%10s%10s%10s%10s\n",
-            ranks[0].snapshot_bytes ? ", with a copy for saving in the background" : "", "mesh",
-            "peak", "parameters", "gradients", "state", "activations", "other", "sent: mp", "dp",
-            "pp");
+    fprintf(out, "%s\n\n",
+            ranks[0].snapshot_bytes ? ", with a copy for saving in the background" : "");
+    print_heading(out, layout_axes(layout));
     for (int m = 0; m < layout->pp; m++) {
         const struct rank_estimate *fullest = fullest_of(&layout->meshes[m], ranks);
         bool shown = layout->pp <= MOST_MESH_ROWS || m < MOST_MESH_ROWS / 2 ||
                      m == layout->pp - 1 || fullest->peak_bytes == peak;
 
         if (shown)
-            print_mesh(out, m, fullest);
+            print_mesh(out, m, layout->meshes[m].axes, fullest);
         else if (!skipping)
             fprintf(out, " ...\n");
         skipping = !shown;

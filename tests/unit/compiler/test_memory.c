@@ -133,7 +133,7 @@ TEST(open_choices_give_way_to_the_memory_limit)
     const struct plan *roomy = MUST(fixture_plan(f, run, "", 4));
     const struct plan *tight = MUST(fixture_plan(f, run, "parallel.dp=4 train.memory=1300MiB", 4));
 
-    assert_int_equal(roomy->layout.meshes[0].degrees.on[AXIS_DP], 4);
+    assert_int_equal(axes_degree(layout_axes(&roomy->layout), "dp"), 4);
     assert_true(estimate_largest_peak(roomy) > 1300 * MIB);
     assert_true(estimate_largest_peak(tight) <= 1300 * MIB);
     assert_int_equal(MUST(fixture_plan(f, run, "parallel.dp=4 train.micro_batch_size=3", 4))

@@ -23,7 +23,8 @@ static int count_transfers(const struct plan *plan, enum action_kind kind, const
 static const char *placement_of(struct fixture *f, const struct plan *plan, const char *parameter)
 {
     return placement_format(&f->arena,
-                            &graph_find_parameter(plan->graph, parameter)->master->placement);
+                            &graph_find_parameter(plan->graph, parameter)->master->placement,
+                            layout_axes(&plan->layout));
 }
 
 TEST(a_block_costs_two_all_reduces_each_way)

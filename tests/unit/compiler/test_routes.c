@@ -1,4 +1,4 @@
-/* test_routes.c: every pair of placements on random shapes and meshes, with all ranks' routes
+/* test_routes.c: pairs of placements on random shapes and meshes, with all ranks' routes
  * played in one process. Values are small whole numbers, so sums are exact. */
 #include "parallel/route.h"
 #include "unit/unit.h"
@@ -14,7 +14,7 @@ enum axis_kind {
     MAXIMUM,
     AXIS_KINDS
 };
-enum { MOST_TEST_RANKS = 18 };
+enum { MOST_MESH_RANKS = 18, MOST_TEST_RANKS = 2 * MOST_MESH_RANKS };
 
 struct world {
     struct move move;
@@ -48,23 +48,38 @@ static struct axis_placement draw_axis(struct fixture *f, enum axis_kind kind, i
     return axis_placement_adapt(placement, degree);
 }
 
-/* False for what completion never makes: ranges on an inner axis, and sums mixed with maxima. */
+/* `kinds` has a digit for each axis. False for what completion never makes: ranges on an inner
+ * axis, or a pending sum on an outer one. */
 static bool draw_placement(struct fixture *f, int kinds, const struct shape *shape,
-                           const struct mesh *mesh, struct placement *p)
+                           const struct axes *axes, struct placement *p)
 {
-    for (int axis = 0; axis < AXES; axis++, kinds /= AXIS_KINDS)
+    for (int axis = 0; axis < axes->count; axis++, kinds /= AXIS_KINDS)
         p->on[axis] = draw_axis(f, (enum axis_kind)(kinds % AXIS_KINDS), shape->dim[2],
-                                mesh->degrees.on[axis]);
-    return !(placement_nests(p) && (p->on[AXIS_DP].ranges || p->on[AXIS_MP].pending));
+                                axes->at[axis].degree);
+    for (int axis = 0; axis < axes->count; axis++)
+        for (int outer = 0; outer < axes->count; outer++)
+            if (axis_in(placement_outer_axes(p, shape, axes, axis), outer) &&
+                (p->on[axis].ranges || p->on[outer].pending))
+                return false;
+    return true;
 }
 
-static struct mesh *draw_mesh(struct fixture *f, int first_rank)
+/* The first half of the axes are of samples, and the rest of weights. */
+static struct mesh *draw_mesh(struct fixture *f, int axis_count, int first_rank)
 {
     struct mesh *mesh = NEW(&f->arena, struct mesh);
+    struct axes *axes = NEW(&f->arena, struct axes);
 
-    for (int axis = 0; axis < AXES; axis++)
-        mesh->degrees.on[axis] = draw_int(f, 1, 3);
-    mesh->size = mesh->degrees.on[0] * mesh->degrees.on[1];
+    do {
+        *axes = (struct axes){0};
+        for (int axis = 0; axis < axis_count; axis++)
+            axes_append(
+                axes, (struct axis){.name = "a",
+                                    .role = axis < axis_count / 2 ? SPLITS_SAMPLES : SPLITS_WEIGHTS,
+                                    .degree = draw_int(f, 1, 3)});
+    } while (axes_size(axes, ALL_AXES) > MOST_MESH_RANKS);
+    mesh->axes = axes;
+    mesh->size = axes_size(axes, ALL_AXES);
     mesh->ranks = NEW_ARRAY(&f->arena, int, mesh->size);
     for (int i = 0; i < mesh->size; i++)
         mesh->ranks[i] = first_rank + mesh->size - 1 - i;
@@ -127,14 +142,18 @@ static struct region piece_at(const struct world *w, enum route_buffer side, int
     const struct mesh *mesh = side == ROUTE_SOURCE ? w->move.from_mesh : w->move.to_mesh;
     struct box piece =
         placement_box(side == ROUTE_SOURCE ? &w->move.from : &w->move.to, w->move.shape, w->binding,
-                      mesh->degrees, mesh_coordinates(mesh, index));
+                      mesh->axes, mesh_coordinates(mesh, index));
 
-    return (struct region){side, 0, piece, piece};
+    return (struct region){.buffer = side, .array = piece, .box = piece};
 }
 
-static int addend_number(const struct placement *p, struct mesh_point point)
+static axis_set axes_pending(const struct placement *p, enum pending pending)
 {
-    return (p->on[0].pending ? point.on[0] : 0) * 3 + (p->on[1].pending ? point.on[1] : 0);
+    axis_set set = 0;
+
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        set |= (axis_set)(p->on[axis].pending == pending) << axis;
+    return set;
 }
 
 /* What one element is, given the pieces on one side. Replicas of an addend must be equal.
@@ -144,12 +163,13 @@ static float meaning(const struct world *w, enum route_buffer side, struct box e
 {
     const struct mesh *mesh = side == ROUTE_SOURCE ? w->move.from_mesh : w->move.to_mesh;
     const struct placement *p = side == ROUTE_SOURCE ? &w->move.from : &w->move.to;
-    bool is_max = p->on[0].pending == PENDING_MAX || p->on[1].pending == PENDING_MAX, seen[9] = {0};
-    float addends[9], total = is_max ? -INFINITY : 0;
+    bool is_max = axes_pending(p, PENDING_MAX), seen[MOST_MESH_RANKS] = {0};
+    float addends[MOST_MESH_RANKS], total = is_max ? -INFINITY : 0;
 
     for (int i = 0; i < mesh->size; i++) {
         struct region region = piece_at(w, side, i);
-        int addend = addend_number(p, mesh_coordinates(mesh, i));
+        int addend =
+            axes_index(mesh->axes, ~axes_pending(p, PENDING_NONE), mesh_coordinates(mesh, i));
 
         if (!box_contains(&region.array, &element))
             continue;
@@ -167,16 +187,31 @@ static float meaning(const struct world *w, enum route_buffer side, struct box e
     return total;
 }
 
+/* A GPU's communicator holds only the ranks along the axes that the move crosses. */
+static void check_peers(const struct world *w, int rank)
+{
+    const struct mesh *mesh = w->move.from_mesh;
+    axis_set others = ~move_crossed_axes(&w->move);
+
+    for (int round = 0; mesh == w->move.to_mesh && round < w->routes[rank].round_count; round++)
+        EACH (send, w->routes[rank].rounds[round].sends)
+            assert_int_equal(
+                axes_index(mesh->axes, others, mesh_coordinates(mesh, mesh_index_of(mesh, rank))),
+                axes_index(mesh->axes, others,
+                           mesh_coordinates(mesh, mesh_index_of(mesh, send.peer))));
+}
+
 static void allocate(struct fixture *f, struct world *w, int64_t count)
 {
     const struct mesh *to = w->move.to_mesh;
-    struct binding planned = {w->binding.samples + draw_int(f, 0, 2)};
+    struct binding planned = {.samples = w->binding.samples + draw_int(f, 0, 2)};
 
     for (int i = 0; i < to->size; i++)
         w->staging[to->ranks[i]] =
             move_staging_bytes(&w->move, planned, mesh_coordinates(to, i)) / 4;
     for (int rank = 0; rank < w->ranks; rank++) {
         w->routes[rank] = route_build(&f->arena, &w->move, w->binding, rank);
+        check_peers(w, rank);
         for (int b = 0; b < ROUTE_BUFFERS; b++) {
             int64_t size = b == ROUTE_STAGING ? w->staging[rank] : count;
 
@@ -216,11 +251,28 @@ static void check_move(struct fixture *f, struct world *w)
 
 static bool mixes_reductions(const struct move *move)
 {
-    bool has[3] = {0};
+    return (axes_pending(&move->from, PENDING_SUM) || axes_pending(&move->to, PENDING_SUM)) &&
+           (axes_pending(&move->from, PENDING_MAX) || axes_pending(&move->to, PENDING_MAX));
+}
 
-    for (int axis = 0; axis < AXES; axis++)
-        has[move->from.on[axis].pending] = has[move->to.on[axis].pending] = true;
-    return has[PENDING_SUM] && has[PENDING_MAX];
+/* False if the draw is no valid move. */
+static bool check_kinds(struct fixture *f, int axis_count, int from_kinds, int to_kinds,
+                        bool between_meshes)
+{
+    struct shape shape = {.ndims = 3, .dim = {1, 2, draw_int(f, 1, 7)}, .kind = {EXTENT_SAMPLES}};
+    const struct mesh *from = draw_mesh(f, axis_count, 0);
+    const struct mesh *to = between_meshes ? draw_mesh(f, axis_count, from->size) : from;
+    struct world w = {
+        .move = {.shape = &shape, .dtype = DTYPE_F32, .from_mesh = from, .to_mesh = to},
+        .binding = {.samples = draw_int(f, 0, 5)},
+        .ranks = to->ranks[0] + 1,
+    };
+
+    if (!draw_placement(f, from_kinds, &shape, from->axes, &w.move.from) ||
+        !draw_placement(f, to_kinds, &shape, to->axes, &w.move.to) || mixes_reductions(&w.move))
+        return false;
+    check_move(f, &w);
+    return true;
 }
 
 TEST(every_pair_of_placements_keeps_the_value)
@@ -229,22 +281,35 @@ TEST(every_pair_of_placements_keeps_the_value)
     int checked = 0;
 
     for (int draw = 0; draw < PLACEMENTS * PLACEMENTS * DRAWS_PER_PAIR; draw++) {
-        fixture_reset(f);
-        f->draws = (uint64_t)draw << 10;
-
-        struct shape shape = {3, {1, 2, draw_int(f, 1, 7)}, {EXTENT_SAMPLES}};
-        const struct mesh *from = draw_mesh(f, 0), *to = draw % 2 ? draw_mesh(f, from->size) : from;
-        struct world w = {{&shape, DTYPE_F32, from, to}, {draw_int(f, 0, 5)}, to->ranks[0] + 1};
         int pair = draw / DRAWS_PER_PAIR;
 
-        if (!draw_placement(f, pair / PLACEMENTS, &shape, from, &w.move.from) ||
-            !draw_placement(f, pair % PLACEMENTS, &shape, to, &w.move.to) ||
-            mixes_reductions(&w.move))
-            continue;
-        check_move(f, &w);
-        checked++;
+        fixture_reset(f);
+        f->draws = (uint64_t)draw << 10;
+        checked += check_kinds(f, 2, pair / PLACEMENTS, pair % PLACEMENTS, draw % 2);
     }
     assert_true(checked > 15000);
 }
 
-SUITE(routes, CASE(every_pair_of_placements_keeps_the_value));
+/* Half the axes keep their kind, since ranks then meet fewer peers. */
+TEST(moves_on_three_to_five_axes_keep_the_value)
+{
+    int checked = 0;
+
+    for (int draw = 0; draw < 20000; draw++) {
+        int axis_count = 3 + draw % 3, from = 0, to = 0;
+
+        fixture_reset(f);
+        f->draws = (uint64_t)draw << 10;
+        for (int axis = 0; axis < axis_count; axis++) {
+            int kind = draw_int(f, 0, AXIS_KINDS - 1);
+
+            from = from * AXIS_KINDS + kind;
+            to = to * AXIS_KINDS + (draw_int(f, 0, 1) ? kind : draw_int(f, 0, AXIS_KINDS - 1));
+        }
+        checked += check_kinds(f, axis_count, from, to, draw % 2);
+    }
+    assert_true(checked > 10000);
+}
+
+SUITE(routes, CASE(every_pair_of_placements_keeps_the_value),
+      CASE(moves_on_three_to_five_axes_keep_the_value));

@@ -116,8 +116,7 @@ TEST(search_is_not_tipped_by_recomputation)
 
         assert_int_equal(saving->layout.recompute.count, 1);
         assert_int_equal(saving->layout.micro_batches, plain->layout.micro_batches);
-        assert_memory_equal(&saving->layout.meshes->degrees, &plain->layout.meshes->degrees,
-                            sizeof(struct mesh_point));
+        assert_true(axes_same_degrees(layout_axes(&saving->layout), layout_axes(&plain->layout)));
         EACH (layer, plain->graph->layers)
             assert_int_equal(saving->graph->layers.at[layer->index]->stage, layer->stage);
     }

@@ -1,0 +1,88 @@
+/* zero.c: groups of replicas, and a parameter's placements at each level. */
+#include "parallel/zero.h"
+
+enum { SPLITS_STATE = 1, SPLITS_GRADIENTS, SPLITS_PARAMETERS }; /* from these levels on */
+
+/* The last axis of dp: all of it, or a group. */
+static int group_axis(const struct axes *axes)
+{
+    int axis = axes->count - 1;
+
+    while (axes->at[axis].role != SPLITS_SAMPLES)
+        axis--;
+    return axis;
+}
+
+int zero_group_size(const struct mesh *mesh)
+{
+    return mesh->axes->at[group_axis(mesh->axes)].degree;
+}
+
+static const struct axes *with_groups(struct arena *arena, const struct axes *axes, int size)
+{
+    struct axes *grouped = NEW(arena, struct axes);
+
+    for (int axis = 0; axis < axes->count; axis++) {
+        struct axis across = axes->at[axis], within = across;
+
+        if (axis == group_axis(axes)) {
+            within.is_zero_group = true;
+            within.degree = MIN(size, across.degree);
+            while (across.degree % within.degree != 0)
+                within.degree++;
+            across.degree /= within.degree;
+        }
+        axes_append(grouped, across);
+        if (within.is_zero_group)
+            axes_append(grouped, within);
+    }
+    return grouped;
+}
+
+void zero_form_groups(struct arena *arena, struct layout *layout, int size)
+{
+    struct mesh *meshes = arena_copy(arena, layout->meshes, layout->pp, sizeof *meshes);
+    bool has_several = false;
+
+    for (int m = 0; m < layout->pp; m++) {
+        const struct axes *axes = layout->meshes[m].axes;
+        bool repeats = m > 0 && axes == layout->meshes[m - 1].axes;
+
+        meshes[m].axes = repeats ? meshes[m - 1].axes : with_groups(arena, axes, size);
+        has_several |= zero_group_size(&meshes[m]) < zero_group_size(&layout->meshes[m]);
+    }
+    layout->zero_group = size;
+    if (has_several)
+        layout->meshes = meshes;
+}
+
+void zero_place(const struct layout *layout, struct parameter *parameter, struct placement wanted)
+{
+    const struct axes *axes = layout_mesh(layout, parameter->master->stage)->axes;
+    const struct shape *shape = &parameter->master->shape;
+    int group = group_axis(axes);
+    struct placement state = wanted;
+
+    /* Along dimension 0 a piece is one run of the whole, so it is gathered and reduced in place. */
+    if (layout->zero >= SPLITS_STATE && axes->at[group].degree > 1 && !state.on[group].split)
+        state.on[group] = split_along(0, 0, NULL);
+    placement_nest(&state, shape, axes);
+    placement_nest(&wanted, shape, axes);
+
+    parameter->master->placement = parameter->placed.state = parameter->placed.accumulator = state;
+    for (int axis = 0; axis < axes->count; axis++)
+        if (layout->zero < SPLITS_GRADIENTS ||
+            (axes->at[axis].role == SPLITS_SAMPLES && axis != group && !state.on[axis].split))
+            parameter->placed.accumulator.on[axis] = PARTIAL_SUM;
+    parameter->placed.gathers_for_each_use = layout->zero >= SPLITS_PARAMETERS;
+    parameter->placed.compute = parameter->placed.gathers_for_each_use ? state : wanted;
+}
+
+double zero_copies(const struct layout *layout, const struct mesh *mesh, int moments)
+{
+    double share = 1.0 / zero_group_size(mesh);
+
+    return (layout->zero >= SPLITS_PARAMETERS ? share : 1) +
+           (layout->zero >= SPLITS_GRADIENTS ? share : 1) +
+           moments * (layout->zero >= SPLITS_STATE ? share : 1);
+}
