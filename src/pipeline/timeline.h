@@ -4,7 +4,7 @@
  * Requires: a verified schedule.
  * Ensures:  from any mesh to any other, both start their links in the same order, and every
  *           finish comes after the peer's start in one global order. So nothing deadlocks, even
- *           with no buffering and no tags, given one queue for each direction.
+ *           with no buffering and no tags, given one ordered channel each way.
  * Method:   the sender starts a link at the tick when its value is made. The receiver starts it
  *           before the action that it is then busy with, so that the transfer runs behind that
  *           action, and finishes it just before the reader. The sender finishes it only once the

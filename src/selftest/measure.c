@@ -59,7 +59,7 @@ static int measure_rank(struct meter *m)
     TRY(open_transformer(m, 4, 4, DTYPE_F32));
     m->device = job->resources.device;
 
-    struct reading queued = probe_read(&m->probe, PASS_FORWARD, false);
+    struct reading untimed = probe_read(&m->probe, PASS_FORWARD, false);
     struct reading timed = probe_read(&m->probe, PASS_FORWARD, true);
     m->empty_kernel = all_kernels(&timed).seconds / all_kernels(&timed).kernels;
     *m->machine = (struct machine){
@@ -69,7 +69,7 @@ static int measure_rank(struct meter *m)
         .ranks_per_node = comm_node_size(m->comm),
         .threads = m->device == DEVICE_CPU ? job->resources.threads : 0,
         .memory = job->resources.memory,
-        .launch = queued.seconds / all_kernels(&queued).kernels,
+        .launch = untimed.seconds / all_kernels(&untimed).kernels,
         .node = machine_built_in(m->device)->node,
         .network = machine_built_in(m->device)->network,
     };

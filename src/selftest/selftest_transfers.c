@@ -96,7 +96,7 @@ static struct box piece_of(const struct move *move, const struct mesh *mesh,
 {
     int index = mesh_index_of(mesh, rank);
 
-    return index < 0 ? (struct box){2}
+    return index < 0 ? (struct box){.ndims = 2}
                      : placement_box(placement, move->shape, (struct binding){0}, mesh->axes,
                                      mesh_coordinates(mesh, index));
 }

@@ -13,7 +13,7 @@ bool same_grouping(struct grouping a, struct grouping b)
 }
 
 static void add_members(struct arena *arena, struct rank_group *group, const struct mesh *mesh,
-                        unsigned crossed, struct mesh_point own)
+                        axis_set crossed, struct mesh_point own)
 {
     for (int i = 0; i < mesh->size; i++) {
         struct mesh_point at = mesh_coordinates(mesh, i);

@@ -11,7 +11,7 @@
 /* Moves with the same grouping have the same groups. It is the same on every rank. */
 struct grouping {
     const struct mesh *from, *to;
-    unsigned crossed; /* a bit for each axis along which ranks exchange */
+    axis_set crossed; /* the axes along which ranks exchange */
 };
 
 struct grouping grouping_of(const struct move *move);

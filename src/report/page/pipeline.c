@@ -92,12 +92,12 @@ static void draw_span(const struct page *page, const json_t *span, double mesh, 
 void draw_timeline(const struct page *page, const json_t *record)
 {
     const json_t *timeline = json_object_get(record, "timeline");
-    const json_t *lanes = json_object_get(timeline, "meshes"), *lane, *span;
+    const json_t *tracks = json_object_get(timeline, "meshes"), *track, *span;
     double total = 0, busy = 0; /* ms */
     size_t m, s;
 
-    json_array_foreach (lanes, m, lane)
-        json_array_foreach (lane, s, span) {
+    json_array_foreach (tracks, m, track)
+        json_array_foreach (track, s, span) {
             total = MAX(total, span_number(span, SPAN_END));
             busy += span_number(span, SPAN_END) - span_number(span, SPAN_START);
         }
@@ -107,11 +107,11 @@ void draw_timeline(const struct page *page, const json_t *record)
             "<h3>Timeline <small>step %.0f as measured: %.1f ms, with the mean mesh idle for "
             "%.0f%%</small></h3>\n",
             number_in(timeline, "step"), total,
-            100 * (1 - busy / total / (double)json_array_size(lanes)));
+            100 * (1 - busy / total / (double)json_array_size(tracks)));
     fputs("<div class='rows timeline'>\n", page->out);
-    json_array_foreach (lanes, m, lane) {
-        fprintf(page->out, "<div>Mesh %zu</div><div class='lane'>\n", m);
-        json_array_foreach (lane, s, span)
+    json_array_foreach (tracks, m, track) {
+        fprintf(page->out, "<div>Mesh %zu</div><div class='track'>\n", m);
+        json_array_foreach (track, s, span)
             draw_span(page, span, (double)m, total);
         fputs("</div>\n", page->out);
     }
