@@ -37,11 +37,12 @@ struct rank_group rank_group_of(struct arena *arena, struct grouping grouping, i
     if (in_source < 0 && mesh_index_of(grouping.to, rank) < 0)
         return group;
 
-    /* Between meshes every axis is crossed, so any coordinates will do. */
+    /* Two meshes' coordinates are unrelated, so all ranks of both take part. */
+    axis_set crossed = grouping.from == grouping.to ? grouping.crossed : ~(axis_set)0;
     struct mesh_point own = mesh_coordinates(grouping.from, MAX(in_source, 0));
     group.index_of = NEW_ARRAY(arena, int, job_size);
-    add_members(arena, &group, grouping.from, grouping.crossed, own);
+    add_members(arena, &group, grouping.from, crossed, own);
     if (grouping.to != grouping.from)
-        add_members(arena, &group, grouping.to, grouping.crossed, own);
+        add_members(arena, &group, grouping.to, crossed, own);
     return group;
 }
