@@ -6,15 +6,15 @@ apt_train_SOURCES = \
 	src/cli/train.c
 
 common_sources = \
-	src/backend/backend.h src/backend/cpu/cpu.c src/backend/cpu/cpu.h src/backend/cpu/onednn.h \
-	src/backend/cpu/state.h src/backend/cuda/cuda.h src/backend/gpu.h src/backend/host_view.c \
-	src/backend/host_view.h src/backend/product.h src/backend/ref/attention.c \
-	src/backend/ref/element.h src/backend/ref/layers.c src/backend/ref/losses.c \
-	src/backend/ref/pointwise.c src/backend/ref/ref.c src/backend/ref/ref.h src/base/anchor.c \
-	src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c \
-	src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c \
-	src/base/error.h src/base/name_table.c src/base/name_table.h src/base/random.c \
-	src/base/random.h src/base/suggest.c src/base/text.c src/base/text.h \
+	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/cpu/cpu.c \
+	src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h src/backend/cuda/cuda.h \
+	src/backend/gpu.h src/backend/host_view.c src/backend/host_view.h src/backend/product.h \
+	src/backend/ref/attention.c src/backend/ref/element.h src/backend/ref/layers.c \
+	src/backend/ref/losses.c src/backend/ref/pointwise.c src/backend/ref/ref.c \
+	src/backend/ref/ref.h src/base/anchor.c src/base/anchor.h src/base/arena.c src/base/arena.h \
+	src/base/base.h src/base/box.c src/base/box.h src/base/buffer.h src/base/clock.h \
+	src/base/dtype.h src/base/error.c src/base/error.h src/base/name_table.c src/base/name_table.h \
+	src/base/random.c src/base/random.h src/base/suggest.c src/base/text.c src/base/text.h \
 	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
 	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
 	src/checkpoint/places.c src/checkpoint/places.h src/checkpoint/run_claim.c \
@@ -57,48 +57,53 @@ common_sources = \
 	src/model/family.h src/model/hf_check.c src/model/hf_config.h src/model/hf_match.c \
 	src/model/hf_normalise.c src/model/hf_read.c src/model/model.h src/model/pattern.c \
 	src/model/shard.c src/model/shard.h src/model/source.c src/model/vocabulary.c \
-	src/model/vocabulary.h src/ops/activation.c src/ops/attention.c src/ops/builder.c \
-	src/ops/builder.h src/ops/cross_entropy.c src/ops/dropout.c src/ops/elementwise.c \
-	src/ops/embedding.c src/ops/kinds.c src/ops/linear.c src/ops/mean.c src/ops/mse.c \
-	src/ops/norm.c src/ops/ops.h src/ops/plumbing.c src/ops/position.c src/ops/rope.c \
-	src/ops/softcap.c src/os/file.c src/os/file.h src/os/glob.c src/os/glob.h src/os/held_file.c \
-	src/os/held_file.h src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h \
-	src/os/output.c src/os/output.h src/os/signature.c src/os/signature.h src/os/task.c \
-	src/os/task.h src/parallel/annotations.c src/parallel/annotations.h src/parallel/complete.c \
+	src/model/vocabulary.h src/ops/attention.c src/ops/attention.h src/ops/builder.c \
+	src/ops/builder.h src/ops/embedding.c src/ops/embedding.h src/ops/kinds.c src/ops/linear.c \
+	src/ops/linear.h src/ops/norm.c src/ops/norm.h src/ops/ops.h src/ops/plumbing.c \
+	src/ops/plumbing.h src/ops/pointwise/activation.c src/ops/pointwise/activation.h \
+	src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h src/ops/pointwise/elementwise.c \
+	src/ops/pointwise/elementwise.h src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h \
+	src/ops/position.c src/ops/position.h src/ops/reductions/cross_entropy.c \
+	src/ops/reductions/cross_entropy.h src/ops/reductions/mean.c src/ops/reductions/mean.h \
+	src/ops/reductions/mse.c src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/os/file.c \
+	src/os/file.h src/os/glob.c src/os/glob.h src/os/held_file.c src/os/held_file.h \
+	src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h src/os/output.c \
+	src/os/output.h src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h \
+	src/parallel/annotations.c src/parallel/annotations.h src/parallel/complete.c \
 	src/parallel/complete.h src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c \
 	src/parallel/layout.h src/parallel/meshes.c src/parallel/meshes.h src/parallel/reshard.c \
 	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
 	src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c \
 	src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h src/passes/padding.c \
-	src/passes/padding.h src/passes/precision.c src/passes/precision.h src/passes/recompute.c \
-	src/passes/recompute.h src/passes/storage.c src/passes/storage.h src/pipeline/cuts.c \
-	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
-	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
-	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c \
-	src/plan/choices.c src/plan/choices.h src/plan/compile.c src/plan/estimate.c \
-	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
-	src/plan/memplan_verify.c src/plan/pack.c src/plan/pack.h src/plan/plan.c src/plan/plan.h \
-	src/plan/search.c src/plan/search.h src/plan/sketch.c src/plan/sketch.h src/plan/timing.c \
-	src/plan/timing.h src/readers/csv_rows.c src/readers/decompress.c src/readers/decompress.h \
-	src/readers/format.c src/readers/format.h src/readers/json_rows.c src/readers/parquet.h \
-	src/readers/parquet_rows.c src/readers/row_reader.c src/readers/row_reader.h \
-	src/readers/text_file.c src/readers/text_file.h src/report/events.c src/report/events.h \
-	src/report/flops.c src/report/flops.h src/report/history.c src/report/history.h \
-	src/report/metrics.c src/report/metrics.h src/report/page/charts.c src/report/page/memory.c \
-	src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
-	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
-	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
-	src/report/show/fold.c src/report/show/fold.h src/report/show/show.h \
-	src/report/show/show_graph.c src/report/show/show_json.c src/report/show/show_schedule.c \
-	src/report/show/show_settings.c src/report/show/show_summary.c src/report/trace.c \
-	src/report/trace.h src/rows/chat.c src/rows/chat.h src/rows/chat_answers.c \
-	src/rows/chat_answers.h src/rows/chat_choose.c src/rows/chat_format.c src/rows/chat_format.h \
-	src/rows/chat_messages.c src/rows/chat_messages.h src/rows/chat_omissions.c \
-	src/rows/chat_omissions.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
-	src/rows/row_ids.c src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c \
-	src/rows/tally.h src/save/audit.c src/save/audit.h src/save/identity_load.c \
-	src/save/identity_load.h src/save/restore.c src/save/restore.h src/save/saver.c \
-	src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
+	src/passes/padding.h src/passes/positions.c src/passes/positions.h src/passes/precision.c \
+	src/passes/precision.h src/passes/recompute.c src/passes/recompute.h src/passes/storage.c \
+	src/passes/storage.h src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c \
+	src/pipeline/partition.h src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c \
+	src/pipeline/schedule.h src/pipeline/simulate.c src/pipeline/timeline.c \
+	src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c src/plan/choices.c \
+	src/plan/choices.h src/plan/compile.c src/plan/estimate.c src/plan/estimate.h src/plan/make.c \
+	src/plan/memplan.c src/plan/memplan.h src/plan/memplan_verify.c src/plan/pack.c \
+	src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c src/plan/search.h \
+	src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h src/readers/csv_rows.c \
+	src/readers/decompress.c src/readers/decompress.h src/readers/format.c src/readers/format.h \
+	src/readers/json_rows.c src/readers/parquet.h src/readers/parquet_rows.c \
+	src/readers/row_reader.c src/readers/row_reader.h src/readers/text_file.c \
+	src/readers/text_file.h src/report/events.c src/report/events.h src/report/flops.c \
+	src/report/flops.h src/report/history.c src/report/history.h src/report/metrics.c \
+	src/report/metrics.h src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
+	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
+	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/rows.c \
+	src/report/rows.h src/report/say.c src/report/say.h src/report/show/fold.c \
+	src/report/show/fold.h src/report/show/show.h src/report/show/show_graph.c \
+	src/report/show/show_json.c src/report/show/show_schedule.c src/report/show/show_settings.c \
+	src/report/show/show_summary.c src/report/trace.c src/report/trace.h src/rows/chat.c \
+	src/rows/chat.h src/rows/chat_answers.c src/rows/chat_answers.h src/rows/chat_choose.c \
+	src/rows/chat_format.c src/rows/chat_format.h src/rows/chat_messages.c \
+	src/rows/chat_messages.h src/rows/chat_omissions.c src/rows/chat_omissions.h src/rows/roles.c \
+	src/rows/roles.h src/rows/row.c src/rows/row.h src/rows/row_ids.c src/rows/row_shapes.c \
+	src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c src/save/audit.h \
+	src/save/identity_load.c src/save/identity_load.h src/save/restore.c src/save/restore.h \
+	src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
 	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
 	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
 	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \

@@ -6,7 +6,7 @@
 #include "base/random.h"
 #include "graph/op.h"
 
-/* This rank's piece of a value, row-major. It may be empty. */
+/* This rank's piece of a value, row-major. It may be empty. An absent input's is all zeros. */
 struct tensor {
     void *data;
     enum dtype dtype;
@@ -25,12 +25,23 @@ struct batch_context {
     int64_t first_position; /* when generating: the earlier ones are in the cache */
 };
 
+/* Scratch memory for one call, in bytes. It starts as garbage, aligned as a tensor is. */
+struct workspace_size {
+    int64_t bytes;      /* the memory plan lends them to this node alone */
+    int64_t per_thread; /* for each CPU thread; the same for all nodes, so that it stays cached */
+};
+
+enum { WORKSPACE_ALIGNMENT = 256 };
+
 struct call {
     const struct node *node;
     struct tensor in[MAX_INPUTS], out[MAX_OUTPUTS];
-    bool accumulate; /* add to out[0]; only for weight gradients and KERNEL_COPY */
+    bool accumulate; /* add to out[0]; only if the op accumulates, or adds to an accumulator */
     const struct batch_context *batch;
     int64_t first_sample; /* of the micro-batch, in the batch */
+    void *workspace;
+    char *thread_workspaces; /* [backend.threads][thread_pitch] */
+    int64_t thread_pitch;
 };
 
 /* One parameter's piece, and how to move it. Both rules are PyTorch's. */
@@ -45,12 +56,32 @@ struct update {
 };
 
 struct backend;
-typedef void kernel_fn(const struct backend *backend, const struct call *call);
+
+/* How one back end computes one op. The op's file gives the operands and the formula. */
+struct kernel {
+    const struct op *op;
+    void (*run)(const struct backend *backend, const struct call *call);
+
+    /* These two may be NULL. Each is shown a call at its largest size, with no data and no batch.
+     * The first goes by that alone, since `plan` asks it too, on any machine. */
+    struct workspace_size (*workspace)(const struct call *call);
+    /* Once for each node, before the job's memory is reserved. Gives a warning, or NULL. */
+    const char *(*prepare)(const struct backend *backend, const struct call *call);
+};
+
+/* Searches tables that each end with a zeroed entry, as far as a NULL one. Zeroed if none has it.
+ */
+struct kernel kernel_find(const struct kernel *const *tables, const struct op *op);
+/* Rounded up to WORKSPACE_ALIGNMENT. */
+struct workspace_size kernel_workspace(struct kernel kernel, const struct call *call);
 
 struct backend {
     const char *description;
     double peak_flops; /* of a known card at the graph's precision, per second; else 0 */
-    kernel_fn *kernels[KERNELS];
+    int threads;       /* that share a CPU kernel */
+    bool is_on_trial;  /* prepare leaves out its own checks, so that selftest sees any fault */
+    struct kernel (*kernel)(const struct backend *backend,
+                            const struct op *op); /* as kernel_find */
     void (*adamw)(const struct backend *backend, const struct update *update);
     void (*sgd)(const struct backend *backend, const struct update *update);
     double (*sum_squares)(const struct backend *backend, const float *x, int64_t count);
@@ -65,6 +96,24 @@ struct backend {
     void (*close)(struct backend *backend); /* may be NULL */
     void *state;
 };
+
+/* Fails if the back end has no kernel for the call's op. *warning may be set to NULL. */
+int backend_prepare(const struct backend *backend, const struct call *call, const char **warning,
+                    struct error *err);
+
+static inline void backend_run(const struct backend *backend, const struct call *call)
+{
+    backend->kernel(backend, call->node->op).run(backend, call);
+}
+
+static inline struct tensor tensor_at(void *data, const struct value *value, struct box piece)
+{
+    return (struct tensor){.data = data,
+                           .dtype = value->dtype,
+                           .box = piece,
+                           .shape = &value->shape,
+                           .pitch = value_pitch(value, &piece)};
+}
 
 static inline int64_t tensor_dim(const struct tensor *t, int dim)
 {
@@ -104,6 +153,9 @@ static inline struct tensor *call_operand(struct call *call, int operand)
     return operand < inputs ? &call->in[operand] : &call->out[operand - inputs];
 }
 
+/* Those of the operands, as an op's costs take them. */
+void call_pieces(const struct call *call, struct box pieces[MAX_INPUTS + MAX_OUTPUTS]);
+
 static inline int64_t tensor_first_column(const struct tensor *t)
 {
     return t->box.at[t->box.ndims - 1].begin;
@@ -124,43 +176,10 @@ static inline int64_t batch_index_of_row(const struct call *call, const struct t
     return index + call->first_sample * stride;
 }
 
-/* The same for attention's scores, [samples, heads, queries, keys]. sample and head are local. */
-static inline int64_t batch_index_of_scores(const struct call *call, int64_t sample, int64_t head,
-                                            int64_t query)
+/* For an op that is set to drop with probability p. */
+static inline double dropout_rate(const struct call *call, double p)
 {
-    const struct tensor *q = &call->in[0], *k = &call->in[1];
-    const struct attrs *attrs = &call->node->attrs;
-
-    sample += call->first_sample + q->box.at[0].begin;
-    head += tensor_first_column(q) / attrs->run;
-    return ((sample * attrs->heads + head) * q->shape->dim[1] + query) * k->shape->dim[1];
-}
-
-/* The local key head that a local query head reads. */
-static inline int64_t key_head_of(const struct call *call, int64_t head)
-{
-    const struct attrs *attrs = &call->node->attrs;
-
-    return (tensor_first_column(&call->in[0]) / attrs->run + head) / attrs->share -
-           tensor_first_column(&call->in[1]) / attrs->run;
-}
-
-/* How many keys a query sees. Queries that are fewer than the keys are the last positions. */
-static inline int64_t keys_seen_by(const struct call *call, int64_t query)
-{
-    int64_t keys = tensor_dim(&call->in[1], 1);
-
-    return call->node->attrs.causal ? keys - tensor_dim(&call->in[0], 1) + query + 1 : keys;
-}
-
-static inline double mse_weight(const struct call *c)
-{
-    return c->node->attrs.factor / (double)c->batch->samples;
-}
-
-static inline double dropout_rate(const struct call *call)
-{
-    return call->batch->training ? call->node->attrs.p : 0;
+    return call->batch->training ? p : 0;
 }
 
 static inline struct random_stream dropout_stream(const struct call *call)

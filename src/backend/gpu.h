@@ -51,10 +51,6 @@ struct gpu {
     /* Writes addends of the sum of squares to pinned `parts`, and gives their number. */
     int (*sum_squares)(struct gpu_stream *stream, const float *x, int64_t count, double *parts);
 
-    /* Shows the back end a call at its planned size, without data, before memory is reserved. It
-     * gives a warning if it finds that a fast way is wrong and will not be used, or else NULL. */
-    const char *(*rehearse)(const struct backend *backend, const struct call *call);
-
     /* Ranges for a profiler. */
     void (*enter)(const char *name);
     void (*leave)(void);

@@ -3,6 +3,7 @@
 #define APT_BACKEND_PRODUCT_H
 
 #include "backend/backend.h"
+#include "ops/linear.h"
 
 /* A matrix in memory. Element (i, j) is at i * stride + j, or if transposed at j * stride + i. */
 struct matrix {
@@ -42,22 +43,19 @@ static inline struct matrix matrix_from(struct matrix m, int64_t row, int64_t co
 /* For any of a linear layer's three kernels. */
 static inline struct product product_of(const struct call *call)
 {
-    const struct attrs *attrs = &call->node->attrs;
     struct product p = {
         .m = tensor_rows(&call->out[0]),
         .n = tensor_width(&call->out[0]),
         .a = matrix_of(&call->in[0]),
         .b = matrix_of(&call->in[1]),
         .c = matrix_of(&call->out[0]),
+        .bias = matrix_of(&call->in[PRODUCT_BIAS]),
+        .addend = matrix_of(&call->in[PRODUCT_ADDEND]),
     };
 
-    p.a.transposed = call->node->op->kernel == KERNEL_LINEAR_WEIGHT_GRAD;
-    p.b.transposed = call->node->op->kernel == KERNEL_LINEAR;
+    p.a.transposed = call->node->op == &op_linear_weight_grad;
+    p.b.transposed = call->node->op == &op_linear;
     p.k = p.a.transposed ? tensor_rows(&call->in[0]) : tensor_width(&call->in[0]);
-    if (attrs->has_bias)
-        p.bias = matrix_of(&call->in[2]);
-    if (attrs->has_addend)
-        p.addend = matrix_of(&call->in[2 + attrs->has_bias]);
     if (call->accumulate)
         p.addend = p.c;
     return p;

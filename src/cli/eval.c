@@ -46,7 +46,7 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
 /* Only a plain cross-entropy has a perplexity. */
 static void print_score(const struct job *job, struct batch_result score, bool json)
 {
-    bool has_perplexity = job->plan->graph->result->producer->op->kernel == KERNEL_LOG_LOSS;
+    bool has_perplexity = job->plan->graph->result->producer->op->loss == LOSS_OVER_TARGETS;
     double loss = (float)score.loss, perplexity = has_perplexity ? exp(loss) : NAN;
 
     if (json) {

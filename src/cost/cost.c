@@ -5,7 +5,7 @@ static double operand_bytes(const struct node *node, const struct box *pieces)
 {
     double bytes = 0, largest_activation = 0, parameter_bytes = 0;
 
-    for (int i = 0; i < node_operand_count(node); i++) {
+    EACH_OPERAND (i, node) {
         const struct value *value = node_operand(node, i);
         double size = (double)box_count(&pieces[i]) * (double)dtype_size(value->dtype);
 
@@ -24,30 +24,36 @@ static double operand_bytes(const struct node *node, const struct box *pieces)
 struct effort effort_of_node(const struct node *node, const struct box *pieces)
 {
     double bytes = operand_bytes(node, pieces);
-    enum dtype dtype = node_operand(node, 0)->dtype;
+    enum dtype dtype = node_operand(node, node_next_operand(node, 0))->dtype;
+    struct effort effort = {
+        .work = WORK_ELEMENTWISE, .dtype = dtype, .size = bytes, .amount = bytes, .bytes = bytes};
 
     if (!node->op->flops)
-        return (struct effort){WORK_ELEMENTWISE, dtype, bytes, bytes, bytes};
-
-    double flops = node->op->flops(node, pieces);
-    if (node->op->kernel == KERNEL_ATTENTION || node->op->kernel == KERNEL_ATTENTION_GRAD)
-        return (struct effort){WORK_ATTENTION, dtype, (double)range_size(pieces[1].at[1]), flops,
-                               bytes};
+        return effort;
+    effort.amount = node->op->flops(node, pieces);
+    if (node->op->keys) {
+        effort.work = WORK_ATTENTION;
+        effort.size = node->op->keys(node, pieces);
+        return effort;
+    }
 
     /* 3 / (1/m + 1/n + 1/k) = 3 mnk / (mk + kn + mn). */
     double elements = (double)box_count(&pieces[0]) + (double)box_count(&pieces[1]) +
                       (double)box_count(&pieces[node->ninputs]);
-    return (struct effort){WORK_PRODUCTS, dtype, 1.5 * flops / MAX(elements, 1), flops, bytes};
+    effort.work = WORK_PRODUCTS;
+    effort.size = 1.5 * effort.amount / MAX(elements, 1);
+    return effort;
 }
 
 double cost_of_node(const struct machine *machine, const struct node *node, struct binding binding,
                     const struct axes *axes)
 {
-    struct box pieces[MAX_INPUTS + MAX_OUTPUTS] = {0};
+    struct box pieces[MAX_INPUTS + MAX_OUTPUTS];
 
-    if (node->op->kernel == KERNEL_NONE)
+    if (node->op->has_no_kernel)
         return 0;
-    for (int i = 0; i < node_operand_count(node); i++) {
+    memset(pieces, 0, (size_t)node_operand_count(node) * sizeof *pieces);
+    EACH_OPERAND (i, node) {
         const struct value *value = node_operand(node, i);
 
         pieces[i] =

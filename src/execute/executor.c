@@ -47,25 +47,6 @@ struct executor executor_make(const struct plan *plan, const struct memplan *mem
     };
 }
 
-static struct tensor piece_at(void *data, const struct value *value, struct box box)
-{
-    return (struct tensor){data, value->dtype, box, &value->shape, value_pitch(value, &box)};
-}
-
-struct call planned_call(const struct plan *plan, struct rank_coords coords,
-                         const struct node *node)
-{
-    struct call call = {node};
-
-    for (int i = 0; i < node_operand_count(node); i++) {
-        const struct value *value = node_operand(node, i);
-
-        *call_operand(&call, i) =
-            piece_at(NULL, value, plan_piece(plan, coords, value, layout_binding(&plan->layout)));
-    }
-    return call;
-}
-
 static void *address(const struct scene *s, struct location location)
 {
     return s->executor->memory + memplan_offset(s->executor->memplan, location, s->pass, s->micro);
@@ -75,8 +56,8 @@ static struct tensor tensor_of(const struct scene *s, const struct value *value)
 {
     const struct executor *e = s->executor;
 
-    return piece_at(address(s, e->memplan->values[value->id]), value,
-                    plan_piece(e->plan, e->memplan->coords, value, s->binding));
+    return tensor_at(address(s, e->memplan->values[value->id]), value,
+                     plan_piece(e->plan, e->memplan->coords, value, s->binding));
 }
 
 struct tensor executor_tensor(const struct executor *executor, const struct value *value)
@@ -85,7 +66,7 @@ struct tensor executor_tensor(const struct executor *executor, const struct valu
                           .pass = (enum pass)(plan_pass_count(executor->plan) - 1)};
 
     if (!plan_holds(executor->plan, executor->memplan->coords, value))
-        return piece_at(executor->memory, value, (struct box){value->shape.ndims});
+        return tensor_at(executor->memory, value, (struct box){value->shape.ndims});
     return tensor_of(&scene, value);
 }
 
@@ -143,7 +124,7 @@ static bool is_finite(const struct backend *backend, const struct tensor *t)
 
 static void note_non_finite(struct transfers *transfers, const struct call *call, bool *non_finite)
 {
-    if (call->node->op == &op_logit_max) /* the maximum of an empty piece is -inf */
+    if (call->node->op->reduction == PENDING_MAX) /* the maximum of an empty piece is -inf */
         return;
     transfers_await_kernels(transfers);
     for (int o = 0; o < call->node->noutputs; o++)
@@ -160,11 +141,14 @@ static enum activity run_node(const struct scene *s, const struct node *node)
         .accumulate = node->gradient_of && !(node->opens_accumulator && s->micro == 0),
         .batch = &batch->context,
         .first_sample = s->first_sample,
+        .workspace = address(s, e->memplan->workspaces[node->id]),
+        .thread_workspaces = e->memory + memplan_bytes(e->memplan, 0),
+        .thread_pitch = e->memplan->thread_bytes,
     };
 
     if (node->op == &op_reshard) /* an idle one: its output is another name for its input */
         return ACTIVITY_COMPUTE;
-    for (int i = 0; i < node_operand_count(node); i++)
+    EACH_OPERAND (i, node)
         *call_operand(&call, i) = tensor_of(s, node_operand(node, i));
     if (node->op == &op_input) {
         batch_io_input(&e->io, batch, &call);
@@ -173,7 +157,7 @@ static enum activity run_node(const struct scene *s, const struct node *node)
     } else {
         if (e->cache.memory)
             kv_cache_apply(&e->cache, backend, &call);
-        backend->kernels[node->op->kernel](backend, &call);
+        backend_run(backend, &call);
         if (batch->non_finite)
             note_non_finite(&e->transfers, &call, batch->non_finite);
     }

@@ -21,17 +21,13 @@ struct executor {
     int early_served;
 };
 
-/* `memory` has the memory plan's total. All that is passed in must outlive the executor, whose
+/* `memory` has memplan_bytes. All that is passed in must outlive the executor, whose
  * transfers the caller then opens. */
 struct executor executor_make(const struct plan *plan, const struct memplan *memplan, void *memory,
                               struct transfers transfers);
 
 /* Collective. When it returns, a GPU has finished too. */
 void executor_run(struct executor *executor, enum pass pass, const struct batch *batch);
-
-/* The node's call at its planned size, without data. */
-struct call planned_call(const struct plan *plan, struct rank_coords coords,
-                         const struct node *node);
 
 /* A persistent value, or a parameter's gradient after a training pass. Empty where it is not held.
  */

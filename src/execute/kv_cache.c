@@ -1,7 +1,12 @@
 /* kv_cache.c: kernels take their positions from their boxes, so none knows of the cache. */
 #include "execute/kv_cache.h"
 
-enum { KEYS = 1, VALUES = 2 }; /* among an attention's inputs */
+#include "ops/ops.h"
+
+static bool is_cached(const struct node *node, int input)
+{
+    return node->op->cached_inputs & OPERAND(input);
+}
 
 static int64_t stored_bytes(const struct value *value)
 {
@@ -12,11 +17,12 @@ struct kv_cache kv_cache_plan(struct arena *arena, const struct graph *graph)
 {
     struct kv_cache cache = {.offsets = NEW_ARRAY(arena, int64_t, graph->values.count)};
 
-    EACH (node, graph->nodes)
-        if (node->op->kernel == KERNEL_ATTENTION) {
+    EACH (node, graph->nodes) {
+        if (node->op->cached_inputs)
             cache.offsets[node->out[0]->id] = cache.bytes;
-            cache.bytes += stored_bytes(node->in[KEYS]) + stored_bytes(node->in[VALUES]);
-        }
+        EACH_INPUT (i, node)
+            cache.bytes += is_cached(node, i) ? stored_bytes(node->in[i]) : 0;
+    }
     return cache;
 }
 
@@ -30,14 +36,16 @@ static void shift_positions(struct tensor *t, int64_t first)
         }
 }
 
-/* `fresh` is [1, positions, width], and becomes all positions so far. */
-static void append(const struct backend *backend, const struct call *call, struct tensor *fresh,
-                   char *stored)
+/* The input is [1, positions, ...], and becomes all positions so far. */
+static void append(const struct backend *backend, struct call *call, int input, char *stored)
 {
-    struct call copy = {call->node, {*fresh}, {*fresh}, .batch = call->batch};
+    struct tensor *fresh = &call->in[input];
+    struct node node = as_cast((struct node){.layer = call->node->layer}, call->node->in[input]);
+    struct call copy = {.node = &node, .in = {*fresh}, .out = {*fresh}, .batch = call->batch};
 
-    copy.out[0].data = stored + fresh->box.at[1].begin * fresh->pitch * dtype_size(fresh->dtype);
-    backend->kernels[KERNEL_COPY](backend, &copy);
+    assert(fresh->shape->kind[1] == EXTENT_POSITIONS && tensor_dim(fresh, 0) == 1);
+    copy.out[0].data = stored + tensor_bytes(fresh) / tensor_dim(fresh, 1) * fresh->box.at[1].begin;
+    backend_run(backend, &copy);
     fresh->data = stored;
     fresh->box.at[1].begin = 0;
 }
@@ -45,15 +53,13 @@ static void append(const struct backend *backend, const struct call *call, struc
 void kv_cache_apply(const struct kv_cache *cache, const struct backend *backend, struct call *call)
 {
     const struct node *node = call->node;
+    int64_t offset = cache->offsets[node->out[0]->id];
 
-    for (int i = 0; i < node->ninputs; i++)
-        shift_positions(&call->in[i], call->batch->first_position);
-    for (int i = 0; i < node->noutputs; i++)
-        shift_positions(&call->out[i], call->batch->first_position);
-    if (node->op->kernel != KERNEL_ATTENTION)
-        return;
-
-    char *keys = cache->memory + cache->offsets[node->out[0]->id];
-    append(backend, call, &call->in[KEYS], keys);
-    append(backend, call, &call->in[VALUES], keys + stored_bytes(node->in[KEYS]));
+    EACH_OPERAND (i, node)
+        shift_positions(call_operand(call, i), call->batch->first_position);
+    EACH_INPUT (i, node)
+        if (is_cached(node, i)) {
+            append(backend, call, i, cache->memory + offset);
+            offset += stored_bytes(node->in[i]);
+        }
 }

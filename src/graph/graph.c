@@ -20,6 +20,7 @@ struct value *graph_value_like(struct graph *graph, const struct value *model)
 
     value->placement = model->placement;
     value->input = model->input;
+    value->limit = model->limit;
     value->is_statistic = model->is_statistic;
     value->is_gradient = model->is_gradient;
     return value;
@@ -50,11 +51,14 @@ int64_t value_storage(const struct value *value, const struct box *piece)
 
 struct node *graph_append(struct graph *graph, struct node node)
 {
-    node.ninputs = node.noutputs = 0;
-    while (node.ninputs < MAX_INPUTS && node.in[node.ninputs])
-        node.ninputs++;
-
     struct node *copy = arena_copy(graph->arena, &node, 1, sizeof node);
+
+    memset(copy->out, 0, sizeof copy->out);
+    copy->id = graph->node_ids++;
+    copy->noutputs = 0;
+    copy->ninputs = MAX_INPUTS;
+    while (copy->ninputs > 0 && !copy->in[copy->ninputs - 1])
+        copy->ninputs--;
     PUSH(graph->arena, graph->nodes, copy);
     return copy;
 }
@@ -84,7 +88,7 @@ int *graph_count_readers(const struct graph *graph)
     int *readers = NEW_ARRAY(graph->arena, int, graph->values.count);
 
     EACH (node, graph->nodes)
-        for (int i = 0; i < node->ninputs; i++)
+        EACH_INPUT (i, node)
             readers[node->in[i]->id]++;
     return readers;
 }
@@ -106,7 +110,7 @@ void graph_prune(struct graph *graph)
             keep |= needed[node->out[i]->id];
         if (!keep)
             continue;
-        for (int i = 0; i < node->ninputs; i++)
+        EACH_INPUT (i, node)
             needed[node->in[i]->id] = true;
         graph->nodes.at[--first_kept] = node;
     }
@@ -170,7 +174,7 @@ int graph_verify(const struct graph *graph, struct error *err)
     const struct node **made_by = NEW_ARRAY(graph->arena, const struct node *, graph->values.count);
 
     EACH (node, graph->nodes) {
-        for (int i = 0; i < node->ninputs; i++) {
+        EACH_INPUT (i, node) {
             const struct value *in = node->in[i];
 
             if (!in->parameter && (!made_by[in->id] || made_by[in->id]->phase > node->phase))

@@ -7,7 +7,7 @@
 #include "base/name_table.h"
 #include "graph/placement.h"
 
-enum { MAX_INPUTS = 6, MAX_OUTPUTS = 3 };
+enum { MAX_INPUTS = 12, MAX_OUTPUTS = 6 }; /* of a node; either may be raised, up to 32 */
 
 /* When a node runs within a step. */
 enum phase {
@@ -32,6 +32,7 @@ struct value {
     struct node *producer;       /* NULL for a parameter or a data input */
     struct parameter *parameter; /* set on the master weight alone */
     struct data_input *input;    /* set on a data input, and on every form of it */
+    int64_t limit;               /* integers that a node makes are from 0 to below this */
     bool is_statistic;           /* stays fp32 at every level */
     bool is_gradient, is_accumulator;
     bool pads_rows; /* in memory, as value_pitch says */
@@ -54,6 +55,7 @@ struct layer {
     struct loc pinned_at;
     int stage;
     struct value *result;
+    struct value *logits; /* of a loss that takes their softmax; else NULL */
     struct parameter *weight, *bias;
     const struct annotation *weight_annotation, *bias_annotation;
     bool annotates_dp; /* `in` or `out` puts dp elsewhere, so samples need not be what it splits */
@@ -100,25 +102,11 @@ struct data_input {
     const struct layer *limited_by;
 };
 
-enum activation {
-    ACTIVATION_RELU,
-    ACTIVATION_SILU,
-    ACTIVATION_TANH,
-    ACTIVATION_GELU,
-    ACTIVATION_GELU_TANH
-};
-
-/* An op's settings. A gradient node starts with those of its forward node. */
-struct attrs {
-    enum activation function;
-    int64_t run;   /* features per head, or per normalised run */
-    int64_t heads; /* attention: query heads */
-    int64_t share; /* attention: query heads per key head */
-    double eps, p, factor;
-    const double *frequencies; /* rope: [run / 2], radians per position */
-    bool causal, centered, inverse;
-    bool has_bias, has_addend; /* a product's fused inputs, in this order after its own two */
-    int target;                /* cross_entropy: the data input whose targets are counted */
+/* A struct from the op's header. It holds no pointer and its padding is zero, so equal settings
+ * have equal bytes. It never changes once the layer is built, so nodes share it. */
+struct op_settings {
+    const void *data; /* NULL for an op that has none */
+    int64_t bytes;
 };
 
 /* A node's choice on one mesh axis; rules.h gives its meaning. All zero is replicated. */
@@ -129,11 +117,12 @@ struct rule {
 };
 
 struct node {
+    int id;
     const struct op *op;
     const struct layer *layer;
-    struct attrs attrs;
-    struct value *in[MAX_INPUTS], *out[MAX_OUTPUTS];
-    int ninputs, noutputs;
+    struct op_settings settings;
+    struct value *in[MAX_INPUTS], *out[MAX_OUTPUTS]; /* an input that is absent is NULL */
+    int ninputs, noutputs; /* ninputs counts as far as the last that is present */
     enum phase phase;
     int stage;
 
@@ -156,6 +145,7 @@ typedef LIST(struct node *) node_list;
 struct graph {
     struct arena *arena;
     node_list nodes; /* in an order that can run */
+    int node_ids;    /* given so far, also to nodes that have since been dropped */
     value_list values;
     LIST(struct layer *) layers;
     LIST(struct parameter *) parameters;
@@ -179,7 +169,7 @@ double value_bytes(const struct value *value, struct binding binding);
 int64_t value_pitch(const struct value *value, const struct box *piece);
 int64_t value_storage(const struct value *value, const struct box *piece);
 
-/* Appends a copy of `node`, counting its inputs up to the first NULL. It has no outputs yet. */
+/* Appends a copy of `node`, without its outputs. */
 struct node *graph_append(struct graph *graph, struct node node);
 /* Makes `value` the node's next output, and returns it. */
 struct value *node_produce(struct node *node, struct value *value);
@@ -194,6 +184,20 @@ static inline int node_operand_count(const struct node *node)
 {
     return node->ninputs + node->noutputs;
 }
+
+/* The first operand from this one on that is present, or else the count of operands. */
+static inline int node_next_operand(const struct node *node, int operand)
+{
+    while (operand < node->ninputs && !node->in[operand])
+        operand++;
+    return operand;
+}
+
+/* Loops over the indices of those that are present. */
+#define EACH_INPUT(i, node) EACH_PRESENT(i, node, (node)->ninputs)
+#define EACH_OPERAND(i, node) EACH_PRESENT(i, node, node_operand_count(node))
+#define EACH_PRESENT(i, node, end) \
+    for (int i = node_next_operand(node, 0); (i) < (end); (i) = node_next_operand(node, (i) + 1))
 
 static inline bool phase_is_per_step(enum phase phase)
 {

@@ -21,10 +21,12 @@ void backward_yield(struct backward *backward, struct node *node, int input)
     struct value *gradient =
         graph_value(graph, arena_printf(graph->arena, "d(%s)", of->name), of->shape, DTYPE_F32);
 
-    if (of->parameter)
-        node->phase = PHASE_WEIGHT_GRAD;
-    else
+    if (!of->parameter) { /* earlier layers wait for it, so no schedule may defer the node */
+        node->phase = PHASE_INPUT_GRAD;
         gradient->dtype = node_reads_as(backward->node, of);
+    } else if (node->noutputs == 0) {
+        node->phase = PHASE_WEIGHT_GRAD;
+    }
     gradient->is_gradient = true;
     gradient->is_statistic = of->is_statistic;
     backward->gradients[input] = node_produce(node, gradient);
@@ -43,6 +45,6 @@ struct node *backward_emit(struct backward *backward, int input, const struct op
 
 void grad_passes_through(struct backward *backward)
 {
-    for (int i = 0; i < backward->node->ninputs; i++)
-        backward->gradients[i] = backward->dy;
+    EACH_INPUT (i, backward->node)
+        backward->gradients[i] = backward->dy[0];
 }

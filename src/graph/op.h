@@ -4,63 +4,47 @@
 
 #include "graph/graph.h"
 
-/* What a back end computes. The op files give each kernel's operands and formula. */
-enum kernel {
-    KERNEL_NONE, /* the executor runs it: input, output, reshard */
-    KERNEL_COPY,
-    KERNEL_SEED,
-    KERNEL_ADD,
-    KERNEL_MUL,
-    KERNEL_SCALE,
-    KERNEL_ACTIVATION,
-    KERNEL_ACTIVATION_GRAD,
-    KERNEL_SOFTCAP,
-    KERNEL_SOFTCAP_GRAD,
-    KERNEL_DROPOUT,
-    KERNEL_MEAN,
-    KERNEL_MEAN_GRAD,
-    KERNEL_LINEAR,
-    KERNEL_LINEAR_INPUT_GRAD,
-    KERNEL_LINEAR_WEIGHT_GRAD,
-    KERNEL_BIAS,
-    KERNEL_BIAS_GRAD,
-    KERNEL_EMBEDDING,
-    KERNEL_EMBEDDING_GRAD,
-    KERNEL_POSITION,
-    KERNEL_POSITION_GRAD,
-    KERNEL_NORM,
-    KERNEL_NORM_INPUT_GRAD,
-    KERNEL_NORM_WEIGHT_GRAD,
-    KERNEL_ROPE,
-    KERNEL_ATTENTION,
-    KERNEL_ATTENTION_GRAD,
-    KERNEL_LOGIT_MAX,
-    KERNEL_SOFTMAX_SUMS,
-    KERNEL_SOFTMAX_SUMS_GRAD,
-    KERNEL_LOG_LOSS,
-    KERNEL_LOG_LOSS_GRAD,
-    KERNEL_MSE,
-    KERNEL_MSE_GRAD,
-    KERNELS,
-};
+/* The node's settings, as the struct NAME_settings of its op's header. */
+#define SETTINGS(node, name) ((const struct name##_settings *)(node)->settings.data)
+
+/* For sets of inputs or outputs. */
+#define OPERAND(index) (1U << (index))
 
 /* Units [a, b) of a label are an operand's elements [floor(a / share), ceil(b / share)) * size. */
 struct grain {
     int64_t size, share;
 };
 
-/* What an op's grad hook is given. It adds nodes through the functions below. */
+/* What an op's grad hook is given. The hook must use each dy and give each wanted gradient, or
+ * else clear that entry, to say that the one does not depend on the other. */
 struct backward {
     struct graph *graph;
-    const struct node *node; /* the forward node */
-    struct value *dy;        /* the gradient of its first output */
-    bool wanted[MAX_INPUTS]; /* which inputs need a gradient */
+    const struct node *node;       /* the forward node */
+    struct value *dy[MAX_OUTPUTS]; /* by output; NULL where the loss does not depend on it */
+    bool wanted[MAX_INPUTS];       /* which inputs need a gradient */
     struct value *gradients[MAX_INPUTS];
 };
 
+/* What an op adds to its first input, if it does nothing else. */
+enum addition {
+    ADDS_NOTHING,
+    ADDS_BIAS,           /* its second input, to each row */
+    ADDS_TENSOR,         /* its second input, of the same shape */
+    ADDS_TO_ACCUMULATOR, /* what its output holds already */
+};
+
+/* What a loss is a mean over. */
+enum loss {
+    LOSS_NONE,
+    LOSS_OVER_TARGETS,  /* of negative log-likelihoods, so its exponential is a perplexity */
+    LOSS_OVER_ELEMENTS, /* of its first input, each of which counts as a target */
+};
+
+/* Only the name, the signature and the splits are required. An op that leaves out any other member
+ * is treated correctly, if slowly, or refused by name. */
 struct op {
     const char *name;
-    enum kernel kernel;
+    bool has_no_kernel; /* the executor runs it: input, output and reshard */
 
     /* A letter for each dimension of each operand, as in "*k,nk>*n". `*` stands for the leading
      * dimensions, whose labels are the digits. rules.h derives the placement rules from it. */
@@ -71,13 +55,38 @@ struct op {
     char grained;           /* the label, if any, that splits only in the units of `grain` */
     struct grain (*grain)(const struct node *node, int operand);
 
-    void (*grad)(struct backward *backward); /* NULL: no gradient flows through */
-    /* For the given pieces of the operands. NULL: the time is that of moving the operands. */
+    /* Without either of these, training through the op is refused. */
+    void (*grad)(struct backward *backward);
+    bool stops_gradient; /* its outputs count as constants */
+
+    /* Costs, for the given pieces of the operands. Without flops, the time is that of moving the
+     * operands. With them it is a matrix product's, or attention's if `keys` counts the keys. */
     double (*flops)(const struct node *node, const struct box *operands);
+    double (*keys)(const struct node *node, const struct box *operands);
+    double repeated_share; /* of the flops: forward work done again, which is no model FLOPs */
+
+    /* For an op whose signature shows that it mixes positions; passes/positions.h has the uses. */
+    bool (*is_causal)(const struct node *node); /* padding at the end changes no other result */
+    unsigned cached_inputs; /* given these from position 0, it can compute later positions alone */
+
+    /* Fusion: an op that only adds is folded into a producer whose kernels can add as they write.
+     */
+    enum addition adds;
+    int bias_input, addend_input; /* where those kernels take each; 0 if they cannot */
+    bool accumulates;             /* they obey call.accumulate */
+
+    /* The operands whose rows may be padded on a GPU, as its kernel goes by their pitch. */
+    unsigned pitched_inputs, pitched_outputs;
+    bool wants_padding; /* those have a vocabulary's width, which is often odd */
+
+    bool looks_up; /* its first input holds the numbers of rows of its second */
+    enum loss loss;
 };
 
-/* A node that runs where the forward node ran, under the same rules. Labels mean the same in
- * both, which is how the backward pass gets its collectives. */
+/* A node that runs where the forward node ran, with its settings and under its rules. Labels mean
+ * the same in both, which is how the backward pass gets its collectives. NULL inputs are absent. */
+#define BACKWARD_NODE(backward, op, ...) \
+    backward_node(backward, op, (struct value *[MAX_INPUTS]){__VA_ARGS__})
 struct node *backward_node(struct backward *backward, const struct op *op,
                            struct value *const in[MAX_INPUTS]);
 /* Makes the node's next output the gradient of the forward node's input. */

@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 
-/* The operand's entry in the signature. Trailing inputs may be left out of a node. */
+/* The operand's entry in the signature. An absent input has one too. */
 static const char *signature_entry(const struct node *node, int operand)
 {
     const char *entry = node->op->signature;
@@ -77,7 +77,7 @@ static const struct ranges *units_to_elements(struct arena *arena, const struct 
 
 static bool some_input_has(const struct node *node, char label)
 {
-    for (int i = 0; i < node->ninputs; i++)
+    EACH_INPUT (i, node)
         if (operand_dim(node, i, label) >= 0)
             return true;
     return false;
@@ -137,10 +137,24 @@ static bool may_split(const struct node *node, char label)
     if (!isdigit((unsigned char)label))
         return strchr(splits, label);
     /* A digit that only some inputs have is a trailing 1, as mse allows. */
-    for (int i = 0; i < node->ninputs; i++)
+    EACH_INPUT (i, node)
         if (signature_entry(node, i)[0] == '*' && operand_dim(node, i, label) < 0)
             return false;
     return strchr(splits, label) || strchr(splits, '*');
+}
+
+bool label_is_independent(const struct node *node, char label)
+{
+    return may_split(node, label) && all_outputs_have(node, label);
+}
+
+/* Ranks' parts of an integer are no addends of it. */
+static bool would_reduce_integers(const struct node *node, char label)
+{
+    for (int o = 0; o < node->noutputs; o++)
+        if (node->out[o]->dtype == DTYPE_I32 && operand_dim(node, node->ninputs + o, label) < 0)
+            return true;
+    return false;
 }
 
 bool rule_following(struct arena *arena, const struct node *node, int operand,
@@ -151,7 +165,7 @@ bool rule_following(struct arena *arena, const struct node *node, int operand,
     struct grain grain = operand_grain(node, operand, label);
     int64_t units = extent / grain.size * grain.share;
 
-    if (!may_split(node, label))
+    if (!may_split(node, label) || would_reduce_integers(node, label))
         return false;
     *rule = (struct rule){.label = label, .ranges = split.ranges};
     if (label == node->op->grained) {
@@ -176,7 +190,7 @@ static bool is_even(const struct ranges *ranges)
 /* An inner axis cuts by elements, so it keeps units whole only if all operands' divide evenly. */
 static bool units_divide(const struct node *node, char label, int degree)
 {
-    for (int i = 0; i < node_operand_count(node); i++) {
+    EACH_OPERAND (i, node) {
         int dim = operand_dim(node, i, label);
 
         if (dim >= 0 &&

@@ -23,6 +23,8 @@ char operand_label(const struct node *node, int operand, int dim);
 /* -1 if the operand lacks the label. */
 int operand_dim(const struct node *node, int operand, char label);
 struct grain operand_grain(const struct node *node, int operand, char label);
+/* Whether the node can compute any range of the label from that range alone. */
+bool label_is_independent(const struct node *node, char label);
 
 struct axis_placement rule_places(struct arena *arena, const struct node *node, struct rule rule,
                                   int operand);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "passes/positions.h"
 #include "report/say.h"
 
 /* Lengths are rounded up, as routes, and on a GPU kernels, are made for each one that occurs. */
@@ -121,7 +122,7 @@ static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *bat
         if (input->is_target)
             total += job->targets[input->index] = count_targets(feed, input, samples);
     EACH (node, job->plan->graph->nodes)
-        if (node->op->kernel == KERNEL_MSE && !node->recomputes)
+        if (node->op->loss == LOSS_OVER_ELEMENTS && !node->recomputes)
             total += samples * shape_count(&node->in[0]->shape);
     *batch = (struct batch){
         .context = {.seed = job->config->train.seed, .samples = samples, .targets = job->targets},
@@ -141,16 +142,6 @@ static int longest_first(const void *a, const void *b)
     if (x->positions != y->positions)
         return x->positions > y->positions ? -1 : 1;
     return x->index < y->index ? -1 : 1;
-}
-
-/* Then the amount of padding would change the result, and so the layout would. */
-static bool sees_padding(const struct graph *graph)
-{
-    EACH (node, graph->nodes)
-        if (node->op->kernel == KERNEL_MSE ||
-            (node->op->kernel == KERNEL_ATTENTION && !node->attrs.causal))
-            return true;
-    return false;
 }
 
 static int64_t padded_length(const struct job *job, int64_t longest)
@@ -205,7 +196,7 @@ static int64_t run_batch(struct feed *feed, enum pass pass, struct batch batch)
     for (int m = 0; m < micro_batches; m++)
         positions[m] =
             padded_length(job, order[even_piece(samples, micro_batches, m).begin].positions);
-    batch.positions = sees_padding(job->plan->graph) ? NULL : positions;
+    batch.positions = positions_may_be_padded(job->plan->graph) ? positions : NULL;
     feed->order = order;
     executor_run(&job->executor, pass, &batch);
     confirm_reads(job);

@@ -9,17 +9,24 @@
 #include "plan/estimate.h"
 #include "report/say.h"
 
-static void rehearse(struct job *job)
+static int prepare_kernels(struct job *job, struct error *err)
 {
     EACH (node, job->plan->graph->nodes) {
-        if (node->noutputs == 0 || !plan_holds(job->plan, job->memplan->coords, node->out[0]))
+        if (node->op->has_no_kernel || !plan_holds(job->plan, job->memplan->coords, node->out[0]))
             continue;
 
         struct call call = planned_call(job->plan, job->memplan->coords, node);
-        const char *warning = job->backend.gpu->rehearse(&job->backend, &call);
+        const char *warning;
+        TRY(backend_prepare(&job->backend, &call, &warning, err));
         if (warning)
             fprintf(stderr, "warning: on rank %d, %s\n", comm_rank(job->comm), warning);
     }
+    return 0;
+}
+
+static int64_t memory_bytes(const struct job *job)
+{
+    return memplan_bytes(job->memplan, job->backend.threads);
 }
 
 static int start_own(struct job *job, struct error *err)
@@ -34,9 +41,8 @@ static int start_own(struct job *job, struct error *err)
     job->targets = NEW_ARRAY(job->arena, int64_t, job->plan->graph->inputs.count);
     TRY(backend_open(job->arena, job->config, &job->resources, job->plan->graph, &job->backend,
                      err));
-    if (job->backend.gpu)
-        rehearse(job);
-    TRY(backend_reserve(&job->backend, job->memplan->total_bytes, &job->memory, err));
+    TRY(prepare_kernels(job, err));
+    TRY(backend_reserve(&job->backend, memory_bytes(job), &job->memory, err));
     job->executor =
         executor_make(job->plan, job->memplan, job->memory,
                       (struct transfers){job->arena, job->comm, &job->backend, &job->trace});
@@ -95,7 +101,7 @@ void job_close(struct job *job)
     transfers_close(&job->executor.transfers);
     backend_release(&job->backend, job->executor.cache.memory, job->executor.cache.bytes);
     if (job->memory)
-        backend_release(&job->backend, job->memory, job->memplan->total_bytes);
+        backend_release(&job->backend, job->memory, memory_bytes(job));
     if (job->backend.close)
         job->backend.close(&job->backend);
     arena_free(&job->trace.arena);

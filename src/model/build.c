@@ -152,8 +152,8 @@ static const char *list_ops(struct arena *arena)
 {
     name_list names = {0};
 
-    for (int i = 0; layer_kinds[i]; i++)
-        PUSH(arena, names, layer_kinds[i]->name);
+    for (int i = 0; layer_kind_at(i); i++)
+        PUSH(arena, names, layer_kind_at(i)->name);
     return join_texts(arena, names, " ");
 }
 
@@ -162,7 +162,7 @@ static int find_kind(const struct walk *w, const struct setting *op, const struc
     int index;
 
     TRY(setting_choice(op, w->op_names, &index, w->err));
-    *kind = layer_kinds[index];
+    *kind = layer_kind_at(index);
     return 0;
 }
 
@@ -199,6 +199,7 @@ static int build_sharded(struct walk *w, struct layer_builder *b, const struct l
     }
     TRY(shard_inputs(b, shard));
     TRY(kind->build(b, &layer->result));
+    b->settings = (struct op_settings){0};
     TRY(check_size(b, layer->result));
     if (layer->weight)
         TRY(check_size(b, layer->weight->master));
@@ -234,9 +235,9 @@ static int close_residual(struct walk *w, struct group *group, const struct sett
 
     if (!group->in)
         return missing_input(w, keys, group->path);
-    TRY(new_layer(w, keys, group->path, &layer_add, NULL, &b.layer));
+    TRY(new_layer(w, keys, group->path, residual_kind, NULL, &b.layer));
     b.layer->closes_group = true;
-    TRY(layer_add.build(&b, &b.layer->result));
+    TRY(residual_kind->build(&b, &b.layer->result));
     group->last = b.layer->result;
     return 0;
 }
@@ -496,13 +497,22 @@ int model_build_plain(struct arena *arena, const struct model_source *source,
     return model_build(arena, source, data, (setting_list){0}, (setting_list){0}, graph, err);
 }
 
+struct value *model_logits(const struct graph *graph)
+{
+    EACH (layer, graph->layers)
+        if (layer->logits && layer->logits->shape.ndims == 3)
+            return layer->logits;
+    return NULL;
+}
+
 int model_keep_logits(struct graph *graph, struct error *err)
 {
-    EACH (node, graph->nodes)
-        if (node->op == &op_logit_max && node->in[0]->shape.ndims == 3) {
-            graph->result = node->in[0];
-            graph_prune(graph);
-            return 0;
-        }
-    return FAIL(err, NOWHERE, "the model has no cross_entropy over tokens, so it writes no text");
+    struct value *logits = model_logits(graph);
+
+    if (!logits)
+        return FAIL(err, NOWHERE,
+                    "the model has no cross_entropy over tokens, so it writes no text");
+    graph->result = logits;
+    graph_prune(graph);
+    return 0;
 }

@@ -1,14 +1,9 @@
 /* compare.c: whether two texts of a model come to the same computation. */
 #include "model/model.h"
 
-static bool same_attrs(const struct attrs *a, const struct attrs *b)
+static bool same_settings(struct op_settings a, struct op_settings b)
 {
-    for (int64_t i = 0; a->frequencies && b->frequencies && i < MIN(a->run, b->run) / 2; i++)
-        if (a->frequencies[i] != b->frequencies[i])
-            return false;
-    return a->function == b->function && a->run == b->run && a->heads == b->heads &&
-           a->share == b->share && a->eps == b->eps && a->p == b->p && a->factor == b->factor &&
-           a->causal == b->causal && a->centered == b->centered;
+    return a.bytes == b.bytes && (a.bytes == 0 || memcmp(a.data, b.data, (size_t)a.bytes) == 0);
 }
 
 static const struct value *before_pins(const struct value *value)
@@ -20,10 +15,12 @@ static const struct value *before_pins(const struct value *value)
 
 static bool same_node(const struct node *a, const struct node *b)
 {
-    if (a->op != b->op || node_operand_count(a) != node_operand_count(b) ||
-        !same_attrs(&a->attrs, &b->attrs))
+    if (a->op != b->op || a->noutputs != b->noutputs || !same_settings(a->settings, b->settings))
         return false;
-    for (int i = 0; i < node_operand_count(a); i++) {
+    for (int i = 0; i < MAX_INPUTS; i++)
+        if (!a->in[i] != !b->in[i])
+            return false;
+    EACH_OPERAND (i, a) {
         const struct value *x = before_pins(node_operand(a, i));
         const struct value *y = before_pins(node_operand(b, i));
 

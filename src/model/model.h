@@ -66,7 +66,9 @@ int model_build_plain(struct arena *arena, const struct model_source *source,
  * values, `shard` and `stage` do not count. */
 const char *model_difference(const struct graph *a, const struct graph *b);
 
-/* Makes the logits of the first cross_entropy the graph's result, and drops the rest. */
+/* Those of the first loss over tokens, or NULL. */
+struct value *model_logits(const struct graph *graph);
+/* Makes them the graph's result, and drops the rest. */
 int model_keep_logits(struct graph *graph, struct error *err);
 
 /* Marks the parameters that the patterns cover. Each must cover one. */

@@ -67,10 +67,11 @@ static void pin(struct layer_builder *b, const struct annotation *annotation, st
     const struct axis_use *dp = find_use(annotation, "dp");
     struct value *source = *value;
 
-    *value = APPLY(b, &op_reshard, NO_ATTRS, source->shape, source);
+    *value = APPLY(b, &op_reshard, source->shape, source);
     (*value)->name = source->name;
     (*value)->dtype = source->dtype;
     (*value)->input = source->input;
+    (*value)->limit = source->limit;
     (*value)->producer->pin = annotation;
     b->layer->annotates_dp |= dp && dp->dim > 0;
 }

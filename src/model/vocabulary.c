@@ -1,16 +1,16 @@
 /* vocabulary.c: finds the tables by what they read and feed, since another size may be equal. */
 #include "model/vocabulary.h"
 
-#include "ops/ops.h"
+#include "graph/op.h"
 
-/* The linear layer that made the logits, behind any scale or softcap; or NULL. */
+/* The layer whose product made the logits, behind any bias, scale or softcap; or NULL. */
 static const struct layer *head_of(const struct value *logits)
 {
     const struct node *node = logits->producer;
 
-    while (node && node->op != &op_linear)
-        node = node->ninputs == 1 || node->op == &op_bias ? node->in[0]->producer : NULL;
-    return node ? node->layer : NULL;
+    while (node && !node->op->flops)
+        node = node->ninputs == 1 || node->op->adds == ADDS_BIAS ? node->in[0]->producer : NULL;
+    return node && node->layer->weight ? node->layer : NULL;
 }
 
 static int64_t rows_of(const struct parameter *parameter)
@@ -23,9 +23,10 @@ void vocabulary_mark_tables(struct graph *graph)
     int64_t tokens = 0;
 
     EACH (node, graph->nodes) {
-        const struct layer *head = node->op == &op_logit_max ? head_of(node->in[0]) : NULL;
+        const struct layer *head = node->layer->logits ? head_of(node->layer->logits) : NULL;
 
-        if (node->op == &op_embedding && same_text(node->in[0]->input->name, "tokens")) {
+        if (node->op->looks_up && node->in[0]->input &&
+            same_text(node->in[0]->input->name, "tokens")) {
             node->layer->weight->has_token_rows = true;
             tokens = rows_of(node->layer->weight);
         }

@@ -1,75 +1,94 @@
-/* attention.c: for each sample and head, y = dropout(softmax(q k^T / sqrt(run))) v.
- * The second output is each row's log of the sum of exponentials, from which the backward kernel
- * rebuilds the scores. A run of `share` query heads reads one key head. */
+/* attention.c: for each sample and head, y = dropout(softmax(q k^T / sqrt(head_size))) v.
+ * The second output is each row's logsumexp, from which the backward kernel rebuilds the scores.
+ * Each group of query heads reads one key head. */
+#include "ops/attention.h"
+
 #include "ops/builder.h"
 
-/* Label h counts query heads, so key ranges overlap where a run is cut between ranks. */
+enum { Q, K, V }; /* among the inputs of both ops, and the outputs of the gradient */
+
+/* Label h counts query heads, so key ranges overlap where a group is cut between ranks. */
 static struct grain head_grain(const struct node *node, int operand)
 {
+    const struct attention_settings *s = SETTINGS(node, attention);
     int place = operand < node->ninputs ? operand : operand - node->ninputs;
 
     if (node_operand(node, operand)->is_statistic)
-        return (struct grain){1, 1};
-    return (struct grain){node->attrs.run, place == 1 || place == 2 ? node->attrs.share : 1};
+        return (struct grain){.size = 1, .share = 1};
+    return (struct grain){.size = s->head_size,
+                          .share = place == K || place == V ? s->group_size : 1};
+}
+
+static bool is_causal(const struct node *node)
+{
+    return SETTINGS(node, attention)->causal;
+}
+
+static double keys(const struct node *node, const struct box *operands)
+{
+    (void)node;
+    return (double)range_size(operands[K].at[1]);
 }
 
 /* Two products forward and five backward, over half the scores if causal. */
 static double flops(const struct node *node, const struct box *operands)
 {
-    double products = node->op->kernel == KERNEL_ATTENTION ? 2 : 5;
-    double keys = (double)range_size(operands[1].at[1]) * (node->attrs.causal ? 0.5 : 1);
+    double products = node->op == &op_attention ? 2 : 5;
+    double seen = keys(node, operands) * (is_causal(node) ? 0.5 : 1);
 
-    return 2 * products * (double)box_count(&operands[0]) * keys;
+    return 2 * products * (double)box_count(&operands[Q]) * seen;
 }
 
-/* q, k, v, y, log sums, dy > dq, dk, dv. */
-static const struct op op_attention_grad = {
+/* q, k, v, y, logsumexp, dy > dq, dk, dv. */
+const struct op op_attention_grad = {
     .name = "attention_grad",
-    .kernel = KERNEL_ATTENTION_GRAD,
     .signature = "0th,0sh,0sh,0th,0ht,0th>0th,0sh,0sh",
     .splits = "0h",
     .grained = 'h',
     .grain = head_grain,
     .flops = flops,
+    .keys = keys,
+    .repeated_share = 0.2, /* the product that rebuilds the scores */
 };
 
 static void grad(struct backward *b)
 {
     const struct node *forward = b->node;
-    struct value *in[] = {forward->in[0],  forward->in[1],  forward->in[2],
-                          forward->out[0], forward->out[1], b->dy};
-    struct node *node = backward_node(b, &op_attention_grad, in);
+    struct node *node = BACKWARD_NODE(b, &op_attention_grad, forward->in[Q], forward->in[K],
+                                      forward->in[V], forward->out[0], forward->out[1], b->dy[0]);
 
-    for (int i = 0; i < 3; i++)
+    for (int i = Q; i <= V; i++)
         backward_yield(b, node, i);
 }
 
-static const struct op op_attention = {
+const struct op op_attention = {
     .name = "attention",
-    .kernel = KERNEL_ATTENTION,
     .signature = "0th,0sh,0sh>0th,0ht",
     .splits = "0h",
     .grained = 'h',
     .grain = head_grain,
     .grad = grad,
     .flops = flops,
+    .keys = keys,
+    .is_causal = is_causal,
+    .cached_inputs = OPERAND(K) | OPERAND(V),
 };
 
-static int check_shapes(const struct layer_builder *b, const struct attrs *attrs)
+static int check_shapes(const struct layer_builder *b, const struct attention_settings *s)
 {
     const struct shape *q = &b->in[0]->shape, *k = &b->in[1]->shape, *v = &b->in[2]->shape;
 
     for (int i = 0; i < 3; i++) {
         TRY(need_sequence(b, i));
-        TRY(need_whole_runs(b, i, "head_size", attrs->run));
+        TRY(need_width_divided(b, i, "head_size", s->head_size));
     }
     if (!shape_equal(k, v))
         return REFUSE(b, "k is %s and v is %s; they must be equal", shape_format(k).text,
                       shape_format(v).text);
     if (shape_width(q) % shape_width(k) != 0)
         return REFUSE(b, "q has %" PRId64 " heads, which k's %" PRId64 " do not divide",
-                      shape_width(q) / attrs->run, shape_width(k) / attrs->run);
-    if (attrs->causal && q->dim[1] != k->dim[1])
+                      shape_width(q) / s->head_size, shape_width(k) / s->head_size);
+    if (s->causal && q->dim[1] != k->dim[1])
         return REFUSE(b, "q has %" PRId64 " positions and k %" PRId64 "; set causal = false",
                       q->dim[1], k->dim[1]);
     return 0;
@@ -77,23 +96,23 @@ static int check_shapes(const struct layer_builder *b, const struct attrs *attrs
 
 static int build(struct layer_builder *b, struct value **result)
 {
-    struct attrs attrs = {.causal = true};
+    struct attention_settings *s = NEW_SETTINGS(b, attention);
     struct shape shape = b->in[0]->shape, per_row = shape;
 
-    TRY(key_size(b, "head_size", &attrs.run));
-    TRY(key_bool(b, "causal", &attrs.causal));
-    TRY(key_probability(b, "dropout", &attrs.p));
-    TRY(check_shapes(b, &attrs));
-    attrs.heads = shape_width(&shape) / attrs.run;
-    attrs.share = shape_width(&shape) / shape_width(&b->in[1]->shape);
-    *result = APPLY(b, &op_attention, attrs, shape, b->in[0], b->in[1], b->in[2]);
+    s->causal = true;
+    TRY(key_size(b, "head_size", &s->head_size));
+    TRY(key_bool(b, "causal", &s->causal));
+    TRY(key_probability(b, "dropout", &s->dropout));
+    TRY(check_shapes(b, s));
+    s->heads = shape_width(&shape) / s->head_size;
+    s->group_size = shape_width(&shape) / shape_width(&b->in[1]->shape);
+    *result = APPLY(b, &op_attention, shape, b->in[0], b->in[1], b->in[2]);
 
-    per_row.dim[1] = attrs.heads; /* [samples, heads, positions] */
+    per_row.dim[1] = s->heads; /* [samples, heads, positions] */
     per_row.kind[1] = EXTENT_FIXED;
     per_row.dim[2] = shape.dim[1];
     per_row.kind[2] = shape.kind[1];
-    node_produce((*result)->producer,
-                 statistic(b, graph_value(b->graph, "", per_row, DTYPE_F32), "log_sums"));
+    add_output(b, *result, "logsumexp", per_row)->is_statistic = true;
     return 0;
 }
 

@@ -32,7 +32,11 @@ int key_size(const struct layer_builder *b, const char *name, int64_t *value)
 
 int key_real(const struct layer_builder *b, const char *name, double *value)
 {
-    return has_key(b, name) ? expr_real(b->scope, setting_find(b->keys, name), value, b->err) : 0;
+    if (has_key(b, name))
+        TRY(expr_real(b->scope, setting_find(b->keys, name), value, b->err));
+    if (*value == 0) /* settings are compared as bytes, and -0 has others */
+        *value = 0;
+    return 0;
 }
 
 int key_positive(const struct layer_builder *b, const char *name, double *value)
@@ -90,13 +94,13 @@ int need_sequence(const struct layer_builder *b, int input)
     return 0;
 }
 
-int need_whole_runs(const struct layer_builder *b, int input, const char *key, int64_t run)
+int need_width_divided(const struct layer_builder *b, int input, const char *key, int64_t size)
 {
     int64_t width = shape_width(&b->in[input]->shape);
 
-    if (width % run != 0)
+    if (width % size != 0)
         return REFUSE(b, "%s is %" PRId64 " wide, which %s = %" PRId64 " does not divide",
-                      b->in[input]->name, width, key, run);
+                      b->in[input]->name, width, key, size);
     return 0;
 }
 
@@ -107,6 +111,11 @@ int need_integers(const struct layer_builder *b, int input, int64_t limit)
     if (b->in[input]->dtype != DTYPE_I32)
         return REFUSE(b, "%s holds reals; %s needs an integer input of the data, such as %s",
                       b->in[input]->name, b->layer->op_name, input ? "targets" : "tokens");
+    if (!data && b->in[input]->limit > limit)
+        return REFUSE(b, "%s holds integers up to %" PRId64 "; %s takes them up to %" PRId64,
+                      b->in[input]->name, b->in[input]->limit - 1, b->layer->op_name, limit - 1);
+    if (!data)
+        return 0;
     if (!data->limit || limit < data->limit) {
         data->limit = limit;
         data->limited_by = b->layer;
@@ -179,15 +188,40 @@ struct value *add_bias(struct layer_builder *b, int64_t size)
     return b->layer->bias->master;
 }
 
-struct value *apply_op(struct layer_builder *b, const struct op *op, struct attrs attrs,
-                       struct shape shape, struct value *const in[MAX_INPUTS])
+void *new_settings(struct layer_builder *b, size_t bytes)
 {
-    struct node node = {.op = op, .layer = b->layer, .attrs = attrs, .phase = PHASE_FORWARD};
+    void *data = arena_alloc(b->graph->arena, 1, bytes);
+
+    b->settings = (struct op_settings){.data = data, .bytes = (int64_t)bytes};
+    return data;
+}
+
+struct value *apply_op(struct layer_builder *b, const struct op *op, struct shape shape,
+                       struct value *const in[MAX_INPUTS])
+{
+    struct node node = {
+        .op = op, .layer = b->layer, .settings = b->settings, .phase = PHASE_FORWARD};
     struct value *out = graph_value(b->graph, b->layer->path, shape, DTYPE_F32);
 
     memcpy(node.in, in, sizeof node.in);
     out->is_statistic = shape.ndims == 0;
     return node_produce(graph_append(b->graph, node), out);
+}
+
+struct value *add_output(struct layer_builder *b, const struct value *first, const char *suffix,
+                         struct shape shape)
+{
+    struct value *out = graph_value(b->graph, "", shape, DTYPE_F32);
+
+    out->is_statistic = shape.ndims == 0;
+    return node_produce(first->producer, intermediate(b, out, suffix));
+}
+
+struct value *as_integers(struct value *value, int64_t limit)
+{
+    value->dtype = DTYPE_I32;
+    value->limit = limit;
+    return value;
 }
 
 struct value *intermediate(struct layer_builder *b, struct value *value, const char *suffix)

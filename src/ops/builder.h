@@ -12,6 +12,7 @@ struct layer_builder {
     const struct scope *scope;
     struct value **in;
     int ninputs;
+    struct op_settings settings; /* that the next nodes get */
     struct error *err;
 };
 
@@ -33,8 +34,8 @@ int need_reals(const struct layer_builder *b, int input);
 int need_samples(const struct layer_builder *b, int input); /* reals, and not a loss */
 int need_features(const struct layer_builder *b, int input);
 int need_sequence(const struct layer_builder *b, int input); /* [samples, positions, features] */
-int need_whole_runs(const struct layer_builder *b, int input, const char *key, int64_t run);
-/* Integers from the data, which must stay below `limit`. */
+int need_width_divided(const struct layer_builder *b, int input, const char *key, int64_t size);
+/* Integers, which must stay below `limit`. They are the data's if the value has an `input`. */
 int need_integers(const struct layer_builder *b, int input, int64_t limit);
 
 /* PATH.weight, or the parameter that `tie` names. It starts at mean + init * a normal deviate. */
@@ -42,21 +43,23 @@ int add_weight(struct layer_builder *b, struct shape shape, double mean, double 
                struct value **weight);
 struct value *add_bias(struct layer_builder *b, int64_t size);
 
-/* Appends a node with one output, and gives that output. */
-#define APPLY(b, op, attrs, shape, ...) \
-    apply_op(b, op, attrs, shape, (struct value *[MAX_INPUTS]){__VA_ARGS__})
-#define NO_ATTRS ((struct attrs){0})
-struct value *apply_op(struct layer_builder *b, const struct op *op, struct attrs attrs,
-                       struct shape shape, struct value *const in[MAX_INPUTS]);
+/* A zeroed struct NAME_settings, for the nodes that the layer adds from here on. Set its members
+ * one by one: assigning a whole struct may fill its padding. */
+#define NEW_SETTINGS(b, name) \
+    ((struct name##_settings *)new_settings(b, sizeof(struct name##_settings)))
+void *new_settings(struct layer_builder *b, size_t bytes);
+
+/* Appends a node, and gives its first output. NULL inputs are absent. */
+#define APPLY(b, op, shape, ...) apply_op(b, op, shape, (struct value *[MAX_INPUTS]){__VA_ARGS__})
+struct value *apply_op(struct layer_builder *b, const struct op *op, struct shape shape,
+                       struct value *const in[MAX_INPUTS]);
+/* Gives the node that made `first` one more output, named PATH:suffix. */
+struct value *add_output(struct layer_builder *b, const struct value *first, const char *suffix,
+                         struct shape shape);
+/* Makes an output one of integers, from 0 to below `limit`. It has no gradient. */
+struct value *as_integers(struct value *value, int64_t limit);
 /* Renames a value that is not the layer's result to PATH:suffix. */
 struct value *intermediate(struct layer_builder *b, struct value *value, const char *suffix);
 struct value *statistic(struct layer_builder *b, struct value *value, const char *suffix);
-
-/* The grain of an op that works on runs of attrs.run features. */
-static inline struct grain whole_runs(const struct node *node, int operand)
-{
-    (void)operand;
-    return (struct grain){node->attrs.run, 1};
-}
 
 #endif

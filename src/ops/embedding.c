@@ -1,26 +1,28 @@
 /* embedding.c: y[*, n] = weight[ids[*], n].
  * Split over the rows, a rank gives zeros for the ids that it does not hold. */
+#include "ops/embedding.h"
+
 #include "ops/builder.h"
 
 /* ids, dy > dweight. */
-static const struct op op_embedding_grad = {
+const struct op op_embedding_grad = {
     .name = "embedding_grad",
-    .kernel = KERNEL_EMBEDDING_GRAD,
     .signature = "*,*n>vn",
     .splits = "*vn",
+    .accumulates = true,
 };
 
 static void grad(struct backward *b)
 {
-    GRADIENT(b, 1, &op_embedding_grad, b->node->in[0], b->dy);
+    GRADIENT(b, 1, &op_embedding_grad, b->node->in[0], b->dy[0]);
 }
 
 const struct op op_embedding = {
     .name = "embedding",
-    .kernel = KERNEL_EMBEDDING,
     .signature = "*,vn>*n",
     .splits = "*vn",
     .grad = grad,
+    .looks_up = true,
 };
 
 static int build(struct layer_builder *b, struct value **result)
@@ -34,9 +36,10 @@ static int build(struct layer_builder *b, struct value **result)
     if (ids->shape.ndims == MAX_DIMS)
         return REFUSE(b, "%s has %d dimensions; an embedding takes at most %d", ids->name, MAX_DIMS,
                       MAX_DIMS - 1);
-    ids->input->is_id = true;
+    if (ids->input)
+        ids->input->is_id = true;
     TRY(add_weight(b, MATRIX(rows, size), 0, 0.02, &weight));
-    *result = APPLY(b, &op_embedding, NO_ATTRS, shape_append(ids->shape, size), ids, weight);
+    *result = APPLY(b, &op_embedding, shape_append(ids->shape, size), ids, weight);
     return 0;
 }
 

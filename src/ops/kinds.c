@@ -13,4 +13,9 @@
 
 KINDS(DECLARATION)
 
-const struct layer_kind *const layer_kinds[] = {KINDS(ADDRESS) NULL};
+const struct layer_kind *layer_kind_at(int index)
+{
+    static const struct layer_kind *const kinds[] = {KINDS(ADDRESS)};
+
+    return index < COUNT(kinds) ? kinds[index] : NULL;
+}

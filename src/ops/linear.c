@@ -1,12 +1,14 @@
 /* linear.c: y[*, n] = x[*, k] weight[n, k]^T + bias[n].
  * The bias is a node of its own, because a row-parallel product must be reduced before it. */
+#include "ops/linear.h"
+
 #include "ops/builder.h"
 
 /* Each of the three products has two operands with rows, and the weight. */
 static double product_flops(const struct node *node, const struct box *operands)
 {
     const struct box *a = &operands[0], *c = &operands[node->ninputs];
-    const struct box *other = node->op->kernel == KERNEL_LINEAR_WEIGHT_GRAD ? &operands[1] : c;
+    const struct box *other = node->op == &op_linear_weight_grad ? &operands[1] : c;
 
     return 2.0 * (double)box_count(a) * (double)range_size(other->at[other->ndims - 1]);
 }
@@ -14,55 +16,59 @@ static double product_flops(const struct node *node, const struct box *operands)
 /* dy, weight > dx. */
 const struct op op_linear_input_grad = {
     .name = "linear_input_grad",
-    .kernel = KERNEL_LINEAR_INPUT_GRAD,
-    .signature = "*n,nk>*k",
+    .signature = "*n,nk,k,*k>*k",
     .splits = "*nk",
     .flops = product_flops,
+    .addend_input = PRODUCT_ADDEND,
+    .pitched_inputs = OPERAND(0),
 };
 
 /* dy, x > dweight. */
-static const struct op op_linear_weight_grad = {
+const struct op op_linear_weight_grad = {
     .name = "linear_weight_grad",
-    .kernel = KERNEL_LINEAR_WEIGHT_GRAD,
     .signature = "*n,*k>nk",
     .splits = "*nk",
     .flops = product_flops,
+    .accumulates = true,
+    .pitched_inputs = OPERAND(0),
 };
 
 static void linear_grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_linear_input_grad, b->dy, b->node->in[1]);
-    GRADIENT(b, 1, &op_linear_weight_grad, b->dy, b->node->in[0]);
+    GRADIENT(b, 0, &op_linear_input_grad, b->dy[0], b->node->in[1]);
+    GRADIENT(b, 1, &op_linear_weight_grad, b->dy[0], b->node->in[0]);
 }
 
 const struct op op_linear = {
     .name = "linear",
-    .kernel = KERNEL_LINEAR,
-    .signature = "*k,nk>*n",
+    .signature = "*k,nk,n,*n>*n",
     .splits = "*nk",
     .grad = linear_grad,
     .flops = product_flops,
+    .bias_input = PRODUCT_BIAS,
+    .addend_input = PRODUCT_ADDEND,
+    .pitched_outputs = OPERAND(0),
 };
 
-static const struct op op_bias_grad = {
+const struct op op_bias_grad = {
     .name = "bias_grad",
-    .kernel = KERNEL_BIAS_GRAD,
     .signature = "*n>n",
     .splits = "*n",
+    .accumulates = true,
 };
 
 static void bias_grad(struct backward *b)
 {
-    b->gradients[0] = b->dy;
-    GRADIENT(b, 1, &op_bias_grad, b->dy);
+    b->gradients[0] = b->dy[0];
+    GRADIENT(b, 1, &op_bias_grad, b->dy[0]);
 }
 
 const struct op op_bias = {
     .name = "bias",
-    .kernel = KERNEL_BIAS,
     .signature = "*n,n>*n",
     .splits = "*n",
     .grad = bias_grad,
+    .adds = ADDS_BIAS,
 };
 
 static int build(struct layer_builder *b, struct value **result)
@@ -77,10 +83,9 @@ static int build(struct layer_builder *b, struct value **result)
     TRY(add_weight(b, MATRIX(size, shape_width(&x->shape)), 0, 0.02, &weight));
 
     struct shape shape = shape_append(shape_drop_last(x->shape), size);
-    *result = APPLY(b, &op_linear, NO_ATTRS, shape, x, weight);
+    *result = APPLY(b, &op_linear, shape, x, weight);
     if (has_bias)
-        *result = APPLY(b, &op_bias, NO_ATTRS, shape, intermediate(b, *result, "product"),
-                        add_bias(b, size));
+        *result = APPLY(b, &op_bias, shape, intermediate(b, *result, "product"), add_bias(b, size));
     return 0;
 }
 

@@ -1,19 +1,19 @@
-/* ops.h: the ops that passes refer to, and the kinds of layer that a model may declare. */
+/* ops.h: all that the passes know of ops, beyond graph/op.h, and the kinds of layer. */
 #ifndef APT_OPS_OPS_H
 #define APT_OPS_OPS_H
 
 #include "graph/op.h"
 
-/* plumbing.c */
-extern const struct op op_input, op_output, op_reshard, op_cast, op_accumulate, op_seed;
-/* elementwise.c */
-extern const struct op op_add;
-/* embedding.c */
-extern const struct op op_embedding;
-/* linear.c */
-extern const struct op op_linear, op_linear_input_grad, op_bias;
-/* cross_entropy.c */
-extern const struct op op_logit_max;
+/* The only ops that the passes and the executor may name. */
+extern const struct op op_input, op_output, op_reshard;
+
+/* What else a pass may insert. Each gives `node`, which says where and when it runs, its op and its
+ * inputs. The pass appends it and gives it an output. */
+struct node as_cast(struct node node, struct value *x); /* to the output's type */
+struct node as_sum(struct node node, struct value *a, struct value *b);
+/* Adds one micro-batch's gradient to the parameter's accumulator, which is its output. */
+struct node as_accumulation(struct node node, struct value *gradient, struct parameter *parameter);
+struct node as_seed(struct node node); /* the gradient of the loss, which is the loss scale */
 
 /* Whether a rope's scaling of that type has the key; false for an unknown type. */
 bool rope_scaling_reads(const char *type, const char *key);
@@ -32,8 +32,8 @@ struct layer_kind {
     int (*build)(struct layer_builder *builder, struct value **result);
 };
 
-extern const struct layer_kind layer_add; /* closes a residual group */
-/* NULL ends it. */
-extern const struct layer_kind *const layer_kinds[];
+extern const struct layer_kind *const residual_kind; /* closes a residual group */
+/* Those that a model may name, from 0 on; NULL after the last. */
+const struct layer_kind *layer_kind_at(int index);
 
 #endif

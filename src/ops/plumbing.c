@@ -1,30 +1,61 @@
 /* plumbing.c: the ops that passes insert, and that no model declares. */
+#include "ops/plumbing.h"
+
 #include "ops/ops.h"
 
 /* This rank's piece of a data input. */
-const struct op op_input = {.name = "input", .signature = ">*", .splits = "*"};
+const struct op op_input = {
+    .name = "input",
+    .has_no_kernel = true,
+    .signature = ">*",
+    .splits = "*",
+};
 
 /* Hands the graph's result to the caller. */
-const struct op op_output = {.name = "output", .signature = "*>", .splits = "*"};
+const struct op op_output = {
+    .name = "output",
+    .has_no_kernel = true,
+    .signature = "*>",
+    .splits = "*",
+};
 
 /* The same value in another placement, or on another stage. */
 const struct op op_reshard = {
     .name = "reshard",
+    .has_no_kernel = true,
     .signature = "*>*",
     .splits = "*",
     .grad = grad_passes_through,
 };
 
-const struct op op_cast = {
-    .name = "cast", .kernel = KERNEL_COPY, .signature = "*>*", .splits = "*"};
+const struct op op_cast = {.name = "cast", .signature = "*>*", .splits = "*"};
 
-/* Adds one micro-batch's gradient to a parameter's accumulator. */
+struct node as_cast(struct node node, struct value *x)
+{
+    node.op = &op_cast;
+    node.in[0] = x;
+    return node;
+}
+
 const struct op op_accumulate = {
     .name = "accumulate",
-    .kernel = KERNEL_COPY,
     .signature = "*>*",
     .splits = "*",
+    .adds = ADDS_TO_ACCUMULATOR,
 };
 
-/* The gradient of the loss: the loss scale. */
-const struct op op_seed = {.name = "seed", .kernel = KERNEL_SEED, .signature = ">", .splits = ""};
+struct node as_accumulation(struct node node, struct value *gradient, struct parameter *parameter)
+{
+    node.op = &op_accumulate;
+    node.in[0] = gradient;
+    node.gradient_of = parameter;
+    return node;
+}
+
+const struct op op_seed = {.name = "seed", .signature = ">", .splits = ""};
+
+struct node as_seed(struct node node)
+{
+    node.op = &op_seed;
+    return node;
+}

@@ -1,22 +1,23 @@
 /* position.c: y[s, t, n] = x[s, t, n] + weight[t, n]. The weight may have more rows than t. */
+#include "ops/position.h"
+
 #include "ops/builder.h"
 
-static const struct op op_position_grad = {
+const struct op op_position_grad = {
     .name = "position_grad",
-    .kernel = KERNEL_POSITION_GRAD,
     .signature = "*n>rn",
     .splits = "*n",
+    .accumulates = true,
 };
 
 static void grad(struct backward *b)
 {
-    b->gradients[0] = b->dy;
-    GRADIENT(b, 1, &op_position_grad, b->dy);
+    b->gradients[0] = b->dy[0];
+    GRADIENT(b, 1, &op_position_grad, b->dy[0]);
 }
 
-static const struct op op_position = {
+const struct op op_position = {
     .name = "position",
-    .kernel = KERNEL_POSITION,
     .signature = "*n,rn>*n",
     .splits = "*n",
     .grad = grad,
@@ -35,7 +36,7 @@ static int build(struct layer_builder *b, struct value **result)
                       " positions; lower data.seq_len or raise rows",
                       rows, x->shape.dim[1]);
     TRY(add_weight(b, MATRIX(rows, shape_width(&x->shape)), 0, 0.02, &weight));
-    *result = APPLY(b, &op_position, NO_ATTRS, x->shape, x, weight);
+    *result = APPLY(b, &op_position, x->shape, x, weight);
     return 0;
 }
 

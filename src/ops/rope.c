@@ -1,26 +1,37 @@
-/* rope.c: turns features i and i + run / 2 of each head by position * frequencies[i], and
- * multiplies by factor. The gradient is the opposite turn. */
+/* rope.c: turns features i and i + head_size / 2 of each head by position * frequencies[i], and
+ * multiplies by attention_factor. The gradient is the opposite turn. */
+#include "ops/rope.h"
+
 #include <math.h>
 
 #include "ops/builder.h"
 
-static const struct op op_rope;
-
-static void grad(struct backward *b)
+static struct grain whole_heads(const struct node *node, int operand)
 {
-    struct node *node = GRADIENT(b, 0, &op_rope, b->dy);
-
-    if (node)
-        node->attrs.inverse = true;
+    (void)operand;
+    return (struct grain){.size = SETTINGS(node, rope)->head_size, .share = 1};
 }
 
-static const struct op op_rope = {
-    .name = "rope",
-    .kernel = KERNEL_ROPE,
+/* dy > dx. */
+const struct op op_rope_grad = {
+    .name = "rope_grad",
     .signature = "*h>*h",
     .splits = "*h",
     .grained = 'h',
-    .grain = whole_runs,
+    .grain = whole_heads,
+};
+
+static void grad(struct backward *b)
+{
+    GRADIENT(b, 0, &op_rope_grad, b->dy[0]);
+}
+
+const struct op op_rope = {
+    .name = "rope",
+    .signature = "*h>*h",
+    .splits = "*h",
+    .grained = 'h',
+    .grain = whole_heads,
     .grad = grad,
 };
 
@@ -168,30 +179,30 @@ static double unscaled_share(const struct scaling *s, double theta, int64_t pair
 
 static int build(struct layer_builder *b, struct value **result)
 {
-    struct attrs attrs = {0};
+    int64_t head_size = 0;
     struct scaling scaling;
     double theta = 10000;
 
     TRY(need_sequence(b, 0));
-    TRY(key_size(b, "head_size", &attrs.run));
-    TRY(need_whole_runs(b, 0, "head_size", attrs.run));
-    if (attrs.run % 2 != 0 || attrs.run > LARGEST_HEAD)
+    TRY(key_size(b, "head_size", &head_size));
+    TRY(need_width_divided(b, 0, "head_size", head_size));
+    if (head_size % 2 != 0 || head_size > LARGEST_HEAD)
         return REFUSE(b, "head_size is %" PRId64 "; rope needs an even one, of at most %d",
-                      attrs.run, LARGEST_HEAD);
+                      head_size, LARGEST_HEAD);
     TRY(key_positive(b, "theta", &theta));
     TRY(read_scaling(b, &scaling));
 
-    int64_t pairs = attrs.run / 2;
-    double *frequencies = NEW_ARRAY(b->graph->arena, double, pairs);
+    int64_t pairs = head_size / 2;
+    struct rope_settings *s = new_settings(b, sizeof *s + (size_t)pairs * sizeof(double));
     for (int64_t i = 0; i < pairs; i++) {
         double share = unscaled_share(&scaling, theta, pairs, i);
 
-        frequencies[i] =
+        s->frequencies[i] =
             pow(theta, -(double)i / (double)pairs) * (share + (1 - share) / scaling.factor);
     }
-    attrs.frequencies = frequencies;
-    attrs.factor = scaling.attention_factor;
-    *result = APPLY(b, &op_rope, attrs, b->in[0]->shape, b->in[0]);
+    s->head_size = head_size;
+    s->attention_factor = scaling.attention_factor;
+    *result = APPLY(b, &op_rope, b->in[0]->shape, b->in[0]);
     return 0;
 }
 

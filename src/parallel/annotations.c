@@ -40,7 +40,7 @@ static int unknown_axis(struct arena *arena, const struct layer *layer, struct a
 int annotations_check_names(const struct graph *graph, const struct axes *axes, struct error *err)
 {
     EACH (node, graph->nodes)
-        for (int i = 0; i < node->ninputs; i++) {
+        EACH_INPUT (i, node) {
             const struct annotation *annotation =
                 node->pin ? node->pin : annotation_of_input(node, i);
 
@@ -75,7 +75,7 @@ int annotations_check_sizes(const struct graph *graph, const struct layout *layo
                             struct error *err)
 {
     EACH (node, graph->nodes)
-        for (int i = 0; i < node->ninputs; i++) {
+        EACH_INPUT (i, node) {
             const struct annotation *annotation = annotation_of_input(node, i);
 
             if (annotation && annotation->sized)

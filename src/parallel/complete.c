@@ -78,7 +78,7 @@ static void decide(struct completion *c, struct node *node, struct rule rule)
     const struct label_constraint *constraint = &c->constraints[node->out[0]->id];
 
     node->rule[c->axis] = rule;
-    for (int i = 0; i < node_operand_count(node); i++) {
+    EACH_OPERAND (i, node) {
         struct value *value = node_operand(node, i);
 
         if (i >= node->ninputs || (value->parameter && !c->placed[value->id]) ||
@@ -117,7 +117,7 @@ static bool obeys_impl(const struct completion *c, const struct node *node)
  * how it is stored. */
 static void obey_parameters(struct completion *c, struct node *node)
 {
-    for (int i = 0; i < node->ninputs; i++) {
+    EACH_INPUT (i, node) {
         const struct annotation *annotation = annotation_of_input(node, i);
         struct value *master = node->in[i];
         struct rule rule;
@@ -148,7 +148,7 @@ static void obey_impl(struct completion *c, struct node *node)
     char label = node->layer->impl_label;
     struct rule rule = {0};
 
-    for (int i = 0; label && i < node->ninputs; i++) {
+    EACH_INPUT (i, node) {
         const struct value *master = node->in[i];
         int dim = operand_dim(node, i, label);
 
@@ -185,6 +185,7 @@ static void obey_pin(struct completion *c, struct node *node)
 
 static void obey_annotations(struct completion *c, struct node *node)
 {
+    int first = node_next_operand(node, 0);
     struct rule samples;
 
     obey_parameters(c, node);
@@ -195,7 +196,8 @@ static void obey_annotations(struct completion *c, struct node *node)
     else if (obeys_impl(c, node))
         obey_impl(c, node);
     else if (c->role == SPLITS_SAMPLES && !node->layer->annotates_dp &&
-             node->in[0]->shape.ndims > 0 && follow(c, node, 0, split_along(0, 1, NULL), &samples))
+             node->in[first]->shape.ndims > 0 &&
+             follow(c, node, first, split_along(0, 1, NULL), &samples))
         decide(c, node, samples);
 }
 
@@ -211,7 +213,7 @@ static double bytes_moved(const struct completion *c, const struct node *node, s
     int degree = degree_at(c, node->stage);
     double bytes = 0;
 
-    for (int i = 0; i < node_operand_count(node); i++) {
+    EACH_OPERAND (i, node) {
         const struct value *value = node_operand(node, i);
         struct axis_placement here = rule_places(c->graph->arena, node, rule, i);
         double share = 0;
@@ -275,7 +277,7 @@ static bool follow_neighbours(struct completion *c, struct node *node)
 
     if (is_decided(c, node))
         return false;
-    for (int i = 0; i < node_operand_count(node); i++) {
+    EACH_OPERAND (i, node) {
         const struct value *value = node_operand(node, i);
 
         if (i < node->ninputs && c->placed[value->id])
@@ -319,7 +321,7 @@ static void use_fallbacks(struct completion *c, bool for_key_heads)
 /* If another node reads an input, it is reduced anyway, and this one should read that. */
 static bool can_keep_partial(const struct completion *c, const struct node *node)
 {
-    for (int i = 0; i < node->ninputs; i++) {
+    EACH_INPUT (i, node) {
         const struct value *in = node->in[i];
         struct axis_placement on = in->placement.on[c->axis];
 
@@ -332,11 +334,13 @@ static bool can_keep_partial(const struct completion *c, const struct node *node
 
 static struct rule last_resort(const struct completion *c, const struct node *node)
 {
-    const struct shape *first = &node->in[0]->shape;
+    int input = node_next_operand(node, 0);
+    const struct shape *first = &node->in[input]->shape;
     struct rule rule;
 
     if (c->role == SPLITS_WEIGHTS && c->layout->sequence && first->ndims > 1 &&
-        first->kind[1] == EXTENT_POSITIONS && follow(c, node, 0, split_along(1, 1, NULL), &rule))
+        first->kind[1] == EXTENT_POSITIONS &&
+        follow(c, node, input, split_along(1, 1, NULL), &rule))
         return rule;
     return (struct rule){.keeps_partial = can_keep_partial(c, node)};
 }
@@ -369,7 +373,7 @@ static void complete_axes(struct graph *graph, const struct layout *layout, axis
     };
 
     EACH (node, graph->nodes)
-        for (int i = 0; i < node->ninputs; i++)
+        EACH_INPUT (i, node)
             PUSH(graph->arena, c.readers[node->in[i]->id],
                  (struct reader){.node = node, .input = i});
 

@@ -37,7 +37,7 @@ static bool spread_to(const struct node *node, int operand, int dim, struct gran
     /* A norm over the whole width cannot follow any split, so it asks for nothing. */
     if (grain.size < value->shape.dim[dim] || grain.share > 1)
         changed = require(&granules[value->id], dim, grain.size, grain.share > 1);
-    for (int i = 0; i < node_operand_count(node); i++) {
+    EACH_OPERAND (i, node) {
         const struct granules *other = &granules[node_operand(node, i)->id];
         int other_dim = operand_dim(node, i, label);
 
@@ -52,7 +52,7 @@ static bool spread(const struct node *node, struct granules *granules)
 {
     bool changed = false;
 
-    for (int i = 0; i < node_operand_count(node); i++)
+    EACH_OPERAND (i, node)
         for (int dim = 0; dim < node_operand(node, i)->shape.ndims; dim++)
             changed |= spread_to(node, i, dim, granules);
     return changed;

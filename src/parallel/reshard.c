@@ -97,9 +97,16 @@ static struct form convert(struct inserter *in, const struct request *r, const s
                         .single_phase = from.single_phase};
 
     form.value->placement = placement;
-    if (op == &op_cast)
-        form.value->dtype = r->dtype;
     PUSH(in->graph->arena, in->forms[r->original->id], form);
+    return form;
+}
+
+static struct form cast(struct inserter *in, const struct request *r, struct form from)
+{
+    struct node node = as_cast((struct node){0}, from.value);
+    struct form form = convert(in, r, node.op, from, from.value->placement, NULL);
+
+    form.value->dtype = r->dtype;
     return form;
 }
 
@@ -183,10 +190,10 @@ static struct value *fetch(struct inserter *in, const struct request *r)
 
     /* Narrow before moving, to send less; but add up partial sums at full width. */
     if (form.value->dtype != r->dtype && !placement_is_pending(&form.value->placement))
-        form = convert(in, r, &op_cast, form, form.value->placement, NULL);
+        form = cast(in, r, form);
     form = move_within_stage(in, r, form);
     if (form.value->dtype != r->dtype)
-        form = convert(in, r, &op_cast, form, form.value->placement, NULL);
+        form = cast(in, r, form);
     return form.value;
 }
 
@@ -212,7 +219,7 @@ void reshard_insert(struct graph *graph, const struct layout *layout)
             PUSH(graph->arena, in.forms[value->id], (struct form){.value = value});
     graph->nodes = (node_list){0};
     EACH (node, before) {
-        for (int i = 0; i < node->ninputs; i++) {
+        EACH_INPUT (i, node) {
             const struct value *value = node->in[i];
 
             node->in[i] = fetch(&in, &(struct request){

@@ -91,15 +91,19 @@ static void reduce_accumulator(struct sync *s, const struct node *last)
 static void add_stages(struct sync *s, struct parameter *parameter)
 {
     value_list reduced = s->accumulators[parameter->index];
-    struct node step = {
-        .layer = parameter->owner, .phase = PHASE_EPILOGUE, .stage = parameter->master->stage};
+    struct node step = {.layer = parameter->owner,
+                        .phase = PHASE_EPILOGUE,
+                        .stage = parameter->master->stage,
+                        .in_place = true};
 
     for (int i = reduced.count - 1; i >= 0; i--) {
-        step.op = parameter->gradient ? &op_add : &op_reshard;
-        step.in[0] = parameter->gradient ? parameter->gradient : reduced.at[i];
-        step.in[1] = parameter->gradient ? reduced.at[i] : NULL;
-        step.in_place = true;
-        parameter->gradient = append_step(s, parameter, step);
+        struct node first = step;
+
+        first.op = &op_reshard;
+        first.in[0] = reduced.at[i];
+        parameter->gradient = append_step(
+            s, parameter,
+            parameter->gradient ? as_sum(step, parameter->gradient, reduced.at[i]) : first);
     }
 }
 

@@ -15,11 +15,8 @@ static struct value *add_gradients(struct autodiff *a, const struct layer *layer
                                    int stage, struct placement placement)
 {
     struct graph *graph = a->graph;
-    struct node *node = graph_append(graph, (struct node){.op = &op_add,
-                                                          .layer = layer,
-                                                          .in = {x, y},
-                                                          .phase = PHASE_INPUT_GRAD,
-                                                          .stage = stage});
+    struct node where = {.layer = layer, .phase = PHASE_INPUT_GRAD, .stage = stage};
+    struct node *node = graph_append(graph, as_sum(where, x, y));
     struct value *sum = node_produce(node, graph_value_like(graph, x));
 
     sum->name = arena_printf(graph->arena, "d(%s)", of->name);
@@ -34,12 +31,10 @@ static void contribute(struct autodiff *a, const struct node *user, const struct
     value_list *addends = &a->addends[of->id];
 
     if (of->parameter) {
-        graph_append(a->graph, (struct node){.op = &op_accumulate,
-                                             .layer = user->layer,
-                                             .in = {gradient},
-                                             .phase = PHASE_WEIGHT_GRAD,
-                                             .stage = user->stage,
-                                             .gradient_of = of->parameter});
+        struct node where = {
+            .layer = user->layer, .phase = PHASE_WEIGHT_GRAD, .stage = user->stage};
+
+        graph_append(a->graph, as_accumulation(where, gradient, of->parameter));
         return;
     }
     for (int i = 0; i < addends->count; i++) {
@@ -77,35 +72,80 @@ static struct value *total_gradient(struct autodiff *a, const struct value *of)
     return total;
 }
 
-static void differentiate(struct autodiff *a, const struct node *node)
+/* Whether the grad hook read the value in a node from `first_new` on, or passed it through. */
+static bool is_used(const struct backward *backward, int first_new, const struct value *dy)
+{
+    node_list nodes = backward->graph->nodes;
+    bool used = false;
+
+    EACH_INPUT (i, backward->node)
+        used |= backward->gradients[i] == dy;
+    for (int n = first_new; n < nodes.count; n++)
+        EACH_INPUT (i, nodes.at[n])
+            used |= nodes.at[n]->in[i] == dy;
+    return used;
+}
+
+/* A gradient that an op leaves out would otherwise count as zero. */
+static int check_whole(const struct backward *backward, int first_new, struct error *err)
+{
+    const struct node *node = backward->node;
+
+    EACH_OPERAND (i, node) {
+        bool is_input = i < node->ninputs;
+        const struct value *dy = is_input ? NULL : backward->dy[i - node->ninputs];
+
+        if (is_input ? backward->wanted[i] && !backward->gradients[i]
+                     : dy && !is_used(backward, first_new, dy))
+            return FAIL(err, node->layer->loc,
+                        "%s: %s has no gradient %s %s; freeze all that it depends on",
+                        node->layer->path, node->op->name, is_input ? "for" : "from",
+                        node_operand(node, i)->name);
+    }
+    return 0;
+}
+
+static int differentiate(struct autodiff *a, const struct node *node, struct error *err)
 {
     struct backward backward = {.graph = a->graph, .node = node};
+    bool reaches_loss = false;
 
-    backward.dy = node->noutputs ? total_gradient(a, node->out[0]) : NULL;
-    if (!backward.dy)
-        return;
+    for (int o = 0; o < node->noutputs; o++) {
+        backward.dy[o] = total_gradient(a, node->out[o]);
+        reaches_loss |= backward.dy[o] != NULL;
+    }
+    if (!reaches_loss)
+        return 0;
 
     int first_new = a->graph->nodes.count;
-    for (int i = 0; i < node->ninputs; i++)
+    EACH_INPUT (i, node)
         backward.wanted[i] = a->needs_gradient[node->in[i]->id];
-    node->op->grad(&backward);
+    if (node->op->grad)
+        node->op->grad(&backward);
+    TRY(check_whole(&backward, first_new, err));
     for (int n = first_new; n < a->graph->nodes.count; n++)
         node_apply_rules(a->graph->arena, a->graph->nodes.at[n]);
-    for (int i = 0; i < node->ninputs; i++)
-        if (backward.wanted[i] && backward.gradients[i])
+    EACH_INPUT (i, node)
+        if (backward.wanted[i])
             contribute(a, node, node->in[i], backward.gradients[i]);
+    return 0;
 }
 
 static void mark_needs(struct autodiff *a)
 {
     EACH (parameter, a->graph->parameters)
         a->needs_gradient[parameter->master->id] = !parameter->frozen;
-    EACH (node, a->graph->nodes)
-        for (int i = 0; node->op->grad && i < node->ninputs; i++)
-            a->needs_gradient[node->out[0]->id] |= a->needs_gradient[node->in[i]->id];
+    EACH (node, a->graph->nodes) {
+        bool needs = false;
+
+        EACH_INPUT (i, node)
+            needs |= a->needs_gradient[node->in[i]->id] && !node->op->stops_gradient;
+        for (int o = 0; o < node->noutputs; o++)
+            a->needs_gradient[node->out[o]->id] = needs && node->out[o]->dtype != DTYPE_I32;
+    }
 }
 
-void autodiff_run(struct graph *graph)
+int autodiff_run(struct graph *graph, struct error *err)
 {
     struct autodiff a = {
         .graph = graph,
@@ -117,15 +157,15 @@ void autodiff_run(struct graph *graph)
 
     mark_needs(&a);
     if (!a.needs_gradient[loss->id])
-        return;
+        return 0;
 
-    struct node *node = graph_append(graph, (struct node){.op = &op_seed,
-                                                          .layer = loss->producer->layer,
-                                                          .phase = PHASE_INPUT_GRAD,
-                                                          .stage = loss->stage});
+    struct node where = {
+        .layer = loss->producer->layer, .phase = PHASE_INPUT_GRAD, .stage = loss->stage};
+    struct node *node = graph_append(graph, as_seed(where));
     struct value *seed = node_produce(node, graph_value(graph, "d(loss)", SCALAR, DTYPE_F32));
     seed->is_gradient = seed->is_statistic = true;
     contribute(&a, node, loss, seed);
     for (int n = forward_count - 1; n >= 0; n--)
-        differentiate(&a, graph->nodes.at[n]);
+        TRY(differentiate(&a, graph->nodes.at[n], err));
+    return 0;
 }

@@ -12,6 +12,7 @@
 
 #include "graph/graph.h"
 
-void autodiff_run(struct graph *graph);
+/* Fails if an op lacks a gradient that is needed. */
+int autodiff_run(struct graph *graph, struct error *err);
 
 #endif

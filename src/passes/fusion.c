@@ -1,7 +1,7 @@
 /* fusion.c: each reader takes over its producer's work, and pruning removes the producer. */
 #include "passes/fusion.h"
 
-#include "ops/ops.h"
+#include "graph/op.h"
 
 /* The producer of the node's input, if the node alone reads it, in the same program. */
 static const struct node *sole_source(const struct node *node, int input, const int *readers)
@@ -10,48 +10,74 @@ static const struct node *sole_source(const struct node *node, int input, const 
     const struct node *source = value->producer;
 
     if (!source || readers[value->id] != 1 || source->stage != node->stage ||
-        source->phase != node->phase || source->op->kernel == KERNEL_NONE)
+        source->phase != node->phase || source->noutputs != 1)
         return NULL;
     return source;
 }
 
-static bool is_open_product(const struct node *source)
-{
-    return source && (source->op == &op_linear || source->op == &op_linear_input_grad) &&
-           !source->attrs.has_addend;
-}
-
-/* `extra`, if any, becomes the last input. */
-static void take_over(struct node *node, const struct node *source, struct value *extra)
+static void take_over(struct node *node, const struct node *source)
 {
     node->op = source->op;
     node->layer = source->layer;
-    node->attrs = source->attrs;
+    node->settings = source->settings;
     node->ninputs = source->ninputs;
+    node->has_works_in = source->has_works_in;
+    node->works_in = source->works_in;
+    memcpy(node->rule, source->rule, sizeof node->rule);
     memcpy(node->in, source->in, sizeof node->in);
-    if (extra)
-        node->in[node->ninputs++] = extra;
+}
+
+/* The input at which the source can take what the node adds, or 0. Kernels add the bias before the
+ * addend, and sums must keep their order. */
+static int free_input(const struct node *node, const struct node *source)
+{
+    int addend = source->op->addend_input;
+    int input = node->op->adds == ADDS_BIAS ? source->op->bias_input : addend;
+
+    return (addend && source->in[addend]) || source->in[input] ? 0 : input;
+}
+
+/* Folds a node that adds two inputs into the producer of this one, if that can add the other. */
+static bool fuse_addition(struct node *node, int input, const int *readers)
+{
+    const struct node *source = sole_source(node, input, readers);
+    int place = source ? free_input(node, source) : 0;
+    struct value *other = node->in[!input];
+
+    if (!place)
+        return false;
+    take_over(node, source);
+    node->in[place] = other;
+    node->ninputs = MAX(node->ninputs, place + 1);
+    return true;
+}
+
+static void fuse_accumulation(struct node *node, const int *readers)
+{
+    const struct node *source = sole_source(node, 0, readers);
+
+    if (source && source->op->accumulates)
+        take_over(node, source);
 }
 
 void fusion_run(struct graph *graph)
 {
     const int *readers = graph_count_readers(graph);
 
-    EACH (node, graph->nodes) {
-        const struct node *first = node->ninputs > 0 ? sole_source(node, 0, readers) : NULL;
-        const struct node *second = node->ninputs > 1 ? sole_source(node, 1, readers) : NULL;
-
-        if (node->op == &op_accumulate && first) {
-            take_over(node, first, NULL);
-        } else if (node->op == &op_bias && is_open_product(first) && !first->attrs.has_bias) {
-            take_over(node, first, node->in[1]);
-            node->attrs.has_bias = true;
-        } else if (node->op == &op_add && (is_open_product(first) || is_open_product(second))) {
-            bool takes_second = is_open_product(second);
-
-            take_over(node, takes_second ? second : first, node->in[!takes_second]);
-            node->attrs.has_addend = true;
+    EACH (node, graph->nodes)
+        switch (node->op->adds) {
+        case ADDS_NOTHING:
+            break;
+        case ADDS_BIAS:
+            fuse_addition(node, 0, readers);
+            break;
+        case ADDS_TENSOR:
+            if (!fuse_addition(node, 1, readers))
+                fuse_addition(node, 0, readers);
+            break;
+        case ADDS_TO_ACCUMULATOR:
+            fuse_accumulation(node, readers);
+            break;
         }
-    }
     graph_prune(graph);
 }

@@ -2,8 +2,8 @@
  * fusion.h: folds a node into the one that produces its input.
  *
  * Requires: reshards and casts are in place, so that neighbours really are neighbours.
- * Ensures:  a product adds its bias and one more tensor as it writes, and a weight gradient goes
- *           straight into its accumulator. Only values with one reader disappear.
+ * Ensures:  where its op says that it can, a node adds a bias and one more tensor as it writes, or
+ *           writes straight into an accumulator. Only values with one reader disappear.
  */
 #ifndef APT_PASSES_FUSION_H
 #define APT_PASSES_FUSION_H

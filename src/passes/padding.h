@@ -3,8 +3,8 @@
  * at multiples of 16 bytes, and vocabularies are often odd.
  *
  * Requires: no later pass adds readers. `on_gpu` is by stage.
- * Ensures:  only products and cross-entropy kernels on a GPU touch a padded value, so padding is
- *           never read, sent or saved.
+ * Ensures:  only GPU kernels that go by its pitch touch a padded value, so padding is never read,
+ *           sent or saved.
  */
 #ifndef APT_PASSES_PADDING_H
 #define APT_PASSES_PADDING_H

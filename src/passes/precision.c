@@ -44,16 +44,21 @@ static int check_list(const struct graph *graph, setting_list list, struct error
     return 0;
 }
 
+/* Parameters count only where nothing else has reals, as in a table's lookup. */
 static enum dtype widest_input(const struct node *node, enum dtype half)
 {
-    for (int i = 0; i < node->ninputs; i++) {
-        const struct value *in = node->in[i];
-        bool sets_type = !in->parameter || node->in[0]->dtype == DTYPE_I32; /* a table lookup */
+    bool has_activations = false;
 
-        if (sets_type && node_reads_as(node, in) == DTYPE_F32)
+    EACH_INPUT (i, node) {
+        const struct value *in = node->in[i];
+
+        if (in->parameter || in->dtype == DTYPE_I32)
+            continue;
+        if (node_reads_as(node, in) == DTYPE_F32)
             return DTYPE_F32;
+        has_activations = true;
     }
-    return half;
+    return has_activations ? half : DTYPE_F32;
 }
 
 /* Sets how the node reads, and gives the type that it writes. */
@@ -95,7 +100,7 @@ int precision_assign(struct graph *graph, const struct amp_config *amp, struct e
 
         enum dtype type = assign(node, amp, white, black);
         for (int i = 0; i < node->noutputs; i++)
-            if (!node->out[i]->is_statistic)
+            if (!node->out[i]->is_statistic && node->out[i]->dtype != DTYPE_I32)
                 node->out[i]->dtype = type;
     }
     return 0;

@@ -61,7 +61,7 @@ static bool reads_copy(const struct recompute *r, const struct node *node, int i
 /* The producer of the node's first input that is still to be copied, or NULL. */
 static struct node *missing_source(const struct recompute *r, const struct node *node)
 {
-    for (int i = 0; i < node->ninputs; i++)
+    EACH_INPUT (i, node)
         if (reads_copy(r, node, i) && !r->again[node->in[i]->id])
             return node->in[i]->producer;
     return NULL;
@@ -69,7 +69,7 @@ static struct node *missing_source(const struct recompute *r, const struct node 
 
 static void read_copies(const struct recompute *r, struct node *node)
 {
-    for (int i = 0; i < node->ninputs; i++)
+    EACH_INPUT (i, node)
         if (reads_copy(r, node, i))
             node->in[i] = r->again[node->in[i]->id];
 }

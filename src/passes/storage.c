@@ -6,10 +6,10 @@ void storage_assign(struct graph *graph, bool trains)
     bool *has_reader = NEW_ARRAY(graph->arena, bool, graph->parameters.count);
 
     EACH (node, graph->nodes)
-        for (int i = 0; i < node->ninputs; i++) {
+        EACH_INPUT (i, node) {
             struct value *weight = node->in[i];
 
-            if (!weight || !weight->parameter || (trains && !weight->parameter->frozen))
+            if (!weight->parameter || (trains && !weight->parameter->frozen))
                 continue;
 
             enum dtype wanted = node_reads_as(node, weight);

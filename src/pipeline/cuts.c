@@ -39,7 +39,9 @@ static int find_limits(const struct cutter *c, const struct layer **limit, struc
         const struct node *node = c->graph->nodes.at[n];
         const struct layer *later = limit[node->layer->index];
 
-        for (int i = 0; later && i < node->ninputs; i++) {
+        if (!later)
+            continue;
+        EACH_INPUT (i, node) {
             const struct layer *source = source_layer(node->in[i]);
 
             if (source && source->pinned_stage > later->pinned_stage)
@@ -75,7 +77,7 @@ static int order_layers(struct cutter *c, bool earliest, struct error *err)
 
             if (node->layer != layer)
                 break;
-            for (int k = 0; k < node->ninputs; k++)
+            EACH_INPUT (k, node)
                 if (source_layer(node->in[k]))
                     key[i] = MAX(key[i], key[source_layer(node->in[k])->index]);
         }
@@ -92,7 +94,7 @@ static int order_layers(struct cutter *c, bool earliest, struct error *err)
 /* The gradient of a sum or a scaling needs no input. */
 static bool backward_reads_inputs(const struct node *node)
 {
-    return !node->op->keeps_partial && node->op != &op_bias && node->op != &op_reshard;
+    return !node->op->keeps_partial && !node->op->adds && node->op != &op_reshard;
 }
 
 /* The length of the path of the recomputed group that holds the layer, or 0. */
@@ -153,7 +155,7 @@ static void measure_loads(struct cutter *c)
         int place = c->place[node->layer->index];
         struct load *load = &c->before[place + 1];
 
-        for (int i = 0; i < node->ninputs; i++) {
+        EACH_INPUT (i, node) {
             if (node->in[i]->parameter)
                 load->parameters += (double)shape_count(&node->in[i]->shape);
             else if (is_kept(c, node, node->in[i]) && !kept[node->in[i]->id]++)
@@ -340,7 +342,7 @@ static void mark_stages(struct graph *graph, int stages)
         node->stage = node->layer->stage;
         for (int i = 0; i < node->noutputs; i++)
             node->out[i]->stage = node->stage;
-        for (int i = 0; i < node->ninputs; i++) /* a tied weight's home is its first stage */
+        EACH_INPUT (i, node) /* a tied weight's home is its first stage */
             if (node->in[i]->parameter)
                 node->in[i]->stage = MIN(node->in[i]->stage, node->stage);
     }

@@ -55,7 +55,7 @@ static bool is_background(const struct node *node)
 {
     if (node->phase == PHASE_WEIGHT_GRAD && node->op == &op_reshard)
         return node->in[0]->is_gradient;
-    return node->phase == PHASE_REDUCE || node->op == &op_accumulate;
+    return node->phase == PHASE_REDUCE || node->op->adds == ADDS_TO_ACCUMULATOR;
 }
 
 static int64_t transfer_bytes(const struct sequencer *s, const struct node *node)
@@ -82,7 +82,7 @@ static void wait_for(struct sequencer *s, const struct value *value)
 
 static void issue(struct sequencer *s, const struct node *node)
 {
-    for (int i = 0; i < node->ninputs; i++)
+    EACH_INPUT (i, node)
         wait_for(s, node->in[i]);
     if (!is_transfer(s, node)) {
         append(s, INSTRUCTION_RUN, node);
@@ -127,7 +127,7 @@ static void limit_in_flight(struct sequencer *s)
 
 static bool is_held_up(const struct sequencer *s, const struct node *node)
 {
-    for (int i = 0; i < node_operand_count(node); i++) {
+    EACH_OPERAND (i, node) {
         int id = node_operand(node, i)->id;
 
         if (s->in_flight[id] || s->postponed_writers[id])

@@ -9,6 +9,7 @@
 #include "passes/autodiff.h"
 #include "passes/fusion.h"
 #include "passes/padding.h"
+#include "passes/positions.h"
 #include "passes/precision.h"
 #include "passes/recompute.h"
 #include "passes/storage.h"
@@ -81,7 +82,7 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
         TRY(model_keep_logits(graph, err));
     add_output(graph);
     if (plan->purpose == PURPOSE_TRAIN) {
-        autodiff_run(graph);
+        TRY(autodiff_run(graph, err));
         sync_gradients(graph, layout);
         EACH (parameter, graph->parameters)
             for (int k = 0; parameter->gradient && k < plan->moments; k++)
@@ -108,12 +109,9 @@ static int schedule(struct arena *arena, struct plan *plan, enum pass pass, stru
     return timeline_simulate(arena, &plan->timelines[pass], (struct unit_costs){0}, &played, err);
 }
 
-static bool is_causal(const struct graph *graph)
+static bool generates_with_cache(const struct graph *graph)
 {
-    EACH (node, graph->nodes)
-        if (node->op->kernel == KERNEL_ATTENTION && !node->attrs.causal)
-            return false;
-    return true;
+    return model_logits(graph) && positions_may_be_cached(graph, model_logits(graph));
 }
 
 /* A mesh that names another device than the described one gets a typical one. */
@@ -141,7 +139,7 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
             config->optimizer.type == OPTIMIZER_ADAMW ? 2 : config->optimizer.momentum > 0;
     TRY(model_build(arena, request->model, request->data, config->parallel.shard,
                     config->train.freeze, &plan->graph, err));
-    if (plan->purpose == PURPOSE_GENERATE && is_causal(plan->graph))
+    if (plan->purpose == PURPOSE_GENERATE && generates_with_cache(plan->graph))
         plan->layout.positions = PROMPT_POSITIONS;
     TRY(transform(plan, request, err));
     plan->programs = programs_build(plan->graph, &plan->layout,

@@ -3,6 +3,8 @@
 
 #include <limits.h>
 
+#include "backend/cpu/cpu.h"
+#include "backend/cuda/cuda.h"
 #include "ops/ops.h"
 #include "parallel/route.h"
 #include "plan/pack.h"
@@ -12,7 +14,7 @@ enum { PERSISTENT_FRAME = 0 };
 typedef LIST(int) unit_list; /* programs, then links, in rising order */
 typedef LIST(int) frame_list;
 
-/* A value's storage, or a transfer's staging. */
+/* A value's storage, a transfer's staging, or a kernel's workspace. */
 struct buffer {
     struct buffer *host; /* the buffer that this one lies in, or NULL */
     int64_t offset;      /* in the host; for a buffer with no host, in its frame */
@@ -35,8 +37,8 @@ struct planner {
     struct arena *arena, scratch;
     const struct plan *plan;
     struct memplan *out;
-    struct buffer *buffers; /* by value id, and then again for staging */
-    int value_count;
+    struct buffer *buffers; /* by value id, again for staging, and then by node id for workspaces */
+    int value_count, buffer_count;
     LIST(struct frame_draft) drafts;
     frame_list *ending_with; /* by unit: the frames that have it for their last */
 };
@@ -92,6 +94,51 @@ static void size_buffers(struct planner *p)
     }
 }
 
+struct call planned_call(const struct plan *plan, struct rank_coords coords,
+                         const struct node *node)
+{
+    struct call call = {.node = node};
+
+    EACH_OPERAND (i, node) {
+        const struct value *value = node_operand(node, i);
+
+        *call_operand(&call, i) =
+            tensor_at(NULL, value, plan_piece(plan, coords, value, layout_binding(&plan->layout)));
+    }
+    return call;
+}
+
+struct workspace_size planned_workspace(const struct plan *plan, struct rank_coords coords,
+                                        const struct node *node)
+{
+    if (node->op->has_no_kernel || !plan_holds(plan, coords, node->out[0]))
+        return (struct workspace_size){0};
+
+    struct kernel kernel = plan_device(plan, coords.mesh) == DEVICE_CUDA
+                               ? cuda_planned_kernel(node->op)
+                               : cpu_planned_kernel(node->op);
+    if (!kernel.workspace)
+        return (struct workspace_size){0};
+
+    struct call call = planned_call(plan, coords, node);
+    return kernel_workspace(kernel, &call);
+}
+
+static int workspace_index(const struct planner *p, const struct node *node)
+{
+    return 2 * p->value_count + node->id;
+}
+
+static void size_workspaces(struct planner *p)
+{
+    EACH (node, p->plan->graph->nodes) {
+        struct workspace_size size = planned_workspace(p->plan, p->out->coords, node);
+
+        p->buffers[workspace_index(p, node)].size = size.bytes;
+        p->out->thread_bytes = MAX(p->out->thread_bytes, size.per_thread);
+    }
+}
+
 static void lodge(struct buffer *guest, struct buffer *host, int64_t offset)
 {
     struct buffer *root = root_of(host);
@@ -144,11 +191,13 @@ static void touch(struct planner *p, int index, int unit, int instruction)
 
 static void touch_operands(struct planner *p, const struct node *node, int unit, int instruction)
 {
-    for (int i = 0; i < node_operand_count(node); i++)
+    EACH_OPERAND (i, node)
         if (is_here(p, node_operand(node, i)))
             touch(p, node_operand(node, i)->id, unit, instruction);
     if (node->op == &op_reshard && is_here(p, node->out[0]))
         touch(p, p->value_count + node->out[0]->id, unit, instruction);
+    if (p->buffers[workspace_index(p, node)].size)
+        touch(p, workspace_index(p, node), unit, instruction);
 }
 
 static void find_touches(struct planner *p)
@@ -215,7 +264,7 @@ static void make_frames(struct planner *p)
 
     p->ending_with = NEW_ARRAY(&p->scratch, frame_list, programs->count + programs->links.count);
     PUSH(&p->scratch, p->drafts, (struct frame_draft){0});
-    for (int i = 0; i < 2 * p->value_count; i++) {
+    for (int i = 0; i < p->buffer_count; i++) {
         struct buffer *buffer = &p->buffers[i];
 
         if (buffer->host || !buffer->size ||
@@ -317,8 +366,10 @@ struct memplan *memplan_build(struct arena *arena, const struct plan *plan,
     out->plan = plan;
     out->coords = coords;
     p.value_count = plan->graph->values.count;
-    p.buffers = NEW_ARRAY(&p.scratch, struct buffer, 2 * (int64_t)p.value_count);
+    p.buffer_count = 2 * p.value_count + plan->graph->node_ids;
+    p.buffers = NEW_ARRAY(&p.scratch, struct buffer, p.buffer_count);
     size_buffers(&p);
+    size_workspaces(&p);
     EACH (node, plan->graph->nodes)
         if (node->in_place && is_here(&p, node->out[0]))
             share_storage(&p, node);
@@ -332,9 +383,10 @@ struct memplan *memplan_build(struct arena *arena, const struct plan *plan,
     out->activation_bytes =
         MAX(out->total_bytes - out->parameter_bytes - out->gradient_bytes - out->state_bytes, 0);
 
-    out->values = NEW_ARRAY(arena, struct location, 2 * (int64_t)p.value_count);
+    out->values = NEW_ARRAY(arena, struct location, p.buffer_count);
     out->staging = out->values + p.value_count;
-    for (int i = 0; i < 2 * p.value_count; i++)
+    out->workspaces = out->staging + p.value_count;
+    for (int i = 0; i < p.buffer_count; i++)
         out->values[i] = locate(&p.buffers[i]);
     arena_free(&p.scratch);
     return out;

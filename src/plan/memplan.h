@@ -3,7 +3,8 @@
  *
  * Requires: a compiled plan.
  * Ensures:  buffers live together never overlap. A transfer's operands and staging stay live from
- *           its start to its wait. On a GPU every offset is a multiple of BLOCK_ALIGNMENT.
+ *           its start to its wait, and a kernel's workspace for its node alone.
+ *           On a GPU every offset is a multiple of BLOCK_ALIGNMENT.
  * Method:   values that share storage form a buffer. Buffers that the same programs and links
  *           touch form a frame; a program's own temporaries are packed within theirs. Each frame
  *           has an instance for each micro-batch, and the instances are packed along the timeline.
@@ -13,6 +14,7 @@
 #ifndef APT_PLAN_MEMPLAN_H
 #define APT_PLAN_MEMPLAN_H
 
+#include "backend/backend.h"
 #include "plan/plan.h"
 
 struct location {
@@ -29,9 +31,11 @@ struct frame {
 struct memplan {
     const struct plan *plan;
     struct rank_coords coords;
-    struct location *values;  /* by value id */
-    struct location *staging; /* by the id of a reshard's output */
+    struct location *values;     /* by value id */
+    struct location *staging;    /* by the id of a reshard's output */
+    struct location *workspaces; /* by node id */
     LIST(struct frame) frames;
+    int64_t thread_bytes; /* for each of the CPU's threads, beyond the total */
 
     /* The four parts add up to the total. */
     int64_t total_bytes, parameter_bytes, gradient_bytes, state_bytes, activation_bytes;
@@ -42,6 +46,18 @@ struct memplan *memplan_build(struct arena *arena, const struct plan *plan,
 
 /* Plays each pass, and fails if a tensor would be overwritten while it is still needed. */
 int memplan_verify(const struct memplan *memplan, struct error *err);
+
+/* The node's call at its planned size, without data, and what its kernel asks for that. */
+struct call planned_call(const struct plan *plan, struct rank_coords coords,
+                         const struct node *node);
+struct workspace_size planned_workspace(const struct plan *plan, struct rank_coords coords,
+                                        const struct node *node);
+
+/* The threads' workspaces come last, so that no other offset depends on how many there are. */
+static inline int64_t memplan_bytes(const struct memplan *memplan, int threads)
+{
+    return round_up(memplan->total_bytes, WORKSPACE_ALIGNMENT) + threads * memplan->thread_bytes;
+}
 
 static inline int64_t memplan_offset(const struct memplan *memplan, struct location location,
                                      enum pass pass, int micro)

@@ -118,16 +118,24 @@ static struct holding value_holding(const struct verifier *v, const struct value
     };
 }
 
-static struct holding scratch_holding(const struct verifier *v, const struct node *node)
+/* A transfer's staging, or a kernel's workspace. */
+static struct range scratch_bytes(const struct verifier *v, const struct node *node)
 {
-    if (node->op != &op_reshard || !plan_holds(v->plan, v->memplan->coords, node->out[0]))
-        return (struct holding){0};
+    const struct memplan *m = v->memplan;
+
+    if (node->op != &op_reshard || !plan_holds(v->plan, m->coords, node->out[0]))
+        return bytes_at(v, m->workspaces[node->id],
+                        planned_workspace(v->plan, m->coords, node).bytes);
 
     struct move move = move_of(node, &v->plan->layout);
-    int64_t size =
-        move_staging_bytes(&move, layout_binding(&v->plan->layout), v->memplan->coords.at);
+    return bytes_at(v, m->staging[node->out[0]->id],
+                    move_staging_bytes(&move, layout_binding(&v->plan->layout), m->coords.at));
+}
+
+static struct holding scratch_holding(const struct verifier *v, const struct node *node)
+{
     return (struct holding){
-        .bytes = bytes_at(v, v->memplan->staging[node->out[0]->id], size),
+        .bytes = scratch_bytes(v, node),
         .value = node->out[0],
         .micro = v->micro,
         .is_scratch = true,
@@ -138,7 +146,7 @@ static struct holding scratch_holding(const struct verifier *v, const struct nod
 /* Until a node ends, nothing may disturb any of its operands: not even another of them. */
 static int end_node(struct verifier *v, const struct node *node)
 {
-    for (int i = 0; i < node_operand_count(node); i++)
+    EACH_OPERAND (i, node)
         TRY(check_read(v, value_holding(v, node_operand(node, i))));
     return check_read(v, scratch_holding(v, node));
 }
@@ -147,7 +155,7 @@ static int start_node(struct verifier *v, const struct node *node)
 {
     bool accumulates = node->gradient_of && !(node->opens_accumulator && v->micro == 0);
 
-    for (int i = 0; i < node->ninputs; i++)
+    EACH_INPUT (i, node)
         TRY(check_read(v, value_holding(v, node->in[i])));
     for (int i = 0; i < node->noutputs; i++)
         TRY((accumulates ? check_read : check_write)(v, value_holding(v, node->out[i])));

@@ -188,11 +188,11 @@ static double bytes_awaiting(struct arena *arena, const struct folded_model *fol
 
     *in_folded = 0;
     EACH (node, plan->graph->nodes)
-        for (int i = 0; node->phase >= reader && i < node->ninputs; i++) {
+        EACH_INPUT (i, node) {
             const struct value *value = node->in[i];
 
-            if (value->lifetime != LIVES_MICRO_BATCH || value->producer->phase >= reader ||
-                counted[value->id])
+            if (node->phase < reader || value->lifetime != LIVES_MICRO_BATCH ||
+                value->producer->phase >= reader || counted[value->id])
                 continue;
 
             struct box piece =

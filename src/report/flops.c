@@ -8,15 +8,13 @@ double model_flops(const struct graph *graph)
     double flops = 0;
 
     EACH (node, graph->nodes) {
-        struct box whole[MAX_INPUTS + MAX_OUTPUTS];
+        struct box whole[MAX_INPUTS + MAX_OUTPUTS] = {0};
 
         if (!node->op->flops || node->recomputes)
             continue;
-        for (int i = 0; i < node_operand_count(node); i++)
-            whole[i] = shape_bind(&node_operand(node, i)->shape, (struct binding){1});
-        /* One of the five products of attention's gradient recomputes the scores. */
-        flops +=
-            node->op->flops(node, whole) * (node->op->kernel == KERNEL_ATTENTION_GRAD ? 0.8 : 1);
+        EACH_OPERAND (i, node)
+            whole[i] = shape_bind(&node_operand(node, i)->shape, (struct binding){.samples = 1});
+        flops += node->op->flops(node, whole) * (1 - node->op->repeated_share);
     }
     return flops;
 }

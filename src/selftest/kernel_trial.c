@@ -5,15 +5,24 @@
 
 #include "backend/host_view.h"
 #include "base/clock.h"
-#include "execute/executor.h"
 #include "host/device_open.h"
 #include "host/resources.h"
+#include "plan/memplan.h"
 
 static int64_t place_of(const struct tensor *t, int64_t index)
 {
     int64_t width = t->box.ndims ? tensor_width(t) : 1;
 
     return width == t->pitch ? index : index / width * t->pitch + index % width;
+}
+
+/* -1 is a target that is ignored. */
+static int32_t integer_from(uint32_t word, const struct value *value)
+{
+    int64_t limit = value->input ? value->input->limit : value->limit;
+    bool is_target = value->input && value->input->is_target;
+
+    return (int32_t)(word % (MAX(limit, 1) + is_target) - is_target);
 }
 
 /* Statistics are sums of exponentials or their logs, so they are drawn positive. Padding is NaN. */
@@ -30,10 +39,8 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct valu
 
         uint32_t word = words[i % COUNT(words)];
         float x = (float)(word >> 8) * 0x1p-23F - 1;
-        if (t->dtype == DTYPE_I32) /* -1 is a target that is ignored */
-            ((int32_t *)t->data)[i] =
-                (int32_t)(word % (value->input->limit + value->input->is_target) -
-                          value->input->is_target);
+        if (t->dtype == DTYPE_I32)
+            ((int32_t *)t->data)[i] = integer_from(word, value);
         else
             element_set(t->data, t->dtype, place_of(t, i), value->is_statistic ? 3 + x : 2 * x);
     }
@@ -42,15 +49,18 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct valu
 struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank_coords coords,
                        const struct node *node, int64_t seed)
 {
-    static const int64_t targets[] = {50, 50};
-    static const struct batch_context batch = {7, 3, true, 2, 9, targets};
+    struct batch_context *batch = NEW(arena, struct batch_context);
+    int64_t *targets = NEW_ARRAY(arena, int64_t, plan->graph->inputs.count);
     struct call call = planned_call(plan, coords, node);
 
-    assert(plan->graph->inputs.count <= COUNT(targets));
-    call.batch = &batch;
+    EACH (input, plan->graph->inputs)
+        targets[input->index] = 50;
+    *batch = (struct batch_context){
+        .seed = 7, .step = 3, .training = true, .loss_scale = 2, .samples = 9, .targets = targets};
+    call.batch = batch;
     call.first_sample = 2;
     call.accumulate = node->gradient_of && seed % 2 == 1;
-    for (int i = 0; i < node_operand_count(node); i++)
+    EACH_OPERAND (i, node)
         draw_tensor(arena, call_operand(&call, i), node_operand(node, i), seed);
     return call;
 }
@@ -85,7 +95,7 @@ static double time_kernel(const struct backend *backend, const struct call *call
 
         double began = clock_seconds();
         for (int i = 0; i < runs; i++)
-            backend->kernels[call->node->op->kernel](backend, call);
+            backend_run(backend, call);
         if (backend->wait)
             backend->wait(backend);
 
@@ -95,34 +105,89 @@ static double time_kernel(const struct backend *backend, const struct call *call
     }
 }
 
+/* One stretch for the workspace and one for each thread's, each with a guard after it. */
+struct scratch {
+    void *memory;
+    int64_t bytes;
+    struct workspace_size size;
+};
+
+enum { GUARD_BYTES = WORKSPACE_ALIGNMENT, POISON = 0xff };
+
+static int lend_scratch(const struct backend *backend, struct call *call, struct scratch *s,
+                        struct error *err)
+{
+    s->size = kernel_workspace(backend->kernel(backend, call->node->op), call);
+    call->thread_pitch = s->size.per_thread + GUARD_BYTES;
+    s->bytes = s->size.bytes + GUARD_BYTES + backend->threads * call->thread_pitch;
+    TRY(backend_reserve(backend, s->bytes, &s->memory, err));
+
+    struct host_view view = view_for_writing(backend, s->memory, s->bytes);
+    memset(view.data, POISON, (size_t)s->bytes);
+    view_close(&view);
+    call->workspace = s->memory;
+    call->thread_workspaces = (char *)s->memory + s->size.bytes + GUARD_BYTES;
+    return 0;
+}
+
+static int check_guards(const struct backend *backend, const struct call *call,
+                        const struct scratch *s, struct error *err)
+{
+    for (int stretch = 0; stretch <= backend->threads; stretch++) {
+        unsigned char guard[GUARD_BYTES];
+
+        copy_to_host(backend, guard,
+                     (char *)s->memory + s->size.bytes + stretch * call->thread_pitch, GUARD_BYTES);
+        for (int i = 0; i < GUARD_BYTES; i++)
+            if (guard[i] != POISON)
+                return FAIL(err, NOWHERE, "%s writes past its workspace on %s",
+                            call->node->op->name, backend->description);
+    }
+    return 0;
+}
+
+/* The call's operands are in the back end's memory. */
+static int run_placed(struct arena *arena, const struct backend *backend, struct call call,
+                      struct call *result, double *seconds, struct error *err)
+{
+    struct scratch scratch;
+    const char *warning;
+
+    TRY(backend_prepare(backend, &call, &warning, err));
+    TRY(lend_scratch(backend, &call, &scratch, err));
+    backend_run(backend, &call);
+    for (int o = 0; o < call.node->noutputs; o++) {
+        result->out[o].data = arena_alloc(arena, tensor_bytes(&call.out[o]), 1);
+        copy_to_host(backend, result->out[o].data, call.out[o].data, tensor_bytes(&call.out[o]));
+    }
+    if (seconds)
+        *seconds = time_kernel(backend, &call);
+
+    int status = check_guards(backend, &call, &scratch, err);
+    backend_release(backend, scratch.memory, scratch.bytes);
+    return status;
+}
+
 int trial_run(struct arena *arena, const struct backend *backend, const struct call *call,
               struct call *result, double *seconds, struct error *err)
 {
     const struct node *node = call->node;
     struct call host = *call, placed = *call;
-    int count = 0, status = 0;
+    int status = 0;
 
-    while (count < node_operand_count(node) && status == 0) {
-        status = place_operand(backend, call_operand(&host, count),
-                               count < node->ninputs || call->accumulate,
-                               call_operand(&placed, count), err);
-        count += status == 0;
+    EACH_OPERAND (i, node) {
+        call_operand(&placed, i)->data = NULL;
+        if (status == 0)
+            status =
+                place_operand(backend, call_operand(&host, i),
+                              i < node->ninputs || call->accumulate, call_operand(&placed, i), err);
     }
     *result = placed;
-    if (status == 0) {
-        backend->kernels[node->op->kernel](backend, &placed);
-        for (struct tensor *out = result->out; out < result->out + node->noutputs; out++) {
-            const void *computed = out->data;
-
-            out->data = arena_alloc(arena, tensor_bytes(out), 1);
-            copy_to_host(backend, out->data, computed, tensor_bytes(out));
-        }
-        if (seconds)
-            *seconds = time_kernel(backend, &placed);
-    }
-    while (count-- > 0)
-        backend_release(backend, call_operand(&placed, count)->data,
-                        tensor_bytes(call_operand(&placed, count)));
+    if (status == 0)
+        status = run_placed(arena, backend, placed, result, seconds, err);
+    EACH_OPERAND (i, node)
+        backend_release(backend, call_operand(&placed, i)->data,
+                        tensor_bytes(call_operand(&placed, i)));
     return status;
 }
 

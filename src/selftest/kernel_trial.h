@@ -12,7 +12,8 @@ struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank
                        const struct node *node, int64_t seed);
 
 /* Runs the call, and gives it with its results in new memory. Outputs start as NaN, unless they are
- * added to. If `seconds` is not NULL, it runs until its time is known. */
+ * added to, and so does the workspace. If `seconds` is not NULL, it runs until its time is known.
+ */
 int trial_run(struct arena *arena, const struct backend *backend, const struct call *call,
               struct call *result, double *seconds, struct error *err);
 

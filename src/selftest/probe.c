@@ -35,20 +35,24 @@ static void timed_kernel(const struct backend *front, const struct call *call)
 {
     struct stopwatch *watch = (struct stopwatch *)front;
     struct lap *lap = &watch->laps[watch->lap++];
-    const struct node *node = call->node;
     double began = settled_clock(watch->real, watch->waits);
 
     lap->gap[watch->repeat] = began - watch->stopped;
-    watch->real->kernels[node->op->kernel](watch->real, call);
+    backend_run(watch->real, call);
     watch->stopped = settled_clock(watch->real, watch->waits);
     lap->seconds[watch->repeat] = watch->stopped - began;
     if (lap->effort.bytes > 0)
         return;
 
-    struct box pieces[MAX_INPUTS + MAX_OUTPUTS] = {0};
-    for (int i = 0; i < node_operand_count(node); i++)
-        pieces[i] = i < node->ninputs ? call->in[i].box : call->out[i - node->ninputs].box;
-    lap->effort = effort_of_node(node, pieces);
+    struct box pieces[MAX_INPUTS + MAX_OUTPUTS];
+    call_pieces(call, pieces);
+    lap->effort = effort_of_node(call->node, pieces);
+}
+
+static struct kernel find_timed(const struct backend *front, const struct op *op)
+{
+    (void)front;
+    return (struct kernel){.op = op, .run = timed_kernel};
 }
 
 static void make_up_tokens(void *owner, const struct data_input *input, int64_t first_sample,
@@ -144,8 +148,7 @@ struct reading probe_read(struct probe *probe, enum pass pass, bool by_kernel)
                               NEW_ARRAY(job->arena, struct lap, job->plan->graph->nodes.count)};
     double totals[MOST_PASSES];
 
-    for (int k = 0; k < KERNELS; k++)
-        watch.front.kernels[k] = timed_kernel;
+    watch.front.kernel = find_timed;
     job->executor.transfers.backend = &watch.front;
 
     double affordable = SECONDS_PER_READING / run_pass(job, pass, &watch);

@@ -71,6 +71,7 @@ static int start_setup(struct setup *s, struct size size, struct error *err)
                                          s->test->resources.device},
                   &s->plan, err));
     TRY(backend_open(&s->arena, &s->config, &s->test->resources, s->plan->graph, &s->backend, err));
+    s->backend.is_on_trial = true;
     s->test->description = arena_strdup(s->test->arena, s->backend.description);
     return 0;
 }
@@ -100,21 +101,23 @@ static int time_node(struct setup *s, struct arena *arena, const struct node *no
 {
     struct call call = trial_draw(arena, s->plan, layout_coords(&s->plan->layout, 0), node, 0),
                 result;
+    struct batch_context batch = *call.batch;
     struct box pieces[MAX_INPUTS + MAX_OUTPUTS];
     double bytes = 0;
 
+    batch.training = !node->op->flops; /* a rate of arithmetic is that without dropout */
+    call.batch = &batch;
     TRY(trial_run(arena, &s->backend, &call, &result, seconds, err));
-    for (int i = 0; i < node_operand_count(node); i++) {
-        pieces[i] = call_operand(&call, i)->box;
+    call_pieces(&call, pieces);
+    EACH_OPERAND (i, node)
         bytes += (double)tensor_bytes(call_operand(&call, i));
-    }
     finding_named(s->test->arena, s->findings, node->op->name)->counts_flops = node->op->flops;
     verdict_for(s, node->op->name)->rate =
         (node->op->flops ? node->op->flops(node, pieces) : bytes) / *seconds;
     return 0;
 }
 
-/* Of its op's nodes without dropout in attention, the first with the most bytes. */
+/* Of its op's nodes, the first with the most bytes. */
 static bool stands_for_its_op(const struct plan *plan, const struct node *node)
 {
     const struct node *best = NULL;
@@ -123,9 +126,9 @@ static bool stands_for_its_op(const struct plan *plan, const struct node *node)
     EACH (other, plan->graph->nodes) {
         double bytes = 0;
 
-        if (other->op != node->op || (other->op->flops && other->attrs.p > 0))
+        if (other->op != node->op)
             continue;
-        for (int i = 0; i < node_operand_count(other); i++)
+        EACH_OPERAND (i, other)
             bytes += value_bytes(node_operand(other, i), layout_binding(&plan->layout));
         best = bytes > most ? other : best;
         most = fmax(most, bytes);
@@ -143,7 +146,7 @@ static int run_setup(struct setup s, struct size size, double *busy, struct erro
             struct arena arena = {0};
             double seconds = 0;
 
-            if (status != 0 || node->op->kernel == KERNEL_NONE)
+            if (status != 0 || node->op->has_no_kernel)
                 continue;
             if (!busy)
                 status =

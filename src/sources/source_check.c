@@ -118,7 +118,7 @@ static int check_rows(struct check *c, const struct data_file *file, const struc
 static bool is_read(const struct graph *graph, const struct data_input *input)
 {
     EACH (node, graph->nodes)
-        for (int i = 0; i < node->ninputs; i++)
+        EACH_INPUT (i, node)
             if (node->in[i]->input == input)
                 return true;
     return false;
@@ -175,7 +175,7 @@ int source_has_targets(const struct source *source, const struct graph *graph, b
     EACH (input, graph->inputs)
         *found &= !input->is_target;
     EACH (node, graph->nodes)
-        *found |= node->op->kernel == KERNEL_MSE;
+        *found |= node->op->loss == LOSS_OVER_ELEMENTS;
     EACH (input, graph->inputs)
         for (int i = 0; input->is_target && status == 0 && !*found && i < source->files.count;
              i++) {

@@ -1,4 +1,4 @@
-/* cpu.c: picks the instruction set, and reserves the workspace. */
+/* cpu.c: picks the instruction set, and falls back on the reference kernels. */
 #include "backend/cpu/cpu.h"
 
 #include <stdlib.h>
@@ -61,6 +61,25 @@ static void flush_subnormals(int threads)
     }
 }
 
+static struct kernel kernel_of(const struct isa_kernels *isa, const struct op *op)
+{
+    struct kernel kernel = kernel_find(isa->tables, op);
+
+    return kernel.run ? kernel : reference_kernel(op);
+}
+
+struct kernel cpu_planned_kernel(const struct op *op)
+{
+    return kernel_of(&kernels_baseline, op);
+}
+
+static struct kernel find(const struct backend *backend, const struct op *op)
+{
+    const struct cpu_state *state = backend->state;
+
+    return kernel_of(state->isa, op);
+}
+
 static void close_backend(struct backend *backend)
 {
     struct cpu_state *state = backend->state;
@@ -74,26 +93,20 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
 {
     const struct isa_kernels *isa = isas[options.isa];
     struct cpu_state *state = NEW(arena, struct cpu_state);
-    struct backend backend = backend_reference(); /* a few cheap kernels stay as they are */
+    struct backend backend = backend_reference(); /* what the instruction set does not replace */
     bool uses_bf16 = false;
 
-    state->threads = options.threads;
-    EACH (node, graph->nodes) {
-        int64_t floats = round_up(isa->workspace_floats(node), CACHE_LINE);
-
-        state->workspace_floats = MAX(state->workspace_floats, floats);
+    state->isa = isa;
+    EACH (node, graph->nodes)
         uses_bf16 |= node->operand_type == DTYPE_BF16;
-    }
-
-    char *memory =
-        arena_alloc(arena, state->threads * state->workspace_floats + CACHE_LINE, sizeof(float));
-    state->workspace = (void *)(memory + CACHE_LINE - (uintptr_t)memory % CACHE_LINE);
 
     bool native_bf16 = uses_bf16 && onednn_has_bf16();
     if (options.onednn_always || native_bf16)
         state->onednn = onednn_open(options.threads, options.onednn_always);
     flush_subnormals(options.threads);
-    isa->install(&backend);
+    isa->install_updates(&backend);
+    backend.threads = options.threads;
+    backend.kernel = find;
     backend.state = state;
     backend.close = close_backend;
     backend.description = arena_printf(arena, "cpu, %s, %d thread%s, %s", isa->name,

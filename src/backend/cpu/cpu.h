@@ -17,7 +17,10 @@ enum isa cpu_best_isa(void);
 /* The defaults, as APT_TRAIN_ISA and APT_TRAIN_GEMM change them. */
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err);
 
-/* Reserves workspace for the graph's nodes. backend->close releases what the arena does not. */
+/* For its workspace, which is the same on every instruction set. */
+struct kernel cpu_planned_kernel(const struct op *op);
+
+/* backend->close releases what the arena does not. */
 struct backend backend_cpu(struct arena *arena, const struct graph *graph,
                            struct cpu_options options);
 

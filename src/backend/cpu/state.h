@@ -1,4 +1,4 @@
-/* state.h: what the CPU kernels share: threads and workspace. */
+/* state.h: what the CPU kernels share: the instruction set, and oneDNN. */
 #ifndef APT_BACKEND_CPU_STATE_H
 #define APT_BACKEND_CPU_STATE_H
 
@@ -6,18 +6,16 @@
 
 enum { CACHE_LINE = 64 };
 
-struct cpu_state {
-    int threads;
-    float *workspace; /* [threads][workspace_floats], aligned to a cache line */
-    int64_t workspace_floats;
-    struct onednn *onednn; /* NULL: every product is built in */
-};
-
 /* What one instruction set's files provide. */
 struct isa_kernels {
     const char *name;
-    void (*install)(struct backend *backend);
-    int64_t (*workspace_floats)(const struct node *node); /* for each thread */
+    const struct kernel *const *tables; /* as kernel_find takes them */
+    void (*install_updates)(struct backend *backend);
+};
+
+struct cpu_state {
+    const struct isa_kernels *isa;
+    struct onednn *onednn; /* NULL: every product is built in */
 };
 
 extern const struct isa_kernels kernels_baseline, kernels_avx2, kernels_avx512;

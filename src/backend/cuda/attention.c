@@ -3,8 +3,8 @@
 
 const struct tensor *role_tensor(const struct call *call, enum role role)
 {
-    if (call->node->op->kernel == KERNEL_ATTENTION)
-        return role <= V ? &call->in[role] : role <= LOG_SUMS ? &call->out[role - Y] : NULL;
+    if (call->node->op == &op_attention)
+        return role <= V ? &call->in[role] : role <= LOGSUMEXP ? &call->out[role - Y] : NULL;
     return role <= DY ? &call->in[role] : &call->out[role - DQ];
 }
 
@@ -16,26 +16,27 @@ struct matrix role_matrix(const struct heads *h, enum role role)
 
     if (!t)
         return (struct matrix){0};
-    if (role == LOG_SUMS)
+    if (role == LOGSUMEXP)
         return matrix_from(matrix_of(t), h->first_sample * tensor_dim(t, 1) + head, 0);
     return matrix_from(matrix_of(t), h->first_sample * tensor_dim(t, 1),
-                       head * h->call->node->attrs.run);
+                       head * attention_of(h->call)->head_size);
 }
 
-/* From `first` on: whole runs of heads that share a key head, or the part of one that is here. */
+/* From `first` on: whole groups of heads that share a key head, or the part of one that is here. */
 static struct heads regular_heads(const struct call *call, int64_t first)
 {
-    int64_t left = tensor_dim(role_tensor(call, LOG_SUMS), 1) - first, share = 1;
+    int64_t left = tensor_dim(role_tensor(call, LOGSUMEXP), 1) - first, group_size = 1;
 
-    while (share < left && key_head_of(call, first + share) == key_head_of(call, first))
-        share++;
+    while (group_size < left && key_head_of(call, first + group_size) == key_head_of(call, first))
+        group_size++;
     return (struct heads){
         .call = call,
-        .backward = call->node->op->kernel == KERNEL_ATTENTION_GRAD,
+        .backward = call->node->op == &op_attention_grad,
         .samples = tensor_dim(&call->in[Q], 0),
         .first = first,
-        .count = share == call->node->attrs.share ? left - left % share : share,
-        .share = share,
+        .count =
+            group_size == attention_of(call)->group_size ? left - left % group_size : group_size,
+        .group_size = group_size,
     };
 }
 
@@ -43,7 +44,7 @@ bool attend(const struct cuda_state *state, const struct call *call, bool may_fu
 {
     bool fused = false;
 
-    for (int64_t first = 0; first < tensor_dim(role_tensor(call, LOG_SUMS), 1);) {
+    for (int64_t first = 0; first < tensor_dim(role_tensor(call, LOGSUMEXP), 1);) {
         struct heads heads = regular_heads(call, first);
 
         if (heads.samples > 0 && may_fuse && state->fused && attend_fused(state, &heads))
@@ -60,9 +61,21 @@ static void attention(const struct backend *backend, const struct call *c)
     attend(state_of(backend), c, true);
 }
 
-void cuda_install_attention(struct backend *backend)
+const char *cuda_start_libraries(struct cuda_state *state, const struct graph *graph)
 {
-    backend->kernels[KERNEL_ATTENTION] = attention;
-    backend->kernels[KERNEL_ATTENTION_GRAD] = attention;
-    state_of(backend)->gpu.rehearse = attention_rehearse;
+    struct error why_not;
+
+    EACH (node, graph->nodes)
+        if (node->op == &op_attention && node->out[0]->dtype != DTYPE_F32)
+            return fused_open(state, &why_not) == 0
+                       ? ", cuDNN"
+                       : arena_printf(state->arena, ", slow attention without cuDNN (%s)",
+                                      why_not.message);
+    return "";
 }
+
+const struct kernel cuda_attention[] = {
+    {.op = &op_attention, .run = attention, .prepare = attention_rehearse},
+    {.op = &op_attention_grad, .run = attention, .prepare = attention_rehearse},
+    {0},
+};

@@ -8,19 +8,21 @@
 extern "C" {
 #endif
 
-enum role { Q, K, V, Y, LOG_SUMS, DY, DQ, DK, DV, ROLES };
+#include "backend/attention.h"
 
-/* Some samples and heads of a call, in which each key head serves `share` query heads. */
+enum role { Q, K, V, Y, LOGSUMEXP, DY, DQ, DK, DV, ROLES };
+
+/* Some samples and heads of a call, in which each key head serves `group_size` query heads. */
 struct heads {
     const struct call *call;
     bool backward;
-    int64_t first_sample, samples; /* local to the call, like the heads */
-    int64_t first, count, share;   /* query heads */
+    int64_t first_sample, samples;    /* local to the call, like the heads */
+    int64_t first, count, group_size; /* query heads */
 };
 
 /* NULL for a gradient of a forward call. */
 const struct tensor *role_tensor(const struct call *call, enum role role);
-/* [positions, run] of the first sample and head; for LOG_SUMS, [heads, positions]. */
+/* [positions, head_size] of the first sample and head; for LOGSUMEXP, [heads, positions]. */
 struct matrix role_matrix(const struct heads *heads, enum role role);
 
 /* Products on cuBLASLt, a block of queries at a time. It serves every case. */
@@ -33,7 +35,7 @@ struct score_block {
     int64_t sample, first_head, head_step, first_query;
     struct matrix scores, dscores;   /* fp32 [heads * queries, keys]: q k^T, and dy v^T */
     struct matrix weights, dweights; /* the same shape: what v, and q and k, are multiplied by */
-    struct matrix log_sums, y, dy;   /* from the block's first head and query */
+    struct matrix logsumexp, y, dy;  /* from the block's first head and query */
 };
 
 void softmax_scores(cudaStream_t stream, const struct score_block *block);
@@ -49,7 +51,7 @@ bool attend_fused(const struct cuda_state *state, const struct heads *heads);
 
 /* Either way, over a whole call. Gives whether any part was fused. */
 bool attend(const struct cuda_state *state, const struct call *call, bool may_fuse);
-/* gpu.rehearse. */
+/* Both kernels' prepare. It warns if cuDNN is wrong and will not be used, or declines the call. */
 const char *attention_rehearse(const struct backend *backend, const struct call *call);
 
 #ifdef __cplusplus

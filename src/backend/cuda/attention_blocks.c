@@ -11,9 +11,9 @@ static const struct matrix ABSENT;
 struct work {
     const struct cuda_state *state;
     struct heads heads;
-    int64_t key_heads, run, queries, keys, block;
+    int64_t key_heads, head_size, queries, keys, block;
     struct matrix scores, dscores, weights, dweights;
-    struct matrix dk, dv; /* fp32 [keys, key_heads * run] */
+    struct matrix dk, dv; /* fp32 [keys, key_heads * head_size] */
 };
 
 static struct matrix take_matrix(struct room *room, int64_t rows, int64_t width, enum dtype dtype)
@@ -36,12 +36,13 @@ static struct work plan_work(const struct cuda_state *state, const struct heads 
     struct room room = state->scratch;
     struct work w = {state,
                      *h,
-                     h->count / h->share,
-                     h->call->node->attrs.run,
+                     h->count / h->group_size,
+                     attention_of(h->call)->head_size,
                      tensor_dim(&h->call->in[Q], 1),
                      tensor_dim(&h->call->in[K], 1)};
     int64_t per_query = round_up(w.keys, 8) * (h->backward ? 4 : 2) * (int64_t)sizeof(float);
-    int64_t per_head = h->backward ? 2 * w.keys * round_up(w.run, 8) * (int64_t)sizeof(float) : 0;
+    int64_t per_head =
+        h->backward ? 2 * w.keys * round_up(w.head_size, 8) * (int64_t)sizeof(float) : 0;
 
     w.block = MIN(MIN(w.queries, MOST_QUERIES), (room.bytes - slack - per_head) / per_query);
     if (w.block < 1)
@@ -56,8 +57,8 @@ static struct work plan_work(const struct cuda_state *state, const struct heads 
     if (h->backward) {
         w.dscores = take_matrix(&room, rows, w.keys, DTYPE_F32);
         w.dweights = take_matrix(&room, rows, w.keys, weight_type(h->call, Y, K));
-        w.dk = take_matrix(&room, w.keys, w.key_heads * w.run, DTYPE_F32);
-        w.dv = take_matrix(&room, w.keys, w.key_heads * w.run, DTYPE_F32);
+        w.dk = take_matrix(&room, w.keys, w.key_heads * w.head_size, DTYPE_F32);
+        w.dv = take_matrix(&room, w.keys, w.key_heads * w.head_size, DTYPE_F32);
     }
     return w;
 }
@@ -66,7 +67,7 @@ static struct work plan_work(const struct cuda_state *state, const struct heads 
 static struct matrix by_query(const struct work *w, const struct score_block *b, enum role role)
 {
     return matrix_from(role_matrix(&w->heads, role), b->first_query,
-                       (b->first_head - w->heads.first) * w->run);
+                       (b->first_head - w->heads.first) * w->head_size);
 }
 
 /* out[query, key] = rows[query] . keys[key]. */
@@ -75,24 +76,25 @@ static void dot_with_keys(const struct work *w, const struct score_block *b, enu
 {
     struct product p = {b->queries,
                         b->keys,
-                        w->run,
+                        w->head_size,
                         by_query(w, b, rows),
                         matrix_transposed(role_matrix(&w->heads, keys)),
                         out};
 
-    cuda_multiply(w->state, (struct products){p, b->heads, b->head_step * w->run, w->run,
-                                              b->queries * out.stride});
+    cuda_multiply(w->state, (struct products){p, b->heads, b->head_step * w->head_size,
+                                              w->head_size, b->queries * out.stride});
 }
 
 /* out[query] = the sum of weights[query, key] * keys[key]. */
 static void sum_over_keys(const struct work *w, const struct score_block *b, struct matrix weights,
                           enum role keys, enum role out)
 {
-    struct product p = {b->queries,         w->run, b->keys, weights, role_matrix(&w->heads, keys),
-                        by_query(w, b, out)};
+    struct product p = {
+        b->queries,         w->head_size, b->keys, weights, role_matrix(&w->heads, keys),
+        by_query(w, b, out)};
 
-    cuda_multiply(w->state, (struct products){p, b->heads, b->queries * weights.stride, w->run,
-                                              b->head_step * w->run});
+    cuda_multiply(w->state, (struct products){p, b->heads, b->queries * weights.stride,
+                                              w->head_size, b->head_step * w->head_size});
 }
 
 /* sums[key] += the sum of weights[query, key] * rows[query]. */
@@ -100,11 +102,11 @@ static void sum_over_queries(const struct work *w, const struct score_block *b,
                              struct matrix weights, enum role rows, struct matrix sums)
 {
     struct product p = {
-        b->keys, w->run,        b->queries, matrix_transposed(weights), by_query(w, b, rows),
+        b->keys, w->head_size,  b->queries, matrix_transposed(weights), by_query(w, b, rows),
         sums,    .addend = sums};
 
     cuda_multiply(w->state, (struct products){p, b->heads, b->queries * weights.stride,
-                                              b->head_step * w->run, w->run});
+                                              b->head_step * w->head_size, w->head_size});
 }
 
 static void run_block(const struct work *w, int64_t member, int64_t first_query)
@@ -113,18 +115,18 @@ static void run_block(const struct work *w, int64_t member, int64_t first_query)
     int64_t queries = MIN(w->block, w->queries - first_query);
     struct score_block b = {
         h->call,
-        h->count / h->share,
+        h->count / h->group_size,
         queries,
         keys_seen_by(h->call, first_query + queries - 1),
         h->first_sample,
         h->first + member,
-        h->share,
+        h->group_size,
         first_query,
         w->scores,
         w->dscores,
         w->weights,
         w->dweights,
-        matrix_from(role_matrix(h, LOG_SUMS), member, first_query),
+        matrix_from(role_matrix(h, LOGSUMEXP), member, first_query),
     };
 
     dot_with_keys(w, &b, Q, K, b.scores);
@@ -144,8 +146,9 @@ static void run_block(const struct work *w, int64_t member, int64_t first_query)
 
 static void copy_key_rows(const struct work *w, struct matrix to, struct matrix from)
 {
-    cuda_add_matrices(w->state->stream, w->keys, w->heads.count / w->heads.share * w->run, to, from,
-                      ABSENT, ABSENT);
+    cuda_add_matrices(w->state->stream, w->keys,
+                      w->heads.count / w->heads.group_size * w->head_size, to, from, ABSENT,
+                      ABSENT);
 }
 
 static void run_heads(const struct work *w)
@@ -154,7 +157,7 @@ static void run_heads(const struct work *w)
         copy_key_rows(w, w->dk, ABSENT);
         copy_key_rows(w, w->dv, ABSENT);
     }
-    for (int64_t member = 0; member < w->heads.share; member++)
+    for (int64_t member = 0; member < w->heads.group_size; member++)
         for (int64_t query = 0; query < w->queries; query += w->block)
             run_block(w, member, query);
     if (w->heads.backward) {
@@ -172,7 +175,7 @@ void attend_in_blocks(const struct cuda_state *state, const struct heads *all)
         for (int64_t done = 0; done < all->count; done += w.heads.count) {
             w.heads.first_sample = all->first_sample + sample;
             w.heads.first = all->first + done;
-            w.heads.count = MIN(w.key_heads * all->share, all->count - done);
+            w.heads.count = MIN(w.key_heads * all->group_size, all->count - done);
             run_heads(&w);
         }
 }

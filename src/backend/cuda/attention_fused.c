@@ -50,15 +50,16 @@ void fused_close(struct fused *fused)
 static bool suits_cudnn(const struct call *call)
 {
     const struct tensor *q = &call->in[Q];
-    int64_t run = call->node->attrs.run, positions = tensor_dim(q, 1);
-    bool suits = q->dtype != DTYPE_F32 && run % 8 == 0 && run <= 128 && dropout_rate(call) == 0 &&
-                 positions == tensor_dim(&call->in[K], 1) &&
+    int64_t head_size = attention_of(call)->head_size, positions = tensor_dim(q, 1);
+    bool suits = q->dtype != DTYPE_F32 && head_size % 8 == 0 && head_size <= 128 &&
+                 attention_dropout(call) == 0 && positions == tensor_dim(&call->in[K], 1) &&
                  (positions % 64 == 0 || (positions % 4 == 0 && positions == q->shape->dim[1]));
 
     for (enum role role = Q; role < ROLES; role++) {
         const struct tensor *t = role_tensor(call, role);
 
-        suits &= !t || ((uintptr_t)t->data % 16 == 0 && (role == LOG_SUMS || t->dtype == q->dtype));
+        suits &=
+            !t || ((uintptr_t)t->data % 16 == 0 && (role == LOGSUMEXP || t->dtype == q->dtype));
     }
     return suits;
 }
@@ -72,7 +73,7 @@ static int64_t effects_bytes(const struct heads *h)
 
 static int64_t dq_sums_bytes(const struct cuda_state *state, const struct heads *h)
 {
-    return state->deterministic ? 0 : effects_bytes(h) * h->call->node->attrs.run;
+    return state->deterministic ? 0 : effects_bytes(h) * attention_of(h->call)->head_size;
 }
 
 static bool fits(const struct cuda_state *state, const struct fusion_graph *graph,
@@ -85,11 +86,11 @@ static bool fits(const struct cuda_state *state, const struct fusion_graph *grap
 static const struct fusion_graph *graph_for(const struct cuda_state *state, const struct heads *h)
 {
     const struct tensor *q = &h->call->in[Q];
-    const struct attrs *attrs = &h->call->node->attrs;
+    const struct attention_settings *s = attention_of(h->call);
     const struct attention_shape shape = {
-        h->backward, attrs->causal, !state->deterministic, q->dtype,
-        h->samples,  h->count,      h->count / h->share,   tensor_dim(q, 1),
-        attrs->run,  q->pitch,      h->call->in[K].pitch};
+        h->backward,  s->causal, !state->deterministic,    q->dtype,
+        h->samples,   h->count,  h->count / h->group_size, tensor_dim(q, 1),
+        s->head_size, q->pitch,  h->call->in[K].pitch};
 
     EACH (known, state->fused->known)
         if (memcmp(&known->shape, &shape, sizeof shape) == 0)
@@ -108,8 +109,8 @@ static const struct fusion_graph *graph_for(const struct cuda_state *state, cons
 static void run(const struct cuda_state *state, const struct fusion_graph *graph,
                 const struct heads *h)
 {
-    float scale = (float)(1 / sqrt((double)h->call->node->attrs.run)), minus_infinity = -INFINITY,
-          one = 1;
+    float scale = (float)(1 / sqrt((double)attention_of(h->call)->head_size)),
+          minus_infinity = -INFINITY, one = 1;
     struct room scratch = state->scratch;
     void *data[IDS] = {[ID_SCALE] = &scale, [ID_MINUS_INFINITY] = &minus_infinity, [ID_ONE] = &one};
 
@@ -131,7 +132,7 @@ static int64_t next_smaller_divisor(int64_t total, int64_t divisor)
     return divisor;
 }
 
-/* The pieces are equal, so that one plan serves them all. The graph takes the log sums as packed,
+/* The pieces are equal, so that one plan serves them all. The graph takes the logsumexps as packed,
  * so a piece has either all the call's heads or a single sample. */
 bool attend_fused(const struct cuda_state *state, const struct heads *all)
 {
@@ -140,14 +141,14 @@ bool attend_fused(const struct cuda_state *state, const struct heads *all)
 
     if (!suits_cudnn(all->call))
         return false;
-    if (all->count < tensor_dim(role_tensor(all->call, LOG_SUMS), 1))
+    if (all->count < tensor_dim(role_tensor(all->call, LOGSUMEXP), 1))
         piece.samples = 1;
     while ((graph = graph_for(state, &piece))->engines.count && !fits(state, graph, &piece)) {
         if (piece.samples > 1)
             piece.samples = next_smaller_divisor(all->samples, piece.samples);
-        else if (piece.count > piece.share)
-            piece.count = piece.share *
-                          next_smaller_divisor(all->count / all->share, piece.count / piece.share);
+        else if (piece.count > piece.group_size)
+            piece.count = piece.group_size * next_smaller_divisor(all->count / all->group_size,
+                                                                  piece.count / piece.group_size);
         else
             return false;
     }

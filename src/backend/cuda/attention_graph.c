@@ -11,7 +11,7 @@ static struct term in_memory(const struct attention_shape *s, enum role role)
                      {s->samples, of_keys ? s->key_heads : s->heads, s->positions, s->run},
                      {s->positions * pitch, s->run, pitch, 1}};
 
-    if (role == LOG_SUMS)
+    if (role == LOGSUMEXP)
         t = term_virtual(CUDNN_DATA_FLOAT, (int64_t[]){s->samples, s->heads, s->positions, 1});
     t.id = ID_OF_ROLE + role;
     return t;
@@ -81,7 +81,7 @@ static void forward(struct fusion_graph *g, const struct attention_shape *s)
         apply(g, CUDNN_POINTWISE_EXP, apply(g, CUDNN_POINTWISE_SUB, scores, largest), NONE);
     struct term sums = cudnn_reduce(g, CUDNN_REDUCE_TENSOR_ADD, powers, per_row(scores));
 
-    INTO(in_memory(s, LOG_SUMS), ADD, largest, apply(g, CUDNN_POINTWISE_LOG, sums, NONE));
+    INTO(in_memory(s, LOGSUMEXP), ADD, largest, apply(g, CUDNN_POINTWISE_LOG, sums, NONE));
     cudnn_product(g, INTO(like(scores, q.type), DIV, powers, sums), v, in_memory(s, Y));
 }
 
@@ -111,7 +111,7 @@ static void backward(struct fusion_graph *g, const struct attention_shape *s)
     effects = INTO(effects, MUL, sums, scalar(g, ID_ONE));
 
     struct term scores = apply(g, CUDNN_POINTWISE_MUL, by_keys(g, q, keys), scale);
-    scores = apply(g, CUDNN_POINTWISE_SUB, scores, term_make(g, in_memory(s, LOG_SUMS)));
+    scores = apply(g, CUDNN_POINTWISE_SUB, scores, term_make(g, in_memory(s, LOGSUMEXP)));
 
     struct term weights = apply(g, CUDNN_POINTWISE_EXP, masked(g, s, scores), NONE);
     sum_over_queries(g, weights, dy, in_memory(s, DV));

@@ -14,7 +14,7 @@ struct trial {
 
 static bool is_result(const struct call *call, enum role role)
 {
-    return call->node->op->kernel == KERNEL_ATTENTION ? role == Y || role == LOG_SUMS : role >= DQ;
+    return call->node->op == &op_attention ? role == Y || role == LOGSUMEXP : role >= DQ;
 }
 
 /* `call`, on the trial's inputs and with its results in `results`. */
@@ -83,17 +83,16 @@ static bool is_causal(struct trial *t)
                       tensor_dim(&t->tensors[Y], 1) - 1) == 0;
 }
 
-/* The backward pass needs a true result and log sums, so a forward pass comes first. */
+/* The backward pass needs a true result and logsumexps, so a forward pass comes first. */
 static bool passes(struct trial *t)
 {
     const struct cuda_state *state = state_of(t->backend);
-    struct op forward_op = {.kernel = KERNEL_ATTENTION};
-    struct node forward_node = {&forward_op, .attrs = t->call.node->attrs};
+    struct node forward_node = {.op = &op_attention, .settings = t->call.node->settings};
     struct call forward =
         on_tensors(t, (struct call){&forward_node, .batch = t->call.batch}, t->tensors);
 
-    if (t->call.node->op->kernel == KERNEL_ATTENTION)
-        return ways_agree(t, t->call) && (!t->call.node->attrs.causal || is_causal(t));
+    if (t->call.node->op == &op_attention)
+        return ways_agree(t, t->call) && (!attention_of(&t->call)->causal || is_causal(t));
     attend(state, &forward, false);
     return ways_agree(t, t->call);
 }
@@ -119,8 +118,8 @@ static bool is_new(struct cuda_state *state, const struct call *call)
 {
     EACH (seen, state->rehearsed)
         if (seen.node->op == call->node->op && seen.in[Q].dtype == call->in[Q].dtype &&
-            seen.node->attrs.run == call->node->attrs.run &&
-            seen.node->attrs.causal == call->node->attrs.causal &&
+            attention_of(&seen)->head_size == attention_of(call)->head_size &&
+            attention_of(&seen)->causal == attention_of(call)->causal &&
             box_equal(&seen.in[Q].box, &call->in[Q].box) &&
             box_equal(&seen.in[K].box, &call->in[K].box))
             return false;
@@ -132,11 +131,10 @@ const char *attention_rehearse(const struct backend *backend, const struct call 
 {
     static const struct batch_context without_dropout;
     struct cuda_state *state = state_of(backend);
-    enum kernel kernel = call->node->op->kernel;
     struct trial t = {backend, *call};
 
-    if ((kernel != KERNEL_ATTENTION && kernel != KERNEL_ATTENTION_GRAD) || !state->fused ||
-        call->in[Q].dtype == DTYPE_F32 || tensor_count(&call->in[Q]) == 0 || !is_new(state, call))
+    if (backend->is_on_trial || !state->fused || call->in[Q].dtype == DTYPE_F32 ||
+        tensor_count(&call->in[Q]) == 0 || !is_new(state, call))
         return NULL;
     t.call.batch = &without_dropout;
 

@@ -1,7 +1,6 @@
 /* cuda.c: finds the cards, and puts the back end together on one. */
 #include "backend/cuda/cuda.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -63,21 +62,34 @@ static double peak_flops(const char *name, bool halves, bool tf32)
     return 0;
 }
 
-static void upload_rope_table(const struct backend *backend, const struct attrs *attrs)
+void cuda_keep_constants(const struct backend *backend, const struct node *node, const void *host,
+                         int64_t bytes)
 {
     struct cuda_state *state = state_of(backend);
-    int64_t pairs = attrs->run / 2, bytes = pairs * (int64_t)sizeof(double);
+    void *on_gpu = backend->gpu->new_buffer(backend, bytes);
 
-    EACH (known, state->rope_tables)
-        if (known.frequencies == attrs->frequencies)
-            return;
+    backend->upload(backend, on_gpu, host, bytes);
+    PUSH(state->arena, state->constants,
+         (struct constants){.settings = node->settings.data, .on_gpu = on_gpu});
+}
 
-    double *turns = NEW_ARRAY(state->arena, double, pairs);
-    void *table = backend->gpu->new_buffer(backend, bytes);
-    for (int64_t i = 0; i < pairs; i++)
-        turns[i] = attrs->frequencies[i] / (2 * M_PI);
-    backend->upload(backend, table, turns, bytes);
-    PUSH(state->arena, state->rope_tables, (struct rope_table){attrs->frequencies, table});
+const void *cuda_constants(const struct cuda_state *state, const struct node *node)
+{
+    EACH (known, state->constants)
+        if (known.settings == node->settings.data)
+            return known.on_gpu;
+    return NULL;
+}
+
+static struct kernel find(const struct backend *backend, const struct op *op)
+{
+    static const struct kernel *const tables[] = {
+        cuda_products, cuda_pointwise, cuda_norms, cuda_attention, cuda_tables, cuda_losses, NULL};
+    struct kernel kernel = kernel_find(tables, op);
+
+    (void)backend;
+    kernel.workspace = cuda_planned_kernel(op).workspace;
+    return kernel;
 }
 
 static int reserve_workspace(struct cuda_state *state, int64_t bytes, struct error *err)
@@ -103,19 +115,6 @@ static void close_backend(struct backend *backend)
     *backend = (struct backend){0};
 }
 
-static const char *start_attention(struct cuda_state *state, const struct graph *graph)
-{
-    struct error why_not;
-
-    EACH (node, graph->nodes)
-        if (node->op->kernel == KERNEL_ATTENTION && node->out[0]->dtype != DTYPE_F32)
-            return fused_open(state, &why_not) == 0
-                       ? ", cuDNN"
-                       : arena_printf(state->arena, ", slow attention without cuDNN (%s)",
-                                      why_not.message);
-    return "";
-}
-
 int backend_cuda(struct arena *arena, const struct graph *graph, struct cuda_options options,
                  struct backend *backend, struct error *err)
 {
@@ -131,26 +130,17 @@ int backend_cuda(struct arena *arena, const struct graph *graph, struct cuda_opt
                     cudaGetErrorString(result));
     state->arena = arena;
     state->deterministic = options.deterministic;
-    *backend = (struct backend){.state = state, .close = close_backend};
+    *backend = (struct backend){.kernel = find, .state = state, .close = close_backend};
     cuda_install_streams(backend);
-    cuda_install_products(backend);
-    cuda_install_attention(backend);
-    cuda_install_pointwise(backend);
-    cuda_install_tables(backend);
-    cuda_install_norms(backend);
-    cuda_install_losses(backend);
     cuda_install_updates(backend);
     cuda_install_boxes(backend);
     TRY(reserve_workspace(state, options.workspace_bytes, err));
     TRY(blas_open(state, options.tf32, err));
-    EACH (node, graph->nodes) {
-        if (node->op->kernel == KERNEL_ROPE)
-            upload_rope_table(backend, &node->attrs);
+    EACH (node, graph->nodes)
         halves |= node->operand_type != DTYPE_F32;
-    }
     backend->peak_flops = peak_flops(card.name, halves, options.tf32);
     backend->description =
         arena_printf(arena, "cuda, %s%s%s", card.name, options.tf32 ? ", TF32" : "",
-                     start_attention(state, graph));
+                     cuda_start_libraries(state, graph));
     return 0;
 }

@@ -15,6 +15,9 @@ int cuda_count_cards(int *count, struct error *err);
 /* Fails if this card, or a library that it needs, cannot be used. Reserves nothing on it. */
 int cuda_describe_card(int index, struct card *card, struct error *err);
 
+/* For its workspace alone, which a build without CUDA knows too. */
+struct kernel cuda_planned_kernel(const struct op *op);
+
 struct cuda_options {
     int card;
     int64_t workspace_bytes; /* it decides how sums are cut, and so their bits */

@@ -5,6 +5,7 @@ else
 libapt_a_SOURCES += src/comm/no_nccl.c
 endif
 
+libapt_a_SOURCES += src/backend/cuda/workspaces.c
 if CUDA
 libapt_a_SOURCES += $(cuda_host_sources)
 # The kernels stand apart, so that the tests can link an emulation in their place.
@@ -22,10 +23,8 @@ nvcc_flags = -std=c++17 --extended-lambda --threads 0 -Xptxas --warn-on-spills \
 SUFFIXES = .cu
 .cu.o:
 	$(AM_V_CC)$(MKDIR_P) $(@D) && $(NVCC) -I$(srcdir)/src $(nvcc_flags) $(CUDA_ARCHITECTURES) \
-		$(NVCCFLAGS) -c -o $@ $<
+		$(NVCCFLAGS) -MMD -MP -MT $@ -MF $@.d -c -o $@ $<
 
 # Automake tracks no headers for a suffix that it does not know.
-$(libkernels_a_OBJECTS): src/backend/cuda/kernels/chunks.cuh src/backend/cuda/kernels/reductions.cuh \
-	src/backend/cuda/kernels/dropout.cuh src/backend/cuda/state.h src/backend/cuda/attention.h \
-	src/backend/backend.h src/backend/gpu.h src/backend/product.h src/graph/op.h src/graph/graph.h \
-	src/graph/axes.h src/graph/placement.h src/graph/shape.h src/base/box.h src/base/dtype.h src/base/random.h
+-include $(libkernels_a_OBJECTS:.o=.o.d)
+MOSTLYCLEANFILES = $(libkernels_a_OBJECTS:.o=.o.d)

@@ -144,9 +144,9 @@ static void linear(const struct backend *backend, const struct call *c)
         }
 }
 
-void cuda_install_products(struct backend *backend)
-{
-    backend->kernels[KERNEL_LINEAR] = linear;
-    backend->kernels[KERNEL_LINEAR_INPUT_GRAD] = linear;
-    backend->kernels[KERNEL_LINEAR_WEIGHT_GRAD] = linear;
-}
+const struct kernel cuda_products[] = {
+    {.op = &op_linear, .run = linear},
+    {.op = &op_linear_input_grad, .run = linear},
+    {.op = &op_linear_weight_grad, .run = linear},
+    {0},
+};

@@ -11,16 +11,17 @@ extern "C" {
 #include "backend/gpu.h"
 #include "backend/product.h"
 
-/* Part of the workspace. Only the compute stream uses it, so a kernel may leave nothing there. */
+/* Part of the pool that the libraries and the sums over rows fit their work to. Only the compute
+ * stream uses it, so a kernel may leave nothing there. */
 struct room {
     char *memory;
     int64_t bytes;
 };
 
-/* A rope node's frequencies, in turns per position. */
-struct rope_table {
-    const double *frequencies; /* the node's own, which name the table */
-    const double *turns;       /* on the GPU */
+/* What a kernel's prepare has worked out from a node's settings. */
+struct constants {
+    const void *settings; /* which name them, so that a gradient shares its forward node's */
+    const void *on_gpu;
 };
 
 struct cuda_state {
@@ -32,7 +33,7 @@ struct cuda_state {
     struct blas *blas;
     struct fused *fused; /* NULL: attention is always in blocks */
     LIST(struct call) rehearsed;
-    LIST(struct rope_table) rope_tables;
+    LIST(struct constants) constants;
     double *square_parts; /* pinned */
     char *staging;        /* likewise; NULL until needed */
 
@@ -56,17 +57,22 @@ int cuda_allocate(int64_t bytes, void **memory, struct error *err);
 /* Cuts a piece, aligned to 256 bytes, from the front of a room. */
 void *room_take(struct room *room, int64_t bytes);
 
-/* Each file sets its entries of the tables. */
+extern const struct kernel cuda_products[], cuda_attention[], cuda_pointwise[], cuda_tables[],
+    cuda_norms[], cuda_losses[];
+
+/* Each sets its members of the back end. */
 void cuda_install_streams(struct backend *backend);
-void cuda_install_products(struct backend *backend);
-void cuda_install_attention(struct backend *backend);
-void cuda_install_pointwise(struct backend *backend);
-void cuda_install_tables(struct backend *backend);
-void cuda_install_norms(struct backend *backend);
-void cuda_install_losses(struct backend *backend);
 void cuda_install_updates(struct backend *backend);
 void cuda_install_boxes(struct backend *backend);
 void cuda_release_all(struct cuda_state *state);
+
+/* Copies them to the GPU, where the second finds them again; it gives NULL before that. */
+void cuda_keep_constants(const struct backend *backend, const struct node *node, const void *host,
+                         int64_t bytes);
+const void *cuda_constants(const struct cuda_state *state, const struct node *node);
+
+/* Opens cuDNN if the graph has a use for it. Gives words for the description. */
+const char *cuda_start_libraries(struct cuda_state *state, const struct graph *graph);
 
 /* out[rows, width] = a + b + bias[width], of any types; each term may be absent. None is
  * transposed. */

@@ -1,9 +1,10 @@
 /* attention.c: reference attention, one query at a time. */
 #include <math.h>
 
+#include "backend/attention.h"
 #include "backend/ref/element.h"
 
-enum { Q, K, V, Y, LOG_SUMS, DY }; /* the backward kernel's inputs; forward has the first three */
+enum { Q, K, V, Y, LOGSUMEXP, DY }; /* the backward kernel's inputs; forward has the first three */
 
 /* One query of one head. */
 struct row {
@@ -13,17 +14,18 @@ struct row {
     int64_t mask_at; /* its scores in the batch, for dropout */
 };
 
-/* Rows are numbered as the log sums are: [samples, heads, queries]. */
+/* Rows are numbered as the logsumexps are: [samples, heads, queries]. */
 static struct row row_of(const struct call *c, int64_t index)
 {
     const struct tensor *q = &c->in[Q], *k = &c->in[K];
-    int64_t run = c->node->attrs.run, queries = tensor_dim(q, 1), heads = tensor_width(q) / run;
+    int64_t head_size = attention_of(c)->head_size, queries = tensor_dim(q, 1),
+            heads = tensor_width(q) / head_size;
     int64_t query = index % queries, head = index / queries % heads,
             sample = index / queries / heads;
 
     return (struct row){
-        .at = (sample * queries + query) * tensor_width(q) + head * run,
-        .keys_at = sample * tensor_dim(k, 1) * tensor_width(k) + key_head_of(c, head) * run,
+        .at = (sample * queries + query) * tensor_width(q) + head * head_size,
+        .keys_at = sample * tensor_dim(k, 1) * tensor_width(k) + key_head_of(c, head) * head_size,
         .keys = keys_seen_by(c, query),
         .mask_at = batch_index_of_scores(c, sample, head, query),
     };
@@ -38,20 +40,25 @@ static double dot(const struct call *c, int a, int64_t a_at, int b, int64_t b_at
 {
     double sum = 0;
 
-    for (int64_t n = 0; n < c->node->attrs.run; n++)
+    for (int64_t n = 0; n < attention_of(c)->head_size; n++)
         sum += get(&c->in[a], a_at + n) * get(&c->in[b], b_at + n);
     return sum;
 }
 
 static double score(const struct call *c, struct row row, int64_t key)
 {
-    return dot(c, Q, row.at, K, key_at(c, row, key)) / sqrt((double)c->node->attrs.run);
+    return dot(c, Q, row.at, K, key_at(c, row, key)) / sqrt((double)attention_of(c)->head_size);
+}
+
+/* A cache may hold as many keys as were declared. */
+static struct workspace_size row_of_weights(const struct call *c)
+{
+    return (struct workspace_size){.bytes = c->in[K].shape->dim[1] * (int64_t)sizeof(double)};
 }
 
 REF_KERNEL(attention)
 {
-    struct arena arena = {0};
-    double *weights = NEW_ARRAY(&arena, double, tensor_dim(&c->in[K], 1));
+    double *weights = c->workspace;
 
     for (int64_t index = 0; index < tensor_count(&c->out[1]); index++) {
         struct row row = row_of(c, index);
@@ -63,9 +70,10 @@ REF_KERNEL(attention)
         }
         for (int64_t key = 0; key < row.keys; key++) {
             sum += exp(weights[key] - max);
-            weights[key] = exp(weights[key] - max) * dropout_factor(c, row.mask_at + key);
+            weights[key] = exp(weights[key] - max) *
+                           dropout_factor(c, attention_dropout(c), row.mask_at + key);
         }
-        for (int64_t n = 0; n < c->node->attrs.run; n++) {
+        for (int64_t n = 0; n < attention_of(c)->head_size; n++) {
             double y = 0;
 
             for (int64_t key = 0; key < row.keys; key++)
@@ -74,28 +82,33 @@ REF_KERNEL(attention)
         }
         set(&c->out[1], index, max + log(sum));
     }
-    arena_free(&arena);
+}
+
+static struct workspace_size wide_gradients(const struct call *c)
+{
+    int64_t count = tensor_count(&c->out[Q]) + 2 * tensor_count(&c->out[K]);
+
+    return (struct workspace_size){.bytes = count * (int64_t)sizeof(double)};
 }
 
 REF_KERNEL(attention_grad)
 {
-    struct arena arena = {0};
-    double *sums[3];
+    double *sums[3] = {memset(c->workspace, 0, (size_t)wide_gradients(c).bytes)};
 
-    for (int i = Q; i <= V; i++)
-        sums[i] = NEW_ARRAY(&arena, double, tensor_count(&c->out[i]));
-    for (int64_t index = 0; index < tensor_count(&c->in[LOG_SUMS]); index++) {
+    for (int i = K; i <= V; i++)
+        sums[i] = sums[i - 1] + tensor_count(&c->out[i - 1]);
+    for (int64_t index = 0; index < tensor_count(&c->in[LOGSUMEXP]); index++) {
         struct row row = row_of(c, index);
         double mean_effect = dot(c, DY, row.at, Y, row.at);
 
         for (int64_t key = 0; key < row.keys; key++) {
             int64_t at = key_at(c, row, key);
-            double p = exp(score(c, row, key) - get(&c->in[LOG_SUMS], index));
-            double kept = dropout_factor(c, row.mask_at + key);
+            double p = exp(score(c, row, key) - get(&c->in[LOGSUMEXP], index));
+            double kept = dropout_factor(c, attention_dropout(c), row.mask_at + key);
             double dscore = p * (kept * dot(c, DY, row.at, V, at) - mean_effect) /
-                            sqrt((double)c->node->attrs.run);
+                            sqrt((double)attention_of(c)->head_size);
 
-            for (int64_t n = 0; n < c->node->attrs.run; n++) {
+            for (int64_t n = 0; n < attention_of(c)->head_size; n++) {
                 sums[Q][row.at + n] += dscore * get(&c->in[K], at + n);
                 sums[K][at + n] += dscore * get(&c->in[Q], row.at + n);
                 sums[V][at + n] += p * kept * get(&c->in[DY], row.at + n);
@@ -105,11 +118,10 @@ REF_KERNEL(attention_grad)
     for (int i = Q; i <= V; i++)
         for (int64_t n = 0; n < tensor_count(&c->out[i]); n++)
             set(&c->out[i], n, sums[i][n]);
-    arena_free(&arena);
 }
 
-void ref_install_attention(struct backend *backend)
-{
-    backend->kernels[KERNEL_ATTENTION] = attention;
-    backend->kernels[KERNEL_ATTENTION_GRAD] = attention_grad;
-}
+const struct kernel ref_attention[] = {
+    {.op = &op_attention, .run = attention, .workspace = row_of_weights},
+    {.op = &op_attention_grad, .run = attention_grad, .workspace = wide_gradients},
+    {0},
+};

@@ -32,10 +32,9 @@ static inline void put(const struct call *c, int64_t index, double x)
     set(&c->out[0], index, c->accumulate ? get(&c->out[0], index) + x : x);
 }
 
-/* What dropout multiplies the element at this index of the batch by. */
-static inline double dropout_factor(const struct call *c, int64_t index)
+/* What dropout at rate p multiplies the element at this index of the batch by. */
+static inline double dropout_factor(const struct call *c, double p, int64_t index)
 {
-    double p = dropout_rate(c);
     uint32_t word;
 
     if (p == 0)
@@ -44,9 +43,6 @@ static inline double dropout_factor(const struct call *c, int64_t index)
     return word < drop_threshold(p) ? 0 : 1 / (1 - p);
 }
 
-void ref_install_pointwise(struct backend *backend);
-void ref_install_layers(struct backend *backend);
-void ref_install_attention(struct backend *backend);
-void ref_install_losses(struct backend *backend);
+extern const struct kernel ref_pointwise[], ref_layers[], ref_attention[], ref_losses[];
 
 #endif

@@ -2,6 +2,10 @@
 #include <math.h>
 
 #include "backend/ref/element.h"
+#include "ops/embedding.h"
+#include "ops/linear.h"
+#include "ops/norm.h"
+#include "ops/position.h"
 
 /* Element (i, j) is at i * row + j * column. */
 struct strides {
@@ -11,7 +15,6 @@ struct strides {
 /* out[m, n] = a[m, k] b[k, n], plus the fused bias and addend. */
 static void product(const struct call *c, struct strides a, struct strides b, int64_t depth)
 {
-    const struct attrs *attrs = &c->node->attrs;
     int64_t width = tensor_width(&c->out[0]);
 
     EACH_ELEMENT (i) {
@@ -20,10 +23,10 @@ static void product(const struct call *c, struct strides a, struct strides b, in
         for (int64_t k = 0; k < depth; k++)
             sum += get(&c->in[0], i / width * a.row + k * a.column) *
                    get(&c->in[1], k * b.row + i % width * b.column);
-        if (attrs->has_bias)
-            sum += get(&c->in[2], i % width);
-        if (attrs->has_addend)
-            sum += get(&c->in[2 + attrs->has_bias], i);
+        if (c->node->in[PRODUCT_BIAS])
+            sum += get(&c->in[PRODUCT_BIAS], i % width);
+        if (c->node->in[PRODUCT_ADDEND])
+            sum += get(&c->in[PRODUCT_ADDEND], i);
         put(c, i, sum);
     }
 }
@@ -120,17 +123,17 @@ struct moments {
     double mean, scale; /* normalised = (x - mean) * scale */
 };
 
-/* Of the run that starts at `first`. */
+/* Of the group that starts at `first`. */
 static struct moments moments_of(const struct call *c, int64_t first)
 {
-    const struct attrs *attrs = &c->node->attrs;
-    double mean = 0, square = 0, run = (double)attrs->run;
+    const struct norm_settings *s = SETTINGS(c->node, norm);
+    double mean = 0, square = 0, size = (double)s->size;
 
-    for (int64_t n = 0; attrs->centered && n < attrs->run; n++)
-        mean += get(&c->in[0], first + n) / run;
-    for (int64_t n = 0; n < attrs->run; n++)
-        square += pow(get(&c->in[0], first + n) - mean, 2) / run;
-    return (struct moments){mean, 1 / sqrt(square + attrs->eps)};
+    for (int64_t n = 0; s->centered && n < s->size; n++)
+        mean += get(&c->in[0], first + n) / size;
+    for (int64_t n = 0; n < s->size; n++)
+        square += pow(get(&c->in[0], first + n) - mean, 2) / size;
+    return (struct moments){mean, 1 / sqrt(square + s->eps)};
 }
 
 static double normalised(const struct call *c, struct moments moments, int64_t index)
@@ -140,34 +143,34 @@ static double normalised(const struct call *c, struct moments moments, int64_t i
 
 REF_KERNEL(norm)
 {
-    int64_t run = c->node->attrs.run;
+    int64_t size = SETTINGS(c->node, norm)->size;
 
-    for (int64_t first = 0; first < tensor_count(&c->in[0]); first += run) {
+    for (int64_t first = 0; first < tensor_count(&c->in[0]); first += size) {
         struct moments moments = moments_of(c, first);
 
-        for (int64_t n = 0; n < run; n++)
+        for (int64_t n = 0; n < size; n++)
             put(c, first + n,
                 normalised(c, moments, first + n) * get(&c->in[1], n) +
-                    (c->node->ninputs > 2 ? get(&c->in[2], n) : 0));
+                    (c->node->in[NORM_BIAS] ? get(&c->in[NORM_BIAS], n) : 0));
     }
 }
 
 /* With g = dy * weight and u normalised: dx = scale * (g - mean(g) - u * mean(g u)). */
 REF_KERNEL(norm_input_grad)
 {
-    int64_t run = c->node->attrs.run;
+    int64_t size = SETTINGS(c->node, norm)->size;
 
-    for (int64_t first = 0; first < tensor_count(&c->in[0]); first += run) {
+    for (int64_t first = 0; first < tensor_count(&c->in[0]); first += size) {
         struct moments moments = moments_of(c, first);
         double mean_g = 0, mean_gu = 0;
 
-        for (int64_t n = 0; n < run; n++) {
+        for (int64_t n = 0; n < size; n++) {
             double g = get(&c->in[2], first + n) * get(&c->in[1], n);
 
-            mean_g += c->node->attrs.centered ? g / (double)run : 0;
-            mean_gu += g * normalised(c, moments, first + n) / (double)run;
+            mean_g += SETTINGS(c->node, norm)->centered ? g / (double)size : 0;
+            mean_gu += g * normalised(c, moments, first + n) / (double)size;
         }
-        for (int64_t n = 0; n < run; n++) {
+        for (int64_t n = 0; n < size; n++) {
             double g = get(&c->in[2], first + n) * get(&c->in[1], n);
 
             put(c, first + n,
@@ -181,24 +184,26 @@ REF_KERNEL(norm_weight_grad)
     EACH_ELEMENT (n) {
         double sum = 0;
 
-        for (int64_t first = 0; first < tensor_count(&c->in[0]); first += c->node->attrs.run)
+        for (int64_t first = 0; first < tensor_count(&c->in[0]);
+             first += SETTINGS(c->node, norm)->size)
             sum += normalised(c, moments_of(c, first), first + n) * get(&c->in[1], first + n);
         put(c, n, sum);
     }
 }
 
-void ref_install_layers(struct backend *backend)
-{
-    backend->kernels[KERNEL_LINEAR] = linear;
-    backend->kernels[KERNEL_LINEAR_INPUT_GRAD] = linear_input_grad;
-    backend->kernels[KERNEL_LINEAR_WEIGHT_GRAD] = linear_weight_grad;
-    backend->kernels[KERNEL_BIAS] = bias;
-    backend->kernels[KERNEL_BIAS_GRAD] = bias_grad;
-    backend->kernels[KERNEL_EMBEDDING] = embedding;
-    backend->kernels[KERNEL_EMBEDDING_GRAD] = embedding_grad;
-    backend->kernels[KERNEL_POSITION] = position;
-    backend->kernels[KERNEL_POSITION_GRAD] = position_grad;
-    backend->kernels[KERNEL_NORM] = norm;
-    backend->kernels[KERNEL_NORM_INPUT_GRAD] = norm_input_grad;
-    backend->kernels[KERNEL_NORM_WEIGHT_GRAD] = norm_weight_grad;
-}
+const struct kernel ref_layers[] = {
+    {.op = &op_linear, .run = linear},
+    {.op = &op_linear_input_grad, .run = linear_input_grad},
+    {.op = &op_linear_weight_grad, .run = linear_weight_grad},
+    {.op = &op_bias, .run = bias},
+    {.op = &op_bias_grad, .run = bias_grad},
+    {.op = &op_norm_bias_grad, .run = bias_grad},
+    {.op = &op_embedding, .run = embedding},
+    {.op = &op_embedding_grad, .run = embedding_grad},
+    {.op = &op_position, .run = position},
+    {.op = &op_position_grad, .run = position_grad},
+    {.op = &op_norm, .run = norm},
+    {.op = &op_norm_input_grad, .run = norm_input_grad},
+    {.op = &op_norm_weight_grad, .run = norm_weight_grad},
+    {0},
+};

@@ -2,6 +2,8 @@
 #include <math.h>
 
 #include "backend/ref/element.h"
+#include "ops/reductions/cross_entropy.h"
+#include "ops/reductions/mse.h"
 
 REF_KERNEL(logit_max)
 {
@@ -55,7 +57,8 @@ REF_KERNEL(softmax_sums_grad)
 /* A row's share of the mean. */
 static double weight_of(const struct call *c, int64_t row)
 {
-    return get_id(&c->in[1], row) < 0 ? 0 : 1 / (double)c->batch->targets[c->node->attrs.target];
+    return get_id(&c->in[1], row) < 0 ? 0
+                                      : 1 / (double)c->batch->targets[log_loss_targets(c->node)];
 }
 
 REF_KERNEL(log_loss)
@@ -84,22 +87,24 @@ REF_KERNEL(mse)
 
     for (int64_t i = 0, count = tensor_count(&c->in[0]); i < count; i++)
         sum += pow(get(&c->in[0], i) - get(&c->in[1], i), 2);
-    put(c, 0, sum * mse_weight(c));
+    put(c, 0, sum * mse_weight(c->node, c->batch->samples));
 }
 
 REF_KERNEL(mse_grad)
 {
     EACH_ELEMENT (i)
-        put(c, i, 2 * (get(&c->in[0], i) - get(&c->in[1], i)) * get(&c->in[2], 0) * mse_weight(c));
+        put(c, i,
+            2 * (get(&c->in[0], i) - get(&c->in[1], i)) * get(&c->in[2], 0) *
+                mse_weight(c->node, c->batch->samples));
 }
 
-void ref_install_losses(struct backend *backend)
-{
-    backend->kernels[KERNEL_LOGIT_MAX] = logit_max;
-    backend->kernels[KERNEL_SOFTMAX_SUMS] = softmax_sums;
-    backend->kernels[KERNEL_SOFTMAX_SUMS_GRAD] = softmax_sums_grad;
-    backend->kernels[KERNEL_LOG_LOSS] = log_loss;
-    backend->kernels[KERNEL_LOG_LOSS_GRAD] = log_loss_grad;
-    backend->kernels[KERNEL_MSE] = mse;
-    backend->kernels[KERNEL_MSE_GRAD] = mse_grad;
-}
+const struct kernel ref_losses[] = {
+    {.op = &op_logit_max, .run = logit_max},
+    {.op = &op_softmax_sums, .run = softmax_sums},
+    {.op = &op_softmax_sums_grad, .run = softmax_sums_grad},
+    {.op = &op_log_loss, .run = log_loss},
+    {.op = &op_log_loss_grad, .run = log_loss_grad},
+    {.op = &op_mse, .run = mse},
+    {.op = &op_mse_grad, .run = mse_grad},
+    {0},
+};

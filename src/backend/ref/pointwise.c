@@ -2,6 +2,13 @@
 #include <math.h>
 
 #include "backend/ref/element.h"
+#include "ops/plumbing.h"
+#include "ops/pointwise/activation.h"
+#include "ops/pointwise/dropout.h"
+#include "ops/pointwise/elementwise.h"
+#include "ops/pointwise/softcap.h"
+#include "ops/reductions/mean.h"
+#include "ops/rope.h"
 
 REF_KERNEL(copy)
 {
@@ -29,7 +36,7 @@ REF_KERNEL(mul)
 REF_KERNEL(scale)
 {
     EACH_ELEMENT (i)
-        put(c, i, get(&c->in[0], i) * c->node->attrs.factor);
+        put(c, i, get(&c->in[0], i) * SETTINGS(c->node, scale)->by);
 }
 
 struct point {
@@ -63,18 +70,20 @@ static struct point evaluate(enum activation function, double x)
 REF_KERNEL(activation)
 {
     EACH_ELEMENT (i)
-        put(c, i, evaluate(c->node->attrs.function, get(&c->in[0], i)).y);
+        put(c, i, evaluate(SETTINGS(c->node, activation)->function, get(&c->in[0], i)).y);
 }
 
 REF_KERNEL(activation_grad)
 {
     EACH_ELEMENT (i)
-        put(c, i, evaluate(c->node->attrs.function, get(&c->in[0], i)).slope * get(&c->in[1], i));
+        put(c, i,
+            evaluate(SETTINGS(c->node, activation)->function, get(&c->in[0], i)).slope *
+                get(&c->in[1], i));
 }
 
 REF_KERNEL(softcap)
 {
-    double cap = c->node->attrs.factor;
+    double cap = SETTINGS(c->node, softcap)->cap;
 
     EACH_ELEMENT (i)
         put(c, i, cap * tanh(get(&c->in[0], i) / cap));
@@ -84,17 +93,19 @@ REF_KERNEL(softcap_grad)
 {
     EACH_ELEMENT (i)
         put(c, i,
-            (1 - pow(tanh(get(&c->in[0], i) / c->node->attrs.factor), 2)) * get(&c->in[1], i));
+            (1 - pow(tanh(get(&c->in[0], i) / SETTINGS(c->node, softcap)->cap), 2)) *
+                get(&c->in[1], i));
 }
 
 REF_KERNEL(dropout)
 {
+    double p = dropout_rate(c, SETTINGS(c->node, dropout)->p);
     int64_t width = tensor_width(&c->in[0]);
 
     EACH_ELEMENT (i) {
         int64_t index = batch_index_of_row(c, &c->in[0], i / width) + i % width;
 
-        put(c, i, get(&c->in[0], i) * dropout_factor(c, index));
+        put(c, i, get(&c->in[0], i) * dropout_factor(c, p, index));
     }
 }
 
@@ -107,44 +118,47 @@ REF_KERNEL(mean)
 
         for (int64_t n = 0; n < width; n++)
             sum += get(&c->in[0], row * width + n);
-        put(c, row, sum * c->node->attrs.factor);
+        put(c, row, sum * mean_weight(c->in[0].shape));
     }
 }
 
 REF_KERNEL(mean_grad)
 {
     EACH_ELEMENT (i)
-        put(c, i, get(&c->in[0], i / tensor_width(&c->out[0])) * c->node->attrs.factor);
+        put(c, i, get(&c->in[0], i / tensor_width(&c->out[0])) * mean_weight(c->out[0].shape));
 }
 
 REF_KERNEL(rope)
 {
-    const struct attrs *attrs = &c->node->attrs;
+    const struct rope_settings *s = SETTINGS(c->node, rope);
     const struct tensor *x = &c->in[0];
-    int64_t half = attrs->run / 2;
+    int64_t half = s->head_size / 2;
 
     EACH_ELEMENT (i) {
         int64_t position = x->box.at[1].begin + i / tensor_width(x) % tensor_dim(x, 1);
-        double angle = (double)position * attrs->frequencies[i % half] * (attrs->inverse ? -1 : 1);
-        double partner = i % attrs->run < half ? -get(x, i + half) : get(x, i - half);
+        double angle =
+            (double)position * s->frequencies[i % half] * (c->node->op == &op_rope_grad ? -1 : 1);
+        double partner = i % s->head_size < half ? -get(x, i + half) : get(x, i - half);
 
-        put(c, i, (get(x, i) * cos(angle) + partner * sin(angle)) * attrs->factor);
+        put(c, i, (get(x, i) * cos(angle) + partner * sin(angle)) * s->attention_factor);
     }
 }
 
-void ref_install_pointwise(struct backend *backend)
-{
-    backend->kernels[KERNEL_COPY] = copy;
-    backend->kernels[KERNEL_SEED] = seed;
-    backend->kernels[KERNEL_ADD] = add;
-    backend->kernels[KERNEL_MUL] = mul;
-    backend->kernels[KERNEL_SCALE] = scale;
-    backend->kernels[KERNEL_ACTIVATION] = activation;
-    backend->kernels[KERNEL_ACTIVATION_GRAD] = activation_grad;
-    backend->kernels[KERNEL_SOFTCAP] = softcap;
-    backend->kernels[KERNEL_SOFTCAP_GRAD] = softcap_grad;
-    backend->kernels[KERNEL_DROPOUT] = dropout;
-    backend->kernels[KERNEL_MEAN] = mean;
-    backend->kernels[KERNEL_MEAN_GRAD] = mean_grad;
-    backend->kernels[KERNEL_ROPE] = rope;
-}
+const struct kernel ref_pointwise[] = {
+    {.op = &op_cast, .run = copy},
+    {.op = &op_accumulate, .run = copy},
+    {.op = &op_seed, .run = seed},
+    {.op = &op_add, .run = add},
+    {.op = &op_mul, .run = mul},
+    {.op = &op_scale, .run = scale},
+    {.op = &op_activation, .run = activation},
+    {.op = &op_activation_grad, .run = activation_grad},
+    {.op = &op_softcap, .run = softcap},
+    {.op = &op_softcap_grad, .run = softcap_grad},
+    {.op = &op_dropout, .run = dropout},
+    {.op = &op_mean, .run = mean},
+    {.op = &op_mean_grad, .run = mean_grad},
+    {.op = &op_rope, .run = rope},
+    {.op = &op_rope_grad, .run = rope},
+    {0},
+};

@@ -59,19 +59,29 @@ static void combine(void *out, const void *const *terms, int term_count, int64_t
     }
 }
 
+struct kernel reference_kernel(const struct op *op)
+{
+    static const struct kernel *const tables[] = {ref_pointwise, ref_layers, ref_attention,
+                                                  ref_losses, NULL};
+
+    return kernel_find(tables, op);
+}
+
+static struct kernel find(const struct backend *backend, const struct op *op)
+{
+    (void)backend;
+    return reference_kernel(op);
+}
+
 struct backend backend_reference(void)
 {
-    struct backend backend = {
+    return (struct backend){
         .description = "reference kernels",
+        .threads = 1,
+        .kernel = find,
         .adamw = adamw,
         .sgd = sgd,
         .sum_squares = sum_squares,
         .combine = combine,
     };
-
-    ref_install_pointwise(&backend);
-    ref_install_layers(&backend);
-    ref_install_attention(&backend);
-    ref_install_losses(&backend);
-    return backend;
 }

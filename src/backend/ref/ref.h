@@ -5,5 +5,7 @@
 #include "backend/backend.h"
 
 struct backend backend_reference(void);
+/* Every op has one. The CPU runs it where it has none of its own. */
+struct kernel reference_kernel(const struct op *op);
 
 #endif

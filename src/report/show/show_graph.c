@@ -94,8 +94,8 @@ static const char *describe_computation(const struct plan *plan, const struct no
     struct arena *arena = plan->graph->arena;
     const char *inputs = "";
 
-    for (int i = 0; i < node->ninputs; i++)
-        inputs = arena_printf(arena, "%s%s%s", inputs, i ? ", " : "", node->in[i]->name);
+    EACH_INPUT (i, node)
+        inputs = arena_printf(arena, "%s%s%s", inputs, *inputs ? ", " : "", node->in[i]->name);
     if (node->noutputs == 0)
         return arena_printf(arena, "%s(%s)", node->op->name, inputs);
     return arena_printf(arena, "%s %s %s(%s) as %s%s", node->out[0]->name,

@@ -1,4 +1,5 @@
 /* test_model.c: the model language. */
+#include "ops/rope.h"
 #include "unit/unit.h"
 
 /* The layers stand on line 2, between an embedding 8 wide and a head. */
@@ -116,7 +117,7 @@ TEST(model_mistakes_name_the_layer_and_the_line)
                        arena_printf(&f->arena, "run.cfg:2: |%s", rows[i][2]));
 }
 
-static const struct attrs *rope_with(struct fixture *f, const char *scaling)
+static const struct rope_settings *rope_with(struct fixture *f, const char *scaling)
 {
     const struct plan *plan = MUST(with_layers(
         f, "",
@@ -124,8 +125,8 @@ static const struct attrs *rope_with(struct fixture *f, const char *scaling)
                      scaling)));
 
     EACH (node, plan->graph->nodes)
-        if (node->op->kernel == KERNEL_ROPE)
-            return &node->attrs;
+        if (node->op == &op_rope)
+            return SETTINGS(node, rope);
     FAIL_TEST("no rope");
 }
 
@@ -147,11 +148,11 @@ TEST(rope_scalings_match_transformers)
     };
 
     for (int r = 0; r < COUNT(rows); r++) {
-        const struct attrs *attrs = rope_with(f, rows[r].scaling);
+        const struct rope_settings *rope = rope_with(f, rows[r].scaling);
 
-        assert_near(attrs->factor, rows[r].factor, 1e-6);
+        assert_near(rope->attention_factor, rows[r].factor, 1e-6);
         for (int i = 0; i < 4; i++)
-            assert_near(attrs->frequencies[i] / rows[r].frequencies[i], 1, 1e-6);
+            assert_near(rope->frequencies[i] / rows[r].frequencies[i], 1, 1e-6);
     }
 }
 

@@ -1,5 +1,6 @@
 /* test_precision.c: the types that each level gives, and where casts run. */
 #include "ops/ops.h"
+#include "ops/plumbing.h"
 #include "unit/unit.h"
 
 static const char *types_of(struct fixture *f, const char *settings)

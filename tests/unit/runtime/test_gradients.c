@@ -1,6 +1,27 @@
 /* test_gradients.c: the backward pass against finite differences, on the reference kernels. */
 #include "backend/ref/ref.h"
+#include "ops/ops.h"
 #include "unit/unit.h"
+
+/* The memory plan has the workspaces of the CPU's kernels, so this finds the reference its own. */
+static void run_reference(const struct backend *backend, const struct call *planned)
+{
+    struct kernel kernel = reference_kernel(planned->node->op);
+    struct workspace_size size = kernel_workspace(kernel, planned);
+    struct call call = *planned;
+    struct arena arena = {0};
+
+    call.workspace = memset(arena_alloc(&arena, size.bytes, 1), 0xff, (size_t)size.bytes);
+    call.thread_workspaces = arena_alloc(&arena, size.per_thread, 1);
+    kernel.run(backend, &call);
+    arena_free(&arena);
+}
+
+static struct kernel find_reference(const struct backend *backend, const struct op *op)
+{
+    (void)backend;
+    return (struct kernel){.op = op, .run = run_reference};
+}
 
 static double loss_of(struct job *job)
 {
@@ -23,9 +44,8 @@ static double slope_along(struct job *job, float *weight, float step)
 TEST(every_gradient_matches_finite_differences)
 {
     struct job *job = MUST(fixture_job(f, every_op, "train.batch=2 data.seq_len=4", NULL));
-    bool seen[KERNELS] = {[KERNEL_NONE] = true, [KERNEL_COPY] = true, [KERNEL_BIAS] = true};
 
-    job->backend = backend_reference();
+    job->backend.kernel = find_reference;
     EACH (parameter, job->plan->graph->parameters) {
         struct tensor master = executor_tensor(&job->executor, parameter->master);
         int64_t count = tensor_count(&master);
@@ -43,10 +63,21 @@ TEST(every_gradient_matches_finite_differences)
             assert_near(gradient[i], slope_along(job, (float *)master.data + i, 0x1p-9F),
                         1e-3 + 2e-3 * largest);
     }
-    EACH (node, job->plan->graph->nodes)
-        seen[node->op->kernel] = true;
-    for (int kernel = 0; kernel < KERNELS; kernel++)
-        assert_true(seen[kernel]);
+}
+
+/* Or else its gradient and its kernels would go untested. */
+TEST(every_op_has_a_layer_of_each_kind)
+{
+    const struct graph *graph = MUST(fixture_plan(f, every_op, "", 1))->graph;
+
+    for (int i = 0; layer_kind_at(i); i++) {
+        bool used = false;
+
+        EACH (layer, graph->layers)
+            used |= same_text(layer->op_name, layer_kind_at(i)->name);
+        if (!used)
+            FAIL_TEST("models/every_op.cfg has no %s", layer_kind_at(i)->name);
+    }
 }
 
 TEST(frozen_layers_cost_no_gradient_work)
@@ -62,4 +93,4 @@ TEST(frozen_layers_cost_no_gradient_work)
 }
 
 SUITE(gradients, CASE(every_gradient_matches_finite_differences),
-      CASE(frozen_layers_cost_no_gradient_work));
+      CASE(every_op_has_a_layer_of_each_kind), CASE(frozen_layers_cost_no_gradient_work));

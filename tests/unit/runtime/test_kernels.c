@@ -61,7 +61,7 @@ static void check_model(struct fixture *f, const char *text, const char *setting
 
     for (int rank = 0; rank < ranks; rank++)
         EACH (node, plan->graph->nodes)
-            if (node->op->kernel != KERNEL_NONE)
+            if (!node->op->has_no_kernel)
                 check_node(f, plan, layout_coords(&plan->layout, rank), node, backends);
     EACH (backend, backends)
         backend.close(&backend);
@@ -118,14 +118,6 @@ TEST(kernels_match_across_blocks_of_rows_keys_and_features)
                 "data.seq_len=1 train.batch=1 model.vars.vocab=701 model.vars.width=203", 1);
 }
 
-static bool is_product_or_attention(const struct node *node)
-{
-    enum kernel k = node->op->kernel;
-
-    return k == KERNEL_LINEAR || k == KERNEL_LINEAR_INPUT_GRAD || k == KERNEL_LINEAR_WEIGHT_GRAD ||
-           k == KERNEL_ATTENTION || k == KERNEL_ATTENTION_GRAD;
-}
-
 static void check_same_on_any_threads(struct fixture *f, const struct plan *plan,
                                       const struct node *node, enum isa isa)
 {
@@ -157,7 +149,7 @@ TEST(products_and_attention_do_not_depend_on_who_takes_a_part)
 
     for (enum isa isa = 0; isa <= cpu_best_isa(); isa++)
         EACH (node, plan->graph->nodes)
-            if (is_product_or_attention(node))
+            if (node->op->flops)
                 check_same_on_any_threads(f, plan, node, isa);
 }
 
@@ -227,11 +219,10 @@ static struct tensor on_ones(struct fixture *f, const struct job *job, const cha
 
     struct call call = trial_draw(&f->arena, job->plan, job->memplan->coords, found, 0);
     call.batch = &batch;
-    for (const struct tensor *t = call.in; t < call.in + found->ninputs; t++)
-        for (int64_t n = 0; n < tensor_count(t); n++)
-            element_set(t->data, t->dtype, n, 1);
-    job->backend.kernels[call.node->op->kernel](&job->backend, &call);
-    return call.out[0];
+    EACH_INPUT (i, found)
+        for (int64_t n = 0; n < tensor_count(&call.in[i]); n++)
+            element_set(call.in[i].data, call.in[i].dtype, n, 1);
+    return run_on(f, &f->arena, &job->backend, call).out[0];
 }
 
 TEST(dropout_keeps_the_mean_and_draws_a_fresh_mask_each_step)

@@ -194,14 +194,15 @@ TEST(the_manual_has_an_entry_for_every_op_and_names_its_keys)
     const char *source = getenv("SOURCE");
     const char *manual = contents(f, source ? source : ".", "man/apt-train-model.5", NULL);
 
-    for (const struct layer_kind *const *kind = layer_kinds; *kind; kind++) {
-        char *keys = arena_strdup(&f->arena, (*kind)->keys ? (*kind)->keys : "");
+    for (int i = 0; layer_kind_at(i); i++) {
+        const struct layer_kind *kind = layer_kind_at(i);
+        char *keys = arena_strdup(&f->arena, kind->keys ? kind->keys : "");
 
-        if (!has_word(f, manual, "\n.It Ic ", (*kind)->name))
-            FAIL_TEST("apt-train-model(5) lacks the op %s", (*kind)->name);
+        if (!has_word(f, manual, "\n.It Ic ", kind->name))
+            FAIL_TEST("apt-train-model(5) lacks the op %s", kind->name);
         for (const char *key; (key = strtok_r(keys, " ", &keys));)
             if (!has_word(f, manual, "\n.", key))
-                FAIL_TEST("apt-train-model(5) lacks the key %s of %s", key, (*kind)->name);
+                FAIL_TEST("apt-train-model(5) lacks the key %s of %s", key, kind->name);
     }
 }
 

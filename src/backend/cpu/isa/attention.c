@@ -3,10 +3,11 @@
  * A thread takes one key head of one sample, copies its k and v into padded fp32 buffers, and
  * then serves each query head that reads it. Padding is zero, so tiles need no edge cases, and
  * under a causal mask each strip of rows stops at its own last key. */
+#include "backend/attention.h"
 #include "backend/cpu/isa/functions.h"
 #include "backend/cpu/isa/tile.h"
 
-enum { Q, K, V, Y, LOG_SUMS, DY }; /* the backward kernel's inputs; forward has the first three */
+enum { Q, K, V, Y, LOGSUMEXP, DY }; /* the backward kernel's inputs; forward has the first three */
 
 enum {
     FORWARD_QUERIES = 4 * TILE_ROWS,
@@ -19,7 +20,7 @@ enum {
 /* One thread's buffers. Those with a row for each query or key are `width` wide. */
 struct work {
     const struct call *call;
-    int64_t run, width, keys, padded_keys;
+    int64_t head_size, width, keys, padded_keys;
     int64_t first_sees; /* keys that the first query sees */
     float scale;
     double dropout;
@@ -30,20 +31,23 @@ struct work {
     float *scores, *dscores;
 };
 
-static int64_t lay_out(struct work *w, int64_t run, int64_t keys, float *memory)
+/* Gives the floats that it takes. Rows are padded to a multiple of `unit`. */
+static int64_t lay_out(struct work *w, int64_t keys, int64_t unit, float *memory)
 {
-    int64_t width = round_up(run, WIDTH_UNIT), padded = round_up(keys, BLOCK_KEYS), used = 0;
+    enum { FORWARD_PARTS = 5 };
+    int64_t head_size = attention_of(w->call)->head_size;
+    int64_t width = round_up(head_size, unit), padded = round_up(keys, BLOCK_KEYS), used = 0;
     int64_t block_scores = (int64_t)BLOCK_QUERIES * (BLOCK_KEYS + SKEW);
     const struct {
         float **buffer;
         int64_t floats;
     } parts[] = {
-        {&w->k_panels, run * padded},
+        {&w->k_panels, head_size * padded},
         {&w->v, padded * width},
         {&w->q, BLOCK_QUERIES * width},
         {&w->y, BLOCK_QUERIES * width},
         {&w->scores, MAX(FORWARD_QUERIES * (padded + SKEW), block_scores)},
-        {&w->v_panels, run * padded},
+        {&w->v_panels, head_size * padded},
         {&w->k, padded * width},
         {&w->dk, padded * width},
         {&w->dv, padded * width},
@@ -51,47 +55,50 @@ static int64_t lay_out(struct work *w, int64_t run, int64_t keys, float *memory)
         {&w->dscores, block_scores},
     };
 
-    w->run = run;
+    w->head_size = head_size;
     w->width = width;
     w->keys = keys;
     w->padded_keys = padded;
-    for (int i = 0; i < COUNT(parts); used += parts[i++].floats)
+
+    int count = w->call->node->op == &op_attention ? FORWARD_PARTS : COUNT(parts);
+    for (int i = 0; i < count; used += parts[i++].floats)
         *parts[i].buffer = memory ? memory + used : NULL;
     return used;
 }
 
-int64_t ISA(attention_workspace)(const struct node *node)
+/* A cache may hold as many keys as were declared. */
+static struct workspace_size workspace(const struct call *c)
 {
-    struct work w;
+    struct work w = {.call = c};
 
-    return lay_out(&w, node->attrs.run, node->in[K]->shape.dim[1], NULL);
+    return floats_per_thread(lay_out(&w, c->in[K].shape->dim[1], 2 * MOST_LANES, NULL));
 }
 
-static struct work start_work(const struct backend *backend, const struct call *c)
+static struct work start_work(const struct call *c)
 {
-    struct work w = {.call = c, .first_sees = keys_seen_by(c, 0), .dropout = dropout_rate(c)};
+    struct work w = {.call = c, .first_sees = keys_seen_by(c, 0), .dropout = attention_dropout(c)};
 
-    lay_out(&w, c->node->attrs.run, tensor_dim(&c->in[K], 1), own_workspace(backend));
-    w.scale = (float)(1 / sqrt((double)w.run));
+    lay_out(&w, tensor_dim(&c->in[K], 1), WIDTH_UNIT, own_workspace(c));
+    w.scale = (float)(1 / sqrt((double)w.head_size));
     if (w.dropout > 0)
         w.stream = dropout_stream(c);
     return w;
 }
 
-/* [positions, run] of one sample and head. */
+/* [positions, head_size] of one sample and head. */
 static struct matrix head_of(const struct work *w, const struct tensor *t, int64_t sample,
                              int64_t head)
 {
-    return matrix_from(matrix_of(t), sample * tensor_dim(t, 1), head * w->run);
+    return matrix_from(matrix_of(t), sample * tensor_dim(t, 1), head * w->head_size);
 }
 
 /* Pads with zeros to whole strips. */
 static void load_rows(const struct work *w, struct matrix from, int64_t rows, float *to)
 {
     for (int64_t i = 0; i < rows; i++) {
-        ISA(widen)(matrix_from(from, i, 0).data, from.dtype, w->run, to + i * w->width);
-        if (w->run < w->width)
-            zero_floats(to + i * w->width + w->run, w->width - w->run);
+        ISA(widen)(matrix_from(from, i, 0).data, from.dtype, w->head_size, to + i * w->width);
+        if (w->head_size < w->width)
+            zero_floats(to + i * w->width + w->head_size, w->width - w->head_size);
     }
     zero_floats(to + rows * w->width, (round_up(rows, TILE_ROWS) - rows) * w->width);
 }
@@ -99,13 +106,13 @@ static void load_rows(const struct work *w, struct matrix from, int64_t rows, fl
 static void store_rows(const struct work *w, const float *from, int64_t rows, struct matrix to)
 {
     for (int64_t i = 0; i < rows; i++)
-        ISA(narrow)(from + i * w->width, w->run, to.dtype, matrix_from(to, i, 0).data);
+        ISA(narrow)(from + i * w->width, w->head_size, to.dtype, matrix_from(to, i, 0).data);
 }
 
 static void pack_transposed(const struct work *w, struct matrix rows, float *panels)
 {
     rows.transposed = true;
-    ISA(pack_panels)(rows, w->run, w->keys, panels);
+    ISA(pack_panels)(rows, w->head_size, w->keys, panels);
 }
 
 /* How many keys the query sees. */
@@ -121,8 +128,8 @@ static void multiply_by_keys(const struct work *w, const float *rows, struct ran
     for (int64_t j = keys.begin; j < keys.end; j += TILE_COLUMNS)
         for (int64_t i = 0; i < range_size(queries); i += TILE_ROWS)
             if (j < keys_seen(w, queries.begin + i + TILE_ROWS - 1))
-                multiply_tile(&(struct tile){w->run, rows + i * w->width, w->width, 1,
-                                             panels + j * w->run, TILE_COLUMNS,
+                multiply_tile(&(struct tile){w->head_size, rows + i * w->width, w->width, 1,
+                                             panels + j * w->head_size, TILE_COLUMNS,
                                              out + i * out_row + j - keys.begin, out_row},
                               TILE_VECTORS);
 }
@@ -167,7 +174,7 @@ static void sum_over_queries(const struct work *w, const float *weights, struct 
     enum { WEIGHTS_ROW = BLOCK_KEYS + SKEW };
 
     for (int64_t j = keys.begin; j < keys.end; j += TILE_ROWS) {
-        int64_t skip = w->call->node->attrs.causal ? MAX(j - queries.begin, 0) : 0;
+        int64_t skip = attention_of(w->call)->causal ? MAX(j - queries.begin, 0) : 0;
 
         multiply_strip(w,
                        (struct tile){range_size(queries) - skip,
@@ -185,7 +192,7 @@ static void clear_tail(float *row, int64_t seen)
 
 /* Turns a row of dot products into exponentials, and gives their sum and its log. The row is
  * padded to whole vectors first, so that no loop has a scalar tail. */
-static float exponentiate(float *row, int64_t seen, float scale, float *log_sum)
+static float exponentiate(float *row, int64_t seen, float scale, float *logsumexp)
 {
     int64_t padded = round_up(seen, LANES);
     float max = -INFINITY, sum = 0;
@@ -202,7 +209,7 @@ static float exponentiate(float *row, int64_t seen, float scale, float *log_sum)
         sum += row[j];
     }
     clear_tail(row, seen);
-    *log_sum = max + logf(sum);
+    *logsumexp = max + logf(sum);
     return sum;
 }
 
@@ -220,7 +227,7 @@ static void drop_weights(const struct work *w, float *row, int64_t seen, int64_t
     }
 }
 
-static float *log_sums_of(const struct tensor *t, int64_t sample, int64_t head)
+static float *logsumexp_of(const struct tensor *t, int64_t sample, int64_t head)
 {
     return (float *)t->data + (sample * tensor_dim(t, 1) + head) * tensor_dim(t, 2);
 }
@@ -230,7 +237,7 @@ static void forward_block(const struct work *w, int64_t sample, int64_t head, st
     const struct call *c = w->call;
     int64_t rows = range_size(queries), scores_row = w->padded_keys + SKEW;
     struct range keys = {0, keys_seen(w, queries.end - 1)};
-    float *log_sums = log_sums_of(&c->out[1], sample, head) + queries.begin;
+    float *logsumexp = logsumexp_of(&c->out[1], sample, head) + queries.begin;
     float sums[FORWARD_QUERIES];
 
     load_rows(w, matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0), rows, w->q);
@@ -239,7 +246,7 @@ static void forward_block(const struct work *w, int64_t sample, int64_t head, st
         float *row = w->scores + i * scores_row;
         int64_t query = queries.begin + i, seen = keys_seen(w, query);
 
-        sums[i] = exponentiate(row, seen, w->scale, &log_sums[i]);
+        sums[i] = exponentiate(row, seen, w->scale, &logsumexp[i]);
         if (w->dropout > 0)
             drop_weights(w, row, seen, batch_index_of_scores(c, sample, head, query));
     }
@@ -262,7 +269,7 @@ static void attention(const struct backend *backend, const struct call *c)
 
 #pragma omp parallel num_threads(threads_for(backend, tensor_count(&c->in[Q])))
     {
-        struct work w = start_work(backend, c);
+        struct work w = start_work(c);
         struct range tasks = own_share(tensor_dim(&c->in[Q], 0) * heads);
 
         for (int64_t task = tasks.begin; task < tasks.end; task++) {
@@ -282,7 +289,7 @@ static void attention(const struct backend *backend, const struct call *c)
 /* One query's dot products with k and v become, in place, the weights that v was summed with and
  * the gradients of the dot products with k. `effect` is dy . y. */
 static void differentiate_row(const struct work *w, float *scores, float *dscores, int64_t seen,
-                              float log_sum, float effect, int64_t mask_at)
+                              float logsumexp, float effect, int64_t mask_at)
 {
     int64_t padded = round_up(seen, LANES);
     float scale = w->scale, factors[BLOCK_KEYS];
@@ -291,7 +298,7 @@ static void differentiate_row(const struct work *w, float *scores, float *dscore
         ISA(dropout_factors)(w->stream, w->dropout, mask_at, padded, factors);
 #pragma omp simd
         for (int64_t j = 0; j < padded; j++) {
-            float p = fast_exp(scores[j] * scale - log_sum);
+            float p = fast_exp(scores[j] * scale - logsumexp);
 
             scores[j] = p * factors[j];
             dscores[j] = p * (dscores[j] * factors[j] - effect) * scale;
@@ -299,7 +306,7 @@ static void differentiate_row(const struct work *w, float *scores, float *dscore
     } else {
 #pragma omp simd
         for (int64_t j = 0; j < padded; j++) {
-            scores[j] = fast_exp(scores[j] * scale - log_sum);
+            scores[j] = fast_exp(scores[j] * scale - logsumexp);
             dscores[j] = scores[j] * (dscores[j] - effect) * scale;
         }
     }
@@ -311,7 +318,7 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
 {
     enum { ROW = BLOCK_KEYS + SKEW };
     const struct call *c = w->call;
-    const float *log_sums = log_sums_of(&c->in[LOG_SUMS], sample, head) + queries.begin;
+    const float *logsumexp = logsumexp_of(&c->in[LOGSUMEXP], sample, head) + queries.begin;
     int64_t rows = range_size(queries), all_keys = keys_seen(w, queries.end - 1);
     float effects[BLOCK_QUERIES], *dq = w->y;
 
@@ -334,9 +341,10 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
         for (int64_t i = 0; i < rows; i++) {
             int64_t query = queries.begin + i, seen = MIN(keys_seen(w, query), keys.end) - first;
 
-            differentiate_row(
-                w, w->scores + i * ROW, w->dscores + i * ROW, MAX(seen, 0), log_sums[i], effects[i],
-                w->dropout > 0 ? batch_index_of_scores(c, sample, head, query) + first : 0);
+            differentiate_row(w, w->scores + i * ROW, w->dscores + i * ROW, MAX(seen, 0),
+                              logsumexp[i], effects[i],
+                              w->dropout > 0 ? batch_index_of_scores(c, sample, head, query) + first
+                                             : 0);
         }
         sum_over_keys(w, w->dscores, ROW, queries, keys, w->k, dq);
         sum_over_queries(w, w->dscores, queries, keys, w->q, w->dk);
@@ -348,7 +356,7 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
 static void backward_key_head(const struct work *w, int64_t sample, int64_t key_head)
 {
     const struct call *c = w->call;
-    int64_t heads = tensor_dim(&c->in[LOG_SUMS], 1), queries = tensor_dim(&c->in[Q], 1);
+    int64_t heads = tensor_dim(&c->in[LOGSUMEXP], 1), queries = tensor_dim(&c->in[Q], 1);
 
     pack_transposed(w, head_of(w, &c->in[K], sample, key_head), w->k_panels);
     pack_transposed(w, head_of(w, &c->in[V], sample, key_head), w->v_panels);
@@ -366,11 +374,11 @@ static void backward_key_head(const struct work *w, int64_t sample, int64_t key_
 
 static void attention_grad(const struct backend *backend, const struct call *c)
 {
-    int64_t key_heads = tensor_width(&c->in[K]) / c->node->attrs.run;
+    int64_t key_heads = tensor_width(&c->in[K]) / attention_of(c)->head_size;
 
 #pragma omp parallel num_threads(threads_for(backend, tensor_count(&c->in[Q])))
     {
-        struct work w = start_work(backend, c);
+        struct work w = start_work(c);
 
 #pragma omp for schedule(dynamic) nowait
         for (int64_t task = 0; task < tensor_dim(&c->in[K], 0) * key_heads; task++)
@@ -378,8 +386,8 @@ static void attention_grad(const struct backend *backend, const struct call *c)
     }
 }
 
-void ISA(install_attention)(struct backend *backend)
-{
-    backend->kernels[KERNEL_ATTENTION] = attention;
-    backend->kernels[KERNEL_ATTENTION_GRAD] = attention_grad;
-}
+const struct kernel ISA(attention)[] = {
+    {.op = &op_attention, .run = attention, .workspace = workspace},
+    {.op = &op_attention_grad, .run = attention_grad, .workspace = workspace},
+    {0},
+};

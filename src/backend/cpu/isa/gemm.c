@@ -5,8 +5,10 @@
 #include "backend/cpu/isa/gemm.h"
 
 enum {
-    BLOCK_DEPTH = LANES == 16 ? 512 : 384, /* AVX-512 comes with 1 MiB of that cache, or more */
-    BLOCK_COLUMNS = LANES == 16 ? 256 : 192,
+    MOST_DEPTH = 512,
+    MOST_COLUMNS = 256,
+    BLOCK_DEPTH = LANES == 16 ? MOST_DEPTH : 384, /* AVX-512 has 1 MiB of that cache, or more */
+    BLOCK_COLUMNS = LANES == 16 ? MOST_COLUMNS : 192,
     ROWS_AHEAD = TILE_VECTORS / 2, /* of the next strip, that a tile has the spare loads to fetch */
     BLOCK_ROWS = 768,              /* of a, when it must be packed */
     SUMS_COLUMNS = 768,            /* of the fp32 sums behind a 16-bit c */
@@ -18,9 +20,10 @@ struct buffers {
     float sums[BLOCK_ROWS * SUMS_COLUMNS];
 };
 
-int64_t ISA(gemm_workspace)(void)
+struct workspace_size ISA(gemm_workspace)(const struct call *call)
 {
-    return sizeof(struct buffers) / sizeof(float);
+    (void)call;
+    return floats_per_thread(MOST_DEPTH * (MOST_COLUMNS + BLOCK_ROWS) + BLOCK_ROWS * SUMS_COLUMNS);
 }
 
 /* Rows of a in floats: (i, k) of strip s is at s * strip + i * row + k * step. */

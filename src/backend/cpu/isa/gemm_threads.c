@@ -54,18 +54,18 @@ static struct rectangle slice_of(const struct product *p, struct grid grid, int 
     return r;
 }
 
-void ISA(gemm)(const struct cpu_state *state, const struct product *p)
+void ISA(gemm)(const struct backend *backend, const struct call *call, const struct product *p)
 {
-    if (state->threads == 1 ||
+    if (backend->threads == 1 ||
         (double)p->m * (double)p->n * (double)p->k < LEAST_PARALLEL_PRODUCT) {
-        ISA(gemm_part)(p, (struct rectangle){{0, p->m}, {0, p->n}}, workspace_of(state, 0));
+        ISA(gemm_part)(p, (struct rectangle){{0, p->m}, {0, p->n}}, workspace_of(call, 0));
         return;
     }
-#pragma omp parallel num_threads(state->threads)
+#pragma omp parallel num_threads(backend->threads)
     {
         int thread = omp_get_thread_num(), threads = omp_get_num_threads();
         struct grid grid = best_grid(p, threads);
-        float *workspace = workspace_of(state, thread);
+        float *workspace = workspace_of(call, thread);
 
         ISA(gemm_part)(p, slice_of(p, grid, thread, 0), workspace);
 #pragma omp for collapse(2) schedule(dynamic) nowait

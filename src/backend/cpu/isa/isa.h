@@ -28,18 +28,17 @@ enum {
     LEAST_PARALLEL_WORK = 8192 /* elements; less is done before a second thread would wake */
 };
 
-void ISA(install_products)(struct backend *backend);
-void ISA(install_attention)(struct backend *backend);
-void ISA(install_pointwise)(struct backend *backend);
-void ISA(install_tables)(struct backend *backend);
-void ISA(install_norms)(struct backend *backend);
-void ISA(install_losses)(struct backend *backend);
-void ISA(install_updates)(struct backend *backend);
-int64_t ISA(gemm_workspace)(void);
-int64_t ISA(attention_workspace)(const struct node *node);
+/* A workspace is planned once for all instruction sets, so its size goes by this and not LANES. */
+enum { MOST_LANES = 16 };
 
-/* Threaded. c is neither empty nor transposed. */
-void ISA(gemm)(const struct cpu_state *state, const struct product *product);
+extern const struct kernel ISA(products)[], ISA(attention)[], ISA(pointwise)[], ISA(tables)[],
+    ISA(norms)[], ISA(losses)[];
+void ISA(install_updates)(struct backend *backend);
+
+/* Threaded, in the call's workspace. c is neither empty nor transposed. */
+void ISA(gemm)(const struct backend *backend, const struct call *call,
+               const struct product *product);
+struct workspace_size ISA(gemm_workspace)(const struct call *call);
 
 void ISA(widen)(const void *from, enum dtype dtype, int64_t count, float *to);
 void ISA(narrow)(const float *from, int64_t count, enum dtype dtype, void *to);
@@ -49,17 +48,22 @@ void ISA(dropout_factors)(struct random_stream stream, double p, int64_t first, 
 
 INLINE int threads_for(const struct backend *backend, int64_t work)
 {
-    return work < LEAST_PARALLEL_WORK ? 1 : ((const struct cpu_state *)backend->state)->threads;
+    return work < LEAST_PARALLEL_WORK ? 1 : backend->threads;
 }
 
-INLINE float *workspace_of(const struct cpu_state *state, int thread)
+INLINE struct workspace_size floats_per_thread(int64_t count)
 {
-    return state->workspace + thread * state->workspace_floats;
+    return (struct workspace_size){.per_thread = count * (int64_t)sizeof(float)};
 }
 
-INLINE float *own_workspace(const struct backend *backend)
+INLINE float *workspace_of(const struct call *call, int thread)
 {
-    return workspace_of(backend->state, omp_get_thread_num());
+    return (float *)(call->thread_workspaces + thread * call->thread_pitch);
+}
+
+INLINE float *own_workspace(const struct call *call)
+{
+    return workspace_of(call, omp_get_thread_num());
 }
 
 INLINE struct range own_share(int64_t total)

@@ -1,5 +1,6 @@
 /* losses.c: the three passes of cross_entropy over the logits. */
 #include "backend/cpu/isa/functions.h"
+#include "ops/reductions/cross_entropy.h"
 
 static void logit_max(const struct backend *backend, const struct call *c)
 {
@@ -80,9 +81,9 @@ static void softmax_sums_grad(const struct backend *backend, const struct call *
     }
 }
 
-void ISA(install_losses)(struct backend *backend)
-{
-    backend->kernels[KERNEL_LOGIT_MAX] = logit_max;
-    backend->kernels[KERNEL_SOFTMAX_SUMS] = softmax_sums;
-    backend->kernels[KERNEL_SOFTMAX_SUMS_GRAD] = softmax_sums_grad;
-}
+const struct kernel ISA(losses)[] = {
+    {.op = &op_logit_max, .run = logit_max},
+    {.op = &op_softmax_sums, .run = softmax_sums},
+    {.op = &op_softmax_sums_grad, .run = softmax_sums_grad},
+    {0},
+};

@@ -1,92 +1,94 @@
 /* norms.c: layer and RMS norms, and the sums over rows that give their and biases' gradients. */
 #include "backend/cpu/isa/functions.h"
+#include "ops/linear.h"
+#include "ops/norm.h"
 
 struct moments {
     float mean, scale; /* normalised = (x - mean) * scale */
 };
 
-INLINE struct moments moments_of(const struct attrs *attrs, const float *x)
+INLINE struct moments moments_of(const struct norm_settings *s, const float *x)
 {
-    int64_t run = attrs->run;
+    int64_t size = s->size;
     float sum = 0, squares = 0;
 
-    if (attrs->centered) {
+    if (s->centered) {
 #pragma omp simd reduction(+ : sum)
-        for (int64_t n = 0; n < run; n++)
+        for (int64_t n = 0; n < size; n++)
             sum += x[n];
     }
 
-    float mean = sum / (float)run;
+    float mean = sum / (float)size;
 #pragma omp simd reduction(+ : squares)
-    for (int64_t n = 0; n < run; n++)
+    for (int64_t n = 0; n < size; n++)
         squares += (x[n] - mean) * (x[n] - mean);
-    return (struct moments){mean, 1 / sqrtf(squares / (float)run + (float)attrs->eps)};
+    return (struct moments){mean, 1 / sqrtf(squares / (float)size + (float)s->eps)};
 }
 
 static void norm(const struct backend *backend, const struct call *c)
 {
-    int64_t run = c->node->attrs.run, total = tensor_count(&c->in[0]);
+    int64_t size = SETTINGS(c->node, norm)->size, total = tensor_count(&c->in[0]);
 
 #pragma omp parallel num_threads(threads_for(backend, total))
     {
-        float *spare = own_workspace(backend), *bias = spare + run;
-        const float *weight = read_floats(&c->in[1], 0, run, spare);
-        struct range rows = own_share(total / run);
+        float *spare = own_workspace(c), *bias = spare + size;
+        const float *weight = read_floats(&c->in[1], 0, size, spare);
+        struct range rows = own_share(total / size);
 
-        if (c->node->ninputs > 2)
-            ISA(widen)(c->in[2].data, c->in[2].dtype, run, bias);
+        if (c->node->in[NORM_BIAS])
+            ISA(widen)(c->in[NORM_BIAS].data, c->in[NORM_BIAS].dtype, size, bias);
         else
-            zero_floats(bias, run);
-        for (int64_t at = rows.begin * run; at < rows.end * run; at += run) {
-            const float *x = read_floats(&c->in[0], at, run, spare + 2 * run);
-            float *y = begin_write(&c->out[0], at, spare + 3 * run);
-            struct moments m = moments_of(&c->node->attrs, x);
+            zero_floats(bias, size);
+        for (int64_t at = rows.begin * size; at < rows.end * size; at += size) {
+            const float *x = read_floats(&c->in[0], at, size, spare + 2 * size);
+            float *y = begin_write(&c->out[0], at, spare + 3 * size);
+            struct moments m = moments_of(SETTINGS(c->node, norm), x);
 
 #pragma omp simd
-            for (int64_t n = 0; n < run; n++)
+            for (int64_t n = 0; n < size; n++)
                 y[n] = (x[n] - m.mean) * m.scale * weight[n] + bias[n];
-            end_write(&c->out[0], at, run, y);
+            end_write(&c->out[0], at, size, y);
         }
     }
 }
 
 /* With g = dy * weight and u normalised: dx = scale * (g - mean(g) - u * mean(g u)). */
-INLINE void input_grad_row(const struct attrs *attrs, const float *x, const float *weight,
+INLINE void input_grad_row(const struct norm_settings *s, const float *x, const float *weight,
                            const float *dy, float *dx)
 {
-    struct moments m = moments_of(attrs, x);
-    int64_t run = attrs->run;
+    struct moments m = moments_of(s, x);
+    int64_t size = s->size;
     float sum_g = 0, sum_gx = 0;
 
 #pragma omp simd reduction(+ : sum_g, sum_gx)
-    for (int64_t n = 0; n < run; n++) {
+    for (int64_t n = 0; n < size; n++) {
         sum_g += dy[n] * weight[n];
         sum_gx += dy[n] * weight[n] * (x[n] - m.mean);
     }
 
-    float mean_g = attrs->centered ? sum_g / (float)run : 0;
-    float slope = sum_gx / (float)run * m.scale * m.scale;
+    float mean_g = s->centered ? sum_g / (float)size : 0;
+    float slope = sum_gx / (float)size * m.scale * m.scale;
 #pragma omp simd
-    for (int64_t n = 0; n < run; n++)
+    for (int64_t n = 0; n < size; n++)
         dx[n] = m.scale * (dy[n] * weight[n] - mean_g - (x[n] - m.mean) * slope);
 }
 
 static void norm_input_grad(const struct backend *backend, const struct call *c)
 {
-    int64_t run = c->node->attrs.run, total = tensor_count(&c->in[0]);
+    int64_t size = SETTINGS(c->node, norm)->size, total = tensor_count(&c->in[0]);
 
 #pragma omp parallel num_threads(threads_for(backend, total))
     {
-        float *spare = own_workspace(backend);
-        const float *weight = read_floats(&c->in[1], 0, run, spare);
-        struct range rows = own_share(total / run);
+        float *spare = own_workspace(c);
+        const float *weight = read_floats(&c->in[1], 0, size, spare);
+        struct range rows = own_share(total / size);
 
-        for (int64_t at = rows.begin * run; at < rows.end * run; at += run) {
-            float *dx = begin_write(&c->out[0], at, spare + 3 * run);
+        for (int64_t at = rows.begin * size; at < rows.end * size; at += size) {
+            float *dx = begin_write(&c->out[0], at, spare + 3 * size);
 
-            input_grad_row(&c->node->attrs, read_floats(&c->in[0], at, run, spare + run), weight,
-                           read_floats(&c->in[2], at, run, spare + 2 * run), dx);
-            end_write(&c->out[0], at, run, dx);
+            input_grad_row(SETTINGS(c->node, norm), read_floats(&c->in[0], at, size, spare + size),
+                           weight, read_floats(&c->in[2], at, size, spare + 2 * size), dx);
+            end_write(&c->out[0], at, size, dx);
         }
     }
 }
@@ -104,7 +106,7 @@ static void sum_rows(const struct backend *backend, const struct call *c, row_fn
         return;
 #pragma omp parallel num_threads(threads_for(backend, total))
     {
-        float *sums = own_workspace(backend);
+        float *sums = own_workspace(c);
         struct range rows = own_share(total / width);
 
         if (omp_get_thread_num() == 0)
@@ -116,7 +118,7 @@ static void sum_rows(const struct backend *backend, const struct call *c, row_fn
     if (!c->accumulate)
         zero_floats(c->out[0].data, width);
     for (int thread = 0; thread < threads; thread++)
-        add_floats(c->out[0].data, workspace_of(backend->state, thread), width);
+        add_floats(c->out[0].data, workspace_of(c, thread), width);
 }
 
 static void add_weight_grad_row(const struct call *c, int64_t at, int64_t width, float *sums,
@@ -124,7 +126,7 @@ static void add_weight_grad_row(const struct call *c, int64_t at, int64_t width,
 {
     const float *x = read_floats(&c->in[0], at, width, spare);
     const float *dy = read_floats(&c->in[1], at, width, spare + width);
-    struct moments m = moments_of(&c->node->attrs, x);
+    struct moments m = moments_of(SETTINGS(c->node, norm), x);
 
 #pragma omp simd
     for (int64_t n = 0; n < width; n++)
@@ -147,10 +149,16 @@ static void bias_grad(const struct backend *backend, const struct call *c)
     sum_rows(backend, c, add_plain_row);
 }
 
-void ISA(install_norms)(struct backend *backend)
+static struct workspace_size four_rows(const struct call *c)
 {
-    backend->kernels[KERNEL_NORM] = norm;
-    backend->kernels[KERNEL_NORM_INPUT_GRAD] = norm_input_grad;
-    backend->kernels[KERNEL_NORM_WEIGHT_GRAD] = norm_weight_grad;
-    backend->kernels[KERNEL_BIAS_GRAD] = bias_grad;
+    return floats_per_thread(4 * shape_width(c->in[0].shape));
 }
+
+const struct kernel ISA(norms)[] = {
+    {.op = &op_norm, .run = norm, .workspace = four_rows},
+    {.op = &op_norm_input_grad, .run = norm_input_grad, .workspace = four_rows},
+    {.op = &op_norm_weight_grad, .run = norm_weight_grad, .workspace = four_rows},
+    {.op = &op_bias_grad, .run = bias_grad, .workspace = four_rows},
+    {.op = &op_norm_bias_grad, .run = bias_grad, .workspace = four_rows},
+    {0},
+};

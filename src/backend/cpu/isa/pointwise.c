@@ -2,13 +2,18 @@
 #include <Random123/philox.h>
 
 #include "backend/cpu/isa/functions.h"
+#include "ops/plumbing.h"
+#include "ops/pointwise/activation.h"
+#include "ops/pointwise/dropout.h"
+#include "ops/pointwise/elementwise.h"
+#include "ops/pointwise/softcap.h"
+#include "ops/rope.h"
 
-/* y = f(a, b) over one chunk. For an op with one input, b is a. */
-typedef void chunk_fn(const struct attrs *attrs, const float *a, const float *b, float *y,
-                      int64_t count);
+/* y = f(a, b) over one chunk. For an op with one input, b is a. A formula may use a factor. */
+typedef void chunk_fn(float factor, const float *a, const float *b, float *y, int64_t count);
 
 static void map(const struct backend *backend, const struct call *c, const struct tensor *second,
-                chunk_fn *function)
+                chunk_fn *function, double factor)
 {
     int64_t total = tensor_count(&c->out[0]);
 
@@ -20,22 +25,21 @@ static void map(const struct backend *backend, const struct call *c, const struc
         const float *b = second ? read_floats(second, at, count, spare[1]) : a;
         float *y = begin_write(&c->out[0], at, spare[2]);
 
-        function(&c->node->attrs, a, b, y, count);
+        function((float)factor, a, b, y, count);
         end_write(&c->out[0], at, count, y);
     }
 }
 
 /* Defines a chunk_fn from a formula in a and b. */
-#define CHUNK_FUNCTION(name, formula)                                                       \
-    static void name(const struct attrs *attrs, const float *as, const float *bs, float *y, \
-                     int64_t count)                                                         \
-    {                                                                                       \
-        float factor __attribute__((unused)) = (float)attrs->factor;                        \
-        _Pragma("omp simd") for (int64_t i = 0; i < count; i++)                             \
-        {                                                                                   \
-            float a = as[i], b __attribute__((unused)) = bs[i];                             \
-            y[i] = (formula);                                                               \
-        }                                                                                   \
+#define CHUNK_FUNCTION(name, formula)                                                        \
+    static void name(float factor __attribute__((unused)), const float *as, const float *bs, \
+                     float *y, int64_t count)                                                \
+    {                                                                                        \
+        _Pragma("omp simd") for (int64_t i = 0; i < count; i++)                              \
+        {                                                                                    \
+            float a = as[i], b __attribute__((unused)) = bs[i];                              \
+            y[i] = (formula);                                                                \
+        }                                                                                    \
     }
 
 /* 2 sqrt(2 / pi), and that times 0.044715: the tanh form of gelu is x sigmoid(x (C1 + C3 x^2)). */
@@ -93,42 +97,42 @@ static const struct {
 
 static void copy(const struct backend *backend, const struct call *c)
 {
-    map(backend, c, c->accumulate ? &c->out[0] : NULL, c->accumulate ? add_chunk : copy_chunk);
+    map(backend, c, c->accumulate ? &c->out[0] : NULL, c->accumulate ? add_chunk : copy_chunk, 1);
 }
 
 static void add(const struct backend *backend, const struct call *c)
 {
-    map(backend, c, &c->in[1], add_chunk);
+    map(backend, c, &c->in[1], add_chunk, 1);
 }
 
 static void mul(const struct backend *backend, const struct call *c)
 {
-    map(backend, c, &c->in[1], mul_chunk);
+    map(backend, c, &c->in[1], mul_chunk, 1);
 }
 
 static void scale(const struct backend *backend, const struct call *c)
 {
-    map(backend, c, NULL, scale_chunk);
+    map(backend, c, NULL, scale_chunk, SETTINGS(c->node, scale)->by);
 }
 
 static void activation(const struct backend *backend, const struct call *c)
 {
-    map(backend, c, NULL, activations[c->node->attrs.function].forward);
+    map(backend, c, NULL, activations[SETTINGS(c->node, activation)->function].forward, 1);
 }
 
 static void activation_grad(const struct backend *backend, const struct call *c)
 {
-    map(backend, c, &c->in[1], activations[c->node->attrs.function].backward);
+    map(backend, c, &c->in[1], activations[SETTINGS(c->node, activation)->function].backward, 1);
 }
 
 static void softcap(const struct backend *backend, const struct call *c)
 {
-    map(backend, c, NULL, softcap_chunk);
+    map(backend, c, NULL, softcap_chunk, SETTINGS(c->node, softcap)->cap);
 }
 
 static void softcap_grad(const struct backend *backend, const struct call *c)
 {
-    map(backend, c, &c->in[1], softcap_grad_chunk);
+    map(backend, c, &c->in[1], softcap_grad_chunk, SETTINGS(c->node, softcap)->cap);
 }
 
 /* The words of random_words, with the blocks side by side in vector lanes. */
@@ -159,9 +163,10 @@ static void dropout(const struct backend *backend, const struct call *c)
 {
     const struct tensor *x = &c->in[0];
     int64_t rows = tensor_rows(x), width = tensor_width(x);
+    double p = dropout_rate(c, SETTINGS(c->node, dropout)->p);
     struct random_stream stream = dropout_stream(c);
 
-    if (dropout_rate(c) == 0) {
+    if (p == 0) {
         copy(backend, c);
         return;
     }
@@ -173,8 +178,8 @@ static void dropout(const struct backend *backend, const struct call *c)
             float *y = begin_write(&c->out[0], at, spare[1]);
 
             ISA(dropout_factors)
-            (stream, dropout_rate(c), batch_index_of_row(c, x, row) + first, count, factors);
-            mul_chunk(&c->node->attrs, read_floats(x, at, count, spare[0]), factors, y, count);
+            (stream, p, batch_index_of_row(c, x, row) + first, count, factors);
+            mul_chunk(1, read_floats(x, at, count, spare[0]), factors, y, count);
             end_write(&c->out[0], at, count, y);
         }
 }
@@ -192,23 +197,30 @@ static void rotate_row(const float *x, const float *cosines, const float *sines,
         }
 }
 
+/* A head's cosines and sines, and two rows. */
+static struct workspace_size rope_workspace(const struct call *c)
+{
+    return floats_per_thread(SETTINGS(c->node, rope)->head_size + 2 * tensor_width(&c->in[0]));
+}
+
 /* Threads share out positions, so that each angle is worked out once. */
 static void rope(const struct backend *backend, const struct call *c)
 {
-    const struct attrs *attrs = &c->node->attrs;
+    const struct rope_settings *s = SETTINGS(c->node, rope);
     const struct tensor *x = &c->in[0];
-    int64_t positions = tensor_dim(x, 1), width = tensor_width(x), half = attrs->run / 2;
+    int64_t positions = tensor_dim(x, 1), width = tensor_width(x), half = s->head_size / 2;
 
 #pragma omp parallel for num_threads(threads_for(backend, tensor_count(x))) schedule(static)
     for (int64_t t = 0; t < positions; t++) {
-        float *cosines = own_workspace(backend), *sines = cosines + half, *spare = sines + half;
+        float *cosines = own_workspace(c), *sines = cosines + half, *spare = sines + half;
 
         for (int64_t i = 0; i < half; i++) {
-            double turns = (double)(x->box.at[1].begin + t) * attrs->frequencies[i] / (2 * M_PI);
-            float angle = (float)((turns - rint(turns)) * (attrs->inverse ? -2 : 2) * M_PI);
+            double turns = (double)(x->box.at[1].begin + t) * s->frequencies[i] / (2 * M_PI);
+            float angle =
+                (float)((turns - rint(turns)) * (c->node->op == &op_rope_grad ? -2 : 2) * M_PI);
 
-            cosines[i] = cosf(angle) * (float)attrs->factor;
-            sines[i] = sinf(angle) * (float)attrs->factor;
+            cosines[i] = cosf(angle) * (float)s->attention_factor;
+            sines[i] = sinf(angle) * (float)s->attention_factor;
         }
         for (int64_t sample = 0; sample < tensor_dim(x, 0); sample++) {
             int64_t at = (sample * positions + t) * width;
@@ -220,16 +232,18 @@ static void rope(const struct backend *backend, const struct call *c)
     }
 }
 
-void ISA(install_pointwise)(struct backend *backend)
-{
-    backend->kernels[KERNEL_COPY] = copy;
-    backend->kernels[KERNEL_ADD] = add;
-    backend->kernels[KERNEL_MUL] = mul;
-    backend->kernels[KERNEL_SCALE] = scale;
-    backend->kernels[KERNEL_ACTIVATION] = activation;
-    backend->kernels[KERNEL_ACTIVATION_GRAD] = activation_grad;
-    backend->kernels[KERNEL_SOFTCAP] = softcap;
-    backend->kernels[KERNEL_SOFTCAP_GRAD] = softcap_grad;
-    backend->kernels[KERNEL_DROPOUT] = dropout;
-    backend->kernels[KERNEL_ROPE] = rope;
-}
+const struct kernel ISA(pointwise)[] = {
+    {.op = &op_cast, .run = copy},
+    {.op = &op_accumulate, .run = copy},
+    {.op = &op_add, .run = add},
+    {.op = &op_mul, .run = mul},
+    {.op = &op_scale, .run = scale},
+    {.op = &op_activation, .run = activation},
+    {.op = &op_activation_grad, .run = activation_grad},
+    {.op = &op_softcap, .run = softcap},
+    {.op = &op_softcap_grad, .run = softcap_grad},
+    {.op = &op_dropout, .run = dropout},
+    {.op = &op_rope, .run = rope, .workspace = rope_workspace},
+    {.op = &op_rope_grad, .run = rope, .workspace = rope_workspace},
+    {0},
+};

@@ -1,14 +1,15 @@
 /* products.c: the three products of a linear layer. */
 #include "backend/cpu/isa/tile.h"
 #include "backend/cpu/onednn.h"
+#include "ops/linear.h"
 
 /* c = bias + addend, for oneDNN to add to. */
-static void start_sums(const struct cpu_state *state, const struct product *p)
+static void start_sums(const struct backend *backend, const struct call *c, const struct product *p)
 {
     struct product empty = *p;
 
     empty.k = 0;
-    ISA(gemm)(state, &empty);
+    ISA(gemm)(backend, c, &empty);
 }
 
 static void multiply(const struct backend *backend, const struct call *c)
@@ -21,17 +22,17 @@ static void multiply(const struct backend *backend, const struct call *c)
 
     bool adds = p.bias.data || p.addend.data;
     if (!state->onednn || !onednn_accepts(state->onednn, &p, adds)) {
-        ISA(gemm)(state, &p);
+        ISA(gemm)(backend, c, &p);
         return;
     }
     if (adds && !c->accumulate)
-        start_sums(state, &p);
+        start_sums(backend, c, &p);
     onednn_multiply(state->onednn, &p, adds);
 }
 
-void ISA(install_products)(struct backend *backend)
-{
-    backend->kernels[KERNEL_LINEAR] = multiply;
-    backend->kernels[KERNEL_LINEAR_INPUT_GRAD] = multiply;
-    backend->kernels[KERNEL_LINEAR_WEIGHT_GRAD] = multiply;
-}
+const struct kernel ISA(products)[] = {
+    {.op = &op_linear, .run = multiply, .workspace = ISA(gemm_workspace)},
+    {.op = &op_linear_input_grad, .run = multiply, .workspace = ISA(gemm_workspace)},
+    {.op = &op_linear_weight_grad, .run = multiply, .workspace = ISA(gemm_workspace)},
+    {0},
+};

@@ -1,5 +1,8 @@
 /* tables.c: kernels that look rows up or add them in: bias, position and embedding. */
 #include "backend/cpu/isa/isa.h"
+#include "ops/embedding.h"
+#include "ops/linear.h"
+#include "ops/position.h"
 
 /* y[row] = x[row] + table[first + row % period]. */
 static void add_rows(const struct backend *backend, const struct call *c, int64_t first,
@@ -115,11 +118,11 @@ static void position_grad(const struct backend *backend, const struct call *c)
     }
 }
 
-void ISA(install_tables)(struct backend *backend)
-{
-    backend->kernels[KERNEL_BIAS] = bias;
-    backend->kernels[KERNEL_POSITION] = position;
-    backend->kernels[KERNEL_POSITION_GRAD] = position_grad;
-    backend->kernels[KERNEL_EMBEDDING] = embedding;
-    backend->kernels[KERNEL_EMBEDDING_GRAD] = embedding_grad;
-}
+const struct kernel ISA(tables)[] = {
+    {.op = &op_bias, .run = bias},
+    {.op = &op_position, .run = position},
+    {.op = &op_position_grad, .run = position_grad},
+    {.op = &op_embedding, .run = embedding},
+    {.op = &op_embedding_grad, .run = embedding_grad},
+    {0},
+};

@@ -12,9 +12,8 @@ struct mask {
     float kept;
 };
 
-static inline mask mask_of(const call *c)
+static inline mask mask_of(const call *c, double p)
 {
-    double p = dropout_rate(c);
     struct random_stream unused = {};
 
     return {p > 0 ? dropout_stream(c) : unused, drop_threshold(p), (float)(1 / (1 - p))};

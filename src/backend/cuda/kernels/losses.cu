@@ -1,5 +1,7 @@
 /* losses.cu: the kernels of cross_entropy and mse. Rows of logits may be padded. */
 #include "backend/cuda/kernels/reductions.cuh"
+#include "ops/reductions/cross_entropy.h"
+#include "ops/reductions/mse.h"
 
 CUDA_KERNEL(logit_max)
 {
@@ -108,7 +110,7 @@ static void sum_to_scalar(const backend *backend, const call *c, int64_t count, 
 /* A target's share of the mean. */
 static double target_weight(const call *c)
 {
-    return 1 / (double)MAX(c->batch->targets[c->node->attrs.target], 1);
+    return 1 / (double)MAX(c->batch->targets[log_loss_targets(c->node)], 1);
 }
 
 CUDA_KERNEL(log_loss)
@@ -141,31 +143,32 @@ CUDA_KERNEL(mse)
 {
     matrix a = repeated_row(&c->in[0]), b = repeated_row(&c->in[1]);
 
-    sum_to_scalar(backend, c, tensor_count(&c->in[0]), mse_weight(c), [=] __device__(int64_t i) {
-        float difference = get(a, 0, i) - get(b, 0, i);
+    sum_to_scalar(backend, c, tensor_count(&c->in[0]), mse_weight(c->node, c->batch->samples),
+                  [=] __device__(int64_t i) {
+                      float difference = get(a, 0, i) - get(b, 0, i);
 
-        return difference * difference;
-    });
+                      return difference * difference;
+                  });
 }
 
 CUDA_KERNEL(mse_grad)
 {
     matrix a = repeated_row(&c->in[0]), b = repeated_row(&c->in[1]);
     matrix dloss = repeated_row(&c->in[2]), out = repeated_row(&c->out[0]);
-    float weight = (float)(2 * mse_weight(c));
+    float weight = (float)(2 * mse_weight(c->node, c->batch->samples));
 
     for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), [=] __device__(chunk k) {
         store(out, k, (load(a, k) + load(b, k) * -1) * (get(dloss, 0, 0) * weight));
     });
 }
 
-void cuda_install_losses(backend *backend)
-{
-    backend->kernels[KERNEL_LOGIT_MAX] = logit_max;
-    backend->kernels[KERNEL_SOFTMAX_SUMS] = softmax_sums;
-    backend->kernels[KERNEL_SOFTMAX_SUMS_GRAD] = softmax_sums_grad;
-    backend->kernels[KERNEL_LOG_LOSS] = log_loss;
-    backend->kernels[KERNEL_LOG_LOSS_GRAD] = log_loss_grad;
-    backend->kernels[KERNEL_MSE] = mse;
-    backend->kernels[KERNEL_MSE_GRAD] = mse_grad;
-}
+const struct kernel cuda_losses[] = {
+    {.op = &op_logit_max, .run = logit_max},
+    {.op = &op_softmax_sums, .run = softmax_sums},
+    {.op = &op_softmax_sums_grad, .run = softmax_sums_grad},
+    {.op = &op_log_loss, .run = log_loss},
+    {.op = &op_log_loss_grad, .run = log_loss_grad},
+    {.op = &op_mse, .run = mse},
+    {.op = &op_mse_grad, .run = mse_grad},
+    {},
+};

@@ -1,33 +1,36 @@
-/* norms.cu: norms, means, and the gradients of biases. A row here is one normalised run; a team
+/* norms.cu: norms, means, and the gradients of biases. A row here is one normalised group; a team
  * reads it several times, but only the first read goes past the cache. */
 #include "backend/cuda/kernels/reductions.cuh"
+#include "ops/linear.h"
+#include "ops/norm.h"
+#include "ops/reductions/mean.h"
 
 struct moments {
     float mean, scale; /* normalised = (x - mean) * scale */
 };
 
 /* A norm's input, with its settings. */
-struct runs {
+struct groups {
     matrix x;
-    int64_t count, run;
+    int64_t count, size;
     float eps;
     bool centered;
 };
 
-static matrix by_run(const tensor *t, int64_t run)
+static matrix by_group(const tensor *t, int64_t size)
 {
-    return {t->data, t->dtype, run, false};
+    return {t->data, t->dtype, size, false};
 }
 
-static runs runs_of(const call *c)
+static groups groups_of(const call *c)
 {
-    const attrs *a = &c->node->attrs;
+    const norm_settings *a = SETTINGS(c->node, norm);
 
-    return {by_run(&c->in[0], a->run), tensor_count(&c->in[0]) / a->run, a->run, (float)a->eps,
+    return {by_group(&c->in[0], a->size), tensor_count(&c->in[0]) / a->size, a->size, (float)a->eps,
             a->centered};
 }
 
-DEVICE floats normalised(const runs &r, chunk k, moments m)
+DEVICE floats normalised(const groups &r, chunk k, moments m)
 {
     floats x = load(r.x, k);
 
@@ -36,29 +39,29 @@ DEVICE floats normalised(const runs &r, chunk k, moments m)
     return x;
 }
 
-DEVICE moments moments_of(const runs &r, const team &t)
+DEVICE moments moments_of(const groups &r, const team &t)
 {
     float sum = 0, squares = 0, mean = 0;
 
     if (r.centered) {
         t.each([&](chunk k) { sum += sum_of(load(r.x, k), k); });
-        mean = t.sum(sum) / (float)r.run;
+        mean = t.sum(sum) / (float)r.size;
     }
     t.each([&](chunk k) {
         floats u = normalised(r, k, {mean, 1});
 
         squares += sum_of(u * u, k);
     });
-    return {mean, 1 / sqrtf(t.sum(squares) / (float)r.run + r.eps)};
+    return {mean, 1 / sqrtf(t.sum(squares) / (float)r.size + r.eps)};
 }
 
 CUDA_KERNEL(norm)
 {
-    runs r = runs_of(c);
-    matrix weight = repeated_row(&c->in[1]), y = by_run(&c->out[0], r.run);
-    matrix bias = c->node->ninputs > 2 ? repeated_row(&c->in[2]) : matrix{};
+    groups r = groups_of(c);
+    matrix weight = repeated_row(&c->in[1]), y = by_group(&c->out[0], r.size);
+    matrix bias = c->node->in[NORM_BIAS] ? repeated_row(&c->in[NORM_BIAS]) : matrix{};
 
-    for_rows(state_of(backend)->stream, r.count, r.run, [=] __device__(team t) {
+    for_rows(state_of(backend)->stream, r.count, r.size, [=] __device__(team t) {
         moments m = moments_of(r, t);
 
         t.each(
@@ -69,11 +72,11 @@ CUDA_KERNEL(norm)
 /* With g = dy * weight and u normalised: dx = scale * (g - mean(g) - u * mean(g u)). */
 CUDA_KERNEL(norm_input_grad)
 {
-    runs r = runs_of(c);
+    groups r = groups_of(c);
     matrix weight = repeated_row(&c->in[1]);
-    matrix dy = by_run(&c->in[2], r.run), dx = by_run(&c->out[0], r.run);
+    matrix dy = by_group(&c->in[2], r.size), dx = by_group(&c->out[0], r.size);
 
-    for_rows(state_of(backend)->stream, r.count, r.run, [=] __device__(team t) {
+    for_rows(state_of(backend)->stream, r.count, r.size, [=] __device__(team t) {
         moments m = moments_of(r, t);
         float sum_g = 0, sum_gu = 0;
 
@@ -84,8 +87,8 @@ CUDA_KERNEL(norm_input_grad)
             sum_gu += sum_of(g * normalised(r, k, m), k);
         });
 
-        float mean_g = r.centered ? t.sum(sum_g) / (float)r.run : 0;
-        float mean_gu = t.sum(sum_gu) / (float)r.run;
+        float mean_g = r.centered ? t.sum(sum_g) / (float)r.size : 0;
+        float mean_gu = t.sum(sum_gu) / (float)r.size;
         t.each([&](chunk k) {
             floats g = load(dy, k) * load(weight, k), u = normalised(r, k, m);
 
@@ -97,7 +100,7 @@ CUDA_KERNEL(norm_input_grad)
 }
 
 struct weight_term {
-    runs r;
+    groups r;
     matrix dy;
     const moments *by_row;
 
@@ -107,31 +110,21 @@ struct weight_term {
     }
 };
 
-/* In as many rounds as it takes for the rows' moments to fit in half the scratch. */
 CUDA_KERNEL(norm_weight_grad)
 {
     const cuda_state *state = state_of(backend);
-    room scratch = state->scratch;
-    int64_t most = scratch.bytes / 2 / (int64_t)sizeof(moments), first = 0;
-    moments *by_row = (moments *)room_take(&scratch, most * (int64_t)sizeof(moments));
-    runs all = runs_of(c);
-    call round = *c;
+    moments *by_row = (moments *)c->workspace;
+    groups r = groups_of(c);
 
-    do {
-        runs r = all;
+    static_assert(sizeof(moments) == 2 * sizeof(float), "as workspaces.c counts it");
+    for_rows(state->stream, r.count, r.size, [=] __device__(team t) {
+        moments m = moments_of(r, t);
 
-        r.x = matrix_from(all.x, first, 0);
-        r.count = MIN(most, all.count - first);
-        for_rows(state->stream, r.count, r.run, [=] __device__(team t) {
-            moments m = moments_of(r, t);
-
-            if (t.leads)
-                by_row[t.row] = m;
-        });
-        sum_columns(state->stream, scratch, &round, r.count,
-                    weight_term{r, matrix_from(by_run(&c->in[1], r.run), first, 0), by_row});
-        round.accumulate = true;
-    } while ((first += most) < all.count);
+        if (t.leads)
+            by_row[t.row] = m;
+    });
+    sum_columns(state->stream, state->scratch, c, r.count,
+                weight_term{r, by_group(&c->in[1], r.size), by_row});
 }
 
 CUDA_KERNEL(bias_grad)
@@ -140,13 +133,13 @@ CUDA_KERNEL(bias_grad)
     int64_t width = tensor_count(&c->out[0]);
 
     sum_columns(state->stream, state->scratch, c, tensor_count(&c->in[0]) / MAX(width, 1),
-                matrix_term{by_run(&c->in[0], width)});
+                matrix_term{by_group(&c->in[0], width)});
 }
 
 CUDA_KERNEL(mean)
 {
     matrix x = matrix_of(&c->in[0]), y = repeated_row(&c->out[0]);
-    float factor = (float)c->node->attrs.factor;
+    float factor = (float)mean_weight(c->in[0].shape);
 
     for_rows(state_of(backend)->stream, tensor_count(&c->out[0]), tensor_width(&c->in[0]),
              [=] __device__(team t) {
@@ -162,7 +155,7 @@ CUDA_KERNEL(mean)
 CUDA_KERNEL(mean_grad)
 {
     matrix dy = repeated_row(&c->in[0]), dx = matrix_of(&c->out[0]);
-    float factor = (float)c->node->attrs.factor;
+    float factor = (float)mean_weight(c->out[0].shape);
 
     for_chunks(state_of(backend)->stream, tensor_count(&c->in[0]), tensor_width(&c->out[0]),
                [=] __device__(chunk k) {
@@ -174,12 +167,13 @@ CUDA_KERNEL(mean_grad)
                });
 }
 
-void cuda_install_norms(backend *backend)
-{
-    backend->kernels[KERNEL_NORM] = norm;
-    backend->kernels[KERNEL_NORM_INPUT_GRAD] = norm_input_grad;
-    backend->kernels[KERNEL_NORM_WEIGHT_GRAD] = norm_weight_grad;
-    backend->kernels[KERNEL_BIAS_GRAD] = bias_grad;
-    backend->kernels[KERNEL_MEAN] = mean;
-    backend->kernels[KERNEL_MEAN_GRAD] = mean_grad;
-}
+const struct kernel cuda_norms[] = {
+    {.op = &op_norm, .run = norm},
+    {.op = &op_norm_input_grad, .run = norm_input_grad},
+    {.op = &op_norm_weight_grad, .run = norm_weight_grad},
+    {.op = &op_bias_grad, .run = bias_grad},
+    {.op = &op_norm_bias_grad, .run = bias_grad},
+    {.op = &op_mean, .run = mean},
+    {.op = &op_mean_grad, .run = mean_grad},
+    {},
+};

@@ -1,5 +1,12 @@
 /* pointwise.cu: kernels whose every output depends on a few elements of their inputs. */
 #include "backend/cuda/kernels/dropout.cuh"
+#include "ops/linear.h"
+#include "ops/plumbing.h"
+#include "ops/pointwise/activation.h"
+#include "ops/pointwise/dropout.h"
+#include "ops/pointwise/elementwise.h"
+#include "ops/pointwise/softcap.h"
+#include "ops/rope.h"
 
 /* out = f(a, b), with the tensors taken as flat. */
 template <typename Function>
@@ -63,7 +70,7 @@ CUDA_KERNEL(mul)
 
 CUDA_KERNEL(scale)
 {
-    float factor = (float)c->node->attrs.factor;
+    float factor = (float)SETTINGS(c->node, scale)->by;
 
     map(backend, c, nullptr, [=] __device__(float a, float) { return a * factor; });
 }
@@ -105,7 +112,7 @@ template <activation FUNCTION> DEVICE point evaluate(float x)
 
 template <activation FUNCTION> CUDA_KERNEL(activate)
 {
-    if (c->node->op->kernel == KERNEL_ACTIVATION)
+    if (c->node->op == &op_activation)
         map(backend, c, nullptr, [] __device__(float x, float) { return evaluate<FUNCTION>(x).y; });
     else
         map(backend, c, &c->in[1],
@@ -114,7 +121,7 @@ template <activation FUNCTION> CUDA_KERNEL(activate)
 
 CUDA_KERNEL(any_activation)
 {
-    switch (c->node->attrs.function) {
+    switch (SETTINGS(c->node, activation)->function) {
     case ACTIVATION_RELU:
         return activate<ACTIVATION_RELU>(backend, c);
     case ACTIVATION_SILU:
@@ -130,14 +137,14 @@ CUDA_KERNEL(any_activation)
 
 CUDA_KERNEL(softcap)
 {
-    float cap = (float)c->node->attrs.factor;
+    float cap = (float)SETTINGS(c->node, softcap)->cap;
 
     map(backend, c, nullptr, [=] __device__(float x, float) { return cap * tanhf(x / cap); });
 }
 
 CUDA_KERNEL(softcap_grad)
 {
-    float cap = (float)c->node->attrs.factor;
+    float cap = (float)SETTINGS(c->node, softcap)->cap;
 
     map(backend, c, &c->in[1], [=] __device__(float x, float dy) {
         return evaluate<ACTIVATION_TANH>(x / cap).slope * dy;
@@ -150,7 +157,7 @@ CUDA_KERNEL(dropout)
     box whole = box_whole(t->box.ndims, t->shape->dim);
     row_map rows = map_rows(&t->box, &whole);
     matrix x = matrix_of(t), y = matrix_of(&c->out[0]);
-    mask m = mask_of(c);
+    mask m = mask_of(c, dropout_rate(c, SETTINGS(c->node, dropout)->p));
 
     rows.origin += c->first_sample * shape_count(t->shape);
     for_chunks(state_of(backend)->stream, tensor_rows(t), tensor_width(t), [=] __device__(chunk k) {
@@ -158,26 +165,33 @@ CUDA_KERNEL(dropout)
     });
 }
 
-static const double *turns_of(const cuda_state *state, const node *node)
+/* Radians become turns, in which the angle is reduced. */
+static const char *upload_turns(const backend *backend, const call *c)
 {
-    int i = 0;
+    const rope_settings *s = SETTINGS(c->node, rope);
+    int64_t pairs = s->head_size / 2;
 
-    while (state->rope_tables.at[i].frequencies != node->attrs.frequencies)
-        i++;
-    return state->rope_tables.at[i].turns;
+    if (cuda_constants(state_of(backend), c->node))
+        return nullptr;
+
+    double *turns = (double *)arena_alloc(state_of(backend)->arena, pairs, sizeof(double));
+    for (int64_t i = 0; i < pairs; i++)
+        turns[i] = s->frequencies[i] / (2 * M_PI);
+    cuda_keep_constants(backend, c->node, turns, pairs * (int64_t)sizeof(double));
+    return nullptr;
 }
 
 /* A row here is one head. The angle is reduced in double, as positions reach the millions. */
 CUDA_KERNEL(rope)
 {
     const tensor *t = &c->in[0];
-    const attrs *a = &c->node->attrs;
-    int64_t half = a->run / 2, heads = tensor_width(t) / a->run;
+    const rope_settings *a = SETTINGS(c->node, rope);
+    int64_t half = a->head_size / 2, heads = tensor_width(t) / a->head_size;
     int64_t first = t->box.at[1].begin, positions = tensor_dim(t, 1);
-    matrix x = {t->data, t->dtype, a->run, false},
-           y = {c->out[0].data, c->out[0].dtype, a->run, false};
-    const double *turns = turns_of(state_of(backend), c->node);
-    float factor = (float)a->factor, sign = a->inverse ? -1 : 1;
+    matrix x = {t->data, t->dtype, a->head_size, false},
+           y = {c->out[0].data, c->out[0].dtype, a->head_size, false};
+    const double *turns = (const double *)cuda_constants(state_of(backend), c->node);
+    float factor = (float)a->attention_factor, sign = c->node->op == &op_rope_grad ? -1 : 1;
 
     for_chunks(state_of(backend)->stream, tensor_rows(t) * heads, half, [=] __device__(chunk k) {
         chunk partner = {k.row, k.column + half, k.count};
@@ -213,18 +227,20 @@ void cuda_fill_noise(cudaStream_t stream, const tensor *t, uint64_t seed)
     });
 }
 
-void cuda_install_pointwise(backend *backend)
-{
-    backend->kernels[KERNEL_COPY] = copy;
-    backend->kernels[KERNEL_SEED] = seed;
-    backend->kernels[KERNEL_ADD] = add;
-    backend->kernels[KERNEL_MUL] = mul;
-    backend->kernels[KERNEL_SCALE] = scale;
-    backend->kernels[KERNEL_BIAS] = bias;
-    backend->kernels[KERNEL_ACTIVATION] = any_activation;
-    backend->kernels[KERNEL_ACTIVATION_GRAD] = any_activation;
-    backend->kernels[KERNEL_SOFTCAP] = softcap;
-    backend->kernels[KERNEL_SOFTCAP_GRAD] = softcap_grad;
-    backend->kernels[KERNEL_DROPOUT] = dropout;
-    backend->kernels[KERNEL_ROPE] = rope;
-}
+const struct kernel cuda_pointwise[] = {
+    {.op = &op_cast, .run = copy},
+    {.op = &op_accumulate, .run = copy},
+    {.op = &op_seed, .run = seed},
+    {.op = &op_add, .run = add},
+    {.op = &op_mul, .run = mul},
+    {.op = &op_scale, .run = scale},
+    {.op = &op_bias, .run = bias},
+    {.op = &op_activation, .run = any_activation},
+    {.op = &op_activation_grad, .run = any_activation},
+    {.op = &op_softcap, .run = softcap},
+    {.op = &op_softcap_grad, .run = softcap_grad},
+    {.op = &op_dropout, .run = dropout},
+    {.op = &op_rope, .run = rope, .prepare = upload_turns},
+    {.op = &op_rope_grad, .run = rope, .prepare = upload_turns},
+    {},
+};

@@ -5,7 +5,7 @@
 
 /* What each row needs to know of its place. */
 struct geometry {
-    int64_t queries, keys, run;
+    int64_t queries, keys, head_size;
     int64_t first_sees, sees_step; /* keys, for the block's first query and each one after */
     int64_t mask_first, mask_per_head, mask_per_query;
     int64_t head_step;
@@ -25,15 +25,15 @@ static geometry geometry_of(const score_block *b)
 
     return {b->queries,
             b->keys,
-            c->node->attrs.run,
+            attention_of(c)->head_size,
             keys_seen_by(c, b->first_query),
-            c->node->attrs.causal,
+            attention_of(c)->causal,
             first,
             batch_index_of_scores(c, b->sample, b->first_head + 1, b->first_query) - first,
             batch_index_of_scores(c, b->sample, b->first_head, b->first_query + 1) - first,
             b->head_step,
-            (float)(1 / sqrt((double)c->node->attrs.run)),
-            mask_of(c)};
+            (float)(1 / sqrt((double)attention_of(c)->head_size)),
+            mask_of(c, attention_dropout(c))};
 }
 
 DEVICE query query_of(const geometry &g, int64_t row)
@@ -58,7 +58,7 @@ DEVICE floats weights_of(const geometry &g, query q, matrix scores, chunk k, flo
 void softmax_scores(cudaStream_t stream, const score_block *block)
 {
     geometry g = geometry_of(block);
-    matrix scores = block->scores, weights = block->weights, log_sums = block->log_sums;
+    matrix scores = block->scores, weights = block->weights, logsumexp = block->logsumexp;
 
     for_rows(stream, block->heads * g.queries, g.keys, [=] __device__(team t) {
         query q = query_of(g, t.row);
@@ -79,7 +79,7 @@ void softmax_scores(cudaStream_t stream, const score_block *block)
             store(weights, k, weights_of(g, q, scores, k, largest) * kept * (1 / sum));
         });
         if (t.leads)
-            set(log_sums, q.head, q.index, largest + logf(sum));
+            set(logsumexp, q.head, q.index, largest + logf(sum));
     });
 }
 
@@ -92,14 +92,14 @@ void softmax_scores_grad(cudaStream_t stream, const score_block *block)
         query q = query_of(g, t.row);
         float effect = 0; /* dy . y */
 
-        t.each(g.run, [&](chunk k) {
-            chunk features = {q.index, q.head * g.run + k.column, k.count};
+        t.each(g.head_size, [&](chunk k) {
+            chunk features = {q.index, q.head * g.head_size + k.column, k.count};
 
             effect += sum_of(load(b.y, features) * load(b.dy, features), k);
         });
         effect = t.sum(effect);
         t.each([&](chunk k) {
-            floats p = weights_of(g, q, b.scores, k, get(b.log_sums, q.head, q.index));
+            floats p = weights_of(g, q, b.scores, k, get(b.logsumexp, q.head, q.index));
             floats kept = mask_factors(g.mask, q.mask_at + k.column), d = load(b.dscores, k);
 
             EACH_LANE (i)

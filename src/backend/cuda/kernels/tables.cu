@@ -1,5 +1,7 @@
 /* tables.cu: embeddings and positions, and their gradients. */
 #include "backend/cuda/kernels/reductions.cuh"
+#include "ops/embedding.h"
+#include "ops/position.h"
 
 CUDA_KERNEL(embedding)
 {
@@ -22,6 +24,8 @@ struct token_link {
     int32_t next; /* 0 ends the chain */
     bool is_first;
 };
+
+static_assert(sizeof(token_link) == 2 * sizeof(int32_t), "as workspaces.c counts it");
 
 static void link_tokens(cudaStream_t stream, const int32_t *ids, int64_t count, token_link *links)
 {
@@ -46,8 +50,7 @@ CUDA_KERNEL(embedding_grad)
 {
     constexpr int64_t WINDOW = 4096;
     const cuda_state *state = state_of(backend);
-    room scratch = state->scratch;
-    token_link *links = (token_link *)room_take(&scratch, WINDOW * sizeof *links);
+    token_link *links = (token_link *)c->workspace;
     matrix table = matrix_of(&c->out[0]);
     range held = c->out[0].box.at[0];
 
@@ -109,10 +112,10 @@ CUDA_KERNEL(position_grad)
                 matrix_term{by_sample(&c->in[0])});
 }
 
-void cuda_install_tables(backend *backend)
-{
-    backend->kernels[KERNEL_EMBEDDING] = embedding;
-    backend->kernels[KERNEL_EMBEDDING_GRAD] = embedding_grad;
-    backend->kernels[KERNEL_POSITION] = position;
-    backend->kernels[KERNEL_POSITION_GRAD] = position_grad;
-}
+const struct kernel cuda_tables[] = {
+    {.op = &op_embedding, .run = embedding},
+    {.op = &op_embedding_grad, .run = embedding_grad},
+    {.op = &op_position, .run = position},
+    {.op = &op_position_grad, .run = position_grad},
+    {},
+};

@@ -1,22 +1,22 @@
 /* activation.c: y = f(x) for gelu, relu, silu and tanh. */
+#include "ops/pointwise/activation.h"
+
 #include "ops/builder.h"
 
 /* x, dy > dx = f'(x) dy. */
-static const struct op op_activation_grad = {
+const struct op op_activation_grad = {
     .name = "activation_grad",
-    .kernel = KERNEL_ACTIVATION_GRAD,
     .signature = "*,*>*",
     .splits = "*",
 };
 
 static void grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_activation_grad, b->node->in[0], b->dy);
+    GRADIENT(b, 0, &op_activation_grad, b->node->in[0], b->dy[0]);
 }
 
-static const struct op op_activation = {
+const struct op op_activation = {
     .name = "activation",
-    .kernel = KERNEL_ACTIVATION,
     .signature = "*>*",
     .splits = "*",
     .grad = grad,
@@ -24,10 +24,9 @@ static const struct op op_activation = {
 
 static int build(struct layer_builder *b, enum activation function, struct value **result)
 {
-    struct attrs attrs = {.function = function};
-
     TRY(need_samples(b, 0));
-    *result = APPLY(b, &op_activation, attrs, b->in[0]->shape, b->in[0]);
+    NEW_SETTINGS(b, activation)->function = function;
+    *result = APPLY(b, &op_activation, b->in[0]->shape, b->in[0]);
     return 0;
 }
 

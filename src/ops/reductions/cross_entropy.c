@@ -1,59 +1,72 @@
 /* cross_entropy.c: the mean of -log softmax(logits)[target] over the whole batch's targets.
  * It is three nodes, so that logits split over the vocabulary are never gathered: only three
  * numbers for each row are reduced. */
+#include "ops/reductions/cross_entropy.h"
+
 #include "ops/builder.h"
 
 /* logits > max. The loss does not depend on it, so no gradient flows through. */
 const struct op op_logit_max = {
     .name = "logit_max",
-    .kernel = KERNEL_LOGIT_MAX,
     .signature = "*v>*",
     .splits = "*v",
     .reduction = PENDING_MAX,
+    .stops_gradient = true,
+    .pitched_inputs = OPERAND(0),
 };
 
 /* logits, max, targets, dsums > dlogits. */
-static const struct op op_softmax_sums_grad = {
+const struct op op_softmax_sums_grad = {
     .name = "softmax_sums_grad",
-    .kernel = KERNEL_SOFTMAX_SUMS_GRAD,
     .signature = "*v,*,*,*c>*v",
     .splits = "*v",
+    .pitched_inputs = OPERAND(0),
+    .pitched_outputs = OPERAND(0),
+    .wants_padding = true,
 };
 
 static void softmax_sums_grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_softmax_sums_grad, b->node->in[0], b->node->in[1], b->node->in[2], b->dy);
+    GRADIENT(b, 0, &op_softmax_sums_grad, b->node->in[0], b->node->in[1], b->node->in[2], b->dy[0]);
 }
 
 /* logits, max, targets > sums, with z = logits - max: sums[0] = sum(exp z), sums[1] = z[target]. */
-static const struct op op_softmax_sums = {
+const struct op op_softmax_sums = {
     .name = "softmax_sums",
-    .kernel = KERNEL_SOFTMAX_SUMS,
     .signature = "*v,*,*>*c",
     .splits = "*v",
     .grad = softmax_sums_grad,
+    .pitched_inputs = OPERAND(0),
+    .wants_padding = true,
 };
 
 /* sums, targets, dloss > dsums. */
-static const struct op op_log_loss_grad = {
+const struct op op_log_loss_grad = {
     .name = "log_loss_grad",
-    .kernel = KERNEL_LOG_LOSS_GRAD,
     .signature = "*c,*,>*c",
     .splits = "*",
 };
 
 static void log_loss_grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_log_loss_grad, b->node->in[0], b->node->in[1], b->dy);
+    GRADIENT(b, 0, &op_log_loss_grad, b->node->in[0], b->node->in[1], b->dy[0]);
+}
+
+/* Padding has no targets. */
+static bool skips_padding(const struct node *node)
+{
+    (void)node;
+    return true;
 }
 
 /* sums, targets > the sum of log sums[0] - sums[1] where target >= 0, over the batch's count. */
-static const struct op op_log_loss = {
+const struct op op_log_loss = {
     .name = "log_loss",
-    .kernel = KERNEL_LOG_LOSS,
     .signature = "*c,*>",
     .splits = "*",
     .grad = log_loss_grad,
+    .is_causal = skips_padding,
+    .loss = LOSS_OVER_TARGETS,
 };
 
 static int build(struct layer_builder *b, struct value **result)
@@ -62,6 +75,9 @@ static int build(struct layer_builder *b, struct value **result)
 
     TRY(need_features(b, 0));
     TRY(need_integers(b, 1, shape_width(&logits->shape)));
+    if (!targets->input) /* the batch's targets are counted before the step */
+        return REFUSE(b, "%s is computed; cross_entropy needs targets from the data",
+                      targets->name);
 
     struct shape rows = shape_drop_last(logits->shape);
     if (!shape_equal(&rows, &targets->shape))
@@ -69,12 +85,11 @@ static int build(struct layer_builder *b, struct value **result)
                       shape_format(&logits->shape).text, targets->name, shape_format(&rows).text,
                       shape_format(&targets->shape).text);
     targets->input->is_target = true;
+    b->layer->logits = logits;
 
-    struct attrs attrs = {.target = targets->input->index};
-    struct value *max = statistic(b, APPLY(b, &op_logit_max, attrs, rows, logits), "max");
-    struct value *sums =
-        APPLY(b, &op_softmax_sums, attrs, shape_append(rows, 2), logits, max, targets);
-    *result = APPLY(b, &op_log_loss, attrs, SCALAR, statistic(b, sums, "sums"), targets);
+    struct value *max = statistic(b, APPLY(b, &op_logit_max, rows, logits), "max");
+    struct value *sums = APPLY(b, &op_softmax_sums, shape_append(rows, 2), logits, max, targets);
+    *result = APPLY(b, &op_log_loss, SCALAR, statistic(b, sums, "sums"), targets);
     return 0;
 }
 

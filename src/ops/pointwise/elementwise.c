@@ -1,26 +1,33 @@
 /* elementwise.c: add, mul and scale. */
+#include "ops/pointwise/elementwise.h"
+
 #include "ops/builder.h"
 
 const struct op op_add = {
     .name = "add",
-    .kernel = KERNEL_ADD,
     .signature = "*,*>*",
     .splits = "*",
     .keeps_partial = true,
     .grad = grad_passes_through,
+    .adds = ADDS_TENSOR,
 };
 
-static const struct op op_mul, op_scale;
+struct node as_sum(struct node node, struct value *a, struct value *b)
+{
+    node.op = &op_add;
+    node.in[0] = a;
+    node.in[1] = b;
+    return node;
+}
 
 static void mul_grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_mul, b->dy, b->node->in[1]);
-    GRADIENT(b, 1, &op_mul, b->dy, b->node->in[0]);
+    GRADIENT(b, 0, &op_mul, b->dy[0], b->node->in[1]);
+    GRADIENT(b, 1, &op_mul, b->dy[0], b->node->in[0]);
 }
 
-static const struct op op_mul = {
+const struct op op_mul = {
     .name = "mul",
-    .kernel = KERNEL_MUL,
     .signature = "*,*>*",
     .splits = "*",
     .grad = mul_grad,
@@ -28,13 +35,12 @@ static const struct op op_mul = {
 
 static void scale_grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_scale, b->dy);
+    GRADIENT(b, 0, &op_scale, b->dy[0]);
 }
 
-/* y = factor * x. */
-static const struct op op_scale = {
+/* y = by * x. */
+const struct op op_scale = {
     .name = "scale",
-    .kernel = KERNEL_SCALE,
     .signature = "*>*",
     .splits = "*",
     .keeps_partial = true,
@@ -54,7 +60,7 @@ static int build_chain(struct layer_builder *b, const struct op *op, struct valu
             return REFUSE(b, "%s needs equal shapes, but %s is %s and %s is %s", op->name,
                           first->name, shape_format(&first->shape).text, b->in[i]->name,
                           shape_format(&b->in[i]->shape).text);
-        *result = APPLY(b, op, NO_ATTRS, first->shape, *result, b->in[i]);
+        *result = APPLY(b, op, first->shape, *result, b->in[i]);
     }
     return 0;
 }
@@ -72,12 +78,12 @@ static int build_mul(struct layer_builder *b, struct value **result)
 
 static int build_scale(struct layer_builder *b, struct value **result)
 {
-    struct attrs attrs = {0};
+    struct scale_settings *s = NEW_SETTINGS(b, scale);
 
     TRY(need_reals(b, 0));
     TRY(need_key(b, "by"));
-    TRY(key_real(b, "by", &attrs.factor));
-    *result = APPLY(b, &op_scale, attrs, b->in[0]->shape, b->in[0]);
+    TRY(key_real(b, "by", &s->by));
+    *result = APPLY(b, &op_scale, b->in[0]->shape, b->in[0]);
     return 0;
 }
 
@@ -88,6 +94,8 @@ const struct layer_kind layer_add = {
     .takes_more_inputs = true,
     .build = build_add,
 };
+
+const struct layer_kind *const residual_kind = &layer_add;
 
 const struct layer_kind layer_mul = {
     .name = "mul",

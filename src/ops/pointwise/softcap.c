@@ -1,22 +1,22 @@
-/* softcap.c: y = cap tanh(x / cap), which keeps y within the cap. The cap is attrs.factor. */
+/* softcap.c: y = cap tanh(x / cap), which keeps y within the cap. */
+#include "ops/pointwise/softcap.h"
+
 #include "ops/builder.h"
 
 /* x, dy > dx. */
-static const struct op op_softcap_grad = {
+const struct op op_softcap_grad = {
     .name = "softcap_grad",
-    .kernel = KERNEL_SOFTCAP_GRAD,
     .signature = "*,*>*",
     .splits = "*",
 };
 
 static void grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_softcap_grad, b->node->in[0], b->dy);
+    GRADIENT(b, 0, &op_softcap_grad, b->node->in[0], b->dy[0]);
 }
 
-static const struct op op_softcap = {
+const struct op op_softcap = {
     .name = "softcap",
-    .kernel = KERNEL_SOFTCAP,
     .signature = "*>*",
     .splits = "*",
     .grad = grad,
@@ -24,12 +24,12 @@ static const struct op op_softcap = {
 
 static int build(struct layer_builder *b, struct value **result)
 {
-    struct attrs attrs = {0};
+    struct softcap_settings *s = NEW_SETTINGS(b, softcap);
 
     TRY(need_samples(b, 0));
     TRY(need_key(b, "cap"));
-    TRY(key_positive(b, "cap", &attrs.factor));
-    *result = APPLY(b, &op_softcap, attrs, b->in[0]->shape, b->in[0]);
+    TRY(key_positive(b, "cap", &s->cap));
+    *result = APPLY(b, &op_softcap, b->in[0]->shape, b->in[0]);
     return 0;
 }
 

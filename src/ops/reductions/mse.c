@@ -1,27 +1,27 @@
-/* mse.c: the sum of (a - b)^2, times factor, over the whole batch's count of samples.
- * factor is 1 / the elements of one sample. */
+/* mse.c: the mean of (a - b)^2 over the whole batch's elements. */
+#include "ops/reductions/mse.h"
+
 #include "ops/builder.h"
 
 /* a, b, dloss > da. */
-static const struct op op_mse_grad = {
+const struct op op_mse_grad = {
     .name = "mse_grad",
-    .kernel = KERNEL_MSE_GRAD,
     .signature = "*,*,>*",
     .splits = "*",
 };
 
 static void grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_mse_grad, b->node->in[0], b->node->in[1], b->dy);
-    GRADIENT(b, 1, &op_mse_grad, b->node->in[1], b->node->in[0], b->dy);
+    GRADIENT(b, 0, &op_mse_grad, b->node->in[0], b->node->in[1], b->dy[0]);
+    GRADIENT(b, 1, &op_mse_grad, b->node->in[1], b->node->in[0], b->dy[0]);
 }
 
-static const struct op op_mse = {
+const struct op op_mse = {
     .name = "mse",
-    .kernel = KERNEL_MSE,
     .signature = "*,*>",
     .splits = "*",
     .grad = grad,
+    .loss = LOSS_OVER_ELEMENTS,
 };
 
 static struct shape without_trailing_ones(struct shape shape)
@@ -43,9 +43,7 @@ static int build(struct layer_builder *b, struct value **result)
         return REFUSE(b, "mse needs equal shapes, but %s is %s and %s is %s", prediction->name,
                       shape_format(&prediction->shape).text, target->name,
                       shape_format(&target->shape).text);
-
-    struct attrs attrs = {.factor = 1.0 / (double)shape_count(&predicted)};
-    *result = APPLY(b, &op_mse, attrs, SCALAR, prediction, target);
+    *result = APPLY(b, &op_mse, SCALAR, prediction, target);
     return 0;
 }
 

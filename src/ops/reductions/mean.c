@@ -1,21 +1,21 @@
-/* mean.c: y[*] = factor * the sum over n of x[*, n], where factor is 1 / the whole width. */
+/* mean.c: y[*] = the sum over n of x[*, n], over the whole width. */
+#include "ops/reductions/mean.h"
+
 #include "ops/builder.h"
 
-static const struct op op_mean_grad = {
+const struct op op_mean_grad = {
     .name = "mean_grad",
-    .kernel = KERNEL_MEAN_GRAD,
     .signature = "*>*n",
     .splits = "*n",
 };
 
 static void grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_mean_grad, b->dy);
+    GRADIENT(b, 0, &op_mean_grad, b->dy[0]);
 }
 
-static const struct op op_mean = {
+const struct op op_mean = {
     .name = "mean",
-    .kernel = KERNEL_MEAN,
     .signature = "*n>*",
     .splits = "*n",
     .keeps_partial = true,
@@ -27,9 +27,7 @@ static int build(struct layer_builder *b, struct value **result)
     struct value *x = b->in[0];
 
     TRY(need_features(b, 0));
-
-    struct attrs attrs = {.factor = 1.0 / (double)shape_width(&x->shape)};
-    *result = APPLY(b, &op_mean, attrs, shape_drop_last(x->shape), x);
+    *result = APPLY(b, &op_mean, shape_drop_last(x->shape), x);
     return 0;
 }
 

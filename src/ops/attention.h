@@ -1,0 +1,17 @@
+/* attention.h: attention's settings and ops. */
+#ifndef APT_OPS_ATTENTION_H
+#define APT_OPS_ATTENTION_H
+
+#include "graph/op.h"
+
+struct attention_settings {
+    int64_t head_size;
+    int64_t heads;      /* of queries */
+    int64_t group_size; /* query heads for each key head */
+    double dropout;
+    bool causal;
+};
+
+extern const struct op op_attention, op_attention_grad;
+
+#endif

@@ -1,0 +1,21 @@
+/* activation.h: the functions that the activation op applies. */
+#ifndef APT_OPS_POINTWISE_ACTIVATION_H
+#define APT_OPS_POINTWISE_ACTIVATION_H
+
+#include "graph/op.h"
+
+enum activation {
+    ACTIVATION_RELU,
+    ACTIVATION_SILU,
+    ACTIVATION_TANH,
+    ACTIVATION_GELU,
+    ACTIVATION_GELU_TANH
+};
+
+struct activation_settings {
+    enum activation function;
+};
+
+extern const struct op op_activation, op_activation_grad;
+
+#endif

@@ -1,0 +1,16 @@
+/* cross_entropy.h: cross_entropy's three ops, and their gradients. */
+#ifndef APT_OPS_REDUCTIONS_CROSS_ENTROPY_H
+#define APT_OPS_REDUCTIONS_CROSS_ENTROPY_H
+
+#include "graph/op.h"
+
+extern const struct op op_logit_max, op_softmax_sums, op_softmax_sums_grad;
+extern const struct op op_log_loss, op_log_loss_grad;
+
+/* The data input whose targets a log_loss node, or its gradient, is a mean over. */
+static inline int log_loss_targets(const struct node *node)
+{
+    return node->in[1]->input->index;
+}
+
+#endif

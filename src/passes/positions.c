@@ -1,0 +1,51 @@
+/* positions.c: reads the signatures, and asks the ops that mix positions. */
+#include "passes/positions.h"
+
+#include "graph/rules.h"
+
+static bool mixes_positions(const struct node *node)
+{
+    EACH_OPERAND (i, node) {
+        const struct shape *shape = &node_operand(node, i)->shape;
+
+        for (int dim = 0; dim < shape->ndims; dim++)
+            if (shape->kind[dim] == EXTENT_POSITIONS &&
+                !label_is_independent(node, operand_label(node, i, dim)))
+                return true;
+    }
+    return false;
+}
+
+static bool is_causal(const struct node *node)
+{
+    return node->op->is_causal && node->op->is_causal(node);
+}
+
+bool positions_may_be_padded(const struct graph *graph)
+{
+    EACH (node, graph->nodes)
+        if (node->phase == PHASE_FORWARD && !is_causal(node) && mixes_positions(node))
+            return false;
+    return true;
+}
+
+bool positions_may_be_cached(const struct graph *graph, const struct value *result)
+{
+    bool *needed = NEW_ARRAY(graph->arena, bool, graph->values.count);
+
+    needed[result->id] = true;
+    for (int n = graph->nodes.count - 1; n >= 0; n--) {
+        const struct node *node = graph->nodes.at[n];
+        bool is_needed = false;
+
+        for (int o = 0; o < node->noutputs; o++)
+            is_needed |= needed[node->out[o]->id];
+        if (!is_needed)
+            continue;
+        if (mixes_positions(node) && !(is_causal(node) && node->op->cached_inputs))
+            return false;
+        EACH_INPUT (i, node)
+            needed[node->in[i]->id] = true;
+    }
+    return true;
+}

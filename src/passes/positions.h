@@ -1,0 +1,21 @@
+/*
+ * positions.h: what a model's results at one position owe to the other positions.
+ *
+ * A node treats each position alone if its signature lets a mesh axis split the positions, with
+ * nothing to reduce. Any other node mixes them, and is taken to read all, unless its op says that
+ * it is causal.
+ */
+#ifndef APT_PASSES_POSITIONS_H
+#define APT_PASSES_POSITIONS_H
+
+#include "graph/graph.h"
+
+/* Whether the loss is the same however much padding follows each sample. If not, all samples must
+ * be padded to the declared length, or the layout would change the result. */
+bool positions_may_be_padded(const struct graph *graph);
+
+/* Whether new positions of `result` can be computed alone, given each op's cached inputs. If not,
+ * generation runs the whole text again for each token. */
+bool positions_may_be_cached(const struct graph *graph, const struct value *result);
+
+#endif
