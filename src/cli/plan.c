@@ -83,8 +83,10 @@ static enum exit_status run(struct invocation *call)
         return EXIT_REFUSED;
     EACH (notice, config.notices)
         say(call->comm, "note: %s", notice);
-    if (plan_device_notice(plan))
-        say(call->comm, "note: %s", plan_device_notice(plan));
+
+    name_list notices = plan_notices(call->arena, plan);
+    EACH (notice, notices)
+        say(call->comm, "note: %s", notice);
     if (plan->graph->most_positions && config.data.seq_len > plan->graph->most_positions)
         say(call->comm,
             "warning: dynamic RoPE is supported only within max_position_embeddings, %" PRId64

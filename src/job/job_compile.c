@@ -80,7 +80,9 @@ int job_compile(struct job *job, enum purpose purpose, struct error *err)
                                       comm_size(job->comm), job->config->train.memory,
                                       job->resources.device},
                 err));
-    if (plan_device_notice(job->plan))
-        say(job->comm, "note: %s", plan_device_notice(job->plan));
+
+    name_list notices = plan_notices(job->arena, job->plan);
+    EACH (notice, notices)
+        say(job->comm, "note: %s", notice);
     return comm_agree(job->comm, job_check_data(job, err), err, "check the data");
 }

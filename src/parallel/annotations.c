@@ -37,19 +37,65 @@ static int unknown_axis(struct arena *arena, const struct layer *layer, struct a
                 layer->path, use.axis, join_choices(arena, known));
 }
 
-int annotations_check_names(const struct graph *graph, const struct axes *axes, struct error *err)
+/* The node's pin, or else the annotation of that input; or NULL. */
+static const struct annotation *annotation_at(const struct node *node, int input)
 {
+    return node->pin ? node->pin : annotation_of_input(node, input);
+}
+
+bool annotations_split(const struct graph *graph, const struct layout *layout)
+{
+    EACH (node, graph->nodes) {
+        const struct axes *axes = layout_mesh(layout, node->stage)->axes;
+
+        if (node->layer->has_impl && axes_degree(axes, "mp") > 1)
+            return true;
+        EACH_INPUT (i, node)
+            if (annotation_at(node, i))
+                EACH (use, annotation_at(node, i)->uses)
+                    if (axes_degree(axes, use.axis) > 1)
+                        return true;
+    }
+    return false;
+}
+
+/* A key of a mesh that nothing else knows is more likely another trainer's word, such as tp. */
+static int check_mesh_keys(const struct parallel_config *config, const struct axes *axes,
+                           axis_set named, struct error *err)
+{
+    for (int axis = 0; axis < axes->count; axis++) {
+        const char *name = axes->at[axis].name;
+
+        if (axis_in(named, axis) || !axis_is_further(&axes->at[axis]) ||
+            setting_find(config->axes, name))
+            continue;
+        EACH (mesh, config->meshes)
+            if (setting_find(mesh, name))
+                return FAIL(err, mesh->loc,
+                            "unknown key %s in a mesh; use mp, dp, ranks, device, or an axis that "
+                            "parallel.axes or a shard group names",
+                            name);
+    }
+    return 0;
+}
+
+int annotations_check_names(const struct graph *graph, const struct parallel_config *config,
+                            const struct axes *axes, struct error *err)
+{
+    axis_set named = 0;
+
     EACH (node, graph->nodes)
         EACH_INPUT (i, node) {
-            const struct annotation *annotation =
-                node->pin ? node->pin : annotation_of_input(node, i);
+            const struct annotation *annotation = annotation_at(node, i);
 
             if (annotation)
-                EACH (use, annotation->uses)
+                EACH (use, annotation->uses) {
                     if (!axes_named(axes, use.axis))
                         return unknown_axis(graph->arena, node->layer, use, axes, err);
+                    named |= axes_named(axes, use.axis);
+                }
         }
-    return 0;
+    return check_mesh_keys(config, axes, named, err);
 }
 
 static int check_sizes(const struct layer *layer, const struct annotation *annotation,

@@ -7,12 +7,17 @@
 #include "parallel/granule.h"
 #include "parallel/layout.h"
 
-/* Fails if an entry names an axis that the meshes lack. Unchecked, such a name splits nothing. */
-int annotations_check_names(const struct graph *graph, const struct axes *axes, struct error *err);
+/* Fails if an entry names an axis that the meshes lack; unchecked, such a name splits nothing. Also
+ * fails if a mesh has an axis that neither an entry nor parallel.axes names. */
+int annotations_check_names(const struct graph *graph, const struct parallel_config *config,
+                            const struct axes *axes, struct error *err);
 /* Fails unless each list of sizes suits its layer's mesh. Unchecked, one that does not is left out.
  */
 int annotations_check_sizes(const struct graph *graph, const struct layout *layout,
                             struct error *err);
+
+/* Whether any entry, or any layer's impl, names an axis that has several ranks. */
+bool annotations_split(const struct graph *graph, const struct layout *layout);
 
 /* The annotation of that input of the node, if it is a parameter and has one; else NULL. */
 const struct annotation *annotation_of_input(const struct node *node, int input);

@@ -392,10 +392,24 @@ static void complete_axes(struct graph *graph, const struct layout *layout, axis
 int complete_placements(struct graph *graph, const struct layout *layout, struct error *err)
 {
     TRY(annotations_check_sizes(graph, layout, err));
-    complete_axes(graph, layout, ALL_AXES, granules_find(graph));
+    complete_axes(graph, layout, ALL_AXES,
+                  annotations_split(graph, layout) ? granules_find(graph) : granules_of_one(graph));
     EACH (node, graph->nodes)
         node_apply_rules(graph->arena, node);
     EACH (parameter, graph->parameters)
         zero_place(layout, parameter, parameter->master->placement);
     return 0;
+}
+
+void complete_rules(struct graph *graph, const struct layout *layout, axis_set set)
+{
+    complete_axes(graph, layout, set, granules_of_one(graph));
+}
+
+void complete_undo(struct graph *graph)
+{
+    EACH (node, graph->nodes)
+        memset(node->rule, 0, sizeof node->rule);
+    EACH (value, graph->values)
+        value->placement = (struct placement){0};
 }

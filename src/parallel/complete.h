@@ -17,4 +17,9 @@
 
 int complete_placements(struct graph *graph, const struct layout *layout, struct error *err);
 
+/* For estimates: sets only the nodes' rules, on only these axes, and cuts heads anywhere. */
+void complete_rules(struct graph *graph, const struct layout *layout, axis_set set);
+/* Leaves the graph unplaced again. */
+void complete_undo(struct graph *graph);
+
 #endif

@@ -58,13 +58,20 @@ static bool spread(const struct node *node, struct granules *granules)
     return changed;
 }
 
-const struct granules *granules_find(const struct graph *graph)
+struct granules *granules_of_one(const struct graph *graph)
 {
     struct granules *granules = NEW_ARRAY(graph->arena, struct granules, graph->values.count);
 
     for (int id = 0; id < graph->values.count; id++)
         for (int dim = 0; dim < MAX_DIMS; dim++)
             granules[id].of_dim[dim] = 1;
+    return granules;
+}
+
+const struct granules *granules_find(const struct graph *graph)
+{
+    struct granules *granules = granules_of_one(graph);
+
     for (bool changed = true; changed;) {
         changed = false;
         EACH (node, graph->nodes)

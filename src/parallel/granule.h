@@ -13,5 +13,7 @@ struct granules {
 
 /* By value id. Each granule divides its dimension. */
 const struct granules *granules_find(const struct graph *graph);
+/* The same where any split will do, which takes much less time. */
+struct granules *granules_of_one(const struct graph *graph);
 
 #endif

@@ -92,10 +92,8 @@ static int add_axes_of_mesh(struct arena *arena, const struct setting *mesh, str
         if (is_known)
             continue;
         if (given->type != SETTING_INT || nearest_names(arena, given->name, keys).count)
-            return FAIL(err, given->loc,
-                        "unknown key %.60s in a mesh; %s; a further axis has a whole number, and "
-                        "if its name is like those, an entry in parallel.axes",
-                        given->name, suggest(arena, given->name, keys));
+            return FAIL(err, given->loc, "unknown key %.60s in a mesh; %s", given->name,
+                        suggest(arena, given->name, keys));
         TRY(add_further_axis(given, 1, axes, err));
     }
     return 0;

@@ -4,7 +4,13 @@
 #include <math.h>
 
 #include "ops/ops.h"
+#include "pipeline/cut_reductions.h"
 #include "pipeline/partition.h"
+
+/* A stage's seconds for each byte of a whole micro-batch's tensor. */
+struct prices {
+    double link, reduction;
+};
 
 struct cutter {
     struct graph *graph;
@@ -17,7 +23,9 @@ struct cutter {
     struct load *before;  /* [count + 1]: the sum over earlier places */
     double **work_before; /* [stage][count + 1]: the same of seconds, on one of its ranks */
     double *crossing;     /* [count + 1]: bytes that a cut before this place would send */
-    int *earliest_start, *latest_start; /* [stages + 1]: what the pins allow */
+    const struct cut_reductions *reductions; /* [count + 1]: those that it would add */
+    struct prices *prices;                   /* by stage */
+    int *earliest_start, *latest_start;      /* [stages + 1]: what the pins allow */
 };
 
 static const struct layer *source_layer(const struct value *value)
@@ -206,8 +214,8 @@ static double stage_bytes(const void *context, int stage, int begin, int end)
 {
     const struct cutter *c = context;
     const struct load *from = &c->before[begin], *to = &c->before[end];
-    struct load load = {to->parameters - from->parameters,
-                        to->activation_bytes - from->activation_bytes};
+    struct load load = {.parameters = to->parameters - from->parameters,
+                        .activation_bytes = to->activation_bytes - from->activation_bytes};
 
     return c->memory->bytes(c->memory->context, stage, load);
 }
@@ -229,17 +237,31 @@ static bool may_start(const void *context, int stage, int begin)
            begin <= c->latest_start[stage];
 }
 
+static void find_prices(struct cutter *c)
+{
+    c->prices = NEW_ARRAY(c->graph->arena, struct prices, c->stages);
+    for (int stage = 0; stage < c->stages; stage++) {
+        const struct machine *machine = machine_at(c, stage);
+        const struct mesh *mesh = layout_mesh(c->layout, stage);
+        int replicas = axes_role_degree(mesh->axes, SPLITS_SAMPLES);
+        int senders = c->layout->sequence ? mesh->size : replicas;
+        bool spans_nodes = machine_node_of(machine, c->layout->ranks - 1) > 0;
+
+        c->prices[stage].link =
+            1 / (senders * (spans_nodes ? machine->network : machine->node).bandwidth);
+        if (axes_role_degree(mesh->axes, SPLITS_WEIGHTS) > 1)
+            c->prices[stage].reduction = 1 / (replicas * machine->node.bandwidth);
+    }
+}
+
 static double cost_in_seconds(const void *context, int stage, int begin, int end)
 {
     const struct cutter *c = context;
-    const struct machine *machine = machine_at(c, stage);
-    const struct mesh *mesh = layout_mesh(c->layout, stage);
-    int senders = c->layout->sequence ? mesh->size : axes_role_degree(mesh->axes, SPLITS_SAMPLES);
-    bool spans_nodes = machine_node_of(machine, c->layout->ranks - 1) > 0;
 
     return work_within_limit(c, stage, begin, end) +
-           (c->crossing[begin] + c->crossing[end]) / senders /
-               (spans_nodes ? machine->network : machine->node).bandwidth;
+           (c->crossing[begin] + c->crossing[end]) * c->prices[stage].link +
+           (c->reductions[begin].backward + c->reductions[end].forward) *
+               c->prices[stage].reduction;
 }
 
 /* The fastest cuts within the memory limit, or else the smallest. */
@@ -267,6 +289,8 @@ static int cut_by_cost(struct cutter *c, int *firsts, struct error *err)
     int declared = 0;
 
     measure_loads(c);
+    c->reductions = cut_reductions_find(c->graph, c->layout, c->place);
+    find_prices(c);
     find_allowed_starts(c);
     if (solve(c, firsts)) {
         for (int stage = c->stages - 1, end = c->count; stage >= 0; end = firsts[stage--])
@@ -352,7 +376,12 @@ int cuts_assign(struct graph *graph, const struct layout *layout, const struct s
                 const struct machine *const *machines, struct stage_memory *memory,
                 struct error *err)
 {
-    struct cutter c = {graph, layout, machines, memory, graph->layers.count, layout_stages(layout)};
+    struct cutter c = {.graph = graph,
+                       .layout = layout,
+                       .machines = machines,
+                       .memory = memory,
+                       .count = graph->layers.count,
+                       .stages = layout_stages(layout)};
     int *firsts = NEW_ARRAY(graph->arena, int, c.stages);
 
     c.order = NEW_ARRAY(graph->arena, struct layer *, c.count);

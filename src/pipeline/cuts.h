@@ -6,7 +6,8 @@
  *           value flows to an earlier stage.
  * Method:   stages are runs of layers in declared order, or in the nearest order that obeys the
  *           pins. Without parallel.cuts, dynamic programming finds the cuts whose slowest stage is
- *           fastest, and among those the most even.
+ *           fastest, and among those the most even. A stage pays for its layers, for what crosses
+ *           its two cuts, and for the reductions that they force.
  */
 #ifndef APT_PIPELINE_CUTS_H
 #define APT_PIPELINE_CUTS_H

@@ -77,7 +77,7 @@ static void try_begins(const struct solver *s, int part, int end, int node, stru
 
     double score = score_with(s, earlier, p->cost(p->context, part, latest, end));
     if (score < best->score)
-        *best = (struct cell){score, latest};
+        *best = (struct cell){.score = score, .begin = latest};
 }
 
 /* `begins` holds all the places where the earlier parts can end. `shorter` is the cell for an item
@@ -86,7 +86,7 @@ static struct cell best_last_part(const struct solver *s, int part, struct range
                                   struct cell shorter)
 {
     const struct partition_problem *p = s->problem;
-    struct cell best = {INFINITY};
+    struct cell best = {.score = INFINITY};
 
     if (isfinite(shorter.score))
         best.score = nextafter(score_with(s, cell_at(s, part, shorter.begin)->score,
@@ -117,8 +117,8 @@ static double fill(const struct solver *s, int *earliest)
     find_earliest(s, earliest);
     s->table[0].score = 0;
     for (int part = 0; part < p->parts; part++) {
-        struct range ends = {MAX(earliest[part + 1], begins.begin + 1)};
-        struct cell cell = {INFINITY};
+        struct range ends = {.begin = MAX(earliest[part + 1], begins.begin + 1)};
+        struct cell cell = {.score = INFINITY};
 
         find_least(s, part, 1, begins);
         for (ends.end = ends.begin; ends.end <= p->items; ends.end++) {

@@ -71,8 +71,9 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     EACH (pattern, layout->recompute)
         TRY(model_check_pattern(graph, pattern, err));
     /* A trained model is scored and sampled without the axes that it was trained on. */
-    if (plan->purpose == PURPOSE_TRAIN || config->parallel.shard.count)
-        TRY(annotations_check_names(graph, layout_axes(layout), err));
+    if (plan->purpose == PURPOSE_TRAIN || config->parallel.shard.count ||
+        config->parallel.meshes.count)
+        TRY(annotations_check_names(graph, &config->parallel, layout_axes(layout), err));
     TRY(precision_assign(graph, &config->amp, err));
     storage_assign(graph, plan->purpose == PURPOSE_TRAIN);
     TRY(cuts_assign(graph, layout, choice_cuts(request), machines, &memory, err));

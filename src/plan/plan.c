@@ -19,14 +19,3 @@ struct box plan_owned_piece(const struct plan *plan, struct rank_coords coords,
     return placement_owned_box(&value->placement, &value->shape, layout_binding(&plan->layout),
                                plan->layout.meshes[coords.mesh].axes, coords.at);
 }
-
-const char *plan_device_notice(const struct plan *plan)
-{
-    if (plan->request.machine->device == plan->request.device)
-        return NULL;
-    return plan->request.device == DEVICE_CUDA
-               ? "parallel.cluster describes CPUs, so the layout, its times and the memory limit "
-                 "are for those, and not for this job's GPUs"
-               : "parallel.cluster describes GPUs, so the layout, its times and the memory limit "
-                 "are for those, and not for this job's CPUs";
-}

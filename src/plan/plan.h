@@ -85,8 +85,8 @@ static inline enum device plan_device(const struct plan *plan, int mesh)
     return named != DEVICE_AUTO ? named : plan->request.device;
 }
 
-/* What to tell the user if the described device is not the job's; else NULL. */
-const char *plan_device_notice(const struct plan *plan);
+/* What to tell the user where the plan may not be what was meant. */
+name_list plan_notices(struct arena *arena, const struct plan *plan);
 
 /* Whether the value lies on the rank's mesh, and if so the piece that the rank holds. */
 bool plan_holds(const struct plan *plan, struct rank_coords coords, const struct value *value);

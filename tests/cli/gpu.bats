@@ -56,6 +56,16 @@ like_cpu() {
   said "through MPI" "libnccl"
 }
 
+@test "further axes, ZeRO's groups and partial outputs work over NCCL and through MPI" {
+  local axes=(parallel.mp=2 parallel.axes.x=2 'parallel.shard=({layer="relu";partial=["mp"];},
+    {layer="fc2";weight=["x","mp"];}, {layer="fc3";weight=["-","mp+x"];})')
+  local groups=(parallel.dp=4 parallel.zero=3 parallel.zero_group=2 train.micro_batches=2)
+  EMULATED_ORDER=random like_cpu 4 mlp/run.cfg "${axes[@]}"
+  EMULATED_ORDER=random like_cpu 4 llama/run.cfg "${groups[@]}"
+  EMULATED_MISSING=nccl like_cpu 4 mlp/run.cfg "${axes[@]}"
+  EMULATED_MISSING=nccl like_cpu 4 llama/run.cfg "${groups[@]}"
+}
+
 @test "a CPU stage feeds a stage of two GPUs" {
   like_cpu 3 gpt2/seeded.cfg 'parallel.meshes=({device="cpu";},{mp=2;})' train.micro_batches=2
 }

@@ -2,6 +2,8 @@
  * Activations are kept near 1: where they grow, softmax saturates and magnifies rounding. */
 #include "layouts/draw.h"
 
+static const char *const FURTHER_AXES[] = {"x", "y"};
+
 struct drawn_value {
     const char *name;
     int width;
@@ -11,7 +13,8 @@ struct writer {
     struct fixture *f;
     const char *layers, *bare_layers; /* with and without the annotations */
     int count;
-    int mp; /* 0 if the meshes differ in it */
+    int mp;      /* 0 if the meshes differ in it */
+    int further; /* how many of FURTHER_AXES the meshes have */
     bool is_half;
     LIST(struct drawn_value) values; /* each [samples, positions, width] */
 };
@@ -25,14 +28,42 @@ static bool one_in(const struct writer *w, int n)
     return draw_int(w->f, 1, n) == 1;
 }
 
+/* With a chance of one in `partial`, unless that is 0, each axis that splits nothing is pending. */
+static const char *draw_uses(const struct writer *w, int ndims, int partial, const char **pending)
+{
+    const char *dims[MAX_DIMS] = {0}, *text = "";
+
+    for (int axis = -2; axis < w->further; axis++) {
+        const char *name = axis == -2 ? "dp" : axis == -1 ? "mp" : FURTHER_AXES[axis];
+        int d = ndims == 0 || (axis == -2 && !one_in(w, 3)) ? -1 : draw_int(w->f, -1, ndims - 1);
+
+        if (d >= 0)
+            dims[d] = dims[d] ? FORMAT(w, "%s+%s", dims[d], name) : name;
+        else if (partial && one_in(w, partial))
+            *pending = FORMAT(w, "%s%s\"%s\"", *pending, **pending ? ", " : "", name);
+    }
+    for (int d = 0; d < ndims; d++)
+        text = FORMAT(w, "%s%s\"%s\"", text, d ? ", " : "", dims[d] ? dims[d] : "-");
+    return FORMAT(w, "[%s]", text);
+}
+
 static const char *axes(const struct writer *w, int ndims)
 {
-    int mp = draw_int(w->f, -1, ndims - 1), dp = one_in(w, 3) ? draw_int(w->f, 0, ndims - 1) : -1;
-    const char *text = "";
+    return draw_uses(w, ndims, 0, NULL);
+}
 
-    for (int d = 0; d < ndims; d++)
-        text = FORMAT(w, "%s%s\"%s\"", text, d ? ", " : "", d == mp ? "mp" : d == dp ? "dp" : "-");
-    return FORMAT(w, "[%s]", text);
+/* `out`, `partial`, or both. */
+static const char *output_keys(const struct writer *w, int ndims)
+{
+    const char *pending = "";
+
+    if (one_in(w, 3)) {
+        draw_uses(w, 0, 2, &pending);
+        return FORMAT(w, "partial = [%s];", pending);
+    }
+
+    const char *out = draw_uses(w, ndims, 4, &pending);
+    return FORMAT(w, "out = %s; partial = [%s];", out, pending);
 }
 
 static const char *uneven_rows(const struct writer *w, int rows)
@@ -45,7 +76,8 @@ static const char *uneven_rows(const struct writer *w, int rows)
         sizes = FORMAT(w, "%s%s%d", sizes, rank ? ", " : "", size);
         rows -= size;
     }
-    return FORMAT(w, "weight = [\"mp\", \"-\"]; sizes = [%s];", sizes);
+    return FORMAT(w, "weight = [\"mp\", \"%s\"]; sizes = [%s];",
+                  w->further ? ONE_OF(w, "-", "x") : "-", sizes);
 }
 
 /* `shard` is what is particular to the op; any layer may also pin its input or output. */
@@ -53,8 +85,8 @@ static const char *add_layer(struct writer *w, const char *keys, const char *sha
 {
     const char *name = FORMAT(w, "l%d", w->count++);
 
-    if (one_in(w, 10))
-        shard = FORMAT(w, "%s out = %s;", shard, axes(w, ndims));
+    if (one_in(w, 8))
+        shard = FORMAT(w, "%s %s", shard, output_keys(w, ndims));
     if (ndims == 3 && !strstr(keys, "tokens") && one_in(w, 12))
         shard = FORMAT(w, "%s in = %s;", shard, axes(w, 3));
     if (!strstr(shard, "impl") && one_in(w, 20))
@@ -68,7 +100,7 @@ static const char *add_layer(struct writer *w, const char *keys, const char *sha
 static struct drawn_value add_value(struct writer *w, const char *keys, const char *shard,
                                     int width)
 {
-    struct drawn_value value = {add_layer(w, keys, shard, 3), width};
+    struct drawn_value value = {.name = add_layer(w, keys, shard, 3), .width = width};
 
     PUSH(&w->f->arena, w->values, value);
     return value;
@@ -199,13 +231,44 @@ static const char *draw_layers(struct writer *w)
                   x.name, last);
 }
 
-static int draw_divisor(const struct writer *w, int n)
-{
-    int divisor = draw_int(w->f, 1, n);
+enum { ON_DP, ON_MP, ON_FURTHER, ON_PP = ON_FURTHER + COUNT(FURTHER_AXES), DEGREES };
 
-    while (n % divisor != 0)
-        divisor--;
-    return divisor;
+/* Deals out the prime factors of `ranks`, so that as many axes as can be are above 1 often. */
+static void draw_degrees(const struct writer *w, int ranks, bool with_pp, int degrees[DEGREES])
+{
+    for (int i = 0; i < DEGREES; i++)
+        degrees[i] = 1;
+    for (int factor = 2; ranks > 1; factor++)
+        for (; ranks % factor == 0; ranks /= factor) {
+            int axis = draw_int(w->f, -1, ON_FURTHER + w->further - !with_pp);
+
+            /* dp has two chances, for ZeRO's groups. */
+            degrees[axis < 0 ? ON_DP : axis == ON_FURTHER + w->further ? ON_PP : axis] *= factor;
+        }
+}
+
+static const char *draw_grid(struct writer *w, int ranks, int *pp)
+{
+    const char *further = "", *named = w->further ? ONE_OF(w, "", "\"x\",") : "";
+    int degrees[DEGREES];
+
+    draw_degrees(w, ranks, true, degrees);
+    w->mp = degrees[ON_MP];
+    *pp = degrees[ON_PP];
+    for (int i = 0; i < w->further; i++)
+        further =
+            FORMAT(w, "%s parallel.axes.%s=%d", further, FURTHER_AXES[i], degrees[ON_FURTHER + i]);
+    return FORMAT(w, "parallel.mp=%d parallel.pp=%d%s parallel.order=[%s%s]", w->mp, *pp, further,
+                  named, ONE_OF(w, "\"pp\",\"dp\",\"mp\"", "\"mp\",\"pp\",\"dp\""));
+}
+
+static const char *declare_axes(const struct writer *w)
+{
+    const char *settings = "";
+
+    for (int i = 0; i < w->further; i++)
+        settings = FORMAT(w, "%s parallel.axes.%s=1", settings, FURTHER_AXES[i]);
+    return settings;
 }
 
 /* Gives the settings, and the number of meshes. */
@@ -213,19 +276,30 @@ static const char *draw_meshes(struct writer *w, int ranks, int *pp)
 {
     const char *meshes = "";
 
-    if (!one_in(w, 3)) {
-        w->mp = draw_divisor(w, ranks);
-        *pp = draw_divisor(w, ranks / w->mp);
-        return FORMAT(w, "parallel.mp=%d parallel.pp=%d parallel.order=%s", w->mp, *pp,
-                      ONE_OF(w, "[\"pp\",\"dp\",\"mp\"]", "[\"mp\",\"pp\",\"dp\"]"));
-    }
+    w->further = draw_int(w->f, 0, COUNT(FURTHER_AXES));
+    if (!one_in(w, 3))
+        return draw_grid(w, ranks, pp);
     for (*pp = 0; ranks > 0; ++*pp) {
-        int size = draw_int(w->f, 1, ranks), mp = draw_divisor(w, size);
+        int size = draw_int(w->f, *pp < 5 ? 1 : ranks, ranks), degrees[DEGREES];
 
-        meshes = FORMAT(w, "%s{mp=%d;dp=%d;},", meshes, mp, size / mp);
+        draw_degrees(w, size, false, degrees);
+        meshes = FORMAT(w, "%s{mp=%d;dp=%d;", meshes, degrees[ON_MP], degrees[ON_DP]);
+        for (int i = 0; i < w->further; i++)
+            meshes = FORMAT(w, "%s%s=%d;", meshes, FURTHER_AXES[i], degrees[ON_FURTHER + i]);
+        meshes = FORMAT(w, "%s},", meshes);
         ranks -= size;
     }
-    return FORMAT(w, "parallel.meshes=(%s)", meshes);
+    return FORMAT(w, "%s parallel.meshes=(%s)", declare_axes(w), meshes);
+}
+
+static const char *draw_zero(const struct writer *w)
+{
+    int level = draw_int(w->f, 0, 3);
+
+    if (level == 0 || one_in(w, 3))
+        return FORMAT(w, "parallel.zero=%d", level);
+    return FORMAT(w, "parallel.zero=%d parallel.zero_group=%s", level,
+                  ONE_OF(w, "2", "2", "2", "3", "1"));
 }
 
 struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
@@ -252,11 +326,12 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
                "\n%s); }); };\ndata = { train = \"tokens.u16\"; seq_len = %d; };\n"
                "train = { batch = %d; threads = 1; freeze = [%s]; };\n",
                losses, seq_len, batch, one_in(w, 6) ? "\"net.l0\"" : "");
-    const char *shares = FORMAT(w, "parallel.zero=%d", draw_int(f, 0, 3));
+    const char *shares = draw_zero(w);
 
     shares = FORMAT(w, "%s train.micro_batches=%d", shares, draw_int(f, 1, batch));
     draw.run_file = FORMAT(w, "%s%s%s", opening, w->layers, closing);
     draw.bare_run_file = FORMAT(w, "%s%s%s", opening, w->bare_layers, closing);
+    draw.on_one_rank = declare_axes(w);
     draw.by_samples = FORMAT(w, "parallel.dp=%d %s", ranks, shares);
     draw.layout = FORMAT(w, "%s parallel.chunks=%d %s", meshes, chunks, shares);
     draw.layout = FORMAT(w, "%s parallel.sequence=%s", draw.layout, ONE_OF(w, "false", "true"));

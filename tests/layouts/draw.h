@@ -6,9 +6,10 @@
 
 enum { DRAWN_VOCAB = 11 };
 
-/* A run file with annotations, and three sets of settings for it. */
+/* A run file with annotations, and sets of settings for it. */
 struct drawn_run {
     const char *run_file;
+    const char *on_one_rank; /* declares the axes that it names */
     const char *layout;
     const char *plain_order; /* two ways to run that layout, which must give the same bits */
     const char *other_order;

@@ -138,14 +138,15 @@ static int run_all(struct fixture *f, const struct drawn_run *draw, struct comm 
 {
     const char *layout = arena_printf(&f->arena, "%s %s", draw->amp, draw->layout);
 
-    TRY(run(f, draw->run_file, draw->amp, NULL, &o->alone));
+    TRY(run(f, draw->run_file, arena_printf(&f->arena, "%s %s", draw->amp, draw->on_one_rank), NULL,
+            &o->alone));
     TRY(run(f, draw->run_file, arena_printf(&f->arena, "%s %s", layout, draw->plain_order), comm,
             &o->spread));
     TRY(run(f, draw->run_file, arena_printf(&f->arena, "%s %s", layout, draw->other_order), comm,
             &o->reordered));
     if (!*draw->amp)
         return 0;
-    TRY(run(f, draw->run_file, "", NULL, &o->in_fp32));
+    TRY(run(f, draw->run_file, draw->on_one_rank, NULL, &o->in_fp32));
     TRY(run(f, draw->bare_run_file, draw->amp, NULL, &o->bare));
     return run(f, draw->bare_run_file,
                arena_printf(&f->arena, "%s %s", draw->amp, draw->by_samples), comm, &o->by_samples);
@@ -176,8 +177,8 @@ static struct drawn_run swept_pipeline(struct fixture *f, int ranks, int index)
 {
     struct drawn_run draw = draw_run(f, 1, MOST_SWEPT_MICRO_BATCHES);
 
-    draw.layout = arena_printf(&f->arena, "parallel.pp=%d train.micro_batches=%d", ranks,
-                               1 + index / SCHEDULES);
+    draw.layout = arena_printf(&f->arena, "parallel.pp=%d train.micro_batches=%d %s", ranks,
+                               1 + index / SCHEDULES, draw.on_one_rank);
     draw.by_samples = arena_printf(&f->arena, "parallel.dp=%d train.micro_batches=%d", ranks,
                                    1 + index / SCHEDULES);
     draw.plain_order = arena_printf(&f->arena, "parallel.schedule=%s",

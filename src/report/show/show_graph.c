@@ -1,4 +1,5 @@
 /* show_graph.c: every tensor's placement, and every program's instructions. */
+#include "graph/annotation.h"
 #include "ops/ops.h"
 #include "parallel/reshard.h"
 #include "parallel/route.h"
@@ -50,6 +51,31 @@ static void add_parameter(const struct plan *plan, const struct parameter *param
     add_tensor(plan, parameter->owner, &held, annotated, lines);
 }
 
+/* By layer: the nodes that its shard.in made. */
+static node_list *pinned_inputs(const struct graph *graph)
+{
+    node_list *pins = NEW_ARRAY(graph->arena, node_list, graph->layers.count);
+
+    EACH (node, graph->nodes)
+        if (node->pin && node->pin->input && !node->recomputes)
+            PUSH(graph->arena, pins[node->layer->index], node);
+    return pins;
+}
+
+/* "fc1.in", or where several inputs are annotated "skip.in[0]". */
+static void add_inputs(const struct plan *plan, node_list pins, line_list *lines)
+{
+    EACH (node, pins) {
+        struct arena *arena = plan->graph->arena;
+        struct value input = *node->out[0];
+
+        input.name =
+            arena_printf(arena, "%s.in%s", node->layer->path,
+                         pins.count > 1 ? arena_printf(arena, "[%d]", node->pin->input - 1) : "");
+        add_tensor(plan, node->layer, &input, true, lines);
+    }
+}
+
 static void add_layer(const struct plan *plan, const struct layer *layer, line_list *lines)
 {
     const struct node *producer = layer->result->producer;
@@ -64,6 +90,8 @@ static void add_layer(const struct plan *plan, const struct layer *layer, line_l
 
 void show_placements(FILE *out, const struct plan *plan)
 {
+    const node_list *pins = pinned_inputs(plan->graph);
+
     fprintf(out, "%s\n\n" PLACEMENT_COLUMNS "\n",
             layout_describe(plan->graph->arena, &plan->layout), "tensor", "shape", "source",
             "placement", "pieces");
@@ -71,8 +99,10 @@ void show_placements(FILE *out, const struct plan *plan)
         line_list lines = {0};
 
         EACH (layer, plan->graph->layers)
-            if (layer->stage == stage)
+            if (layer->stage == stage) {
+                add_inputs(plan, pins[layer->index], &lines);
                 add_layer(plan, layer, &lines);
+            }
         fprintf(out, "stage %d\n", stage);
         print_folded(out, lines);
     }

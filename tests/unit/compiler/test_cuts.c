@@ -146,6 +146,39 @@ TEST(automatic_cuts_give_way_to_the_memory_limit)
     assert_true(estimate_largest_peak(MUST(fixture_plan(f, gpt2, limited, 4))) <= limit);
 }
 
+/* The first layer of stage 1, for two linears on stages 0 and 1 with a GELU between them. The
+ * larger one makes its stage the slower, which has the GELU only if that saves it a reduction. */
+static const char *cut_between(struct fixture *f, const char *impl, int first_inputs,
+                               int second_outputs, const char *settings, int ranks)
+{
+    const char *text =
+        arena_printf(&f->arena,
+                     "parallel = { cluster = \"h100\"; };"
+                     "data = { seq_len = 4096; }; train = { batch = 8; micro_batches = 1; }; model "
+                     "= { layers = ("
+                     "{ op = \"embedding\"; in = \"tokens\"; rows = 9; size = %d; },"
+                     "{ name = \"a\"; op = \"linear\"; size = 1024; bias = false; stage = 0;"
+                     "  shard = { impl = \"%s\"; }; }, { op = \"gelu\"; },"
+                     "{ name = \"b\"; op = \"linear\"; size = %d; bias = false; stage = 1;"
+                     "  shard = { impl = \"%s\"; }; },"
+                     "{ op = \"cross_entropy\"; in = [\"b\", \"targets\"]; }); };",
+                     first_inputs, impl, second_outputs, impl);
+
+    return stage_first_layer(MUST(fixture_plan(f, text, settings, ranks))->graph, 1);
+}
+
+TEST(automatic_cuts_count_the_reductions_that_they_force)
+{
+    const char *under_mp = "parallel.pp=2 parallel.mp=4";
+
+    /* a's partial sum is scattered for the GELU, but all-reduced for a link. */
+    assert_string_equal(cut_between(f, "row", 1024, 16, "parallel.pp=2", 2), "gelu");
+    assert_string_equal(cut_between(f, "row", 1024, 16, under_mp, 8), "b");
+    /* The same holds for b's partial gradient. */
+    assert_string_equal(cut_between(f, "column", 16, 1024, "parallel.pp=2", 2), "b");
+    assert_string_equal(cut_between(f, "column", 16, 1024, under_mp, 8), "gelu");
+}
+
 /* Two branches from one embedding, declared a then b, with the given pins. */
 static struct plan *branches(struct fixture *f, const char *a, const char *b, const char *sum,
                              const char *settings)
@@ -200,6 +233,7 @@ TEST(impossible_cuts_and_pins_name_their_layers)
 SUITE(cuts, CASE(partitions_match_brute_force),
       CASE(a_cell_of_the_partition_table_takes_logarithmic_work),
       CASE(automatic_cuts_count_the_head_and_the_mesh_sizes),
+      CASE(automatic_cuts_count_the_reductions_that_they_force),
       CASE(automatic_cuts_give_way_to_the_memory_limit),
       CASE(pins_hold_in_any_order_that_the_data_allows),
       CASE(a_later_branch_may_fill_a_stage_that_pins_leave_empty),

@@ -148,6 +148,10 @@ static const struct {
     {"parallel.mp=3 parallel.dp=5 parallel.pp=1 parallel.zero=3 parallel.sequence=true", 15},
     {"parallel.mp=4 parallel.dp=3 parallel.pp=2 parallel.zero=1 checkpoint.every=1", 24},
     {"parallel.meshes=({mp=2;dp=2;},{mp=3;dp=1;},{dp=4;}) parallel.zero=2", 11},
+    {"parallel.mp=3 parallel.dp=6 parallel.zero=3 parallel.zero_group=3", 18},
+    {"parallel.mp=3 parallel.axes.x=3 parallel.dp=2 parallel.zero=1 "
+     "parallel.shard={layer=\"block.*.mlp.up\";weight=[\"mp+x\",\"-\"];}",
+     18},
 };
 
 static int64_t sent_by(const struct plan *plan, struct rank_coords coords)

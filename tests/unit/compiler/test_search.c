@@ -1,4 +1,5 @@
 /* test_search.c: the planner's choices, beside trying every layout. */
+#include "parallel/zero.h"
 #include "plan/estimate.h"
 #include "unit/unit.h"
 
@@ -14,7 +15,8 @@ static struct trial outcome(struct fixture *f, const char *settings, int ranks)
     struct time_estimate time;
 
     assert_int_equal(estimate_time(&f->arena, plan, &time, &f->err), 0);
-    return (struct trial){plan->layout, time.seconds, estimate_largest_peak(plan)};
+    return (struct trial){
+        .layout = plan->layout, .seconds = time.seconds, .peak_bytes = estimate_largest_peak(plan)};
 }
 
 TEST(search_finds_the_fastest_of_all_that_fit)
@@ -53,6 +55,25 @@ TEST(search_finds_the_fastest_of_all_that_fit)
         assert_true(isfinite(best) && chosen.peak_bytes <= mib * MIB);
         assert_true(chosen.seconds > 0 && chosen.seconds <= 1.02 * best);
     }
+}
+
+TEST(an_open_zero_group_keeps_gathers_within_a_node)
+{
+    const char *settings = "parallel.cluster=h100 parallel.dp=32 parallel.zero=3 train.batch=128 "
+                           "train.micro_batches=4 model.vars.width=2048";
+    struct trial all = outcome(f, settings, 32);
+    struct trial open =
+        outcome(f, arena_printf(&f->arena, "%s parallel.zero_group=auto", settings), 32);
+    struct trial tight =
+        outcome(f,
+                arena_printf(&f->arena, "%s parallel.zero_group=auto train.memory=%" PRId64 "B",
+                             settings, all.peak_bytes),
+                32);
+
+    assert_int_equal(zero_group_size(all.layout.meshes), 32);
+    assert_int_equal(zero_group_size(open.layout.meshes), 8);
+    assert_true(open.seconds < all.seconds && open.peak_bytes > all.peak_bytes);
+    assert_int_equal(zero_group_size(tight.layout.meshes), 32);
 }
 
 TEST(search_leaves_defaults_and_settings_alone)
@@ -139,6 +160,7 @@ TEST(search_says_what_would_fit)
 }
 
 SUITE(search, CASE(search_finds_the_fastest_of_all_that_fit),
+      CASE(an_open_zero_group_keeps_gathers_within_a_node),
       CASE(search_leaves_defaults_and_settings_alone),
       CASE(search_lists_runners_up_that_are_no_faster), CASE(search_takes_any_rank_count),
       CASE(search_passes_over_layouts_that_the_model_forbids),

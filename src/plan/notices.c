@@ -1,0 +1,89 @@
+/* notices.c: what works as it was set, but may not be what the user meant. */
+#include "ops/ops.h"
+#include "parallel/zero.h"
+#include "plan/plan.h"
+
+static const char *device_notice(const struct plan *plan)
+{
+    if (plan->request.machine->device == plan->request.device)
+        return NULL;
+    return plan->request.device == DEVICE_CUDA
+               ? "parallel.cluster describes CPUs, so the layout, its times and the memory limit "
+                 "are for those, and not for this job's GPUs"
+               : "parallel.cluster describes GPUs, so the layout, its times and the memory limit "
+                 "are for those, and not for this job's CPUs";
+}
+
+static const char *group_notice(struct arena *arena, const struct plan *plan)
+{
+    const struct layout *layout = &plan->layout;
+    int asked = (int)plan->request.config->parallel.zero_group;
+
+    for (const struct mesh *mesh = layout->meshes; asked && mesh < layout->meshes + layout->pp;
+         mesh++) {
+        int dp = axes_degree(mesh->axes, "dp"), size = zero_group_size(mesh);
+
+        if (size != asked)
+            return arena_printf(
+                arena, "parallel.zero_group = %d %s dp %d, so ZeRO splits over %d replica%s", asked,
+                asked > dp ? "is above" : "does not divide", dp, size, size > 1 ? "s" : "");
+    }
+    return NULL;
+}
+
+/* By mesh: the axes over which some computation is split. */
+static axis_set *working_axes(struct arena *arena, const struct plan *plan)
+{
+    axis_set *working = NEW_ARRAY(arena, axis_set, plan->layout.pp);
+
+    EACH (node, plan->graph->nodes)
+        for (int axis = 0; node->op != &op_reshard && axis < MAX_AXES; axis++)
+            if (node->rule[axis].label)
+                working[layout_mesh_index(&plan->layout, node->stage)] |= 1U << axis;
+    return working;
+}
+
+static const char *repetition_notice(struct arena *arena, const struct layout *layout,
+                                     const axis_set *working, int axis)
+{
+    int first = 0, repeating = 0;
+
+    for (int m = layout->pp - 1; m >= 0; m--)
+        if (layout->meshes[m].axes->at[axis].degree > 1 && !axis_in(working[m], axis)) {
+            first = m;
+            repeating++;
+        }
+    if (!repeating)
+        return NULL;
+
+    const struct axis *idle = &layout->meshes[first].axes->at[axis];
+    const char *where = repeating == layout->pp ? ""
+                        : repeating == 1
+                            ? arena_printf(arena, " on mesh %d", first)
+                            : arena_printf(arena, " on mesh %d and %d more", first, repeating - 1);
+    return arena_printf(
+        arena,
+        "no layer%s is split over %s, so its %d ranks repeat the same work; split a "
+        "weight over it with parallel.shard, or give its ranks to dp",
+        where, idle->name, idle->degree);
+}
+
+static void add_notice(struct arena *arena, name_list *notices, const char *notice)
+{
+    if (notice)
+        PUSH(arena, *notices, notice);
+}
+
+name_list plan_notices(struct arena *arena, const struct plan *plan)
+{
+    const struct axes *axes = layout_axes(&plan->layout);
+    const axis_set *working = working_axes(arena, plan);
+    name_list notices = {0};
+
+    add_notice(arena, &notices, device_notice(plan));
+    add_notice(arena, &notices, group_notice(arena, plan));
+    for (int axis = 0; axis < axes->count; axis++)
+        if (axes->at[axis].role == SPLITS_WEIGHTS)
+            add_notice(arena, &notices, repetition_notice(arena, &plan->layout, working, axis));
+    return notices;
+}
