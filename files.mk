@@ -53,35 +53,36 @@ common_sources = \
 	src/job/identity.c src/job/identity.h src/job/job.c src/job/job.h src/job/job_compile.c \
 	src/job/job_data.c src/job/job_data.h src/job/job_inputs.c src/job/job_inputs.h \
 	src/job/optimizer.c src/job/optimizer.h src/job/summary.c src/job/summary.h \
-	src/job/summary_settings.c src/model/build.c src/model/compare.c src/model/family.c \
-	src/model/family.h src/model/hf_check.c src/model/hf_config.h src/model/hf_match.c \
-	src/model/hf_normalise.c src/model/hf_read.c src/model/model.h src/model/pattern.c \
-	src/model/shard.c src/model/shard.h src/model/source.c src/model/vocabulary.c \
-	src/model/vocabulary.h src/ops/attention.c src/ops/attention.h src/ops/builder.c \
-	src/ops/builder.h src/ops/embedding.c src/ops/embedding.h src/ops/kinds.c src/ops/linear.c \
-	src/ops/linear.h src/ops/norm.c src/ops/norm.h src/ops/ops.h src/ops/plumbing.c \
-	src/ops/plumbing.h src/ops/pointwise/activation.c src/ops/pointwise/activation.h \
-	src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h src/ops/pointwise/elementwise.c \
-	src/ops/pointwise/elementwise.h src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h \
-	src/ops/position.c src/ops/position.h src/ops/reductions/cross_entropy.c \
-	src/ops/reductions/cross_entropy.h src/ops/reductions/mean.c src/ops/reductions/mean.h \
-	src/ops/reductions/mse.c src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/os/file.c \
-	src/os/file.h src/os/glob.c src/os/glob.h src/os/held_file.c src/os/held_file.h \
-	src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h src/os/output.c \
-	src/os/output.h src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h \
-	src/parallel/annotations.c src/parallel/annotations.h src/parallel/complete.c \
-	src/parallel/complete.h src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c \
-	src/parallel/layout.h src/parallel/meshes.c src/parallel/meshes.h src/parallel/reshard.c \
-	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
-	src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c \
-	src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h src/passes/padding.c \
-	src/passes/padding.h src/passes/positions.c src/passes/positions.h src/passes/precision.c \
-	src/passes/precision.h src/passes/recompute.c src/passes/recompute.h src/passes/storage.c \
-	src/passes/storage.h src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h \
-	src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h \
-	src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h \
-	src/pipeline/simulate.c src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c \
-	src/plan/advice.c src/plan/choices.c src/plan/choices.h src/plan/compile.c src/plan/estimate.c \
+	src/job/summary_settings.c src/job/totals.c src/job/totals.h src/model/build.c \
+	src/model/compare.c src/model/family.c src/model/family.h src/model/hf_check.c \
+	src/model/hf_config.h src/model/hf_match.c src/model/hf_normalise.c src/model/hf_read.c \
+	src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c \
+	src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c src/ops/attention.h \
+	src/ops/builder.c src/ops/builder.h src/ops/embedding.c src/ops/embedding.h src/ops/kinds.c \
+	src/ops/linear.c src/ops/linear.h src/ops/norm.c src/ops/norm.h src/ops/ops.h \
+	src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
+	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
+	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/softcap.c \
+	src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
+	src/ops/reductions/cross_entropy.c src/ops/reductions/cross_entropy.h \
+	src/ops/reductions/mean.c src/ops/reductions/mean.h src/ops/reductions/mse.c \
+	src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/os/file.c src/os/file.h \
+	src/os/glob.c src/os/glob.h src/os/held_file.c src/os/held_file.h src/os/interrupt.c \
+	src/os/interrupt.h src/os/library.c src/os/library.h src/os/output.c src/os/output.h \
+	src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
+	src/parallel/annotations.h src/parallel/complete.c src/parallel/complete.h \
+	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
+	src/parallel/meshes.c src/parallel/meshes.h src/parallel/reshard.c src/parallel/reshard.h \
+	src/parallel/route.c src/parallel/route.h src/parallel/sync.c src/parallel/sync.h \
+	src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c src/passes/autodiff.h \
+	src/passes/fusion.c src/passes/fusion.h src/passes/padding.c src/passes/padding.h \
+	src/passes/positions.c src/passes/positions.h src/passes/precision.c src/passes/precision.h \
+	src/passes/recompute.c src/passes/recompute.h src/passes/storage.c src/passes/storage.h \
+	src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h src/pipeline/cuts.c \
+	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
+	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
+	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c \
+	src/plan/choices.c src/plan/choices.h src/plan/compile.c src/plan/estimate.c \
 	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
 	src/plan/memplan_verify.c src/plan/notices.c src/plan/pack.c src/plan/pack.h src/plan/plan.c \
 	src/plan/plan.h src/plan/search.c src/plan/search.h src/plan/sketch.c src/plan/sketch.h \
@@ -173,9 +174,9 @@ unit_sources = \
 	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
 	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_gradients.c \
 	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_manifest.c \
-	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
-	tests/unit/runtime/test_store.c tests/unit/test_base.c tests/unit/test_escape.c \
-	tests/unit/unit.h
+	tests/unit/runtime/test_outputs.c tests/unit/runtime/test_report.c \
+	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_store.c tests/unit/test_base.c \
+	tests/unit/test_escape.c tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 man/apt-train-cuda.7 \

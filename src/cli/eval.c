@@ -46,17 +46,23 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
 /* Only a plain cross-entropy has a perplexity. */
 static void print_score(const struct job *job, struct batch_result score, bool json)
 {
-    bool has_perplexity = job->plan->graph->result->producer->op->loss == LOSS_OVER_TARGETS;
-    double loss = (float)score.loss, perplexity = has_perplexity ? exp(loss) : NAN;
+    const struct value *loss = graph_find_output(job->plan->graph, OUTPUT_LOSS)->parts.at[0];
+    bool has_perplexity = loss->producer->op->loss == LOSS_OVER_TARGETS;
+    double perplexity = has_perplexity ? exp(score.loss) : NAN;
 
     if (json) {
-        printf("{\"valid_loss\": %s, \"perplexity\": %s, \"targets\": %" PRId64 "}\n",
-               format_json_real(loss).text, format_json_real(perplexity).text, score.targets);
+        printf("{\"valid_loss\": %s, \"perplexity\": %s, \"targets\": %" PRId64,
+               format_json_real(score.loss).text, format_json_real(perplexity).text, score.targets);
+        EACH (metric, score.metrics)
+            printf(", \"valid_%s\": %s", metric.name, format_json_real(metric.value).text);
+        puts("}");
         return;
     }
-    printf("valid loss %.6f over %" PRId64 " targets", loss, score.targets);
+    printf("valid loss %.6f over %" PRId64 " targets", score.loss, score.targets);
     if (has_perplexity)
         printf(", perplexity %.4g", perplexity);
+    EACH (metric, score.metrics)
+        printf(", %s %.4g", metric.name, metric.value);
     putchar('\n');
 }
 

@@ -30,7 +30,11 @@ static struct input_spec spec_of(const struct stored_tensor *tensor)
 {
     bool integers = stored_is_integer(tensor);
     struct input_spec spec = {
-        tensor->name, {tensor->box.ndims, {1}, {EXTENT_SAMPLES}}, integers ? DTYPE_I32 : DTYPE_F32};
+        .name = tensor->name,
+        .role = INPUT_TENSOR,
+        .shape = {.ndims = tensor->box.ndims, .dim = {1}, .kind = {EXTENT_SAMPLES}},
+        .dtype = integers ? DTYPE_I32 : DTYPE_F32,
+    };
 
     for (int d = 1; d < tensor->box.ndims; d++)
         spec.shape.dim[d] = tensor->box.at[d].end;

@@ -203,7 +203,8 @@ static void run_program(const struct scene *s, const struct program *program)
     if (gpu)
         gpu->enter(action_name(program->kind));
     EACH (instruction, program->instructions) {
-        if (instruction.node->phase == PHASE_REDUCE && !is_last)
+        if ((instruction.node->phase == PHASE_REDUCE && !is_last) ||
+            (instruction.node->forward_only && s->pass == PASS_TRAIN))
             continue;
 
         if (gpu)

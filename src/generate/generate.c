@@ -23,8 +23,8 @@ static void take_last_logits(void *owner, const struct value *result, const stru
 struct predictor predictor_start(struct job *job)
 {
     const struct graph *graph = job->plan->graph;
-    int64_t limits[] = {graph->inputs.at[0]->limit, job->dataset.spec.vocab};
-    int64_t choices = shape_width(&graph->result->shape);
+    int64_t limits[] = {graph_input(graph, INPUT_TOKENS)->limit, job->dataset.spec.vocab};
+    int64_t choices = shape_width(&graph_find_output(graph, OUTPUT_LOGITS)->parts.at[0]->shape);
 
     for (int i = 0; i < COUNT(limits); i++)
         if (limits[i])
@@ -98,7 +98,7 @@ int generate_text(struct job *job, const struct generation *g, FILE *out, struct
     struct decoder decoder = {.tokenizer = &job->dataset.tokenizer, .is_at_start = !*g->echo};
     int32_t *ids = NEW_ARRAY(job->arena, int32_t, g->prompt_length + g->most_tokens);
 
-    TRY(check_prompt(job->plan->graph->inputs.at[0], g, err));
+    TRY(check_prompt(graph_input(job->plan->graph, INPUT_TOKENS), g, err));
     TRY(check_length(job->plan->graph, g, err));
     memcpy(ids, g->prompt, (size_t)g->prompt_length * sizeof *ids);
     fputs(g->echo, out);

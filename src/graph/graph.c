@@ -93,25 +93,51 @@ int *graph_count_readers(const struct graph *graph)
     return readers;
 }
 
-void graph_prune(struct graph *graph)
-{
-    bool *needed = NEW_ARRAY(graph->arena, bool, graph->values.count);
-    int first_kept = graph->nodes.count;
+enum need { NEEDED_NEVER, NEEDED_FORWARD_ONLY, NEEDED_ALWAYS };
 
-    needed[graph->result->id] = true;
+static enum need *needs_of_results(const struct graph *graph)
+{
+    enum need *needs = NEW_ARRAY(graph->arena, enum need, graph->values.count);
+
+    EACH (output, graph->outputs)
+        EACH (part, output->parts)
+            needs[part->id] = output->forward_only ? NEEDED_FORWARD_ONLY : NEEDED_ALWAYS;
+    EACH (term, graph->objective)
+        needs[term->id] = NEEDED_ALWAYS;
     EACH (parameter, graph->parameters)
         if (parameter->gradient)
-            needed[parameter->gradient->id] = true;
+            needs[parameter->gradient->id] = NEEDED_ALWAYS;
+    return needs;
+}
+
+static enum need need_of_node(const struct node *node, const enum need *needs)
+{
+    enum need need = NEEDED_NEVER;
+
+    if (node->noutputs == 0)
+        return node->forward_only ? NEEDED_FORWARD_ONLY : NEEDED_ALWAYS;
+    for (int i = 0; i < node->noutputs; i++)
+        need = MAX(need, needs[node->out[i]->id]);
+    /* What crosses between stages is part of the timeline, which every pass follows. */
+    if (need && node->ninputs && node->in[0]->producer && node->in[0]->stage != node->stage)
+        return NEEDED_ALWAYS;
+    return need;
+}
+
+void graph_prune(struct graph *graph)
+{
+    enum need *needs = needs_of_results(graph);
+    int first_kept = graph->nodes.count;
+
     for (int n = graph->nodes.count - 1; n >= 0; n--) {
         struct node *node = graph->nodes.at[n];
-        bool keep = node->noutputs == 0;
+        enum need need = need_of_node(node, needs);
 
-        for (int i = 0; i < node->noutputs; i++)
-            keep |= needed[node->out[i]->id];
-        if (!keep)
+        if (need == NEEDED_NEVER)
             continue;
+        node->forward_only = need == NEEDED_FORWARD_ONLY;
         EACH_INPUT (i, node)
-            needed[node->in[i]->id] = true;
+            needs[node->in[i]->id] = MAX(needs[node->in[i]->id], need);
         graph->nodes.at[--first_kept] = node;
     }
     graph->nodes.at += first_kept;
@@ -146,6 +172,31 @@ struct value *graph_add_state(struct graph *graph, struct parameter *parameter, 
     return state;
 }
 
+struct graph_output *graph_report(struct graph *graph, struct graph_output declared,
+                                  struct value *part)
+{
+    struct graph_output *output = graph_find_output(graph, declared.name);
+
+    if (!output) {
+        output = arena_copy(graph->arena, &declared, 1, sizeof declared);
+        output->index = graph->outputs.count;
+        PUSH(graph->arena, graph->outputs, output);
+    }
+    assert(output->total == declared.total && !part->output);
+    assert(output->total == TOTAL_NONE || (part->shape.ndims == 0 && part->is_statistic));
+    part->output = output;
+    PUSH(graph->arena, output->parts, part);
+    return output;
+}
+
+struct graph_output *graph_find_output(const struct graph *graph, const char *name)
+{
+    EACH (output, graph->outputs)
+        if (same_text(output->name, name))
+            return output;
+    return NULL;
+}
+
 struct layer *graph_find_layer(const struct graph *graph, const char *path)
 {
     int index = name_table_find(&graph->layer_indices, path);
@@ -158,6 +209,14 @@ struct parameter *graph_find_parameter(const struct graph *graph, const char *na
     int index = name_table_find(&graph->parameter_indices, name);
 
     return index == NOT_FOUND ? NULL : graph->parameters.at[index];
+}
+
+struct data_input *graph_input(const struct graph *graph, enum input_role role)
+{
+    EACH (input, graph->inputs)
+        if (input->role == role)
+            return input;
+    return NULL;
 }
 
 int64_t graph_parameter_count(const struct graph *graph)

@@ -33,12 +33,34 @@ struct value {
     struct parameter *parameter; /* set on the master weight alone */
     struct data_input *input;    /* set on a data input, and on every form of it */
     int64_t limit;               /* integers that a node makes are from 0 to below this */
+    struct graph_output *output; /* set on a value that is reported, and on no other form of it */
     bool is_statistic;           /* stays fp32 at every level */
     bool is_gradient, is_accumulator;
     bool pads_rows; /* in memory, as value_pitch says */
 };
 
 typedef LIST(struct value *) value_list;
+
+/* How an output's parts add up: over its values, micro-batches, ranks and batches alike. */
+enum total {
+    TOTAL_SUM,     /* of addends that are already weighted, as a mean's are */
+    TOTAL_SHARE,   /* of counts, over the number of targets; exact in any order */
+    TOTAL_MAXIMUM, /* the largest */
+    TOTAL_NONE,    /* the caller takes each piece as it comes, as with logits */
+};
+
+#define OUTPUT_LOSS "loss"
+#define OUTPUT_LOGITS "logits"
+
+/* A named result of the graph. Several layers, on any stages, may each give a part. */
+struct graph_output {
+    const char *name;
+    int index;
+    enum total total;
+    bool forward_only; /* a training pass does not compute it */
+    LIST(struct value *) parts;
+    LIST(const struct data_input *) counted; /* TOTAL_SHARE: the targets of each part */
+};
 
 enum precision_class { PRECISION_FOLLOWS, PRECISION_WHITE, PRECISION_BLACK };
 
@@ -91,10 +113,19 @@ struct persistent {
     const struct parameter *parameter;
 };
 
+/* What an input is to the data. All but a tensor are integers, [samples, positions]. */
+enum input_role {
+    INPUT_TENSOR,    /* a file's tensor of the input's name */
+    INPUT_TOKENS,    /* ids */
+    INPUT_TARGETS,   /* the id that follows each token; negative where it does not count */
+    INPUT_POSITIONS, /* how many tokens of its own document come before each, in the sample */
+};
+
 /* A tensor that the data offers, with one row per sample. */
 struct data_input {
     const char *name;
     int index;
+    enum input_role role;
     struct value *value;
     bool is_id;     /* negative values are errors */
     bool is_target; /* negative values are ignored, and the rest are counted */
@@ -137,6 +168,7 @@ struct node {
     bool opens_accumulator;        /* it overwrites in the step's first micro-batch */
     bool in_place;                 /* the output may share the first input's storage */
     bool recomputes;
+    bool forward_only;  /* only such outputs need it, so a training pass skips it */
     const char *reason; /* why a reshard is there */
 };
 
@@ -151,7 +183,8 @@ struct graph {
     LIST(struct parameter *) parameters;
     LIST(struct persistent) persistent;
     LIST(struct data_input *) inputs;
-    struct value *result;   /* the loss, or the logits when generating */
+    LIST(struct graph_output *) outputs; /* what is reported */
+    value_list objective;                /* scalars, on any stages, whose sum is differentiated */
     int64_t most_positions; /* within which a dynamic rope is a plain one; 0 if there is none */
 
     struct name_table layer_indices, parameter_indices; /* by path, and by name */
@@ -209,7 +242,7 @@ enum dtype node_reads_as(const struct node *node, const struct value *value);
 
 /* How many times each value is read, by id. */
 int *graph_count_readers(const struct graph *graph);
-/* Removes the nodes that neither the result nor a gradient depends on. */
+/* Removes the nodes that no output, objective or gradient depends on, and sets forward_only. */
 void graph_prune(struct graph *graph);
 
 /* Each sets the index, and makes the name known. */
@@ -217,9 +250,15 @@ void graph_add_layer(struct graph *graph, struct layer *layer);
 void graph_add_parameter(struct graph *graph, struct parameter *parameter);
 /* A further tensor of the parameter's state, named ROLE/PARAMETER. It starts at zero. */
 struct value *graph_add_state(struct graph *graph, struct parameter *parameter, const char *role);
+/* Makes the value a part of the output of that name, which the first part declares. */
+struct graph_output *graph_report(struct graph *graph, struct graph_output declared,
+                                  struct value *part);
+struct graph_output *graph_find_output(const struct graph *graph, const char *name); /* or NULL */
 /* Each takes constant time, and gives NULL if there is none. */
 struct layer *graph_find_layer(const struct graph *graph, const char *path);
 struct parameter *graph_find_parameter(const struct graph *graph, const char *name);
+/* The first with that role, or NULL. */
+struct data_input *graph_input(const struct graph *graph, enum input_role role);
 int64_t graph_parameter_count(const struct graph *graph);
 
 /* Every input is produced before it is read, in its reader's phase or an earlier one. */

@@ -1,4 +1,4 @@
-/* feed.c: reads each rank's boxes of the samples, and collects the loss. */
+/* feed.c: reads each rank's boxes of the samples, and collects the outputs. */
 #include "job/feed.h"
 
 #include <math.h>
@@ -19,7 +19,6 @@ struct feed {
     struct job *job;
     int64_t first;       /* the batch's first sample, in training order or among those validated */
     int64_t valid_count; /* 0 when training */
-    double loss;
     const struct placed_sample *order; /* of a batch with examples, while it runs; else NULL */
 };
 
@@ -82,13 +81,13 @@ static void read_input(void *owner, const struct data_input *input, int64_t firs
                     (char *)piece->data + i * (count / samples) * dtype_size(piece->dtype));
 }
 
-static void take_loss(void *owner, const struct value *result, const struct tensor *piece)
+static void take_output(void *owner, const struct value *part, const struct tensor *piece)
 {
     struct feed *feed = owner;
-    struct box owned = plan_owned_piece(feed->job->plan, feed->job->memplan->coords, result);
+    struct box owned = plan_owned_piece(feed->job->plan, feed->job->memplan->coords, part);
 
     if (box_count(&owned) > 0)
-        feed->loss += *(const float *)piece->data;
+        totals_add(&feed->job->totals, part->output, *(const float *)piece->data);
 }
 
 /* Each rank counts a share of the samples. Token streams have no ignored targets. */
@@ -124,11 +123,12 @@ static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *bat
     EACH (node, job->plan->graph->nodes)
         if (node->op->loss == LOSS_OVER_ELEMENTS && !node->recomputes)
             total += samples * shape_count(&node->in[0]->shape);
+    totals_clear(&job->totals, feed->valid_count == 0);
     *batch = (struct batch){
         .context = {.seed = job->config->train.seed, .samples = samples, .targets = job->targets},
         .size = {samples},
         .read_input = read_input,
-        .take_output = take_loss,
+        .take_output = take_output,
         .owner = feed,
     };
     trace_add(&job->trace, (struct trace_span){ACTIVITY_DATA, "count targets", NULL, began});
@@ -205,9 +205,17 @@ static int64_t run_batch(struct feed *feed, enum pass pass, struct batch batch)
     return tokens;
 }
 
+static struct batch_result result_of(const struct job *job, int64_t targets, int64_t tokens)
+{
+    struct results results = totals_read(&job->totals, job->targets);
+
+    return (struct batch_result){
+        .loss = results.loss, .metrics = results.metrics, .targets = targets, .tokens = tokens};
+}
+
 struct batch_result feed_training_batch(struct job *job, struct training_batch training)
 {
-    struct feed feed = {job, training.consumed};
+    struct feed feed = {.job = job, .first = training.consumed};
     struct batch batch;
     int64_t targets = start_batch(&feed, job->config->train.batch, &batch);
 
@@ -216,9 +224,7 @@ struct batch_result feed_training_batch(struct job *job, struct training_batch t
     batch.context.loss_scale = training.loss_scale;
     batch.non_finite = training.non_finite;
     batch.squares = training.squares;
-
-    int64_t tokens = run_batch(&feed, PASS_TRAIN, batch);
-    return (struct batch_result){feed.loss, targets, tokens};
+    return result_of(job, targets, run_batch(&feed, PASS_TRAIN, batch));
 }
 
 int64_t feed_validation_samples(const struct job *job)
@@ -231,7 +237,7 @@ int64_t feed_validation_samples(const struct job *job)
 bool feed_validation_unless(struct job *job, struct interruption interruption,
                             struct batch_result *result)
 {
-    struct feed feed = {job, .valid_count = feed_validation_samples(job)};
+    struct feed feed = {.job = job, .valid_count = feed_validation_samples(job)};
     struct batch batch;
     int64_t targets = start_batch(&feed, feed.valid_count, &batch);
 
@@ -241,14 +247,14 @@ bool feed_validation_unless(struct job *job, struct interruption interruption,
         batch.size.samples = MIN(job->config->train.batch, feed.valid_count - feed.first);
         run_batch(&feed, PASS_FORWARD, batch);
     }
-
-    double sums[] = {feed.loss, job->read_failed};
-    comm_sum(job->comm, sums, COUNT(sums), "finish validation");
-    if (sums[1] > 0)
+    if (!comm_min(job->comm, !job->read_failed, "finish validation"))
         return false;
-    if (targets == 0)
+    comm_sum(job->comm, job->totals.slots, job->totals.slot_count, "finish validation");
+    *result = result_of(job, targets, 0);
+    if (targets == 0) {
         say(job->comm, "warning: the validation samples have no targets, so they give no loss");
-    *result = (struct batch_result){targets ? sums[0] : NAN, targets};
+        result->loss = NAN;
+    }
     return true;
 }
 

@@ -19,17 +19,19 @@ struct training_batch {
 };
 
 struct batch_result {
-    double loss;     /* this rank's addend */
-    int64_t targets; /* that the losses count; for mse, elements */
-    int64_t tokens;  /* of a training batch, without padding; samples if they have no positions */
+    double loss;
+    struct metric_list metrics; /* the graph's other outputs */
+    int64_t targets;            /* that the losses count; for mse, elements */
+    int64_t tokens; /* of a training batch, without padding; samples if they have no positions */
 };
 
-/* Runs forward and backward, and leaves the gradients in the executor. */
+/* Runs forward and backward, and leaves the gradients in the executor. It gives only this rank's
+ * parts of the outputs, and leaves them in job->totals for the step's one reduction. */
 struct batch_result feed_training_batch(struct job *job, struct training_batch training);
 
 /* The validation data's samples, or eval.samples of them. Not collective. */
 int64_t feed_validation_samples(const struct job *job);
-/* Every rank gets the whole loss, which is NaN if there are no targets. A failed read ends the job.
+/* Every rank gets the whole outputs. Without targets the loss is NaN. A failed read ends the job.
  */
 struct batch_result feed_validation(struct job *job);
 

@@ -39,6 +39,8 @@ static int start_own(struct job *job, struct error *err)
     job->row = NEW_ARRAY(job->arena, int32_t, longest_row);
     job->updates = NEW_ARRAY(job->arena, int64_t, job->plan->graph->parameters.count);
     job->targets = NEW_ARRAY(job->arena, int64_t, job->plan->graph->inputs.count);
+    job->totals =
+        totals_make(job->arena, job->plan->graph, comm_rank(job->comm), comm_size(job->comm));
     TRY(backend_open(job->arena, job->config, &job->resources, job->plan->graph, &job->backend,
                      err));
     TRY(prepare_kernels(job, err));

@@ -5,6 +5,7 @@
 #include "data/dataset.h"
 #include "execute/executor.h"
 #include "host/resources.h"
+#include "job/totals.h"
 #include "weights/weights.h"
 
 /* Set the first three members, and zero the rest. job_close is safe at any later point. */
@@ -26,9 +27,10 @@ struct job {
     struct executor executor;
     struct originals originals; /* set, before the weights are filled, by a job that saves */
     struct trace trace;
-    int64_t *updates; /* that each parameter's optimizer state has seen */
-    int64_t *targets; /* a batch's counts, by data input */
-    int32_t *row;     /* room for one sample of any input */
+    int64_t *updates;     /* that each parameter's optimizer state has seen */
+    int64_t *targets;     /* a batch's counts, by data input */
+    struct totals totals; /* of the last batch, or of a validation */
+    int32_t *row;         /* room for one sample of any input */
 };
 
 /* All are collective, and fail on every rank or on none. */

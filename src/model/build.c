@@ -393,6 +393,7 @@ static void declare_inputs(struct graph *graph, const struct data_spec *data)
         struct data_input *input = NEW(graph->arena, struct data_input);
 
         input->name = spec.name;
+        input->role = spec.role;
         input->index = graph->inputs.count;
         input->value = graph_value(graph, spec.name, spec.shape, spec.dtype);
         input->value->input = input;
@@ -442,16 +443,16 @@ static int check_vars(const struct walk *w)
     return 0;
 }
 
-static int check_leads_to_loss(struct graph *graph, struct error *err)
+static int check_leads_to_loss(struct graph *graph, const struct value *loss, struct error *err)
 {
     const struct layer *last = graph->layers.at[graph->layers.count - 1];
     int *readers = graph_count_readers(graph);
 
-    if (graph->result->shape.ndims != 0)
+    if (loss->shape.ndims != 0)
         return FAIL(err, last->loc, "the last layer, %s, is no loss; end with cross_entropy or mse",
                     last->path);
     EACH (layer, graph->layers)
-        if (layer->result != graph->result && readers[layer->result->id] == 0)
+        if (layer->result != loss && readers[layer->result->id] == 0)
             return FAIL(err, layer->loc,
                         "nothing reads %s; name it in a later layer's in, or remove it",
                         layer->path);
@@ -482,8 +483,11 @@ int model_build(struct arena *arena, const struct model_source *source,
     TRY(build_list(&w, &model, source->layers));
     if (w.graph->layers.count == 0 || !model.last)
         return FAIL(err, source->layers->loc, "the model has no layers; every repeat is 0");
-    w.graph->result = model.last;
-    TRY(check_leads_to_loss(w.graph, err));
+    TRY(check_leads_to_loss(w.graph, model.last, err));
+    graph_report(w.graph, (struct graph_output){.name = OUTPUT_LOSS, .total = TOTAL_SUM},
+                 model.last);
+    PUSH(arena, w.graph->objective, model.last);
+    graph_prune(w.graph);
     TRY(check_shards_applied(&w));
     TRY(model_freeze(w.graph, freeze, err));
     vocabulary_mark_tables(w.graph);
@@ -512,7 +516,8 @@ int model_keep_logits(struct graph *graph, struct error *err)
     if (!logits)
         return FAIL(err, NOWHERE,
                     "the model has no cross_entropy over tokens, so it writes no text");
-    graph->result = logits;
+    graph->outputs.count = graph->objective.count = 0;
+    graph_report(graph, (struct graph_output){.name = OUTPUT_LOGITS, .total = TOTAL_NONE}, logits);
     graph_prune(graph);
     return 0;
 }

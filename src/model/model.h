@@ -14,6 +14,7 @@
 /* A tensor that the data offers. The shape's dimension 0 is the samples. */
 struct input_spec {
     const char *name;
+    enum input_role role;
     struct shape shape;
     enum dtype dtype;
 };
@@ -68,7 +69,7 @@ const char *model_difference(const struct graph *a, const struct graph *b);
 
 /* Those of the first loss over tokens, or NULL. */
 struct value *model_logits(const struct graph *graph);
-/* Makes them the graph's result, and drops the rest. */
+/* Makes them the graph's only output, and drops the rest. */
 int model_keep_logits(struct graph *graph, struct error *err);
 
 /* Marks the parameters that the patterns cover. Each must cover one. */

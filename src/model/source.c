@@ -151,12 +151,21 @@ int model_source_read(struct arena *arena, const struct config *config, struct m
     return model_override_vars(arena, source, config->model.vars, err);
 }
 
+static void offer_ids(struct arena *arena, struct data_spec *spec, const char *name,
+                      enum input_role role)
+{
+    struct shape shape = {
+        .ndims = 2, .dim = {1, spec->seq_len}, .kind = {EXTENT_SAMPLES, EXTENT_POSITIONS}};
+
+    PUSH(arena, spec->inputs,
+         (struct input_spec){.name = name, .role = role, .shape = shape, .dtype = DTYPE_I32});
+}
+
 struct data_spec data_spec_for_tokens(struct arena *arena, int64_t seq_len, int64_t vocab)
 {
-    struct shape shape = {2, {1, seq_len}, {EXTENT_SAMPLES, EXTENT_POSITIONS}};
     struct data_spec spec = {.seq_len = seq_len, .vocab = vocab};
 
-    PUSH(arena, spec.inputs, (struct input_spec){"tokens", shape, DTYPE_I32});
-    PUSH(arena, spec.inputs, (struct input_spec){"targets", shape, DTYPE_I32});
+    offer_ids(arena, &spec, "tokens", INPUT_TOKENS);
+    offer_ids(arena, &spec, "targets", INPUT_TARGETS);
     return spec;
 }

@@ -11,7 +11,7 @@ const struct op op_input = {
     .splits = "*",
 };
 
-/* Hands the graph's result to the caller. */
+/* Hands a part of one of the graph's outputs to the caller. */
 const struct op op_output = {
     .name = "output",
     .has_no_kernel = true,

@@ -145,6 +145,17 @@ static void mark_needs(struct autodiff *a)
     }
 }
 
+static void seed(struct autodiff *a, const struct value *term)
+{
+    struct node where = {
+        .layer = term->producer->layer, .phase = PHASE_INPUT_GRAD, .stage = term->stage};
+    struct node *node = graph_append(a->graph, as_seed(where));
+    struct value *one = node_produce(node, graph_value(a->graph, "d(loss)", SCALAR, DTYPE_F32));
+
+    one->is_gradient = one->is_statistic = true;
+    contribute(a, node, term, one);
+}
+
 int autodiff_run(struct graph *graph, struct error *err)
 {
     struct autodiff a = {
@@ -152,19 +163,12 @@ int autodiff_run(struct graph *graph, struct error *err)
         .needs_gradient = NEW_ARRAY(graph->arena, bool, graph->values.count),
         .addends = NEW_ARRAY(graph->arena, value_list, graph->values.count),
     };
-    const struct value *loss = graph->result;
     int forward_count = graph->nodes.count;
 
     mark_needs(&a);
-    if (!a.needs_gradient[loss->id])
-        return 0;
-
-    struct node where = {
-        .layer = loss->producer->layer, .phase = PHASE_INPUT_GRAD, .stage = loss->stage};
-    struct node *node = graph_append(graph, as_seed(where));
-    struct value *seed = node_produce(node, graph_value(graph, "d(loss)", SCALAR, DTYPE_F32));
-    seed->is_gradient = seed->is_statistic = true;
-    contribute(&a, node, loss, seed);
+    EACH (term, graph->objective)
+        if (a.needs_gradient[term->id])
+            seed(&a, term);
     for (int n = forward_count - 1; n >= 0; n--)
         TRY(differentiate(&a, graph->nodes.at[n], err));
     return 0;

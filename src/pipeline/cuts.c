@@ -120,6 +120,8 @@ static bool is_kept(const struct cutter *c, const struct node *node, const struc
     size_t group = recomputed_in(c, node->layer);
     const struct layer *source = source_layer(input);
 
+    if (node->forward_only)
+        return false;
     if (!group)
         return backward_reads_inputs(node);
     return !source || recomputed_in(c, source) != group ||
@@ -134,8 +136,9 @@ static double *measure_work(const struct cutter *c, const struct machine *machin
     const struct axes one_rank = {0};
 
     EACH (node, c->graph->nodes)
-        before[c->place[node->layer->index] + 1] +=
-            3 * cost_of_node(machine, node, layout_binding(c->layout), &one_rank);
+        if (!node->forward_only)
+            before[c->place[node->layer->index] + 1] +=
+                3 * cost_of_node(machine, node, layout_binding(c->layout), &one_rank);
     for (int i = 1; i <= c->count; i++)
         before[i] += before[i - 1];
     return before;

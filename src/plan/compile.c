@@ -36,16 +36,18 @@ static double stage_bytes(const void *context, int stage, struct load load)
                              in_flight * load.activation_bytes / mesh->size);
 }
 
-static void add_output(struct graph *graph)
+/* Each part is handed over where it is made, and as it lies. */
+static void add_outputs(struct graph *graph)
 {
-    struct value *result = graph->result;
-
-    node_work_in(graph_append(graph, (struct node){.op = &op_output,
-                                                   .layer = result->producer->layer,
-                                                   .in = {result},
-                                                   .phase = PHASE_FORWARD,
-                                                   .stage = result->stage}),
-                 result->placement);
+    EACH (output, graph->outputs)
+        EACH (part, output->parts)
+            node_work_in(graph_append(graph, (struct node){.op = &op_output,
+                                                           .layer = part->producer->layer,
+                                                           .in = {part},
+                                                           .phase = PHASE_FORWARD,
+                                                           .stage = part->stage,
+                                                           .forward_only = output->forward_only}),
+                         part->placement);
 }
 
 static void pad_for_devices(struct plan *plan)
@@ -81,7 +83,7 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     TRY(complete_placements(graph, layout, err));
     if (plan->purpose == PURPOSE_GENERATE)
         TRY(model_keep_logits(graph, err));
-    add_output(graph);
+    add_outputs(graph);
     if (plan->purpose == PURPOSE_TRAIN) {
         TRY(autodiff_run(graph, err));
         sync_gradients(graph, layout);

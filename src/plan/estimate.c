@@ -223,7 +223,7 @@ static flow_list flows_from(struct arena *arena, const struct plan *plan, int me
     flow_list flows = {0};
 
     EACH (node, plan->graph->nodes) {
-        if (node->op != &op_reshard || reshard_is_idle(node, layout) ||
+        if (node->op != &op_reshard || reshard_is_idle(node, layout) || !plan_runs(plan, node) ||
             layout_mesh_index(layout, node->in[0]->stage) != mesh)
             continue;
 

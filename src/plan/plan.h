@@ -77,6 +77,12 @@ static inline int plan_pass_count(const struct plan *plan)
     return plan->purpose == PURPOSE_TRAIN ? PASSES : PASS_FORWARD + 1;
 }
 
+/* Whether the node is part of the pass that the plan is for, whose costs are the plan's. */
+static inline bool plan_runs(const struct plan *plan, const struct node *node)
+{
+    return !node->forward_only || plan->purpose != PURPOSE_TRAIN;
+}
+
 /* Never DEVICE_AUTO. */
 static inline enum device plan_device(const struct plan *plan, int mesh)
 {

@@ -104,7 +104,7 @@ static double play(const struct player *p, const struct program *program)
         const struct node *node = instruction.node;
         double before = now;
 
-        if (node->phase == PHASE_REDUCE && !p->is_last)
+        if ((node->phase == PHASE_REDUCE && !p->is_last) || !plan_runs(p->plan, node))
             continue;
         if (instruction.kind == INSTRUCTION_RUN) {
             now += cost_of_node(machine, node, p->binding, axes);

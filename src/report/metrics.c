@@ -8,10 +8,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "os/file.h"
 #include "report/rows.h"
 
-#define VALID_TAG "valid/loss"
+#define VALID_PREFIX "valid_"
 
 /* The length of the leading whole rows whose steps are at most last_step, and where the
  * last of them starts. A power cut may leave rubbish after the last row. */
@@ -51,8 +52,74 @@ int metrics_open(struct arena *arena, const char *run, int64_t last_step, struct
     return events_open(arena, run, last_step, &metrics->events, err);
 }
 
+/* A number of a step, under its name in the row and its tag in TensorBoard. */
+struct figure {
+    struct label field, tag;
+    double value;
+};
+
+enum { MOST_FIGURES = 8 + 2 * MOST_METRICS };
+
+struct figures {
+    int count;
+    struct figure at[MOST_FIGURES];
+};
+
+static void add_figure(struct figures *figures, const char *prefix, const char *group,
+                       const char *name, double value)
+{
+    struct figure *figure = &figures->at[figures->count++];
+
+    snprintf(figure->field.text, sizeof figure->field.text, "%s%s", prefix, name);
+    snprintf(figure->tag.text, sizeof figure->tag.text, "%s/%s", group, name);
+    figure->value = value;
+}
+
+static void add_outputs(struct figures *figures, const char *prefix, const char *group, double loss,
+                        struct metric_list metrics)
+{
+    add_figure(figures, prefix, group, "loss", loss);
+    EACH (metric, metrics)
+        add_figure(figures, prefix, group, metric.name, metric.value);
+}
+
+static void add_validation(struct figures *figures, const struct step_metrics *step)
+{
+    add_outputs(figures, VALID_PREFIX, "valid", step->valid_loss, step->valid_metrics);
+}
+
+static void list_figures(struct figures *figures, const struct step_metrics *step)
+{
+    add_outputs(figures, "", "train", step->loss, step->metrics);
+    add_figure(figures, "", "train", "grad_norm", step->grad_norm);
+    add_figure(figures, "", "train", "lr", step->lr);
+    add_figure(figures, "", "speed", "step_ms", round(step->step_ms * 1e3) / 1e3);
+    add_figure(figures, "", "speed", "tokens_per_s", round(step->tokens_per_s * 10) / 10);
+    if (step->has_start_loss)
+        figures->at[figures->count++] = (struct figure){.field = {"start_valid_loss"},
+                                                        .tag = {"valid/start_loss"},
+                                                        .value = step->start_valid_loss};
+    if (step->validated)
+        add_validation(figures, step);
+    if (step->loss_scale > 0)
+        add_figure(figures, "", "train", "loss_scale", step->loss_scale);
+}
+
+static int append_events(struct events *events, int64_t step, const struct figures *figures,
+                         struct error *err)
+{
+    struct scalar scalars[MOST_FIGURES];
+
+    for (int i = 0; i < figures->count; i++)
+        scalars[i] = (struct scalar){.tag = figures->at[i].tag.text, .value = figures->at[i].value};
+    return events_append(events, step, scalars, figures->count, err);
+}
+
+/* A name, a number of at most 24 characters, and their punctuation, for each field. */
+enum { LONGEST_ROW = (MOST_FIGURES + 2) * (sizeof(struct label) + 32) };
+
 struct row_text {
-    char text[512]; /* ten fields of at most 44 characters */
+    char text[2 * LONGEST_ROW]; /* so that any row that was read has room for a validation */
     size_t length;
 };
 
@@ -62,61 +129,40 @@ static void add_field(struct row_text *row, const char *name, const char *value)
                                     "%s\"%s\": %s", row->length ? ", " : "{", name, value);
 }
 
-static int append_events(struct events *events, const struct step_metrics *step, struct error *err)
+static void add_fields(struct row_text *row, const struct figures *figures)
 {
-    struct scalar scalars[8] = {{"train/loss", step->loss},
-                                {"train/grad_norm", step->grad_norm},
-                                {"train/lr", step->lr},
-                                {"speed/step_ms", step->step_ms},
-                                {"speed/tokens_per_s", step->tokens_per_s}};
-    int count = 5;
-
-    if (step->has_start_loss)
-        scalars[count++] = (struct scalar){"valid/start_loss", step->start_valid_loss};
-    if (step->validated)
-        scalars[count++] = (struct scalar){VALID_TAG, step->valid_loss};
-    if (step->loss_scale > 0)
-        scalars[count++] = (struct scalar){"train/loss_scale", step->loss_scale};
-    return events_append(events, step->step, scalars, count, err);
+    for (int i = 0; i < figures->count; i++)
+        add_field(row, figures->at[i].field.text, format_json_real(figures->at[i].value).text);
 }
 
 int metrics_append(struct metrics *metrics, const struct step_metrics *step, struct error *err)
 {
+    struct figures figures = {0};
     struct row_text row = {0};
 
+    list_figures(&figures, step);
     add_field(&row, "step", format_real((double)step->step).text);
-    add_field(&row, "loss", format_json_real(step->loss).text);
-    add_field(&row, "grad_norm", format_json_real(step->grad_norm).text);
-    add_field(&row, "lr", format_json_real(step->lr).text);
-    add_field(&row, "step_ms", format_json_real(round(step->step_ms * 1e3) / 1e3).text);
-    add_field(&row, "tokens_per_s", format_json_real(round(step->tokens_per_s * 10) / 10).text);
-    if (step->has_start_loss)
-        add_field(&row, "start_valid_loss", format_json_real(step->start_valid_loss).text);
-    if (step->validated)
-        add_field(&row, "valid_loss", format_json_real(step->valid_loss).text);
-    if (step->loss_scale > 0) {
-        add_field(&row, "loss_scale", format_json_real(step->loss_scale).text);
+    add_fields(&row, &figures);
+    if (step->loss_scale > 0)
         add_field(&row, "skipped", step->skipped ? "true" : "false");
-    }
     row.text[row.length++] = '}';
     row.text[row.length++] = '\n';
     TRY(file_write_all(metrics->fd, metrics->path, row.text, (int64_t)row.length, err));
-    return append_events(&metrics->events, step, err);
+    return append_events(&metrics->events, step->step, &figures, err);
 }
 
-/* Puts valid_loss last, in place of any earlier one. Spaces keep the row from getting shorter. */
-static void set_validation(struct row_text *row, double valid_loss)
+/* Puts a validation last, in place of any earlier one. Spaces keep the row from getting shorter. */
+static void set_validation(struct row_text *row, const struct figures *validation)
 {
-    char *field = strstr(row->text, ", \"valid_loss\"");
     size_t old_length = row->length;
 
-    if (field) {
+    for (char *field; (field = strstr(row->text, ", \"" VALID_PREFIX));) {
         const char *next = field + 1 + strcspn(field + 1, ",}");
 
         memmove(field, next, strlen(next) + 1);
     }
     row->length = strcspn(row->text, "}");
-    add_field(row, "valid_loss", format_json_real(valid_loss).text);
+    add_fields(row, validation);
     row->text[row->length++] = '}';
     while (row->length + 1 < old_length)
         row->text[row->length++] = ' ';
@@ -130,18 +176,20 @@ static bool overwrite(int fd, const struct row_text *row, int64_t offset)
     return errno == 0 && pwrite(fd, row->text, row->length, offset) == (ssize_t)row->length;
 }
 
-int metrics_add_validation(struct metrics *metrics, int64_t step, double valid_loss,
+int metrics_add_validation(struct metrics *metrics, const struct step_metrics *step,
                            struct error *err)
 {
+    struct figures validation = {0};
     struct row_text row = {0}, start = {0};
     int fd = open(metrics->path, O_RDWR | O_CLOEXEC); /* the other one can only append */
-    ssize_t length = fd < 0 ? -1 : pread(fd, row.text, sizeof row.text - 64, metrics->last_row);
+    ssize_t length = fd < 0 ? -1 : pread(fd, row.text, LONGEST_ROW, metrics->last_row);
     bool ok = length >= 0;
 
-    add_field(&start, "step", format_real((double)step).text);
+    add_validation(&validation, step);
+    add_field(&start, "step", format_real((double)step->step).text);
     if (ok && starts_with(row.text, start.text) && row.text[start.length] == ',') {
         row.length = (size_t)length;
-        set_validation(&row, valid_loss);
+        set_validation(&row, &validation);
         ok = overwrite(fd, &row, metrics->last_row);
     }
 
@@ -149,7 +197,7 @@ int metrics_add_validation(struct metrics *metrics, int64_t step, double valid_l
     if (fd >= 0)
         close(fd);
     TRY(status);
-    return events_append(&metrics->events, step, &(struct scalar){VALID_TAG, valid_loss}, 1, err);
+    return append_events(&metrics->events, step->step, &validation, err);
 }
 
 int metrics_sync(const struct metrics *metrics, struct error *err)

@@ -5,6 +5,17 @@
 
 #include "report/events.h"
 
+enum { MOST_METRICS = 16 };
+
+/* The graph's outputs other than the loss. Each is written as NAME, or as valid_NAME. */
+struct metric_list {
+    int count;
+    struct metric {
+        const char *name;
+        double value;
+    } at[MOST_METRICS];
+};
+
 struct step_metrics {
     int64_t step;
     double loss, grad_norm, lr, step_ms, tokens_per_s;
@@ -14,6 +25,7 @@ struct step_metrics {
     double start_valid_loss;
     double loss_scale; /* 0 without fp16 */
     bool skipped;
+    struct metric_list metrics, valid_metrics;
 };
 
 struct metrics {
@@ -28,7 +40,7 @@ int metrics_open(struct arena *arena, const char *run, int64_t last_step, struct
                  struct error *err);
 int metrics_append(struct metrics *metrics, const struct step_metrics *step, struct error *err);
 /* Before any append: gives the last row, if it is that step's, a validation that a stop put off. */
-int metrics_add_validation(struct metrics *metrics, int64_t step, double valid_loss,
+int metrics_add_validation(struct metrics *metrics, const struct step_metrics *step,
                            struct error *err);
 /* Comes before a checkpoint, so that one never has steps that the file lacks. */
 int metrics_sync(const struct metrics *metrics, struct error *err);

@@ -141,7 +141,10 @@ static int check_ids(struct check *c, const struct graph *graph)
     const struct data_input *strictest = NULL;
 
     EACH (input, graph->inputs) {
-        if (c->source->kind == SOURCE_EXAMPLES && (input->index ? input->is_id : input->is_target))
+        bool is_misused = (input->role == INPUT_TOKENS && input->is_target) ||
+                          (input->role == INPUT_TARGETS && input->is_id);
+
+        if (c->source->kind == SOURCE_EXAMPLES && is_misused)
             return FAIL(c->err, c->source->files.at[0].named_at,
                         "examples are padded, so a model may only embed `tokens`, and only score "
                         "`targets`");

@@ -124,10 +124,20 @@ static int read_tokens(struct reader *reader, const struct source *source, struc
     return 0;
 }
 
+/* Every file has every input, as the dataset has checked. */
+static const struct stored_tensor *tensor_named(const struct data_file *file, const char *name)
+{
+    const struct stored_tensor *tensor = file->tensors.at;
+
+    while (!same_text(tensor->name, name))
+        tensor++;
+    return tensor;
+}
+
 int read_rows(struct reader *reader, const struct data_file *file, const struct data_input *input,
               struct box box, void *out, struct error *err)
 {
-    const struct stored_tensor *tensor = &file->tensors.at[input->index];
+    const struct stored_tensor *tensor = tensor_named(file, input->name);
     int64_t count = box_count(&box), first = box.at[0].begin;
     int64_t row_length = count / range_size(box.at[0]);
     const int32_t *ids = out;
@@ -184,7 +194,7 @@ static int read_example(struct reader *reader, const struct source *source, int6
                         const struct data_input *input, struct range positions, int32_t *out,
                         struct error *err)
 {
-    bool is_targets = input->index == 1;
+    bool is_targets = input->role == INPUT_TARGETS;
     struct example example;
 
     TRY(find_example(reader, source, sample, &example, err));
@@ -209,8 +219,7 @@ int source_read(struct reader *reader, const struct source *source, int64_t samp
     if (source->kind == SOURCE_EXAMPLES)
         return read_example(reader, source, sample, input, box.at[1], out, err);
 
-    /* `targets` is input 1, and lies one token on. */
-    int64_t first = source->units.begin + sample * source->seq_len + input->index;
+    int64_t first = source->units.begin + sample * source->seq_len + (input->role == INPUT_TARGETS);
     return read_tokens(reader, source,
                        (struct range){first + box.at[1].begin, first + box.at[1].end}, input, out,
                        err);

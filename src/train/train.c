@@ -1,4 +1,4 @@
-/* train.c: the loop. One reduction for each step carries the norm, the loss and every rank's
+/* train.c: the loop. One reduction for each step carries the norm, the outputs and every rank's
  * requests, so that all ranks skip, save and stop together. */
 #include "train/train.h"
 
@@ -20,11 +20,10 @@
 
 /* Summed over the ranks. */
 struct ballot {
-    double loss;
     double stop[STOP_REASONS];
     double save_is_due, save_is_at_work;
     double read_failed;
-    double squares[]; /* by parameter */
+    double squares[]; /* by parameter; after them, the slots of the outputs' totals */
 };
 
 enum { BALLOT_DOUBLES = sizeof(struct ballot) / sizeof(double) };
@@ -58,14 +57,16 @@ static bool time_is_up(const struct loop *l)
     return limit > 0 && l->has_stepped && clock_seconds() - l->training->launched + reserve > limit;
 }
 
-/* Sums the requests, the loss and the first `squares` of the ballot's squares. */
-static void vote(struct loop *l, double loss, int squares, const char *what)
+/* Sums the requests, and at the end of a step also the squares and the outputs. */
+static void vote(struct loop *l, bool ends_step, const char *what)
 {
     struct ballot *ballot = l->ballot;
+    struct totals *totals = &l->job->totals;
+    int squares = ends_step ? l->job->plan->graph->parameters.count : 0;
+    int slots = ends_step ? totals->slot_count : 0;
     double interval = l->job->config->checkpoint.every.seconds;
 
-    *ballot = (struct ballot){.loss = loss,
-                              .save_is_at_work = saver_is_working(&l->saver),
+    *ballot = (struct ballot){.save_is_at_work = saver_is_working(&l->saver),
                               .read_failed = l->job->read_failed};
     ballot->stop[stop_signalled()] = 1;
     if (comm_rank(l->job->comm) == 0) {
@@ -74,7 +75,9 @@ static void vote(struct loop *l, double loss, int squares, const char *what)
         ballot->stop[STOP_FOLDER_LOST] = run_watch_is_lost(l->training);
         ballot->save_is_due = interval > 0 && clock_seconds() - l->last_saved >= interval;
     }
-    comm_sum(l->job->comm, (double *)ballot, BALLOT_DOUBLES + squares, what);
+    memcpy(ballot->squares + squares, totals->slots, (size_t)slots * sizeof(double));
+    comm_sum(l->job->comm, (double *)ballot, BALLOT_DOUBLES + squares + slots, what);
+    memcpy(totals->slots, ballot->squares + squares, (size_t)slots * sizeof(double));
     l->read_failed = ballot->read_failed > 0;
     for (enum stop_reason reason = l->stop; reason < STOP_REASONS; reason++)
         if (ballot->stop[reason] > 0)
@@ -82,7 +85,8 @@ static void vote(struct loop *l, double loss, int squares, const char *what)
 }
 
 /* Runs the batch again, looking at every kernel's output. */
-static int explain_non_finite(struct loop *l, struct training_batch batch, struct error *err)
+static int explain_non_finite(struct loop *l, struct training_batch batch, double loss,
+                              struct error *err)
 {
     const struct graph *graph = l->job->plan->graph;
     int64_t first = graph->nodes.count;
@@ -102,7 +106,7 @@ static int explain_non_finite(struct loop *l, struct training_batch batch, struc
         "at step %" PRId64
         " the %s is not finite%s; the first layer to give such a number is %s, in its %s pass. "
         "Nothing of this step was saved; lower optimizer.lr, set optimizer.clip, or check the data",
-        batch.step, isfinite(l->ballot->loss) ? "gradient" : "loss",
+        batch.step, isfinite(loss) ? "gradient" : "loss",
         l->training->progress.loss_scale > 0 ? ", even at a loss scale of 1" : "",
         first < graph->nodes.count ? node->layer->path : "unknown",
         node->phase <= PHASE_FORWARD ? "forward" : "backward");
@@ -132,16 +136,19 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
 
     l->longest_step = fmax(l->longest_step, now - began);
     l->has_stepped = true;
-    vote(l, result.loss, job->plan->graph->parameters.count, "finish the step");
+    vote(l, true, "finish the step");
     if (l->read_failed)
         return 0;
     now = trace_add(
         &job->trace,
         (struct trace_span){job->plan->layout.pp > 1 ? ACTIVITY_BUBBLE : ACTIVITY_COMMUNICATION,
                             "wait for", "the norm", now});
+
+    struct results results = totals_read(&job->totals, job->targets);
     *row = (struct step_metrics){
         .step = batch.step,
-        .loss = (float)l->ballot->loss,
+        .loss = results.loss,
+        .metrics = results.metrics,
         .grad_norm = gradient_norm(l, batch.loss_scale),
         .lr = learning_rate(&config->optimizer, batch.step, l->training->steps),
         .has_start_loss = batch.step == 1 && l->training->scores_start,
@@ -151,7 +158,7 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
 
     bool finite = isfinite(row->loss) && isfinite(row->grad_norm);
     if (row->loss_scale > 0 ? !loss_scale_adjust(&config->amp, !finite, progress) : !finite)
-        return explain_non_finite(l, batch, err);
+        return explain_non_finite(l, batch, row->loss, err);
     row->skipped = !finite || (result.targets == 0 && row->grad_norm == 0);
     if (finite && row->skipped)
         say(job->comm, "warning: step %" PRId64 " has no targets, so it makes no update",
@@ -179,7 +186,7 @@ static bool stop_is_due(void *owner)
 {
     struct loop *l = owner;
 
-    vote(l, 0, 0, "go on with validation");
+    vote(l, false, "go on with validation");
     return l->stop != STOP_NONE || l->read_failed;
 }
 
@@ -194,21 +201,18 @@ static bool signal_is_due(void *owner)
 }
 
 /* False if it was cut short. */
-static bool score(struct loop *l, bool (*is_due)(void *), double *loss)
+static bool score(struct loop *l, bool (*is_due)(void *), struct batch_result *result)
 {
     struct job *job = l->job;
-    struct batch_result result;
     struct error told_later;
     double began = clock_seconds();
 
     job->trace.paused = true;
 
-    bool is_whole = feed_validation_unless(job, (struct interruption){is_due, l}, &result);
+    bool is_whole = feed_validation_unless(job, (struct interruption){is_due, l}, result);
     job->trace.paused = false;
     trace_add(&job->trace, (struct trace_span){ACTIVITY_VALIDATION, "", NULL, began});
-    if (is_whole)
-        *loss = (float)result.loss;
-    else
+    if (!is_whole)
         l->read_failed = feed_check(job, &told_later) != 0;
     return is_whole;
 }
@@ -216,9 +220,11 @@ static bool score(struct loop *l, bool (*is_due)(void *), double *loss)
 static void score_start(struct loop *l)
 {
     struct training *t = l->training;
+    struct batch_result result;
 
-    if (!t->scores_start || !score(l, signal_is_due, &l->start_loss))
+    if (!t->scores_start || !score(l, signal_is_due, &result))
         return;
+    l->start_loss = result.loss;
     t->progress.has_start_loss = isfinite(l->start_loss);
     t->progress.start_loss = t->progress.has_start_loss ? l->start_loss : 0;
     say(l->job->comm, "before training: valid %.4f", l->start_loss);
@@ -227,20 +233,24 @@ static void score_start(struct loop *l)
 /* A stop leaves the validation due, for the job that resumes the run. */
 static void validate(struct loop *l, struct step_metrics *row)
 {
-    row->validated = score(l, stop_is_due, &row->valid_loss);
+    struct batch_result result = {0};
+
+    row->validated = score(l, stop_is_due, &result);
+    row->valid_loss = result.loss;
+    row->valid_metrics = result.metrics;
     l->training->progress.validation_due = !row->validated;
     if (row->validated)
         scores_add(l->training, row->valid_loss);
 }
 
 /* The step is saved already, but for what its validation found. */
-static int record_validation(struct training *t, double loss, struct error *err)
+static int record_validation(struct training *t, const struct step_metrics *row, struct error *err)
 {
     const char *folder = checkpoint_path(t->job.arena, t->folder.path, t->progress.step);
     struct manifest manifest;
     bool too_new;
 
-    TRY(metrics_add_validation(&t->metrics, t->progress.step, loss, err));
+    TRY(metrics_add_validation(&t->metrics, row, err));
     TRY(metrics_sync(&t->metrics, err));
     TRY(manifest_read(t->job.arena, folder, &manifest, &too_new, err));
 
@@ -266,7 +276,7 @@ static int catch_up_on_validation(struct loop *l, struct error *err)
         return 0;
     say(comm, "step %" PRId64 "/%" PRId64 "  valid %.4f", row.step, t->steps, row.valid_loss);
     if (comm_rank(comm) == 0)
-        status = record_validation(t, row.valid_loss, err);
+        status = record_validation(t, &row, err);
     return comm_agree(comm, status, err, "finish validation");
 }
 
@@ -397,7 +407,9 @@ int training_run(struct training *t, enum stop_reason *reason, struct error *err
         .training = t,
         .job = job,
         .saver = {.job = job, .folder = &t->folder},
-        .ballot = arena_alloc(job->arena, BALLOT_DOUBLES + job->plan->graph->parameters.count,
+        .ballot = arena_alloc(job->arena,
+                              BALLOT_DOUBLES + job->plan->graph->parameters.count +
+                                  job->totals.slot_count,
                               sizeof(double)),
         .stop_file =
             comm_rank(job->comm) == 0 ? path_join(job->arena, t->folder.path, "STOP") : NULL,

@@ -248,7 +248,7 @@ int weights_replace_tokenizer(struct arena *arena, const char *path, struct stor
 int weights_check_tokenizer(const struct stored_weights *weights, const struct graph *graph,
                             struct error *err)
 {
-    const struct data_input *tokens = graph->inputs.at[0];
+    const struct data_input *tokens = graph_input(graph, INPUT_TOKENS);
     int64_t size = tokenizer_size(&weights->tokenizer);
 
     if (weights->has_new_tokenizer && tokens->limit && size > tokens->limit)

@@ -156,3 +156,10 @@ off() { holds faulty "(.[0].$1 / $(jq -s ".[0].$1" cpu/metrics.jsonl) - 1 | fabs
     said "accepts backward, bf16, 16 x 1024"
   done
 }
+
+@test "a GPU's accuracy breaks ties as the CPU's does, also over a split vocabulary" {
+  write_bigrams
+  "$PROGRAM" eval -c bigrams.cfg -s train.device=cuda --json | jq -e ".valid_accuracy == $(bigram_accuracy)"
+  on 2 "$PROGRAM" eval -c bigrams.cfg -s train.device=cuda -s parallel.mp=2 -s amp.level=O2 --json |
+    jq -e ".valid_accuracy == $(bigram_accuracy)"
+}

@@ -156,3 +156,27 @@ write_tensors() {
   # shellcheck disable=SC2059
   printf "\\x$(printf %02x $((${#2} % 256)))\\x$(printf %02x $((${#2} / 256)))\\0\\0\\0\\0\\0\\0%s$3" "$2" >"$1"
 }
+
+# write_bigrams: bigrams.cfg, a model whose logits are the row of its token in a table full of ties.
+# The table's 49 entries, and the 201 ids of the data, are also in table.txt and ids.txt.
+write_bigrams() {
+  awk 'BEGIN { for (i = 0; i < 49; i++) print (i * i + int(i / 5)) % 3 }' >table.txt
+  awk 'BEGIN { for (i = x = 0; i < 201; i++) { x = (x * 75 + 74) % 65537; print x % 7 } }' >ids.txt
+  write_tensors table.safetensors '{"embed.weight":{"dtype":"BF16","shape":[7,7],"data_offsets":[0,98]}}' \
+    "$(sed 's/0/\\0\\0/;t;s/1/\\x80\\x3f/;t;s/2/\\0\\x40/' table.txt | tr -d '\n')"
+  printf %b "$(sed 's/.*/\\x0&\\x00/' ids.txt | tr -d '\n')" >ids.u16
+  cat >bigrams.cfg <<'END'
+model = { load = "table.safetensors"; layers = (
+  { name = "embed"; op = "embedding"; in = "tokens"; rows = 7; size = 7; shard = { weight = ["-", "mp"]; }; },
+  { op = "cross_entropy"; in = ["embed", "targets"]; }); };
+data = { valid = "ids.u16"; seq_len = 5; };
+train = { batch = 12; };
+END
+}
+
+# bigram_accuracy: that model's, as a fraction.
+bigram_accuracy() {
+  awk 'NR == FNR { table[NR - 1] = $1; next }
+    FNR > 1 { best = 0; for (v = 1; v < 7; v++) if (table[7 * last + v] > table[7 * last + best]) best = v; hits += best == $1 }
+    { last = $1 } END { print hits " / " FNR - 1 }' table.txt ids.txt
+}

@@ -81,6 +81,31 @@ REF_KERNEL(log_loss_grad)
     }
 }
 
+REF_KERNEL(argmax_misses)
+{
+    int64_t width = tensor_width(&c->in[0]), first = tensor_first_column(&c->in[0]);
+
+    EACH_ELEMENT (row) {
+        bool misses = false;
+
+        for (int64_t v = 0; v < width && first + v <= get_id(&c->in[2], row); v++) {
+            bool is_max = get(&c->in[0], row * width + v) == get(&c->in[1], row);
+
+            misses |= is_max != is_target(c, row, v);
+        }
+        put(c, row, misses);
+    }
+}
+
+REF_KERNEL(count_hits)
+{
+    int64_t hits = 0;
+
+    for (int64_t row = 0, rows = tensor_count(&c->in[1]); row < rows; row++)
+        hits += get_id(&c->in[1], row) >= 0 && get(&c->in[0], row) == 0;
+    put(c, 0, (double)hits);
+}
+
 REF_KERNEL(mse)
 {
     double sum = 0;
@@ -104,6 +129,8 @@ const struct kernel ref_losses[] = {
     {.op = &op_softmax_sums_grad, .run = softmax_sums_grad},
     {.op = &op_log_loss, .run = log_loss},
     {.op = &op_log_loss_grad, .run = log_loss_grad},
+    {.op = &op_argmax_misses, .run = argmax_misses},
+    {.op = &op_count_hits, .run = count_hits},
     {.op = &op_mse, .run = mse},
     {.op = &op_mse_grad, .run = mse_grad},
     {0},

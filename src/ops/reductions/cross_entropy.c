@@ -1,6 +1,6 @@
 /* cross_entropy.c: the mean of -log softmax(logits)[target] over the whole batch's targets.
  * It is three nodes, so that logits split over the vocabulary are never gathered: only three
- * numbers for each row are reduced. */
+ * numbers for each row are reduced. Two more nodes give the accuracy, in forward-only passes. */
 #include "ops/reductions/cross_entropy.h"
 
 #include "ops/builder.h"
@@ -69,6 +69,37 @@ const struct op op_log_loss = {
     .loss = LOSS_OVER_TARGETS,
 };
 
+/* logits, max, targets > 1 if the target's logit is not the max, or one with a lower index is; else
+ * 0. Each piece of the vocabulary answers for its own logits, so only a sum of 0 is a hit. */
+const struct op op_argmax_misses = {
+    .name = "argmax_misses",
+    .signature = "*v,*,*>*",
+    .splits = "*v",
+    .stops_gradient = true,
+    .pitched_inputs = OPERAND(0),
+};
+
+/* misses, targets > the number of rows with a target >= 0 and no miss. */
+const struct op op_count_hits = {
+    .name = "count_hits",
+    .signature = "*,*>",
+    .splits = "*",
+    .stops_gradient = true,
+    .is_causal = skips_padding,
+};
+
+static void report_accuracy(struct layer_builder *b, struct value *max)
+{
+    const struct graph_output declared = {
+        .name = "accuracy", .total = TOTAL_SHARE, .forward_only = true};
+    struct value *logits = b->in[0], *targets = b->in[1];
+    struct value *misses = APPLY(b, &op_argmax_misses, max->shape, logits, max, targets);
+    struct value *hits = APPLY(b, &op_count_hits, SCALAR, statistic(b, misses, "misses"), targets);
+    struct graph_output *accuracy = graph_report(b->graph, declared, statistic(b, hits, "hits"));
+
+    PUSH(b->graph->arena, accuracy->counted, targets->input);
+}
+
 static int build(struct layer_builder *b, struct value **result)
 {
     struct value *logits = b->in[0], *targets = b->in[1];
@@ -90,6 +121,7 @@ static int build(struct layer_builder *b, struct value **result)
     struct value *max = statistic(b, APPLY(b, &op_logit_max, rows, logits), "max");
     struct value *sums = APPLY(b, &op_softmax_sums, shape_append(rows, 2), logits, max, targets);
     *result = APPLY(b, &op_log_loss, SCALAR, statistic(b, sums, "sums"), targets);
+    report_accuracy(b, max);
     return 0;
 }
 

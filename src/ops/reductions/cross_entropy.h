@@ -12,5 +12,6 @@ static inline int log_loss_targets(const struct node *node)
 {
     return node->in[1]->input->index;
 }
+extern const struct op op_argmax_misses, op_count_hits;
 
 #endif

@@ -159,7 +159,8 @@ void show_program(FILE *out, const struct plan *plan)
         line_list lines = {0};
 
         EACH (instruction, program->instructions)
-            add_instruction(plan, instruction, &lines);
+            if (plan_runs(plan, instruction.node))
+                add_instruction(plan, instruction, &lines);
         EACH (link, plan->programs.links)
             if (link.from == p)
                 PUSH(arena, lines,

@@ -12,7 +12,7 @@ static int count_transfers(const struct plan *plan, enum action_kind kind, const
 
     for (int stage = 0; stage < layout_stages(&plan->layout); stage++)
         EACH (instruction, plan->programs.at[program_index(stage, kind)].instructions) {
-            if (instruction.kind != INSTRUCTION_START)
+            if (instruction.kind != INSTRUCTION_START || !plan_runs(plan, instruction.node))
                 continue;
 
             struct move move = move_of(instruction.node, &plan->layout);

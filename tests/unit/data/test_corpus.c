@@ -29,14 +29,14 @@ static struct dataset *open_file(struct fixture *f, const char *path, const char
                : dataset;
 }
 
-/* Input 0 is the tokens and 1 the targets. */
-static int32_t *sample_ids(struct fixture *f, const struct dataset *d, int64_t sample, int input)
+static int32_t *sample_ids(struct fixture *f, const struct dataset *d, int64_t sample,
+                           enum input_role role)
 {
     struct box box = {2, {{0, 1}, {0, d->spec.seq_len}}};
     int32_t *ids = NEW_ARRAY(&f->arena, int32_t, d->spec.seq_len);
     struct reader reader = {0};
-    int status = source_read(&reader, d->train.at, sample, &(struct data_input){.index = input},
-                             box, ids, &f->err);
+    int status = source_read(&reader, d->train.at, sample, &(struct data_input){.role = role}, box,
+                             ids, &f->err);
 
     reader_close(&reader);
     return status ? NULL : ids;
@@ -50,7 +50,7 @@ static void assert_stream(struct fixture *f, struct dataset *d, const char *text
     assert_int_equal(MUST(d)->train.at[0].units.end, size);
     d->spec.seq_len = size;
 
-    const int32_t *ids = MUST(sample_ids(f, d, 0, 0));
+    const int32_t *ids = MUST(sample_ids(f, d, 0, INPUT_TOKENS));
     for (int64_t i = 0; i < size; i++)
         assert_int_equal(ids[i], (uint8_t)text[i]);
 }
@@ -135,9 +135,11 @@ TEST(examples_are_padded_by_position_and_cuts_are_counted)
     const struct dataset *d = MUST(open_file(f, path, "data.tokenizer=chars"));
 
     assert_int_equal(sources_samples(d->train), 3);
-    assert_memory_equal(sample_ids(f, d, 0, 0), ((int32_t[]){1, 2, 3, 0, 0, 0, 0}), 28);
-    assert_memory_equal(sample_ids(f, d, 0, 1), ((int32_t[]){-1, 3, 0, -1, -1, -1, -1}), 28);
-    assert_memory_equal(sample_ids(f, d, 1, 1), ((int32_t[]){-1, -1, -1, -1, -1, 2, 3}), 28);
+    assert_memory_equal(sample_ids(f, d, 0, INPUT_TOKENS), ((int32_t[]){1, 2, 3, 0, 0, 0, 0}), 28);
+    assert_memory_equal(sample_ids(f, d, 0, INPUT_TARGETS), ((int32_t[]){-1, 3, 0, -1, -1, -1, -1}),
+                        28);
+    assert_memory_equal(sample_ids(f, d, 1, INPUT_TARGETS), ((int32_t[]){-1, -1, -1, -1, -1, 2, 3}),
+                        28);
     assert_true(noted(f, d, "2 of 3 examples") && noted(f, d, "lose 5 tokens; 1 keep none"));
 }
 
@@ -155,10 +157,10 @@ TEST(the_cache_goes_by_contents_and_tokenizer_and_is_mended)
 
     const struct dataset *d = MUST(open_file(f, path, bpe));
     assert_true(noted(f, d, "into 12 tokens"));
-    assert_memory_equal(sample_ids(f, d, 0, 0), ((int32_t[]){'0', 266, ' ', '2', ' ', '3', ' '}),
-                        28);
+    assert_memory_equal(sample_ids(f, d, 0, INPUT_TOKENS),
+                        ((int32_t[]){'0', 266, ' ', '2', ' ', '3', ' '}), 28);
     d = MUST(open_file(f, WRITE(f, "a.txt", "9 1 2 3 4 5 the"), bpe));
-    assert_int_equal(MUST(sample_ids(f, d, 0, 0))[0], '9');
+    assert_int_equal(MUST(sample_ids(f, d, 0, INPUT_TOKENS))[0], '9');
 }
 
 struct gathered {
@@ -222,13 +224,14 @@ TEST(llmc_shards_are_known_by_their_header)
     memcpy(shard + 256, wide_ids, sizeof wide_ids);
 
     const char *path = fixture_write(f, "a.bin", shard, sizeof shard);
-    assert_memory_equal(sample_ids(f, MUST(open_file(f, path, "")), 0, 0), wide_ids, 28);
+    assert_memory_equal(sample_ids(f, MUST(open_file(f, path, "")), 0, INPUT_TOKENS), wide_ids, 28);
     assert_refused(f, !open_file(f, path, "data.format=u32"), "llm.c");
     assert_refused(f, !open_file(f, fixture_write(f, "a.bin", shard, sizeof shard - 1), ""),
                    "a.bin|1055 bytes|1056");
     memcpy(shard, (int32_t[]){20240520, 1, 16}, 12);
     assert_memory_equal(
-        sample_ids(f, MUST(open_file(f, fixture_write(f, "a.bin", shard, sizeof shard), "")), 0, 0),
+        sample_ids(f, MUST(open_file(f, fixture_write(f, "a.bin", shard, sizeof shard), "")), 0,
+                   INPUT_TOKENS),
         ((int32_t[]){1, 0, 65535, 0, 0, 1, 62719}), 28);
     shard[0] = 20240522;
     assert_refused(f, !open_file(f, fixture_write(f, "a.bin", shard, sizeof shard), ""),
@@ -265,10 +268,10 @@ TEST(megatron_pairs_are_written_and_read_by_any_name)
         const struct dataset *d = MUST(open_file(f, path_join(&f->arena, f->folder, names[i]), ""));
 
         assert_int_equal(d->train.at[0].units.end, 8);
-        assert_memory_equal(sample_ids(f, d, 0, 1), wide_ids + 1, 28);
+        assert_memory_equal(sample_ids(f, d, 0, INPUT_TARGETS), wide_ids + 1, 28);
     }
     fixture_write(f, "m.bin", (int32_t[8]){1, -2}, 32);
-    assert_refused(f, !sample_ids(f, MUST(open_file(f, prefix, "")), 0, 0), "byte 4|-2");
+    assert_refused(f, !sample_ids(f, MUST(open_file(f, prefix, "")), 0, INPUT_TOKENS), "byte 4|-2");
     fixture_write(f, "m.bin", wide_ids, 31);
     assert_refused(f, !open_file(f, prefix, ""), "m.idx|32 bytes|31");
     assert_refused(f, !open_file(f, fixture_write(f, "m.idx", written, size - 1), ""), "81 bytes");

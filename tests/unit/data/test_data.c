@@ -20,11 +20,12 @@ static const char *setting_for(struct fixture *f, const char *key, const char *n
     return arena_printf(&f->arena, "%s=%s", key, fixture_write(f, name, data, bytes));
 }
 
-/* Input 0 is the tokens and 1 the targets. NULL if an id reaches the limit. */
-static int32_t *read_ids(struct fixture *f, struct sample sample, int index, int64_t limit)
+/* NULL if an id reaches the limit. */
+static int32_t *read_ids(struct fixture *f, struct sample sample, enum input_role role,
+                         int64_t limit)
 {
     struct layer layer = {.path = "embed"};
-    struct data_input input = {.index = index, .limit = limit, .limited_by = &layer};
+    struct data_input input = {.role = role, .limit = limit, .limited_by = &layer};
     struct box box = {2, {{0, 1}, {0, sample.source->seq_len}}};
     int32_t *ids = NEW_ARRAY(&f->arena, int32_t, box_count(&box));
     struct reader reader = {NULL};
@@ -43,11 +44,11 @@ TEST(files_of_a_glob_are_one_stream_and_ids_are_kept_exactly)
         f, arena_printf(&f->arena, "data.train=%s/part-*.u32 data.seq_len=3 data.shuffle=false",
                         f->folder)));
     assert_int_equal(sources_samples(d->train), 2);
-    assert_memory_equal(read_ids(f, dataset_training_sample(d, 0), 1, 128256),
+    assert_memory_equal(read_ids(f, dataset_training_sample(d, 0), INPUT_TARGETS, 128256),
                         ((int32_t[]){65535, 65536, 128255}), 12);
-    assert_memory_equal(read_ids(f, dataset_training_sample(d, 3), 0, 128256),
+    assert_memory_equal(read_ids(f, dataset_training_sample(d, 3), INPUT_TOKENS, 128256),
                         ((int32_t[]){128255, 4, 5}), 12);
-    assert_refused(f, !read_ids(f, dataset_training_sample(d, 0), 1, 128255),
+    assert_refused(f, !read_ids(f, dataset_training_sample(d, 0), INPUT_TARGETS, 128255),
                    "part-b.u32: token 0|128255");
 }
 
@@ -64,7 +65,7 @@ TEST(a_file_of_over_2_to_the_32_tokens_is_read_at_its_end)
     const struct dataset *d = MUST(open_data(
         f, arena_printf(&f->arena, "data.train=%s data.seq_len=4 data.shuffle=false", path)));
     assert_int_equal(sources_samples(d->train), samples);
-    assert_memory_equal(read_ids(f, dataset_training_sample(d, samples - 1), 1, 9),
+    assert_memory_equal(read_ids(f, dataset_training_sample(d, samples - 1), INPUT_TARGETS, 9),
                         ((int32_t[]){1, 4, 1, 5}), 16);
 }
 
@@ -128,7 +129,7 @@ TEST(chars_are_sorted_code_points)
     struct tokenizer again;
 
     assert_int_equal(d->spec.vocab, 6);
-    assert_memory_equal(read_ids(f, (struct sample){d->train.at, 0}, 0, 6),
+    assert_memory_equal(read_ids(f, (struct sample){d->train.at, 0}, INPUT_TOKENS, 6),
                         ((int32_t[]){3, 4, 2, 0, 5, 2, 3}), 28);
     assert_int_equal(tokenizer_restore(&f->arena, "chars",
                                        tokenizer_alphabet(&f->arena, &d->tokenizer), &again,

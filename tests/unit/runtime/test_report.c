@@ -103,9 +103,13 @@ TEST(a_late_validation_joins_the_last_row)
     launch(f, 0, 3, 1);
     for (int i = 0; i < COUNT(losses); i++) {
         struct metrics metrics = {0};
+        struct step_metrics late = {
+            .step = 2,
+            .valid_loss = losses[i],
+            .valid_metrics = {.count = 1, .at = {{.name = "accuracy", .value = losses[i] / 4}}}};
 
         assert_int_equal(metrics_open(&f->arena, f->folder, 2, &metrics, &f->err), 0);
-        assert_int_equal(metrics_add_validation(&metrics, 2, losses[i], &f->err), 0);
+        assert_int_equal(metrics_add_validation(&metrics, &late, &f->err), 0);
         assert_int_equal(metrics_append(&metrics, &(struct step_metrics){3}, &f->err), 0);
         metrics_close(&metrics);
 
@@ -113,8 +117,10 @@ TEST(a_late_validation_joins_the_last_row)
         const char *third = strchr(second, '\n') + 1;
         json_t *row = json_loadb(second, (size_t)(third - second), JSON_REJECT_DUPLICATES, NULL);
         double got = json_number_value(json_object_get(row, "valid_loss"));
+        double accuracy = json_number_value(json_object_get(row, "valid_accuracy"));
         json_decref(row);
         assert_near(got, losses[i], 0);
+        assert_near(accuracy, losses[i] / 4, 0);
         assert_true(starts_with(third, "{\"step\": 3,"));
     }
 }

@@ -1,4 +1,4 @@
-/* losses.c: the three passes of cross_entropy over the logits. */
+/* losses.c: the passes of cross_entropy over the logits. */
 #include "backend/cpu/isa/functions.h"
 #include "ops/reductions/cross_entropy.h"
 
@@ -81,9 +81,43 @@ static void softmax_sums_grad(const struct backend *backend, const struct call *
     }
 }
 
+/* Whether any of a row's first `count` logits is the maximum. */
+static bool reaches(const struct tensor *logits, int64_t row, int64_t count, float max)
+{
+    int found = 0;
+
+    for (int64_t first = 0; first < count && !found; first += CHUNK) {
+        float spare[CHUNK];
+        int64_t length = MIN(CHUNK, count - first);
+        const float *x = read_floats(logits, row * tensor_width(logits) + first, length, spare);
+
+#pragma omp simd reduction(| : found)
+        for (int64_t v = 0; v < length; v++)
+            found |= x[v] == max;
+    }
+    return found;
+}
+
+static void argmax_misses(const struct backend *backend, const struct call *c)
+{
+    const struct tensor *logits = &c->in[0];
+    int64_t rows = tensor_rows(logits), width = tensor_width(logits);
+
+#pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
+    for (int64_t row = 0; row < rows; row++) {
+        float max = ((const float *)c->in[1].data)[row];
+        int64_t target = target_column(c, row);
+        bool is_beaten = target >= 0 && target < width &&
+                         element_get(logits->data, logits->dtype, row * width + target) != max;
+
+        ((float *)c->out[0].data)[row] = is_beaten || reaches(logits, row, MIN(target, width), max);
+    }
+}
+
 const struct kernel ISA(losses)[] = {
     {.op = &op_logit_max, .run = logit_max},
     {.op = &op_softmax_sums, .run = softmax_sums},
     {.op = &op_softmax_sums_grad, .run = softmax_sums_grad},
+    {.op = &op_argmax_misses, .run = argmax_misses},
     {0},
 };

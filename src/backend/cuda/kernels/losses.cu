@@ -24,7 +24,7 @@ CUDA_KERNEL(logit_max)
              });
 }
 
-/* The first three inputs of the two softmax kernels. */
+/* The first three inputs of the kernels that read logits and targets. */
 struct scored {
     matrix logits;
     const float *maxima;
@@ -139,6 +139,40 @@ CUDA_KERNEL(log_loss_grad)
     });
 }
 
+CUDA_KERNEL(argmax_misses)
+{
+    scored s = scored_of(c);
+    float *misses = (float *)c->out[0].data;
+
+    for_rows(state_of(backend)->stream, tensor_rows(&c->in[0]), tensor_width(&c->in[0]),
+             [=] __device__(team t) {
+                 int64_t target = s.targets[t.row] - s.first_column;
+                 float largest = s.maxima[t.row], miss = 0;
+
+                 t.each([&](chunk k) {
+                     floats z = load(s.logits, k);
+
+                     EACH_LANE (i)
+                         if (i < k.count && k.column + i <= target &&
+                             (z.at[i] == largest) != (k.column + i == target))
+                             miss = 1;
+                 });
+                 miss = t.max(miss);
+                 if (t.leads)
+                     misses[t.row] = miss;
+             });
+}
+
+CUDA_KERNEL(count_hits)
+{
+    const float *misses = (const float *)c->in[0].data;
+    const int32_t *targets = (const int32_t *)c->in[1].data;
+
+    sum_to_scalar(backend, c, tensor_count(&c->in[1]), 1, [=] __device__(int64_t row) {
+        return targets[row] >= 0 && misses[row] == 0 ? 1.0F : 0.0F;
+    });
+}
+
 CUDA_KERNEL(mse)
 {
     matrix a = repeated_row(&c->in[0]), b = repeated_row(&c->in[1]);
@@ -168,6 +202,8 @@ const struct kernel cuda_losses[] = {
     {.op = &op_softmax_sums_grad, .run = softmax_sums_grad},
     {.op = &op_log_loss, .run = log_loss},
     {.op = &op_log_loss_grad, .run = log_loss_grad},
+    {.op = &op_argmax_misses, .run = argmax_misses},
+    {.op = &op_count_hits, .run = count_hits},
     {.op = &op_mse, .run = mse},
     {.op = &op_mse_grad, .run = mse_grad},
     {},

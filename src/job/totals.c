@@ -1,0 +1,86 @@
+/* totals.c: what each kind of total does with its slots. */
+#include "job/totals.h"
+
+#include <math.h>
+
+struct totals totals_make(struct arena *arena, const struct graph *graph, int rank, int ranks)
+{
+    struct totals totals = {.graph = graph,
+                            .rank = rank,
+                            .ranks = ranks,
+                            .first_slots = NEW_ARRAY(arena, int, graph->outputs.count)};
+
+    assert(graph->outputs.count <= MOST_METRICS);
+    EACH (output, graph->outputs) {
+        totals.first_slots[output->index] = totals.slot_count;
+        totals.slot_count += output->total == TOTAL_MAXIMUM ? ranks : 1;
+    }
+    totals.slots = NEW_ARRAY(arena, double, totals.slot_count);
+    return totals;
+}
+
+static double *slots_of(const struct totals *totals, const struct graph_output *output)
+{
+    return totals->slots + totals->first_slots[output->index];
+}
+
+void totals_clear(struct totals *totals, bool is_training)
+{
+    totals->is_training = is_training;
+    memset(totals->slots, 0, (size_t)totals->slot_count * sizeof *totals->slots);
+    EACH (output, totals->graph->outputs)
+        if (output->total == TOTAL_MAXIMUM)
+            slots_of(totals, output)[totals->rank] = -INFINITY;
+}
+
+/* Unlike fmax, it hides no NaN. */
+static double larger(double a, double b)
+{
+    return isnan(a) || a > b ? a : b;
+}
+
+void totals_add(struct totals *totals, const struct graph_output *output, double part)
+{
+    double *slots = slots_of(totals, output);
+
+    assert(output->total != TOTAL_NONE);
+    if (output->total == TOTAL_MAXIMUM)
+        slots[totals->rank] = larger(slots[totals->rank], part);
+    else
+        *slots += part;
+}
+
+static double total_of(const struct totals *totals, const struct graph_output *output,
+                       const int64_t *targets)
+{
+    const double *slots = slots_of(totals, output);
+    double largest = -INFINITY;
+    int64_t counted = 0;
+
+    if (output->total == TOTAL_SHARE) {
+        EACH (input, output->counted)
+            counted += targets[input->index];
+        return counted ? *slots / (double)counted : NAN;
+    }
+    if (output->total == TOTAL_MAXIMUM) {
+        for (int rank = 0; rank < totals->ranks; rank++)
+            largest = larger(largest, slots[rank]);
+        return largest;
+    }
+    return (float)*slots; /* rounded, so that it does not show the order in which it was added */
+}
+
+struct results totals_read(const struct totals *totals, const int64_t *targets)
+{
+    struct results results = {0};
+
+    EACH (output, totals->graph->outputs) {
+        struct metric metric = {.name = output->name, .value = total_of(totals, output, targets)};
+
+        if (same_text(output->name, OUTPUT_LOSS))
+            results.loss = metric.value;
+        else if (!(output->forward_only && totals->is_training))
+            results.metrics.at[results.metrics.count++] = metric;
+    }
+    return results;
+}

@@ -1,0 +1,35 @@
+/*
+ * totals.h: adds up the graph's outputs over micro-batches, batches and ranks.
+ *
+ * A rank keeps its own parts in slots, which are laid out so that one sum over the ranks finishes
+ * every kind of total: a maximum has a slot for each rank, which the other ranks leave at 0.
+ */
+#ifndef APT_JOB_TOTALS_H
+#define APT_JOB_TOTALS_H
+
+#include "graph/graph.h"
+#include "report/metrics.h"
+
+struct totals {
+    const struct graph *graph;
+    int rank, ranks;
+    bool is_training;
+    int *first_slots; /* by output */
+    int slot_count;
+    double *slots;
+};
+
+struct totals totals_make(struct arena *arena, const struct graph *graph, int rank, int ranks);
+void totals_clear(struct totals *totals, bool is_training);
+/* Takes what one micro-batch gave for one of the output's parts. */
+void totals_add(struct totals *totals, const struct graph_output *output, double part);
+
+struct results {
+    double loss;
+    struct metric_list metrics; /* the other outputs that the pass computes */
+};
+
+/* Whole once the caller has summed the slots over the ranks. `targets` are counts, by input. */
+struct results totals_read(const struct totals *totals, const int64_t *targets);
+
+#endif
