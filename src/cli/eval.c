@@ -69,7 +69,7 @@ static void print_score(const struct job *job, struct batch_result score, bool j
 static enum exit_status run(struct invocation *call)
 {
     struct config config;
-    struct job job = {call->arena, call->comm, &config};
+    struct job job = {.arena = call->arena, .comm = call->comm, .config = &config};
     enum exit_status status = EXIT_DONE;
 
     /* PATH takes the place of model.load, so the run file need not name a model. */
@@ -88,4 +88,10 @@ static enum exit_status run(struct invocation *call)
     return status;
 }
 
-const struct command command_eval = {"eval", " config set json ", PATH_OPTIONAL, true, run};
+const struct command command_eval = {
+    .name = "eval",
+    .options = " config set json ",
+    .path = PATH_OPTIONAL,
+    .uses_ranks = true,
+    .run = run,
+};
