@@ -112,31 +112,34 @@ struct placement placement_adapt(struct placement placement, const struct axes *
     return placement;
 }
 
-static struct range cut(struct range range, const struct axis_placement *on, int degree, int at)
+static void cut(struct box *box, const struct axis_placement *on, int degree, int at)
 {
+    struct range *range = &box->at[on->dim];
     struct range piece =
-        on->ranges ? on->ranges->at[at] : even_piece(range_size(range), degree, at);
+        on->ranges ? on->ranges->at[at] : even_piece(range_size(*range), degree, at);
 
-    return (struct range){range.begin + piece.begin, range.begin + piece.end};
+    *range = (struct range){range->begin + piece.begin, range->begin + piece.end};
 }
 
 struct box placement_box(const struct placement *placement, const struct shape *shape,
                          struct binding binding, const struct axes *axes, struct mesh_point at)
 {
     struct box box = shape_bind(shape, binding);
+    const struct axis_placement *on = placement->on;
     unsigned cut_dims = 0;
 
-    for (int depth = 0; depth < axes->count; depth++)
-        for (int on_samples = 0; on_samples < 2; on_samples++) {
-            int axis = axes_nested(axes, on_samples, depth);
-            const struct axis_placement *on = &placement->on[axis];
+    for (int axis = 0; axis < axes->count; axis++)
+        if (on[axis].split && shape->kind[on[axis].dim] == EXTENT_SAMPLES)
+            cut(&box, &on[axis], axes->at[axis].degree, at.on[axis]);
+    for (int depth = 0; depth < axes->count; depth++) {
+        int axis = axes->nesting[depth];
 
-            if (!on->split || (shape->kind[on->dim] == EXTENT_SAMPLES) != on_samples)
-                continue;
-            assert(!on->ranges || !(cut_dims >> on->dim & 1));
-            cut_dims |= 1U << on->dim;
-            box.at[on->dim] = cut(box.at[on->dim], on, axes->at[axis].degree, at.on[axis]);
-        }
+        if (!on[axis].split || shape->kind[on[axis].dim] == EXTENT_SAMPLES)
+            continue;
+        assert(!on[axis].ranges || !(cut_dims >> on[axis].dim & 1));
+        cut_dims |= 1U << on[axis].dim;
+        cut(&box, &on[axis], axes->at[axis].degree, at.on[axis]);
+    }
     return box;
 }
 

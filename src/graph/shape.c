@@ -31,13 +31,15 @@ int64_t shape_count(const struct shape *shape)
 
 struct box shape_bind(const struct shape *shape, struct binding binding)
 {
-    struct box box = box_whole(shape->ndims, shape->dim);
+    struct box box = {.ndims = shape->ndims};
 
     for (int d = 0; d < shape->ndims; d++)
         if (shape->kind[d] == EXTENT_SAMPLES)
             box.at[d].end = binding.samples;
         else if (shape->kind[d] == EXTENT_POSITIONS && binding.positions)
             box.at[d].end = binding.positions;
+        else
+            box.at[d].end = shape->dim[d];
     return box;
 }
 

@@ -48,10 +48,24 @@ static bool spread_to(const struct node *node, int operand, int dim, struct gran
     return changed;
 }
 
+static bool has_needs(const struct node *node, const struct granules *granules)
+{
+    EACH_OPERAND (i, node) {
+        const struct value *value = node_operand(node, i);
+
+        for (int dim = 0; dim < value->shape.ndims; dim++)
+            if (granules[value->id].of_dim[dim] > 1 || granules[value->id].shared[dim])
+                return true;
+    }
+    return node->op->grained;
+}
+
 static bool spread(const struct node *node, struct granules *granules)
 {
     bool changed = false;
 
+    if (!has_needs(node, granules))
+        return false;
     EACH_OPERAND (i, node)
         for (int dim = 0; dim < node_operand(node, i)->shape.ndims; dim++)
             changed |= spread_to(node, i, dim, granules);
@@ -72,12 +86,10 @@ const struct granules *granules_find(const struct graph *graph)
 {
     struct granules *granules = granules_of_one(graph);
 
-    for (bool changed = true; changed;) {
+    for (bool changed = true, forward = true; changed; forward = !forward) {
         changed = false;
-        EACH (node, graph->nodes)
-            changed |= spread(node, granules);
-        for (int n = graph->nodes.count - 1; n >= 0; n--)
-            changed |= spread(graph->nodes.at[n], granules);
+        for (int n = 0, last = graph->nodes.count - 1; n <= last; n++)
+            changed |= spread(graph->nodes.at[forward ? n : last - n], granules);
     }
     return granules;
 }

@@ -71,11 +71,6 @@ struct move move_of(const struct node *reshard, const struct layout *layout);
  * coordinate. Between two meshes it is all of them. */
 axis_set move_crossed_axes(const struct move *move);
 
-static inline bool move_crosses(const struct move *move, int axis)
-{
-    return axis_in(move_crossed_axes(move), axis);
-}
-
 /* The first of those, which the move's bytes and time count for; the last axis if there is none. */
 int move_main_axis(const struct move *move);
 

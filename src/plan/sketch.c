@@ -55,7 +55,8 @@ static struct setting *limit_repeats(struct arena *arena, const struct setting *
 
     if (same_text(setting->name, "repeat") && expr_int(scope, setting, &count, &unused) == 0 &&
         count > keep)
-        *copy = (struct setting){"repeat", SETTING_INT, .integer = keep, .real = (double)keep};
+        *copy = (struct setting){
+            .name = "repeat", .type = SETTING_INT, .integer = keep, .real = (double)keep};
     copy->items = (setting_list){0};
     EACH (item, setting->items) {
         struct setting *limited = limit_repeats(arena, item, scope, keep);
@@ -118,15 +119,18 @@ int fold_model(struct arena *arena, const struct plan_request *request, struct f
                struct error *err)
 {
     struct model_source *source = arena_copy(arena, request->model, 1, sizeof *source);
-    struct scope scope = {source->vars, request->data->seq_len, request->data->vocab};
+    struct scope scope = {.vars = source->vars,
+                          .seq_len = request->data->seq_len,
+                          .data_vocab = request->data->vocab};
     int64_t keep = repetitions_to_keep(request->config);
     struct graph *whole, *graph;
     struct error unused;
 
     TRY(build(arena, request, &whole, err));
     source->layers = limit_repeats(arena, source->layers, &scope, keep);
-    *folded = (struct folded_model){*request, NEW_ARRAY(arena, double, whole->layers.count),
-                                    whole->layers.count};
+    *folded = (struct folded_model){.request = *request,
+                                    .counts = NEW_ARRAY(arena, double, whole->layers.count),
+                                    .layers = whole->layers.count};
     folded->request.model = source;
     folded->request.reopened |= 1U << CHOICE_CUTS;
     if (build(arena, &folded->request, &graph, &unused) != 0 ||

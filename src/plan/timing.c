@@ -1,4 +1,4 @@
-/* timing.c: plays each program for the first rank of its mesh, and then the timeline. */
+/* timing.c: times each program for the first rank of its mesh, and then simulates the timeline. */
 #include "plan/timing.h"
 
 #include "parallel/route.h"
@@ -85,7 +85,7 @@ static double link_seconds(const struct plan *plan, const struct node *node)
                         fan_out * move_volume(&move, layout_binding(&plan->layout)).received);
 }
 
-struct player {
+struct program_timer {
     const struct plan *plan;
     struct binding binding;
     bool is_last;          /* micro-batch */
@@ -94,7 +94,7 @@ struct player {
 };
 
 /* A CPU rank moves the bytes itself. A GPU goes on computing, with a stream for each axis. */
-static double play(const struct player *p, const struct program *program)
+static double time_program(const struct program_timer *p, const struct program *program)
 {
     const struct machine *machine = site_at(p->plan, program->stage)->machine;
     const struct axes *axes = layout_mesh(&p->plan->layout, program->stage)->axes;
@@ -127,14 +127,14 @@ static double play(const struct player *p, const struct program *program)
 void timing_by_layer(const struct plan *plan, phase_seconds *layers)
 {
     struct arena arena = {0};
-    struct player player = {.plan = plan,
-                            .binding = layout_binding(&plan->layout),
-                            .is_last = true,
-                            .arrives = NEW_ARRAY(&arena, double, plan->graph->values.count),
-                            .layers = layers};
+    struct program_timer timer = {.plan = plan,
+                                  .binding = layout_binding(&plan->layout),
+                                  .is_last = true,
+                                  .arrives = NEW_ARRAY(&arena, double, plan->graph->values.count),
+                                  .layers = layers};
 
     for (int p = 0; p < plan->programs.count; p++)
-        play(&player, &plan->programs.at[p]);
+        time_program(&timer, &plan->programs.at[p]);
     arena_free(&arena);
 }
 
@@ -160,19 +160,19 @@ static double *program_costs(struct arena *arena, const struct plan *plan)
     const struct layout *layout = &plan->layout;
     int64_t micros = layout->micro_batches;
     double *costs = NEW_ARRAY(arena, double, plan->programs.count *micros), *cost = costs;
-    struct player player = {.plan = plan,
-                            .binding = layout_binding(layout),
-                            .arrives = NEW_ARRAY(arena, double, plan->graph->values.count)};
+    struct program_timer timer = {.plan = plan,
+                                  .binding = layout_binding(layout),
+                                  .arrives = NEW_ARRAY(arena, double, plan->graph->values.count)};
 
     for (int p = 0; p < plan->programs.count; p++)
         for (int micro = 0; micro < micros; micro++, cost++) {
             int64_t samples = range_size(even_piece(layout->batch, micros, micro));
 
-            player.is_last = micro == micros - 1;
+            timer.is_last = micro == micros - 1;
 
-            bool repeats = micro > 0 && !player.is_last && samples == player.binding.samples;
-            player.binding.samples = samples;
-            *cost = repeats ? cost[-1] : play(&player, &plan->programs.at[p]);
+            bool repeats = micro > 0 && !timer.is_last && samples == timer.binding.samples;
+            timer.binding.samples = samples;
+            *cost = repeats ? cost[-1] : time_program(&timer, &plan->programs.at[p]);
         }
     return costs;
 }

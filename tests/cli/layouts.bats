@@ -58,8 +58,9 @@ load helpers
   said "160 of 160 draws match"
   APT_TRAIN_UNBUFFERED=1 run -0 on 6 random-layouts 1000 60
   said "60 of 60 draws match"
-  run -0 on 16 random-layouts 2000 20
-  said "20 of 20 draws match"
+  run -0 on 16 random-layouts 2000 30
+  said "30 of 30 draws match"
+  [[ $output != *" and 0" ]] # some had four axes
 }
 
 @test "the random draws catch faults that only 16 bits have" {

@@ -233,17 +233,21 @@ static const char *draw_layers(struct writer *w)
 
 enum { ON_DP, ON_MP, ON_FURTHER, ON_PP = ON_FURTHER + COUNT(FURTHER_AXES), DEGREES };
 
-/* Deals out the prime factors of `ranks`, so that as many axes as can be are above 1 often. */
+/* Deals out the prime factors of `ranks`, at random, or in turn so that many axes are above 1. */
 static void draw_degrees(const struct writer *w, int ranks, bool with_pp, int degrees[DEGREES])
 {
+    int turns = 1 + ON_FURTHER + w->further + with_pp, turn = draw_int(w->f, 0, turns - 1);
+    bool in_turn = one_in(w, 2);
+
     for (int i = 0; i < DEGREES; i++)
         degrees[i] = 1;
     for (int factor = 2; ranks > 1; factor++)
         for (; ranks % factor == 0; ranks /= factor) {
-            int axis = draw_int(w->f, -1, ON_FURTHER + w->further - !with_pp);
-
-            /* dp has two chances, for ZeRO's groups. */
-            degrees[axis < 0 ? ON_DP : axis == ON_FURTHER + w->further ? ON_PP : axis] *= factor;
+            /* dp has two turns, for ZeRO's groups. */
+            degrees[turn == 0                             ? ON_DP
+                    : turn - 1 == ON_FURTHER + w->further ? ON_PP
+                                                          : turn - 1] *= factor;
+            turn = in_turn ? (turn + 1) % turns : draw_int(w->f, 0, turns - 1);
         }
 }
 
@@ -276,7 +280,8 @@ static const char *draw_meshes(struct writer *w, int ranks, int *pp)
 {
     const char *meshes = "";
 
-    w->further = draw_int(w->f, 0, COUNT(FURTHER_AXES));
+    w->further = draw_int(w->f, 0, COUNT(FURTHER_AXES) + 1);
+    w->further = MIN(w->further, COUNT(FURTHER_AXES));
     if (!one_in(w, 3))
         return draw_grid(w, ranks, pp);
     for (*pp = 0; ranks > 0; ++*pp) {

@@ -44,7 +44,9 @@ static int run(struct fixture *f, const char *run_file, const char *settings, st
     /* The first step shows that nothing is carried over into the second. */
     for (int64_t step = 1; step <= 2; step++)
         outcome->loss =
-            feed_training_batch(outcome->job, (struct training_batch){step, 5 * step, LOSS_SCALE})
+            feed_training_batch(outcome->job, (struct training_batch){.step = step,
+                                                                      .first_sample = 5 * step,
+                                                                      .loss_scale = LOSS_SCALE})
                 .loss;
     fault_after_steps(outcome->job);
     comm_sum(outcome->job->comm, &outcome->loss, 1, "add up the loss");
@@ -152,13 +154,30 @@ static int run_all(struct fixture *f, const struct drawn_run *draw, struct comm 
                arena_printf(&f->arena, "%s %s", draw->amp, draw->by_samples), comm, &o->by_samples);
 }
 
-static int check(struct fixture *f, const struct drawn_run *draw, struct comm *comm)
+/* The most axes that one mesh has with several ranks on each. */
+static int axes_in_use(const struct layout *layout)
+{
+    int most = 0;
+
+    for (const struct mesh *mesh = layout->meshes; mesh < layout->meshes + layout->pp; mesh++) {
+        int count = 0;
+
+        for (int axis = 0; axis < mesh->axes->count; axis++)
+            count += mesh->axes->at[axis].degree > 1;
+        most = MAX(most, count);
+    }
+    return most;
+}
+
+/* Counts the draw in by_axes. */
+static int check(struct fixture *f, const struct drawn_run *draw, struct comm *comm, int *by_axes)
 {
     struct bound bound = {.subject = "in fp32", .loss = FP32_DOUBT, .gradient = FP32_DOUBT};
     struct outcomes o = {0};
     struct error *err = &f->err;
 
     TRY(run_all(f, draw, comm, &o));
+    by_axes[axes_in_use(&o.spread.job->plan->layout)]++;
     TRY(compare(o.reordered, o.spread, (struct bound){.subject = "in another order"}, err));
     if (*draw->amp) {
         bound.subject = "split by samples";
@@ -195,6 +214,7 @@ int main(int argc, char **argv)
     int first = argc == 3 ? (int)strtol(argv[1], NULL, 10) : 0, failed = 0;
     int count =
         argc == 3 ? (int)strtol(argv[2], NULL, 10) : sweeps * SCHEDULES * MOST_SWEPT_MICRO_BATCHES;
+    int by_axes[MAX_AXES + 1] = {0};
     struct fixture f;
 
     comm_set_timeout(comm, 60);
@@ -207,7 +227,7 @@ int main(int argc, char **argv)
 
         struct drawn_run draw =
             sweeps ? swept_pipeline(&f, comm_size(comm), seed) : draw_run(&f, comm_size(comm), 1);
-        if (comm_agree(comm, check(&f, &draw, comm), &f.err, "compare") == 0)
+        if (comm_agree(comm, check(&f, &draw, comm, by_axes), &f.err, "compare") == 0)
             continue;
         failed++;
         if (comm_rank(comm) == 0)
@@ -215,7 +235,8 @@ int main(int argc, char **argv)
                    draw.amp, draw.layout, draw.plain_order, draw.other_order);
     }
     if (comm_rank(comm) == 0)
-        printf("%d of %d draws match on %d ranks\n", count - failed, count, comm_size(comm));
+        printf("%d of %d draws match on %d ranks; with 2, 3 and 4 axes in use: %d, %d and %d\n",
+               count - failed, count, comm_size(comm), by_axes[2], by_axes[3], by_axes[4]);
     fixture_close(&f);
     comm_close(comm);
     arena_free(&arena);
