@@ -15,8 +15,8 @@ static inline double attention_dropout(const struct call *call)
     return dropout_rate(call, attention_of(call)->dropout);
 }
 
-/* As batch_index_of_row, for the scores: [samples, heads, queries, keys]. sample and head are
- * local. */
+/* As batch_index_of_row, for the scores: [samples, heads, queries, keys]. The arguments are local,
+ * and the result is that of the first local key. */
 static inline int64_t batch_index_of_scores(const struct call *call, int64_t sample, int64_t head,
                                             int64_t query)
 {
@@ -25,7 +25,9 @@ static inline int64_t batch_index_of_scores(const struct call *call, int64_t sam
 
     sample += call->first_sample + q->box.at[0].begin;
     head += tensor_first_column(q) / s->head_size;
-    return ((sample * s->heads + head) * q->shape->dim[1] + query) * k->shape->dim[1];
+    query += q->box.at[1].begin;
+    return ((sample * s->heads + head) * q->shape->dim[1] + query) * k->shape->dim[1] +
+           k->box.at[1].begin;
 }
 
 /* The local key head that a local query head reads. */
@@ -37,12 +39,72 @@ static inline int64_t key_head_of(const struct call *call, int64_t head)
            tensor_first_column(&call->in[1]) / s->head_size;
 }
 
-/* How many keys a query sees. Queries that are fewer than the keys are the last positions. */
-static inline int64_t keys_seen_by(const struct call *call, int64_t query)
+/* Zeroed if they are absent. */
+static inline const struct tensor *attention_positions(const struct call *call)
 {
-    int64_t keys = tensor_dim(&call->in[1], 1);
+    return &call->in[call->node->op == &op_attention ? 3 : 6];
+}
 
-    return attention_of(call)->causal ? keys - tensor_dim(&call->in[0], 1) + query + 1 : keys;
+/* All that decides which keys the queries of one sample see. A GPU's kernel takes it by value. */
+struct key_mask {
+    bool causal;
+    int64_t window;           /* 0 for none */
+    int64_t first_query;      /* the global index of the first local query */
+    struct range keys;        /* the global indices of the local keys */
+    const int32_t *positions; /* by local query, in the device's memory; may be NULL */
+};
+
+static inline struct key_mask key_mask_of(const struct call *call, int64_t sample)
+{
+    const struct range queries = call->in[0].box.at[1];
+    const int32_t *positions = (const int32_t *)attention_positions(call)->data;
+    const struct key_mask mask = {
+        .causal = attention_of(call)->causal,
+        .window = attention_of(call)->window,
+        .first_query = queries.begin,
+        .keys = call->in[1].box.at[1],
+        .positions = positions ? positions + sample * range_size(queries) : NULL,
+    };
+
+    return mask;
+}
+
+#ifdef __CUDACC__
+#define ON_HOST_AND_GPU __host__ __device__
+#else
+#define ON_HOST_AND_GPU
+#endif
+
+/*
+ * The keys that the query at global index t sees, in global indices. With a window of 3:
+ *
+ *     t           0  1  2  3  4  5  6
+ *     position    0  1  2  3  4  0  1
+ *     first key   0  0  0  1  2  5  5
+ *
+ * The range is never empty, and neither end falls as t rises, so a block of queries sees from its
+ * first's begin to its last's end. The local keys must include it.
+ */
+ON_HOST_AND_GPU static inline struct range keys_seen(const struct key_mask *mask, int64_t t)
+{
+    struct range seen = {.begin = 0, .end = mask->causal ? t + 1 : mask->keys.end};
+
+    if (mask->positions)
+        seen.begin = t - mask->positions[t - mask->first_query];
+    if (mask->window)
+        seen.begin = MAX(seen.begin, t - mask->window + 1);
+    return seen;
+}
+
+/* The same from a local query to local keys. */
+ON_HOST_AND_GPU static inline struct range local_keys_seen(const struct key_mask *mask,
+                                                           int64_t query)
+{
+    struct range seen = keys_seen(mask, mask->first_query + query);
+
+    seen.begin -= mask->keys.begin;
+    seen.end -= mask->keys.begin;
+    return seen;
 }
 
 #endif

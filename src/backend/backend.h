@@ -161,6 +161,15 @@ static inline int64_t tensor_first_column(const struct tensor *t)
     return t->box.at[t->box.ndims - 1].begin;
 }
 
+/* Of a row of x, [samples, positions, ...]: what `positions` says, or without them its index in the
+ * sample. Only for tensors in the host's memory. */
+static inline int64_t position_of_row(const struct tensor *x, const struct tensor *positions,
+                                      int64_t row)
+{
+    return positions->data ? ((const int32_t *)positions->data)[row]
+                           : x->box.at[1].begin + row % tensor_dim(x, 1);
+}
+
 /* The index of a row's first element in the whole batch, at the declared length. */
 static inline int64_t batch_index_of_row(const struct call *call, const struct tensor *t,
                                          int64_t row)

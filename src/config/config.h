@@ -58,7 +58,7 @@ struct config {
         double holdout;
         enum data_format format;
         int64_t seq_len;
-        bool shuffle;
+        bool shuffle, document_mask;
     } data;
     struct {
         int64_t steps, batch, micro_batches, micro_batch_size, seed, threads, memory;

@@ -34,6 +34,7 @@ const struct key config_keys[] = {
     {KEY(data.add_tokens)},
     {KEY(data.seq_len), COUNTS(1 << 24), RESULTS},
     {KEY(data.shuffle), .dflt = "true", RESULTS},
+    {KEY(data.document_mask), RESULTS, .in_older_runs = "false"},
 
     {KEY(train.steps), COUNTS(INT32_MAX), RESULTS},
     {KEY(train.epochs), POSITIVE, RESULTS},

@@ -23,12 +23,13 @@ struct key {
     size_t offset; /* in struct config */
     enum key_type type;
     enum key_unit unit;
-    const char *dflt;    /* libconfig syntax; without one the member is zero */
-    const char *choices; /* as for setting_choice, in the enum's order */
-    const char *unset;   /* a string that is the same as leaving the key out */
-    double min, max;     /* a max of 0 is none; of a list, max bounds its length */
-    bool above, below;   /* min, or max, is itself out of range */
-    bool shapes_results; /* a resume must not change it unnoticed */
+    const char *dflt;          /* libconfig syntax; without one the member is zero */
+    const char *choices;       /* as for setting_choice, in the enum's order */
+    const char *unset;         /* a string that is the same as leaving the key out */
+    double min, max;           /* a max of 0 is none; of a list, max bounds its length */
+    bool above, below;         /* min, or max, is itself out of range */
+    bool shapes_results;       /* a resume must not change it unnoticed */
+    const char *in_older_runs; /* as key_format gives it: its value before there was such a key */
 };
 
 extern const struct key config_keys[];

@@ -182,6 +182,43 @@ static int list_sources(struct arena *arena, const struct config *config, struct
     return 0;
 }
 
+static struct data_spec describe_tokens(struct arena *arena, const struct config *config,
+                                        const struct tokenizer *tokenizer)
+{
+    struct data_spec spec =
+        data_spec_for_tokens(arena, config->data.seq_len, tokenizer_size(tokenizer));
+
+    if (config->data.document_mask)
+        data_spec_add_positions(arena, &spec);
+    return spec;
+}
+
+/* Scoring alone leaves out the training data, which the key may be meant for. */
+static int mark_documents(const struct config *config, struct dataset *dataset, struct error *err)
+{
+    const source_list lists[] = {dataset->train, dataset->valid};
+    struct loc loc = config_loc(config, "data.document_mask");
+    int32_t end = tokenizer_end(&dataset->tokenizer);
+    bool has_stream = false;
+
+    for (int i = 0; i < COUNT(lists); i++)
+        for (int k = 0; k < lists[i].count; k++) {
+            lists[i].at[k].end_token = end;
+            has_stream |= lists[i].at[k].kind == SOURCE_STREAM;
+        }
+    if (!has_stream && (config->data.train || dataset->files.at[0]->format == FORMAT_TENSORS))
+        return FAIL(
+            err, loc,
+            "data.document_mask has no effect, as no data is a stream of tokens; remove it");
+    if (has_stream && end == NO_TOKEN)
+        return FAIL(err, loc,
+                    "data.document_mask finds documents by the end token, and %s; set "
+                    "data.tokenizer to one that has it",
+                    dataset->tokenizer.kind == TOKENIZER_NONE ? "the data has no tokenizer"
+                                                              : "the tokenizer has none");
+    return 0;
+}
+
 int dataset_open(struct arena *arena, const struct config *config, const struct tokenizer *loaded,
                  struct data_progress *progress, struct dataset *dataset, struct error *err)
 {
@@ -203,6 +240,8 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
     TRY(dataset_open_sources(arena, config, files, seq_len, progress, dataset, err));
     TRY(dataset_pin(arena, dataset, err));
     hold_out(arena, dataset, config->data.holdout);
+    if (config->data.document_mask)
+        TRY(mark_documents(config, dataset, err));
     TRY(review_sources(arena, dataset->train, "training", &dataset->notices, err));
     TRY(review_sources(arena, dataset->valid, "validation", &dataset->notices, err));
     order_samples(arena, dataset);
@@ -210,7 +249,7 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
     dataset->spec.vocab = tokenizer_size(&dataset->tokenizer);
     if (tensors)
         return describe_tensors(arena, config, files, &dataset->spec, err);
-    dataset->spec = data_spec_for_tokens(arena, seq_len, dataset->spec.vocab);
+    dataset->spec = describe_tokens(arena, config, &dataset->tokenizer);
     return 0;
 }
 
@@ -231,7 +270,7 @@ int dataset_describe(struct arena *arena, const struct config *config,
     TRY(need_seq_len(config, err));
     TRY(dataset_choose_tokenizer(arena, config, files, loaded, &(struct data_progress){0}, &dataset,
                                  err));
-    *spec = data_spec_for_tokens(arena, config->data.seq_len, tokenizer_size(&dataset.tokenizer));
+    *spec = describe_tokens(arena, config, &dataset.tokenizer);
     return 0;
 }
 

@@ -162,8 +162,8 @@ static bool measure_samples(const struct feed *feed, int64_t samples, struct pla
         struct sample sample = sample_at(feed, i);
 
         order[i].index = i;
-        job->read_failed = source_positions(&job->reader, sample.source, sample.index,
-                                            &order[i].positions, &job->read_failure) != 0;
+        job->read_failed = source_length(&job->reader, sample.source, sample.index,
+                                         &order[i].positions, &job->read_failure) != 0;
     }
     confirm_reads(job);
     return comm_min(job->comm, !job->read_failed, "read the data");

@@ -111,7 +111,15 @@ text_table identity_of(const struct job *job, const char *load, text_table befor
     return identity;
 }
 
-/* A name that only one side has comes from another release, or with a change to model.layers. */
+static const char *value_in_older_runs(const char *name)
+{
+    const struct key *key = key_find(name);
+
+    return key ? key->in_older_runs : NULL;
+}
+
+/* Any other name that only one side has comes from another release, or with a change to
+ * model.layers. */
 const char *identity_changes(struct arena *arena, text_table before, text_table now)
 {
     struct name_table names = {0};
@@ -121,7 +129,8 @@ const char *identity_changes(struct arena *arena, text_table before, text_table 
         name_table_set(arena, &names, entry.name, entry_index);
     EACH (entry, now) {
         int found = name_table_find(&names, entry.name);
-        const char *old = found == NOT_FOUND ? NULL : before.at[found].text;
+        const char *old =
+            found == NOT_FOUND ? value_in_older_runs(entry.name) : before.at[found].text;
 
         if (!old || same_text(old, entry.text))
             continue;

@@ -57,11 +57,22 @@ static void add_name(struct walk *w, struct named_value entry)
     PUSH(w->graph->arena, w->names, entry);
 }
 
+/* The data's inputs that `in` may name. Positions reach their ops without it. */
+static name_list input_names(const struct walk *w)
+{
+    name_list names = {0};
+
+    EACH (input, w->graph->inputs)
+        if (input->role != INPUT_POSITIONS)
+            PUSH(w->graph->arena, names, input->name);
+    return names;
+}
+
 static int unknown_input(const struct walk *w, const struct group *group, const char *path,
                          const struct setting *name)
 {
     struct arena *arena = w->graph->arena;
-    name_list known = {0};
+    name_list known = {0}, inputs = input_names(w);
 
     for (; group; group = group->outer) {
         size_t prefix = strlen(group->path) + (*group->path != '\0');
@@ -70,8 +81,8 @@ static int unknown_input(const struct walk *w, const struct group *group, const 
             if (!prefix || (pattern_covers(group->path, entry.path) && strlen(entry.path) > prefix))
                 PUSH(arena, known, entry.path + prefix);
     }
-    EACH (input, w->graph->inputs)
-        PUSH(arena, known, input->name);
+    EACH (input, inputs)
+        PUSH(arena, known, input);
     return FAIL(w->err, name->loc, "%s: \"%s\" is no earlier layer and no input of the data; %s",
                 path, name->text, suggest(arena, name->text, known));
 }
@@ -86,7 +97,7 @@ static int resolve(const struct walk *w, const struct group *group, const char *
     for (const struct group *g = group; g && !*value; g = g->outer)
         *value = find_path(w, child_path(w, g->path, text)).value;
     EACH (input, w->graph->inputs)
-        if (!*value && same_text(input->name, text))
+        if (!*value && input->role != INPUT_POSITIONS && same_text(input->name, text))
             *value = input->value;
     return *value ? 0 : unknown_input(w, group, path, name);
 }
@@ -111,12 +122,8 @@ static int read_inputs(const struct walk *w, const struct group *group, const st
 
 static int missing_input(const struct walk *w, const struct setting *keys, const char *path)
 {
-    name_list offered = {0};
-
-    EACH (input, w->graph->inputs)
-        PUSH(w->graph->arena, offered, input->name);
     return FAIL(w->err, keys->loc, "%s has no layer before it; set in to %s", path,
-                join_choices(w->graph->arena, offered));
+                join_choices(w->graph->arena, input_names(w)));
 }
 
 static int new_layer(struct walk *w, const struct setting *keys, const char *path,

@@ -1,11 +1,12 @@
 /* attention.c: for each sample and head, y = dropout(softmax(q k^T / sqrt(head_size))) v.
  * The second output is each row's logsumexp, from which the backward kernel rebuilds the scores.
- * Each group of query heads reads one key head. */
+ * Each group of query heads reads one key head. Each query sees one range of keys, which
+ * backend/attention.h works out from the settings and from the positions, if those are given. */
 #include "ops/attention.h"
 
 #include "ops/builder.h"
 
-enum { Q, K, V }; /* among the inputs of both ops, and the outputs of the gradient */
+enum { Q, K, V, POSITIONS }; /* the inputs; the gradient has the first three, in and out */
 
 /* Label h counts query heads, so key ranges overlap where a group is cut between ranks. */
 static struct grain head_grain(const struct node *node, int operand)
@@ -24,25 +25,29 @@ static bool is_causal(const struct node *node)
     return SETTINGS(node, attention)->causal;
 }
 
+/* The most that one query sees. */
 static double keys(const struct node *node, const struct box *operands)
 {
-    (void)node;
-    return (double)range_size(operands[K].at[1]);
+    int64_t all = range_size(operands[K].at[1]), window = SETTINGS(node, attention)->window;
+
+    return (double)(window ? MIN(window, all) : all);
 }
 
-/* Two products forward and five backward, over half the scores if causal. */
+/* Two products forward and five backward, over the scores that are seen: half if causal, less the
+ * corner that a window hides. Documents hide more, but their lengths are not known. */
 static double flops(const struct node *node, const struct box *operands)
 {
     double products = node->op == &op_attention ? 2 : 5;
-    double seen = keys(node, operands) * (is_causal(node) ? 0.5 : 1);
+    double all = (double)range_size(operands[K].at[1]), most = keys(node, operands);
+    double seen = is_causal(node) ? most * (1 - 0.5 * most / MAX(all, 1)) : all;
 
     return 2 * products * (double)box_count(&operands[Q]) * seen;
 }
 
-/* q, k, v, y, logsumexp, dy > dq, dk, dv. */
+/* q, k, v, y, logsumexp, dy, positions > dq, dk, dv. */
 const struct op op_attention_grad = {
     .name = "attention_grad",
-    .signature = "0th,0sh,0sh,0th,0ht,0th>0th,0sh,0sh",
+    .signature = "0th,0sh,0sh,0th,0ht,0th,0t>0th,0sh,0sh",
     .splits = "0h",
     .grained = 'h',
     .grain = head_grain,
@@ -54,8 +59,9 @@ const struct op op_attention_grad = {
 static void grad(struct backward *b)
 {
     const struct node *forward = b->node;
-    struct node *node = BACKWARD_NODE(b, &op_attention_grad, forward->in[Q], forward->in[K],
-                                      forward->in[V], forward->out[0], forward->out[1], b->dy[0]);
+    struct node *node =
+        BACKWARD_NODE(b, &op_attention_grad, forward->in[Q], forward->in[K], forward->in[V],
+                      forward->out[0], forward->out[1], b->dy[0], forward->in[POSITIONS]);
 
     for (int i = Q; i <= V; i++)
         backward_yield(b, node, i);
@@ -63,7 +69,7 @@ static void grad(struct backward *b)
 
 const struct op op_attention = {
     .name = "attention",
-    .signature = "0th,0sh,0sh>0th,0ht",
+    .signature = "0th,0sh,0sh,0t>0th,0ht",
     .splits = "0h",
     .grained = 'h',
     .grain = head_grain,
@@ -94,19 +100,30 @@ static int check_shapes(const struct layer_builder *b, const struct attention_se
     return 0;
 }
 
+static int read_mask(const struct layer_builder *b, struct attention_settings *s)
+{
+    s->causal = true;
+    TRY(key_bool(b, "causal", &s->causal));
+    if (has_key(b, "window"))
+        TRY(key_size(b, "window", &s->window));
+    if (!s->causal && (s->window || positions_of(b, Q)))
+        return REFUSE(b, "%s needs causal attention; remove it, or causal = false",
+                      s->window ? "window" : "data.document_mask");
+    return 0;
+}
+
 static int build(struct layer_builder *b, struct value **result)
 {
     struct attention_settings *s = NEW_SETTINGS(b, attention);
     struct shape shape = b->in[0]->shape, per_row = shape;
 
-    s->causal = true;
     TRY(key_size(b, "head_size", &s->head_size));
-    TRY(key_bool(b, "causal", &s->causal));
+    TRY(read_mask(b, s));
     TRY(key_probability(b, "dropout", &s->dropout));
     TRY(check_shapes(b, s));
     s->heads = shape_width(&shape) / s->head_size;
     s->group_size = shape_width(&shape) / shape_width(&b->in[1]->shape);
-    *result = APPLY(b, &op_attention, shape, b->in[0], b->in[1], b->in[2]);
+    *result = APPLY(b, &op_attention, shape, b->in[Q], b->in[K], b->in[V], positions_of(b, Q));
 
     per_row.dim[1] = s->heads; /* [samples, heads, positions] */
     per_row.kind[1] = EXTENT_FIXED;
@@ -118,7 +135,7 @@ static int build(struct layer_builder *b, struct value **result)
 
 const struct layer_kind layer_attention = {
     .name = "attention",
-    .keys = "head_size causal dropout",
+    .keys = "head_size causal dropout window",
     .inputs = "q, k and v",
     .min_inputs = 3,
     .precision = PRECISION_WHITE,

@@ -8,6 +8,7 @@ struct attention_settings {
     int64_t head_size;
     int64_t heads;      /* of queries */
     int64_t group_size; /* query heads for each key head */
+    int64_t window;     /* the most keys that a query sees, with its own; 0 for no limit */
     double dropout;
     bool causal;
 };

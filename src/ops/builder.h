@@ -38,6 +38,9 @@ int need_width_divided(const struct layer_builder *b, int input, const char *key
 /* Integers, which must stay below `limit`. They are the data's if the value has an `input`. */
 int need_integers(const struct layer_builder *b, int input, int64_t limit);
 
+/* The data's positions, for an input that is a sequence of them; else NULL, an absent input. */
+struct value *positions_of(const struct layer_builder *b, int input);
+
 /* PATH.weight, or the parameter that `tie` names. It starts at mean + init * a normal deviate. */
 int add_weight(struct layer_builder *b, struct shape shape, double mean, double default_init,
                struct value **weight);

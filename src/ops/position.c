@@ -1,11 +1,13 @@
-/* position.c: y[s, t, n] = x[s, t, n] + weight[t, n]. The weight may have more rows than t. */
+/* position.c: y[s, t, n] = x[s, t, n] + weight[p, n], where p is positions[s, t], or t if they are
+ * absent. The weight may have more rows than that. */
 #include "ops/position.h"
 
 #include "ops/builder.h"
 
+/* dy, positions > dweight. */
 const struct op op_position_grad = {
     .name = "position_grad",
-    .signature = "*n>rn",
+    .signature = "*n,*>rn",
     .splits = "*n",
     .accumulates = true,
 };
@@ -13,12 +15,12 @@ const struct op op_position_grad = {
 static void grad(struct backward *b)
 {
     b->gradients[0] = b->dy[0];
-    GRADIENT(b, 1, &op_position_grad, b->dy[0]);
+    GRADIENT(b, 1, &op_position_grad, b->dy[0], b->node->in[2]);
 }
 
 const struct op op_position = {
     .name = "position",
-    .signature = "*n,rn>*n",
+    .signature = "*n,rn,*>*n",
     .splits = "*n",
     .grad = grad,
 };
@@ -36,7 +38,7 @@ static int build(struct layer_builder *b, struct value **result)
                       " positions; lower data.seq_len or raise rows",
                       rows, x->shape.dim[1]);
     TRY(add_weight(b, MATRIX(rows, shape_width(&x->shape)), 0, 0.02, &weight));
-    *result = APPLY(b, &op_position, x->shape, x, weight);
+    *result = APPLY(b, &op_position, x->shape, x, weight, positions_of(b, 0));
     return 0;
 }
 

@@ -1,5 +1,6 @@
 /* rope.c: turns features i and i + head_size / 2 of each head by position * frequencies[i], and
- * multiplies by attention_factor. The gradient is the opposite turn. */
+ * multiplies by attention_factor. The position is the second input, or the index in the sample if
+ * that is absent. The gradient is the opposite turn. */
 #include "ops/rope.h"
 
 #include <math.h>
@@ -12,10 +13,10 @@ static struct grain whole_heads(const struct node *node, int operand)
     return (struct grain){.size = SETTINGS(node, rope)->head_size, .share = 1};
 }
 
-/* dy > dx. */
+/* dy, positions > dx. */
 const struct op op_rope_grad = {
     .name = "rope_grad",
-    .signature = "*h>*h",
+    .signature = "*h,*>*h",
     .splits = "*h",
     .grained = 'h',
     .grain = whole_heads,
@@ -23,12 +24,12 @@ const struct op op_rope_grad = {
 
 static void grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_rope_grad, b->dy[0]);
+    GRADIENT(b, 0, &op_rope_grad, b->dy[0], b->node->in[1]);
 }
 
 const struct op op_rope = {
     .name = "rope",
-    .signature = "*h>*h",
+    .signature = "*h,*>*h",
     .splits = "*h",
     .grained = 'h',
     .grain = whole_heads,
@@ -202,7 +203,7 @@ static int build(struct layer_builder *b, struct value **result)
     }
     s->head_size = head_size;
     s->attention_factor = scaling.attention_factor;
-    *result = APPLY(b, &op_rope, b->in[0]->shape, b->in[0]);
+    *result = APPLY(b, &op_rope, b->in[0]->shape, b->in[0], positions_of(b, 0));
     return 0;
 }
 

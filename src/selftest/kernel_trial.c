@@ -25,6 +25,18 @@ static int32_t integer_from(uint32_t word, const struct value *value)
     return (int32_t)(word % (MAX(limit, 1) + is_target) - is_target);
 }
 
+/* A piece may start within a document. Documents have about 2, 16 or 128 tokens, by turns. */
+static int32_t draw_position(const struct tensor *t, int64_t index, uint32_t word)
+{
+    const int32_t *drawn = t->data;
+    int64_t sample = index / tensor_width(t), column = index % tensor_width(t);
+    uint32_t mean_length = 128U >> (sample + column / 256) % 3 * 3;
+
+    if (column == 0)
+        return (int32_t)(word % (tensor_first_column(t) + 1));
+    return word % mean_length == 0 ? 0 : drawn[index - 1] + 1;
+}
+
 /* Statistics are sums of exponentials or their logs, so they are drawn positive. Padding is NaN. */
 static void draw_tensor(struct arena *arena, struct tensor *t, const struct value *value,
                         int64_t seed)
@@ -39,7 +51,9 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct valu
 
         uint32_t word = words[i % COUNT(words)];
         float x = (float)(word >> 8) * 0x1p-23F - 1;
-        if (t->dtype == DTYPE_I32)
+        if (value->input && value->input->role == INPUT_POSITIONS)
+            ((int32_t *)t->data)[i] = draw_position(t, i, word);
+        else if (t->dtype == DTYPE_I32)
             ((int32_t *)t->data)[i] = integer_from(word, value);
         else
             element_set(t->data, t->dtype, place_of(t, i), value->is_statistic ? 3 + x : 2 * x);

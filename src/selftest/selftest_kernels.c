@@ -12,12 +12,26 @@
 struct size {
     int batch, positions, vocab, width, head;
     int mp, dp;
+    bool has_documents;
 };
 
 /* Uneven and empty pieces; an odd vocabulary; shapes that cuDNN takes; wide rows; many blocks. */
-static const struct size awkward[] = {{1, 7, 13, 10, 4, 3, 2},   {2, 8, 1201, 64, 8, 1, 1},
-                                      {2, 64, 13, 24, 16, 3, 1}, {1, 3, 2100, 11, 4, 1, 1},
-                                      {1, 259, 5, 6, 2, 1, 1},   {1, 2, 5, 2060, 2, 1, 1}};
+static const struct size awkward[] = {
+    {.batch = 1, .positions = 7, .vocab = 13, .width = 10, .head = 4, .mp = 3, .dp = 2},
+    {.batch = 2, .positions = 8, .vocab = 1201, .width = 64, .head = 8, .mp = 1, .dp = 1},
+    {.batch = 2, .positions = 64, .vocab = 13, .width = 24, .head = 16, .mp = 3, .dp = 1},
+    {.batch = 1, .positions = 3, .vocab = 2100, .width = 11, .head = 4, .mp = 1, .dp = 1},
+    {.batch = 1, .positions = 259, .vocab = 5, .width = 6, .head = 2, .mp = 1, .dp = 1},
+    {.batch = 1, .positions = 2, .vocab = 5, .width = 2060, .head = 2, .mp = 1, .dp = 1},
+    {.batch = 3,
+     .positions = 20,
+     .vocab = 5,
+     .width = 9,
+     .head = 8,
+     .mp = 1,
+     .dp = 1,
+     .has_documents = true},
+};
 /* Timing goes on to the next of these while the device is quick enough for it. */
 static const struct size large[] = {
     {1, 64, 256, 64, 16, 1, 1}, {2, 256, 1024, 256, 64, 1, 1}, {4, 1024, 4096, 1024, 128, 1, 1}};
@@ -52,16 +66,19 @@ struct setup {
 static int start_setup(struct setup *s, struct size size, struct error *err)
 {
     static const char *const amp[] = {"", "level = \"O1\";", "level = \"O2\"; dtype = \"fp16\";"};
-    const char *text = arena_printf(
-        &s->arena,
-        "model = { use = \"every_op\"; vars = { vocab = %d; width = %d; head = %d; }; };"
-        "train = { batch = %d; micro_batches = 1; }; amp = { %s };"
-        "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };",
-        size.vocab, size.width, size.head, size.batch, amp[s->dtype], size.mp, size.dp);
+    const char *text = arena_printf(&s->arena,
+                                    "model = { use = \"every_op\"; vars = { vocab = %d; width = "
+                                    "%d; head = %d; causal = %d; }; };"
+                                    "train = { batch = %d; micro_batches = 1; }; amp = { %s };"
+                                    "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };",
+                                    size.vocab, size.width, size.head, size.has_documents,
+                                    size.batch, amp[s->dtype], size.mp, size.dp);
     struct data_spec data = data_spec_for_tokens(&s->arena, size.positions, size.vocab);
     struct model_source model;
     struct setting *root;
 
+    if (size.has_documents)
+        data_spec_add_positions(&s->arena, &data);
     TRY(setting_parse(&s->arena, text, "selftest", &root, err));
     TRY(config_from_tree(&s->arena, root, &s->config, err));
     TRY(model_source_read(&s->arena, &s->config, &model, err));

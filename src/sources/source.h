@@ -31,6 +31,7 @@ struct source {
     double weight;
     enum source_kind kind;
     int64_t seq_len;      /* 0 for tensors */
+    int32_t end_token;    /* in a stream, ends a document; set only if positions are read */
     struct range units;   /* the part in use: a holdout splits a source in two */
     const char *name;     /* its first path, as the settings give it */
     uint64_t fingerprint; /* 0 until source_fingerprint */
@@ -70,15 +71,15 @@ struct reader {
 int reader_confirm(struct reader *reader, struct error *err);
 void reader_close(struct reader *reader);
 
-/* Reads one sample's part of an input, and checks that reals are finite and integers within the
- * model's limits. An example is padded with the token 0 and the target -1. Dimension 0 of the box
- * is not looked at. */
+/* Reads any box of one sample's input, by its role, and checks that reals are finite and integers
+ * within the model's limits. An example is one document, and is padded with the token 0 and the
+ * target -1. Dimension 0 of the box is not looked at. */
 int source_read(struct reader *reader, const struct source *source, int64_t sample,
                 const struct data_input *input, struct box box, void *out, struct error *err);
 
 /* The positions of a sample before its padding. */
-int source_positions(struct reader *reader, const struct source *source, int64_t sample,
-                     int64_t *positions, struct error *err);
+int source_length(struct reader *reader, const struct source *source, int64_t sample,
+                  int64_t *positions, struct error *err);
 
 /* What seq_len takes from a source's examples. */
 struct cut_counts {

@@ -197,6 +197,11 @@ static int read_example(struct reader *reader, const struct source *source, int6
     bool is_targets = input->role == INPUT_TARGETS;
     struct example example;
 
+    if (input->role == INPUT_POSITIONS) {
+        for (int64_t t = positions.begin; t < positions.end; t++)
+            out[t - positions.begin] = (int32_t)t;
+        return 0;
+    }
     TRY(find_example(reader, source, sample, &example, err));
 
     int64_t real = MAX(MIN(example.length - 1, positions.end) - positions.begin, 0);
@@ -211,6 +216,39 @@ static int read_example(struct reader *reader, const struct source *source, int6
     return 0;
 }
 
+/* A position counts from its document's start, so the sample is read from its own. */
+static int read_positions(struct reader *reader, const struct source *source, int64_t first_token,
+                          struct range wanted, int32_t *out, struct error *err)
+{
+    const struct data_input any_id = {.role = INPUT_TOKENS};
+    int32_t ids[CHUNK], position = 0;
+
+    for (int64_t at = 0; at < wanted.end; at += CHUNK) {
+        int64_t count = MIN(CHUNK, wanted.end - at);
+        struct range tokens = {.begin = first_token + at, .end = first_token + at + count};
+
+        TRY(read_tokens(reader, source, tokens, &any_id, ids, err));
+        for (int64_t i = 0; i < count; i++) {
+            if (at + i >= wanted.begin)
+                out[at + i - wanted.begin] = position;
+            position = ids[i] == source->end_token ? 0 : position + 1;
+        }
+    }
+    return 0;
+}
+
+static int read_stream(struct reader *reader, const struct source *source, int64_t sample,
+                       const struct data_input *input, struct range wanted, int32_t *out,
+                       struct error *err)
+{
+    int64_t first = source->units.begin + sample * source->seq_len + (input->role == INPUT_TARGETS);
+    struct range tokens = {.begin = first + wanted.begin, .end = first + wanted.end};
+
+    if (input->role == INPUT_POSITIONS)
+        return read_positions(reader, source, first, wanted, out, err);
+    return read_tokens(reader, source, tokens, input, out, err);
+}
+
 int source_read(struct reader *reader, const struct source *source, int64_t sample,
                 const struct data_input *input, struct box box, void *out, struct error *err)
 {
@@ -218,15 +256,11 @@ int source_read(struct reader *reader, const struct source *source, int64_t samp
         return read_row(reader, source, source->units.begin + sample, input, box, out, err);
     if (source->kind == SOURCE_EXAMPLES)
         return read_example(reader, source, sample, input, box.at[1], out, err);
-
-    int64_t first = source->units.begin + sample * source->seq_len + (input->role == INPUT_TARGETS);
-    return read_tokens(reader, source,
-                       (struct range){first + box.at[1].begin, first + box.at[1].end}, input, out,
-                       err);
+    return read_stream(reader, source, sample, input, box.at[1], out, err);
 }
 
-int source_positions(struct reader *reader, const struct source *source, int64_t sample,
-                     int64_t *positions, struct error *err)
+int source_length(struct reader *reader, const struct source *source, int64_t sample,
+                  int64_t *positions, struct error *err)
 {
     struct example example;
 

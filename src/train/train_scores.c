@@ -24,7 +24,7 @@ static uint64_t validation_checksum(const struct job *job)
 
         checksum += XXH3_64bits_withSeed(parts, sizeof parts, source.fingerprint);
     }
-    return checksum;
+    return checksum + job->config->data.document_mask;
 }
 
 /* Before format 3, only the settings tell. */
@@ -39,7 +39,8 @@ static bool settings_give_same_samples(const struct training *t, const struct ma
         if (!old || !same_text(old, table_find(t->identity, basis[i])))
             return false;
     }
-    return saved->progress.best_samples == feed_validation_samples(&t->job);
+    return !t->job.config->data.document_mask &&
+           saved->progress.best_samples == feed_validation_samples(&t->job);
 }
 
 static void settle(struct training *t, const struct manifest *saved)

@@ -163,3 +163,17 @@ off() { holds faulty "(.[0].$1 / $(jq -s ".[0].$1" cpu/metrics.jsonl) - 1 | fabs
   on 2 "$PROGRAM" eval -c bigrams.cfg -s train.device=cuda -s parallel.mp=2 -s amp.level=O2 --json |
     jq -e ".valid_accuracy == $(bigram_accuracy)"
 }
+
+@test "a GPU masks documents and windows, and says that cuDNN is passed over" {
+  write_documents gpt2 "context=12;"
+  like_cpu 2 documents.cfg parallel.mp=2 parallel.sequence=true
+  run -0 short half 1 documents.cfg amp.level=O2
+  said "cuDNN is not used" "data.document_mask"
+  follows half/metrics.jsonl cpu/metrics.jsonl bf16
+
+  write_windowed 5
+  short plain 1 llama/run.cfg model.use="$PWD/windowed.cfg" train.device=cpu
+  run -0 short windowed 1 llama/run.cfg model.use="$PWD/windowed.cfg" amp.level=O2
+  said "cuDNN is not used" "a window"
+  follows windowed/metrics.jsonl plain/metrics.jsonl bf16
+}

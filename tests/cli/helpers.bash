@@ -180,3 +180,19 @@ bigram_accuracy() {
     FNR > 1 { best = 0; for (v = 1; v < 7; v++) if (table[7 * last + v] > table[7 * last + best]) best = v; hits += best == $1 }
     { last = $1 } END { print hits " / " FNR - 1 }' table.txt ids.txt
 }
+
+# write_documents MODEL [VARS]: documents.cfg, which masks samples of three documents of four tokens each.
+# With APART, the same documents are samples of their own.
+export APART="data.document_mask=false data.seq_len=4 train.batch=12"
+write_documents() {
+  printf %b "$(awk 'BEGIN { for (i = 0; i < 145; i++) printf i % 4 == 3 ? "\\x12\\x01" : "\\x%02x\\x00", i * i % 23 }')" >ids.u16
+  cat >documents.cfg <<END
+model = { use = "$1"; vars = { vocab = 277; width = 48; depth = 2; heads = 6; ffn = 40; ${2:-} }; };
+data = { train = "ids.u16"; valid = "ids.u16"; tokenizer = "$CASES/tokenizer"; seq_len = 12; shuffle = false; document_mask = true; };
+train = { steps = 3; batch = 4; };
+optimizer = { type = "sgd"; lr = 0.5; };
+END
+}
+
+# write_windowed SIZE: windowed.cfg, the model of the llama case with that window.
+write_windowed() { sed "s/op = \"attention\";/& window = $1;/" "$SOURCE/models/llama.cfg" >windowed.cfg; }

@@ -48,6 +48,15 @@ void assert_refused(struct fixture *f, bool failed, const char *texts)
             FAIL_TEST("\"%s\" is not in: %s", text, f->err.message);
 }
 
+const char *with_documents(struct fixture *f)
+{
+    const char *source = getenv("SOURCE");
+
+    return arena_printf(&f->arena,
+                        "data.document_mask=true data.tokenizer=%s/tests/cases/tokenizer",
+                        source ? source : ".");
+}
+
 static struct arena arena;
 static LIST(struct CMUnitTest) all;
 

@@ -57,6 +57,10 @@ void *must(const struct fixture *f, void *made) __attribute__((returns_nonnull))
 /* Requires failure, with a message that holds each of the |-separated texts. */
 void assert_refused(struct fixture *f, bool failed, const char *texts);
 
+/* The settings for data.document_mask, with a tokenizer that has this end token. */
+enum { END_TOKEN = 274 };
+const char *with_documents(struct fixture *f);
+
 /* A run file for a shipped model at a small, awkward size. It reads tokens.u16 with 13 ids. */
 extern const char small_gpt2[], small_llama[];
 /* Every op, and every variant of each, in one model. It reads the same file. */

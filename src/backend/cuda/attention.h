@@ -32,7 +32,7 @@ void attend_in_blocks(const struct cuda_state *state, const struct heads *all);
 struct score_block {
     const struct call *call;
     int64_t heads, queries, keys;
-    int64_t sample, first_head, head_step, first_query;
+    int64_t sample, first_head, head_step, first_query, first_key;
     struct matrix scores, dscores;   /* fp32 [heads * queries, keys]: q k^T, and dy v^T */
     struct matrix weights, dweights; /* the same shape: what v, and q and k, are multiplied by */
     struct matrix logsumexp, y, dy;  /* from the block's first head and query */
@@ -46,6 +46,8 @@ int fused_open(struct cuda_state *state, struct error *err);
 void fused_close(struct fused *fused);
 /* The library's words, if the newest shape would not compile; else empty. */
 const char *fused_failure(const struct fused *fused);
+/* What cuDNN's graph, which is plain or causal and square, cannot express of the mask; or NULL. */
+const char *fused_lacks(const struct call *call);
 /* False, with nothing done, if cuDNN cannot take these heads. */
 bool attend_fused(const struct cuda_state *state, const struct heads *heads);
 

@@ -3,7 +3,7 @@
 #include "backend/cuda/attention.h"
 #include "backend/cuda/products.h"
 
-enum { MOST_QUERIES = 256 }; /* in a block; a causal block skips the keys after its last query */
+enum { MOST_QUERIES = 256 }; /* in a block */
 
 static const struct matrix ABSENT;
 
@@ -70,6 +70,12 @@ static struct matrix by_query(const struct work *w, const struct score_block *b,
                        (b->first_head - w->heads.first) * w->head_size);
 }
 
+/* Likewise for one with a row for each key. */
+static struct matrix by_key(const struct score_block *b, struct matrix all)
+{
+    return matrix_from(all, b->first_key, 0);
+}
+
 /* out[query, key] = rows[query] . keys[key]. */
 static void dot_with_keys(const struct work *w, const struct score_block *b, enum role rows,
                           enum role keys, struct matrix out)
@@ -78,7 +84,7 @@ static void dot_with_keys(const struct work *w, const struct score_block *b, enu
                         b->keys,
                         w->head_size,
                         by_query(w, b, rows),
-                        matrix_transposed(role_matrix(&w->heads, keys)),
+                        matrix_transposed(by_key(b, role_matrix(&w->heads, keys))),
                         out};
 
     cuda_multiply(w->state, (struct products){p, b->heads, b->head_step * w->head_size,
@@ -90,7 +96,7 @@ static void sum_over_keys(const struct work *w, const struct score_block *b, str
                           enum role keys, enum role out)
 {
     struct product p = {
-        b->queries,         w->head_size, b->keys, weights, role_matrix(&w->heads, keys),
+        b->queries,         w->head_size, b->keys, weights, by_key(b, role_matrix(&w->heads, keys)),
         by_query(w, b, out)};
 
     cuda_multiply(w->state, (struct products){p, b->heads, b->queries * weights.stride,
@@ -109,24 +115,36 @@ static void sum_over_queries(const struct work *w, const struct score_block *b,
                                               b->head_step * w->head_size, w->head_size});
 }
 
+/* The host cannot read the positions, so a block skips only the keys that the settings hide. */
+static struct range keys_of_block(const struct call *call, int64_t first_query, int64_t queries)
+{
+    struct key_mask mask = key_mask_of(call, 0);
+
+    mask.positions = NULL;
+    return (struct range){.begin = MAX(local_keys_seen(&mask, first_query).begin, 0),
+                          .end = local_keys_seen(&mask, first_query + queries - 1).end};
+}
+
 static void run_block(const struct work *w, int64_t member, int64_t first_query)
 {
     const struct heads *h = &w->heads;
     int64_t queries = MIN(w->block, w->queries - first_query);
+    struct range keys = keys_of_block(h->call, first_query, queries);
     struct score_block b = {
-        h->call,
-        h->count / h->group_size,
-        queries,
-        keys_seen_by(h->call, first_query + queries - 1),
-        h->first_sample,
-        h->first + member,
-        h->group_size,
-        first_query,
-        w->scores,
-        w->dscores,
-        w->weights,
-        w->dweights,
-        matrix_from(role_matrix(h, LOGSUMEXP), member, first_query),
+        .call = h->call,
+        .heads = h->count / h->group_size,
+        .queries = queries,
+        .keys = range_size(keys),
+        .sample = h->first_sample,
+        .first_head = h->first + member,
+        .head_step = h->group_size,
+        .first_query = first_query,
+        .first_key = keys.begin,
+        .scores = w->scores,
+        .dscores = w->dscores,
+        .weights = w->weights,
+        .dweights = w->dweights,
+        .logsumexp = matrix_from(role_matrix(h, LOGSUMEXP), member, first_query),
     };
 
     dot_with_keys(w, &b, Q, K, b.scores);
@@ -140,8 +158,8 @@ static void run_block(const struct work *w, int64_t member, int64_t first_query)
     dot_with_keys(w, &b, DY, V, b.dscores);
     softmax_scores_grad(w->state->stream, &b);
     sum_over_keys(w, &b, b.dweights, K, DQ);
-    sum_over_queries(w, &b, b.dweights, Q, w->dk);
-    sum_over_queries(w, &b, b.weights, DY, w->dv);
+    sum_over_queries(w, &b, b.dweights, Q, by_key(&b, w->dk));
+    sum_over_queries(w, &b, b.weights, DY, by_key(&b, w->dv));
 }
 
 static void copy_key_rows(const struct work *w, struct matrix to, struct matrix from)

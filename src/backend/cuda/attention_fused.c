@@ -46,13 +46,27 @@ void fused_close(struct fused *fused)
     cudnn_close(fused->handle);
 }
 
+const char *fused_lacks(const struct call *call)
+{
+    struct range queries = call->in[Q].box.at[1], keys = call->in[K].box.at[1];
+    int64_t window = attention_of(call)->window;
+
+    if (attention_positions(call)->shape)
+        return "data.document_mask";
+    if (window && window < queries.end)
+        return "a window";
+    if (queries.begin != keys.begin || queries.end != keys.end)
+        return "queries and keys of different positions";
+    return NULL;
+}
+
 /* Each length costs a compilation, so those of a growing text are left out. */
 static bool suits_cudnn(const struct call *call)
 {
     const struct tensor *q = &call->in[Q];
     int64_t head_size = attention_of(call)->head_size, positions = tensor_dim(q, 1);
     bool suits = q->dtype != DTYPE_F32 && head_size % 8 == 0 && head_size <= 128 &&
-                 attention_dropout(call) == 0 && positions == tensor_dim(&call->in[K], 1) &&
+                 attention_dropout(call) == 0 && !fused_lacks(call) &&
                  (positions % 64 == 0 || (positions % 4 == 0 && positions == q->shape->dim[1]));
 
     for (enum role role = Q; role < ROLES; role++) {

@@ -120,6 +120,7 @@ static bool is_new(struct cuda_state *state, const struct call *call)
         if (seen.node->op == call->node->op && seen.in[Q].dtype == call->in[Q].dtype &&
             attention_of(&seen)->head_size == attention_of(call)->head_size &&
             attention_of(&seen)->causal == attention_of(call)->causal &&
+            attention_of(&seen)->window == attention_of(call)->window &&
             box_equal(&seen.in[Q].box, &call->in[Q].box) &&
             box_equal(&seen.in[K].box, &call->in[K].box))
             return false;
@@ -136,6 +137,13 @@ const char *attention_rehearse(const struct backend *backend, const struct call 
     if (backend->is_on_trial || !state->fused || call->in[Q].dtype == DTYPE_F32 ||
         tensor_count(&call->in[Q]) == 0 || !is_new(state, call))
         return NULL;
+    if (fused_lacks(call))
+        return call->node->op == &op_attention
+                   ? arena_printf(state->arena,
+                                  "cuDNN is not used for attention with %s, so %s and those like "
+                                  "it will be slow",
+                                  fused_lacks(call), call->node->layer->path)
+                   : NULL;
     t.call.batch = &without_dropout;
 
     /* Without room for this, the job's own memory will be refused next. */

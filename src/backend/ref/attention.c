@@ -8,10 +8,10 @@ enum { Q, K, V, Y, LOGSUMEXP, DY }; /* the backward kernel's inputs; forward has
 
 /* One query of one head. */
 struct row {
-    int64_t at;      /* its features in q, y, dy and dq */
-    int64_t keys_at; /* the first key's features in k, v, dk and dv */
-    int64_t keys;    /* how many it sees */
-    int64_t mask_at; /* its scores in the batch, for dropout */
+    int64_t at;        /* its features in q, y, dy and dq */
+    int64_t keys_at;   /* the first key's features in k, v, dk and dv */
+    struct range keys; /* that it sees */
+    int64_t mask_at;   /* its scores in the batch, for dropout */
 };
 
 /* Rows are numbered as the logsumexps are: [samples, heads, queries]. */
@@ -22,11 +22,12 @@ static struct row row_of(const struct call *c, int64_t index)
             heads = tensor_width(q) / head_size;
     int64_t query = index % queries, head = index / queries % heads,
             sample = index / queries / heads;
+    struct key_mask mask = key_mask_of(c, sample);
 
     return (struct row){
         .at = (sample * queries + query) * tensor_width(q) + head * head_size,
         .keys_at = sample * tensor_dim(k, 1) * tensor_width(k) + key_head_of(c, head) * head_size,
-        .keys = keys_seen_by(c, query),
+        .keys = local_keys_seen(&mask, query),
         .mask_at = batch_index_of_scores(c, sample, head, query),
     };
 }
@@ -64,11 +65,11 @@ REF_KERNEL(attention)
         struct row row = row_of(c, index);
         double max = -INFINITY, sum = 0;
 
-        for (int64_t key = 0; key < row.keys; key++) {
+        for (int64_t key = row.keys.begin; key < row.keys.end; key++) {
             weights[key] = score(c, row, key);
             max = fmax(max, weights[key]);
         }
-        for (int64_t key = 0; key < row.keys; key++) {
+        for (int64_t key = row.keys.begin; key < row.keys.end; key++) {
             sum += exp(weights[key] - max);
             weights[key] = exp(weights[key] - max) *
                            dropout_factor(c, attention_dropout(c), row.mask_at + key);
@@ -76,7 +77,7 @@ REF_KERNEL(attention)
         for (int64_t n = 0; n < attention_of(c)->head_size; n++) {
             double y = 0;
 
-            for (int64_t key = 0; key < row.keys; key++)
+            for (int64_t key = row.keys.begin; key < row.keys.end; key++)
                 y += weights[key] / sum * get(&c->in[V], key_at(c, row, key) + n);
             put(c, row.at + n, y);
         }
@@ -101,7 +102,7 @@ REF_KERNEL(attention_grad)
         struct row row = row_of(c, index);
         double mean_effect = dot(c, DY, row.at, Y, row.at);
 
-        for (int64_t key = 0; key < row.keys; key++) {
+        for (int64_t key = row.keys.begin; key < row.keys.end; key++) {
             int64_t at = key_at(c, row, key);
             double p = exp(score(c, row, key) - get(&c->in[LOGSUMEXP], index));
             double kept = dropout_factor(c, attention_dropout(c), row.mask_at + key);

@@ -98,23 +98,26 @@ REF_KERNEL(embedding_grad)
 REF_KERNEL(position)
 {
     const struct tensor *x = &c->in[0];
-    int64_t first = x->box.at[1].begin * tensor_width(x);
+    int64_t width = tensor_width(x);
 
-    EACH_ELEMENT (i)
-        put(c, i, get(x, i) + get(&c->in[1], first + i % (tensor_dim(x, 1) * tensor_width(x))));
+    EACH_ELEMENT (i) {
+        int64_t entry = position_of_row(x, &c->in[2], i / width);
+
+        put(c, i, get(x, i) + get(&c->in[1], entry * width + i % width));
+    }
 }
 
 REF_KERNEL(position_grad)
 {
     const struct tensor *dy = &c->in[0];
-    int64_t first = dy->box.at[1].begin * tensor_width(dy);
-    int64_t per_sample = tensor_dim(dy, 1) * tensor_width(dy);
+    int64_t width = tensor_width(dy), rows = tensor_rows(dy);
 
     EACH_ELEMENT (i) {
         double sum = 0;
 
-        for (int64_t s = 0; i >= first && i < first + per_sample && s < tensor_dim(dy, 0); s++)
-            sum += get(dy, s * per_sample + i - first);
+        for (int64_t row = 0; row < rows; row++)
+            if (position_of_row(dy, &c->in[1], row) == i / width)
+                sum += get(dy, row * width + i % width);
         put(c, i, sum);
     }
 }

@@ -135,7 +135,7 @@ REF_KERNEL(rope)
     int64_t half = s->head_size / 2;
 
     EACH_ELEMENT (i) {
-        int64_t position = x->box.at[1].begin + i / tensor_width(x) % tensor_dim(x, 1);
+        int64_t position = position_of_row(x, &c->in[1], i / tensor_width(x));
         double angle =
             (double)position * s->frequencies[i % half] * (c->node->op == &op_rope_grad ? -1 : 1);
         double partner = i % s->head_size < half ? -get(x, i + half) : get(x, i - half);

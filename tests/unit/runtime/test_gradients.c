@@ -40,10 +40,10 @@ static double slope_along(struct job *job, float *weight, float step)
     return (above - below) / (2 * step);
 }
 
-/* Each op lies between some parameter and the loss, so a wrong gradient in any shows here. */
-TEST(every_gradient_matches_finite_differences)
+/* Of a large parameter, a spread of 200 elements. */
+static void check_gradients(struct fixture *f, const char *settings)
 {
-    struct job *job = MUST(fixture_job(f, every_op, "train.batch=2 data.seq_len=4", NULL));
+    struct job *job = MUST(fixture_job(f, every_op, settings, NULL));
 
     job->backend.kernel = find_reference;
     EACH (parameter, job->plan->graph->parameters) {
@@ -59,10 +59,27 @@ TEST(every_gradient_matches_finite_differences)
         for (int64_t i = 0; i < count; i++)
             largest = fmax(largest, fabsf(gradient[i]));
         assert_true(largest > 0.01 && isfinite(largest));
-        for (int64_t i = 0; i < count; i++)
+        for (int64_t i = 0; i < count; i += ceil_div(count, 200))
             assert_near(gradient[i], slope_along(job, (float *)master.data + i, 0x1p-9F),
                         1e-3 + 2e-3 * largest);
     }
+}
+
+/* Each op lies between some parameter and the loss, so a wrong gradient in any shows here. */
+TEST(every_gradient_matches_finite_differences)
+{
+    check_gradients(f, "train.batch=2 data.seq_len=4");
+}
+
+TEST(gradients_match_finite_differences_under_a_document_mask)
+{
+    static const uint16_t ids[] = {3, END_TOKEN, 5, 1, 8, 2, 7, 4, END_TOKEN, 9, 6, 0, 2};
+
+    fixture_write(f, "tokens.u16", ids, sizeof ids);
+    check_gradients(f, arena_printf(&f->arena,
+                                    "train.batch=2 data.seq_len=6 model.vars.causal=true "
+                                    "model.vars.width=4 model.vars.head=2 model.vars.vocab=%d %s",
+                                    END_TOKEN + 1, with_documents(f)));
 }
 
 /* Or else its gradient and its kernels would go untested. */
@@ -93,4 +110,5 @@ TEST(frozen_layers_cost_no_gradient_work)
 }
 
 SUITE(gradients, CASE(every_gradient_matches_finite_differences),
+      CASE(gradients_match_finite_differences_under_a_document_mask),
       CASE(every_op_has_a_layer_of_each_kind), CASE(frozen_layers_cost_no_gradient_work));

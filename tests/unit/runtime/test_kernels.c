@@ -100,6 +100,25 @@ TEST(kernels_match_on_uneven_and_empty_pieces)
     check_model(f, every_op, "parallel.mp=5 parallel.sequence=true model.vars.vocab=4", 5);
 }
 
+/* Ranges that start and end within tiles, and that leave out whole blocks of keys. */
+TEST(kernels_match_under_documents_and_windows)
+{
+    static const char *const sizes[] = {
+        "data.seq_len=7 train.batch=4 parallel.mp=3 parallel.sequence=true",
+        "data.seq_len=67 train.batch=3 model.vars.window=1 amp.level=O2",
+        "data.seq_len=203 train.batch=3 model.vars.window=77",
+        "data.seq_len=601 train.batch=1 model.vars.window=199 model.vars.head=2",
+    };
+
+    for (int i = 0; i < COUNT(sizes); i++)
+        check_model(
+            f, every_op,
+            arena_printf(&f->arena, "data.document_mask=true model.vars.causal=true %s", sizes[i]),
+            i == 0 ? 3 : 1);
+    check_model(f, every_op,
+                "data.seq_len=403 train.batch=1 model.vars.window=101 model.vars.head=2", 1);
+}
+
 TEST(kernels_match_in_16_bits)
 {
     check_model(f, every_op, "amp.level=O1 parallel.mp=2 model.vars.width=37", 2);
@@ -266,6 +285,7 @@ TEST(vector_functions_are_as_close_as_stated)
 SUITE(kernels, CASE(vector_functions_are_as_close_as_stated),
       CASE(addends_from_ranks_are_summed_in_fp32_and_rounded_once),
       CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_16_bits),
+      CASE(kernels_match_under_documents_and_windows),
       CASE(kernels_match_across_blocks_of_rows_keys_and_features),
       CASE(products_and_attention_do_not_depend_on_who_takes_a_part), CASE(updates_match),
       CASE(dropout_keeps_the_mean_and_draws_a_fresh_mask_each_step));

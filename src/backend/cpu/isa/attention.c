@@ -2,7 +2,8 @@
  *
  * A thread takes one key head of one sample, copies its k and v into padded fp32 buffers, and
  * then serves each query head that reads it. Padding is zero, so tiles need no edge cases, and
- * under a causal mask each strip of rows stops at its own last key. */
+ * each strip of rows visits only the keys that some query of it sees. Weights that a strip reads,
+ * but that one of its queries does not see, are set to zero. */
 #include "backend/attention.h"
 #include "backend/cpu/isa/functions.h"
 #include "backend/cpu/isa/tile.h"
@@ -21,7 +22,8 @@ enum {
 struct work {
     const struct call *call;
     int64_t head_size, width, keys, padded_keys;
-    int64_t first_sees; /* keys that the first query sees */
+    int64_t masked_sample; /* the one that `seen` is for; -1 before the first */
+    struct range *seen;    /* the keys of each query, padded to whole strips */
     float scale;
     double dropout;
     struct random_stream stream;
@@ -36,7 +38,9 @@ static int64_t lay_out(struct work *w, int64_t keys, int64_t unit, float *memory
 {
     enum { FORWARD_PARTS = 5 };
     int64_t head_size = attention_of(w->call)->head_size;
-    int64_t width = round_up(head_size, unit), padded = round_up(keys, BLOCK_KEYS), used = 0;
+    int64_t width = round_up(head_size, unit), padded = round_up(keys, BLOCK_KEYS);
+    int64_t used = round_up(w->call->in[Q].shape->dim[1], BLOCK_QUERIES) *
+                   (int64_t)(sizeof *w->seen / sizeof(float));
     int64_t block_scores = (int64_t)BLOCK_QUERIES * (BLOCK_KEYS + SKEW);
     const struct {
         float **buffer;
@@ -59,6 +63,7 @@ static int64_t lay_out(struct work *w, int64_t keys, int64_t unit, float *memory
     w->width = width;
     w->keys = keys;
     w->padded_keys = padded;
+    w->seen = (struct range *)memory;
 
     int count = w->call->node->op == &op_attention ? FORWARD_PARTS : COUNT(parts);
     for (int i = 0; i < count; used += parts[i++].floats)
@@ -76,7 +81,7 @@ static struct workspace_size workspace(const struct call *c)
 
 static struct work start_work(const struct call *c)
 {
-    struct work w = {.call = c, .first_sees = keys_seen_by(c, 0), .dropout = attention_dropout(c)};
+    struct work w = {.call = c, .masked_sample = -1, .dropout = attention_dropout(c)};
 
     lay_out(&w, tensor_dim(&c->in[K], 1), WIDTH_UNIT, own_workspace(c));
     w.scale = (float)(1 / sqrt((double)w.head_size));
@@ -115,10 +120,34 @@ static void pack_transposed(const struct work *w, struct matrix rows, float *pan
     ISA(pack_panels)(rows, w->head_size, w->keys, panels);
 }
 
-/* How many keys the query sees. */
-static int64_t keys_seen(const struct work *w, int64_t query)
+/* Without positions, all samples have the same ranges. */
+static void find_keys_seen(struct work *w, int64_t sample)
 {
-    return MIN(w->first_sees + query, w->keys);
+    if (w->masked_sample == sample ||
+        (w->masked_sample >= 0 && !attention_positions(w->call)->data))
+        return;
+
+    const struct key_mask mask = key_mask_of(w->call, sample);
+    int64_t queries = tensor_dim(&w->call->in[Q], 1);
+    for (int64_t query = 0; query < queries; query++)
+        w->seen[query] = local_keys_seen(&mask, query);
+    for (int64_t query = queries; query % TILE_ROWS != 0; query++)
+        w->seen[query] = w->seen[queries - 1];
+    w->masked_sample = sample;
+}
+
+/* The keys that any of the strip's queries sees. */
+static struct range strip_keys(const struct work *w, int64_t first_query)
+{
+    return (struct range){.begin = w->seen[first_query].begin,
+                          .end = w->seen[first_query + TILE_ROWS - 1].end};
+}
+
+/* The same for a block of queries, from a multiple of `unit`. */
+static struct range block_keys(const struct work *w, struct range queries, int64_t unit)
+{
+    return (struct range){.begin = w->seen[queries.begin].begin / unit * unit,
+                          .end = w->seen[queries.end - 1].end};
 }
 
 /* out[query, key] = rows[query] . key, for the keys in the range that each strip sees. */
@@ -126,12 +155,20 @@ static void multiply_by_keys(const struct work *w, const float *rows, struct ran
                              const float *panels, struct range keys, float *out, int64_t out_row)
 {
     for (int64_t j = keys.begin; j < keys.end; j += TILE_COLUMNS)
-        for (int64_t i = 0; i < range_size(queries); i += TILE_ROWS)
-            if (j < keys_seen(w, queries.begin + i + TILE_ROWS - 1))
-                multiply_tile(&(struct tile){w->head_size, rows + i * w->width, w->width, 1,
-                                             panels + j * w->head_size, TILE_COLUMNS,
-                                             out + i * out_row + j - keys.begin, out_row},
+        for (int64_t i = 0; i < range_size(queries); i += TILE_ROWS) {
+            struct range seen = strip_keys(w, queries.begin + i);
+
+            if (j < seen.end && j + TILE_COLUMNS > seen.begin)
+                multiply_tile(&(struct tile){.depth = w->head_size,
+                                             .a = rows + i * w->width,
+                                             .a_row = w->width,
+                                             .a_step = 1,
+                                             .b = panels + j * w->head_size,
+                                             .b_step = TILE_COLUMNS,
+                                             .c = out + i * out_row + j - keys.begin,
+                                             .c_row = out_row},
                               TILE_VECTORS);
+        }
 }
 
 /* One strip of a product whose b and c are `width` wide. */
@@ -152,35 +189,52 @@ INLINE void multiply_strip(const struct work *w, struct tile t, bool accumulate)
     }
 }
 
-/* out[query] (+)= the sum over the range's keys of weights[query, key] * rows[key]. */
+/* out[query] = the sum over the range's keys of weights[query, key] * rows[key], and of what
+ * earlier ranges gave. */
 static void sum_over_keys(const struct work *w, const float *weights, int64_t weights_row,
                           struct range queries, struct range keys, const float *rows, float *out)
 {
     for (int64_t i = 0; i < range_size(queries); i += TILE_ROWS) {
-        int64_t depth = MIN(keys_seen(w, queries.begin + i + TILE_ROWS - 1), keys.end) - keys.begin;
+        struct range seen = strip_keys(w, queries.begin + i);
+        int64_t first = MAX(seen.begin, keys.begin), depth = MIN(seen.end, keys.end) - first;
 
         if (depth > 0)
             multiply_strip(w,
-                           (struct tile){depth, weights + i * weights_row, weights_row, 1,
-                                         rows + keys.begin * w->width, .c = out + i * w->width},
-                           keys.begin > 0);
+                           (struct tile){.depth = depth,
+                                         .a = weights + i * weights_row + first - keys.begin,
+                                         .a_row = weights_row,
+                                         .a_step = 1,
+                                         .b = rows + first * w->width,
+                                         .c = out + i * w->width},
+                           first > seen.begin);
     }
 }
 
-/* out[key] += the sum over the queries that see it of weights[query, key] * rows[query]. */
-static void sum_over_queries(const struct work *w, const float *weights, struct range queries,
-                             struct range keys, const float *rows, float *out)
+/* dk[key] += the sum over the queries that see it of dscores[query, key] * q[query], and likewise
+ * dv from the scores and dy. Those queries are a range too, which rises with the keys. */
+static void sum_over_queries(const struct work *w, struct range queries, struct range keys)
 {
     enum { WEIGHTS_ROW = BLOCK_KEYS + SKEW };
+    const struct range *seen = w->seen + queries.begin;
+    const float *const weights[] = {w->dscores, w->scores}, *const rows[] = {w->q, w->dy};
+    float *const sums[] = {w->dk, w->dv};
+    int64_t count = range_size(queries), first = 0;
+    int64_t end = seen[count - 1].begin <= keys.begin ? count : 0;
 
     for (int64_t j = keys.begin; j < keys.end; j += TILE_ROWS) {
-        int64_t skip = attention_of(w->call)->causal ? MAX(j - queries.begin, 0) : 0;
-
-        multiply_strip(w,
-                       (struct tile){range_size(queries) - skip,
-                                     weights + skip * WEIGHTS_ROW + j - keys.begin, 1, WEIGHTS_ROW,
-                                     rows + skip * w->width, .c = out + j * w->width},
-                       true);
+        while (seen[first].end <= j)
+            first++;
+        while (end < count && seen[end].begin < j + TILE_ROWS)
+            end++;
+        for (int k = 0; first < end && k < COUNT(sums); k++)
+            multiply_strip(w,
+                           (struct tile){.depth = end - first,
+                                         .a = weights[k] + first * WEIGHTS_ROW + j - keys.begin,
+                                         .a_row = 1,
+                                         .a_step = WEIGHTS_ROW,
+                                         .b = rows[k] + first * w->width,
+                                         .c = sums[k] + j * w->width},
+                           true);
     }
 }
 
@@ -188,6 +242,17 @@ static void sum_over_queries(const struct work *w, const float *weights, struct 
 static void clear_tail(float *row, int64_t seen)
 {
     zero_floats(row + seen, TILE_ROWS);
+}
+
+/* A strip of queries reads from its first query's first key, and a strip of keys may start up to
+ * TILE_ROWS - 1 before a row's. `row` is that query's weights for `keys`. */
+static void clear_head(const struct work *w, float *row, int64_t query, struct range keys)
+{
+    int64_t strip = query - query % TILE_ROWS;
+    int64_t begin = MAX(w->seen[strip].begin - TILE_ROWS, keys.begin);
+    int64_t end = MIN(w->seen[query].begin, keys.end);
+
+    zero_floats(row + MIN(begin, end) - keys.begin, MAX(end - begin, 0));
 }
 
 /* Turns a row of dot products into exponentials, and gives their sum and its log. The row is
@@ -236,19 +301,25 @@ static void forward_block(const struct work *w, int64_t sample, int64_t head, st
 {
     const struct call *c = w->call;
     int64_t rows = range_size(queries), scores_row = w->padded_keys + SKEW;
-    struct range keys = {0, keys_seen(w, queries.end - 1)};
+    struct range keys = block_keys(w, queries, TILE_COLUMNS);
     float *logsumexp = logsumexp_of(&c->out[1], sample, head) + queries.begin;
     float sums[FORWARD_QUERIES];
 
     load_rows(w, matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0), rows, w->q);
     multiply_by_keys(w, w->q, queries, w->k_panels, keys, w->scores, scores_row);
     for (int64_t i = 0; i < rows; i++) {
+        int64_t query = queries.begin + i;
+        struct range seen = w->seen[query];
         float *row = w->scores + i * scores_row;
-        int64_t query = queries.begin + i, seen = keys_seen(w, query);
 
-        sums[i] = exponentiate(row, seen, w->scale, &logsumexp[i]);
+        if (seen.begin > keys.begin) {
+            clear_head(w, row, query, keys);
+            row += seen.begin - keys.begin;
+        }
+        sums[i] = exponentiate(row, range_size(seen), w->scale, &logsumexp[i]);
         if (w->dropout > 0)
-            drop_weights(w, row, seen, batch_index_of_scores(c, sample, head, query));
+            drop_weights(w, row, range_size(seen),
+                         batch_index_of_scores(c, sample, head, query) + seen.begin);
     }
     sum_over_keys(w, w->scores, scores_row, queries, keys, w->v, w->y);
     for (int64_t i = 0; i < rows; i++) {
@@ -276,6 +347,7 @@ static void attention(const struct backend *backend, const struct call *c)
             int64_t sample = task / heads, head = task % heads, key_head = key_head_of(c, head);
 
             if (task == tasks.begin || head == 0 || key_head != key_head_of(c, head - 1)) {
+                find_keys_seen(&w, sample);
                 pack_transposed(&w, head_of(&w, &c->in[K], sample, key_head), w.k_panels);
                 load_rows(&w, head_of(&w, &c->in[V], sample, key_head), w.keys, w.v);
             }
@@ -319,7 +391,8 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
     enum { ROW = BLOCK_KEYS + SKEW };
     const struct call *c = w->call;
     const float *logsumexp = logsumexp_of(&c->in[LOGSUMEXP], sample, head) + queries.begin;
-    int64_t rows = range_size(queries), all_keys = keys_seen(w, queries.end - 1);
+    int64_t rows = range_size(queries);
+    struct range all_keys = block_keys(w, queries, BLOCK_KEYS);
     float effects[BLOCK_QUERIES], *dq = w->y;
 
     load_rows(w, matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0), rows, w->q);
@@ -333,31 +406,39 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
             effect += w->y[n] * w->dy[n];
         effects[i] = effect;
     }
-    for (int64_t first = 0; first < all_keys; first += BLOCK_KEYS) {
-        struct range keys = {first, MIN(first + BLOCK_KEYS, all_keys)};
+    for (int64_t first = all_keys.begin; first < all_keys.end; first += BLOCK_KEYS) {
+        struct range keys = {.begin = first, .end = MIN(first + BLOCK_KEYS, all_keys.end)};
 
         multiply_by_keys(w, w->q, queries, w->k_panels, keys, w->scores, ROW);
         multiply_by_keys(w, w->dy, queries, w->v_panels, keys, w->dscores, ROW);
         for (int64_t i = 0; i < rows; i++) {
-            int64_t query = queries.begin + i, seen = MIN(keys_seen(w, query), keys.end) - first;
+            int64_t query = queries.begin + i, begin = first;
+            float *scores = w->scores + i * ROW, *dscores = w->dscores + i * ROW;
 
-            differentiate_row(w, w->scores + i * ROW, w->dscores + i * ROW, MAX(seen, 0),
+            if (w->seen[query].begin > first) {
+                clear_head(w, scores, query, keys);
+                clear_head(w, dscores, query, keys);
+                begin = MIN(w->seen[query].begin, keys.end);
+                scores += begin - first;
+                dscores += begin - first;
+            }
+            differentiate_row(w, scores, dscores, MAX(MIN(w->seen[query].end, keys.end) - begin, 0),
                               logsumexp[i], effects[i],
-                              w->dropout > 0 ? batch_index_of_scores(c, sample, head, query) + first
+                              w->dropout > 0 ? batch_index_of_scores(c, sample, head, query) + begin
                                              : 0);
         }
         sum_over_keys(w, w->dscores, ROW, queries, keys, w->k, dq);
-        sum_over_queries(w, w->dscores, queries, keys, w->q, w->dk);
-        sum_over_queries(w, w->scores, queries, keys, w->dy, w->dv);
+        sum_over_queries(w, queries, keys);
     }
     store_rows(w, dq, rows, matrix_from(head_of(w, &c->out[Q], sample, head), queries.begin, 0));
 }
 
-static void backward_key_head(const struct work *w, int64_t sample, int64_t key_head)
+static void backward_key_head(struct work *w, int64_t sample, int64_t key_head)
 {
     const struct call *c = w->call;
     int64_t heads = tensor_dim(&c->in[LOGSUMEXP], 1), queries = tensor_dim(&c->in[Q], 1);
 
+    find_keys_seen(w, sample);
     pack_transposed(w, head_of(w, &c->in[K], sample, key_head), w->k_panels);
     pack_transposed(w, head_of(w, &c->in[V], sample, key_head), w->v_panels);
     load_rows(w, head_of(w, &c->in[K], sample, key_head), w->keys, w->k);

@@ -203,31 +203,40 @@ static struct workspace_size rope_workspace(const struct call *c)
     return floats_per_thread(SETTINGS(c->node, rope)->head_size + 2 * tensor_width(&c->in[0]));
 }
 
-/* Threads share out positions, so that each angle is worked out once. */
-static void rope(const struct backend *backend, const struct call *c)
+static void find_angles(const struct call *c, int64_t position, float *cosines, float *sines)
 {
     const struct rope_settings *s = SETTINGS(c->node, rope);
+    double direction = c->node->op == &op_rope_grad ? -2 : 2;
+
+    for (int64_t i = 0; i < s->head_size / 2; i++) {
+        double turns = (double)position * s->frequencies[i] / (2 * M_PI);
+        float angle = (float)((turns - rint(turns)) * direction * M_PI);
+
+        cosines[i] = cosf(angle) * (float)s->attention_factor;
+        sines[i] = sinf(angle) * (float)s->attention_factor;
+    }
+}
+
+/* Threads share out the indices in a sample, so that samples which have the same position there
+ * share its angles. */
+static void rope(const struct backend *backend, const struct call *c)
+{
     const struct tensor *x = &c->in[0];
-    int64_t positions = tensor_dim(x, 1), width = tensor_width(x), half = s->head_size / 2;
+    const int32_t *positions = c->in[1].data;
+    int64_t length = tensor_dim(x, 1), width = tensor_width(x);
+    int64_t half = SETTINGS(c->node, rope)->head_size / 2;
 
 #pragma omp parallel for num_threads(threads_for(backend, tensor_count(x))) schedule(static)
-    for (int64_t t = 0; t < positions; t++) {
+    for (int64_t t = 0; t < length; t++) {
         float *cosines = own_workspace(c), *sines = cosines + half, *spare = sines + half;
 
-        for (int64_t i = 0; i < half; i++) {
-            double turns = (double)(x->box.at[1].begin + t) * s->frequencies[i] / (2 * M_PI);
-            float angle =
-                (float)((turns - rint(turns)) * (c->node->op == &op_rope_grad ? -2 : 2) * M_PI);
+        for (int64_t row = t, rows = tensor_dim(x, 0) * length; row < rows; row += length) {
+            float *y = begin_write(&c->out[0], row * width, spare + width);
 
-            cosines[i] = cosf(angle) * (float)s->attention_factor;
-            sines[i] = sinf(angle) * (float)s->attention_factor;
-        }
-        for (int64_t sample = 0; sample < tensor_dim(x, 0); sample++) {
-            int64_t at = (sample * positions + t) * width;
-            float *y = begin_write(&c->out[0], at, spare + width);
-
-            rotate_row(read_floats(x, at, width, spare), cosines, sines, half, width, y);
-            end_write(&c->out[0], at, width, y);
+            if (row == t || (positions && positions[row] != positions[row - length]))
+                find_angles(c, position_of_row(x, &c->in[1], row), cosines, sines);
+            rotate_row(read_floats(x, row * width, width, spare), cosines, sines, half, width, y);
+            end_write(&c->out[0], row * width, width, y);
         }
     }
 }

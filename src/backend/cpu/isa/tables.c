@@ -4,20 +4,21 @@
 #include "ops/linear.h"
 #include "ops/position.h"
 
-/* y[row] = x[row] + table[first + row % period]. */
-static void add_rows(const struct backend *backend, const struct call *c, int64_t first,
-                     int64_t period)
+/* y[row] = x[row] + table[the row's position], or table[0] if `positions` is NULL. */
+static void add_rows(const struct backend *backend, const struct call *c,
+                     const struct tensor *positions)
 {
     int64_t rows = tensor_rows(&c->in[0]), width = tensor_width(&c->in[0]);
 
 #pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
-    for (int64_t row = 0; row < rows; row++)
+    for (int64_t row = 0; row < rows; row++) {
+        int64_t entry_at = positions ? position_of_row(&c->in[0], positions, row) * width : 0;
+
         for (int64_t n = 0; n < width; n += CHUNK) {
             float spare[3][CHUNK];
             int64_t count = MIN(CHUNK, width - n), at = row * width + n;
             const float *x = read_floats(&c->in[0], at, count, spare[0]);
-            const float *entry =
-                read_floats(&c->in[1], (first + row % period) * width + n, count, spare[1]);
+            const float *entry = read_floats(&c->in[1], entry_at + n, count, spare[1]);
             float *y = begin_write(&c->out[0], at, spare[2]);
 
 #pragma omp simd
@@ -25,16 +26,17 @@ static void add_rows(const struct backend *backend, const struct call *c, int64_
                 y[i] = x[i] + entry[i];
             end_write(&c->out[0], at, count, y);
         }
+    }
 }
 
 static void bias(const struct backend *backend, const struct call *c)
 {
-    add_rows(backend, c, 0, 1);
+    add_rows(backend, c, NULL);
 }
 
 static void position(const struct backend *backend, const struct call *c)
 {
-    add_rows(backend, c, c->in[0].box.at[1].begin, tensor_dim(&c->in[0], 1));
+    add_rows(backend, c, &c->in[2]);
 }
 
 static int64_t local_row(const struct tensor *ids, int64_t index, const struct tensor *table)
@@ -110,7 +112,7 @@ static void position_grad(const struct backend *backend, const struct call *c)
         struct range own = own_table_rows(c);
 
         for (int64_t row = 0, rows = tensor_rows(dy); row < rows; row++) {
-            int64_t entry = dy->box.at[1].begin + row % tensor_dim(dy, 1);
+            int64_t entry = position_of_row(dy, &c->in[1], row);
 
             if (entry >= own.begin && entry < own.end)
                 add_to_table(c, entry, dy, row);

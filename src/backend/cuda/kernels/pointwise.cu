@@ -187,7 +187,8 @@ CUDA_KERNEL(rope)
     const tensor *t = &c->in[0];
     const rope_settings *a = SETTINGS(c->node, rope);
     int64_t half = a->head_size / 2, heads = tensor_width(t) / a->head_size;
-    int64_t first = t->box.at[1].begin, positions = tensor_dim(t, 1);
+    int64_t first = t->box.at[1].begin, length = tensor_dim(t, 1);
+    const int32_t *positions = (const int32_t *)c->in[1].data;
     matrix x = {t->data, t->dtype, a->head_size, false},
            y = {c->out[0].data, c->out[0].dtype, a->head_size, false};
     const double *turns = (const double *)cuda_constants(state_of(backend), c->node);
@@ -196,7 +197,8 @@ CUDA_KERNEL(rope)
     for_chunks(state_of(backend)->stream, tensor_rows(t) * heads, half, [=] __device__(chunk k) {
         chunk partner = {k.row, k.column + half, k.count};
         int64_t token = quotient(k.row, heads);
-        double position = (double)(first + token - quotient(token, positions) * positions);
+        double position = (double)(positions ? positions[token]
+                                             : first + token - quotient(token, length) * length);
         floats u = load(x, k), v = load(x, partner), turned_u, turned_v;
 
         EACH_LANE (i) {

@@ -6,7 +6,8 @@
 /* What each row needs to know of its place. */
 struct geometry {
     int64_t queries, keys, head_size;
-    int64_t first_sees, sees_step; /* keys, for the block's first query and each one after */
+    int64_t first_query, first_key; /* of the block, among the call's */
+    struct key_mask key_mask;
     int64_t mask_first, mask_per_head, mask_per_query;
     int64_t head_step;
     float scale;
@@ -15,7 +16,8 @@ struct geometry {
 
 struct query {
     int64_t head, index; /* the head counts from the block's first, in the call's heads */
-    int64_t seen, mask_at;
+    range seen;          /* among the block's keys */
+    int64_t mask_at;
 };
 
 static geometry geometry_of(const score_block *b)
@@ -23,26 +25,37 @@ static geometry geometry_of(const score_block *b)
     const call *c = b->call;
     int64_t first = batch_index_of_scores(c, b->sample, b->first_head, b->first_query);
 
-    return {b->queries,
-            b->keys,
-            attention_of(c)->head_size,
-            keys_seen_by(c, b->first_query),
-            attention_of(c)->causal,
-            first,
-            batch_index_of_scores(c, b->sample, b->first_head + 1, b->first_query) - first,
-            batch_index_of_scores(c, b->sample, b->first_head, b->first_query + 1) - first,
-            b->head_step,
-            (float)(1 / sqrt((double)attention_of(c)->head_size)),
-            mask_of(c, attention_dropout(c))};
+    return {.queries = b->queries,
+            .keys = b->keys,
+            .head_size = attention_of(c)->head_size,
+            .first_query = b->first_query,
+            .first_key = b->first_key,
+            .key_mask = key_mask_of(c, b->sample),
+            .mask_first = first + b->first_key,
+            .mask_per_head =
+                batch_index_of_scores(c, b->sample, b->first_head + 1, b->first_query) - first,
+            .mask_per_query =
+                batch_index_of_scores(c, b->sample, b->first_head, b->first_query + 1) - first,
+            .head_step = b->head_step,
+            .scale = (float)(1 / sqrt((double)attention_of(c)->head_size)),
+            .mask = mask_of(c, attention_dropout(c))};
 }
 
 DEVICE query query_of(const geometry &g, int64_t row)
 {
     int64_t place = quotient(row, g.queries), index = row - place * g.queries;
     int64_t head = place * g.head_step;
+    range seen = local_keys_seen(&g.key_mask, g.first_query + index);
 
-    return {head, index, g.first_sees + index * g.sees_step,
-            g.mask_first + head * g.mask_per_head + index * g.mask_per_query};
+    return {.head = head,
+            .index = index,
+            .seen = {.begin = seen.begin - g.first_key, .end = seen.end - g.first_key},
+            .mask_at = g.mask_first + head * g.mask_per_head + index * g.mask_per_query};
+}
+
+DEVICE bool sees(const query &q, int64_t key)
+{
+    return key >= q.seen.begin && key < q.seen.end;
 }
 
 /* exp(score - shift) for the keys that the query sees, and 0 for the rest. */
@@ -51,7 +64,7 @@ DEVICE floats weights_of(const geometry &g, query q, matrix scores, chunk k, flo
     floats s = load(scores, k);
 
     EACH_LANE (i)
-        s.at[i] = k.column + i < q.seen ? expf(s.at[i] * g.scale - shift) : 0;
+        s.at[i] = sees(q, k.column + i) ? expf(s.at[i] * g.scale - shift) : 0;
     return s;
 }
 
@@ -64,14 +77,15 @@ void softmax_scores(cudaStream_t stream, const score_block *block)
         query q = query_of(g, t.row);
         float largest = -INFINITY, sum = 0;
 
-        t.each(q.seen, [&](chunk k) {
+        t.each(q.seen.end, [&](chunk k) {
             floats s = load(scores, k);
 
             EACH_LANE (i)
-                largest = i < k.count ? fmaxf(largest, s.at[i] * g.scale) : largest;
+                largest = sees(q, k.column + i) ? fmaxf(largest, s.at[i] * g.scale) : largest;
         });
         largest = t.max(largest);
-        t.each(q.seen, [&](chunk k) { sum += sum_of(weights_of(g, q, scores, k, largest), k); });
+        t.each(q.seen.end,
+               [&](chunk k) { sum += sum_of(weights_of(g, q, scores, k, largest), k); });
         sum = t.sum(sum);
         t.each([&](chunk k) {
             floats kept = mask_factors(g.mask, q.mask_at + k.column);

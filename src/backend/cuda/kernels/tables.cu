@@ -46,7 +46,8 @@ static void link_tokens(cudaStream_t stream, const int32_t *ids, int64_t count, 
 
 /* An id's first token sums its chain, so no two threads write one row. Linking takes the square of
  * the tokens' number, so they are taken a window at a time. */
-CUDA_KERNEL(embedding_grad)
+static void add_to_rows(const backend *backend, const call *c, const tensor *all_ids,
+                        const tensor *all_dy)
 {
     constexpr int64_t WINDOW = 4096;
     const cuda_state *state = state_of(backend);
@@ -56,10 +57,10 @@ CUDA_KERNEL(embedding_grad)
 
     if (!c->accumulate)
         CUDA(cudaMemsetAsync(table.data, 0, (size_t)tensor_bytes(&c->out[0]), state->stream));
-    for (int64_t first = 0; first < tensor_count(&c->in[0]); first += WINDOW) {
-        int64_t count = MIN(WINDOW, tensor_count(&c->in[0]) - first);
-        const int32_t *ids = (const int32_t *)c->in[0].data + first;
-        matrix dy = matrix_from(matrix_of(&c->in[1]), first, 0);
+    for (int64_t first = 0; first < tensor_count(all_ids); first += WINDOW) {
+        int64_t count = MIN(WINDOW, tensor_count(all_ids) - first);
+        const int32_t *ids = (const int32_t *)all_ids->data + first;
+        matrix dy = matrix_from(matrix_of(all_dy), first, 0);
 
         link_tokens(state->stream, ids, count, links);
         for_chunks(state->stream, count, tensor_width(&c->out[0]), [=] __device__(chunk k) {
@@ -75,6 +76,11 @@ CUDA_KERNEL(embedding_grad)
             store(table, row, load(table, row) + sum);
         });
     }
+}
+
+CUDA_KERNEL(embedding_grad)
+{
+    add_to_rows(backend, c, &c->in[0], &c->in[1]);
 }
 
 /* A sample's positions are taken as one row, and so are the table's rows for them. */
@@ -94,10 +100,17 @@ static tensor rows_for(const tensor *table, const tensor *x)
 
 CUDA_KERNEL(position)
 {
-    tensor rows = rows_for(&c->in[1], &c->in[0]);
+    const int32_t *positions = (const int32_t *)c->in[2].data;
+    matrix x = matrix_of(&c->in[0]), table = matrix_of(&c->in[1]), out = matrix_of(&c->out[0]);
+    int64_t first = c->in[0].box.at[1].begin, length = tensor_dim(&c->in[0], 1);
 
-    cuda_add_matrices(state_of(backend)->stream, tensor_dim(&c->in[0], 0), tensor_count(&rows),
-                      by_sample(&c->out[0]), by_sample(&c->in[0]), matrix{}, matrix_of(&rows));
+    for_chunks(state_of(backend)->stream, tensor_rows(&c->in[0]), tensor_width(&c->in[0]),
+               [=] __device__(chunk k) {
+                   int64_t entry = positions ? positions[k.row]
+                                             : first + k.row - quotient(k.row, length) * length;
+
+                   store(out, k, load(x, k) + load(table, {entry, k.column, k.count}));
+               });
 }
 
 CUDA_KERNEL(position_grad)
@@ -105,6 +118,10 @@ CUDA_KERNEL(position_grad)
     const cuda_state *state = state_of(backend);
     call used = *c;
 
+    if (c->in[1].shape) {
+        add_to_rows(backend, c, &c->in[1], &c->in[0]);
+        return;
+    }
     if (!c->accumulate)
         CUDA(cudaMemsetAsync(c->out[0].data, 0, (size_t)tensor_bytes(&c->out[0]), state->stream));
     used.out[0] = rows_for(&c->out[0], &c->in[0]);
