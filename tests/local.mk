@@ -4,17 +4,20 @@ EXTRA_DIST += tests/cases tests/cli tests/bench
 check_PROGRAMS =
 if CAN_TEST
 check_PROGRAMS += unit-tests random-layouts
-test_support = tests/support/fixture.c tests/support/fixture.h
+test_support = tests/support/fixture.c tests/support/fixture.h tests/support/trial_ops.c \
+	tests/support/trial_ops.h
+test_ldflags = -Wl,--wrap=layer_kind_at,--wrap=reference_kernel
 test_cppflags = $(AM_CPPFLAGS) -I$(srcdir)/tests $(CMOCKA_CFLAGS)
 
 unit_tests_SOURCES = $(test_support) $(unit_sources)
 unit_tests_CPPFLAGS = $(test_cppflags)
-unit_tests_LDFLAGS = -Wl,--wrap=calloc
+unit_tests_LDFLAGS = $(test_ldflags) -Wl,--wrap=calloc
 unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
 
 random_layouts_SOURCES = $(test_support) tests/layouts/draw.c tests/layouts/draw.h \
 	tests/layouts/faults.c tests/layouts/faults.h tests/layouts/main.c
 random_layouts_CPPFLAGS = $(test_cppflags)
+random_layouts_LDFLAGS = $(test_ldflags)
 
 check-local: $(check_PROGRAMS)
 	SOURCE=$(abs_srcdir) ./unit-tests

@@ -116,7 +116,7 @@ static bool is_finite(const struct backend *backend, const struct tensor *t)
     int64_t width = t->box.ndims ? tensor_width(t) : 1, count = tensor_count(t);
     bool finite = true;
 
-    for (int64_t i = 0; i < count && finite; i++)
+    for (int64_t i = 0; t->dtype != DTYPE_I32 && i < count && finite; i++)
         finite = isfinite(element_get(view.data, t->dtype, i / width * t->pitch + i % width));
     view_close(&view);
     return finite;

@@ -74,6 +74,14 @@ struct value *node_produce(struct node *node, struct value *value)
     return value;
 }
 
+struct parameter *layer_find_parameter(const struct layer *layer, const char *role)
+{
+    EACH (held, layer->parameters)
+        if (same_text(held.role, role))
+            return held.parameter;
+    return NULL;
+}
+
 enum dtype node_reads_as(const struct node *node, const struct value *value)
 {
     if (value->parameter)

@@ -64,6 +64,13 @@ struct graph_output {
 
 enum precision_class { PRECISION_FOLLOWS, PRECISION_WHITE, PRECISION_BLACK };
 
+/* A parameter as one layer has it. If it is tied, another layer owns it. */
+struct layer_parameter {
+    const char *role; /* such as "weight": the last part of its name, and its key in `shard` */
+    struct parameter *parameter;
+    const struct annotation *annotation; /* or NULL */
+};
+
 /* A declared layer with an op, or the addition that closes a residual group. */
 struct layer {
     int index;
@@ -78,8 +85,7 @@ struct layer {
     int stage;
     struct value *result;
     struct value *logits; /* of a loss that takes their softmax; else NULL */
-    struct parameter *weight, *bias;
-    const struct annotation *weight_annotation, *bias_annotation;
+    LIST(struct layer_parameter) parameters;
     bool annotates_dp; /* `in` or `out` puts dp elsewhere, so samples need not be what it splits */
     bool has_impl;
     char impl_label; /* what `impl` splits over mp; 0 for replicated */
@@ -236,6 +242,9 @@ static inline bool phase_is_per_step(enum phase phase)
 {
     return phase == PHASE_PROLOGUE || phase >= PHASE_REDUCE;
 }
+
+/* NULL if it has none. */
+struct parameter *layer_find_parameter(const struct layer *layer, const char *role);
 
 /* The type in which the node reads this value. */
 enum dtype node_reads_as(const struct node *node, const struct value *value);

@@ -79,7 +79,7 @@ struct op {
     unsigned pitched_inputs, pitched_outputs;
     bool wants_padding; /* those have a vocabulary's width, which is often odd */
 
-    bool looks_up; /* its first input holds the numbers of rows of its second */
+    bool looks_up; /* its first input holds the numbers of rows of its second, a parameter */
     enum loss loss;
 };
 

@@ -22,6 +22,8 @@ struct walk {
     LIST(struct named_value) names; /* of the layers and groups that have ended */
     struct name_table name_indices;
     int64_t visits, expression_characters;
+    name_list roles; /* that any kind of layer gives a parameter */
+    const char *shard_keys;
     setting_list shards;
     bool *shard_applied;
     const char *opening; /* the outermost group that has no layer yet */
@@ -164,6 +166,21 @@ static const char *list_ops(struct arena *arena)
     return join_texts(arena, names, " ");
 }
 
+static name_list list_roles(struct arena *arena)
+{
+    name_list roles = {0};
+
+    for (int i = 0; layer_kind_at(i); i++) {
+        const char *listed = layer_kind_at(i)->parameters;
+        char *rest = listed ? arena_strdup(arena, listed) : NULL;
+
+        for (const char *role; (role = strsep(&rest, " "));)
+            if (!names_hold(roles, role))
+                PUSH(arena, roles, role);
+    }
+    return roles;
+}
+
 static int find_kind(const struct walk *w, const struct setting *op, const struct layer_kind **kind)
 {
     int index;
@@ -193,7 +210,7 @@ static int build_sharded(struct walk *w, struct layer_builder *b, const struct l
     bool lenient = false, own_applied = false, *applied = &own_applied;
 
     if (shard)
-        TRY(setting_check_keys(shard, SHARD_KEYS, w->err));
+        TRY(setting_check_keys(shard, w->shard_keys, w->err));
     for (int i = 0; i < w->shards.count; i++) {
         size_t covered = pattern_covers(setting_find(w->shards.at[i], "layer")->text, layer->path);
 
@@ -208,8 +225,12 @@ static int build_sharded(struct walk *w, struct layer_builder *b, const struct l
     TRY(kind->build(b, &layer->result));
     b->settings = (struct op_settings){0};
     TRY(check_size(b, layer->result));
-    if (layer->weight)
-        TRY(check_size(b, layer->weight->master));
+    EACH (held, layer->parameters) {
+        assert(names_hold(w->roles, held.role) && "its layer_kind must list the parameter");
+        TRY(check_size(b, held.parameter->master));
+    }
+    if (!lenient)
+        TRY(shard_check_roles(b, shard, w->roles));
     return shard_layer(b, kind, shard, lenient, &layer->result, applied);
 }
 
@@ -410,10 +431,12 @@ static void declare_inputs(struct graph *graph, const struct data_spec *data)
 
 static int check_shard_groups(const struct walk *w)
 {
+    const char *keys = arena_printf(w->graph->arena, "layer %s", w->shard_keys);
+
     EACH (shard, w->shards) {
         const char *pattern;
 
-        TRY(setting_check_keys(shard, "layer " SHARD_KEYS, w->err));
+        TRY(setting_check_keys(shard, keys, w->err));
         if (!setting_find(shard, "layer"))
             return FAIL(w->err, shard->loc, "each group of parallel.shard needs a layer pattern");
         TRY(setting_text(setting_find(shard, "layer"), &pattern, w->err));
@@ -477,6 +500,7 @@ int model_build(struct arena *arena, const struct model_source *source,
                   .data_vocab = data->vocab,
                   .characters = &w.expression_characters},
         .op_names = list_ops(arena),
+        .roles = list_roles(arena),
         .shards = shards,
         .shard_applied = NEW_ARRAY(arena, bool, shards.count),
         .err = err,
@@ -484,6 +508,7 @@ int model_build(struct arena *arena, const struct model_source *source,
     struct group model = {.path = ""};
 
     w.graph->arena = arena;
+    w.shard_keys = arena_printf(arena, "%s " SHARD_KEYS, join_texts(arena, w.roles, " "));
     declare_inputs(w.graph, data);
     TRY(check_vars(&w));
     TRY(check_shard_groups(&w));

@@ -169,32 +169,32 @@ static const char *translate(struct arena *arena, const char *path, const char *
     return to;
 }
 
-static const struct parameter *parameter_of(const struct graph *graph, const char *path, bool bias)
+static const struct parameter *parameter_of(const struct graph *graph, const char *path,
+                                            const char *role)
 {
     const struct layer *layer = graph_find_layer(graph, path);
 
-    return !layer ? NULL : bias ? layer->bias : layer->weight;
+    return layer ? layer_find_parameter(layer, role) : NULL;
 }
 
-/* Adds the tensor that starts with the layer's weight or bias. */
+/* Adds the tensor that starts with the layer's parameter of that role. */
 static int add_tensor(const struct family *family, const struct family_tensor *rule,
-                      const struct graph *graph, const struct layer *layer, bool bias,
+                      const struct graph *graph, const struct layer *layer, const char *role,
                       mapped_list *tensors, struct error *err)
 {
     struct arena *arena = graph->arena;
-    const struct parameter *first = bias ? layer->bias : layer->weight;
+    const struct parameter *first = layer_find_parameter(layer, role);
     const struct shape *shape = &first->master->shape;
     struct mapped_tensor tensor = {
         .name = arena_printf(arena, "%s.%s",
-                             translate(arena, layer->path, rule->ours.at[0], rule->theirs),
-                             bias ? "bias" : "weight"),
+                             translate(arena, layer->path, rule->ours.at[0], rule->theirs), role),
         .transposed = rule->transposed && shape->ndims == 2,
         .is_twin = first->owner != layer,
     };
 
     EACH (pattern, rule->ours) {
         const char *path = translate(arena, layer->path, rule->ours.at[0], pattern);
-        const struct parameter *part = parameter_of(graph, path, bias);
+        const struct parameter *part = parameter_of(graph, path, role);
 
         if (!part || part->master->shape.dim[1] != shape->dim[1])
             return FAIL(err, IN_FILE(family->path),
@@ -229,10 +229,8 @@ int family_map(const struct family *family, const struct graph *graph, mapped_li
         EACH (rule, family->tensors) {
             if (pattern_covers(rule.ours.at[0], layer->path) != strlen(layer->path))
                 continue;
-            if (layer->weight)
-                TRY(add_tensor(family, &rule, graph, layer, false, tensors, err));
-            if (layer->bias)
-                TRY(add_tensor(family, &rule, graph, layer, true, tensors, err));
+            EACH (held, layer->parameters)
+                TRY(add_tensor(family, &rule, graph, layer, held.role, tensors, err));
         }
     return check_all_placed(family, graph, *tensors, err);
 }

@@ -14,15 +14,15 @@ static int nothing_to_freeze(const struct graph *graph, const struct setting *pa
 {
     name_list names = {0};
 
-    EACH (layer, graph->layers) {
-        if (layer->weight && pattern_covers(pattern->text, layer->path))
-            return FAIL(err, pattern->loc, "train.freeze: %s uses the tied weight %s; name that",
-                        layer->path, layer->weight->name);
-        if (layer->weight && layer->weight->owner == layer)
-            push_paths(graph->arena, &names, layer->weight->name);
-        if (layer->bias)
-            PUSH(graph->arena, names, layer->bias->name);
-    }
+    EACH (layer, graph->layers)
+        EACH (held, layer->parameters) {
+            if (pattern_covers(pattern->text, layer->path))
+                return FAIL(err, pattern->loc,
+                            "train.freeze: %s uses the tied weight %s; name that", layer->path,
+                            held.parameter->name);
+            if (held.parameter->owner == layer)
+                push_paths(graph->arena, &names, held.parameter->name);
+        }
     return FAIL(err, pattern->loc, "train.freeze: \"%s\" matches no parameter; %s", pattern->text,
                 suggest(graph->arena, pattern->text, names));
 }

@@ -93,6 +93,8 @@ static int pin_output(struct layer_builder *b, const struct setting *out,
     setting_list pending = setting_items(b->graph->arena, partial);
     struct annotation *annotation = NEW(b->graph->arena, struct annotation);
 
+    if (partial && (*result)->dtype == DTYPE_I32)
+        return REFUSE_AT(b, partial, "%s holds integers, which cannot be partial", (*result)->name);
     if (out)
         TRY(read_annotation(b, out, *result, &annotation));
     else
@@ -131,11 +133,15 @@ static const struct axis_use *use_with_sizes(const struct annotation *weight)
     return mp ? mp : first + (first == find_use(weight, "dp") && weight->uses.count > 1);
 }
 
+/* They are for the layer's first parameter, whose annotation this is. */
 static int read_sizes(const struct layer_builder *b, const struct setting *list,
                       struct annotation *weight)
 {
-    if (!weight || weight->uses.count == 0)
-        return REFUSE_AT(b, list, "shard.%s needs shard.weight to name an axis", list->name);
+    const struct layer_parameter *first = b->layer->parameters.at;
+
+    if (!first || !weight || weight->uses.count == 0)
+        return REFUSE_AT(b, list, "shard.%s needs shard.%s to name an axis", list->name,
+                         first ? first->role : "weight");
     weight->sized = use_with_sizes(weight);
 
     int dim = weight->sized->dim;
@@ -146,7 +152,7 @@ static int read_sizes(const struct layer_builder *b, const struct setting *list,
                              "both split dimension %d",
                              weight->sized->axis, use.axis, dim);
 
-    int64_t extent = b->layer->weight->master->shape.dim[dim], total = 0;
+    int64_t extent = first->parameter->master->shape.dim[dim], total = 0;
     setting_list items = setting_items(b->graph->arena, list);
     int64_t *sizes = NEW_ARRAY(b->graph->arena, int64_t, items.count);
 
@@ -166,16 +172,33 @@ static int read_sizes(const struct layer_builder *b, const struct setting *list,
     return 0;
 }
 
-static int read_parameter(const struct layer_builder *b, const struct setting *list,
-                          const struct parameter *parameter, bool lenient, struct annotation **out)
+int shard_check_roles(const struct layer_builder *b, const struct setting *shard, name_list roles)
 {
-    *out = NULL;
-    if (!list || (!parameter && lenient))
-        return 0;
-    if (!parameter)
-        return REFUSE_AT(b, list, "this %s has no %s to shard; use in, out or impl",
-                         b->layer->op_name, list->name);
-    return read_annotation(b, list, parameter->master, out);
+    EACH (role, roles)
+        if (setting_find(shard, role) && !layer_find_parameter(b->layer, role))
+            return REFUSE_AT(b, setting_find(shard, role),
+                             "this %s has no %s to shard; use in, out or impl", b->layer->op_name,
+                             role);
+    return 0;
+}
+
+/* *first is the annotation of the first parameter, if that has one. */
+static int read_parameters(const struct layer_builder *b, const struct setting *shard,
+                           struct annotation **first, bool *applied)
+{
+    for (int i = 0; i < b->layer->parameters.count; i++) {
+        struct layer_parameter *held = &b->layer->parameters.at[i];
+        const struct setting *list = setting_find(shard, held->role);
+        struct annotation *annotation = NULL;
+
+        if (list)
+            TRY(read_annotation(b, list, held->parameter->master, &annotation));
+        if (i == 0)
+            *first = annotation;
+        held->annotation = annotation;
+        *applied |= list != NULL;
+    }
+    return 0;
 }
 
 static int read_impl(const struct layer_builder *b, const struct layer_kind *kind,
@@ -201,20 +224,17 @@ int shard_layer(struct layer_builder *b, const struct layer_kind *kind, const st
     const struct setting *impl = setting_find(shard, "impl"),
                          *partial = setting_find(shard, "partial");
     struct layer *layer = b->layer;
-    struct annotation *weight, *bias;
+    struct annotation *first = NULL;
 
-    TRY(read_parameter(b, setting_find(shard, "weight"), layer->weight, lenient, &weight));
-    TRY(read_parameter(b, setting_find(shard, "bias"), layer->bias, lenient, &bias));
-    if (sizes && (layer->weight || !lenient))
-        TRY(read_sizes(b, sizes, weight));
+    TRY(read_parameters(b, shard, &first, applied));
+    if (sizes && (layer->parameters.count || !lenient))
+        TRY(read_sizes(b, sizes, first));
     if (impl)
         TRY(read_impl(b, kind, impl, lenient));
     if (out || partial)
         TRY(pin_output(b, out, partial, result));
-    layer->weight_annotation = weight;
-    layer->bias_annotation = bias;
     /* A group with nothing but its pattern applies too: it takes the model's annotations away. */
-    *applied |= weight || bias || out || partial || layer->has_impl || setting_find(shard, "in") ||
+    *applied |= out || partial || layer->has_impl || setting_find(shard, "in") ||
                 (shard && shard->items.count == 1);
     return 0;
 }

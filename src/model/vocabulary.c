@@ -10,7 +10,7 @@ static const struct layer *head_of(const struct value *logits)
 
     while (node && !node->op->flops)
         node = node->ninputs == 1 || node->op->adds == ADDS_BIAS ? node->in[0]->producer : NULL;
-    return node && node->layer->weight ? node->layer : NULL;
+    return node ? node->layer : NULL;
 }
 
 static int64_t rows_of(const struct parameter *parameter)
@@ -27,14 +27,12 @@ void vocabulary_mark_tables(struct graph *graph)
 
         if (node->op->looks_up && node->in[0]->input &&
             same_text(node->in[0]->input->name, "tokens")) {
-            node->layer->weight->has_token_rows = true;
-            tokens = rows_of(node->layer->weight);
+            node->in[1]->parameter->has_token_rows = true;
+            tokens = rows_of(node->in[1]->parameter);
         }
-        if (head && rows_of(head->weight) == tokens) {
-            head->weight->has_token_rows = true;
-            if (head->bias)
-                head->bias->has_token_rows = true;
-        }
+        if (head)
+            EACH (held, head->parameters)
+                held.parameter->has_token_rows |= rows_of(held.parameter) == tokens;
     }
 }
 

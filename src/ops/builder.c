@@ -130,69 +130,88 @@ struct value *positions_of(const struct layer_builder *b, int input)
     return positions && b->in[input]->shape.kind[1] == EXTENT_POSITIONS ? positions->value : NULL;
 }
 
-static struct parameter *add_parameter(struct layer_builder *b, const char *role,
-                                       struct shape shape)
+static struct value *hold(struct layer_builder *b, const char *role, struct parameter *parameter)
+{
+    assert(!layer_find_parameter(b->layer, role));
+    PUSH(b->graph->arena, b->layer->parameters,
+         (struct layer_parameter){.role = role, .parameter = parameter});
+    return parameter->master;
+}
+
+static struct value *add_untied(struct layer_builder *b, struct parameter_spec spec)
 {
     struct graph *graph = b->graph;
     struct parameter *parameter = NEW(graph->arena, struct parameter);
 
-    parameter->name = arena_printf(graph->arena, "%s.%s", b->layer->path, role);
+    parameter->name = arena_printf(graph->arena, "%s.%s", b->layer->path, spec.role);
     parameter->owner = b->layer;
-    parameter->master = graph_value(graph, parameter->name, shape, DTYPE_F32);
+    parameter->init_mean = spec.mean;
+    parameter->init_deviation = spec.deviation;
+    parameter->master = graph_value(graph, parameter->name, spec.shape, DTYPE_F32);
     parameter->master->parameter = parameter;
     parameter->master->lifetime = LIVES_RUN;
     graph_add_parameter(graph, parameter);
-    return parameter;
+    return hold(b, spec.role, parameter);
 }
 
-static int tie_weight(struct layer_builder *b, const struct setting *tie, struct shape shape)
+static int add_tied(struct layer_builder *b, struct parameter_spec spec, struct value **master)
 {
     const char *name;
 
-    TRY(setting_text(tie, &name, b->err));
-    if (has_key(b, "init"))
-        return REFUSE(b, "init has no effect on a weight tied to %s; remove it", name);
-    b->layer->weight = graph_find_parameter(b->graph, name);
-    if (!b->layer->weight) {
+    TRY(setting_text(setting_find(b->keys, spec.tie_key), &name, b->err));
+    if (spec.init_key && has_key(b, spec.init_key))
+        return REFUSE(b, "%s has no effect on a %s tied to %s; remove it", spec.init_key, spec.role,
+                      name);
+
+    struct parameter *tied = graph_find_parameter(b->graph, name);
+    if (!tied || tied->owner == b->layer) {
         name_list earlier = {0};
 
         EACH (parameter, b->graph->parameters)
-            PUSH(b->graph->arena, earlier, parameter->name);
-        return REFUSE(b, "tie names %s, which is no earlier parameter; %s", name,
+            if (parameter->owner != b->layer)
+                PUSH(b->graph->arena, earlier, parameter->name);
+        return REFUSE(b, "%s names %s, which is no earlier parameter; %s", spec.tie_key, name,
                       suggest(b->graph->arena, name, earlier));
     }
+    if (!shape_equal(&tied->master->shape, &spec.shape))
+        return REFUSE(b, "the %s is %s, and cannot be tied to %s, which is %s", spec.role,
+                      shape_format(&spec.shape).text, name,
+                      shape_format(&tied->master->shape).text);
+    *master = hold(b, spec.role, tied);
+    return 0;
+}
 
-    const struct shape *tied = &b->layer->weight->master->shape;
-    if (!shape_equal(tied, &shape))
-        return REFUSE(b, "the weight is %s, and cannot be tied to %s, which is %s",
-                      shape_format(&shape).text, name, shape_format(tied).text);
+int add_parameter(struct layer_builder *b, struct parameter_spec spec, struct value **master)
+{
+    if (spec.init_key) {
+        TRY(key_real(b, spec.init_key, &spec.deviation));
+        if (spec.deviation < 0)
+            return out_of_range(b, spec.init_key, spec.deviation, "at least 0");
+    }
+    if (spec.tie_key && has_key(b, spec.tie_key))
+        return add_tied(b, spec, master);
+    *master = add_untied(b, spec);
     return 0;
 }
 
 int add_weight(struct layer_builder *b, struct shape shape, double mean, double default_init,
                struct value **weight)
 {
-    const struct setting *tie = setting_find(b->keys, "tie");
-    double deviation = default_init;
+    struct parameter_spec spec = {
+        .role = "weight",
+        .shape = shape,
+        .mean = mean,
+        .deviation = default_init,
+        .init_key = "init",
+        .tie_key = "tie",
+    };
 
-    TRY(key_real(b, "init", &deviation));
-    if (deviation < 0)
-        return out_of_range(b, "init", deviation, "at least 0");
-    if (tie) {
-        TRY(tie_weight(b, tie, shape));
-    } else {
-        b->layer->weight = add_parameter(b, "weight", shape);
-        b->layer->weight->init_mean = mean;
-        b->layer->weight->init_deviation = deviation;
-    }
-    *weight = b->layer->weight->master;
-    return 0;
+    return add_parameter(b, spec, weight);
 }
 
 struct value *add_bias(struct layer_builder *b, int64_t size)
 {
-    b->layer->bias = add_parameter(b, "bias", VECTOR(size));
-    return b->layer->bias->master;
+    return add_untied(b, (struct parameter_spec){.role = "bias", .shape = VECTOR(size)});
 }
 
 void *new_settings(struct layer_builder *b, size_t bytes)

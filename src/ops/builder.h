@@ -41,7 +41,17 @@ int need_integers(const struct layer_builder *b, int input, int64_t limit);
 /* The data's positions, for an input that is a sequence of them; else NULL, an absent input. */
 struct value *positions_of(const struct layer_builder *b, int input);
 
-/* PATH.weight, or the parameter that `tie` names. It starts at mean + init * a normal deviate. */
+/* A parameter named PATH.role, which starts at mean + deviation * a normal deviate. */
+struct parameter_spec {
+    const char *role; /* the layer_kind lists it */
+    struct shape shape;
+    double mean, deviation;
+    const char *init_key; /* the layer's key, if any, that replaces the deviation */
+    const char *tie_key;  /* likewise, that names an earlier parameter to use in its place */
+};
+
+int add_parameter(struct layer_builder *b, struct parameter_spec spec, struct value **master);
+/* The usual two: a weight with the keys `init` and `tie`, and a bias of zeros. */
 int add_weight(struct layer_builder *b, struct shape shape, double mean, double default_init,
                struct value **weight);
 struct value *add_bias(struct layer_builder *b, int64_t size);

@@ -46,5 +46,6 @@ static int build(struct layer_builder *b, struct value **result)
 const struct layer_kind layer_embedding = {
     .name = "embedding",
     .keys = "rows size tie init",
+    .parameters = "weight",
     .build = build,
 };

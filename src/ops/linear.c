@@ -92,6 +92,7 @@ static int build(struct layer_builder *b, struct value **result)
 const struct layer_kind layer_linear = {
     .name = "linear",
     .keys = "size bias tie init",
+    .parameters = "weight bias",
     .precision = PRECISION_WHITE,
     .impls = "column row",
     .impl_labels = "nk",

@@ -84,6 +84,7 @@ static int build_rms_norm(struct layer_builder *b, struct value **result)
 const struct layer_kind layer_layer_norm = {
     .name = "layer_norm",
     .keys = "eps bias tie",
+    .parameters = "weight bias",
     .precision = PRECISION_BLACK,
     .build = build_layer_norm,
 };
@@ -91,6 +92,7 @@ const struct layer_kind layer_layer_norm = {
 const struct layer_kind layer_rms_norm = {
     .name = "rms_norm",
     .keys = "eps size tie",
+    .parameters = "weight",
     .precision = PRECISION_BLACK,
     .build = build_rms_norm,
 };

@@ -22,9 +22,10 @@ struct layer_builder;
 
 struct layer_kind {
     const char *name;
-    const char *keys;   /* beyond those that every layer has */
-    const char *inputs; /* what they are, for messages; NULL for a single one */
-    int min_inputs;     /* 0 means 1 */
+    const char *keys;       /* beyond those that every layer has */
+    const char *parameters; /* the roles of those that it may add, as in "weight bias" */
+    const char *inputs;     /* what they are, for messages; NULL for a single one */
+    int min_inputs;         /* 0 means 1 */
     bool takes_more_inputs;
     enum precision_class precision;
     const char *impls;       /* the choices of `impl` after replicated... */

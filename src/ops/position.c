@@ -45,5 +45,6 @@ static int build(struct layer_builder *b, struct value **result)
 const struct layer_kind layer_position = {
     .name = "position",
     .keys = "rows tie init",
+    .parameters = "weight",
     .build = build,
 };

@@ -5,12 +5,10 @@
 
 const struct annotation *annotation_of_input(const struct node *node, int input)
 {
-    const struct parameter *parameter = node->in[input]->parameter;
-
-    if (!parameter)
-        return NULL;
-    return parameter == node->layer->weight ? node->layer->weight_annotation
-                                            : node->layer->bias_annotation;
+    EACH (held, node->layer->parameters)
+        if (held.parameter == node->in[input]->parameter)
+            return held.annotation;
+    return NULL;
 }
 
 const struct axis_use *annotation_use(const struct annotation *annotation, const struct axis *axis)

@@ -13,19 +13,32 @@ static const int64_t BYTES_PER_TOKEN = 320; /* of a tokenizer's vocabulary */
  * connects all pairs of its ranks, and a pipeline only a few. */
 static const int64_t CONTEXT_BYTES = GIB, AXIS_BYTES = 1536 * MIB, PIPELINE_BYTES = 512 * MIB;
 
+static int64_t threads_on(const struct plan *plan, int mesh)
+{
+    return MAX(MAX(plan->request.config->train.threads, plan->sites[mesh].machine->threads), 1);
+}
+
+/* Beyond what THREAD_BYTES allows for. When generating, the workspaces are sized for the longest
+ * text, like the cache of keys and values, and only what the text reaches is ever resident. */
+static int64_t thread_workspace_bytes(const struct memplan *m)
+{
+    if (m->plan->purpose == PURPOSE_GENERATE)
+        return 0;
+    return threads_on(m->plan, m->coords.mesh) * MAX(m->thread_bytes - THREAD_BYTES, 0);
+}
+
 int64_t estimate_overhead_bytes(const struct plan *plan, int mesh)
 {
     const struct layout *layout = &plan->layout;
     const struct axes *axes = layout->meshes[mesh].axes;
     int in_use = 0;
-    int64_t threads = MAX(plan->request.config->train.threads, plan->sites[mesh].machine->threads);
 
     for (int axis = 0; axis < axes->count; axis++)
         in_use += axes->at[axis].degree > 1;
     if (plan_device(plan, mesh) == DEVICE_CUDA)
         return DEVICE_WORKSPACE_BYTES + CONTEXT_BYTES + in_use * AXIS_BYTES +
                (layout->pp > 1) * PIPELINE_BYTES;
-    return PROGRAM_BYTES + (layout->ranks > 1) * MPI_BYTES + MAX(threads, 1) * THREAD_BYTES +
+    return PROGRAM_BYTES + (layout->ranks > 1) * MPI_BYTES + threads_on(plan, mesh) * THREAD_BYTES +
            plan->graph->nodes.count * BYTES_PER_NODE + plan->request.data->vocab * BYTES_PER_TOKEN;
 }
 
@@ -51,7 +64,8 @@ static struct rank_estimate memory_of(const struct memplan *m)
         .state_bytes = m->state_bytes,
         .activation_bytes = m->activation_bytes,
         .snapshot_bytes = copies ? estimate_snapshot_bytes(m->plan, m->coords) : 0,
-        .overhead_bytes = estimate_overhead_bytes(m->plan, m->coords.mesh),
+        .overhead_bytes =
+            estimate_overhead_bytes(m->plan, m->coords.mesh) + thread_workspace_bytes(m),
     };
 
     estimate.peak_bytes = m->total_bytes + estimate.snapshot_bytes + estimate.overhead_bytes;

@@ -209,6 +209,8 @@ double trial_error(const struct tensor *got, const struct tensor *expected)
 {
     double largest = 0, worst = 0;
 
+    if (got->dtype == DTYPE_I32)
+        return memcmp(got->data, expected->data, (size_t)tensor_bytes(got)) != 0;
     for (int64_t i = 0, count = tensor_count(got); i < count; i++) {
         double a = element_get(got->data, got->dtype, place_of(got, i));
         double b = element_get(expected->data, expected->dtype, place_of(expected, i));
@@ -223,5 +225,7 @@ double trial_error(const struct tensor *got, const struct tensor *expected)
 
 double trial_tolerance(enum dtype dtype)
 {
+    if (dtype == DTYPE_I32)
+        return 0;
     return dtype == DTYPE_F32 ? 1e-5 : dtype == DTYPE_F16 ? 0x1p-9 : 0x1p-6;
 }

@@ -17,7 +17,8 @@ struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank
 int trial_run(struct arena *arena, const struct backend *backend, const struct call *call,
               struct call *result, double *seconds, struct error *err);
 
-/* The largest difference over the largest expected magnitude; NaN if either has one. */
+/* The largest difference over the largest expected magnitude; NaN if either has one. For
+ * integers, 1 if any differ. */
 double trial_error(const struct tensor *got, const struct tensor *expected);
 /* Two units in the last place of a 16-bit type; for fp32, room for a long sum's rounding. */
 double trial_tolerance(enum dtype dtype);

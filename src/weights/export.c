@@ -50,7 +50,8 @@ static int add_mapped_tensors(struct export *e, const struct hf_model *model, st
 
             PUSH(e->arena, tensor.parts,
                  (struct export_part){parameter->name, box_whole(shape->ndims, shape->dim),
-                                      lacks && parameter == parameter->owner->bias});
+                                      lacks && parameter ==
+                                                   layer_find_parameter(parameter->owner, "bias")});
         }
         if (!from.is_twin)
             PUSH(e->arena, e->tensors, tensor);

@@ -1,6 +1,7 @@
 /* main.c: runs every suite as one group. An argument is a pattern of the tests to run. */
 #include <stdlib.h>
 
+#include "support/trial_ops.h"
 #include "unit/unit.h"
 
 #define SMALL_DATA "data = { train = \"tokens.u16\"; seq_len = 7; }; train = { batch = 6; };"
@@ -17,6 +18,7 @@ int open_fixture(void **state)
 
     if (!f)
         return -1;
+    trial_ops_are_listed = false;
     fixture_open(f);
     fixture_write_tokens(f, 1000, 13);
     *state = f;

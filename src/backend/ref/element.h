@@ -26,6 +26,11 @@ static inline void set(const struct tensor *t, int64_t index, double x)
     element_set(t->data, t->dtype, index, (float)x);
 }
 
+static inline void set_id(const struct tensor *t, int64_t index, int64_t id)
+{
+    ((int32_t *)t->data)[index] = (int32_t)id;
+}
+
 /* Writes the first output, or adds to it if the call accumulates. */
 static inline void put(const struct call *c, int64_t index, double x)
 {

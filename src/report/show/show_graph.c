@@ -80,10 +80,9 @@ static void add_layer(const struct plan *plan, const struct layer *layer, line_l
 {
     const struct node *producer = layer->result->producer;
 
-    if (layer->weight && layer->weight->owner == layer)
-        add_parameter(plan, layer->weight, layer->weight_annotation, lines);
-    if (layer->bias)
-        add_parameter(plan, layer->bias, layer->bias_annotation, lines);
+    EACH (held, layer->parameters)
+        if (held.parameter->owner == layer)
+            add_parameter(plan, held.parameter, held.annotation, lines);
     if (producer && same_text(layer->result->name, layer->path))
         add_tensor(plan, layer, layer->result, producer->pin || layer->has_impl, lines);
 }

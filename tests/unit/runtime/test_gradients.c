@@ -1,6 +1,7 @@
 /* test_gradients.c: the backward pass against finite differences, on the reference kernels. */
 #include "backend/ref/ref.h"
 #include "ops/ops.h"
+#include "support/trial_ops.h"
 #include "unit/unit.h"
 
 /* The memory plan has the workspaces of the CPU's kernels, so this finds the reference its own. */
@@ -41,16 +42,15 @@ static double slope_along(struct job *job, float *weight, float step)
 }
 
 /* Of a large parameter, a spread of 200 elements. */
-static void check_gradients(struct fixture *f, const char *settings)
+static void check_gradients(struct fixture *f, struct job *job)
 {
-    struct job *job = MUST(fixture_job(f, every_op, settings, NULL));
-
-    job->backend.kernel = find_reference;
     EACH (parameter, job->plan->graph->parameters) {
         struct tensor master = executor_tensor(&job->executor, parameter->master);
         int64_t count = tensor_count(&master);
         double largest = 0;
 
+        if (parameter->frozen)
+            continue;
         loss_of(job);
 
         const float *gradient =
@@ -65,10 +65,18 @@ static void check_gradients(struct fixture *f, const char *settings)
     }
 }
 
+static void check_every_op(struct fixture *f, const char *settings)
+{
+    struct job *job = MUST(fixture_job(f, every_op, settings, NULL));
+
+    job->backend.kernel = find_reference;
+    check_gradients(f, job);
+}
+
 /* Each op lies between some parameter and the loss, so a wrong gradient in any shows here. */
 TEST(every_gradient_matches_finite_differences)
 {
-    check_gradients(f, "train.batch=2 data.seq_len=4");
+    check_every_op(f, "train.batch=2 data.seq_len=4");
 }
 
 TEST(gradients_match_finite_differences_under_a_document_mask)
@@ -76,10 +84,27 @@ TEST(gradients_match_finite_differences_under_a_document_mask)
     static const uint16_t ids[] = {3, END_TOKEN, 5, 1, 8, 2, 7, 4, END_TOKEN, 9, 6, 0, 2};
 
     fixture_write(f, "tokens.u16", ids, sizeof ids);
-    check_gradients(f, arena_printf(&f->arena,
-                                    "train.batch=2 data.seq_len=6 model.vars.causal=true "
-                                    "model.vars.width=4 model.vars.head=2 model.vars.vocab=%d %s",
-                                    END_TOKEN + 1, with_documents(f)));
+    check_every_op(f, arena_printf(&f->arena,
+                                   "train.batch=2 data.seq_len=6 model.vars.causal=true "
+                                   "model.vars.width=4 model.vars.head=2 model.vars.vocab=%d %s",
+                                   END_TOKEN + 1, with_documents(f)));
+}
+
+/* On the CPU's back end, which has to fall to the reference, in the planned workspaces. */
+TEST(gradients_hold_for_absent_inputs_and_several_outputs)
+{
+    static const char *const settings[] = {
+        "train.freeze=pick train.micro_batches=1",
+        "train.freeze=pick train.micro_batches=3 parallel.recompute=[\"full\",\"bare\"]",
+        "train.freeze=[\"pick\",\"embed\",\"full.shift\"] parallel.schedule=zb_h1",
+    };
+    const char *text =
+        arena_printf(&f->arena, "%s %s", routed_model,
+                     "data = { train = \"tokens.u16\"; seq_len = 3; }; train = { batch = 3; };");
+
+    trial_ops_are_listed = true;
+    for (int i = 0; i < COUNT(settings); i++)
+        check_gradients(f, MUST(fixture_job(f, text, settings[i], NULL)));
 }
 
 /* Or else its gradient and its kernels would go untested. */
@@ -111,4 +136,5 @@ TEST(frozen_layers_cost_no_gradient_work)
 
 SUITE(gradients, CASE(every_gradient_matches_finite_differences),
       CASE(gradients_match_finite_differences_under_a_document_mask),
+      CASE(gradients_hold_for_absent_inputs_and_several_outputs),
       CASE(every_op_has_a_layer_of_each_kind), CASE(frozen_layers_cost_no_gradient_work));

@@ -17,7 +17,8 @@ static boxes boxes_of(const box_sum *sum, arrays a)
 {
     if (a.count == 0)
         return {};
-    return {{a.first, sum->dtype, 0, false},
+    /* Integers are never summed, and a copy of a float keeps its bits. */
+    return {{a.first, sum->dtype == DTYPE_I32 ? DTYPE_F32 : sum->dtype, 0, false},
             map_rows(sum->box, a.box),
             a.count,
             a.step / dtype_size(sum->dtype)};
@@ -36,7 +37,6 @@ static void sum_boxes(struct gpu_stream *stream, const box_sum *sum)
     int64_t width = last >= 0 ? range_size(sum->box->at[last]) : 1;
     bool takes_maximum = sum->reduction == PENDING_MAX;
 
-    assert(sum->dtype != DTYPE_I32); /* each rank reads its own ids */
     for (int run = 0; run < MOST_TERM_RUNS; run++)
         terms.at[run] = boxes_of(sum, sum->terms[run]);
     for_chunks((cudaStream_t)stream, count / MAX(width, 1), width, [=] __device__(chunk k) {
