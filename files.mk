@@ -11,10 +11,11 @@ common_sources = \
 	src/backend/gpu.h src/backend/host_view.c src/backend/host_view.h src/backend/product.h \
 	src/backend/ref/attention.c src/backend/ref/element.h src/backend/ref/layers.c \
 	src/backend/ref/losses.c src/backend/ref/pointwise.c src/backend/ref/ref.c \
-	src/backend/ref/ref.h src/base/anchor.c src/base/anchor.h src/base/arena.c src/base/arena.h \
-	src/base/base.h src/base/box.c src/base/box.h src/base/buffer.h src/base/clock.h \
-	src/base/dtype.h src/base/error.c src/base/error.h src/base/name_table.c src/base/name_table.h \
-	src/base/random.c src/base/random.h src/base/suggest.c src/base/text.c src/base/text.h \
+	src/backend/ref/ref.h src/backend/ref/updates.c src/backend/update.h src/base/anchor.c \
+	src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c \
+	src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c \
+	src/base/error.h src/base/name_table.c src/base/name_table.h src/base/random.c \
+	src/base/random.h src/base/suggest.c src/base/text.c src/base/text.h \
 	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
 	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
 	src/checkpoint/places.c src/checkpoint/places.h src/checkpoint/run_claim.c \
@@ -22,30 +23,30 @@ common_sources = \
 	src/comm/comm.h src/comm/launcher.c src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h \
 	src/comm/watchdog.c src/comm/watchdog.h src/config/config.c src/config/config.h \
 	src/config/expr.c src/config/expr.h src/config/foreign.c src/config/foreign.h \
-	src/config/guess.c src/config/key_value.c src/config/keys.c src/config/keys.h \
-	src/config/mend.c src/config/mend.h src/config/setting.c src/config/setting.h \
-	src/config/syntax.c src/config/syntax.h src/config/typed.c src/console/console.c \
-	src/console/console.h src/console/standard_streams.c src/console/standard_streams.h \
-	src/console/terminal.c src/console/terminal.h src/corpus/cache.c src/corpus/cache.h \
-	src/corpus/cache_key.c src/corpus/cache_key.h src/corpus/corpus.c src/corpus/corpus.h \
-	src/corpus/draft.c src/corpus/draft.h src/corpus/progress.h src/cost/cost.c src/cost/cost.h \
-	src/cost/machine.c src/cost/machine.h src/cost/machine_file.c src/data/dataset.c \
-	src/data/dataset.h src/data/dataset_files.c src/data/dataset_text.c src/data/dataset_text.h \
-	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
-	src/data/sampler.c src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c \
-	src/execute/executor.h src/execute/kv_cache.c src/execute/kv_cache.h src/generate/generate.c \
-	src/generate/generate.h src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h \
-	src/graph/axes.c src/graph/axes.h src/graph/graph.c src/graph/graph.h src/graph/op.c \
-	src/graph/op.h src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
-	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
-	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
-	src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
-	src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h src/jinja/builtins/format.c \
-	src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
-	src/jinja/builtins/string_methods.c src/jinja/builtins/tests.c \
-	src/jinja/builtins/text_filters.c src/jinja/compare.c src/jinja/evaluate.c \
-	src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c src/jinja/loop.c \
-	src/jinja/object.c src/jinja/object.h src/jinja/operators.c src/jinja/print.c \
+	src/config/groups.c src/config/guess.c src/config/key_value.c src/config/keys.c \
+	src/config/keys.h src/config/mend.c src/config/mend.h src/config/setting.c \
+	src/config/setting.h src/config/syntax.c src/config/syntax.h src/config/typed.c \
+	src/console/console.c src/console/console.h src/console/standard_streams.c \
+	src/console/standard_streams.h src/console/terminal.c src/console/terminal.h \
+	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
+	src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c src/corpus/draft.h \
+	src/corpus/progress.h src/cost/cost.c src/cost/cost.h src/cost/machine.c src/cost/machine.h \
+	src/cost/machine_file.c src/data/dataset.c src/data/dataset.h src/data/dataset_files.c \
+	src/data/dataset_text.c src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c \
+	src/data/mix.h src/data/mix_resume.c src/data/sampler.c src/execute/batch_io.c \
+	src/execute/batch_io.h src/execute/executor.c src/execute/executor.h src/execute/kv_cache.c \
+	src/execute/kv_cache.h src/generate/generate.c src/generate/generate.h src/generate/sampling.c \
+	src/generate/sampling.h src/graph/annotation.h src/graph/axes.c src/graph/axes.h \
+	src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h src/graph/placement.c \
+	src/graph/placement.h src/graph/rules.c src/graph/rules.h src/graph/shape.c src/graph/shape.h \
+	src/host/cgroup.c src/host/cgroup.h src/host/device_open.c src/host/device_open.h \
+	src/host/devices.c src/host/devices.h src/host/resources.c src/host/resources.h \
+	src/host/stop.c src/host/stop.h src/jinja/access.c src/jinja/builtins/builtin.c \
+	src/jinja/builtins/builtin.h src/jinja/builtins/format.c src/jinja/builtins/functions.c \
+	src/jinja/builtins/list_filters.c src/jinja/builtins/string_methods.c \
+	src/jinja/builtins/tests.c src/jinja/builtins/text_filters.c src/jinja/compare.c \
+	src/jinja/evaluate.c src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c \
+	src/jinja/loop.c src/jinja/object.c src/jinja/object.h src/jinja/operators.c src/jinja/print.c \
 	src/jinja/rendering.c src/jinja/rendering.h src/jinja/scope.c src/jinja/string.c \
 	src/jinja/string.h src/jinja/syntax/parse_expression.c src/jinja/syntax/parse_statement.c \
 	src/jinja/syntax/parser.c src/jinja/syntax/parser.h src/jinja/syntax/tree.h \
@@ -60,6 +61,8 @@ common_sources = \
 	src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c src/ops/attention.h \
 	src/ops/builder.c src/ops/builder.h src/ops/embedding.c src/ops/embedding.h src/ops/kinds.c \
 	src/ops/linear.c src/ops/linear.h src/ops/norm.c src/ops/norm.h src/ops/ops.h \
+	src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h src/ops/optimizers/optimizer.c \
+	src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h \
 	src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
 	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
 	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/softcap.c \
@@ -75,9 +78,10 @@ common_sources = \
 	src/parallel/meshes.c src/parallel/meshes.h src/parallel/reshard.c src/parallel/reshard.h \
 	src/parallel/route.c src/parallel/route.h src/parallel/sync.c src/parallel/sync.h \
 	src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c src/passes/autodiff.h \
-	src/passes/fusion.c src/passes/fusion.h src/passes/padding.c src/passes/padding.h \
-	src/passes/positions.c src/passes/positions.h src/passes/precision.c src/passes/precision.h \
-	src/passes/recompute.c src/passes/recompute.h src/passes/storage.c src/passes/storage.h \
+	src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c src/passes/graph_verify.h \
+	src/passes/padding.c src/passes/padding.h src/passes/positions.c src/passes/positions.h \
+	src/passes/precision.c src/passes/precision.h src/passes/recompute.c src/passes/recompute.h \
+	src/passes/storage.c src/passes/storage.h src/passes/update.c src/passes/update.h \
 	src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h src/pipeline/cuts.c \
 	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
 	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \

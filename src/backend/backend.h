@@ -23,6 +23,10 @@ struct batch_context {
     int64_t samples;        /* that the losses are averaged over */
     const int64_t *targets; /* likewise, by data input */
     int64_t first_position; /* when generating: the earlier ones are in the cache */
+
+    /* For the update. */
+    double lr, gradient_scale; /* the latter is clipping, over the loss scale */
+    const int64_t *updates;    /* by parameter: how many it has had, with this one */
 };
 
 /* Scratch memory for one call, in bytes. It starts as garbage, aligned as a tensor is. */
@@ -42,17 +46,6 @@ struct call {
     void *workspace;
     char *thread_workspaces; /* [backend.threads][thread_pitch] */
     int64_t thread_pitch;
-};
-
-/* One parameter's piece, and how to move it. Both rules are PyTorch's. */
-struct update {
-    int64_t count;
-    float *weights, *moments[2];
-    const float *gradient;
-    double gradient_scale; /* clipping, over the loss scale */
-    double lr, decay;
-    double momentum;                      /* SGD; moments[0] is NULL without it */
-    double betas[2], eps, corrections[2]; /* AdamW; corrections are 1 - beta^t */
 };
 
 struct backend;
@@ -82,8 +75,6 @@ struct backend {
     bool is_on_trial;  /* prepare leaves out its own checks, so that selftest sees any fault */
     struct kernel (*kernel)(const struct backend *backend,
                             const struct op *op); /* as kernel_find */
-    void (*adamw)(const struct backend *backend, const struct update *update);
-    void (*sgd)(const struct backend *backend, const struct update *update);
     double (*sum_squares)(const struct backend *backend, const float *x, int64_t count);
     /* out = the sum or maximum of two or more terms, in order. out may be one of them. */
     void (*combine)(void *out, const void *const *terms, int term_count, int64_t count,

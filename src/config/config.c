@@ -124,7 +124,8 @@ static int check_useful(struct arena *arena, struct config *config, const char *
 
 static int check_useless_keys(struct arena *arena, struct config *config, struct error *err)
 {
-    bool sgd = config->optimizer.type == OPTIMIZER_SGD;
+    bool no_adamw = !optimizer_uses(&config->optimizer, OPTIMIZER_ADAMW);
+    bool no_sgd = !optimizer_uses(&config->optimizer, OPTIMIZER_SGD);
     bool constant = config->optimizer.schedule == RATE_CONSTANT;
     bool fp32 = config->amp.level == AMP_O0, bf16 = !fp32 && config->amp.dtype == AMP_BF16;
     bool cpu_only = config->train.device == DEVICE_CPU && !config->parallel.meshes.count;
@@ -134,9 +135,9 @@ static int check_useless_keys(struct arena *arena, struct config *config, struct
         bool useless;
         const char *path, *cause;
     } rows[] = {
-        {sgd, "optimizer.betas", "optimizer.type"},
-        {sgd, "optimizer.eps", "optimizer.type"},
-        {!sgd && config->optimizer.momentum > 0, "optimizer.momentum", "optimizer.type"},
+        {no_adamw, "optimizer.betas", "optimizer.type"},
+        {no_adamw, "optimizer.eps", "optimizer.type"},
+        {no_sgd && config->optimizer.momentum > 0, "optimizer.momentum", "optimizer.type"},
         {constant && config->optimizer.min_lr > 0, "optimizer.min_lr", "optimizer.schedule"},
         {constant, "optimizer.decay_steps", "optimizer.schedule"},
         {unsharded, "parallel.zero_group", "parallel.zero"},
@@ -230,6 +231,7 @@ int config_from_tree(struct arena *arena, struct setting *root, struct config *c
     TRY(settle_alternatives(config, root, err));
     for (int i = 0; i < config_key_count; i++)
         TRY(read_key(arena, &config_keys[i], config, err));
+    TRY(groups_read(arena, &config->optimizer, err));
     TRY(check_useless_keys(arena, config, err));
     return check_together(config, err);
 }

@@ -48,6 +48,14 @@ struct period {
 };
 
 /* A number that is 0, or a pointer that is NULL, was not given. */
+/* An entry of optimizer.groups. */
+struct parameter_group {
+    setting_list parameters; /* patterns */
+    enum optimizer_type type;
+    double lr_scale, weight_decay;
+    bool has_weight_decay;
+};
+
 struct config {
     struct {
         const struct setting *use, *vars, *layers, *load;
@@ -72,6 +80,8 @@ struct config {
         enum rate_schedule schedule;
         double lr, min_lr, betas[2], eps, momentum, weight_decay, clip;
         struct period warmup, decay_steps;
+        setting_list groups;
+        LIST(struct parameter_group) parsed_groups;
     } optimizer;
     struct parallel_config {
         int64_t mp, dp, pp, chunks, zero, zero_group;
@@ -111,5 +121,8 @@ int config_from_tree(struct arena *arena, struct setting *root, struct config *c
 const struct setting *config_given(const struct config *config, const char *path);
 /* Where the key was written, or else its group, or else the run file. */
 struct loc config_loc(const struct config *config, const char *path);
+
+/* Of the parameters that no group names. */
+struct parameter_group parameter_group_default(const struct optimizer_config *optimizer);
 
 #endif

@@ -113,7 +113,7 @@ int key_read(struct arena *arena, const struct key *key, const struct setting *s
     return 0;
 }
 
-static const char *choice_name(struct arena *arena, const char *choices, unsigned index)
+const char *choice_name(struct arena *arena, const char *choices, unsigned index)
 {
     for (; index > 0; index--)
         choices += strcspn(choices, " ") + 1;
@@ -126,6 +126,8 @@ const char *key_format(struct arena *arena, const struct key *key, const struct 
     const double *reals = member;
     const struct period *period = member;
 
+    if (key->format)
+        return key->format(arena, config);
     switch (key->type) {
     case KEY_INT:
         return arena_printf(arena, "%" PRId64, *(const int64_t *)member);

@@ -62,6 +62,7 @@ const struct key config_keys[] = {
     {KEY(optimizer.warmup), RESULTS},
     {KEY(optimizer.schedule), .choices = "constant cosine linear wsd", RESULTS},
     {KEY(optimizer.decay_steps), COUNTS(INT32_MAX), RESULTS},
+    {KEY(optimizer.groups), SHORT_LIST, RESULTS, .in_older_runs = "none", .format = groups_format},
 
     {KEY(parallel.mp), COUNTS(MOST_RANKS), AUTO},
     {KEY(parallel.dp), COUNTS(MOST_RANKS), AUTO},

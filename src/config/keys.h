@@ -30,6 +30,7 @@ struct key {
     bool above, below;         /* min, or max, is itself out of range */
     bool shapes_results;       /* a resume must not change it unnoticed */
     const char *in_older_runs; /* as key_format gives it: its value before there was such a key */
+    const char *(*format)(struct arena *arena, const struct config *config); /* for key_format */
 };
 
 extern const struct key config_keys[];
@@ -38,7 +39,13 @@ extern const int config_key_count;
 const struct key *key_find(const char *path);
 int key_read(struct arena *arena, const struct key *key, const struct setting *setting,
              struct config *config, struct error *err);
+const char *choice_name(struct arena *arena, const char *choices, unsigned index);
 /* The value in force, in a form that is the same however it was written. */
 const char *key_format(struct arena *arena, const struct key *key, const struct config *config);
+
+/* groups.c */
+int groups_read(struct arena *arena, struct optimizer_config *optimizer, struct error *err);
+const char *groups_format(struct arena *arena, const struct config *config);
+bool optimizer_uses(const struct optimizer_config *optimizer, enum optimizer_type type);
 
 #endif

@@ -64,11 +64,7 @@ double cost_of_node(const struct machine *machine, const struct node *node, stru
     double seconds = effort.amount / machine_rate(machine, effort.work, effort.dtype, effort.size);
     if (effort.work != WORK_ELEMENTWISE) /* a product of few rows waits for its weights */
         seconds = MAX(seconds, effort.bytes / machine->memory_bandwidth);
+    else if (node->phase == PHASE_UPDATE) /* no cache still holds the state */
+        seconds = effort.bytes / machine->memory_bandwidth;
     return machine->launch + seconds;
-}
-
-/* The norm reads the gradient; the update reads it again, and reads and writes the rest. */
-double update_bytes(int moments)
-{
-    return sizeof(float) * (4.0 + 2 * moments);
 }

@@ -20,7 +20,4 @@ struct effort effort_of_node(const struct node *node, const struct box *pieces);
 double cost_of_node(const struct machine *machine, const struct node *node, struct binding binding,
                     const struct axes *axes);
 
-/* The bytes that the norm of the gradient and the optimizer move, for each element of a weight. */
-double update_bytes(int moments);
-
 #endif

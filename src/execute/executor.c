@@ -23,7 +23,7 @@ struct reshard_state {
 };
 
 /* What one event works on. */
-struct scene {
+struct event_context {
     struct executor *executor;
     const struct batch *batch;
     enum pass pass;
@@ -47,12 +47,12 @@ struct executor executor_make(const struct plan *plan, const struct memplan *mem
     };
 }
 
-static void *address(const struct scene *s, struct location location)
+static void *address(const struct event_context *s, struct location location)
 {
     return s->executor->memory + memplan_offset(s->executor->memplan, location, s->pass, s->micro);
 }
 
-static struct tensor tensor_of(const struct scene *s, const struct value *value)
+static struct tensor tensor_of(const struct event_context *s, const struct value *value)
 {
     const struct executor *e = s->executor;
 
@@ -62,15 +62,15 @@ static struct tensor tensor_of(const struct scene *s, const struct value *value)
 
 struct tensor executor_tensor(const struct executor *executor, const struct value *value)
 {
-    struct scene scene = {(struct executor *)executor,
-                          .pass = (enum pass)(plan_pass_count(executor->plan) - 1)};
+    struct event_context context = {(struct executor *)executor,
+                                    .pass = (enum pass)(plan_pass_count(executor->plan) - 1)};
 
     if (!plan_holds(executor->plan, executor->memplan->coords, value))
         return tensor_at(executor->memory, value, (struct box){value->shape.ndims});
-    return tensor_of(&scene, value);
+    return tensor_of(&context, value);
 }
 
-static const struct route *route_of(const struct scene *s, const struct node *node,
+static const struct route *route_of(const struct event_context *s, const struct node *node,
                                     const struct move *move)
 {
     struct executor *e = s->executor;
@@ -89,8 +89,8 @@ static const struct route *route_of(const struct scene *s, const struct node *no
     return &fresh->route;
 }
 
-static struct transfer *start_reshard(const struct scene *s, const struct node *node, int tag,
-                                      bool is_early)
+static struct transfer *start_reshard(const struct event_context *s, const struct node *node,
+                                      int tag, bool is_early)
 {
     const struct memplan *memplan = s->executor->memplan;
     struct move move = move_of(node, &s->executor->plan->layout);
@@ -131,7 +131,7 @@ static void note_non_finite(struct transfers *transfers, const struct call *call
         non_finite[call->node->out[o]->id] |= !is_finite(transfers->backend, &call->out[o]);
 }
 
-static enum activity run_node(const struct scene *s, const struct node *node)
+static enum activity run_node(const struct event_context *s, const struct node *node)
 {
     struct executor *e = s->executor;
     const struct backend *backend = e->transfers.backend;
@@ -164,7 +164,8 @@ static enum activity run_node(const struct scene *s, const struct node *node)
     return node->op == &op_input ? ACTIVITY_DATA : ACTIVITY_COMPUTE;
 }
 
-static struct trace_span run_instruction(const struct scene *s, struct instruction instruction)
+static struct trace_span run_instruction(const struct event_context *s,
+                                         struct instruction instruction)
 {
     struct executor *e = s->executor;
     const struct node *node = instruction.node;
@@ -193,7 +194,7 @@ static double end_span(struct transfers *transfers, struct trace_span span)
     return trace_add(transfers->trace, span);
 }
 
-static void run_program(const struct scene *s, const struct program *program)
+static void run_program(const struct event_context *s, const struct program *program)
 {
     struct transfers *transfers = &s->executor->transfers;
     bool is_last = s->micro == s->executor->plan->layout.micro_batches - 1;
@@ -232,7 +233,7 @@ static struct transfer **crossing_of(const struct executor *e, const struct even
     return &e->crossings[(int64_t)event->unit * e->plan->layout.micro_batches + event->micro];
 }
 
-static void cross_link(const struct scene *s, const struct event *event)
+static void cross_link(const struct event_context *s, const struct event *event)
 {
     struct executor *e = s->executor;
     const struct node *node = e->plan->programs.links.at[event->unit].node;
@@ -293,14 +294,14 @@ void executor_run(struct executor *executor, enum pass pass, const struct batch 
             even_piece(batch->size.samples, plan->layout.micro_batches, event.micro);
         int64_t positions =
             batch->positions ? batch->positions[event.micro] : batch->size.positions;
-        struct scene scene = {executor,    batch,         pass,
-                              event.micro, samples.begin, {range_size(samples), positions}};
+        struct event_context context = {
+            executor, batch, pass, event.micro, samples.begin, {range_size(samples), positions}};
 
         serve_early_receives(executor, &event);
         if (event.kind == EVENT_RUN)
-            run_program(&scene, &plan->programs.at[event.unit]);
+            run_program(&context, &plan->programs.at[event.unit]);
         else
-            cross_link(&scene, &event);
+            cross_link(&context, &event);
     }
     if (batch->squares)
         sum_gradient_squares(executor, batch->squares);
@@ -311,4 +312,18 @@ void executor_run(struct executor *executor, enum pass pass, const struct batch 
     transfers_finish(&executor->transfers);
     batch_io_finish(&executor->io, batch);
     trace_add(executor->transfers.trace, span);
+}
+
+void executor_update(struct executor *executor, const struct batch_context *update)
+{
+    const struct plan *plan = executor->plan;
+    struct event_context context = {
+        .executor = executor, .batch = &(struct batch){.context = *update}, .pass = PASS_TRAIN};
+
+    for (int chunk = 0; chunk < plan->layout.chunks; chunk++) {
+        int program = plan_update_program(plan, executor->memplan->coords.mesh, chunk);
+
+        EACH (instruction, plan->programs.at[program].instructions)
+            run_instruction(&context, instruction);
+    }
 }

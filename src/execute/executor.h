@@ -29,6 +29,9 @@ struct executor executor_make(const struct plan *plan, const struct memplan *mem
 /* Collective. When it returns, a GPU has finished too. */
 void executor_run(struct executor *executor, enum pass pass, const struct batch *batch);
 
+/* Moves the weights by the gradients of the last training pass. Collective. A GPU may lag. */
+void executor_update(struct executor *executor, const struct batch_context *update);
+
 /* A persistent value, or a parameter's gradient after a training pass. Empty where it is not held.
  */
 struct tensor executor_tensor(const struct executor *executor, const struct value *value);

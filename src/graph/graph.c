@@ -115,6 +115,8 @@ static enum need *needs_of_results(const struct graph *graph)
     EACH (parameter, graph->parameters)
         if (parameter->gradient)
             needs[parameter->gradient->id] = NEEDED_ALWAYS;
+    EACH (kept, graph->persistent)
+        needs[kept.value->id] = NEEDED_ALWAYS;
     return needs;
 }
 
@@ -175,6 +177,7 @@ struct value *graph_add_state(struct graph *graph, struct parameter *parameter, 
     state->name = arena_printf(graph->arena, "%s/%s", role, parameter->name);
     state->stage = parameter->master->stage;
     state->lifetime = LIVES_RUN;
+    state->is_statistic = true;
     PUSH(graph->arena, parameter->state, state);
     PUSH(graph->arena, graph->persistent, (struct persistent){state, parameter});
     return state;
@@ -234,22 +237,4 @@ int64_t graph_parameter_count(const struct graph *graph)
     EACH (parameter, graph->parameters)
         count += shape_count(&parameter->master->shape);
     return count;
-}
-
-int graph_verify(const struct graph *graph, struct error *err)
-{
-    const struct node **made_by = NEW_ARRAY(graph->arena, const struct node *, graph->values.count);
-
-    EACH (node, graph->nodes) {
-        EACH_INPUT (i, node) {
-            const struct value *in = node->in[i];
-
-            if (!in->parameter && (!made_by[in->id] || made_by[in->id]->phase > node->phase))
-                return FAIL(err, NOWHERE, "internal error: %s of %s reads %s too early",
-                            node->op->name, node->layer->path, in->name);
-        }
-        for (int i = 0; i < node->noutputs; i++)
-            made_by[node->out[i]->id] = node;
-    }
-    return 0;
 }

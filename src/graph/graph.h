@@ -17,6 +17,8 @@ enum phase {
     PHASE_WEIGHT_GRAD, /* each micro-batch: what a schedule may defer */
     PHASE_REDUCE,      /* among the weight gradients of the last micro-batch */
     PHASE_EPILOGUE,    /* once: gradients of weights tied across stages */
+    PHASE_UPDATE,      /* once, when the gradient's norm is known: the optimizer */
+    PHASES,
 };
 
 enum lifetime { LIVES_MICRO_BATCH, LIVES_STEP, LIVES_RUN };
@@ -29,7 +31,7 @@ struct value {
     int stage;
     struct placement placement;
     enum lifetime lifetime;
-    struct node *producer;       /* NULL for a parameter or a data input */
+    struct node *producer;       /* NULL for a persistent value or a data input */
     struct parameter *parameter; /* set on the master weight alone */
     struct data_input *input;    /* set on a data input, and on every form of it */
     int64_t limit;               /* integers that a node makes are from 0 to below this */
@@ -107,6 +109,7 @@ struct parameter {
     value_list state;       /* the optimizer's, if it gets a gradient */
     struct value *gradient; /* reduced, placed as the master; NULL if it gets none */
     struct parameter_placements placed;
+    const struct parameter_group *group; /* how it is updated */
     const struct layer *owner;
     double init_mean, init_deviation;
     bool frozen;
@@ -251,7 +254,7 @@ enum dtype node_reads_as(const struct node *node, const struct value *value);
 
 /* How many times each value is read, by id. */
 int *graph_count_readers(const struct graph *graph);
-/* Removes the nodes that no output, objective or gradient depends on, and sets forward_only. */
+/* Removes the nodes that no output, gradient or update depends on, and sets forward_only. */
 void graph_prune(struct graph *graph);
 
 /* Each sets the index, and makes the name known. */
@@ -269,8 +272,5 @@ struct parameter *graph_find_parameter(const struct graph *graph, const char *na
 /* The first with that role, or NULL. */
 struct data_input *graph_input(const struct graph *graph, enum input_role role);
 int64_t graph_parameter_count(const struct graph *graph);
-
-/* Every input is produced before it is read, in its reader's phase or an earlier one. */
-int graph_verify(const struct graph *graph, struct error *err);
 
 #endif

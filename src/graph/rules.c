@@ -252,7 +252,7 @@ void node_work_in(struct node *node, struct placement placement)
         node->out[i]->placement = placement;
 }
 
-struct placement node_wants(struct arena *arena, const struct node *node, int input)
+struct placement node_wants(struct arena *arena, const struct node *node, int operand)
 {
-    return node->has_works_in ? node->works_in : rules_place(arena, node, input);
+    return node->has_works_in ? node->works_in : rules_place(arena, node, operand);
 }

@@ -42,7 +42,7 @@ bool rule_nests(const struct node *node, const struct axes *axes, int axis, stru
 void node_apply_rules(struct arena *arena, struct node *node);
 /* The same for an elementwise node that works in the given placement. */
 void node_work_in(struct node *node, struct placement placement);
-/* The placement in which the node reads that input, after either of those. */
-struct placement node_wants(struct arena *arena, const struct node *node, int input);
+/* The placement in which the node reads or writes that operand, after either of those. */
+struct placement node_wants(struct arena *arena, const struct node *node, int operand);
 
 #endif

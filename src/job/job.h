@@ -8,7 +8,7 @@
 #include "job/totals.h"
 #include "weights/weights.h"
 
-/* Set the first three members, and zero the rest. job_close is safe at any later point. */
+/* The caller sets arena, comm and config. job_close is safe at any later point. */
 struct job {
     struct arena *arena;
     struct comm *comm;

@@ -1,4 +1,4 @@
-/* optimizer.c: walks the parameter table. */
+/* optimizer.c: the numbers that change from step to step. */
 #include "job/optimizer.h"
 
 #include <math.h>
@@ -26,35 +26,12 @@ double learning_rate(const struct optimizer_config *o, int64_t step, int64_t ste
     return o->min_lr + (o->lr - o->min_lr) * left;
 }
 
-void optimizer_update(const struct job *job, double lr, double gradient_scale)
+void optimizer_update(struct executor *executor, int64_t *updates, double lr, double gradient_scale)
 {
-    const struct optimizer_config *o = &job->config->optimizer;
-    struct update update = {
-        .gradient_scale = gradient_scale,
-        .lr = lr,
-        .momentum = o->momentum,
-        .betas = {o->betas[0], o->betas[1]},
-        .eps = o->eps,
-    };
-
-    EACH (parameter, job->plan->graph->parameters) {
-        if (!parameter->gradient)
-            continue;
-
-        struct tensor master = executor_tensor(&job->executor, parameter->master);
-        double updates = (double)++job->updates[parameter->index];
-
-        for (int k = 0; k < COUNT(update.corrections); k++)
-            update.corrections[k] = 1 - pow(o->betas[k], updates);
-        update.count = tensor_count(&master);
-        update.weights = master.data;
-        update.gradient = executor_tensor(&job->executor, parameter->gradient).data;
-        update.decay = master.box.ndims >= 2 ? o->weight_decay : 0;
-        EACH (state, parameter->state)
-            update.moments[state_index] = executor_tensor(&job->executor, state).data;
-        (o->type == OPTIMIZER_ADAMW ? job->backend.adamw : job->backend.sgd)(&job->backend,
-                                                                             &update);
-    }
+    EACH (parameter, executor->plan->graph->parameters)
+        updates[parameter->index] += parameter->gradient != NULL;
+    executor_update(executor, &(struct batch_context){
+                                  .lr = lr, .gradient_scale = gradient_scale, .updates = updates});
 }
 
 bool loss_scale_adjust(const struct amp_config *amp, bool overflowed, struct progress *progress)

@@ -2,6 +2,7 @@
 #ifndef APT_OPS_OPS_H
 #define APT_OPS_OPS_H
 
+#include "config/config.h"
 #include "graph/op.h"
 
 /* The only ops that the passes and the executor may name. */
@@ -17,6 +18,15 @@ struct node as_seed(struct node node); /* the gradient of the loss, which is the
 
 /* Whether a rope's scaling of that type has the key; false for an unknown type. */
 bool rope_scaling_reads(const char *type, const char *key);
+
+/* Its settings are the run's, but for those that parameter->group has. */
+struct optimizer_kind {
+    int (*state_count)(const struct optimizer_config *config); /* tensors like the master */
+    void (*build)(struct graph *graph, struct parameter *parameter,
+                  const struct optimizer_config *config);
+};
+
+const struct optimizer_kind *optimizer_kind_of(enum optimizer_type type);
 
 struct layer_builder;
 

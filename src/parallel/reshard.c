@@ -107,6 +107,8 @@ static struct form cast(struct inserter *in, const struct request *r, struct for
     struct form form = convert(in, r, node.op, from, from.value->placement, NULL);
 
     form.value->dtype = r->dtype;
+    form.value->producer->weight_type = from.value->dtype;
+    node_work_in(form.value->producer, from.value->placement);
     return form;
 }
 
@@ -199,7 +201,7 @@ static struct value *fetch(struct inserter *in, const struct request *r)
 
 static enum phase conversion_phase(const struct node *reader, const struct value *value)
 {
-    if (value->parameter)
+    if (value->parameter && reader->phase != PHASE_UPDATE)
         return PHASE_PROLOGUE;
     /* Input and weight gradients share what is done to the gradient that both read. */
     if (value->is_gradient && !reader->gradient_of && reader->phase == PHASE_WEIGHT_GRAD)
@@ -215,7 +217,7 @@ void reshard_insert(struct graph *graph, const struct layout *layout)
     node_list before = graph->nodes;
 
     EACH (value, graph->values)
-        if (value->producer || value->parameter)
+        if (value->producer || value->lifetime == LIVES_RUN)
             PUSH(graph->arena, in.forms[value->id], (struct form){.value = value});
     graph->nodes = (node_list){0};
     EACH (node, before) {

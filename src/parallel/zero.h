@@ -26,7 +26,7 @@ int zero_group_size(const struct mesh *mesh);
 /* Sets the parameter's three placements, and its master's. `wanted` is w. */
 void zero_place(const struct layout *layout, struct parameter *parameter, struct placement wanted);
 
-/* The fp32 copies of w that a rank holds: of the weight, its gradient and its moments. */
-double zero_copies(const struct layout *layout, const struct mesh *mesh, int moments);
+/* The fp32 copies of w that a rank holds: of the weight, its gradient and its state. */
+double zero_copies(const struct layout *layout, const struct mesh *mesh, int state_count);
 
 #endif

@@ -31,6 +31,7 @@ static int program_of(const struct node *node, const struct layout *layout)
         [PHASE_PROLOGUE] = ACTION_PROLOGUE,   [PHASE_FORWARD] = ACTION_FORWARD,
         [PHASE_INPUT_GRAD] = ACTION_BACKWARD, [PHASE_WEIGHT_GRAD] = ACTION_WEIGHT,
         [PHASE_REDUCE] = ACTION_WEIGHT,       [PHASE_EPILOGUE] = ACTION_EPILOGUE,
+        [PHASE_UPDATE] = ACTION_UPDATE,
     };
     enum action_kind kind = kinds[node->phase];
 

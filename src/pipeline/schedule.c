@@ -11,7 +11,8 @@ const char *schedule_name(enum schedule_kind kind)
 
 const char *action_name(enum action_kind kind)
 {
-    static const char *const names[] = {"prologue", "forward", "backward", "weight", "epilogue"};
+    static const char *const names[] = {"prologue", "forward",  "backward",
+                                        "weight",   "epilogue", "update"};
 
     return names[kind];
 }

@@ -15,6 +15,7 @@ enum action_kind {
     ACTION_BACKWARD, /* with the weight gradients, unless the schedule defers them */
     ACTION_WEIGHT,
     ACTION_EPILOGUE,
+    ACTION_UPDATE, /* in no schedule: it follows them all, once the ranks know the norm */
     ACTION_KINDS,
 };
 

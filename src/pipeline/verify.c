@@ -10,7 +10,7 @@ struct player {
 
 static int expected_count(const struct player *p, enum action_kind kind)
 {
-    if (kind > ACTION_FORWARD && p->schedule->forward_only)
+    if (kind == ACTION_UPDATE || (kind > ACTION_FORWARD && p->schedule->forward_only))
         return 0;
     if (kind == ACTION_WEIGHT && !schedule_defers_weights(p->schedule->layout->schedule))
         return 0;

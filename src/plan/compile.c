@@ -13,6 +13,7 @@
 #include "passes/precision.h"
 #include "passes/recompute.h"
 #include "passes/storage.h"
+#include "passes/update.h"
 #include "pipeline/cuts.h"
 #include "plan/choices.h"
 #include "plan/timing.h"
@@ -22,13 +23,22 @@ enum { PROMPT_POSITIONS = 128 }; /* that a causal model takes at a time when gen
 /* Of gradients that are reduced together: about what is computed while they travel. */
 static const int64_t CPU_BUCKET_BYTES = 2 * MIB, GPU_BUCKET_BYTES = 128 * MIB;
 
+/* For most parameters; a group may have another optimizer. */
+static int state_count(const struct plan *plan)
+{
+    const struct optimizer_config *config = &plan->request.config->optimizer;
+
+    return plan->purpose == PURPOSE_TRAIN ? optimizer_kind_of(config->type)->state_count(config)
+                                          : 0;
+}
+
 /* A rough count that steers automatic cuts. The memory plan has the last word. */
 static double stage_bytes(const void *context, int stage, struct load load)
 {
     const struct plan *plan = context;
     const struct layout *layout = &plan->layout;
     const struct mesh *mesh = layout_mesh(layout, stage);
-    double copies = zero_copies(layout, mesh, plan->moments);
+    double copies = zero_copies(layout, mesh, state_count(plan));
     double pieces = axes_role_degree(mesh->axes, SPLITS_WEIGHTS);
     double in_flight = schedule_in_flight(layout, layout_mesh_index(layout, stage));
 
@@ -87,19 +97,14 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     if (plan->purpose == PURPOSE_TRAIN) {
         TRY(autodiff_run(graph, err));
         sync_gradients(graph, layout);
-        EACH (parameter, graph->parameters)
-            for (int k = 0; parameter->gradient && k < plan->moments; k++)
-                graph_add_state(graph, parameter,
-                                plan->moments == 1 ? "momentum"
-                                : k                ? "exp_avg_sq"
-                                                   : "exp_avg");
+        TRY(update_append(graph, &config->optimizer, err));
     }
     reshard_insert(graph, layout);
     fusion_run(graph);
     recompute_run(graph, layout->recompute);
     reshard_mark_in_place(graph, layout);
     pad_for_devices(plan);
-    return graph_verify(graph, err);
+    return 0;
 }
 
 static int schedule(struct arena *arena, struct plan *plan, enum pass pass, struct error *err)
@@ -137,9 +142,6 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
     for (int mesh = 0; mesh < layout->pp; mesh++)
         plan->sites[mesh] =
             site_of(&layout->meshes[mesh], machine_for(request, &layout->meshes[mesh]));
-    if (plan->purpose == PURPOSE_TRAIN)
-        plan->moments =
-            config->optimizer.type == OPTIMIZER_ADAMW ? 2 : config->optimizer.momentum > 0;
     TRY(model_build(arena, request->model, request->data, config->parallel.shard,
                     config->train.freeze, &plan->graph, err));
     if (plan->purpose == PURPOSE_GENERATE && generates_with_cache(plan->graph))

@@ -1,4 +1,5 @@
 /* make.c: settles what a plan is for, runs the search, and sees whether saves have room. */
+#include "passes/graph_verify.h"
 #include "plan/estimate.h"
 #include "plan/search.h"
 
@@ -80,6 +81,7 @@ int plan_make(struct arena *arena, const struct plan_request *request, struct pl
     TRY(search_layouts(arena, &filled, &plan, err));
     if (request->config->parallel.recompute.count && plan->runners_up.count)
         TRY(prefer_plain_choice(arena, &filled, &plan, err));
+    TRY(graph_verify(plan->graph, err));
     TRY(estimate_time(arena, plan, &time, err));
     plan->snapshots =
         plan->purpose == PURPOSE_TRAIN && saves_before_the_end(request->config, time.seconds);

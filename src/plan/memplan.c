@@ -1,4 +1,25 @@
-/* memplan.c: buffers, then frames, then instances. */
+/*
+ * memplan.c: buffers, then frames, then instances.
+ *
+ * Take the first of two stages under 1F1B, with three micro-batches. Its forward program F makes h
+ * by way of a temporary t, and sends y on. Its backward program B reads h and adds to the gradient
+ * g, which the update U reads.
+ *
+ *     buffer  touched by    frame  instances
+ *     t       F             1      one for each micro-batch; F's other temporaries reuse its bytes
+ *     h       F, B          2      one for each micro-batch
+ *     y       F, the link   3      one for each micro-batch
+ *     g       B, U          4      one for the step
+ *
+ * An instance lives from the first event that touches it to the last:
+ *
+ *     timeline   F0  F1  B0  F2  B1  B2  U
+ *     frame 2    0---------0 2---------2      instances 0 and 2 never meet, and share an offset
+ *                    1-----------1
+ *     frame 4            0---------------0
+ *
+ * So what is packed along the timeline is a few frames for each micro-batch, not every tensor.
+ */
 #include "plan/memplan.h"
 
 #include <limits.h>
@@ -16,12 +37,11 @@ typedef LIST(int) frame_list;
 
 /* A value's storage, a transfer's staging, or a kernel's workspace. */
 struct buffer {
-    struct buffer *host; /* the buffer that this one lies in, or NULL */
-    int64_t offset;      /* in the host; for a buffer with no host, in its frame */
+    struct buffer *outer; /* the buffer that this one lies in, or NULL */
+    int64_t offset;       /* in that one, or else in its frame */
     int64_t size;
     enum lifetime lifetime;
     bool accumulates; /* keeps its contents from one micro-batch to the next */
-    bool to_the_end;  /* the optimizer reads it */
     bool holds_weights;
     unit_list units;
     int first, last; /* instructions, if one program alone touches it */
@@ -55,8 +75,8 @@ static bool is_here(const struct planner *p, const struct value *value)
 
 static struct buffer *root_of(struct buffer *buffer)
 {
-    while (buffer->host)
-        buffer = buffer->host;
+    while (buffer->outer)
+        buffer = buffer->outer;
     return buffer;
 }
 
@@ -79,9 +99,6 @@ static void size_buffers(struct planner *p)
             .holds_weights = is_weight(value),
         };
     }
-    EACH (parameter, p->plan->graph->parameters)
-        if (parameter->gradient)
-            p->buffers[parameter->gradient->id].to_the_end = true;
     EACH (node, p->plan->graph->nodes) {
         if (node->op != &op_reshard || !is_here(p, node->out[0]))
             continue;
@@ -139,15 +156,14 @@ static void size_workspaces(struct planner *p)
     }
 }
 
-static void lodge(struct buffer *guest, struct buffer *host, int64_t offset)
+static void place_within(struct buffer *inner, struct buffer *outer, int64_t offset)
 {
-    struct buffer *root = root_of(host);
+    struct buffer *root = root_of(outer);
 
-    guest->host = host;
-    guest->offset = offset;
-    root->lifetime = MAX(root->lifetime, guest->lifetime);
-    root->accumulates |= guest->accumulates;
-    root->to_the_end |= guest->to_the_end;
+    inner->outer = outer;
+    inner->offset = offset;
+    root->lifetime = MAX(root->lifetime, inner->lifetime);
+    root->accumulates |= inner->accumulates;
 }
 
 /* Whether a piece may lie within another, which is the same for every rank of the mesh: on a GPU
@@ -173,9 +189,9 @@ static void share_storage(struct planner *p, const struct node *node)
     int64_t element = dtype_size(node->out[0]->dtype);
 
     if (can_hold(p, &from, &to, element))
-        lodge(out, in, out->size ? box_offset(&from, &to) * element : 0);
-    else if (can_hold(p, &to, &from, element) && !in->host && in->size)
-        lodge(in, out, box_offset(&to, &from) * element);
+        place_within(out, in, out->size ? box_offset(&from, &to) * element : 0);
+    else if (can_hold(p, &to, &from, element) && !in->outer && in->size)
+        place_within(in, out, box_offset(&to, &from) * element);
 }
 
 static void touch(struct planner *p, int index, int unit, int instruction)
@@ -218,8 +234,7 @@ static void find_touches(struct planner *p)
 
 static bool is_temporary(const struct buffer *buffer)
 {
-    return buffer->units.count == 1 && buffer->lifetime != LIVES_RUN && !buffer->accumulates &&
-           !buffer->to_the_end;
+    return buffer->units.count == 1 && buffer->lifetime != LIVES_RUN && !buffer->accumulates;
 }
 
 static bool is_per_step(const struct buffer *buffer)
@@ -229,8 +244,7 @@ static bool is_per_step(const struct buffer *buffer)
 
 static bool share_a_frame(const struct buffer *a, const struct buffer *b)
 {
-    return is_per_step(a) == is_per_step(b) && a->to_the_end == b->to_the_end &&
-           a->units.count == b->units.count &&
+    return is_per_step(a) == is_per_step(b) && a->units.count == b->units.count &&
            memcmp(a->units.at, b->units.at, (size_t)a->units.count * sizeof(int)) == 0;
 }
 
@@ -267,7 +281,7 @@ static void make_frames(struct planner *p)
     for (int i = 0; i < p->buffer_count; i++) {
         struct buffer *buffer = &p->buffers[i];
 
-        if (buffer->host || !buffer->size ||
+        if (buffer->outer || !buffer->size ||
             (!buffer->units.count && buffer->lifetime != LIVES_RUN))
             continue;
         join_frame(p, buffer);
@@ -297,8 +311,10 @@ static struct stretch widen(struct stretch a, struct stretch b)
 static const struct stretch NEVER = {INT_MAX, -1};
 
 /* [unit][micro] */
-static struct stretch *unit_stretches(struct planner *p, event_list events)
+static struct stretch *unit_stretches(struct planner *p, enum pass pass)
 {
+    int mesh = p->out->coords.mesh;
+    event_list events = p->plan->timelines[pass].events[mesh];
     const struct programs *programs = &p->plan->programs;
     int64_t micros = p->plan->layout.micro_batches;
     int64_t count = (programs->count + programs->links.count) * micros;
@@ -313,13 +329,15 @@ static struct stretch *unit_stretches(struct planner *p, event_list events)
 
         *stretch = widen(*stretch, (struct stretch){e, e});
     }
+    for (int chunk = 0; pass == PASS_TRAIN && chunk < p->plan->layout.chunks; chunk++)
+        stretches[plan_update_program(p->plan, mesh, chunk) * micros] =
+            (struct stretch){events.count + chunk, events.count + chunk};
     return stretches;
 }
 
 static int64_t place_instances(struct planner *p, enum pass pass)
 {
-    event_list events = p->plan->timelines[pass].events[p->out->coords.mesh];
-    const struct stretch *stretches = unit_stretches(p, events);
+    const struct stretch *stretches = unit_stretches(p, pass);
     int64_t micros = p->plan->layout.micro_batches;
     int64_t base = p->out->frames.at[PERSISTENT_FRAME].size;
     block_list blocks = {0};
@@ -336,7 +354,7 @@ static int64_t place_instances(struct planner *p, enum pass pass)
             if (live.last < 0 || (frame->per_step && micro + 1 < micros))
                 continue;
             PUSH(&p->scratch, blocks,
-                 (struct block){frame->size, live.first, like->to_the_end ? INT_MAX : live.last,
+                 (struct block){frame->size, live.first, live.last,
                                 &frame->instance[pass][frame->per_step ? 0 : micro]});
             live = NEVER;
         }
@@ -352,7 +370,7 @@ static struct location locate(const struct buffer *buffer)
 {
     struct location location = {0};
 
-    for (; buffer; buffer = buffer->host)
+    for (; buffer; buffer = buffer->outer)
         location = (struct location){buffer->frame, location.offset + buffer->offset};
     return location;
 }

@@ -178,10 +178,11 @@ static int play_program(struct verifier *v, const struct program *program)
 static int play_pass(struct verifier *v)
 {
     const struct programs *programs = &v->plan->programs;
+    int mesh = v->memplan->coords.mesh;
 
     EACH (kept, v->plan->graph->persistent)
         TRY(check_write(v, value_holding(v, kept.value)));
-    EACH (event, v->plan->timelines[v->pass].events[v->memplan->coords.mesh]) {
+    EACH (event, v->plan->timelines[v->pass].events[mesh]) {
         v->micro = event.micro;
         if (event.kind == EVENT_RUN)
             TRY(play_program(v, &programs->at[event.unit]));
@@ -190,9 +191,8 @@ static int play_pass(struct verifier *v)
                                            : end_node)(v, programs->links.at[event.unit].node));
     }
     v->micro = 0;
-    EACH (parameter, v->plan->graph->parameters)
-        if (v->pass == PASS_TRAIN)
-            TRY(check_read(v, value_holding(v, parameter->gradient)));
+    for (int chunk = 0; v->pass == PASS_TRAIN && chunk < v->plan->layout.chunks; chunk++)
+        TRY(play_program(v, &programs->at[plan_update_program(v->plan, mesh, chunk)]));
     EACH (kept, v->plan->graph->persistent)
         TRY(check_read(v, value_holding(v, kept.value)));
     return 0;

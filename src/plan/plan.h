@@ -53,7 +53,6 @@ struct plan {
     struct graph *graph;
     struct programs programs;
     struct timeline timelines[PASSES]; /* PASS_TRAIN only for PURPOSE_TRAIN */
-    int moments;                       /* optimizer tensors for each trained parameter */
     double fullest_stage;              /* by the same count as layout.stage_budget */
 
     bool snapshots; /* every rank has room to copy what it saves, and write it meanwhile */
@@ -81,6 +80,12 @@ static inline int plan_pass_count(const struct plan *plan)
 static inline bool plan_runs(const struct plan *plan, const struct node *node)
 {
     return !node->forward_only || plan->purpose != PURPOSE_TRAIN;
+}
+
+/* Of a mesh's chunk. It is empty unless the plan is for training. */
+static inline int plan_update_program(const struct plan *plan, int mesh, int chunk)
+{
+    return program_index(chunk * plan->layout.pp + mesh, ACTION_UPDATE);
 }
 
 /* Never DEVICE_AUTO. */

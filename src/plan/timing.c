@@ -134,23 +134,31 @@ void timing_by_layer(const struct plan *plan, phase_seconds *layers)
                                   .layers = layers};
 
     for (int p = 0; p < plan->programs.count; p++)
-        time_program(&timer, &plan->programs.at[p]);
+        if (plan->programs.at[p].kind != ACTION_UPDATE)
+            time_program(&timer, &plan->programs.at[p]);
     arena_free(&arena);
 }
 
+/* With the gradient's norm, which comes first. */
 double timing_of_update(const struct plan *plan, int mesh)
 {
     const struct machine *machine = plan->sites[mesh].machine;
     struct rank_coords coords = {.mesh = mesh};
+    struct arena arena = {0};
+    struct program_timer timer = {.plan = plan,
+                                  .arrives = NEW_ARRAY(&arena, double, plan->graph->values.count)};
     double seconds = 0;
 
     EACH (parameter, plan->graph->parameters)
-        if (parameter->gradient && plan_holds(plan, coords, parameter->master)) {
-            struct box piece = plan_piece(plan, coords, parameter->master, (struct binding){0});
-            double bytes = (double)box_count(&piece) * update_bytes(plan->moments);
+        if (parameter->gradient && plan_holds(plan, coords, parameter->gradient)) {
+            struct box piece = plan_piece(plan, coords, parameter->gradient, (struct binding){0});
 
-            seconds += 2 * machine->launch + bytes / machine->memory_bandwidth;
+            seconds += machine->launch + (double)value_storage(parameter->gradient, &piece) /
+                                             machine->memory_bandwidth;
         }
+    for (int chunk = 0; chunk < plan->layout.chunks; chunk++)
+        seconds += time_program(&timer, &plan->programs.at[plan_update_program(plan, mesh, chunk)]);
+    arena_free(&arena);
     return seconds;
 }
 
@@ -172,7 +180,8 @@ static double *program_costs(struct arena *arena, const struct plan *plan)
 
             bool repeats = micro > 0 && !timer.is_last && samples == timer.binding.samples;
             timer.binding.samples = samples;
-            *cost = repeats ? cost[-1] : time_program(&timer, &plan->programs.at[p]);
+            if (plan->programs.at[p].kind != ACTION_UPDATE)
+                *cost = repeats ? cost[-1] : time_program(&timer, &plan->programs.at[p]);
         }
     return costs;
 }

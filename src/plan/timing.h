@@ -16,7 +16,7 @@ int estimate_time(struct arena *arena, const struct plan *plan, struct time_esti
 struct site site_of(const struct mesh *mesh, const struct machine *machine);
 
 /* Seconds by phase. */
-typedef double phase_seconds[PHASE_EPILOGUE + 1];
+typedef double phase_seconds[PHASES];
 
 /* Adds the time of every program in the step's last micro-batch to its layers, by index. */
 void timing_by_layer(const struct plan *plan, phase_seconds *layers);

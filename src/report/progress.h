@@ -6,7 +6,7 @@
 #include "console/console.h"
 #include "report/metrics.h"
 
-/* Set the first three members, and zero the rest. */
+/* The caller sets last_step, unit and ideal_rate. */
 struct progress_meter {
     int64_t last_step;
     const char *unit;  /* "tokens" or "samples" */

@@ -8,12 +8,12 @@
 #include "backend/host_view.h"
 
 /* The update itself can overflow, after the gradient has been found finite. */
-static int check_finite(const struct job *job, int64_t step, struct error *err)
+static int check_finite(const struct executor *e, int64_t step, struct error *err)
 {
-    const struct backend *backend = &job->backend;
+    const struct backend *backend = e->transfers.backend;
 
-    EACH (kept, job->plan->graph->persistent) {
-        struct tensor piece = executor_tensor(&job->executor, kept.value);
+    EACH (kept, e->plan->graph->persistent) {
+        struct tensor piece = executor_tensor(e, kept.value);
         bool is_state = kept.value != kept.parameter->master;
 
         if (piece.dtype == DTYPE_F32 &&
@@ -27,11 +27,11 @@ static int check_finite(const struct job *job, int64_t step, struct error *err)
 }
 
 /* The runs are those that are unbroken in both pieces, so both ranks cut the same ones. */
-static uint64_t checksum_shared(const struct job *job, const struct tensor *own,
+static uint64_t checksum_shared(const struct executor *e, const struct tensor *own,
                                 const struct box *other)
 {
     struct box shared = box_intersect(&own->box, other);
-    struct host_view view = view_for_reading(&job->backend, own->data, tensor_bytes(own));
+    struct host_view view = view_for_reading(e->transfers.backend, own->data, tensor_bytes(own));
     int64_t element = dtype_size(own->dtype);
     uint64_t checksum = 0;
 
@@ -44,20 +44,20 @@ static uint64_t checksum_shared(const struct job *job, const struct tensor *own,
 
 /* This rank's addend, over its pairs in which the lower rank is within `lower` and the higher
  * within `higher`. Terms have 32 bits, so that sums are exact. */
-static double balance(const struct job *job, const struct value *value, struct range lower,
+static double balance(const struct executor *e, const struct value *value, struct range lower,
                       struct range higher)
 {
-    const struct layout *layout = &job->plan->layout;
-    struct rank_coords coords = job->memplan->coords;
+    const struct layout *layout = &e->plan->layout;
+    struct rank_coords coords = e->memplan->coords;
     const struct mesh *mesh = &layout->meshes[coords.mesh];
-    struct tensor own = executor_tensor(&job->executor, value);
+    struct tensor own = executor_tensor(e, value);
     struct box last = {.ndims = -1}; /* most often every replica has the same piece */
     uint64_t checksum = 0;
     double sum = 0;
 
     for (int i = 0; tensor_count(&own) > 0 && i < mesh->size; i++) {
         struct rank_coords peer = {mesh->ranks[i], coords.mesh, mesh_coordinates(mesh, i)};
-        struct box piece = plan_piece(job->plan, peer, value, layout_binding(layout));
+        struct box piece = plan_piece(e->plan, peer, value, layout_binding(layout));
         struct box shared = box_intersect(&own.box, &piece);
         int pair[] = {MIN(coords.rank, peer.rank), MAX(coords.rank, peer.rank)};
 
@@ -65,7 +65,7 @@ static double balance(const struct job *job, const struct value *value, struct r
             !range_holds(higher, pair[1]))
             continue;
         if (!box_equal(&piece, &last))
-            checksum = checksum_shared(job, &own, &piece);
+            checksum = checksum_shared(e, &own, &piece);
         last = piece;
 
         double term = (uint32_t)XXH3_64bits_withSeed(pair, sizeof pair, checksum);
@@ -75,10 +75,10 @@ static double balance(const struct job *job, const struct value *value, struct r
 }
 
 /* Halves the two ranges in turn, until each is one rank of a pair that disagrees. */
-static int name_pair(const struct job *job, const struct value *value, int64_t step,
+static int name_pair(const struct executor *e, const struct value *value, int64_t step,
                      struct error *err)
 {
-    struct range ranks[] = {{0, comm_size(job->comm)}, {0, comm_size(job->comm)}};
+    struct range ranks[] = {{0, comm_size(e->transfers.comm)}, {0, comm_size(e->transfers.comm)}};
 
     for (struct range *side = ranks; side < ranks + COUNT(ranks); side++)
         while (range_size(*side) > 1) {
@@ -86,8 +86,8 @@ static int name_pair(const struct job *job, const struct value *value, int64_t s
 
             side->end = (side->begin + end) / 2;
 
-            double sum = balance(job, value, ranks[0], ranks[1]);
-            comm_sum(job->comm, &sum, 1, "compare replicas");
+            double sum = balance(e, value, ranks[0], ranks[1]);
+            comm_sum(e->transfers.comm, &sum, 1, "compare replicas");
             if (sum == 0)
                 *side = (struct range){side->end, end};
         }
@@ -98,29 +98,29 @@ static int name_pair(const struct job *job, const struct value *value, int64_t s
                 step, ranks[0].begin, ranks[1].begin, value->name);
 }
 
-static int compare_replicas(struct arena *arena, const struct job *job, int64_t step,
+static int compare_replicas(struct arena *arena, const struct executor *e, int64_t step,
                             struct error *err)
 {
-    const struct graph *graph = job->plan->graph;
-    struct range all = {0, comm_size(job->comm)};
+    const struct graph *graph = e->plan->graph;
+    struct range all = {0, comm_size(e->transfers.comm)};
     double *sums = NEW_ARRAY(arena, double, graph->persistent.count);
 
     EACH (kept, graph->persistent)
-        sums[kept_index] = balance(job, kept.value, all, all);
-    comm_sum(job->comm, sums, graph->persistent.count, "compare replicas");
+        sums[kept_index] = balance(e, kept.value, all, all);
+    comm_sum(e->transfers.comm, sums, graph->persistent.count, "compare replicas");
     EACH (kept, graph->persistent)
         if (sums[kept_index] != 0)
-            return name_pair(job, kept.value, step, err);
+            return name_pair(e, kept.value, step, err);
     return 0;
 }
 
-int audit_weights(const struct job *job, int64_t step, struct error *err)
+int audit_weights(const struct executor *e, int64_t step, struct error *err)
 {
     struct arena arena = {0};
 
-    TRY(comm_agree(job->comm, check_finite(job, step, err), err, "check the weights"));
+    TRY(comm_agree(e->transfers.comm, check_finite(e, step, err), err, "check the weights"));
 
-    int status = compare_replicas(&arena, job, step, err);
+    int status = compare_replicas(&arena, e, step, err);
     arena_free(&arena);
     return status;
 }

@@ -136,12 +136,11 @@ static bool is_unchanged(struct arena *arena, const struct load *load, struct lo
     return has_checkpoint(arena, load->real, saved);
 }
 
-int identity_of_load(const struct job *job, const char *run, const struct stored_weights *loaded,
-                     const struct manifest *saved, struct load_identity *identity,
-                     struct error *err)
+int identity_of_load(struct arena *arena, const struct setting *model_load, const char *run,
+                     const struct stored_weights *loaded, const struct manifest *saved,
+                     struct load_identity *identity, struct error *err)
 {
-    struct arena *arena = job->arena;
-    struct load load = {.setting = job->config->model.load};
+    struct load load = {.setting = model_load};
     const char *path = "";
     struct error unreadable;
     step_list steps;

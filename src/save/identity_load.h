@@ -2,7 +2,7 @@
 #ifndef APT_SAVE_IDENTITY_LOAD_H
 #define APT_SAVE_IDENTITY_LOAD_H
 
-#include "job/job.h"
+#include "weights/stored.h"
 
 struct load_identity {
     const char *text; /* its entry among the settings */
@@ -11,8 +11,8 @@ struct load_identity {
 
 /* Of a new run, with the weights that it loaded or NULL; or of one that resumes from `saved`, whose
  * entry it keeps if the weights are the same ones or are gone. */
-int identity_of_load(const struct job *job, const char *run, const struct stored_weights *loaded,
-                     const struct manifest *saved, struct load_identity *identity,
-                     struct error *err);
+int identity_of_load(struct arena *arena, const struct setting *model_load, const char *run,
+                     const struct stored_weights *loaded, const struct manifest *saved,
+                     struct load_identity *identity, struct error *err);
 
 #endif

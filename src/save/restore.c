@@ -7,51 +7,48 @@
 #include "report/say.h"
 
 /* The ranks share out the files to verify. */
-static int open_verified(struct job *job, const char *run, int64_t step,
+static int open_verified(struct arena *arena, struct comm *comm, const char *run, int64_t step,
                          struct stored_weights *weights, bool *too_new, struct error *err)
 {
-    const char *path = checkpoint_path(job->arena, run, step);
+    const char *path = checkpoint_path(arena, run, step);
     struct manifest manifest;
     struct pieces pieces;
 
-    TRY(manifest_read(job->arena, path, &manifest, too_new, err));
+    TRY(manifest_read(arena, path, &manifest, too_new, err));
     if (manifest.progress.step != step)
         return FAIL(err, IN_FILE(path), "this is the checkpoint of step %" PRId64 "; rename it %s",
-                    manifest.progress.step,
-                    checkpoint_path(job->arena, run, manifest.progress.step));
-    TRY(checkpoint_open(job->arena, &manifest, comm_rank(job->comm), comm_size(job->comm), &pieces,
-                        err));
-    return weights_of_checkpoint(job->arena, &manifest, pieces, weights, err);
+                    manifest.progress.step, checkpoint_path(arena, run, manifest.progress.step));
+    TRY(checkpoint_open(arena, &manifest, comm_rank(comm), comm_size(comm), &pieces, err));
+    return weights_of_checkpoint(arena, &manifest, pieces, weights, err);
 }
 
-int checkpoint_latest(struct job *job, const char *run, struct resume_point *point,
-                      struct error *err)
+int checkpoint_latest(struct arena *arena, struct comm *comm, const char *run,
+                      struct resume_point *point, struct error *err)
 {
     step_list steps = {0};
-    int listed = comm_rank(job->comm) == 0 ? run_checkpoints(job->arena, run, &steps, err) : 0;
-    struct stored_weights *weights = NEW(job->arena, struct stored_weights);
+    int listed = comm_rank(comm) == 0 ? run_checkpoints(arena, run, &steps, err) : 0;
+    struct stored_weights *weights = NEW(arena, struct stored_weights);
 
     *point = (struct resume_point){0};
-    TRY(comm_agree(job->comm, listed, err, "find a checkpoint"));
+    TRY(comm_agree(comm, listed, err, "find a checkpoint"));
     for (int i = 0;; i++) {
         int64_t step = i < steps.count ? steps.at[i] : -1;
         bool too_new = false;
 
-        comm_broadcast(job->comm, &step, sizeof step, 0, "find a checkpoint");
+        comm_broadcast(comm, &step, sizeof step, 0, "find a checkpoint");
         if (step < 0)
             break;
 
-        int status = open_verified(job, run, step, weights, &too_new, err);
-        if (comm_agree(job->comm, status, err, "verify a checkpoint") == 0) {
+        int status = open_verified(arena, comm, run, step, weights, &too_new, err);
+        if (comm_agree(comm, status, err, "verify a checkpoint") == 0) {
             point->weights = weights;
             return 0;
         }
         pieces_release(&weights->pieces);
-        if (comm_min(job->comm, !too_new, "verify a checkpoint") == 0 ||
-            !checkpoint_is_damaged(err))
+        if (comm_min(comm, !too_new, "verify a checkpoint") == 0 || !checkpoint_is_damaged(err))
             return -1;
-        say(job->comm, "warning: %s", err->message);
-        PUSH(job->arena, point->damaged, step);
+        say(comm, "warning: %s", err->message);
+        PUSH(arena, point->damaged, step);
     }
     if (point->damaged.count)
         return FAIL(err, IN_FILE(run),
@@ -60,11 +57,12 @@ int checkpoint_latest(struct job *job, const char *run, struct resume_point *poi
     return 0;
 }
 
-static int restore_value(const struct job *job, const struct pieces *pieces,
+static int restore_value(const struct executor *executor, const struct pieces *pieces,
                          const struct value *value, struct error *err)
 {
-    struct tensor piece = executor_tensor(&job->executor, value);
-    struct host_view view = view_for_writing(&job->backend, piece.data, tensor_bytes(&piece));
+    struct tensor piece = executor_tensor(executor, value);
+    struct host_view view =
+        view_for_writing(executor->transfers.backend, piece.data, tensor_bytes(&piece));
     int status = pieces_read(pieces, value->name, &piece.box, view.data, err);
 
     view_close(&view);
@@ -85,7 +83,7 @@ static int restore_own(struct job *job, const struct stored_weights *stored, str
 
         if (kept.value == kept.parameter->master || !pieces_first(pieces, kept.value->name))
             continue;
-        TRY(restore_value(job, pieces, kept.value, err));
+        TRY(restore_value(&job->executor, pieces, kept.value, err));
         if (count != NOT_FOUND)
             job->updates[kept.parameter->index] = stored->manifest.counts.at[count].updates;
     }

@@ -12,8 +12,8 @@ struct resume_point {
 
 /* Finds the newest sound checkpoint, and names each damaged one. Changes nothing. A run whose
  * checkpoints are all damaged is an error, and never a fresh start. */
-int checkpoint_latest(struct job *job, const char *run, struct resume_point *point,
-                      struct error *err);
+int checkpoint_latest(struct arena *arena, struct comm *comm, const char *run,
+                      struct resume_point *point, struct error *err);
 
 /* Loads the weights and the optimizer state, under any layout. */
 int checkpoint_restore(struct job *job, const struct stored_weights *stored, struct error *err);

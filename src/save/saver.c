@@ -175,7 +175,7 @@ int saver_start(struct saver *s, const struct manifest *run_state, bool is_last,
 
     TRY(saver_finish(s, err));
     s->began = clock_seconds();
-    TRY(audit_weights(job, run_state->progress.step, err));
+    TRY(audit_weights(&job->executor, run_state->progress.step, err));
     s->in_background = !is_last && comm_min(job->comm, has_room, "start a checkpoint");
     s->manifest = *run_state;
     s->manifest.folder =

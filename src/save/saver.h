@@ -19,7 +19,7 @@ typedef LIST(struct tensor_to_save) save_list;
 
 enum save_stage { SAVE_IDLE, SAVE_WRITING, SAVE_PUBLISHING };
 
-/* Set the first two members, and zero the rest. */
+/* The caller sets job and folder. */
 struct saver {
     const struct job *job;
     const struct run_claim *folder;

@@ -65,12 +65,22 @@ struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank
 {
     struct batch_context *batch = NEW(arena, struct batch_context);
     int64_t *targets = NEW_ARRAY(arena, int64_t, plan->graph->inputs.count);
+    int64_t *updates = NEW_ARRAY(arena, int64_t, plan->graph->parameters.count);
     struct call call = planned_call(plan, coords, node);
 
     EACH (input, plan->graph->inputs)
         targets[input->index] = 50;
-    *batch = (struct batch_context){
-        .seed = 7, .step = 3, .training = true, .loss_scale = 2, .samples = 9, .targets = targets};
+    EACH (parameter, plan->graph->parameters)
+        updates[parameter->index] = 2 + parameter->index % 3;
+    *batch = (struct batch_context){.seed = 7,
+                                    .step = 3,
+                                    .training = true,
+                                    .loss_scale = 2,
+                                    .samples = 9,
+                                    .targets = targets,
+                                    .lr = 0.1,
+                                    .gradient_scale = 0.5,
+                                    .updates = updates};
     call.batch = batch;
     call.first_sample = 2;
     call.accumulate = node->gradient_of && seed % 2 == 1;
@@ -223,8 +233,12 @@ double trial_error(const struct tensor *got, const struct tensor *expected)
     return worst == 0 ? 0 : worst / largest;
 }
 
-double trial_tolerance(enum dtype dtype)
+double trial_tolerance(const struct node *node, int output)
 {
+    enum dtype dtype = node->out[output]->dtype;
+
+    if (node->phase == PHASE_UPDATE)
+        return 1e-6;
     if (dtype == DTYPE_I32)
         return 0;
     return dtype == DTYPE_F32 ? 1e-5 : dtype == DTYPE_F16 ? 0x1p-9 : 0x1p-6;

@@ -20,7 +20,8 @@ int trial_run(struct arena *arena, const struct backend *backend, const struct c
 /* The largest difference over the largest expected magnitude; NaN if either has one. For
  * integers, 1 if any differ. */
 double trial_error(const struct tensor *got, const struct tensor *expected);
-/* Two units in the last place of a 16-bit type; for fp32, room for a long sum's rounding. */
-double trial_tolerance(enum dtype dtype);
+/* Two units in the last place of a 16-bit type; for fp32, room for a long sum's rounding, which an
+ * update does not need. */
+double trial_tolerance(const struct node *node, int output);
 
 #endif

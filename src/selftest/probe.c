@@ -167,14 +167,17 @@ double probe_update(struct probe *probe)
 {
     struct job *job = &probe->job;
     double seconds[FEWEST_PASSES];
-    double bytes = (update_bytes(job->plan->moments) - sizeof(float)) * /* without the norm */
-                   (double)graph_parameter_count(job->plan->graph);
+    double bytes = 0;
 
+    EACH (node, job->plan->graph->nodes)
+        for (int i = 0; node->phase == PHASE_UPDATE && i < node_operand_count(node); i++)
+            bytes +=
+                node_operand(node, i) ? value_bytes(node_operand(node, i), (struct binding){0}) : 0;
     for (int i = 0; i < COUNT(seconds); i++) {
         comm_min(job->comm, 0, "start a measurement");
 
         double began = clock_seconds();
-        optimizer_update(job, 0, 1);
+        optimizer_update(&job->executor, job->updates, 0, 1);
         seconds[i] = settled_clock(&job->backend, true) - began;
     }
     return bytes / median(seconds, COUNT(seconds));

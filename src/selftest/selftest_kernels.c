@@ -66,13 +66,16 @@ struct setup {
 static int start_setup(struct setup *s, struct size size, struct error *err)
 {
     static const char *const amp[] = {"", "level = \"O1\";", "level = \"O2\"; dtype = \"fp16\";"};
-    const char *text = arena_printf(&s->arena,
-                                    "model = { use = \"every_op\"; vars = { vocab = %d; width = "
-                                    "%d; head = %d; causal = %d; }; };"
-                                    "train = { batch = %d; micro_batches = 1; }; amp = { %s };"
-                                    "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };",
-                                    size.vocab, size.width, size.head, size.has_documents,
-                                    size.batch, amp[s->dtype], size.mp, size.dp);
+    const char *text =
+        arena_printf(&s->arena,
+                     "model = { use = \"every_op\"; vars = { vocab = %d; width = "
+                     "%d; head = %d; causal = %d; }; };"
+                     "train = { batch = %d; micro_batches = 1; }; amp = { %s };"
+                     "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };"
+                     "optimizer = { weight_decay = 0.2; momentum = %s; groups = ("
+                     "{ parameters = [\"q\"]; type = \"sgd\"; lr_scale = 2; }); };",
+                     size.vocab, size.width, size.head, size.has_documents, size.batch,
+                     amp[s->dtype], size.mp, size.dp, size.batch > 1 ? "0.9" : "0");
     struct data_spec data = data_spec_for_tokens(&s->arena, size.positions, size.vocab);
     struct model_source model;
     struct setting *root;
@@ -108,7 +111,7 @@ static int check_node(struct setup *s, struct arena *arena, struct rank_coords c
     TRY(trial_run(arena, &s->backend, &call, &got, NULL, err));
     for (int o = 0; o < node->noutputs; o++)
         verdict_add(verdict_for(s, node->op->name), trial_error(&got.out[o], &expected.out[o]),
-                    trial_tolerance(got.out[o].dtype));
+                    trial_tolerance(node, o));
     return 0;
 }
 
@@ -179,64 +182,33 @@ static int run_setup(struct setup s, struct size size, double *busy, struct erro
     return status;
 }
 
-enum { WEIGHTS, MEANS, SQUARES, GRADIENT, STATE_ROWS, STATE_WIDTH = 9001 };
-
-/* `state` is [STATE_ROWS][STATE_WIDTH]. Gives the gradient's sum of squares. */
-static double update_state(const struct backend *backend, float *state, const char *rule)
-{
-    struct update u = {
-        STATE_WIDTH,
-        state,
-        {state + (int64_t)MEANS * STATE_WIDTH, state + (int64_t)SQUARES * STATE_WIDTH},
-        state + (int64_t)GRADIENT * STATE_WIDTH,
-        .gradient_scale = 0.5,
-        .lr = 0.1,
-        .decay = 0.2,
-        .momentum = 0.9,
-        .betas = {0.8, 0.9},
-        .eps = 0.01,
-        .corrections = {0.3, 0.4}};
-
-    (same_text(rule, "adamw") ? backend->adamw : backend->sgd)(backend, &u);
-    u.moments[0] = NULL;
-    backend->sgd(backend, &u);
-    return backend->sum_squares(backend, u.gradient, u.count);
-}
-
-static int check_update(struct setup *s, const char *rule, struct error *err)
+static int compare_sum_squares(struct setup *s, struct error *err)
 {
     const struct backend reference = backend_reference();
-    const int64_t count = (int64_t)STATE_ROWS * STATE_WIDTH, bytes = count * (int64_t)sizeof(float);
-    struct tensor expected = {arena_alloc(&s->arena, bytes, 1), DTYPE_F32, box_whole(1, &count),
-                              .pitch = count};
-    struct tensor got = expected;
-    float *start = expected.data;
+    const int64_t count = 9001, bytes = count * (int64_t)sizeof(float);
+    float *x = NEW_ARRAY(&s->arena, float, count);
     void *memory;
 
-    random_normals(random_stream(1, rule, 0), 0, count, 1, start);
-    for (int i = SQUARES * STATE_WIDTH; i < (SQUARES + 1) * STATE_WIDTH; i++)
-        start[i] *= start[i];
+    random_normals(random_stream(1, "gradient", 0), 0, count, 1, x);
     TRY(backend_reserve(&s->backend, bytes, &memory, err));
 
     struct host_view view = view_for_writing(&s->backend, memory, bytes);
-    memcpy(view.data, start, (size_t)bytes);
+    memcpy(view.data, x, (size_t)bytes);
     view_close(&view);
 
-    double ratio = update_state(&s->backend, memory, rule) / update_state(&reference, start, rule);
-    got.data = arena_alloc(&s->arena, bytes, 1);
-    copy_to_host(&s->backend, got.data, memory, bytes);
+    double ratio = s->backend.sum_squares(&s->backend, memory, count) /
+                   reference.sum_squares(&reference, x, count);
     backend_release(&s->backend, memory, bytes);
-    verdict_add(verdict_for(s, rule), trial_error(&got, &expected), 1e-6);
     verdict_add(verdict_for(s, "sum_squares"), fabs(ratio - 1), 1e-12);
     return 0;
 }
 
-static int check_updates(struct setup s, struct error *err)
+static int check_sum_squares(struct setup s, struct error *err)
 {
     int status = start_setup(&s, awkward[0], err);
 
     if (status == 0)
-        status = check_update(&s, "adamw", err) || check_update(&s, "sgd", err) ? -1 : 0;
+        status = compare_sum_squares(&s, err);
     if (s.backend.close)
         s.backend.close(&s.backend);
     arena_free(&s.arena);
@@ -259,5 +231,5 @@ int selftest_kernels(struct selftest *test, finding_list *findings, struct error
             TRY(run_setup(setup, large[i], &busy, err));
         }
     }
-    return check_updates((struct setup){test, findings, DTYPE_F32}, err);
+    return check_sum_squares((struct setup){test, findings, DTYPE_F32}, err);
 }

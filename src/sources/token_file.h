@@ -24,7 +24,7 @@ int llmc_check_header(int fd, const char *path, struct token_layout *layout, str
 int megatron_check_index(int fd, const char *path, int64_t bin_bytes, struct token_layout *layout,
                          struct error *err);
 
-/* Set the first three members, and zero the rest. */
+/* The caller sets prefix, tokenizer and tokenizer_path. */
 struct megatron_writer {
     const char *prefix;
     const struct tokenizer *tokenizer;

@@ -19,20 +19,20 @@
 #include "train/train_scores.h"
 
 /* Summed over the ranks. */
-struct ballot {
+struct step_sums {
     double stop[STOP_REASONS];
     double save_is_due, save_is_at_work;
     double read_failed;
     double squares[]; /* by parameter; after them, the slots of the outputs' totals */
 };
 
-enum { BALLOT_DOUBLES = sizeof(struct ballot) / sizeof(double) };
+enum { STEP_SUMS_DOUBLES = sizeof(struct step_sums) / sizeof(double) };
 
 struct loop {
     struct training *training;
     struct job *job;
     struct saver saver;
-    struct ballot *ballot;
+    struct step_sums *sums;
     const char *stop_file; /* rank 0's */
     enum stop_reason stop; /* the request that the ranks have agreed on */
     bool read_failed;      /* on any rank */
@@ -58,29 +58,29 @@ static bool time_is_up(const struct loop *l)
 }
 
 /* Sums the requests, and at the end of a step also the squares and the outputs. */
-static void vote(struct loop *l, bool ends_step, const char *what)
+static void sum_over_ranks(struct loop *l, bool ends_step, const char *what)
 {
-    struct ballot *ballot = l->ballot;
+    struct step_sums *sums = l->sums;
     struct totals *totals = &l->job->totals;
     int squares = ends_step ? l->job->plan->graph->parameters.count : 0;
     int slots = ends_step ? totals->slot_count : 0;
     double interval = l->job->config->checkpoint.every.seconds;
 
-    *ballot = (struct ballot){.save_is_at_work = saver_is_working(&l->saver),
-                              .read_failed = l->job->read_failed};
-    ballot->stop[stop_signalled()] = 1;
+    *sums = (struct step_sums){.save_is_at_work = saver_is_working(&l->saver),
+                               .read_failed = l->job->read_failed};
+    sums->stop[stop_signalled()] = 1;
     if (comm_rank(l->job->comm) == 0) {
-        ballot->stop[STOP_TIME_LIMIT] = time_is_up(l);
-        ballot->stop[STOP_FILE] = path_exists(l->stop_file);
-        ballot->stop[STOP_FOLDER_LOST] = run_watch_is_lost(l->training);
-        ballot->save_is_due = interval > 0 && clock_seconds() - l->last_saved >= interval;
+        sums->stop[STOP_TIME_LIMIT] = time_is_up(l);
+        sums->stop[STOP_FILE] = path_exists(l->stop_file);
+        sums->stop[STOP_FOLDER_LOST] = run_watch_is_lost(l->training);
+        sums->save_is_due = interval > 0 && clock_seconds() - l->last_saved >= interval;
     }
-    memcpy(ballot->squares + squares, totals->slots, (size_t)slots * sizeof(double));
-    comm_sum(l->job->comm, (double *)ballot, BALLOT_DOUBLES + squares + slots, what);
-    memcpy(totals->slots, ballot->squares + squares, (size_t)slots * sizeof(double));
-    l->read_failed = ballot->read_failed > 0;
+    memcpy(sums->squares + squares, totals->slots, (size_t)slots * sizeof(double));
+    comm_sum(l->job->comm, (double *)sums, STEP_SUMS_DOUBLES + squares + slots, what);
+    memcpy(totals->slots, sums->squares + squares, (size_t)slots * sizeof(double));
+    l->read_failed = sums->read_failed > 0;
     for (enum stop_reason reason = l->stop; reason < STOP_REASONS; reason++)
-        if (ballot->stop[reason] > 0)
+        if (sums->stop[reason] > 0)
             l->stop = reason; /* a person's request outranks a scheduler's */
 }
 
@@ -118,7 +118,7 @@ static double gradient_norm(const struct loop *l, double loss_scale)
     double sum = 0;
 
     for (int i = 0; i < l->job->plan->graph->parameters.count; i++)
-        sum += l->ballot->squares[i];
+        sum += l->sums->squares[i];
     return (float)(sqrt(sum) / loss_scale);
 }
 
@@ -129,14 +129,14 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
     const struct config *config = job->config;
     struct progress *progress = &l->training->progress;
     struct training_batch batch = {progress->step + 1, progress->samples,
-                                   fmax(progress->loss_scale, 1), .squares = l->ballot->squares};
+                                   fmax(progress->loss_scale, 1), .squares = l->sums->squares};
     double began = clock_seconds();
     struct batch_result result = feed_training_batch(job, batch);
     double now = clock_seconds();
 
     l->longest_step = fmax(l->longest_step, now - began);
     l->has_stepped = true;
-    vote(l, true, "finish the step");
+    sum_over_ranks(l, true, "finish the step");
     if (l->read_failed)
         return 0;
     now = trace_add(
@@ -167,7 +167,7 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
         double clip = config->optimizer.clip;
         double factor = clip > 0 ? fmin(clip / (row->grad_norm + 1e-6), 1) : 1;
 
-        optimizer_update(job, row->lr, factor / batch.loss_scale);
+        optimizer_update(&job->executor, job->updates, row->lr, factor / batch.loss_scale);
     }
     now = trace_add(&job->trace, (struct trace_span){ACTIVITY_OPTIMIZER, "update", NULL, now});
     progress->step++;
@@ -186,7 +186,7 @@ static bool stop_is_due(void *owner)
 {
     struct loop *l = owner;
 
-    vote(l, false, "go on with validation");
+    sum_over_ranks(l, false, "go on with validation");
     return l->stop != STOP_NONE || l->read_failed;
 }
 
@@ -336,10 +336,10 @@ static int finish_step(struct loop *l, struct progress_meter *meter, struct step
     progress_report(comm, meter, row, is_last);
     if (config->checkpoint.keep == KEEP_NONE)
         return 0;
-    if (is_last || l->ballot->save_is_due > 0 || t->progress.best_step == row->step ||
+    if (is_last || l->sums->save_is_due > 0 || t->progress.best_step == row->step ||
         falls_on(row->step, config->checkpoint.every.steps))
         return save(l, is_last, err);
-    return l->ballot->save_is_at_work > 0 ? 0 : saver_advance(&l->saver, err);
+    return l->sums->save_is_at_work > 0 ? 0 : saver_advance(&l->saver, err);
 }
 
 /* Always fails, with the reason. The steps before the one that could not be read are sound. */
@@ -407,10 +407,10 @@ int training_run(struct training *t, enum stop_reason *reason, struct error *err
         .training = t,
         .job = job,
         .saver = {.job = job, .folder = &t->folder},
-        .ballot = arena_alloc(job->arena,
-                              BALLOT_DOUBLES + job->plan->graph->parameters.count +
-                                  job->totals.slot_count,
-                              sizeof(double)),
+        .sums = arena_alloc(job->arena,
+                            STEP_SUMS_DOUBLES + job->plan->graph->parameters.count +
+                                job->totals.slot_count,
+                            sizeof(double)),
         .stop_file =
             comm_rank(job->comm) == 0 ? path_join(job->arena, t->folder.path, "STOP") : NULL,
         .saved_step = t->progress.step,

@@ -7,7 +7,7 @@
 #include "job/job.h"
 #include "report/metrics.h"
 
-/* Set `job` as job.h says, and the members up to `launched`; zero the rest. */
+/* The caller sets `job` as job.h says, and the members up to `launched`. */
 struct training {
     struct job job;
     const char *run; /* the run folder, as messages name it */

@@ -96,7 +96,8 @@ static int identify(struct training *t, const struct stored_weights *loaded,
     struct load_identity load;
 
     TRY(dataset_fingerprint(&t->job.dataset, err));
-    TRY(identity_of_load(&t->job, t->run, loaded, saved, &load, err));
+    TRY(identity_of_load(t->job.arena, t->job.config->model.load, t->run, loaded, saved, &load,
+                         err));
     t->origin = load.origin;
     t->identity = identity_of(&t->job, load.text, saved ? saved->identity : (text_table){0});
     return 0;
@@ -262,7 +263,7 @@ static int find_weights(struct training *t, struct resume_point *point,
         status = run_watch_lock(t, err);
     TRY(comm_agree(job->comm, status, err, "open the run folder"));
     if (!t->fresh)
-        TRY(checkpoint_latest(job, t->run, point, err));
+        TRY(checkpoint_latest(job->arena, job->comm, t->run, point, err));
     if (!point->weights)
         status = weights_open_configured(job->arena, job->config, loaded, err);
     return comm_agree(job->comm, status, err, "open the weights");

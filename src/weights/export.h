@@ -22,7 +22,7 @@ struct export_tensor {
     bool transposed;
 };
 
-/* Set the first group of members, and zero the rest. */
+/* The caller sets the members from arena to file_bytes. */
 struct export
 {
     struct arena *arena;

@@ -143,19 +143,20 @@ WRAP(safetensors_write,
     return __real_safetensors_write(path, tensors, count, digest, err);
 }
 
-WRAP(optimizer_update, void __wrap_optimizer_update(const struct job *job, double lr, double scale))
+WRAP(optimizer_update, void __wrap_optimizer_update(struct executor *executor, int64_t *counts,
+                                                    double lr, double scale))
 {
     const char *name = getenv("FAULT_PARAMETER");
 
-    __real_optimizer_update(job, lr, scale);
+    __real_optimizer_update(executor, counts, lr, scale);
     if (++updates == number_in("FAULT_FREEZE"))
-        comm_set_timeout(job->comm, 2);
+        comm_set_timeout(executor->transfers.comm, 2);
     if (updates == asked("FAULT_FREEZE"))
         raise(SIGSTOP);
     if (updates != asked("FAULT_FLIP"))
         return;
-    EACH (kept, job->plan->graph->persistent) {
-        struct tensor piece = executor_tensor(&job->executor, kept.value);
+    EACH (kept, executor->plan->graph->persistent) {
+        struct tensor piece = executor_tensor(executor, kept.value);
 
         if (tensor_count(&piece) > 0 && name && same_text(kept.value->name, name))
             *(char *)piece.data ^= 1;

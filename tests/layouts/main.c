@@ -45,7 +45,7 @@ static int run(struct fixture *f, const char *run_file, const char *settings, st
     for (int64_t step = 1; step <= 2; step++)
         outcome->loss =
             feed_training_batch(outcome->job, (struct training_batch){.step = step,
-                                                                      .first_sample = 5 * step,
+                                                                      .consumed = 5 * step,
                                                                       .loss_scale = LOSS_SCALE})
                 .loss;
     fault_after_steps(outcome->job);

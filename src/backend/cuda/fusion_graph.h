@@ -19,7 +19,7 @@ struct term {
     descriptor made;
 };
 
-/* Set the first member, and zero the rest. Once a call has failed, later ones do nothing. */
+/* The caller sets arena. Once a call has failed, later ones do nothing. */
 struct fusion_graph {
     struct arena *arena;
     LIST(descriptor) owned, operations;

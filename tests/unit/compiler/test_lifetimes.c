@@ -1,4 +1,5 @@
 /* test_lifetimes.c: the memory plan against its verifier, and the verifier against bad plans. */
+#include "passes/graph_verify.h"
 #include "plan/memplan.h"
 #include "unit/unit.h"
 
@@ -64,4 +65,33 @@ TEST(live_tensors_that_overlap_are_found)
     assert_refused(f, memplan_verify(memory, &f->err) != 0, "misplaces");
 }
 
-SUITE(lifetimes, CASE(live_tensors_never_overlap), CASE(live_tensors_that_overlap_are_found));
+/* Undoes each fault after it has been found. */
+TEST(a_graph_that_breaks_its_rules_is_found)
+{
+    const struct plan *plan =
+        MUST(fixture_plan(f, small_llama, "parallel.mp=2 parallel.pp=2 amp.level=O2", 4));
+    struct graph *graph = plan->graph;
+    struct value *q = (struct value *)value_named(plan, "block.0.attn.q"), sound = *q;
+    struct value *state = (struct value *)value_named(plan, "exp_avg/embed.weight");
+    struct value *x = q->producer->in[0];
+
+    q->placement = x->placement;
+    assert_refused(f, graph_verify(graph, &f->err) != 0, "block.0.attn.q in the wrong placement");
+    *q = sound;
+    q->stage = 1;
+    assert_refused(f, graph_verify(graph, &f->err) != 0, "block.0.attn.q on another stage");
+    *q = sound;
+    q->producer->in[0] = q;
+    assert_refused(f, graph_verify(graph, &f->err) != 0, "block.0.attn.q too early");
+    q->producer->in[0] = x;
+    x->dtype = DTYPE_F32;
+    assert_refused(f, graph_verify(graph, &f->err) != 0, "in the wrong type");
+    x->dtype = DTYPE_BF16;
+    state->dtype = DTYPE_BF16;
+    assert_refused(f, graph_verify(graph, &f->err) != 0, "state of embed.weight");
+    state->dtype = DTYPE_F32;
+    assert_int_equal(graph_verify(graph, &f->err), 0);
+}
+
+SUITE(lifetimes, CASE(a_graph_that_breaks_its_rules_is_found), CASE(live_tensors_never_overlap),
+      CASE(live_tensors_that_overlap_are_found));

@@ -212,8 +212,9 @@ TEST(a_weight_on_two_further_axes_is_multiplied_in_its_pieces)
 
     assert_string_equal(placement_of(f, plan, "block.1.mlp.up.weight"), "x: split 0, y: split 1");
     EACH (node, plan->graph->nodes)
-        for (int i = 0; i < node->ninputs; i++)
-            if (same_text(node->in[i]->name, "block.1.mlp.up.weight")) {
+        EACH_INPUT (i, node)
+            if (node->phase != PHASE_UPDATE &&
+                same_text(node->in[i]->name, "block.1.mlp.up.weight")) {
                 assert_non_null(node->op->flops);
                 assert_non_null(node->in[i]->parameter);
                 products++;

@@ -102,7 +102,7 @@ TEST(broken_rows_and_useless_keys_are_refused_with_their_place)
         {"{\"text\": \"a\"}\n\n{\"text\": \"b\n", "", "a.jsonl:3: |broken JSON"},
         {"{\"text\": \"\xe9\"}", "", "a.jsonl:1: |UTF-8"},
         {"[\"a\"]", "", "a.jsonl:1: row 1: |object"},
-        {"{\"text\": 5}", "", "a.jsonl:1: |string"},
+        {"{\"text\": true}", "", "a.jsonl:1: |string"},
         {"{\"body\": \"a\"}", "", "body|data.field"},
         {"{\"text\": \"a\"}", "data.field=body", "\"body\"|has text"},
         {"{\"completion\": \"a\"}", "", "prompt"},

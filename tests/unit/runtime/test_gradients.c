@@ -96,7 +96,7 @@ TEST(gradients_hold_for_absent_inputs_and_several_outputs)
     static const char *const settings[] = {
         "train.freeze=pick train.micro_batches=1",
         "train.freeze=pick train.micro_batches=3 parallel.recompute=[\"full\",\"bare\"]",
-        "train.freeze=[\"pick\",\"embed\",\"full.shift\"] parallel.schedule=zb_h1",
+        "train.freeze=[\"pick\",\"embed\",\"full.shift\"] parallel.schedule=zb-h1",
     };
     const char *text =
         arena_printf(&f->arena, "%s %s", routed_model,

@@ -46,7 +46,7 @@ static void check_node(struct fixture *f, const struct plan *plan, struct rank_c
         for (int o = 0; o < node->noutputs; o++) {
             double error = trial_error(&got.out[o], &expected.out[o]);
 
-            if (!(error <= trial_tolerance(got.out[o].dtype)))
+            if (!(error <= trial_tolerance(node, o)))
                 FAIL_TEST("%s of %s on %s is off by %g", node->op->name, node->layer->path,
                           backend.description, error);
         }
@@ -107,7 +107,7 @@ TEST(kernels_match_under_documents_and_windows)
         "data.seq_len=7 train.batch=4 parallel.mp=3 parallel.sequence=true",
         "data.seq_len=67 train.batch=3 model.vars.window=1 amp.level=O2",
         "data.seq_len=203 train.batch=3 model.vars.window=77",
-        "data.seq_len=601 train.batch=1 model.vars.window=199 model.vars.head=2",
+        "data.seq_len=601 train.batch=1 model.vars.window=199 model.vars.head=4",
     };
 
     for (int i = 0; i < COUNT(sizes); i++)
@@ -116,7 +116,7 @@ TEST(kernels_match_under_documents_and_windows)
             arena_printf(&f->arena, "data.document_mask=true model.vars.causal=true %s", sizes[i]),
             i == 0 ? 3 : 1);
     check_model(f, every_op,
-                "data.seq_len=403 train.batch=1 model.vars.window=101 model.vars.head=2", 1);
+                "data.seq_len=403 train.batch=1 model.vars.window=101 model.vars.head=4", 1);
 }
 
 TEST(kernels_match_in_16_bits)
@@ -181,44 +181,19 @@ static float *random_floats(struct fixture *f, int64_t count, float offset)
     return x;
 }
 
-static struct update copy_of(struct fixture *f, struct update u)
-{
-    u.weights = arena_copy(&f->arena, u.weights, u.count, sizeof(float));
-    for (int k = 0; k < 2 && u.moments[k]; k++)
-        u.moments[k] = arena_copy(&f->arena, u.moments[k], u.count, sizeof(float));
-    return u;
-}
-
 TEST(updates_match)
 {
     enum { ELEMENTS = 9001 };
     const struct backend reference = backend_reference();
+    const float *gradient = random_floats(f, ELEMENTS, 0);
     backend_list backends = every_backend(f, &(struct graph){0});
-    struct update start = {ELEMENTS,
-                           random_floats(f, ELEMENTS, 0),
-                           {random_floats(f, ELEMENTS, 0), random_floats(f, ELEMENTS, 1.5F)},
-                           random_floats(f, ELEMENTS, 0),
-                           0.5,
-                           0.1,
-                           0.2,
-                           0.9,
-                           {0.8, 0.9},
-                           0.01,
-                           {0.3, 0.4}};
 
+    check_model(f, every_op, "optimizer.weight_decay=0.2 model.vars.width=131", 1);
+    check_model(f, every_op, "optimizer.weight_decay=0.2 optimizer.type=sgd", 1);
+    check_model(f, every_op, "optimizer.type=sgd optimizer.momentum=0.9 model.vars.width=131", 1);
     EACH (backend, backends) {
-        struct update got = copy_of(f, start), expected = copy_of(f, start);
-
-        for (int round = 0; round < 3; round++) { /* AdamW, then SGD with and without momentum */
-            (round ? backend.sgd : backend.adamw)(&backend, &got);
-            (round ? reference.sgd : reference.adamw)(&reference, &expected);
-            for (int i = 0; i < ELEMENTS; i++)
-                assert_near(got.weights[i], expected.weights[i], 1e-6);
-            if (round == 1)
-                got.moments[0] = expected.moments[0] = NULL;
-        }
-        assert_near(backend.sum_squares(&backend, start.gradient, ELEMENTS),
-                    reference.sum_squares(&reference, start.gradient, ELEMENTS), 1e-8);
+        assert_near(backend.sum_squares(&backend, gradient, ELEMENTS),
+                    reference.sum_squares(&reference, gradient, ELEMENTS), 1e-8);
         backend.close(&backend);
     }
 }

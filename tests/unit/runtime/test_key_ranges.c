@@ -102,7 +102,7 @@ TEST(queries_and_keys_are_placed_by_their_boxes)
         struct tensor expected = run(f, plan, whole, is_fast).out[0];
 
         keep_positions(&expected, queries);
-        assert_near(trial_error(&got, &expected), 0, trial_tolerance(DTYPE_F32));
+        assert_near(trial_error(&got, &expected), 0, 1e-5);
     }
 }
 

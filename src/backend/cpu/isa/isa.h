@@ -32,7 +32,7 @@ enum {
 enum { MOST_LANES = 16 };
 
 extern const struct kernel ISA(products)[], ISA(attention)[], ISA(pointwise)[], ISA(tables)[],
-    ISA(norms)[], ISA(losses)[];
+    ISA(norms)[], ISA(losses)[], ISA(updates)[];
 void ISA(install_updates)(struct backend *backend);
 
 /* Threaded, in the call's workspace. c is neither empty nor transposed. */

@@ -1,43 +1,55 @@
 /* updates.c: the optimizers, the gradient's norm, and the sums of a reshard. */
 #include "backend/cpu/isa/functions.h"
+#include "backend/update.h"
 
-static void adamw(const struct backend *backend, const struct update *u)
+/* An output may be the very memory of its input. */
+static void adamw(const struct backend *backend, const struct call *c)
 {
-    float *weights = u->weights, *means = u->moments[0], *squares = u->moments[1];
-    const float *gradient = u->gradient;
-    float scale = (float)u->gradient_scale, shrink = (float)(u->lr * u->decay), eps = (float)u->eps;
-    float mean_rate = (float)(1 - u->betas[0]), square_rate = (float)(1 - u->betas[1]);
-    float rate = (float)(u->lr / u->corrections[0]), unbias = (float)(1 / sqrt(u->corrections[1]));
+    const float *w = c->in[ADAMW_WEIGHT].data, *gradient = c->in[ADAMW_GRADIENT].data;
+    const float *m = c->in[ADAMW_MEAN].data, *v = c->in[ADAMW_SQUARE].data;
+    float *new_w = c->out[ADAMW_WEIGHT].data;
+    float *new_m = c->out[ADAMW_MEAN].data, *new_v = c->out[ADAMW_SQUARE].data;
+    struct adamw_step s = adamw_step_of(c);
+    int64_t count = tensor_count(&c->out[0]);
 
-#pragma omp parallel for simd num_threads(threads_for(backend, u->count)) schedule(static) \
-    firstprivate(scale, shrink, eps, mean_rate, square_rate, rate, unbias)
-    for (int64_t i = 0; i < u->count; i++) {
-        float g = gradient[i] * scale;
+#pragma omp parallel for simd num_threads(threads_for(backend, count)) schedule(static) \
+    firstprivate(s)
+    for (int64_t i = 0; i < count; i++) {
+        float g = gradient[i] * s.scale, weight = w[i];
+        float mean = m[i] + s.mean_rate * (g - m[i]);
+        float square = v[i] + s.square_rate * (g * g - v[i]);
 
-        means[i] += mean_rate * (g - means[i]);
-        squares[i] += square_rate * (g * g - squares[i]);
-        weights[i] -= shrink * weights[i] + rate * means[i] / (sqrtf(squares[i]) * unbias + eps);
+        new_m[i] = mean;
+        new_v[i] = square;
+        new_w[i] =
+            weight - (s.shrink * weight + s.rate * mean / (sqrtf(square) * s.unbias + s.eps));
     }
 }
 
-static void sgd(const struct backend *backend, const struct update *u)
+static void sgd(const struct backend *backend, const struct call *c)
 {
-#pragma omp parallel num_threads(threads_for(backend, u->count))
-    {
-        float *weights = u->weights, *velocity = u->moments[0];
-        float scale = (float)u->gradient_scale, decay = (float)u->decay;
-        float lr = (float)u->lr, momentum = (float)u->momentum;
-        struct range own = own_share(u->count);
+    const float *w = c->in[SGD_WEIGHT].data, *gradient = c->in[SGD_GRADIENT].data;
+    const float *velocity = c->in[SGD_VELOCITY].data;
+    float *new_w = c->out[SGD_WEIGHT].data, *new_velocity = c->out[SGD_VELOCITY].data;
+    struct sgd_step s = sgd_step_of(c);
+    int64_t count = tensor_count(&c->out[0]);
 
-        for (int64_t i = own.begin; i < own.end; i++) {
-            float step = u->gradient[i] * scale + decay * weights[i];
+#pragma omp parallel for simd num_threads(threads_for(backend, count)) schedule(static) \
+    firstprivate(s)
+    for (int64_t i = 0; i < count; i++) {
+        float step = gradient[i] * s.scale + s.decay * w[i];
 
-            if (velocity)
-                step = velocity[i] = momentum * velocity[i] + step;
-            weights[i] -= lr * step;
-        }
+        if (velocity)
+            step = new_velocity[i] = s.momentum * velocity[i] + step;
+        new_w[i] = w[i] - s.lr * step;
     }
 }
+
+const struct kernel ISA(updates)[] = {
+    {.op = &op_adamw, .run = adamw},
+    {.op = &op_sgd, .run = sgd},
+    {0},
+};
 
 /* In double, where a scaled fp16 gradient cannot overflow. A fixed number of parts keeps the order
  * of the sum the same whatever the thread count. */
@@ -86,8 +98,6 @@ static void combine(void *out, const void *const *terms, int term_count, int64_t
 
 void ISA(install_updates)(struct backend *backend)
 {
-    backend->adamw = adamw;
-    backend->sgd = sgd;
     backend->sum_squares = sum_squares;
     backend->combine = combine;
 }

@@ -1,49 +1,57 @@
 /* updates.cu: the optimizers, and the gradient's norm. */
 #include "backend/cuda/kernels/chunks.cuh"
+#include "backend/update.h"
 
-static matrix flat(const float *data)
+static matrix flat(const void *data)
 {
     return {(void *)data, DTYPE_F32, 0, false};
 }
 
-static void adamw(const backend *backend, const update *u)
+static void adamw(const backend *backend, const call *c)
 {
-    matrix weights = flat(u->weights), gradient = flat(u->gradient);
-    matrix means = flat(u->moments[0]), squares = flat(u->moments[1]);
-    float scale = (float)u->gradient_scale, shrink = (float)(u->lr * u->decay), eps = (float)u->eps;
-    float mean_rate = (float)(1 - u->betas[0]), square_rate = (float)(1 - u->betas[1]);
-    float rate = (float)(u->lr / u->corrections[0]), unbias = (float)(1 / sqrt(u->corrections[1]));
+    matrix weights = flat(c->in[ADAMW_WEIGHT].data), new_weights = flat(c->out[ADAMW_WEIGHT].data);
+    matrix means = flat(c->in[ADAMW_MEAN].data), new_means = flat(c->out[ADAMW_MEAN].data);
+    matrix squares = flat(c->in[ADAMW_SQUARE].data), new_squares = flat(c->out[ADAMW_SQUARE].data);
+    matrix gradient = flat(c->in[ADAMW_GRADIENT].data);
+    adamw_step s = adamw_step_of(c);
 
-    for_chunks(state_of(backend)->stream, 1, u->count, [=] __device__(chunk k) {
-        floats g = load(gradient, k) * scale, w = load(weights, k);
+    for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), [=] __device__(chunk k) {
+        floats g = load(gradient, k) * s.scale, w = load(weights, k);
         floats m = load(means, k), v = load(squares, k);
 
         EACH_LANE (i) {
-            m.at[i] += mean_rate * (g.at[i] - m.at[i]);
-            v.at[i] += square_rate * (g.at[i] * g.at[i] - v.at[i]);
-            w.at[i] -= shrink * w.at[i] + rate * m.at[i] / (sqrtf(v.at[i]) * unbias + eps);
+            m.at[i] += s.mean_rate * (g.at[i] - m.at[i]);
+            v.at[i] += s.square_rate * (g.at[i] * g.at[i] - v.at[i]);
+            w.at[i] -= s.shrink * w.at[i] + s.rate * m.at[i] / (sqrtf(v.at[i]) * s.unbias + s.eps);
         }
-        store(means, k, m);
-        store(squares, k, v);
-        store(weights, k, w);
+        store(new_means, k, m);
+        store(new_squares, k, v);
+        store(new_weights, k, w);
     });
 }
 
-static void sgd(const backend *backend, const update *u)
+static void sgd(const backend *backend, const call *c)
 {
-    matrix weights = flat(u->weights), gradient = flat(u->gradient), velocity = flat(u->moments[0]);
-    float scale = (float)u->gradient_scale, decay = (float)u->decay;
-    float lr = (float)u->lr, momentum = (float)u->momentum;
+    matrix weights = flat(c->in[SGD_WEIGHT].data), new_weights = flat(c->out[SGD_WEIGHT].data);
+    matrix velocity = flat(c->in[SGD_VELOCITY].data), gradient = flat(c->in[SGD_GRADIENT].data);
+    matrix new_velocity = flat(c->out[SGD_VELOCITY].data);
+    sgd_step s = sgd_step_of(c);
 
-    for_chunks(state_of(backend)->stream, 1, u->count, [=] __device__(chunk k) {
+    for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), [=] __device__(chunk k) {
         floats w = load(weights, k);
-        floats step = load(gradient, k) * scale + w * decay + load(velocity, k) * momentum;
+        floats step = load(gradient, k) * s.scale + w * s.decay + load(velocity, k) * s.momentum;
 
         if (velocity.data)
-            store(velocity, k, step);
-        store(weights, k, w + step * -lr);
+            store(new_velocity, k, step);
+        store(new_weights, k, w + step * -s.lr);
     });
 }
+
+const struct kernel cuda_updates[] = {
+    {.op = &op_adamw, .run = adamw},
+    {.op = &op_sgd, .run = sgd},
+    {},
+};
 
 /* In double, where a scaled fp16 gradient cannot overflow. Each block gives one part. */
 static __global__ void add_squares(matrix x, int64_t count, double *parts)
@@ -92,8 +100,6 @@ static double sum_squares(const backend *backend, const float *x, int64_t count)
 
 void cuda_install_updates(backend *backend)
 {
-    backend->adamw = adamw;
-    backend->sgd = sgd;
     backend->sum_squares = sum_squares;
     state_of(backend)->gpu.sum_squares = launch_sum_squares;
 }

@@ -1,0 +1,16 @@
+/* optimizer.h: what an optimizer's file builds a parameter's update with. */
+#ifndef APT_OPS_OPTIMIZERS_OPTIMIZER_H
+#define APT_OPS_OPTIMIZERS_OPTIMIZER_H
+
+#include "ops/ops.h"
+
+extern const struct optimizer_kind optimizer_adamw, optimizer_sgd;
+
+/* Its group's, or else the run's on matrices and 0 on vectors. */
+double weight_decay_of(const struct parameter *parameter, const struct optimizer_config *config);
+
+/* Appends an elementwise node that works where the master lies. Its outputs are its persistent
+ * inputs, in order, which it overwrites. */
+void append_update(struct graph *graph, const struct parameter *parameter, struct node node);
+
+#endif
