@@ -1,9 +1,7 @@
 AM_CPPFLAGS = -I$(srcdir)/src -D_GNU_SOURCE -DDATA_DIR='"$(pkgdatadir)"' $(DEPS_CFLAGS) \
 	$(MPI_CFLAGS) $(CUDA_CPPFLAGS)
-# Members that an initialiser leaves out are meant to be zero.
 AM_CFLAGS = -std=c11 $(OPENMP_CFLAGS) -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion \
-	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 -Wno-missing-field-initializers \
-	$(WERROR_CFLAGS)
+	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 $(WERROR_CFLAGS)
 
 include files.mk
 

@@ -11,8 +11,10 @@ int main(int argc, char **argv)
 {
     static float x[POINTS][2], y[POINTS];
     struct box x_box = {2, {{0, POINTS}, {0, 2}}}, y_box = {2, {{0, POINTS}, {0, 1}}};
-    const struct tensor_to_save tensors[] = {{"x", x_box, x_box, x[0]}, {"y", y_box, y_box, y}};
-    struct error err = {"usage: draw-points FILE"};
+    const struct tensor_to_save tensors[] = {
+        {.name = "x", .box = x_box, .array = x_box, .data = x[0]},
+        {.name = "y", .box = y_box, .array = y_box, .data = y}};
+    struct error err = {.message = "usage: draw-points FILE"};
     struct file_digest digest;
 
     for (int64_t i = 0; i < POINTS; i++) {

@@ -3,7 +3,7 @@
 
 struct host_view view_for_writing(const struct backend *backend, void *memory, int64_t bytes)
 {
-    struct host_view view = {memory, backend, .bytes = bytes};
+    struct host_view view = {.data = memory, .backend = backend, .bytes = bytes};
 
     if (backend->upload) {
         view.data = arena_alloc(&view.copy, bytes, 1);

@@ -21,7 +21,7 @@ struct product {
 
 static inline struct matrix matrix_of(const struct tensor *t)
 {
-    return (struct matrix){t->data, t->dtype, t->pitch};
+    return (struct matrix){.data = t->data, .dtype = t->dtype, .stride = t->pitch};
 }
 
 static inline struct matrix matrix_transposed(struct matrix m)

@@ -51,17 +51,17 @@ static inline void ids_add(struct arena *arena, token_list *list, const int32_t 
 
 static inline struct document text_of(const char *text)
 {
-    return (struct document){NULL, text, (int64_t)strlen(text)};
+    return (struct document){.name = NULL, .text = text, .size = (int64_t)strlen(text)};
 }
 
 static inline struct document text_of_bytes(byte_list list)
 {
-    return (struct document){NULL, list.at ? list.at : "", list.count};
+    return (struct document){.name = NULL, .text = list.at ? list.at : "", .size = list.count};
 }
 
 static inline struct document text_part(struct document text, int64_t begin, int64_t end)
 {
-    return (struct document){text.name, text.text + begin, end - begin};
+    return (struct document){.name = text.name, .text = text.text + begin, .size = end - begin};
 }
 
 static inline bool text_starts_with(struct document text, struct document start)

@@ -114,7 +114,8 @@ static int read_operands(const struct command *command, int count, char **operan
         return FAIL(err, NOWHERE, "%s needs a run folder, a checkpoint or a Hugging Face folder",
                     command->name);
     arguments->path = count ? operands[0] : NULL;
-    arguments->paths = (name_list){(const char **)operands, count, count};
+    arguments->paths =
+        (name_list){.at = (const char **)operands, .count = count, .capacity = count};
     return 0;
 }
 

@@ -39,9 +39,10 @@ int dataset_open_corpus(struct arena *arena, const struct config *config, file_l
             bytes += status.st_size;
     progress->done = 0;
     progress->total = (1 + TOKENIZING_WORK) * bytes;
-    *corpus = (struct corpus){
-        recipe_make(arena, tokenizer, field, true),
-        config->train.threads ? (int)config->train.threads : omp_get_max_threads(), progress};
+    *corpus = (struct corpus){.recipe = recipe_make(arena, tokenizer, field, true),
+                              .threads = config->train.threads ? (int)config->train.threads
+                                                               : omp_get_max_threads(),
+                              .progress = progress};
     corpus->recipe.columns = columns;
     return 0;
 }

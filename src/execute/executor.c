@@ -62,11 +62,11 @@ static struct tensor tensor_of(const struct event_context *s, const struct value
 
 struct tensor executor_tensor(const struct executor *executor, const struct value *value)
 {
-    struct event_context context = {(struct executor *)executor,
+    struct event_context context = {.executor = (struct executor *)executor,
                                     .pass = (enum pass)(plan_pass_count(executor->plan) - 1)};
 
     if (!plan_holds(executor->plan, executor->memplan->coords, value))
-        return tensor_at(executor->memory, value, (struct box){value->shape.ndims});
+        return tensor_at(executor->memory, value, (struct box){.ndims = value->shape.ndims});
     return tensor_of(&context, value);
 }
 
@@ -83,8 +83,9 @@ static const struct route *route_of(const struct event_context *s, const struct 
 
     struct bound_route *fresh = NEW(e->transfers.arena, struct bound_route);
     *fresh = (struct bound_route){
-        s->binding, route_build(e->transfers.arena, move, s->binding, e->memplan->coords.rank),
-        state->routes};
+        .binding = s->binding,
+        .route = route_build(e->transfers.arena, move, s->binding, e->memplan->coords.rank),
+        .next = state->routes};
     state->routes = fresh;
     return &fresh->route;
 }
@@ -95,16 +96,17 @@ static struct transfer *start_reshard(const struct event_context *s, const struc
     const struct memplan *memplan = s->executor->memplan;
     struct move move = move_of(node, &s->executor->plan->layout);
     struct transfer_request request = {
-        &move,
-        route_of(s, node, &move),
-        {
-            [ROUTE_SOURCE] = address(s, memplan->values[node->in[0]->id]),
-            [ROUTE_TARGET] = address(s, memplan->values[node->out[0]->id]),
-            [ROUTE_STAGING] = address(s, memplan->staging[node->out[0]->id]),
-        },
-        tag,
-        node->in[0]->name,
-        is_early,
+        .move = &move,
+        .route = route_of(s, node, &move),
+        .buffers =
+            {
+                [ROUTE_SOURCE] = address(s, memplan->values[node->in[0]->id]),
+                [ROUTE_TARGET] = address(s, memplan->values[node->out[0]->id]),
+                [ROUTE_STAGING] = address(s, memplan->staging[node->out[0]->id]),
+            },
+        .tag = tag,
+        .subject = node->in[0]->name,
+        .is_early = is_early,
     };
 
     return transfer_start(&s->executor->transfers, &request);
@@ -171,16 +173,19 @@ static struct trace_span run_instruction(const struct event_context *s,
     const struct node *node = instruction.node;
 
     if (instruction.kind == INSTRUCTION_RUN)
-        return (struct trace_span){run_node(s, node), node->op->name, node->layer->path};
+        return (struct trace_span){
+            .activity = run_node(s, node), .name = node->op->name, .subject = node->layer->path};
 
     struct transfer **transfer = &e->reshards[node->out[0]->id].in_flight;
     if (instruction.kind == INSTRUCTION_WAIT) {
         transfer_wait(&e->transfers, *transfer);
-        return (struct trace_span){ACTIVITY_COMMUNICATION, "wait for", node->in[0]->name};
+        return (struct trace_span){
+            .activity = ACTIVITY_COMMUNICATION, .name = "wait for", .subject = node->in[0]->name};
     }
     e->started = (e->started + 1) % TAG_PAIRS;
     *transfer = start_reshard(s, node, LINK_TAG + 1 + 2 * e->started, false);
-    return (struct trace_span){ACTIVITY_COMMUNICATION, "start", node->in[0]->name};
+    return (struct trace_span){
+        .activity = ACTIVITY_COMMUNICATION, .name = "start", .subject = node->in[0]->name};
 }
 
 /* While a step is recorded the host keeps pace with a GPU, so that spans are the GPU's times. */
@@ -218,14 +223,21 @@ static void run_program(const struct event_context *s, const struct program *pro
             gpu->leave();
         if (transfers->moving) {
             transfers_poll(transfers);
-            now = trace_add(transfers->trace,
-                            (struct trace_span){ACTIVITY_COMMUNICATION, "poll", NULL, now});
+            now =
+                trace_add(transfers->trace, (struct trace_span){.activity = ACTIVITY_COMMUNICATION,
+                                                                .name = "poll",
+                                                                .subject = NULL,
+                                                                .start = now});
         }
     }
     if (gpu)
         gpu->leave();
-    end_span(transfers, (struct trace_span){ACTIVITY_ACTION, action_name(program->kind), NULL,
-                                            began, .stage = program->stage, .micro = s->micro});
+    end_span(transfers, (struct trace_span){.activity = ACTIVITY_ACTION,
+                                            .name = action_name(program->kind),
+                                            .subject = NULL,
+                                            .start = began,
+                                            .stage = program->stage,
+                                            .micro = s->micro});
 }
 
 static struct transfer **crossing_of(const struct executor *e, const struct event *event)
@@ -237,7 +249,10 @@ static void cross_link(const struct event_context *s, const struct event *event)
 {
     struct executor *e = s->executor;
     const struct node *node = e->plan->programs.links.at[event->unit].node;
-    struct trace_span span = {ACTIVITY_BUBBLE, "wait for", node->in[0]->name, clock_seconds()};
+    struct trace_span span = {.activity = ACTIVITY_BUBBLE,
+                              .name = "wait for",
+                              .subject = node->in[0]->name,
+                              .start = clock_seconds()};
     bool is_early = event->tick < event->made;
 
     if (event->kind == EVENT_FINISH) {
@@ -268,7 +283,8 @@ static void serve_early_receives(struct executor *e, const struct event *next)
 
 static void sum_gradient_squares(struct executor *e, double *by_parameter)
 {
-    struct trace_span span = {ACTIVITY_OPTIMIZER, "norm", NULL, clock_seconds()};
+    struct trace_span span = {
+        .activity = ACTIVITY_OPTIMIZER, .name = "norm", .subject = NULL, .start = clock_seconds()};
 
     EACH (parameter, e->plan->graph->parameters) {
         by_parameter[parameter->index] = 0;
@@ -294,8 +310,12 @@ void executor_run(struct executor *executor, enum pass pass, const struct batch 
             even_piece(batch->size.samples, plan->layout.micro_batches, event.micro);
         int64_t positions =
             batch->positions ? batch->positions[event.micro] : batch->size.positions;
-        struct event_context context = {
-            executor, batch, pass, event.micro, samples.begin, {range_size(samples), positions}};
+        struct event_context context = {.executor = executor,
+                                        .batch = batch,
+                                        .pass = pass,
+                                        .micro = event.micro,
+                                        .first_sample = samples.begin,
+                                        .binding = {range_size(samples), positions}};
 
         serve_early_receives(executor, &event);
         if (event.kind == EVENT_RUN)
@@ -308,7 +328,10 @@ void executor_run(struct executor *executor, enum pass pass, const struct batch 
     if (!executor->transfers.backend->gpu)
         return;
 
-    struct trace_span span = {ACTIVITY_COMPUTE, "wait for", "the GPU", clock_seconds()};
+    struct trace_span span = {.activity = ACTIVITY_COMPUTE,
+                              .name = "wait for",
+                              .subject = "the GPU",
+                              .start = clock_seconds()};
     transfers_finish(&executor->transfers);
     batch_io_finish(&executor->io, batch);
     trace_add(executor->transfers.trace, span);

@@ -29,7 +29,9 @@ struct predictor predictor_start(struct job *job)
     for (int i = 0; i < COUNT(limits); i++)
         if (limits[i])
             choices = MIN(choices, limits[i]);
-    return (struct predictor){job, NEW_ARRAY(job->arena, struct scored_token, choices), choices};
+    return (struct predictor){.job = job,
+                              .next = NEW_ARRAY(job->arena, struct scored_token, choices),
+                              .choices = choices};
 }
 
 /* Cached positions cannot be renumbered, so a full window is computed anew. It then drops its

@@ -47,7 +47,7 @@ static double weight(const struct sampling *sampling, struct scored_token token,
 int32_t sampling_draw(const struct sampling *sampling, struct scored_token *tokens, int64_t count,
                       double uniform)
 {
-    struct ranking r = {tokens, count, count};
+    struct ranking r = {.tokens = tokens, .count = count, .left = count};
     int64_t kept = sampling->top_k ? MIN(count, sampling->top_k) : count, drawn = 0;
     double total = 0;
 

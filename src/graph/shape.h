@@ -20,8 +20,8 @@ struct binding {
 };
 
 #define SCALAR ((struct shape){0})
-#define VECTOR(n) ((struct shape){1, {n}})
-#define MATRIX(rows, columns) ((struct shape){2, {rows, columns}})
+#define VECTOR(n) ((struct shape){.ndims = 1, .dim = {n}})
+#define MATRIX(rows, columns) ((struct shape){.ndims = 2, .dim = {rows, columns}})
 
 static inline int64_t shape_width(const struct shape *shape)
 {

@@ -126,12 +126,15 @@ static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *bat
     totals_clear(&job->totals, feed->valid_count == 0);
     *batch = (struct batch){
         .context = {.seed = job->config->train.seed, .samples = samples, .targets = job->targets},
-        .size = {samples},
+        .size = {.samples = samples},
         .read_input = read_input,
         .take_output = take_output,
         .owner = feed,
     };
-    trace_add(&job->trace, (struct trace_span){ACTIVITY_DATA, "count targets", NULL, began});
+    trace_add(&job->trace, (struct trace_span){.activity = ACTIVITY_DATA,
+                                               .name = "count targets",
+                                               .subject = NULL,
+                                               .start = began});
     return total;
 }
 

@@ -43,7 +43,9 @@ text_table identity_of_model(const struct job *job)
 {
     struct arena *arena = job->arena;
     text_table table = {0};
-    struct scope scope = {job->model.vars, job->dataset.spec.seq_len, job->dataset.spec.vocab};
+    struct scope scope = {.vars = job->model.vars,
+                          .seq_len = job->dataset.spec.seq_len,
+                          .data_vocab = job->dataset.spec.vocab};
 
     add(arena, &table, "model.layers",
         identity_checksum_text(arena, hash_layers(arena, job->model.layers)));

@@ -45,9 +45,11 @@ static int start_own(struct job *job, struct error *err)
                      err));
     TRY(prepare_kernels(job, err));
     TRY(backend_reserve(&job->backend, memory_bytes(job), &job->memory, err));
-    job->executor =
-        executor_make(job->plan, job->memplan, job->memory,
-                      (struct transfers){job->arena, job->comm, &job->backend, &job->trace});
+    job->executor = executor_make(job->plan, job->memplan, job->memory,
+                                  (struct transfers){.arena = job->arena,
+                                                     .comm = job->comm,
+                                                     .backend = &job->backend,
+                                                     .trace = &job->trace});
     if (job->plan->purpose != PURPOSE_GENERATE)
         return 0;
 

@@ -76,9 +76,13 @@ int job_compile(struct job *job, enum purpose purpose, struct error *err)
 {
     TRY(resources_find(job->arena, job->comm, job->config, &job->resources, err));
     TRY(compile(job,
-                (struct plan_request){job->config, &job->model, &job->dataset.spec, purpose,
-                                      comm_size(job->comm), job->config->train.memory,
-                                      job->resources.device},
+                (struct plan_request){.config = job->config,
+                                      .model = &job->model,
+                                      .data = &job->dataset.spec,
+                                      .purpose = purpose,
+                                      .ranks = comm_size(job->comm),
+                                      .memory_limit = job->config->train.memory,
+                                      .device = job->resources.device},
                 err));
 
     name_list notices = plan_notices(job->arena, job->plan);

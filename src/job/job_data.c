@@ -38,7 +38,7 @@ static int take_turn(struct opening *o, bool is_own_turn, struct error *err)
 {
     struct comm *comm = o->job->comm;
     struct task task = {0};
-    struct bar bar = {"tokenizing"};
+    struct bar bar = {.label = "tokenizing"};
     bool has_waited = false;
 
     if (is_own_turn)

@@ -75,9 +75,9 @@ static void add_vars(const struct job *job, resolved_list *settings)
     EACH (var, job->model.vars->items)
         PUSH(job->arena, *settings,
              (struct resolved_setting){
-                 arena_printf(job->arena, "model.vars.%s", var->name),
-                 setting_format(job->arena, var),
-                 setting_find(job->config->model.vars, var->name) ? "given" : "default"});
+                 .key = arena_printf(job->arena, "model.vars.%s", var->name),
+                 .value = setting_format(job->arena, var),
+                 .origin = setting_find(job->config->model.vars, var->name) ? "given" : "default"});
 }
 
 resolved_list summary_settings(const struct job *job, int64_t steps)
@@ -95,10 +95,11 @@ resolved_list summary_settings(const struct job *job, int64_t steps)
             add_vars(job, &settings);
         else if (value)
             PUSH(arena, settings,
-                 (struct resolved_setting){key->path, value,
-                                           given                          ? "given"
-                                           : is_chosen(job, &config, key) ? "chosen"
-                                                                          : "default"});
+                 (struct resolved_setting){.key = key->path,
+                                           .value = value,
+                                           .origin = given                          ? "given"
+                                                     : is_chosen(job, &config, key) ? "chosen"
+                                                                                    : "default"});
     }
     return settings;
 }

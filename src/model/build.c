@@ -294,7 +294,11 @@ static int build_group(struct walk *w, const struct group *outer, const struct s
 
     *result = in.count ? in.at[0] : NULL;
     for (int64_t i = 0; i < count; i++) {
-        struct group group = {outer, path, *result, *result, pin ? pin : outer->pin};
+        struct group group = {.outer = outer,
+                              .path = path,
+                              .in = *result,
+                              .last = *result,
+                              .pin = pin ? pin : outer->pin};
 
         if (w->names.count > MOST_NAMES)
             return FAIL(w->err, keys->loc, "the model has over %d layers and groups; lower repeat",
@@ -388,7 +392,7 @@ static int build_entry(struct walk *w, struct group *group, const struct setting
     if (when)
         TRY(expr_bool(&w->scope, when, &wanted, w->err));
 
-    struct named_value entry = {child_path(w, group->path, name)};
+    struct named_value entry = {.path = child_path(w, group->path, name)};
     struct named_value earlier = find_path(w, entry.path);
     if (strlen(entry.path) > LONGEST_PATH)
         return FAIL(w->err, keys->loc,

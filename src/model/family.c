@@ -66,7 +66,8 @@ static int read_vars(struct arena *arena, const struct family *family,
 static int read_setting(struct arena *arena, const struct setting *group, struct family *family,
                         struct error *err)
 {
-    struct family_setting setting = {group->name, .dflt = setting_find(group, "default"),
+    struct family_setting setting = {.key = group->name,
+                                     .dflt = setting_find(group, "default"),
                                      .only = setting_find(group, "only"),
                                      .values = setting_find(group, "values")};
 

@@ -119,7 +119,7 @@ static int write_settings(struct arena *arena, const struct family *family,
 
     model_set_vars(arena, &filled, source->vars);
 
-    struct scope scope = {filled.vars};
+    struct scope scope = {.vars = filled.vars};
     if (family->whole)
         TRY(expr_int(&scope, family->whole, &whole, err));
     write_context(family, seq_len, config);
@@ -199,7 +199,8 @@ static int refuse(const char *name, const char *reasons, struct error *err)
 int hf_model_match(struct arena *arena, const char *name, const struct model_source *source,
                    int64_t seq_len, json_t *config, struct hf_model *model, struct error *err)
 {
-    const struct search search = {arena, source, seq_len, config, model};
+    const struct search search = {
+        .arena = arena, .source = source, .seq_len = seq_len, .config = config, .model = model};
     name_list types = family_types(arena);
     struct data_spec data = data_spec_for_tokens(arena, 1, 0);
     const char *reasons = "";

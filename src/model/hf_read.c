@@ -117,7 +117,7 @@ static void keep_expressions(struct arena *arena, struct hf_model *model)
 {
     if (model->family.model.vars)
         EACH (var, model->family.model.vars->items) {
-            struct scope scope = {model->source.vars};
+            struct scope scope = {.vars = model->source.vars};
             struct error no_number;
             double own, given;
 

@@ -222,7 +222,8 @@ struct programs programs_build(const struct graph *graph, const struct layout *l
             PUSH(arena, nodes[program_of(node, layout)], node);
     programs.at = NEW_ARRAY(arena, struct program, programs.count);
     for (int p = 0; p < programs.count; p++) {
-        programs.at[p] = (struct program){p / ACTION_KINDS, (enum action_kind)(p % ACTION_KINDS)};
+        programs.at[p] = (struct program){.stage = p / ACTION_KINDS,
+                                          .kind = (enum action_kind)(p % ACTION_KINDS)};
         s.program = &programs.at[p];
         s.nodes = nodes[p];
         sequence(&s);

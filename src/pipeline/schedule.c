@@ -57,7 +57,9 @@ static void emit(struct generator *g, enum action_kind kind, int chunk)
 
     if (micro < g->layout->micro_batches)
         PUSH(g->arena, g->actions,
-             (struct action){kind, layout_stage_of(g->layout, g->mesh, chunk), micro});
+             (struct action){.kind = kind,
+                             .stage = layout_stage_of(g->layout, g->mesh, chunk),
+                             .micro = micro});
 }
 
 /* Step i of a pass that takes pp micro-batches through each chunk in turn. */
@@ -136,10 +138,12 @@ static void generate_periodic(struct generator *g, bool forward_only)
 struct schedule schedule_generate(struct arena *arena, const struct layout *layout,
                                   bool forward_only)
 {
-    struct schedule schedule = {layout, forward_only, NEW_ARRAY(arena, action_list, layout->pp)};
+    struct schedule schedule = {.layout = layout,
+                                .forward_only = forward_only,
+                                .actions = NEW_ARRAY(arena, action_list, layout->pp)};
 
     for (int mesh = 0; mesh < layout->pp; mesh++) {
-        struct generator g = {arena, layout, mesh};
+        struct generator g = {.arena = arena, .layout = layout, .mesh = mesh};
 
         g.emitted = arena_alloc(arena, layout->chunks, sizeof *g.emitted);
         for (int chunk = 0; chunk < layout->chunks; chunk++)

@@ -43,17 +43,32 @@ static void add_link(struct arena *arena, const struct schedule *schedule, event
     int posted = start_before(schedule->actions[receiver], made);
 
     assert(made <= reader->start);
-    PUSH(arena, events[sender], (struct event){EVENT_START, link, micro, made, made});
-    PUSH(arena, events[receiver], (struct event){EVENT_START, link, micro, posted, made});
-    PUSH(arena, events[receiver], (struct event){EVENT_FINISH, link, micro, reader->start, made});
-    PUSH(arena, events[sender], (struct event){EVENT_FINISH, link, micro, reader->start + 1, made});
+    PUSH(arena, events[sender],
+         (struct event){
+             .kind = EVENT_START, .unit = link, .micro = micro, .tick = made, .made = made});
+    PUSH(arena, events[receiver],
+         (struct event){
+             .kind = EVENT_START, .unit = link, .micro = micro, .tick = posted, .made = made});
+    PUSH(arena, events[receiver],
+         (struct event){.kind = EVENT_FINISH,
+                        .unit = link,
+                        .micro = micro,
+                        .tick = reader->start,
+                        .made = made});
+    PUSH(arena, events[sender],
+         (struct event){.kind = EVENT_FINISH,
+                        .unit = link,
+                        .micro = micro,
+                        .tick = reader->start + 1,
+                        .made = made});
 }
 
 struct timeline timeline_build(struct arena *arena, const struct schedule *schedule,
                                const struct programs *programs)
 {
     const struct layout *layout = schedule->layout;
-    struct timeline timeline = {layout, programs, NEW_ARRAY(arena, event_list, layout->pp)};
+    struct timeline timeline = {
+        .layout = layout, .programs = programs, .events = NEW_ARRAY(arena, event_list, layout->pp)};
     action_list *runs = NEW_ARRAY(arena, action_list, programs->count); /* by micro-batch */
 
     for (int mesh = 0; mesh < layout->pp; mesh++)
@@ -62,7 +77,10 @@ struct timeline timeline_build(struct arena *arena, const struct schedule *sched
 
             PUSH(arena, runs[program], action);
             PUSH(arena, timeline.events[mesh],
-                 (struct event){EVENT_RUN, program, action.micro, action.start});
+                 (struct event){.kind = EVENT_RUN,
+                                .unit = program,
+                                .micro = action.micro,
+                                .tick = action.start});
         }
     for (int l = 0; l < programs->links.count; l++) {
         const struct link *link = &programs->links.at[l];

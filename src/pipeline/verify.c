@@ -110,15 +110,18 @@ static int play(struct player *p, int *next, struct error *err)
     for (int stage = 0; stage < p->stages; stage++)
         for (enum action_kind kind = 0; kind < ACTION_KINDS; kind++)
             if (*done(p, stage, kind) < expected_count(p, kind))
-                return fault(&(struct action){kind, stage, *done(p, stage, kind)},
-                             layout_mesh_index(p->schedule->layout, stage), "is missing", err);
+                return fault(
+                    &(struct action){.kind = kind, .stage = stage, .micro = *done(p, stage, kind)},
+                    layout_mesh_index(p->schedule->layout, stage), "is missing", err);
     return 0;
 }
 
 int schedule_verify(struct schedule *schedule, struct error *err)
 {
     struct arena arena = {0};
-    struct player p = {schedule, layout_stages(schedule->layout), schedule->layout->micro_batches};
+    struct player p = {.schedule = schedule,
+                       .stages = layout_stages(schedule->layout),
+                       .micro_batches = schedule->layout->micro_batches};
 
     p.done = NEW_ARRAY(&arena, int, (int64_t)p.stages *ACTION_KINDS);
     p.ends = NEW_ARRAY(&arena, int, (int64_t)p.stages *ACTION_KINDS *p.micro_batches);

@@ -75,7 +75,8 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     const struct config *config = request->config;
     const struct layout *layout = &plan->layout;
     struct graph *graph = plan->graph;
-    struct stage_memory memory = {stage_bytes, plan, layout->stage_budget};
+    struct stage_memory memory = {
+        .bytes = stage_bytes, .context = plan, .limit = layout->stage_budget};
     const struct machine **machines = NEW_ARRAY(graph->arena, const struct machine *, layout->pp);
 
     for (int mesh = 0; mesh < layout->pp; mesh++)
@@ -137,8 +138,10 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
     const struct config *config = request->config;
     struct plan *plan = NEW(arena, struct plan);
 
-    *plan = (struct plan){request->purpose, *request, *layout,
-                          NEW_ARRAY(arena, struct site, layout->pp)};
+    *plan = (struct plan){.purpose = request->purpose,
+                          .request = *request,
+                          .layout = *layout,
+                          .sites = NEW_ARRAY(arena, struct site, layout->pp)};
     for (int mesh = 0; mesh < layout->pp; mesh++)
         plan->sites[mesh] =
             site_of(&layout->meshes[mesh], machine_for(request, &layout->meshes[mesh]));

@@ -256,18 +256,22 @@ static int frame_for(struct planner *p, const struct buffer *buffer)
         if (share_a_frame(p->drafts.at[frame].like, buffer))
             return frame;
     PUSH(&p->scratch, *candidates, p->drafts.count);
-    PUSH(&p->scratch, p->drafts, (struct frame_draft){buffer});
+    PUSH(&p->scratch, p->drafts, (struct frame_draft){.like = buffer});
     return p->drafts.count - 1;
 }
 
 static void join_frame(struct planner *p, struct buffer *buffer)
 {
-    struct block block = {buffer->size, 0, INT_MAX, &buffer->offset};
+    struct block block = {
+        .size = buffer->size, .first = 0, .last = INT_MAX, .offset = &buffer->offset};
 
     if (buffer->lifetime != LIVES_RUN) {
         buffer->frame = frame_for(p, buffer);
         if (is_temporary(buffer))
-            block = (struct block){buffer->size, buffer->first, buffer->last, &buffer->offset};
+            block = (struct block){.size = buffer->size,
+                                   .first = buffer->first,
+                                   .last = buffer->last,
+                                   .offset = &buffer->offset};
     }
     PUSH(&p->scratch, p->drafts.at[buffer->frame].blocks, block);
 }
@@ -295,7 +299,8 @@ static void make_frames(struct planner *p)
             p->out->state_bytes += p->buffers[state->id].size;
     EACH (draft, p->drafts)
         PUSH(p->arena, p->out->frames,
-             (struct frame){pack_blocks(draft.blocks), !draft.like || is_per_step(draft.like)});
+             (struct frame){.size = pack_blocks(draft.blocks),
+                            .per_step = !draft.like || is_per_step(draft.like)});
 }
 
 /* The events, by index, between which something is in use. Empty while last < first. */
@@ -354,8 +359,10 @@ static int64_t place_instances(struct planner *p, enum pass pass)
             if (live.last < 0 || (frame->per_step && micro + 1 < micros))
                 continue;
             PUSH(&p->scratch, blocks,
-                 (struct block){frame->size, live.first, live.last,
-                                &frame->instance[pass][frame->per_step ? 0 : micro]});
+                 (struct block){.size = frame->size,
+                                .first = live.first,
+                                .last = live.last,
+                                .offset = &frame->instance[pass][frame->per_step ? 0 : micro]});
             live = NEVER;
         }
     }

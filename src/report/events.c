@@ -185,8 +185,8 @@ int events_open(struct arena *arena, const char *run, int64_t last_step, struct 
         TRY(cut(path_join(arena, run, names.at[i]), last_step, &kept, err));
     }
     *events = (struct events){
-        path_join(arena, run, arena_printf(arena, PREFIX "%010" PRId64 SUFFIX, number)),
-        last_step + 1};
+        .path = path_join(arena, run, arena_printf(arena, PREFIX "%010" PRId64 SUFFIX, number)),
+        .first_step = last_step + 1};
     return 0;
 }
 

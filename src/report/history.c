@@ -17,17 +17,22 @@ static struct bucket merged(struct bucket a, struct bucket b)
 {
     if (a.count == 0)
         return b;
-    return (struct bucket){MIN(a.first_step, b.first_step),
-                           MAX(a.last_step, b.last_step),
-                           a.count + b.count,
-                           a.sum + b.sum,
-                           MIN(a.least, b.least),
-                           MAX(a.most, b.most)};
+    return (struct bucket){.first_step = MIN(a.first_step, b.first_step),
+                           .last_step = MAX(a.last_step, b.last_step),
+                           .count = a.count + b.count,
+                           .sum = a.sum + b.sum,
+                           .least = MIN(a.least, b.least),
+                           .most = MAX(a.most, b.most)};
 }
 
 static void series_add(struct series *series, int64_t step, double value)
 {
-    struct bucket point = {step, step, 1, value, value, value};
+    struct bucket point = {.first_step = step,
+                           .last_step = step,
+                           .count = 1,
+                           .sum = value,
+                           .least = value,
+                           .most = value};
 
     series->all = merged(series->all, point);
     series->last = value;

@@ -78,6 +78,6 @@ void progress_report(const struct comm *comm, struct progress_meter *meter,
     if (has_line || !console_is_terminal())
         say(comm, "%s  %s", step.text, describe(meter, row, false).text);
     if (console_is_terminal() && !is_final)
-        bar_show(&(struct bar){step.text, meter->last_step}, row->step,
+        bar_show(&(struct bar){.label = step.text, .total = meter->last_step}, row->step,
                  describe(meter, row, true).text);
 }

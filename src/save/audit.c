@@ -56,7 +56,8 @@ static double balance(const struct executor *e, const struct value *value, struc
     double sum = 0;
 
     for (int i = 0; tensor_count(&own) > 0 && i < mesh->size; i++) {
-        struct rank_coords peer = {mesh->ranks[i], coords.mesh, mesh_coordinates(mesh, i)};
+        struct rank_coords peer = {
+            .rank = mesh->ranks[i], .mesh = coords.mesh, .at = mesh_coordinates(mesh, i)};
         struct box piece = plan_piece(e->plan, peer, value, layout_binding(layout));
         struct box shared = box_intersect(&own.box, &piece);
         int pair[] = {MIN(coords.rank, peer.rank), MAX(coords.rank, peer.rank)};

@@ -132,7 +132,7 @@ static int time_exchanges(struct meter *m, int group, bool neighbours, int64_t r
 
     const struct plan *plan = m->probe.job.plan;
     struct reading reading = probe_read(&m->probe, PASS_FORWARD, true);
-    *timed = (struct exchanges){reading.between};
+    *timed = (struct exchanges){.seconds = reading.between};
     EACH (node, plan->graph->nodes) {
         if (node->op != &op_reshard || node->phase != PHASE_FORWARD ||
             reshard_is_idle(node, &plan->layout))
@@ -189,7 +189,8 @@ static int measure(struct meter *m)
 int measure_machine(struct arena *arena, struct comm *comm, enum device device,
                     struct machine *machine, struct error *err)
 {
-    struct meter m = {arena, comm, device, machine, .err = err};
+    struct meter m = {
+        .arena = arena, .comm = comm, .device = device, .machine = machine, .err = err};
     int status = measure(&m);
 
     probe_close(&m.probe);

@@ -71,7 +71,7 @@ static void ignore_output(void *owner, const struct value *result, const struct 
 int probe_open(struct probe *probe, struct comm *comm, enum device device, const char *run,
                int64_t seq_len, struct error *err)
 {
-    *probe = (struct probe){{&probe->arena, comm}};
+    *probe = (struct probe){.job = {.arena = &probe->arena, .comm = comm}};
 
     struct job *job = &probe->job;
     struct config *config = NEW(job->arena, struct config);
@@ -103,7 +103,7 @@ static double run_pass(struct job *job, enum pass pass, struct stopwatch *watch)
     int64_t samples = job->config->train.batch;
     struct batch batch = {
         .context = {.training = true, .loss_scale = 1, .samples = samples, .targets = job->targets},
-        .size = {samples},
+        .size = {.samples = samples},
         .read_input = make_up_tokens,
         .take_output = ignore_output,
     };
@@ -144,8 +144,11 @@ static void add_lap(struct reading *reading, struct lap *lap, int repeats)
 struct reading probe_read(struct probe *probe, enum pass pass, bool by_kernel)
 {
     struct job *job = &probe->job;
-    struct stopwatch watch = {job->backend, &job->backend, by_kernel,
-                              NEW_ARRAY(job->arena, struct lap, job->plan->graph->nodes.count)};
+    struct stopwatch watch = {.front = job->backend,
+                              .real = &job->backend,
+                              .waits = by_kernel,
+                              .laps =
+                                  NEW_ARRAY(job->arena, struct lap, job->plan->graph->nodes.count)};
     double totals[MOST_PASSES];
 
     watch.front.kernel = find_timed;
@@ -157,7 +160,7 @@ struct reading probe_read(struct probe *probe, enum pass pass, bool by_kernel)
         totals[watch.repeat] = run_pass(job, pass, &watch);
     job->executor.transfers.backend = &job->backend;
 
-    struct reading reading = {median(totals, watch.repeat)};
+    struct reading reading = {.seconds = median(totals, watch.repeat)};
     for (int lap = 0; lap < watch.lap; lap++)
         add_lap(&reading, &watch.laps[lap], watch.repeat);
     return reading;

@@ -34,14 +34,16 @@ static const struct size awkward[] = {
 };
 /* Timing goes on to the next of these while the device is quick enough for it. */
 static const struct size large[] = {
-    {1, 64, 256, 64, 16, 1, 1}, {2, 256, 1024, 256, 64, 1, 1}, {4, 1024, 4096, 1024, 128, 1, 1}};
+    {.batch = 1, .positions = 64, .vocab = 256, .width = 64, .head = 16, .mp = 1, .dp = 1},
+    {.batch = 2, .positions = 256, .vocab = 1024, .width = 256, .head = 64, .mp = 1, .dp = 1},
+    {.batch = 4, .positions = 1024, .vocab = 4096, .width = 1024, .head = 128, .mp = 1, .dp = 1}};
 
 struct finding *finding_named(struct arena *arena, finding_list *findings, const char *name)
 {
     for (int i = 0; i < findings->count; i++)
         if (same_text(findings->at[i].name, name))
             return &findings->at[i];
-    PUSH(arena, *findings, (struct finding){name});
+    PUSH(arena, *findings, (struct finding){.name = name});
     return &findings->at[findings->count - 1];
 }
 
@@ -86,9 +88,13 @@ static int start_setup(struct setup *s, struct size size, struct error *err)
     TRY(config_from_tree(&s->arena, root, &s->config, err));
     TRY(model_source_read(&s->arena, &s->config, &model, err));
     TRY(plan_make(&s->arena,
-                  &(struct plan_request){&s->config, &model, &data, PURPOSE_TRAIN,
-                                         size.mp * size.dp, INT64_MAX / 2,
-                                         s->test->resources.device},
+                  &(struct plan_request){.config = &s->config,
+                                         .model = &model,
+                                         .data = &data,
+                                         .purpose = PURPOSE_TRAIN,
+                                         .ranks = size.mp * size.dp,
+                                         .memory_limit = INT64_MAX / 2,
+                                         .device = s->test->resources.device},
                   &s->plan, err));
     TRY(backend_open(&s->arena, &s->config, &s->test->resources, s->plan->graph, &s->backend, err));
     s->backend.is_on_trial = true;
@@ -221,7 +227,7 @@ int selftest_kernels(struct selftest *test, finding_list *findings, struct error
         0.01; /* seconds for one node of each op; the next size takes 30 times that */
 
     for (enum dtype dtype = DTYPE_F32; dtype < DTYPE_I32; dtype++) {
-        struct setup setup = {test, findings, dtype};
+        struct setup setup = {.test = test, .findings = findings, .dtype = dtype};
         double busy = 0;
 
         for (int i = 0; i < COUNT(awkward); i++)
@@ -231,5 +237,6 @@ int selftest_kernels(struct selftest *test, finding_list *findings, struct error
             TRY(run_setup(setup, large[i], &busy, err));
         }
     }
-    return check_sum_squares((struct setup){test, findings, DTYPE_F32}, err);
+    return check_sum_squares((struct setup){.test = test, .findings = findings, .dtype = DTYPE_F32},
+                             err);
 }

@@ -66,7 +66,7 @@ static int open_bare(int fd, struct data_file *file, int64_t bytes, struct error
                     "its size, %" PRId64
                     " bytes, is no multiple of %d; it is cut short, or data.format is wrong",
                     bytes, width);
-    file->layout = (struct token_layout){0, bytes / width, width};
+    file->layout = (struct token_layout){.offset = 0, .count = bytes / width, .width = width};
     return 0;
 }
 

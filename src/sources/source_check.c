@@ -37,7 +37,7 @@ static int count_file_cuts(struct reader *reader, const struct source *source,
 
 int source_count_cuts(const struct source *source, struct cut_counts *cuts, struct error *err)
 {
-    struct reader reader = {NULL};
+    struct reader reader = {.file = NULL};
     int status = 0;
 
     *cuts = (struct cut_counts){0};
@@ -159,7 +159,12 @@ static int check_ids(struct check *c, const struct graph *graph)
 int source_check(const struct source *source, const struct graph *graph, int part, int parts,
                  int64_t *budget, struct error *err)
 {
-    struct check check = {{NULL}, source, part, parts, *budget, err};
+    struct check check = {.reader = {.file = NULL},
+                          .source = source,
+                          .part = part,
+                          .parts = parts,
+                          .budget = *budget,
+                          .err = err};
     int status =
         source->kind == SOURCE_TENSORS ? check_tensors(&check, graph) : check_ids(&check, graph);
 
@@ -171,7 +176,7 @@ int source_check(const struct source *source, const struct graph *graph, int par
 int source_has_targets(const struct source *source, const struct graph *graph, bool *found,
                        struct error *err)
 {
-    struct reader reader = {NULL};
+    struct reader reader = {.file = NULL};
     int status = 0;
 
     *found = true;

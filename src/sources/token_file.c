@@ -53,7 +53,8 @@ int llmc_check_header(int fd, const char *path, struct token_layout *layout, str
     if (header.version != (header.magic == LLMC_U16 ? 1 : 7))
         return FAIL(err, IN_FILE(path), "version %u of this llm.c format is not known",
                     header.version);
-    *layout = (struct token_layout){LLMC_HEADER, header.count, header.magic == LLMC_U16 ? 2 : 4};
+    *layout = (struct token_layout){
+        .offset = LLMC_HEADER, .count = header.count, .width = header.magic == LLMC_U16 ? 2 : 4};
 
     int64_t expected = LLMC_HEADER + layout->count * layout->width;
     if (size_of(fd) != expected)
@@ -130,8 +131,10 @@ int megatron_check_index(int fd, const char *path, int64_t bin_bytes, struct tok
                     "it describes %" PRId64 " bytes, but the size of the .bin is %" PRId64
                     "; copy or write both again",
                     end, bin_bytes);
-    *layout =
-        (struct token_layout){0, end / width, width, header.type != 1 && header.type != TYPE_U16};
+    *layout = (struct token_layout){.offset = 0,
+                                    .count = end / width,
+                                    .width = width,
+                                    .is_signed = header.type != 1 && header.type != TYPE_U16};
     return 0;
 }
 
@@ -153,7 +156,7 @@ int megatron_begin(struct arena *arena, struct megatron_writer *writer, struct e
     writer->record_path = draft_path(arena, writer, RECORD_ENDING);
     TRY(draft_open(&writer->bin, draft_path(arena, writer, ".bin"), err));
     TRY(draft_open(&writer->index, draft_path(arena, writer, ".idx"), err));
-    return draft_write(&writer->index, &(struct index_header){{0}}, LENGTHS_AT, err);
+    return draft_write(&writer->index, &(struct index_header){.magic = {0}}, LENGTHS_AT, err);
 }
 
 static int end_sequence(struct megatron_writer *writer, struct error *err)
@@ -177,8 +180,11 @@ int megatron_add(struct megatron_writer *writer, const int32_t *ids, int count, 
 
 static int finish_index(struct megatron_writer *writer, struct error *err)
 {
-    struct index_header header = {"", 1, width_of(writer) == 2 ? TYPE_U16 : TYPE_I32,
-                                  (uint64_t)writer->sequences, (uint64_t)writer->sequences + 1};
+    struct index_header header = {.magic = "",
+                                  .version = 1,
+                                  .type = width_of(writer) == 2 ? TYPE_U16 : TYPE_I32,
+                                  .sequences = (uint64_t)writer->sequences,
+                                  .document_bounds = (uint64_t)writer->sequences + 1};
     int32_t lengths[RUN];
     int64_t start = 0;
 

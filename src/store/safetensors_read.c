@@ -17,10 +17,13 @@ struct stored_type {
 };
 
 static const struct stored_type types[] = {
-    {"F32", 4, REAL},      {"F16", 2, REAL},     {"BF16", 2, BRAIN_REAL}, {"F64", 8, REAL},
-    {"I64", 8, SIGNED},    {"I32", 4, SIGNED},   {"I16", 2, SIGNED},      {"I8", 1, SIGNED},
-    {"U64", 8, UNSIGNED},  {"U32", 4, UNSIGNED}, {"U16", 2, UNSIGNED},    {"U8", 1, UNSIGNED},
-    {"BOOL", 1, UNSIGNED},
+    {.name = "F32", .size = 4, .kind = REAL},        {.name = "F16", .size = 2, .kind = REAL},
+    {.name = "BF16", .size = 2, .kind = BRAIN_REAL}, {.name = "F64", .size = 8, .kind = REAL},
+    {.name = "I64", .size = 8, .kind = SIGNED},      {.name = "I32", .size = 4, .kind = SIGNED},
+    {.name = "I16", .size = 2, .kind = SIGNED},      {.name = "I8", .size = 1, .kind = SIGNED},
+    {.name = "U64", .size = 8, .kind = UNSIGNED},    {.name = "U32", .size = 4, .kind = UNSIGNED},
+    {.name = "U16", .size = 2, .kind = UNSIGNED},    {.name = "U8", .size = 1, .kind = UNSIGNED},
+    {.name = "BOOL", .size = 1, .kind = UNSIGNED},
 };
 
 bool stored_is_integer(const struct stored_tensor *tensor)

@@ -9,8 +9,9 @@
 /* A string's bytes; empty for any other value. */
 static inline struct document json_bytes(const json_t *value)
 {
-    return json_is_string(value) ? (struct document){NULL, json_string_value(value),
-                                                     (int64_t)json_string_length(value)}
+    return json_is_string(value) ? (struct document){.name = NULL,
+                                                     .text = json_string_value(value),
+                                                     .size = (int64_t)json_string_length(value)}
                                  : text_of("");
 }
 

@@ -56,8 +56,9 @@ struct progress_meter announce_meter(const struct training *t)
     double flops = model_flops(job->plan->graph) / (double)MAX(seq_len, 1);
 
     comm_sum(job->comm, peak, COUNT(peak), "start");
-    return (struct progress_meter){t->steps, seq_len ? "tokens" : "samples",
-                                   peak[1] == 0 && flops > 0 ? peak[0] / flops : 0};
+    return (struct progress_meter){.last_step = t->steps,
+                                   .unit = seq_len ? "tokens" : "samples",
+                                   .ideal_rate = peak[1] == 0 && flops > 0 ? peak[0] / flops : 0};
 }
 
 static const char *for_shell(struct arena *arena, const char *path)

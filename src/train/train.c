@@ -128,8 +128,10 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
     struct job *job = l->job;
     const struct config *config = job->config;
     struct progress *progress = &l->training->progress;
-    struct training_batch batch = {progress->step + 1, progress->samples,
-                                   fmax(progress->loss_scale, 1), .squares = l->sums->squares};
+    struct training_batch batch = {.step = progress->step + 1,
+                                   .consumed = progress->samples,
+                                   .loss_scale = fmax(progress->loss_scale, 1),
+                                   .squares = l->sums->squares};
     double began = clock_seconds();
     struct batch_result result = feed_training_batch(job, batch);
     double now = clock_seconds();
@@ -139,10 +141,12 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
     sum_over_ranks(l, true, "finish the step");
     if (l->read_failed)
         return 0;
-    now = trace_add(
-        &job->trace,
-        (struct trace_span){job->plan->layout.pp > 1 ? ACTIVITY_BUBBLE : ACTIVITY_COMMUNICATION,
-                            "wait for", "the norm", now});
+    now = trace_add(&job->trace, (struct trace_span){.activity = job->plan->layout.pp > 1
+                                                                     ? ACTIVITY_BUBBLE
+                                                                     : ACTIVITY_COMMUNICATION,
+                                                     .name = "wait for",
+                                                     .subject = "the norm",
+                                                     .start = now});
 
     struct results results = totals_read(&job->totals, job->targets);
     *row = (struct step_metrics){
@@ -169,7 +173,10 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
 
         optimizer_update(&job->executor, job->updates, row->lr, factor / batch.loss_scale);
     }
-    now = trace_add(&job->trace, (struct trace_span){ACTIVITY_OPTIMIZER, "update", NULL, now});
+    now = trace_add(&job->trace, (struct trace_span){.activity = ACTIVITY_OPTIMIZER,
+                                                     .name = "update",
+                                                     .subject = NULL,
+                                                     .start = now});
     progress->step++;
     progress->samples += config->train.batch;
     row->step_ms = (now - began) * 1e3;
@@ -211,7 +218,9 @@ static bool score(struct loop *l, bool (*is_due)(void *), struct batch_result *r
 
     bool is_whole = feed_validation_unless(job, (struct interruption){is_due, l}, result);
     job->trace.paused = false;
-    trace_add(&job->trace, (struct trace_span){ACTIVITY_VALIDATION, "", NULL, began});
+    trace_add(&job->trace,
+              (struct trace_span){
+                  .activity = ACTIVITY_VALIDATION, .name = "", .subject = NULL, .start = began});
     if (!is_whole)
         l->read_failed = feed_check(job, &told_later) != 0;
     return is_whole;
@@ -264,7 +273,7 @@ static int catch_up_on_validation(struct loop *l, struct error *err)
 {
     struct training *t = l->training;
     struct comm *comm = l->job->comm;
-    struct step_metrics row = {t->progress.step};
+    struct step_metrics row = {.step = t->progress.step};
     int status = 0;
 
     t->progress.validation_due &= l->job->dataset.valid.count > 0;
@@ -312,8 +321,10 @@ static int save(struct loop *l, bool is_last, struct error *err)
     warn_of_replaced_data(l);
     TRY(saver_start(&l->saver, &state, is_last, err));
     l->saved_step = t->progress.step;
-    l->last_saved =
-        trace_add(&l->job->trace, (struct trace_span){ACTIVITY_CHECKPOINTS, "", NULL, began});
+    l->last_saved = trace_add(&l->job->trace, (struct trace_span){.activity = ACTIVITY_CHECKPOINTS,
+                                                                  .name = "",
+                                                                  .subject = NULL,
+                                                                  .start = began});
     return 0;
 }
 

@@ -7,7 +7,8 @@
 
 static void add_text(struct export *e, const char *name, const char *text)
 {
-    PUSH(e->arena, e->texts, (struct document){name, text, (int64_t)strlen(text)});
+    PUSH(e->arena, e->texts,
+         (struct document){.name = name, .text = text, .size = (int64_t)strlen(text)});
 }
 
 /* Names with a slash are no parameters. */
@@ -18,12 +19,12 @@ static int prepare_plain(struct export *e, struct error *err)
 
     TRY(pieces_check_whole(pieces, err));
     EACH (piece, pieces->sorted) {
-        struct export_tensor tensor = {piece.name};
+        struct export_tensor tensor = {.name = piece.name};
 
         if (strchr(piece.name, '/') || pieces_first(pieces, piece.name)->path != piece.path)
             continue;
         pieces_extent(pieces, piece.name, &tensor.box);
-        PUSH(e->arena, tensor.parts, (struct export_part){piece.name, tensor.box});
+        PUSH(e->arena, tensor.parts, (struct export_part){.name = piece.name, .box = tensor.box});
         PUSH(e->arena, e->tensors, tensor);
     }
     if (!e->weights->is_checkpoint && !e->weights->is_hugging_face)
@@ -42,16 +43,19 @@ static int add_mapped_tensors(struct export *e, const struct hf_model *model, st
 
     TRY(family_map(&model->family, model->graph, &mapped, err));
     EACH (from, mapped) {
-        struct export_tensor tensor = {from.name, mapped_box(&from), .transposed = from.transposed};
+        struct export_tensor tensor = {
+            .name = from.name, .box = mapped_box(&from), .transposed = from.transposed};
 
         EACH (parameter, from.parts) {
             const struct shape *shape = &parameter->master->shape;
             bool lacks = !pieces_first(&e->weights->pieces, parameter->name);
 
             PUSH(e->arena, tensor.parts,
-                 (struct export_part){parameter->name, box_whole(shape->ndims, shape->dim),
-                                      lacks && parameter ==
-                                                   layer_find_parameter(parameter->owner, "bias")});
+                 (struct export_part){
+                     .name = parameter->name,
+                     .box = box_whole(shape->ndims, shape->dim),
+                     .is_zero =
+                         lacks && parameter == layer_find_parameter(parameter->owner, "bias")});
         }
         if (!from.is_twin)
             PUSH(e->arena, e->tensors, tensor);
@@ -84,7 +88,7 @@ static void set_special_ids(const struct export *e, json_t *settings)
 /* The chat template's end of an answer may be another token than the end of a text. */
 static int add_generation_config(struct export *e, const json_t *config, struct error *err)
 {
-    struct document question = {"a message", "?", 1};
+    struct document question = {.name = "a message", .text = "?", .size = 1};
     struct error no_template;
     int32_t *ids, stop;
     int64_t count;

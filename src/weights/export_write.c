@@ -80,7 +80,7 @@ static int write_file(struct writing *w, const char *name, struct range which)
     struct error later;
 
     for (int i = 0; i < count; i++)
-        headers[i] = (struct tensor_to_save){tensors[i].name, tensors[i].box};
+        headers[i] = (struct tensor_to_save){.name = tensors[i].name, .box = tensors[i].box};
     TRY(tensor_stream_open(output_path(w->output, name), headers, count, w->export->dtype,
                            &w->stream, w->err));
     for (int i = 0; status == 0 && i < count; i++)
@@ -137,7 +137,8 @@ static int write_index(struct writing *w, range_list files)
 
     const char *text = json_text(w->arena, index);
     json_decref(index);
-    return write_text(w, (struct document){HF_INDEX, text, (int64_t)strlen(text)});
+    return write_text(
+        w, (struct document){.name = HF_INDEX, .text = text, .size = (int64_t)strlen(text)});
 }
 
 static int write_all(struct writing *w)
@@ -158,7 +159,7 @@ int export_write(struct export *export, struct error *err)
     struct writing w = {.export = export,
                         .arena = export->arena,
                         .output = &export->output,
-                        .bar = {"exporting"},
+                        .bar = {.label = "exporting"},
                         .err = err};
 
     EACH (tensor, export->tensors)

@@ -106,7 +106,7 @@ static int check_all_used(const struct import *im)
 int hf_folder_open(struct arena *arena, const char *folder, const struct hf_model *model,
                    struct pieces *pieces, struct error *err)
 {
-    struct import im = {arena, &model->family, .err = err};
+    struct import im = {.arena = arena, .family = &model->family, .err = err};
     name_list files = {0};
     mapped_list tensors, twins = {0};
 

@@ -22,14 +22,16 @@ static document_list attached_tokenizer(struct arena *arena, attachment_list fil
 
     EACH (file, files)
         if (is_tokenizer_file(file.name))
-            PUSH(arena, documents, (struct document){file.name, file.data, file.bytes});
+            PUSH(arena, documents,
+                 (struct document){.name = file.name, .text = file.data, .size = file.bytes});
     return documents;
 }
 
 int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
                           struct pieces pieces, struct stored_weights *weights, struct error *err)
 {
-    struct document alphabet = {manifest->folder, manifest->alphabet, manifest->alphabet_bytes};
+    struct document alphabet = {
+        .name = manifest->folder, .text = manifest->alphabet, .size = manifest->alphabet_bytes};
     const struct attachment *dtype = attachment_find(manifest->attachments, DTYPE_FILE);
     const char *identity = table_find(manifest->identity, "data.tokenizer");
 
@@ -75,7 +77,7 @@ static int attach_if_there(struct arena *arena, const char *name, struct stored_
     if (!path_exists(path))
         return 0;
     TRY(file_read_at_most(arena, path, NOWHERE, MOST_TEXT_BYTES, &text, &bytes, err));
-    PUSH(arena, weights->files, (struct attachment){name, text, bytes});
+    PUSH(arena, weights->files, (struct attachment){.name = name, .data = text, .bytes = bytes});
     return 0;
 }
 
@@ -275,7 +277,8 @@ attachment_list weights_attachments(struct arena *arena, const struct stored_wei
 
     EACH (file, tokenizer->files)
         if (is_tokenizer_file(file.name))
-            PUSH(arena, files, (struct attachment){file.name, file.text, file.size});
+            PUSH(arena, files,
+                 (struct attachment){.name = file.name, .data = file.text, .bytes = file.size});
     if (!start)
         return files;
     EACH (file, start->files)
@@ -284,7 +287,8 @@ attachment_list weights_attachments(struct arena *arena, const struct stored_wei
     if (start->dtype != DTYPE_F32 && !attachment_find(files, DTYPE_FILE)) {
         const char *name = dtype_name(start->dtype);
 
-        PUSH(arena, files, (struct attachment){DTYPE_FILE, name, (int64_t)strlen(name)});
+        PUSH(arena, files,
+             (struct attachment){.name = DTYPE_FILE, .data = name, .bytes = (int64_t)strlen(name)});
     }
     return files;
 }

@@ -8,10 +8,10 @@
 
 static bool is_accepted(struct arena *arena, descriptor target, struct attention_shape shape)
 {
-    struct fusion_graph graph = {arena};
+    struct fusion_graph graph = {.arena = arena};
 
-    shape.query_pitch = shape.heads * shape.run;
-    shape.key_pitch = shape.key_heads * shape.run;
+    shape.query_pitch = shape.heads * shape.head_size;
+    shape.key_pitch = shape.key_heads * shape.head_size;
     attention_graph(&graph, &shape);
     cudnn_choose(&graph, target, !shape.atomic_sums);
 
@@ -20,26 +20,33 @@ static bool is_accepted(struct arena *arena, descriptor target, struct attention
            " on %" PRId64 ": %d operations, workspace %s\n",
            accepted ? "accepts" : "REFUSES", shape.backward ? "backward" : "forward",
            dtype_name((enum dtype)shape.dtype), shape.samples, shape.positions, shape.heads,
-           shape.run, shape.key_heads, graph.operations.count,
+           shape.head_size, shape.key_heads, graph.operations.count,
            format_bytes(graph.workspace_bytes).text);
     cudnn_release(&graph);
     return accepted;
 }
 
+#define SIZES(b, h, k, t, d) \
+    .samples = (b), .heads = (h), .key_heads = (k), .positions = (t), .head_size = (d)
+
 int main(int argc, char **argv)
 {
     const struct attention_shape shapes[] = {
-        {false, true, false, DTYPE_BF16, 16, 12, 12, 1024, 64},
-        {true, true, false, DTYPE_BF16, 16, 12, 12, 1024, 64},
-        {false, false, false, DTYPE_F16, 1, 32, 8, 8192, 128},
-        {true, true, false, DTYPE_F16, 1, 32, 8, 8192, 128},
-        {false, true, false, DTYPE_F16, 12, 6, 2, 16, 8},
-        {true, true, false, DTYPE_F16, 12, 6, 2, 16, 8},
-        {true, true, true, DTYPE_BF16, 1, 32, 8, 8192, 128},
+        {.dtype = DTYPE_BF16, SIZES(16, 12, 12, 1024, 64), .causal = true},
+        {.dtype = DTYPE_BF16, SIZES(16, 12, 12, 1024, 64), .causal = true, .backward = true},
+        {.dtype = DTYPE_F16, SIZES(1, 32, 8, 8192, 128)},
+        {.dtype = DTYPE_F16, SIZES(1, 32, 8, 8192, 128), .causal = true, .backward = true},
+        {.dtype = DTYPE_F16, SIZES(12, 6, 2, 16, 8), .causal = true},
+        {.dtype = DTYPE_F16, SIZES(12, 6, 2, 16, 8), .causal = true, .backward = true},
+        {.dtype = DTYPE_BF16,
+         SIZES(1, 32, 8, 8192, 128),
+         .causal = true,
+         .backward = true,
+         .atomic_sums = true},
     };
     struct arena arena = {0};
-    struct fusion_graph owner = {&arena};
-    struct error err = {"usage: cudnn-accepts CARD.json"};
+    struct fusion_graph owner = {.arena = &arena};
+    struct error err = {.message = "usage: cudnn-accepts CARD.json"};
     char *json;
     bool all = true;
 

@@ -35,7 +35,7 @@ int cpu_default_options(int threads, struct cpu_options *options, struct error *
     const char *isa = getenv("APT_TRAIN_ISA"), *gemm = getenv("APT_TRAIN_GEMM");
     enum isa best = cpu_best_isa();
 
-    *options = (struct cpu_options){threads, best, gemm != NULL};
+    *options = (struct cpu_options){.threads = threads, .isa = best, .onednn_always = gemm != NULL};
     if (gemm && (strcasecmp(gemm, "onednn") != 0 || !onednn_is_linked()))
         return FAIL(err, IN_FILE("APT_TRAIN_GEMM"), "%s; unset it",
                     onednn_is_linked() ? "the only choice is onednn" : "this build has no oneDNN");

@@ -159,7 +159,7 @@ static const struct entry *find(struct onednn *onednn, const struct product *p, 
     if (onednn->count == MOST_SHAPES)
         return NULL;
     onednn->count++;
-    *entry = (struct entry){*p, accumulate};
+    *entry = (struct entry){.shape = *p, .accumulate = accumulate};
     create_primitive(onednn, entry);
     return entry;
 }
@@ -182,7 +182,8 @@ void onednn_multiply(struct onednn *onednn, const struct product *p, bool accumu
 {
     const struct entry *entry = find(onednn, p, accumulate);
     void *data[OPERANDS] = {p->a.data, p->b.data, p->c.data};
-    dnnl_exec_arg_t args[OPERANDS] = {{DNNL_ARG_SRC}, {DNNL_ARG_WEIGHTS}, {DNNL_ARG_DST}};
+    dnnl_exec_arg_t args[OPERANDS] = {
+        {.arg = DNNL_ARG_SRC}, {.arg = DNNL_ARG_WEIGHTS}, {.arg = DNNL_ARG_DST}};
 
     for (int k = 0; k < OPERANDS; k++) {
         args[k].memory = entry->memory[k];

@@ -20,7 +20,8 @@ static struct matrix take_matrix(struct room *room, int64_t rows, int64_t width,
 {
     int64_t pitch = round_up(width, 8);
 
-    return (struct matrix){room_take(room, rows * pitch * dtype_size(dtype)), dtype, pitch};
+    return (struct matrix){
+        .data = room_take(room, rows * pitch * dtype_size(dtype)), .dtype = dtype, .stride = pitch};
 }
 
 /* Scores take the type of what they are multiplied with, unless the result is to be fp32. */
@@ -34,12 +35,12 @@ static struct work plan_work(const struct cuda_state *state, const struct heads 
 {
     const int64_t slack = 2 * KIB; /* for alignment */
     struct room room = state->scratch;
-    struct work w = {state,
-                     *h,
-                     h->count / h->group_size,
-                     attention_of(h->call)->head_size,
-                     tensor_dim(&h->call->in[Q], 1),
-                     tensor_dim(&h->call->in[K], 1)};
+    struct work w = {.state = state,
+                     .heads = *h,
+                     .key_heads = h->count / h->group_size,
+                     .head_size = attention_of(h->call)->head_size,
+                     .queries = tensor_dim(&h->call->in[Q], 1),
+                     .keys = tensor_dim(&h->call->in[K], 1)};
     int64_t per_query = round_up(w.keys, 8) * (h->backward ? 4 : 2) * (int64_t)sizeof(float);
     int64_t per_head =
         h->backward ? 2 * w.keys * round_up(w.head_size, 8) * (int64_t)sizeof(float) : 0;
@@ -80,39 +81,55 @@ static struct matrix by_key(const struct score_block *b, struct matrix all)
 static void dot_with_keys(const struct work *w, const struct score_block *b, enum role rows,
                           enum role keys, struct matrix out)
 {
-    struct product p = {b->queries,
-                        b->keys,
-                        w->head_size,
-                        by_query(w, b, rows),
-                        matrix_transposed(by_key(b, role_matrix(&w->heads, keys))),
-                        out};
+    struct product p = {.m = b->queries,
+                        .n = b->keys,
+                        .k = w->head_size,
+                        .a = by_query(w, b, rows),
+                        .b = matrix_transposed(by_key(b, role_matrix(&w->heads, keys))),
+                        .c = out};
 
-    cuda_multiply(w->state, (struct products){p, b->heads, b->head_step * w->head_size,
-                                              w->head_size, b->queries * out.stride});
+    cuda_multiply(w->state, (struct products){.first = p,
+                                              .count = b->heads,
+                                              .a_step = b->head_step * w->head_size,
+                                              .b_step = w->head_size,
+                                              .c_step = b->queries * out.stride});
 }
 
 /* out[query] = the sum of weights[query, key] * keys[key]. */
 static void sum_over_keys(const struct work *w, const struct score_block *b, struct matrix weights,
                           enum role keys, enum role out)
 {
-    struct product p = {
-        b->queries,         w->head_size, b->keys, weights, by_key(b, role_matrix(&w->heads, keys)),
-        by_query(w, b, out)};
+    struct product p = {.m = b->queries,
+                        .n = w->head_size,
+                        .k = b->keys,
+                        .a = weights,
+                        .b = by_key(b, role_matrix(&w->heads, keys)),
+                        .c = by_query(w, b, out)};
 
-    cuda_multiply(w->state, (struct products){p, b->heads, b->queries * weights.stride,
-                                              w->head_size, b->head_step * w->head_size});
+    cuda_multiply(w->state, (struct products){.first = p,
+                                              .count = b->heads,
+                                              .a_step = b->queries * weights.stride,
+                                              .b_step = w->head_size,
+                                              .c_step = b->head_step * w->head_size});
 }
 
 /* sums[key] += the sum of weights[query, key] * rows[query]. */
 static void sum_over_queries(const struct work *w, const struct score_block *b,
                              struct matrix weights, enum role rows, struct matrix sums)
 {
-    struct product p = {
-        b->keys, w->head_size,  b->queries, matrix_transposed(weights), by_query(w, b, rows),
-        sums,    .addend = sums};
+    struct product p = {.m = b->keys,
+                        .n = w->head_size,
+                        .k = b->queries,
+                        .a = matrix_transposed(weights),
+                        .b = by_query(w, b, rows),
+                        .c = sums,
+                        .addend = sums};
 
-    cuda_multiply(w->state, (struct products){p, b->heads, b->queries * weights.stride,
-                                              b->head_step * w->head_size, w->head_size});
+    cuda_multiply(w->state, (struct products){.first = p,
+                                              .count = b->heads,
+                                              .a_step = b->queries * weights.stride,
+                                              .b_step = b->head_step * w->head_size,
+                                              .c_step = w->head_size});
 }
 
 /* The host cannot read the positions, so a block skips only the keys that the settings hide. */

@@ -101,17 +101,24 @@ static const struct fusion_graph *graph_for(const struct cuda_state *state, cons
 {
     const struct tensor *q = &h->call->in[Q];
     const struct attention_settings *s = attention_of(h->call);
-    const struct attention_shape shape = {
-        h->backward,  s->causal, !state->deterministic,    q->dtype,
-        h->samples,   h->count,  h->count / h->group_size, tensor_dim(q, 1),
-        s->head_size, q->pitch,  h->call->in[K].pitch};
+    const struct attention_shape shape = {.backward = h->backward,
+                                          .causal = s->causal,
+                                          .atomic_sums = !state->deterministic,
+                                          .dtype = q->dtype,
+                                          .samples = h->samples,
+                                          .heads = h->count,
+                                          .key_heads = h->count / h->group_size,
+                                          .positions = tensor_dim(q, 1),
+                                          .head_size = s->head_size,
+                                          .query_pitch = q->pitch,
+                                          .key_pitch = h->call->in[K].pitch};
 
     EACH (known, state->fused->known)
         if (memcmp(&known->shape, &shape, sizeof shape) == 0)
             return &known->graph;
 
     struct known_shape *fresh = NEW(state->arena, struct known_shape);
-    *fresh = (struct known_shape){shape, {state->arena}};
+    *fresh = (struct known_shape){shape, {.arena = state->arena}};
     attention_graph(&fresh->graph, &shape);
     cudnn_choose(&fresh->graph, state->fused->target, state->deterministic);
     if (fresh->graph.engines.count && fits(state, &fresh->graph, h))

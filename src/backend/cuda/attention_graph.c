@@ -6,10 +6,11 @@ static struct term in_memory(const struct attention_shape *s, enum role role)
 {
     bool of_keys = role == K || role == V || role == DK || role == DV;
     int64_t pitch = of_keys ? s->key_pitch : s->query_pitch;
-    struct term t = {s->dtype == DTYPE_BF16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF,
-                     0,
-                     {s->samples, of_keys ? s->key_heads : s->heads, s->positions, s->run},
-                     {s->positions * pitch, s->run, pitch, 1}};
+    struct term t = {
+        .type = s->dtype == DTYPE_BF16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF,
+        .id = 0,
+        .dims = {s->samples, of_keys ? s->key_heads : s->heads, s->positions, s->head_size},
+        .strides = {s->positions * pitch, s->head_size, pitch, 1}};
 
     if (role == LOGSUMEXP)
         t = term_virtual(CUDNN_DATA_FLOAT, (int64_t[]){s->samples, s->heads, s->positions, 1});
@@ -19,7 +20,11 @@ static struct term in_memory(const struct attention_shape *s, enum role role)
 
 static struct term scalar(struct fusion_graph *g, int64_t id)
 {
-    return term_make(g, (struct term){CUDNN_DATA_FLOAT, id, {1, 1, 1, 1}, {1, 1, 1, 1}, true});
+    return term_make(g, (struct term){.type = CUDNN_DATA_FLOAT,
+                                      .id = id,
+                                      .dims = {1, 1, 1, 1},
+                                      .strides = {1, 1, 1, 1},
+                                      .by_value = true});
 }
 
 static struct term like(struct term t, cudnnDataType_t type)

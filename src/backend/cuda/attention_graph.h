@@ -19,7 +19,7 @@ enum {
 /* All that a graph depends on. It has no padding, so it can be compared as bytes. */
 struct attention_shape {
     int64_t backward, causal, atomic_sums, dtype;
-    int64_t samples, heads, key_heads, positions, run;
+    int64_t samples, heads, key_heads, positions, head_size;
     int64_t query_pitch, key_pitch; /* elements from one position to the next */
 };
 

@@ -89,7 +89,7 @@ static bool passes(struct trial *t)
     const struct cuda_state *state = state_of(t->backend);
     struct node forward_node = {.op = &op_attention, .settings = t->call.node->settings};
     struct call forward =
-        on_tensors(t, (struct call){&forward_node, .batch = t->call.batch}, t->tensors);
+        on_tensors(t, (struct call){.node = &forward_node, .batch = t->call.batch}, t->tensors);
 
     if (t->call.node->op == &op_attention)
         return ways_agree(t, t->call) && (!attention_of(&t->call)->causal || is_causal(t));
@@ -132,7 +132,7 @@ const char *attention_rehearse(const struct backend *backend, const struct call 
 {
     static const struct batch_context without_dropout;
     struct cuda_state *state = state_of(backend);
-    struct trial t = {backend, *call};
+    struct trial t = {.backend = backend, .call = *call};
 
     if (backend->is_on_trial || !state->fused || call->in[Q].dtype == DTYPE_F32 ||
         tensor_count(&call->in[Q]) == 0 || !is_new(state, call))

@@ -171,7 +171,9 @@ static struct choice choose(const struct cuda_state *state, struct problem *p)
         &p->layouts[ADDEND], &p->layouts[RESULT], &preference, 1, &best, &found);
     if (status != CUBLAS_STATUS_NOT_SUPPORTED)
         check(status, "cublasLtMatmulAlgoGetHeuristic");
-    return (struct choice){p->hash, status == CUBLAS_STATUS_SUCCESS && found > 0, best.algo};
+    return (struct choice){.problem = p->hash,
+                           .exists = status == CUBLAS_STATUS_SUCCESS && found > 0,
+                           .algorithm = best.algo};
 }
 
 bool blas_multiply(const struct cuda_state *state, const struct products *products)

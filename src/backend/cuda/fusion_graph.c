@@ -121,18 +121,18 @@ struct term term_make(struct fusion_graph *g, struct term t)
 
 struct term term_virtual(cudnnDataType_t type, const int64_t dims[RANK])
 {
-    return (struct term){type,
-                         0,
-                         {dims[0], dims[1], dims[2], dims[3]},
-                         {dims[1] * dims[2] * dims[3], dims[2] * dims[3], dims[3], 1}};
+    return (struct term){.type = type,
+                         .id = 0,
+                         .dims = {dims[0], dims[1], dims[2], dims[3]},
+                         .strides = {dims[1] * dims[2] * dims[3], dims[2] * dims[3], dims[3], 1}};
 }
 
 struct term term_transposed(struct term t)
 {
-    return (struct term){t.type,
-                         t.id,
-                         {t.dims[0], t.dims[1], t.dims[3], t.dims[2]},
-                         {t.strides[0], t.strides[1], t.strides[3], t.strides[2]}};
+    return (struct term){.type = t.type,
+                         .id = t.id,
+                         .dims = {t.dims[0], t.dims[1], t.dims[3], t.dims[2]},
+                         .strides = {t.strides[0], t.strides[1], t.strides[3], t.strides[2]}};
 }
 
 static const cudnnDataType_t COMPUTE_TYPE = CUDNN_DATA_FLOAT;

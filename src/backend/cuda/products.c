@@ -16,14 +16,14 @@ static struct product part_of(const struct product *p, struct range rows, struct
                               struct range depth, bool opens)
 {
     return (struct product){
-        range_size(rows),
-        range_size(columns),
-        range_size(depth),
-        matrix_from(p->a, rows.begin, depth.begin),
-        matrix_from(p->b, depth.begin, columns.begin),
-        matrix_from(p->c, rows.begin, columns.begin),
-        opens ? matrix_from(p->bias, 0, columns.begin) : ABSENT,
-        matrix_from(opens ? p->addend : p->c, rows.begin, columns.begin),
+        .m = range_size(rows),
+        .n = range_size(columns),
+        .k = range_size(depth),
+        .a = matrix_from(p->a, rows.begin, depth.begin),
+        .b = matrix_from(p->b, depth.begin, columns.begin),
+        .c = matrix_from(p->c, rows.begin, columns.begin),
+        .bias = opens ? matrix_from(p->bias, 0, columns.begin) : ABSENT,
+        .addend = matrix_from(opens ? p->addend : p->c, rows.begin, columns.begin),
     };
 }
 
@@ -45,8 +45,9 @@ static void multiply_widened(const struct cuda_state *state, const struct produc
     struct matrix tiles[TILES];
 
     for (int i = 0; i < TILES; i++)
-        tiles[i] = (struct matrix){room_take(&room, side * side * (int64_t)sizeof(float)),
-                                   DTYPE_F32, side};
+        tiles[i] = (struct matrix){.data = room_take(&room, side * side * (int64_t)sizeof(float)),
+                                   .dtype = DTYPE_F32,
+                                   .stride = side};
     for (int64_t i = 0; i < p->m; i += side)
         for (int64_t j = 0; j < p->n; j += side) {
             struct range rows = {i, MIN(i + side, p->m)}, columns = {j, MIN(j + side, p->n)};
@@ -59,7 +60,7 @@ static void multiply_widened(const struct cuda_state *state, const struct produc
                 t.b = widened(state->stream, t.b, t.k, t.n, tiles[B]);
                 t.c = tiles[SUMS];
                 t.addend = k > 0 ? t.c : ABSENT;
-                if (!blas_multiply(state, &(struct products){t, 1}))
+                if (!blas_multiply(state, &(struct products){.first = t, .count = 1}))
                     cuda_abort("cuBLASLt has no kernel for a plain fp32 product");
             }
 
@@ -88,7 +89,8 @@ static bool multiply_directly(const struct cuda_state *state, struct products al
     }
     if (p->bias.data && p->bias.dtype != p->c.dtype) {
         struct room room = state->for_widening;
-        struct matrix cast = {room_take(&room, p->n * dtype_size(p->c.dtype)), p->c.dtype};
+        struct matrix cast = {.data = room_take(&room, p->n * dtype_size(p->c.dtype)),
+                              .dtype = p->c.dtype};
 
         cuda_add_matrices(state->stream, 1, p->n, cast, p->bias, ABSENT, ABSENT);
         p->bias = cast;
@@ -139,8 +141,8 @@ static void linear(const struct backend *backend, const struct call *c)
             struct product bulk = part_of(&p, rows[i], columns[j], (struct range){0, k}, k == p.k);
 
             if (k < p.k)
-                cuda_multiply(state_of(backend), (struct products){end, 1});
-            cuda_multiply(state_of(backend), (struct products){bulk, 1});
+                cuda_multiply(state_of(backend), (struct products){.first = end, .count = 1});
+            cuda_multiply(state_of(backend), (struct products){.first = bulk, .count = 1});
         }
 }
 

@@ -229,7 +229,7 @@ static int check_settings(const json_t *model, struct loc loc, struct error *err
 static bool lacks_tokens(const struct bpe *bpe)
 {
     for (int byte = 0; byte < 256; byte++) {
-        struct document ascii = {NULL, &(char){(char)byte}, 1};
+        struct document ascii = {.name = NULL, .text = &(char){(char)byte}, .size = 1};
 
         if (bpe->byte_ids[byte] == NO_TOKEN &&
             (bpe->is_byte_level || byte >= 0x80 || !*bpe_word_slot(bpe, ascii)))

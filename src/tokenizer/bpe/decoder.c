@@ -36,8 +36,10 @@ static struct document bytes_of(const struct tokenizer *tokenizer, int32_t id, c
     if (tokenizer->bpe)
         return tokenizer->bpe->pieces[id].text ? tokenizer->bpe->pieces[id] : text_of("");
     if (tokenizer->kind == TOKENIZER_CHARS)
-        return (struct document){NULL, room,
-                                 utf8proc_encode_char(tokenizer->alphabet.at[id], (uint8_t *)room)};
+        return (struct document){
+            .name = NULL,
+            .text = room,
+            .size = utf8proc_encode_char(tokenizer->alphabet.at[id], (uint8_t *)room)};
     room[0] = (char)id;
     return (struct document){.text = room, .size = 1};
 }

@@ -27,8 +27,9 @@ static struct job *generating_job(struct fixture *f, const char *folder, int64_t
     struct job *job = NEW(&f->arena, struct job);
     struct stored_weights weights;
 
-    *job = (struct job){&f->arena, comm_alone(&f->arena),
-                        MUST(fixture_config(f, "", "model.load=\"\" train.batch=1"))};
+    *job = (struct job){.arena = &f->arena,
+                        .comm = comm_alone(&f->arena),
+                        .config = MUST(fixture_config(f, "", "model.load=\"\" train.batch=1"))};
     PUSH(&f->arena, f->jobs, job);
     job->dataset.spec = data_spec_for_tokens(&f->arena, seq_len, 0);
     CHECK(weights_open(&f->arena, folder, NOWHERE, &weights, &f->err));
@@ -106,7 +107,12 @@ TEST(a_long_context_costs_only_its_cache)
 TEST(a_large_export_is_split_over_files)
 {
     struct stored_weights weights;
-    struct export export = {&f->arena, &weights, f->folder, EXPORT_HF, DTYPE_F32, 13000};
+    struct export export = {.arena = &f->arena,
+                            .weights = &weights,
+                            .folder = f->folder,
+                            .format = EXPORT_HF,
+                            .dtype = DTYPE_F32,
+                            .file_bytes = 13000};
 
     CHECK(folder_remove(f->folder, &f->err));
     CHECK(weights_open(&f->arena, case_folder(f, "gpt2"), NOWHERE, &weights, &f->err));
@@ -130,8 +136,9 @@ TEST(a_box_of_a_transposed_slice_is_read_rightly)
 
     for (int i = 0; i < box_count(&whole); i++)
         data[i] = (float)i;
-    CHECK(safetensors_write(path, &(struct tensor_to_save){"w", whole, whole, data}, 1, &digest,
-                            &f->err));
+    CHECK(safetensors_write(
+        path, &(struct tensor_to_save){.name = "w", .box = whole, .array = whole, .data = data}, 1,
+        &digest, &f->err));
     CHECK(safetensors_list(&f->arena, path, NOWHERE, &stored, &f->err));
     stored.at[0] = stored_rows(&stored.at[0], (struct range){FIRST, STORED_COLUMNS}, true);
 

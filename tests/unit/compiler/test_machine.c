@@ -9,7 +9,8 @@ static const char plain[] =
 
 static struct machine *described(struct fixture *f, const char *text)
 {
-    struct setting path = {"cluster", SETTING_TEXT, .folder = f->folder, .text = "machine.cfg"};
+    struct setting path = {
+        .name = "cluster", .type = SETTING_TEXT, .folder = f->folder, .text = "machine.cfg"};
     struct machine *machine = NEW(&f->arena, struct machine);
 
     fixture_write(f, path.text, text, (int64_t)strlen(text));

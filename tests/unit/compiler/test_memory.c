@@ -18,7 +18,11 @@ TEST(packed_blocks_never_overlap)
         for (int i = 0; i < BLOCKS; i++) {
             int first = draw_int(f, 0, 50), last = first + draw_int(f, 0, 9);
 
-            PUSH(&f->arena, blocks, (struct block){draw_int(f, 0, 5000), first, last, &offsets[i]});
+            PUSH(&f->arena, blocks,
+                 (struct block){.size = draw_int(f, 0, 5000),
+                                .first = first,
+                                .last = last,
+                                .offset = &offsets[i]});
             all += blocks.at[i].size;
         }
 
@@ -48,7 +52,8 @@ TEST(blocks_take_the_lowest_gap)
             int last = draw_int(f, 0, 9) ? first + draw_int(f, 0, 30) : INT_MAX;
 
             size -= size > BLOCK_ALIGNMENT && draw_int(f, 0, 1) ? BLOCK_ALIGNMENT : 0;
-            PUSH(&f->arena, blocks, (struct block){size, first, last, &offsets[i]});
+            PUSH(&f->arena, blocks,
+                 (struct block){.size = size, .first = first, .last = last, .offset = &offsets[i]});
         }
         pack_blocks(blocks);
         EACH (a, blocks) {
@@ -166,8 +171,8 @@ static int64_t sent_by(const struct plan *plan, struct rank_coords coords)
             struct range samples = even_piece(layout->batch, layout->micro_batches, micro);
 
             if (plan_holds(plan, coords, node->in[0]))
-                bytes += estimate_sent_bytes(plan, node, (struct binding){range_size(samples)},
-                                             coords.rank);
+                bytes += estimate_sent_bytes(
+                    plan, node, (struct binding){.samples = range_size(samples)}, coords.rank);
         }
     return bytes;
 }

@@ -13,8 +13,10 @@ static void add_link(struct fixture *f, struct pipeline *p, int from, enum actio
 {
     if (layout_mesh(&p->layout, from) != layout_mesh(&p->layout, to))
         PUSH(&f->arena, p->programs.links,
-             (struct link){NULL, program_index(from, from_kind), program_index(to, to_kind),
-                           to_kind == ACTION_PROLOGUE || to_kind == ACTION_EPILOGUE});
+             (struct link){.node = NULL,
+                           .from = program_index(from, from_kind),
+                           .to = program_index(to, to_kind),
+                           .per_step = to_kind == ACTION_PROLOGUE || to_kind == ACTION_EPILOGUE});
 }
 
 static struct pipeline *make(struct fixture *f, enum schedule_kind kind, int pp, int chunks,
@@ -23,13 +25,17 @@ static struct pipeline *make(struct fixture *f, enum schedule_kind kind, int pp,
     struct pipeline *p = NEW(&f->arena, struct pipeline);
     int stages = pp * chunks;
 
-    p->layout = (struct layout){pp,   pp,     NEW_ARRAY(&f->arena, struct mesh, pp),
-                                kind, chunks, .micro_batches = micro_batches};
+    p->layout = (struct layout){.ranks = pp,
+                                .pp = pp,
+                                .meshes = NEW_ARRAY(&f->arena, struct mesh, pp),
+                                .schedule = kind,
+                                .chunks = chunks,
+                                .micro_batches = micro_batches};
     p->programs.count = stages * ACTION_KINDS;
     p->programs.at = NEW_ARRAY(&f->arena, struct program, p->programs.count);
     for (int i = 0; i < p->programs.count; i++)
-        p->programs.at[i] =
-            (struct program){i / ACTION_KINDS, (enum action_kind)(i % ACTION_KINDS)};
+        p->programs.at[i] = (struct program){.stage = i / ACTION_KINDS,
+                                             .kind = (enum action_kind)(i % ACTION_KINDS)};
     for (int stage = 1; stage < stages; stage++) {
         add_link(f, p, stage - 1, ACTION_FORWARD, stage, ACTION_FORWARD);
         add_link(f, p, stage, ACTION_BACKWARD, stage - 1, ACTION_BACKWARD);
@@ -62,8 +68,8 @@ static struct simulation simulate(struct fixture *f, struct pipeline *p)
         FAIL_TEST("%s", f->err.message);
 
     struct timeline timeline = timeline_build(&f->arena, &p->schedule, &p->programs);
-    if (timeline_simulate(&f->arena, &timeline, (struct unit_costs){costs}, &simulation, &f->err) !=
-        0)
+    if (timeline_simulate(&f->arena, &timeline, (struct unit_costs){.programs = costs}, &simulation,
+                          &f->err) != 0)
         FAIL_TEST("%s", f->err.message);
     return simulation;
 }

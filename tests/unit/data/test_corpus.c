@@ -212,7 +212,9 @@ TEST(a_long_text_gives_the_same_ids_in_pieces_as_whole)
         f, !open_file(f, fixture_write(f, "a.txt", text.at, text.count), "data.tokenizer=chars"),
         arena_printf(
             &f->arena, "a.txt:%" PRId64 ": ",
-            1 + text_count((struct document){NULL, text.at, text.count - 20}, text_of("\n"))));
+            1 + text_count(
+                    (struct document){.name = NULL, .text = text.at, .size = text.count - 20},
+                    text_of("\n"))));
 }
 
 static const int32_t wide_ids[] = {1, 65535, 65536, 128255, 4, 5, 6, 7};

@@ -28,7 +28,7 @@ static int32_t *read_ids(struct fixture *f, struct sample sample, enum input_rol
     struct data_input input = {.role = role, .limit = limit, .limited_by = &layer};
     struct box box = {2, {{0, 1}, {0, sample.source->seq_len}}};
     int32_t *ids = NEW_ARRAY(&f->arena, int32_t, box_count(&box));
-    struct reader reader = {NULL};
+    struct reader reader = {.file = NULL};
     int status = source_read(&reader, sample.source, sample.index, &input, box, ids, &f->err);
 
     reader_close(&reader);

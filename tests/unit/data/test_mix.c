@@ -72,7 +72,8 @@ TEST(a_new_mix_draws_as_the_first_formats_did)
         struct mix mix = {0};
 
         for (int i = 0; i < sources; i++)
-            add_source(f, &mix, i, 0.1 * (1 + i * sources % 7), (struct epoch_order){0, true, 5});
+            add_source(f, &mix, i, 0.1 * (1 + i * sources % 7),
+                       (struct epoch_order){.from = 0, .shuffle = true, .seed = 5});
 
         share_list shares = mix_shares(&f->arena, &mix);
         for (int64_t consumed = 0; consumed < 400; consumed++) {
@@ -136,7 +137,7 @@ TEST(a_source_keeps_its_own_shuffle_wherever_it_moves)
         for (int64_t end = consumed + 11; consumed < end; consumed++) {
             struct draw got = draw(f, &mix, consumed);
             int file = (int)mix.places.at[got.source].contents - 1;
-            struct mix alone = {.places = {&first.places.at[file], 1}};
+            struct mix alone = {.places = {.at = &first.places.at[file], .count = 1}};
 
             assert_int_equal(got.index, draw(f, &alone, given[file]++).index);
         }

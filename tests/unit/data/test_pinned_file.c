@@ -7,7 +7,8 @@
 #include "unit/unit.h"
 
 enum { BYTES = MIB, UNSAMPLED_BYTE = 200 * KIB };
-static const struct timespec long_ago[2] = {{1000}, {1000}}, less_long_ago[2] = {{2000}, {2000}};
+static const struct timespec long_ago[2] = {{.tv_sec = 1000}, {.tv_sec = 1000}},
+                             less_long_ago[2] = {{.tv_sec = 2000}, {.tv_sec = 2000}};
 
 static struct pinned_file pinned(struct fixture *f, int64_t budget)
 {

@@ -112,56 +112,82 @@ TEST(rows_answers_are_found_by_origin)
         HEAD "{{ '<think>.' if loop.last and m.role == 'assistant' }}{{ m.content }}<e>")
         PROMPT("<t>a:<think>.");
     static const struct chat_case cases[] = {
-        {PLAIN, CHAT(Q "," A("x") "," Q "," A("<e>y")),
-         "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>u:q<e>;<t>a:⟦<e>y<e>⟧;"},
-        {PLAIN, CHAT(Q "," A("x") "," A("y")), "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>a:⟦y<e>⟧;"},
-        {PLAIN, CHAT(A("x") "," SAYS("judge", "j") "," A("")), "<t>a:x<e>;<t>j:j<e>;<t>a:⟦<e>⟧;"},
-        {PLAIN, CHAT(Q ", {'role': 'assistant', 'content': 'x', 'weight': 0}"), ""},
-        {PLAIN, "{'prompt': [" Q "," A("x") "," Q "], 'completion': [" A("y") "]}",
-         "<t>u:q<e>;<t>a:x<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;"},
+        {.template = PLAIN,
+         .row = CHAT(Q "," A("x") "," Q "," A("<e>y")),
+         .expected = "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>u:q<e>;<t>a:⟦<e>y<e>⟧;"},
+        {.template = PLAIN,
+         .row = CHAT(Q "," A("x") "," A("y")),
+         .expected = "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>a:⟦y<e>⟧;"},
+        {.template = PLAIN,
+         .row = CHAT(A("x") "," SAYS("judge", "j") "," A("")),
+         .expected = "<t>a:x<e>;<t>j:j<e>;<t>a:⟦<e>⟧;"},
+        {.template = PLAIN,
+         .row = CHAT(Q ", {'role': 'assistant', 'content': 'x', 'weight': 0}"),
+         .expected = ""},
+        {.template = PLAIN,
+         .row = "{'prompt': [" Q "," A("x") "," Q "], 'completion': [" A("y") "]}",
+         .expected = "<t>u:q<e>;<t>a:x<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;"},
         /* What an answer starts with is its own, though the prompt starts the same. */
-        {thinking, CHAT(Q "," A("") "," Q "," A("<think>.x") "," Q "," A("y")),
-         "<t>u:q<e><t>a:⟦<e>⟧<t>u:q<e><t>a:⟦<think>.x<e>⟧<t>u:q<e><t>a:<think>.⟦y<e>⟧"},
-        {EACH_MESSAGE(HEAD "{{ '<tool>' if loop.last and loop.index > 1 }}{{ m.content }}<e>")
-             PROMPT("<t>a:<then>"),
-         CHAT(Q "," A("x")), "<t>u:q<e><t>a:⟦<tool>x<e>⟧"},
+        {.template = thinking,
+         .row = CHAT(Q "," A("") "," Q "," A("<think>.x") "," Q "," A("y")),
+         .expected = "<t>u:q<e><t>a:⟦<e>⟧<t>u:q<e><t>a:⟦<think>.x<e>⟧<t>u:q<e><t>a:<think>.⟦y<e>⟧"},
+        {.template =
+             EACH_MESSAGE(HEAD "{{ '<tool>' if loop.last and loop.index > 1 }}{{ m.content }}<e>")
+                 PROMPT("<t>a:<then>"),
+         .row = CHAT(Q "," A("x")),
+         .expected = "<t>u:q<e><t>a:⟦<tool>x<e>⟧"},
         /* The prompt depends on the row's settings, comes within the loop, or is the question's. */
-        {EACH_MESSAGE(HEAD "{{ '-' if m.role == 'assistant' }}{{ m.content }}<e>")
+        {.template = EACH_MESSAGE(HEAD "{{ '-' if m.role == 'assistant' }}{{ m.content }}<e>")
              PROMPT("<t>a:{{ '-' if terse }}"),
-         "{'chat_template_kwargs': {'terse': true}, 'messages': [" Q "," A("x") "]}",
-         "<t>u:q<e><t>a:-⟦x<e>⟧"},
-        {EACH_MESSAGE(HEAD
-                      "{{ m.content }}<e>{{ '<t>a:' if loop.last and add_generation_prompt }}"),
-         CHAT(Q "," A("x")), "<t>u:q<e><t>a:⟦x<e>⟧"},
-        {EACH_MESSAGE(
+         .row = "{'chat_template_kwargs': {'terse': true}, 'messages': [" Q "," A("x") "]}",
+         .expected = "<t>u:q<e><t>a:-⟦x<e>⟧"},
+        {.template = EACH_MESSAGE(
+             HEAD "{{ m.content }}<e>{{ '<t>a:' if loop.last and add_generation_prompt }}"),
+         .row = CHAT(Q "," A("x")),
+         .expected = "<t>u:q<e><t>a:⟦x<e>⟧"},
+        {.template = EACH_MESSAGE(
              "{{ '[' ~ m.content ~ ' ]' if m.role == 'user' else ' ' ~ m.content ~ eos_token }}"),
-         CHAT(Q "," A("x")), "[q ]⟦ x<|endoftext|>⟧"},
+         .row = CHAT(Q "," A("x")),
+         .expected = "[q ]⟦ x<|endoftext|>⟧"},
         /* A call has an ending of its own; an ending comes with the next turn; there is none. */
-        {WITH_TOOLS, CHAT(Q "," CALLING("{}") "," SAYS("tool", "r") "," A("x")),
-         "<t>u:q<e>;<t>a:⟦<call>f{}</call><pause>⟧;<t>t:r<e>;<t>a:⟦x<e>⟧;"},
-        {EACH_MESSAGE("{{ '<e>' if not loop.first }}" HEAD "{{ m.content }}") PROMPT("<e><t>a:"),
-         CHAT(Q "," A("x") "," Q), "<t>u:q<e><t>a:⟦x<e>⟧<t>u:q"},
-        {EACH_MESSAGE("<e>" HEAD "{{ m.content }}") "<e>" PROMPT("<t>a:"), CHAT(Q "," A("x")),
-         "<e><t>u:q<e><t>a:⟦x<e>⟧"},
-        {EACH_MESSAGE(HEAD "{{ m.content }};") PROMPT("<t>a:"), CHAT(Q "," A("x") "," Q),
-         "<t>u:q;<t>a:⟦x;⟧<t>u:q; !unended"},
+        {.template = WITH_TOOLS,
+         .row = CHAT(Q "," CALLING("{}") "," SAYS("tool", "r") "," A("x")),
+         .expected = "<t>u:q<e>;<t>a:⟦<call>f{}</call><pause>⟧;<t>t:r<e>;<t>a:⟦x<e>⟧;"},
+        {.template = EACH_MESSAGE("{{ '<e>' if not loop.first }}" HEAD "{{ m.content }}")
+             PROMPT("<e><t>a:"),
+         .row = CHAT(Q "," A("x") "," Q),
+         .expected = "<t>u:q<e><t>a:⟦x<e>⟧<t>u:q"},
+        {.template = EACH_MESSAGE("<e>" HEAD "{{ m.content }}") "<e>" PROMPT("<t>a:"),
+         .row = CHAT(Q "," A("x")),
+         .expected = "<e><t>u:q<e><t>a:⟦x<e>⟧"},
+        {.template = EACH_MESSAGE(HEAD "{{ m.content }};") PROMPT("<t>a:"),
+         .row = CHAT(Q "," A("x") "," Q),
+         .expected = "<t>u:q;<t>a:⟦x;⟧<t>u:q; !unended"},
         /* As in DialoGPT's, nothing but their ending stands between the turns. */
-        {EACH_MESSAGE("{{ m.content }}<e>"), CHAT(Q "," A("") "," Q "," A("x")),
-         "q<e>⟦<e>⟧q<e>⟦x<e>⟧"},
+        {.template = EACH_MESSAGE("{{ m.content }}<e>"),
+         .row = CHAT(Q "," A("") "," Q "," A("x")),
+         .expected = "q<e>⟦<e>⟧q<e>⟦x<e>⟧"},
         /* One token has a byte of the question and a byte of the answer. */
-        {EACH_MESSAGE("{{ m.content }}") "{{ eos_token }}", CHAT(SAYS("user", "b") "," A("cx")),
-         "bc⟦x<|endoftext|>⟧"},
+        {.template = EACH_MESSAGE("{{ m.content }}") "{{ eos_token }}",
+         .row = CHAT(SAYS("user", "b") "," A("cx")),
+         .expected = "bc⟦x<|endoftext|>⟧"},
         /* Another message is written within the answer, and the answer's loop within another's. */
-        {"{% for m in messages if m.role != 'tool' %}" HEAD
-         "{{ m.content }}{% if loop.last %}{% for r in messages[2:] %}({{ r.content }}){% endfor "
-         "%}{% endif %}<e>{% endfor %}" PROMPT("<t>a:"),
-         CHAT(Q "," A("x") "," SAYS("tool", "r")), "<t>u:q<e><t>a:⟦x⟧(r)⟦<e>⟧"},
-        {EACH_MESSAGE(HEAD "{{ m.content }}{% for k in messages if m.role == 'tool' and k.role == "
-                           "'assistant' %}#{% endfor %}<e>") PROMPT("<t>a:"),
-         CHAT(Q "," A("x") "," SAYS("tool", "r")), "<t>u:q<e><t>a:⟦x<e>⟧<t>t:r#<e>"},
-        {EACH_MESSAGE(HEAD "{% if loop.last %}{% generation %}{{ m.content }}{% endgeneration %}{% "
-                           "else %}{{ m.content }}{% endif %}<e>") PROMPT("<t>a:"),
-         CHAT(Q "," A("x") "," Q "," A("y")), "<t>u:q<e><t>a:x<e><t>u:q<e><t>a:⟦y<e>⟧ !unmarked"},
+        {.template = "{% for m in messages if m.role != 'tool' %}" HEAD
+                     "{{ m.content }}{% if loop.last %}{% for r in messages[2:] %}({{ r.content "
+                     "}}){% endfor "
+                     "%}{% endif %}<e>{% endfor %}" PROMPT("<t>a:"),
+         .row = CHAT(Q "," A("x") "," SAYS("tool", "r")),
+         .expected = "<t>u:q<e><t>a:⟦x⟧(r)⟦<e>⟧"},
+        {.template = EACH_MESSAGE(
+             HEAD "{{ m.content }}{% for k in messages if m.role == 'tool' and k.role == "
+                  "'assistant' %}#{% endfor %}<e>") PROMPT("<t>a:"),
+         .row = CHAT(Q "," A("x") "," SAYS("tool", "r")),
+         .expected = "<t>u:q<e><t>a:⟦x<e>⟧<t>t:r#<e>"},
+        {.template = EACH_MESSAGE(
+             HEAD "{% if loop.last %}{% generation %}{{ m.content }}{% endgeneration %}{% "
+                  "else %}{{ m.content }}{% endif %}<e>") PROMPT("<t>a:"),
+         .row = CHAT(Q "," A("x") "," Q "," A("y")),
+         .expected = "<t>u:q<e><t>a:x<e><t>u:q<e><t>a:⟦y<e>⟧ !unmarked"},
     };
 
     assert_cases(f, cases, COUNT(cases));
@@ -173,20 +199,32 @@ TEST(rows_omissions_are_told)
         EACH_MESSAGE(HEAD "{{ m.content.split('</think>')[-1].replace('<think>', '') | trim }}<e>")
             PROMPT("<t>a:");
     static const struct chat_case cases[] = {
-        {cutting, CHAT(Q "," A("<think>so</think> x")), "<t>u:q<e><t>a:⟦x<e>⟧ !reasoning"},
-        {cutting, CHAT(Q "," A("<think> </think> x ")), "<t>u:q<e><t>a:⟦x<e>⟧"},
-        {PLAIN, CHAT(Q ", {'role': 'assistant', 'content': 'x', 'thinking': 'so'}"),
-         "<t>u:q<e>;<t>a:⟦x<e>⟧; !reasoning"},
-        {EACH_MESSAGE("{{ m.reasoning_content }}{{ m.content }}<e>"),
-         CHAT(Q ", {'role': 'assistant', 'reasoning': 'so'}"), "q<e>⟦so<e>⟧"},
-        {PLAIN, "{'tools': [{'name': 'f'}], 'messages': [" Q "," CALLING("{}") "]}",
-         "<t>u:q<e>;<t>a:⟦<e>⟧; !call !tool"},
-        {EACH_MESSAGE("{{ m.content }}{{ m.tool_calls[0].function.name if m.tool_calls }}<e>"),
-         CHAT(Q "," CALLING("{'n': 1}")), "q<e>⟦f<e>⟧ !call"},
+        {.template = cutting,
+         .row = CHAT(Q "," A("<think>so</think> x")),
+         .expected = "<t>u:q<e><t>a:⟦x<e>⟧ !reasoning"},
+        {.template = cutting,
+         .row = CHAT(Q "," A("<think> </think> x ")),
+         .expected = "<t>u:q<e><t>a:⟦x<e>⟧"},
+        {.template = PLAIN,
+         .row = CHAT(Q ", {'role': 'assistant', 'content': 'x', 'thinking': 'so'}"),
+         .expected = "<t>u:q<e>;<t>a:⟦x<e>⟧; !reasoning"},
+        {.template = EACH_MESSAGE("{{ m.reasoning_content }}{{ m.content }}<e>"),
+         .row = CHAT(Q ", {'role': 'assistant', 'reasoning': 'so'}"),
+         .expected = "q<e>⟦so<e>⟧"},
+        {.template = PLAIN,
+         .row = "{'tools': [{'name': 'f'}], 'messages': [" Q "," CALLING("{}") "]}",
+         .expected = "<t>u:q<e>;<t>a:⟦<e>⟧; !call !tool"},
+        {.template =
+             EACH_MESSAGE("{{ m.content }}{{ m.tool_calls[0].function.name if m.tool_calls }}<e>"),
+         .row = CHAT(Q "," CALLING("{'n': 1}")),
+         .expected = "q<e>⟦f<e>⟧ !call"},
         /* As SmolLM2's, it shows no calls, and stops at a message without content. */
-        {EACH_MESSAGE("{{ m.content + '<e>' }}"), CHAT(Q "," CALLING("{}")), "q<e>⟦<e>⟧ !call"},
-        {EACH_MESSAGE("{{ m.content if m.role != 'system' }}<e>"),
-         CHAT(SAYS("system", "s") "," Q "," A("x")), "<e>q<e>⟦x<e>⟧ !text"},
+        {.template = EACH_MESSAGE("{{ m.content + '<e>' }}"),
+         .row = CHAT(Q "," CALLING("{}")),
+         .expected = "q<e>⟦<e>⟧ !call"},
+        {.template = EACH_MESSAGE("{{ m.content if m.role != 'system' }}<e>"),
+         .row = CHAT(SAYS("system", "s") "," Q "," A("x")),
+         .expected = "<e>q<e>⟦x<e>⟧ !text"},
     };
 
     assert_cases(f, cases, COUNT(cases));
@@ -196,50 +234,70 @@ TEST(rows_are_read_as_their_writers_meant)
 {
 #define PARTS "[{'type': 'text', 'text': 'x', 'image': null}, {'type': 'text', 'text': 'y'}]"
     static const struct chat_case cases[] = {
-        {WITH_TOOLS,
-         "{'tools': '[{`name`: `f`, `d`: null}]', 'messages': [" Q "," CALLING("'{`n`: 1}'") "]}",
-         "[{\"name\": \"f\", \"d\": null}]<t>u:q<e>;<t>a:⟦<call>f{\"n\": 1}</call><pause>⟧;"},
-        {WITH_TOOLS,
-         "{'tools': [], 'score': NaN, 'messages': [" Q
-         ", {'role': 'assistant', 'content': 7, 'tool_calls': []}]}",
-         "<t>u:q<e>;<t>a:⟦7<e>⟧;"},
-        {WITH_TOOLS,
-         CHAT(Q "," CALLING("{'a': 12345678901234567890123, 'b': 1, 'c': null, 'd': -Infinity}")),
-         "<t>u:q<e>;<t>a:⟦<call>f{\"a\": 12345678901234567890123, \"b\": 1, \"d\": "
-         "-Infinity}</call><pause>⟧; !null"},
+        {.template = WITH_TOOLS,
+         .row = "{'tools': '[{`name`: `f`, `d`: null}]', 'messages': [" Q
+                "," CALLING("'{`n`: 1}'") "]}",
+         .expected =
+             "[{\"name\": \"f\", \"d\": null}]<t>u:q<e>;<t>a:⟦<call>f{\"n\": 1}</call><pause>⟧;"},
+        {.template = WITH_TOOLS,
+         .row = "{'tools': [], 'score': NaN, 'messages': [" Q
+                ", {'role': 'assistant', 'content': 7, 'tool_calls': []}]}",
+         .expected = "<t>u:q<e>;<t>a:⟦7<e>⟧;"},
+        {.template = WITH_TOOLS,
+         .row = CHAT(
+             Q "," CALLING("{'a': 12345678901234567890123, 'b': 1, 'c': null, 'd': -Infinity}")),
+         .expected = "<t>u:q<e>;<t>a:⟦<call>f{\"a\": 12345678901234567890123, \"b\": 1, \"d\": "
+                     "-Infinity}</call><pause>⟧; !null"},
         /* This template shows calls only if content is none, and adds their arguments to a string.
          */
-        {EACH_MESSAGE("{{ 'f' + m.tool_calls[0].function.arguments + m.tool_calls[0].function.name "
-                      "if m.content is none else m.content }}<e>"),
-         CHAT(Q "," CALLING("{'n': 1}")), "q<e>⟦f{\"n\": 1}f<e>⟧"},
-        {PLAIN, CHAT(Q ", {'role': 'assistant', 'content': " PARTS "}"), "<t>u:q<e>;<t>a:⟦xy<e>⟧;"},
-        {EACH_MESSAGE(
+        {.template = EACH_MESSAGE(
+             "{{ 'f' + m.tool_calls[0].function.arguments + m.tool_calls[0].function.name "
+             "if m.content is none else m.content }}<e>"),
+         .row = CHAT(Q "," CALLING("{'n': 1}")),
+         .expected = "q<e>⟦f{\"n\": 1}f<e>⟧"},
+        {.template = PLAIN,
+         .row = CHAT(Q ", {'role': 'assistant', 'content': " PARTS "}"),
+         .expected = "<t>u:q<e>;<t>a:⟦xy<e>⟧;"},
+        {.template = EACH_MESSAGE(
              "{{ m.content if m.content is string else m.content | join('+', 'text') }}<e>"),
-         CHAT(Q ", {'role': 'assistant', 'content': " PARTS "}"), "q<e>⟦x+y<e>⟧"},
-        {PLAIN, "{'instruction': 'i', 'input': '', 'output': 'x', 'system': null}",
-         "<t>u:i<e>;<t>a:⟦x<e>⟧;"},
-        {PLAIN,
-         "{'instruction': 'i', 'input': 'n', 'output': 'x', 'system': 's', 'history': '[[`q`, "
-         "`y`]]'}",
-         "<t>s:s<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;<t>u:i\nn<e>;<t>a:⟦x<e>⟧;"},
-        {PLAIN, "{'instruction': 'i', 'output': NaN}", ""},
-        {WITH_TOOLS,
-         "{'conversations': [{'from': 'human', 'value': 'q'}, {'from': 'function_call', 'value': "
-         "'{`name`: `f`}'}, {'from': 'observation', 'value': 'r'}, {'from': 'gpt', 'value': 'x'}]}",
-         "<t>u:q<e>;<t>a:⟦<call>f{}</call><pause>⟧;<t>t:r<e>;<t>a:⟦x<e>⟧;"},
-        {PLAIN,
-         "{'messages': '[{`role`: `user`, `content`: `q`}, {`role`: `assistant`, `content`: "
-         "`x`}]'}",
-         "<t>u:q<e>;<t>a:⟦x<e>⟧;"},
-        {PLAIN, "{'text': 't', 'instruction': 'i', 'output': 'x'}", "<s>t<|endoftext|> !shape"},
-        {PLAIN, "{'prompt': 'p', 'completion': 'x', 'label': false}", " !bad"},
-        {PLAIN, "{'prompt': 'p', 'completion': 'x', 'label': true}", "<s>p⟦x<|endoftext|>⟧"},
-        {PLAIN, "{'input_ids': [120, 121, 122]}", "x⟦yz⟧"},
-        {PLAIN,
-         "{'input_ids': [0, 119, 120, 121, 122, 0], 'labels': [0, 119, -100, 121, 122, 0], "
-         "'attention_mask': [0, 1, 1, 1, 1, 0], 'completion_mask': [1, 1, 1, 1, 0, 1]}",
-         "wx⟦y⟧z"},
-        {PLAIN, "{'input_ids': [120, 121], 'labels': [120, -100]}", ""},
+         .row = CHAT(Q ", {'role': 'assistant', 'content': " PARTS "}"),
+         .expected = "q<e>⟦x+y<e>⟧"},
+        {.template = PLAIN,
+         .row = "{'instruction': 'i', 'input': '', 'output': 'x', 'system': null}",
+         .expected = "<t>u:i<e>;<t>a:⟦x<e>⟧;"},
+        {.template = PLAIN,
+         .row =
+             "{'instruction': 'i', 'input': 'n', 'output': 'x', 'system': 's', 'history': '[[`q`, "
+             "`y`]]'}",
+         .expected = "<t>s:s<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;<t>u:i\nn<e>;<t>a:⟦x<e>⟧;"},
+        {.template = PLAIN, .row = "{'instruction': 'i', 'output': NaN}", .expected = ""},
+        {.template = WITH_TOOLS,
+         .row = "{'conversations': [{'from': 'human', 'value': 'q'}, {'from': 'function_call', "
+                "'value': "
+                "'{`name`: `f`}'}, {'from': 'observation', 'value': 'r'}, {'from': 'gpt', 'value': "
+                "'x'}]}",
+         .expected = "<t>u:q<e>;<t>a:⟦<call>f{}</call><pause>⟧;<t>t:r<e>;<t>a:⟦x<e>⟧;"},
+        {.template = PLAIN,
+         .row = "{'messages': '[{`role`: `user`, `content`: `q`}, {`role`: `assistant`, `content`: "
+                "`x`}]'}",
+         .expected = "<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {.template = PLAIN,
+         .row = "{'text': 't', 'instruction': 'i', 'output': 'x'}",
+         .expected = "<s>t<|endoftext|> !shape"},
+        {.template = PLAIN,
+         .row = "{'prompt': 'p', 'completion': 'x', 'label': false}",
+         .expected = " !bad"},
+        {.template = PLAIN,
+         .row = "{'prompt': 'p', 'completion': 'x', 'label': true}",
+         .expected = "<s>p⟦x<|endoftext|>⟧"},
+        {.template = PLAIN, .row = "{'input_ids': [120, 121, 122]}", .expected = "x⟦yz⟧"},
+        {.template = PLAIN,
+         .row = "{'input_ids': [0, 119, 120, 121, 122, 0], 'labels': [0, 119, -100, 121, 122, 0], "
+                "'attention_mask': [0, 1, 1, 1, 1, 0], 'completion_mask': [1, 1, 1, 1, 0, 1]}",
+         .expected = "wx⟦y⟧z"},
+        {.template = PLAIN,
+         .row = "{'input_ids': [120, 121], 'labels': [120, -100]}",
+         .expected = ""},
     };
 
     assert_cases(f, cases, COUNT(cases));
@@ -259,21 +317,27 @@ TEST(rows_follow_other_trainers_masks_or_say_that_they_do_not)
         SECOND_COUNTS("'loss': false"),
         SECOND_COUNTS("'masked': true"),
         SECOND_COUNTS("'weight': false"),
-        {PLAIN,
-         CHAT(FLAGGED("user", "'train': false") "," FLAGGED(
+        {.template = PLAIN,
+         .row = CHAT(FLAGGED("user", "'train': false") "," FLAGGED(
              "assistant", "'train': true, 'masked': false, 'loss': 0")),
-         "<t>u:x<e>;<t>a:⟦x<e>⟧;"},
-        {PLAIN, CHAT(FLAGGED("user", "'train': true") "," A("y")), "<t>u:x<e>;<t>a:⟦y<e>⟧; !mask"},
-        {PLAIN, CHAT(Q "," FLAGGED("assistant", "'train_detail': [{}]")),
-         "<t>u:q<e>;<t>a:⟦x<e>⟧; !mask"},
-        {PLAIN, "{'input_ids': [120, 121, 122], 'loss_mask': [0, 0, 1], 'seq_lengths': [3]}",
-         "x⟦yz⟧ !mask"},
-        {PLAIN, CHAT(Q "," SAYS("Assistant", "x") "," A("y")),
-         "<t>u:q<e>;<t>A:x<e>;<t>a:⟦y<e>⟧; !role"},
-        {PLAIN,
-         "{'conversations': [{'from': 'Human ', 'value': 'q'}, {'from': 'GPT', 'value': 'x'}, "
-         "{'from': 'bard', 'value': 'y'}]}",
-         "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>a:⟦y<e>⟧;"},
+         .expected = "<t>u:x<e>;<t>a:⟦x<e>⟧;"},
+        {.template = PLAIN,
+         .row = CHAT(FLAGGED("user", "'train': true") "," A("y")),
+         .expected = "<t>u:x<e>;<t>a:⟦y<e>⟧; !mask"},
+        {.template = PLAIN,
+         .row = CHAT(Q "," FLAGGED("assistant", "'train_detail': [{}]")),
+         .expected = "<t>u:q<e>;<t>a:⟦x<e>⟧; !mask"},
+        {.template = PLAIN,
+         .row = "{'input_ids': [120, 121, 122], 'loss_mask': [0, 0, 1], 'seq_lengths': [3]}",
+         .expected = "x⟦yz⟧ !mask"},
+        {.template = PLAIN,
+         .row = CHAT(Q "," SAYS("Assistant", "x") "," A("y")),
+         .expected = "<t>u:q<e>;<t>A:x<e>;<t>a:⟦y<e>⟧; !role"},
+        {.template = PLAIN,
+         .row =
+             "{'conversations': [{'from': 'Human ', 'value': 'q'}, {'from': 'GPT', 'value': 'x'}, "
+             "{'from': 'bard', 'value': 'y'}]}",
+         .expected = "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>a:⟦y<e>⟧;"},
     };
 
     assert_cases(f, cases, COUNT(cases));
@@ -282,26 +346,37 @@ TEST(rows_follow_other_trainers_masks_or_say_that_they_do_not)
 TEST(rows_lose_no_key_without_a_word)
 {
     static const struct chat_case cases[] = {
-        {PLAIN, "{'system': 's', 'prompt': 'p', 'completion': 'x'}", "<s>p⟦x<|endoftext|>⟧ !key"},
-        {PLAIN, "{'system': '', 'tools': [], 'prompt': 'p', 'completion': 'x'}",
-         "<s>p⟦x<|endoftext|>⟧"},
-        {PLAIN, "{'messages': [" Q "," A("x") "," Q "], 'completion': 'y'}",
-         "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>u:q<e>; !shape"},
-        {PLAIN, "{'system': " PARTS ", 'messages': [" Q "," A("x") "]}",
-         "<t>s:xy<e>;<t>u:q<e>;<t>a:⟦x<e>⟧;"},
-        {WITH_TOOLS, "{'functions': [{'name': 'f'}], 'messages': [" Q "," A("x") "]}",
-         "[{\"type\": \"function\", \"function\": {\"name\": \"f\"}}]<t>u:q<e>;<t>a:⟦x<e>⟧;"},
-        {WITH_TOOLS, "{'functions': 'main', 'documents': 'd', 'messages': [" Q "," A("x") "]}",
-         "<t>u:q<e>;<t>a:⟦x<e>⟧;"},
-        {"{{ documents[0].text if documents }}" PLAIN,
-         "{'documents': '[{`text`: `d`}]', 'messages': [" Q "," A("x") "]}",
-         "d<t>u:q<e>;<t>a:⟦x<e>⟧;"},
-        {PLAIN,
-         "{'prompt': '[ {`role`: `user`, `content`: `q`} ]', 'completion': '[{`from`: `gpt`, "
-         "`value`: `x`}]'}",
-         "<t>u:q<e>;<t>a:⟦x<e>⟧;"},
-        {PLAIN, "{'system': false, 'instruction': 'i', 'output': 'x'}", "<t>u:i<e>;<t>a:⟦x<e>⟧;"},
-        {PLAIN, "{'text': 42}", "<s>42<|endoftext|>"},
+        {.template = PLAIN,
+         .row = "{'system': 's', 'prompt': 'p', 'completion': 'x'}",
+         .expected = "<s>p⟦x<|endoftext|>⟧ !key"},
+        {.template = PLAIN,
+         .row = "{'system': '', 'tools': [], 'prompt': 'p', 'completion': 'x'}",
+         .expected = "<s>p⟦x<|endoftext|>⟧"},
+        {.template = PLAIN,
+         .row = "{'messages': [" Q "," A("x") "," Q "], 'completion': 'y'}",
+         .expected = "<t>u:q<e>;<t>a:⟦x<e>⟧;<t>u:q<e>; !shape"},
+        {.template = PLAIN,
+         .row = "{'system': " PARTS ", 'messages': [" Q "," A("x") "]}",
+         .expected = "<t>s:xy<e>;<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {.template = WITH_TOOLS,
+         .row = "{'functions': [{'name': 'f'}], 'messages': [" Q "," A("x") "]}",
+         .expected =
+             "[{\"type\": \"function\", \"function\": {\"name\": \"f\"}}]<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {.template = WITH_TOOLS,
+         .row = "{'functions': 'main', 'documents': 'd', 'messages': [" Q "," A("x") "]}",
+         .expected = "<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {.template = "{{ documents[0].text if documents }}" PLAIN,
+         .row = "{'documents': '[{`text`: `d`}]', 'messages': [" Q "," A("x") "]}",
+         .expected = "d<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {.template = PLAIN,
+         .row =
+             "{'prompt': '[ {`role`: `user`, `content`: `q`} ]', 'completion': '[{`from`: `gpt`, "
+             "`value`: `x`}]'}",
+         .expected = "<t>u:q<e>;<t>a:⟦x<e>⟧;"},
+        {.template = PLAIN,
+         .row = "{'system': false, 'instruction': 'i', 'output': 'x'}",
+         .expected = "<t>u:i<e>;<t>a:⟦x<e>⟧;"},
+        {.template = PLAIN, .row = "{'text': 42}", .expected = "<s>42<|endoftext|>"},
     };
     struct recipe *recipe = recipe_with(f, PLAIN);
 
@@ -316,13 +391,21 @@ TEST(rows_lose_no_key_without_a_word)
 TEST(rows_get_no_second_begin_or_end_token)
 {
     static const struct chat_case cases[] = {
-        {PLAIN, "{'text': '<s>t<|endoftext|>'}", "<s>t<|endoftext|> !doubled"},
-        {PLAIN, "{'prompt': '<s>p', 'completion': 'x<|endoftext|>'}",
-         "<s>p⟦x<|endoftext|>⟧ !doubled"},
-        {PLAIN, "{'prompt': '', 'completion': '<s>x'}", "<s>⟦x<|endoftext|>⟧ !doubled"},
-        {PLAIN, CHAT(Q "," A("x<e>")), "<t>u:q<e>;<t>a:⟦x<e>⟧; !doubled"},
-        {"<s>" EACH_MESSAGE("{{ m.content }}<e>"), CHAT(SAYS("user", "<s>q") "," A("x")),
-         "<s>q<e>⟦x<e>⟧ !doubled"},
+        {.template = PLAIN,
+         .row = "{'text': '<s>t<|endoftext|>'}",
+         .expected = "<s>t<|endoftext|> !doubled"},
+        {.template = PLAIN,
+         .row = "{'prompt': '<s>p', 'completion': 'x<|endoftext|>'}",
+         .expected = "<s>p⟦x<|endoftext|>⟧ !doubled"},
+        {.template = PLAIN,
+         .row = "{'prompt': '', 'completion': '<s>x'}",
+         .expected = "<s>⟦x<|endoftext|>⟧ !doubled"},
+        {.template = PLAIN,
+         .row = CHAT(Q "," A("x<e>")),
+         .expected = "<t>u:q<e>;<t>a:⟦x<e>⟧; !doubled"},
+        {.template = "<s>" EACH_MESSAGE("{{ m.content }}<e>"),
+         .row = CHAT(SAYS("user", "<s>q") "," A("x")),
+         .expected = "<s>q<e>⟦x<e>⟧ !doubled"},
     };
     const struct tokenizer *tokenizer = recipe_with(f, PLAIN)->tokenizer;
     int32_t *ids;

@@ -37,7 +37,8 @@ static struct tokenizer *from_files(struct fixture *f, document_list files)
 
 static void add_file(struct fixture *f, document_list *files, const char *name, const char *text)
 {
-    PUSH(&f->arena, *files, (struct document){name, text, (int64_t)strlen(text)});
+    PUSH(&f->arena, *files,
+         (struct document){.name = name, .text = text, .size = (int64_t)strlen(text)});
 }
 
 /* The case's tokenizer, with members replaced; of its model, single ones. */
@@ -177,7 +178,7 @@ TEST(tokenizer_of_older_files_drops_unknown_bytes_and_adds_tokens)
     assert_string_equal(tokens(f, t, "azb<x>"), "<|endoftext|>/ab/<x>/");
     assert_int_equal(tokenizer_size(t), 6);
     assert_int_equal(tokenizer_end(t), 3);
-    files.at[1] = (struct document){"merges.txt", "a b\nab\n", 7};
+    files.at[1] = (struct document){.name = "merges.txt", .text = "a b\nab\n", .size = 7};
     assert_refused(f, !from_files(f, files), "merges.txt:2: ");
 }
 
@@ -197,9 +198,11 @@ TEST(tokenizer_identity_follows_the_ids_and_exports_read_back)
     assert_string_not_equal(identity(f, "{'normalizer': {'type': 'NFC'}}", "{}"), plain);
     assert_string_not_equal(identity(f, "{}", "{'eos_token': '<|im_end|>'}"), plain);
     assert_int_equal(MUST(from_files(f, tokenizer_export(&f->arena, &bytes)))->kind, bytes.kind);
-    assert_int_equal(tokenizer_restore(&f->arena, "chars", (struct document){"", "\t\n\"\u00e9", 5},
-                                       &chars, &f->err),
-                     0);
+    assert_int_equal(
+        tokenizer_restore(&f->arena, "chars",
+                          (struct document){.name = "", .text = "\t\n\"\u00e9", .size = 5}, &chars,
+                          &f->err),
+        0);
 
     const struct tokenizer *again = MUST(from_files(f, tokenizer_export(&f->arena, &chars)));
     assert_int_equal(tokenizer_size(again), 4);
@@ -318,7 +321,8 @@ TEST(tokenizer_refuses_a_pattern_that_takes_more_than_linear_time)
 {
     static const char *const patterns[] = {SPLIT("(?:a|a){1,40}[bc]"), SPLIT("a*[bc]|a"),
                                            SPLIT("a+[bc]"), SPLIT("(?=a*[bc]).")};
-    struct document text = {"t", memset(arena_alloc(&f->arena, 20000, 1), 'a', 20000), 20000};
+    struct document text = {
+        .name = "t", .text = memset(arena_alloc(&f->arena, 20000, 1), 'a', 20000), .size = 20000};
     int32_t *ids;
     int64_t count;
 

@@ -26,7 +26,9 @@ static struct kernel find_reference(const struct backend *backend, const struct 
 
 static double loss_of(struct job *job)
 {
-    return feed_training_batch(job, (struct training_batch){1, 0, 1}).loss;
+    return feed_training_batch(job,
+                               (struct training_batch){.step = 1, .consumed = 0, .loss_scale = 1})
+        .loss;
 }
 
 static double slope_along(struct job *job, float *weight, float step)

@@ -15,10 +15,13 @@ static backend_list every_backend(struct fixture *f, const struct graph *graph)
     for (enum isa isa = 0; isa <= cpu_best_isa(); isa++)
         for (int threads = 1; threads <= 3; threads += 2)
             PUSH(&f->arena, backends,
-                 backend_cpu(&f->arena, graph, (struct cpu_options){threads, isa}));
+                 backend_cpu(&f->arena, graph,
+                             (struct cpu_options){.threads = threads, .isa = isa}));
     if (onednn_is_linked())
         PUSH(&f->arena, backends,
-             backend_cpu(&f->arena, graph, (struct cpu_options){2, cpu_best_isa(), true}));
+             backend_cpu(
+                 &f->arena, graph,
+                 (struct cpu_options){.threads = 2, .isa = cpu_best_isa(), .onednn_always = true}));
     return backends;
 }
 
@@ -145,7 +148,7 @@ static void check_same_on_any_threads(struct fixture *f, const struct plan *plan
 
     for (int threads = 1; threads <= 4; threads++) {
         struct backend backend =
-            backend_cpu(&arena, plan->graph, (struct cpu_options){threads, isa});
+            backend_cpu(&arena, plan->graph, (struct cpu_options){.threads = threads, .isa = isa});
         struct call got = run_on(f, &arena, &backend, call);
 
         if (threads == 1)

@@ -28,7 +28,9 @@ static void launch(struct fixture *f, int64_t resumed, int64_t last, double loss
 
     assert_int_equal(metrics_open(&f->arena, f->folder, resumed, &metrics, &f->err), 0);
     for (int64_t step = resumed + 1; step <= last; step++)
-        assert_int_equal(metrics_append(&metrics, &(struct step_metrics){step, loss}, &f->err), 0);
+        assert_int_equal(
+            metrics_append(&metrics, &(struct step_metrics){.step = step, .loss = loss}, &f->err),
+            0);
     metrics_close(&metrics);
 }
 
@@ -110,7 +112,7 @@ TEST(a_late_validation_joins_the_last_row)
 
         assert_int_equal(metrics_open(&f->arena, f->folder, 2, &metrics, &f->err), 0);
         assert_int_equal(metrics_add_validation(&metrics, &late, &f->err), 0);
-        assert_int_equal(metrics_append(&metrics, &(struct step_metrics){3}, &f->err), 0);
+        assert_int_equal(metrics_append(&metrics, &(struct step_metrics){.step = 3}, &f->err), 0);
         metrics_close(&metrics);
 
         const char *second = strchr(contents(f, f->folder, "metrics.jsonl", NULL), '\n') + 1;
@@ -166,7 +168,7 @@ TEST(the_progress_line_has_the_share_of_a_known_peak)
     fixture_write_tokens(f, 200, 13);
 
     struct comm *comm = comm_alone(&f->arena);
-    struct training training = {*MUST(fixture_job(f, small_gpt2, "", comm)), .steps = 10};
+    struct training training = {.job = *MUST(fixture_job(f, small_gpt2, "", comm)), .steps = 10};
     double per_token =
         model_flops(training.job.plan->graph) / (double)training.job.dataset.spec.seq_len;
     int saved = dup(STDERR_FILENO), log = creat(path_join(&f->arena, f->folder, "log"), 0600);
@@ -177,8 +179,8 @@ TEST(the_progress_line_has_the_share_of_a_known_peak)
     struct progress_meter meter = announce_meter(&training);
     console_open(VERBOSITY_NORMAL);
     dup2(log, STDERR_FILENO);
-    progress_report(comm, &meter, &(struct step_metrics){4, .step_ms = 2000, .tokens_per_s = 420},
-                    true);
+    progress_report(comm, &meter,
+                    &(struct step_metrics){.step = 4, .step_ms = 2000, .tokens_per_s = 420}, true);
     dup2(saved, STDERR_FILENO);
     close(saved);
     close(log);

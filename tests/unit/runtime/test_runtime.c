@@ -86,12 +86,18 @@ static double share_of_likeliest(struct sampling sampling)
 
 TEST(sampling_obeys_temperature_top_k_and_top_p)
 {
-    assert_near(share_of_likeliest((struct sampling){1, 0, 1}), 0.6, 1e-3);
-    assert_near(share_of_likeliest((struct sampling){0, 0, 1}), 1, 0);
-    assert_near(share_of_likeliest((struct sampling){0.5, 0, 1}), 0.36 / 0.46, 1e-3);
-    assert_near(share_of_likeliest((struct sampling){1, 2, 1}), 2.0 / 3, 1e-3);
-    assert_near(share_of_likeliest((struct sampling){1, 0, 0.8}), 2.0 / 3, 1e-3);
-    assert_near(share_of_likeliest((struct sampling){1, 0, 0.5}), 1, 0);
+    assert_near(share_of_likeliest((struct sampling){.temperature = 1, .top_k = 0, .top_p = 1}),
+                0.6, 1e-3);
+    assert_near(share_of_likeliest((struct sampling){.temperature = 0, .top_k = 0, .top_p = 1}), 1,
+                0);
+    assert_near(share_of_likeliest((struct sampling){.temperature = 0.5, .top_k = 0, .top_p = 1}),
+                0.36 / 0.46, 1e-3);
+    assert_near(share_of_likeliest((struct sampling){.temperature = 1, .top_k = 2, .top_p = 1}),
+                2.0 / 3, 1e-3);
+    assert_near(share_of_likeliest((struct sampling){.temperature = 1, .top_k = 0, .top_p = 0.8}),
+                2.0 / 3, 1e-3);
+    assert_near(share_of_likeliest((struct sampling){.temperature = 1, .top_k = 0, .top_p = 0.5}),
+                1, 0);
 }
 
 /* Arenas get their memory from calloc, which the linker routes through here. */
@@ -114,9 +120,10 @@ static int allocations_in(struct fixture *f, int steps)
                                         "data.holdout=0.05 eval.every=4 train.micro_batches=4",
                                         steps);
     struct arena arena = {0};
-    struct training training = {
-        {&arena, comm_alone(&arena), MUST(fixture_config(f, every_op, settings))},
-        arena_printf(&f->arena, "%s/run", f->folder)};
+    struct training training = {.job = {.arena = &arena,
+                                        .comm = comm_alone(&arena),
+                                        .config = MUST(fixture_config(f, every_op, settings))},
+                                .run = arena_printf(&f->arena, "%s/run", f->folder)};
     enum stop_reason reason;
 
     console_open(VERBOSITY_QUIET);

@@ -37,13 +37,13 @@ static struct strips pack_rows(struct matrix a, int64_t rows, int64_t depth, flo
     for (int64_t i = 0; i < rows; i++)
         ISA(widen)(matrix_from(a, i, 0).data, a.dtype, depth, out + i * depth);
     zero_floats(out + rows * depth, (round_up(rows, TILE_ROWS) - rows) * depth);
-    return (struct strips){out, TILE_ROWS * depth, depth, 1};
+    return (struct strips){.data = out, .strip = TILE_ROWS * depth, .row = depth, .step = 1};
 }
 
 static struct strips pack_columns(struct matrix a, int64_t rows, int64_t depth, float *out)
 {
     enum { GROUP = 8 }; /* rows of memory read together, so that whole cache lines are written */
-    struct tensor as_tensor = {a.data, a.dtype};
+    struct tensor as_tensor = {.data = a.data, .dtype = a.dtype};
     int64_t whole = rows / TILE_ROWS * TILE_ROWS;
     float spare[GROUP][BLOCK_ROWS];
 
@@ -64,7 +64,7 @@ static struct strips pack_columns(struct matrix a, int64_t rows, int64_t depth, 
                 out[whole * depth + (first + k) * TILE_ROWS + i] =
                     whole + i < rows ? from[k][whole + i] : 0;
     }
-    return (struct strips){out, TILE_ROWS * depth, 1, TILE_ROWS};
+    return (struct strips){.data = out, .strip = TILE_ROWS * depth, .row = 1, .step = TILE_ROWS};
 }
 
 /* The two common layouts of a get their own copies of the loop, with constant strides. */
@@ -85,8 +85,16 @@ static void multiply_edge_tile(const struct tile *t, int64_t rows, int64_t colum
 {
     float sums[TILE_ROWS][TILE_COLUMNS];
 
-    multiply_whole_tile((struct tile){t->depth, t->a, t->a_row, t->a_step, t->b, t->b_step, sums[0],
-                                      TILE_COLUMNS, .ahead = t->ahead, .ahead_row = t->ahead_row});
+    multiply_whole_tile((struct tile){.depth = t->depth,
+                                      .a = t->a,
+                                      .a_row = t->a_row,
+                                      .a_step = t->a_step,
+                                      .b = t->b,
+                                      .b_step = t->b_step,
+                                      .c = sums[0],
+                                      .c_row = TILE_COLUMNS,
+                                      .ahead = t->ahead,
+                                      .ahead_row = t->ahead_row});
     for (int64_t i = 0; i < rows; i++)
         for (int64_t j = 0; j < columns; j++)
             t->c[i * t->c_row + j] = sums[i][j] + (t->bias ? t->bias[j] : 0) +
@@ -109,17 +117,19 @@ static void multiply_block(const struct product *p, struct strips a, const float
 
     for (int64_t i = 0; i < p->m; i += TILE_ROWS) {
         int64_t rows = MIN(TILE_ROWS, p->m - i);
-        struct tile t = {p->k,
-                         a.data + i / TILE_ROWS * a.strip,
-                         a.row,
-                         a.step,
+        struct tile t = {.depth = p->k,
+                         .a = a.data + i / TILE_ROWS * a.strip,
+                         .a_row = a.row,
+                         .a_step = a.step,
                          .c_row = p->c.stride,
                          .start_row = p->addend.stride,
                          .ahead_row = a.step == 1 ? a.row : p->k};
         const float *next_strip = t.a + a.strip;
 
         if (rows < TILE_ROWS && a.step == 1) { /* do not read past the last row */
-            t.a = pack_rows((struct matrix){(float *)t.a, DTYPE_F32, a.row}, rows, p->k, last_strip)
+            t.a = pack_rows(
+                      (struct matrix){.data = (float *)t.a, .dtype = DTYPE_F32, .stride = a.row},
+                      rows, p->k, last_strip)
                       .data;
             t.a_row = p->k;
         }
@@ -168,7 +178,8 @@ static void multiply_floats(const struct product *p, struct buffers *buffers)
             slab.bias.data = NULL;
         }
 
-        struct strips a = {slab.a.data, TILE_ROWS * p->a.stride, p->a.stride, 1};
+        struct strips a = {
+            .data = slab.a.data, .strip = TILE_ROWS * p->a.stride, .row = p->a.stride, .step = 1};
         if (!reads_a_in_place(p))
             a = (p->a.transposed ? pack_columns : pack_rows)(slab.a, p->m, slab.k, buffers->a);
         for (int64_t j = 0; j < p->n; j += BLOCK_COLUMNS) {
@@ -195,7 +206,12 @@ static bool writes_c_in_place(const struct product *p)
 /* Sums in fp32, and rounds once. */
 static void multiply_and_round(const struct product *p, struct buffers *buffers)
 {
-    struct product wide = {p->m, p->n, p->k, p->a, p->b, {buffers->sums, DTYPE_F32, p->n}};
+    struct product wide = {.m = p->m,
+                           .n = p->n,
+                           .k = p->k,
+                           .a = p->a,
+                           .b = p->b,
+                           .c = {.data = buffers->sums, .dtype = DTYPE_F32, .stride = p->n}};
     float bias[SUMS_COLUMNS], addend[SUMS_COLUMNS];
 
     if (p->k > 0)

@@ -7,7 +7,7 @@ typedef float quad __attribute__((vector_size(QUAD * sizeof(float)), aligned(4),
 
 INLINE const float *read_row(const struct matrix *m, int64_t at, int64_t count, float *spare)
 {
-    struct tensor as_tensor = {m->data, m->dtype};
+    struct tensor as_tensor = {.data = m->data, .dtype = m->dtype};
 
     return read_floats(&as_tensor, at, count, spare);
 }

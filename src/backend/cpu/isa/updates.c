@@ -83,8 +83,8 @@ static void combine(void *out, const void *const *terms, int term_count, int64_t
 
         ISA(widen)(element_at(terms[0], dtype, at), dtype, length, totals);
         for (int t = 1; t < term_count; t++) {
-            const float *term =
-                read_floats(&(struct tensor){(void *)terms[t], dtype}, at, length, spare);
+            const float *term = read_floats(
+                &(struct tensor){.data = (void *)terms[t], .dtype = dtype}, at, length, spare);
 
             if (reduction == PENDING_MAX)
                 for (int64_t i = 0; i < length; i++)
