@@ -85,7 +85,7 @@ static inline bool plan_runs(const struct plan *plan, const struct node *node)
 /* Of a mesh's chunk. It is empty unless the plan is for training. */
 static inline int plan_update_program(const struct plan *plan, int mesh, int chunk)
 {
-    return program_index(chunk * plan->layout.pp + mesh, ACTION_UPDATE);
+    return program_index(layout_stage_of(&plan->layout, mesh, chunk), ACTION_UPDATE);
 }
 
 /* Never DEVICE_AUTO. */
