@@ -329,7 +329,8 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
     const char *closing =
         FORMAT(w,
                "\n%s); }); };\ndata = { train = \"tokens.u16\"; seq_len = %d; };\n"
-               "train = { batch = %d; threads = 1; freeze = [%s]; };\n",
+               "train = { batch = %d; threads = 1; freeze = [%s]; };\n"
+               "optimizer = { type = \"sgd\"; };\n",
                losses, seq_len, batch, one_in(w, 6) ? "\"net.l0\"" : "");
     const char *shares = draw_zero(w);
 

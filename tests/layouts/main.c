@@ -1,5 +1,6 @@
 /* main.c: checks drawn runs against one rank. Each must have the same starting weights, and the
- * same loss and gradients to rounding; and another schedule and recompute must give the same bits.
+ * same loss, gradients and update to rounding; and another schedule and recompute must give the
+ * same bits.
  *
  * In 16 bits, splitting a product moves its roundings, so a gradient may differ from one rank's by
  * a few times what 16 bits cost that very gradient on one rank. Splitting only the samples moves
@@ -12,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "job/optimizer.h"
 #include "layouts/draw.h"
 #include "layouts/faults.h"
 
@@ -94,6 +96,11 @@ static struct tensor gradient_in(const struct job *job, int parameter)
     return executor_tensor(&job->executor, job->plan->graph->parameters.at[parameter]->gradient);
 }
 
+static struct tensor master_in(const struct job *job, int parameter)
+{
+    return executor_tensor(&job->executor, job->plan->graph->parameters.at[parameter]->master);
+}
+
 /* A gradient that is zero in exact arithmetic, as a key bias's is, has the noise of the largest. */
 static int compare(struct outcome got, struct outcome expected, struct bound bound,
                    struct error *err)
@@ -125,6 +132,30 @@ static int compare(struct outcome got, struct outcome expected, struct bound bou
                 OWN_ERRORS * largest_difference(whole, gradient_in(bound.in_fp32, own->index));
         TRY(require(bound, own->gradient->name,
                     largest_difference(gradient_in(got.job, own->index), whole), allowed, err));
+    }
+    return 0;
+}
+
+/* Under plain SGD at a rate of 1, the weights come to differ as much as the gradients do. */
+static int compare_updates(struct arena *arena, struct job *got, struct job *expected,
+                           struct error *err)
+{
+    const struct graph *graph = got->plan->graph;
+    double *gradients_differ = NEW_ARRAY(arena, double, graph->parameters.count);
+
+    EACH (own, graph->parameters)
+        if (own->gradient)
+            gradients_differ[own->index] =
+                largest_difference(gradient_in(got, own->index), gradient_in(expected, own->index));
+    optimizer_update(&got->executor, got->updates, 1, 1);
+    optimizer_update(&expected->executor, expected->updates, 1, 1);
+    EACH (own, graph->parameters) {
+        struct tensor whole = master_in(expected, own->index);
+        double rounding = own->gradient ? FP32_DOUBT * largest_magnitude(whole) : 0;
+
+        TRY(require((struct bound){.subject = "after the update"}, own->name,
+                    largest_difference(master_in(got, own->index), whole),
+                    (1 + FP32_DOUBT) * gradients_differ[own->index] + rounding, err));
     }
     return 0;
 }
@@ -187,7 +218,8 @@ static int check(struct fixture *f, const struct drawn_run *draw, struct comm *c
                                .gradient = GRADIENT_ROUNDINGS * draw->unit_roundoff,
                                .in_fp32 = o.in_fp32.job};
     }
-    return compare(o.spread, o.alone, bound, err);
+    TRY(compare(o.spread, o.alone, bound, err));
+    return compare_updates(&f->arena, o.spread.job, o.alone.job, err);
 }
 
 enum { SCHEDULES = 5, MOST_SWEPT_MICRO_BATCHES = 9 };
