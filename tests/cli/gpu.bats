@@ -61,8 +61,9 @@ like_cpu() {
     {layer="fc2";weight=["x","mp"];}, {layer="fc3";weight=["-","mp+x"];})')
   local groups=(parallel.dp=4 parallel.zero=3 parallel.zero_group=2 train.micro_batches=2)
   EMULATED_ORDER=random like_cpu 4 mlp/run.cfg "${axes[@]}"
-  EMULATED_ORDER=random like_cpu 4 llama/run.cfg "${groups[@]}"
   EMULATED_MISSING=nccl like_cpu 4 mlp/run.cfg "${axes[@]}"
+  rm -r cpu
+  EMULATED_ORDER=random like_cpu 4 llama/run.cfg "${groups[@]}"
   EMULATED_MISSING=nccl like_cpu 4 llama/run.cfg "${groups[@]}"
 }
 

@@ -146,8 +146,8 @@ CUDA_KERNEL(argmax_misses)
 
     for_rows(state_of(backend)->stream, tensor_rows(&c->in[0]), tensor_width(&c->in[0]),
              [=] __device__(team t) {
-                 int64_t target = s.targets[t.row] - s.first_column;
-                 float largest = s.maxima[t.row], miss = 0;
+                 int64_t target = t.width ? s.targets[t.row] - s.first_column : 0;
+                 float largest = t.width ? s.maxima[t.row] : 0, miss = 0;
 
                  t.each([&](chunk k) {
                      floats z = load(s.logits, k);
