@@ -42,8 +42,8 @@ struct call {
     struct tensor in[MAX_INPUTS], out[MAX_OUTPUTS];
     bool accumulate; /* add to out[0]; only if the op accumulates, or adds to an accumulator */
     const struct batch_context *batch;
-    int64_t first_sample; /* of the micro-batch, in the batch */
-    void *workspace;
+    int64_t first_sample;    /* of the micro-batch, in the batch */
+    void *workspace;         /* NULL unless the kernel asked for one */
     char *thread_workspaces; /* [backend.threads][thread_pitch] */
     int64_t thread_pitch;
 };

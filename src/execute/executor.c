@@ -49,6 +49,8 @@ struct executor executor_make(const struct plan *plan, const struct memplan *mem
 
 static void *address(const struct event_context *s, struct location location)
 {
+    if (location.frame == NO_FRAME)
+        return NULL;
     return s->executor->memory + memplan_offset(s->executor->memplan, location, s->pass, s->micro);
 }
 

@@ -64,6 +64,8 @@ struct graph_output {
     LIST(const struct data_input *) counted; /* TOTAL_SHARE: the targets of each part */
 };
 
+/* Under amp, a white layer reads and writes 16 bits. A black one keeps fp32 weights, and at O1
+ * writes fp32. The others follow their widest input at O1, and are 16 bits throughout at O2. */
 enum precision_class { PRECISION_FOLLOWS, PRECISION_WHITE, PRECISION_BLACK };
 
 /* A parameter as one layer has it. If it is tied, another layer owns it. */

@@ -177,7 +177,7 @@ int shard_check_roles(const struct layer_builder *b, const struct setting *shard
     EACH (role, roles)
         if (setting_find(shard, role) && !layer_find_parameter(b->layer, role))
             return REFUSE_AT(b, setting_find(shard, role),
-                             "this %s has no %s to shard; use in, out or impl", b->layer->op_name,
+                             "this %s has no %s to shard; remove that entry", b->layer->op_name,
                              role);
     return 0;
 }

@@ -51,7 +51,7 @@ struct parameter_spec {
 };
 
 int add_parameter(struct layer_builder *b, struct parameter_spec spec, struct value **master);
-/* The usual two: a weight with the keys `init` and `tie`, and a bias of zeros. */
+/* The usual two: a weight, which reads `init` and `tie` if the kind lists them; a bias of zeros. */
 int add_weight(struct layer_builder *b, struct shape shape, double mean, double default_init,
                struct value **weight);
 struct value *add_bias(struct layer_builder *b, int64_t size);

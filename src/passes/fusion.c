@@ -20,6 +20,8 @@ static void take_over(struct node *node, const struct node *source)
     node->op = source->op;
     node->layer = source->layer;
     node->settings = source->settings;
+    node->operand_type = source->operand_type;
+    node->weight_type = source->weight_type;
     node->ninputs = source->ninputs;
     node->has_works_in = source->has_works_in;
     node->works_in = source->works_in;

@@ -42,7 +42,7 @@ static int check_operands(struct arena *arena, const struct node *node, struct e
             return fault(node, "on another stage", value, err);
         if (!placement_equal(&value->placement, &wanted))
             return fault(node, "in the wrong placement", value, err);
-        if (i < node->ninputs && value->dtype != node_reads_as(node, value))
+        if (i < node->ninputs && !is_addend && value->dtype != node_reads_as(node, value))
             return fault(node, "in the wrong type", value, err);
     }
     return 0;

@@ -413,6 +413,9 @@ struct memplan *memplan_build(struct arena *arena, const struct plan *plan,
     out->workspaces = out->staging + p.value_count;
     for (int i = 0; i < p.buffer_count; i++)
         out->values[i] = locate(&p.buffers[i]);
+    for (int id = 0; id < plan->graph->node_ids; id++)
+        if (!p.buffers[2 * p.value_count + id].size)
+            out->workspaces[id].frame = NO_FRAME;
     arena_free(&p.scratch);
     return out;
 }

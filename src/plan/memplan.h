@@ -17,6 +17,8 @@
 #include "backend/backend.h"
 #include "plan/plan.h"
 
+enum { NO_FRAME = -1 }; /* of a workspace that no kernel asked for */
+
 struct location {
     int frame;
     int64_t offset; /* within the frame */

@@ -149,7 +149,7 @@ static int lend_scratch(const struct backend *backend, struct call *call, struct
     struct host_view view = view_for_writing(backend, s->memory, s->bytes);
     memset(view.data, POISON, (size_t)s->bytes);
     view_close(&view);
-    call->workspace = s->memory;
+    call->workspace = s->size.bytes ? s->memory : NULL;
     call->thread_workspaces = (char *)s->memory + s->size.bytes + GUARD_BYTES;
     return 0;
 }

@@ -18,7 +18,7 @@ load helpers
   done
 }
 
-@test "the mask is part of a run, also of one from before there was such a key" {
+@test "the mask is part of a run" {
   write_documents llama "kv_heads=2;"
   train whole 1 documents.cfg
   train run 1 documents.cfg --stop-at=2
@@ -26,14 +26,6 @@ load helpers
   said "other settings" "data.document_mask (true to false)"
   train run 1 documents.cfg
   same_bits run whole
-
-  train old 1 documents.cfg data.document_mask=false --stop-at=2
-  jq 'del(.. | objects | ."data.document_mask")' old/step-00000002/manifest.json >manifest.json
-  mv manifest.json old/step-00000002/
-  run -2 train old 1 documents.cfg
-  said "other settings" "data.document_mask (false to true)"
-  run -0 train old 1 documents.cfg data.document_mask=false
-  said "resum" "step 2"
 }
 
 @test "a mask that could not work, or would do nothing, is refused" {

@@ -122,3 +122,13 @@ EOF
   done
   [ -z "$(find . -name '.frozen*')" ]
 }
+
+@test "a product that is fused with a sum may read a weight that is kept in 16 bits" {
+  local level frozen='train.freeze=["block.*.attn","block.1.mlp"]'
+  train exact 1 llama/run.cfg "$frozen" train.steps=2
+  for level in O1 O2; do
+    train "$level" 1 llama/run.cfg "$frozen" train.steps=2 amp.level="$level"
+    follows "$level/metrics.jsonl" exact/metrics.jsonl bf16
+    run -0 apt-train eval "$level" -c "$CASES/llama/run.cfg" -s amp.level="$level"
+  done
+}

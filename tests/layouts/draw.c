@@ -16,6 +16,8 @@ struct writer {
     int mp;      /* 0 if the meshes differ in it */
     int further; /* how many of FURTHER_AXES the meshes have */
     bool is_half;
+    int linears;
+    const char *frozen; /* patterns, each with a comma; the first linear layer always trains */
     LIST(struct drawn_value) values; /* each [samples, positions, width] */
 };
 
@@ -118,11 +120,15 @@ static struct drawn_value linear(struct writer *w, struct drawn_value x, int siz
         shard = FORMAT(w, "%s impl = \"%s\";", shard, ONE_OF(w, "column", "row"));
     if (has_bias && one_in(w, 6))
         shard = FORMAT(w, "%s bias = %s;", shard, axes(w, 1));
-    return add_value(
+
+    struct drawn_value y = add_value(
         w,
         FORMAT(w, "op = \"linear\"; in = \"%s\"; size = %d; bias = %d; init = \"0.8 / sqrt(%d)\";",
                x.name, size, has_bias, x.width),
         shard, size);
+    if (w->linears++ > 0 && one_in(w, 6))
+        w->frozen = FORMAT(w, "%s\"net.%s\", ", w->frozen ? w->frozen : "", y.name);
+    return y;
 }
 
 static struct drawn_value unary(struct writer *w, struct drawn_value x, const char *keys)
@@ -326,12 +332,12 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
 
     const char *opening = "model = { layers = ({ name = \"net\"; layers = (",
                *losses = draw_layers(w);
-    const char *closing =
-        FORMAT(w,
-               "\n%s); }); };\ndata = { train = \"tokens.u16\"; seq_len = %d; };\n"
-               "train = { batch = %d; threads = 1; freeze = [%s]; };\n"
-               "optimizer = { type = \"sgd\"; };\n",
-               losses, seq_len, batch, one_in(w, 6) ? "\"net.l0\"" : "");
+    const char *closing = FORMAT(
+        w,
+        "\n%s); }); };\ndata = { train = \"tokens.u16\"; seq_len = %d; };\n"
+        "train = { batch = %d; threads = 1; freeze = [%s%s]; };\n"
+        "optimizer = { type = \"sgd\"; };\n",
+        losses, seq_len, batch, w->frozen ? w->frozen : "", one_in(w, 6) ? "\"net.l0\"" : "");
     const char *shares = draw_zero(w);
 
     shares = FORMAT(w, "%s train.micro_batches=%d", shares, draw_int(f, 1, batch));

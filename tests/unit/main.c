@@ -1,4 +1,6 @@
 /* main.c: runs every suite as one group. An argument is a pattern of the tests to run. */
+#include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "support/trial_ops.h"
@@ -70,6 +72,14 @@ void add_tests(const struct CMUnitTest *tests, int count)
 
 int main(int argc, char **argv)
 {
+    bool any = argc == 1;
+
+    EACH (test, all)
+        any = any || fnmatch(argv[1], test.name, 0) == 0;
+    if (!any) {
+        fprintf(stderr, "no test's name matches %s\n", argv[1]);
+        return 2;
+    }
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
 

@@ -89,6 +89,7 @@ static struct kernel find(const struct backend *backend, const struct op *op)
     struct kernel kernel = kernel_find(tables, op);
 
     (void)backend;
+    assert(!kernel.workspace); /* it belongs in workspaces.c */
     kernel.workspace = cuda_planned_kernel(op).workspace;
     return kernel;
 }

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "checkpoint/manifest.h"
+#include "job/identity.h"
 #include "os/file.h"
 #include "text/json_text.h"
 #include "unit/unit.h"
@@ -107,5 +108,18 @@ TEST(a_claim_beyond_its_limit_is_refused_by_name)
                    "attachments has 257|256");
 }
 
-SUITE(manifest, CASE(text_that_is_not_utf8_comes_back_as_it_was),
+TEST(a_run_from_before_a_key_had_its_old_value)
+{
+    text_table now = {0};
+
+    PUSH(&f->arena, now, (struct named_text){"data.document_mask", "false"});
+    PUSH(&f->arena, now, (struct named_text){"optimizer.groups", "none"});
+    assert_null(identity_changes(&f->arena, (text_table){0}, now));
+    now.at[0].text = "true";
+    assert_string_equal(identity_changes(&f->arena, (text_table){0}, now),
+                        "data.document_mask (false to true)");
+}
+
+SUITE(manifest, CASE(a_run_from_before_a_key_had_its_old_value),
+      CASE(text_that_is_not_utf8_comes_back_as_it_was),
       CASE(a_claim_beyond_its_limit_is_refused_by_name));

@@ -7,7 +7,8 @@
 constexpr int WARP = 32;
 
 /* The threads that share a row: part of a warp, or a whole block. All of a block's threads must
- * reach each reduction, so those past the last row get one of no width. */
+ * reach each reduction, so those past the last row get one of no width. Their `row` is out of
+ * range, so index by it only within `each`, or if `width` or `leads` is set. */
 struct team {
     int64_t row, width;
     int size, member;
