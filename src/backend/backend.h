@@ -12,7 +12,8 @@ struct tensor {
     enum dtype dtype;
     struct box box;            /* in the micro-batch's indices */
     const struct shape *shape; /* as declared */
-    int64_t pitch; /* elements from row to row; differs from the width only if value.pads_rows */
+    int64_t pitch;   /* elements from row to row; differs from the width only if value.pads_rows */
+    int64_t counted; /* of the data's targets on a GPU: how many are not negative */
 };
 
 /* What kernels may know of the batch that a micro-batch is part of. */
@@ -128,6 +129,16 @@ static inline int64_t tensor_rows(const struct tensor *t)
 
     rows.ndims--;
     return box_count(&rows);
+}
+
+/* Of integers in the host's memory. */
+static inline int64_t tensor_count_not_negative(const struct tensor *t)
+{
+    int64_t counted = 0;
+
+    for (int64_t i = 0, count = tensor_count(t); i < count; i++)
+        counted += ((const int32_t *)t->data)[i] >= 0;
+    return counted;
 }
 
 /* With any padding. */

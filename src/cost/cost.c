@@ -41,7 +41,8 @@ struct effort effort_of_node(const struct node *node, const struct box *pieces)
     double elements = (double)box_count(&pieces[0]) + (double)box_count(&pieces[1]) +
                       (double)box_count(&pieces[node->ninputs]);
     effort.work = WORK_PRODUCTS;
-    effort.size = 1.5 * effort.amount / MAX(elements, 1);
+    effort.size =
+        node->op->side ? node->op->side(node, pieces) : 1.5 * effort.amount / MAX(elements, 1);
     return effort;
 }
 

@@ -1,6 +1,8 @@
 /* dataset.c: opens the sources that the settings name, and checks that they belong together. */
 #include "data/dataset.h"
 
+#include <sys/stat.h>
+
 #include "data/dataset_text.h"
 
 /* Bytes for each rank, which take some seconds. */
@@ -123,6 +125,16 @@ static int check_not_empty(const struct source *source, const char *use, struct 
                 use, is_stream ? source->seq_len + 1 : 1);
 }
 
+static void note_lengths(struct source *source, struct cut_counts cuts)
+{
+    double samples = (double)source_samples(source), whole = (double)source->seq_len;
+
+    source->mean_length =
+        source->kind == SOURCE_EXAMPLES ? (double)cuts.positions / samples : whole;
+    source->mean_answered =
+        source->kind == SOURCE_EXAMPLES ? (double)cuts.answered / samples : whole;
+}
+
 static int review_sources(struct arena *arena, source_list sources, const char *use,
                           name_list *notices, struct error *err)
 {
@@ -132,6 +144,7 @@ static int review_sources(struct arena *arena, source_list sources, const char *
 
         TRY(check_not_empty(&source, use, err));
         TRY(source_count_cuts(&source, &cuts, err));
+        note_lengths(&sources.at[source_index], cuts);
         if (cuts.unanswered == source_samples(&source))
             return FAIL(err, first->named_at,
                         "no example of %s for %s reaches its answer within %" PRId64
@@ -193,6 +206,33 @@ static struct data_spec describe_tokens(struct arena *arena, const struct config
     return spec;
 }
 
+static bool has_examples(source_list sources)
+{
+    EACH (source, sources)
+        if (source.kind == SOURCE_EXAMPLES)
+            return true;
+    return false;
+}
+
+/* Of the training mix, or without one of the validation data. */
+static void describe_lengths(const struct dataset *dataset, struct data_spec *spec)
+{
+    source_list sources = dataset->train.count ? dataset->train : dataset->valid;
+    double weights = 0, length = 0, answered = 0;
+
+    if (!has_examples(dataset->train) && !has_examples(dataset->valid))
+        return;
+    EACH (source, sources) {
+        double weight = dataset->train.count ? source.weight : (double)source_samples(&source);
+
+        weights += weight;
+        length += weight * source.mean_length;
+        answered += weight * source.mean_answered;
+    }
+    spec->mean_length = length / weights;
+    spec->target_share = answered / length;
+}
+
 /* Scoring alone leaves out the training data, which the key may be meant for. */
 static int mark_documents(const struct config *config, struct dataset *dataset, struct error *err)
 {
@@ -250,7 +290,26 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
     if (tensors)
         return describe_tensors(arena, config, files, &dataset->spec, err);
     dataset->spec = describe_tokens(arena, config, &dataset->tokenizer);
+    describe_lengths(dataset, &dataset->spec);
     return 0;
+}
+
+/* Whether some may hold examples, and all the text is tokenized in a few seconds. */
+static bool has_few_rows(file_list files)
+{
+    const int64_t most_bytes = 32 * MIB, compression = 4;
+    bool has_rows = false;
+    int64_t bytes = 0;
+
+    EACH (file, files) {
+        struct stat status;
+
+        has_rows |= format_has_rows(file->format);
+        if (format_is_text(file->format) && stat(file->path, &status) == 0)
+            bytes += status.st_size *
+                     (file->is_compressed || file->format == FORMAT_PARQUET ? compression : 1);
+    }
+    return has_rows && bytes <= most_bytes;
 }
 
 int dataset_describe(struct arena *arena, const struct config *config,
@@ -262,7 +321,8 @@ int dataset_describe(struct arena *arena, const struct config *config,
 
     if (list_sources(arena, config, &dataset, &absent) == 0)
         files = all_files(arena, &dataset);
-    if (first_with_format(files, FORMAT_TENSORS, true) || config->data.format == FORMAT_TENSORS) {
+    if (first_with_format(files, FORMAT_TENSORS, true) || config->data.format == FORMAT_TENSORS ||
+        has_few_rows(files)) {
         TRY(dataset_open(arena, config, loaded, &(struct data_progress){0}, &dataset, err));
         *spec = dataset.spec;
         return 0;

@@ -29,7 +29,8 @@ struct sample {
 int dataset_open(struct arena *arena, const struct config *config, const struct tokenizer *loaded,
                  struct data_progress *progress, struct dataset *dataset, struct error *err);
 
-/* As much as planning needs, which for token files is not the files. */
+/* As much as planning needs, which for token files is not the files. Small files of rows are
+ * tokenized, for their examples' lengths. */
 int dataset_describe(struct arena *arena, const struct config *config,
                      const struct tokenizer *loaded, struct data_spec *spec, struct error *err);
 

@@ -21,7 +21,7 @@ static void *take_pinned(struct batch_io *io, int64_t bytes)
     }
 }
 
-void batch_io_input(struct batch_io *io, const struct batch *batch, const struct call *call)
+int64_t batch_io_input(struct batch_io *io, const struct batch *batch, const struct call *call)
 {
     const struct gpu *gpu = io->backend->gpu;
     struct tensor piece = call->out[0];
@@ -31,6 +31,7 @@ void batch_io_input(struct batch_io *io, const struct batch *batch, const struct
     batch->read_input(batch->owner, call->node->out[0]->input, call->first_sample, &piece);
     if (gpu)
         gpu->copy(gpu->compute, call->out[0].data, piece.data, tensor_bytes(&piece));
+    return gpu && call->node->out[0]->input->is_target ? tensor_count_not_negative(&piece) : 0;
 }
 
 void batch_io_output(struct batch_io *io, const struct batch *batch, const struct call *call)

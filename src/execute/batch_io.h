@@ -48,7 +48,8 @@ struct batch_io {
     LIST(struct awaited_sum) sums;
 };
 
-void batch_io_input(struct batch_io *io, const struct batch *batch, const struct call *call);
+/* Gives the tensor's `counted`. */
+int64_t batch_io_input(struct batch_io *io, const struct batch *batch, const struct call *call);
 void batch_io_output(struct batch_io *io, const struct batch *batch, const struct call *call);
 /* Adds the sum of squares to *total. */
 void batch_io_squares(struct batch_io *io, const float *x, int64_t count, double *total);

@@ -32,6 +32,16 @@ struct event_context {
     struct binding binding;
 };
 
+static int64_t **room_for_counts(struct arena *arena, const struct plan *plan)
+{
+    int64_t **counted = NEW_ARRAY(arena, int64_t *, plan->graph->values.count);
+
+    EACH (node, plan->graph->nodes)
+        if (node->op == &op_input && node->out[0]->input->is_target)
+            counted[node->out[0]->id] = NEW_ARRAY(arena, int64_t, plan->layout.micro_batches);
+    return counted;
+}
+
 struct executor executor_make(const struct plan *plan, const struct memplan *memplan, void *memory,
                               struct transfers transfers)
 {
@@ -42,6 +52,7 @@ struct executor executor_make(const struct plan *plan, const struct memplan *mem
         .transfers = transfers,
         .io = {.arena = transfers.arena, .backend = transfers.backend},
         .reshards = NEW_ARRAY(transfers.arena, struct reshard_state, plan->graph->values.count),
+        .counted = room_for_counts(transfers.arena, plan),
         .crossings = NEW_ARRAY(transfers.arena, struct transfer *,
                                (int64_t)plan->programs.links.count * plan->layout.micro_batches),
     };
@@ -57,9 +68,12 @@ static void *address(const struct event_context *s, struct location location)
 static struct tensor tensor_of(const struct event_context *s, const struct value *value)
 {
     const struct executor *e = s->executor;
+    struct tensor t = tensor_at(address(s, e->memplan->values[value->id]), value,
+                                plan_piece(e->plan, e->memplan->coords, value, s->binding));
 
-    return tensor_at(address(s, e->memplan->values[value->id]), value,
-                     plan_piece(e->plan, e->memplan->coords, value, s->binding));
+    if (e->counted[value->id])
+        t.counted = e->counted[value->id][s->micro];
+    return t;
 }
 
 struct tensor executor_tensor(const struct executor *executor, const struct value *value)
@@ -155,7 +169,10 @@ static enum activity run_node(const struct event_context *s, const struct node *
     EACH_OPERAND (i, node)
         *call_operand(&call, i) = tensor_of(s, node_operand(node, i));
     if (node->op == &op_input) {
-        batch_io_input(&e->io, batch, &call);
+        int64_t counted = batch_io_input(&e->io, batch, &call);
+
+        if (e->counted[node->out[0]->id])
+            e->counted[node->out[0]->id][s->micro] = counted;
     } else if (node->op == &op_output) {
         batch_io_output(&e->io, batch, &call);
     } else {

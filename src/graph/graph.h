@@ -60,7 +60,7 @@ struct graph_output {
     int index;
     enum total total;
     bool forward_only; /* a training pass does not compute it */
-    LIST(struct value *) parts;
+    value_list parts;
     LIST(const struct data_input *) counted; /* TOTAL_SHARE: the targets of each part */
 };
 
@@ -142,6 +142,7 @@ struct data_input {
     bool is_target; /* negative values are ignored, and the rest are counted */
     int64_t limit;  /* integers must be below it; 0 for no limit */
     const struct layer *limited_by;
+    double counted_share; /* of targets: about how many are not negative, out of 1 */
 };
 
 /* A struct from the op's header. It holds no pointer and its padding is zero, so equal settings
@@ -161,6 +162,7 @@ struct rule {
 struct node {
     int id;
     const struct op *op;
+    const char *signature; /* if not NULL, in place of the op's */
     const struct layer *layer;
     struct op_settings settings;
     struct value *in[MAX_INPUTS], *out[MAX_OUTPUTS]; /* an input that is absent is NULL */

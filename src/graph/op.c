@@ -1,4 +1,4 @@
-/* op.c: the helpers with which grad hooks add nodes. */
+/* op.c: the helpers with which grad and fuse hooks change the graph. */
 #include "graph/op.h"
 
 struct node *backward_node(struct backward *backward, const struct op *op,
@@ -7,6 +7,7 @@ struct node *backward_node(struct backward *backward, const struct op *op,
     struct node node = *backward->node;
 
     node.op = op;
+    node.signature = NULL;
     node.phase = PHASE_INPUT_GRAD;
     memcpy(node.in, in, sizeof node.in);
     for (int axis = 0; axis < MAX_AXES; axis++)
@@ -47,4 +48,25 @@ void grad_passes_through(struct backward *backward)
 {
     EACH_INPUT (i, backward->node)
         backward->gradients[i] = backward->dy[0];
+}
+
+struct node *reader_with_op(const struct fusion *fusion, const struct value *value,
+                            const struct op *op)
+{
+    node_list readers = readers_of(fusion, value);
+
+    EACH (reader, readers)
+        if (reader->op == op)
+            return reader;
+    return NULL;
+}
+
+void node_become(struct node *node, const struct op *op, struct value *const in[MAX_INPUTS])
+{
+    node->op = op;
+    node->noutputs = 0;
+    memset(node->out, 0, sizeof node->out);
+    memcpy(node->in, in, sizeof node->in);
+    for (node->ninputs = MAX_INPUTS; node->ninputs > 0 && !in[node->ninputs - 1];)
+        node->ninputs--;
 }

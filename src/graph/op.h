@@ -25,6 +25,27 @@ struct backward {
     struct value *gradients[MAX_INPUTS];
 };
 
+/* What an op's fuse hook is given: a graph with all its gradients, reshards and casts. */
+struct fusion {
+    struct graph *graph;
+    const node_list *readers; /* by value id, as they were before any hook ran */
+    int value_count;
+    struct binding binding;         /* the largest micro-batch */
+    const struct axes *const *axes; /* by stage */
+};
+
+static inline node_list readers_of(const struct fusion *fusion, const struct value *value)
+{
+    return value->id < fusion->value_count ? fusion->readers[value->id] : (node_list){0};
+}
+
+/* Its first reader with that op, or NULL. */
+struct node *reader_with_op(const struct fusion *fusion, const struct value *value,
+                            const struct op *op);
+/* Gives the node another op and inputs, and no outputs. */
+#define BECOME(node, op, ...) node_become(node, op, (struct value *[MAX_INPUTS]){__VA_ARGS__})
+void node_become(struct node *node, const struct op *op, struct value *const in[MAX_INPUTS]);
+
 /* What an op adds to its first input, if it does nothing else. */
 enum addition {
     ADDS_NOTHING,
@@ -63,10 +84,15 @@ struct op {
      * operands. With them it is a matrix product's, or attention's if `keys` counts the keys. */
     double (*flops)(const struct node *node, const struct box *operands);
     double (*keys)(const struct node *node, const struct box *operands);
-    double repeated_share; /* of the flops: forward work done again, which is no model FLOPs */
+    /* Of several products: the harmonic mean of one's three sides. */
+    double (*side)(const struct node *node, const struct box *operands);
+    /* Of the flops: forward work done again, which is no model FLOPs. */
+    double (*repeated_share)(const struct node *node);
 
     /* For an op whose signature shows that it mixes positions; passes/positions.h has the uses. */
     bool (*is_causal)(const struct node *node); /* padding at the end changes no other result */
+    int positions_input; /* where it takes the data's positions, if its result goes by them; or 0 */
+    bool (*is_random)(const struct node *node); /* it draws by an element's index in the batch */
     unsigned cached_inputs; /* given these from position 0, it can compute later positions alone */
 
     /* Fusion: an op that only adds is folded into a producer whose kernels can add as they write.
@@ -74,12 +100,17 @@ struct op {
     enum addition adds;
     int bias_input, addend_input; /* where those kernels take each; 0 if they cannot */
     bool accumulates;             /* they obey call.accumulate */
+    /* May rewrite the node and its neighbours into fewer. Nodes may then be out of order. One that
+     * has handed its outputs to another gets a NULL op. */
+    void (*fuse)(const struct fusion *fusion, struct node *node);
+    bool reads_pending; /* made by fusion, to work on each rank's own part of a pending value */
 
     /* The operands whose rows may be padded on a GPU, as its kernel goes by their pitch. */
     unsigned pitched_inputs, pitched_outputs;
     bool wants_padding; /* those have a vocabulary's width, which is often odd */
 
-    bool looks_up; /* its first input holds the numbers of rows of its second, a parameter */
+    bool rounds_within; /* its kernels round what they work on to the first input's type */
+    bool looks_up;      /* its first input holds the numbers of rows of its second, a parameter */
     enum loss loss;
 };
 

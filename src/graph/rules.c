@@ -6,7 +6,7 @@
 /* The operand's entry in the signature. An absent input has one too. */
 static const char *signature_entry(const struct node *node, int operand)
 {
-    const char *entry = node->op->signature;
+    const char *entry = node->signature ? node->signature : node->op->signature;
 
     if (operand >= node->ninputs) {
         entry = strchr(entry, '>') + 1;

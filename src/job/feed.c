@@ -2,24 +2,19 @@
 #include "job/feed.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
-#include "passes/positions.h"
+#include "data/packing.h"
 #include "report/say.h"
 
 /* Lengths are rounded up, as routes, and on a GPU kernels, are made for each one that occurs. */
 enum { MOST_LENGTHS = 64, LENGTH_STEP = 8, GPU_LENGTH_STEP = 64 };
 
-struct placed_sample {
-    int64_t index, positions;
-};
-
 struct feed {
     struct job *job;
     int64_t first;       /* the batch's first sample, in training order or among those validated */
     int64_t valid_count; /* 0 when training */
-    const struct placed_sample *order; /* of a batch with examples, while it runs; else NULL */
+    packed_rows rows;    /* of a batch with examples, while it runs; else none */
 };
 
 static source_list sources_of(const struct feed *feed)
@@ -38,7 +33,7 @@ static bool has_kind(const struct feed *feed, enum source_kind kind)
 static struct sample sample_at(const struct feed *feed, int64_t index)
 {
     const struct dataset *dataset = &feed->job->dataset;
-    int64_t place = feed->first + (feed->order ? feed->order[index].index : index);
+    int64_t place = feed->first + index;
 
     return feed->valid_count ? dataset_validation_sample(dataset, place, feed->valid_count)
                              : dataset_training_sample(dataset, place);
@@ -71,14 +66,52 @@ static void read_sample(const struct feed *feed, int64_t index, const struct dat
         memset(out, 0, (size_t)(box_count(&box) * dtype_size(input->value->dtype)));
 }
 
+/* Unless documents are masked, a sample is one, whatever end tokens it holds. */
+static void read_part(const struct feed *feed, int64_t index, const struct data_input *input,
+                      struct box box, void *out)
+{
+    if (input->role != INPUT_POSITIONS || feed->job->config->data.document_mask) {
+        read_sample(feed, index, input, box, out);
+        return;
+    }
+    for (int64_t t = box.at[1].begin; t < box.at[1].end; t++)
+        ((int32_t *)out)[t - box.at[1].begin] = (int32_t)t;
+}
+
+/* The padding after the examples has no target, and each of its tokens is a document. */
+static void read_row(const struct feed *feed, const struct packed_row *row,
+                     const struct data_input *input, struct box box, int32_t *out)
+{
+    const struct range wanted = box.at[1];
+    int64_t start = 0;
+
+    EACH (example, row->examples) {
+        box.at[1] =
+            (struct range){MAX(wanted.begin - start, 0), MIN(wanted.end - start, example.length)};
+        if (box.at[1].begin < box.at[1].end)
+            read_part(feed, example.index, input, box,
+                      out + start + box.at[1].begin - wanted.begin);
+        start += example.length;
+    }
+    for (int64_t t = MAX(start, wanted.begin); t < wanted.end; t++)
+        out[t - wanted.begin] = input->role == INPUT_TARGETS ? -1 : 0;
+}
+
 static void read_input(void *owner, const struct data_input *input, int64_t first_sample,
                        const struct tensor *piece)
 {
+    const struct feed *feed = owner;
     int64_t count = tensor_count(piece), samples = tensor_dim(piece, 0);
 
-    for (int64_t i = 0; count > 0 && i < samples; i++)
-        read_sample(owner, first_sample + piece->box.at[0].begin + i, input, piece->box,
-                    (char *)piece->data + i * (count / samples) * dtype_size(piece->dtype));
+    for (int64_t i = 0; count > 0 && i < samples; i++) {
+        int64_t index = first_sample + piece->box.at[0].begin + i;
+        void *out = (char *)piece->data + i * (count / samples) * dtype_size(piece->dtype);
+
+        if (feed->rows.count)
+            read_row(feed, &feed->rows.at[index], input, piece->box, out);
+        else
+            read_part(feed, index, input, piece->box, out);
+    }
 }
 
 static void take_output(void *owner, const struct value *part, const struct tensor *piece)
@@ -138,15 +171,6 @@ static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *bat
     return total;
 }
 
-static int longest_first(const void *a, const void *b)
-{
-    const struct placed_sample *x = a, *y = b;
-
-    if (x->positions != y->positions)
-        return x->positions > y->positions ? -1 : 1;
-    return x->index < y->index ? -1 : 1;
-}
-
 static int64_t padded_length(const struct job *job, int64_t longest)
 {
     int64_t seq_len = job->dataset.spec.seq_len;
@@ -157,28 +181,59 @@ static int64_t padded_length(const struct job *job, int64_t longest)
 }
 
 /* False on every rank if a read failed on any, as the ranks would then differ on the lengths. */
-static bool measure_samples(const struct feed *feed, int64_t samples, struct placed_sample *order)
+static bool measure_samples(const struct feed *feed, int64_t samples, int64_t *lengths)
 {
     struct job *job = feed->job;
 
     for (int64_t i = 0; !job->read_failed && i < samples; i++) {
         struct sample sample = sample_at(feed, i);
 
-        order[i].index = i;
-        job->read_failed = source_length(&job->reader, sample.source, sample.index,
-                                         &order[i].positions, &job->read_failure) != 0;
+        job->read_failed = source_length(&job->reader, sample.source, sample.index, &lengths[i],
+                                         &job->read_failure) != 0;
     }
     confirm_reads(job);
     return comm_min(job->comm, !job->read_failed, "read the data");
 }
 
-/* Examples are sorted by length, so that those of a micro-batch are alike, and it is only as long
- * as its first. Gives the number of tokens without padding. */
+/* Rows come longest first, so a micro-batch is as long as its first. */
+static const int64_t *micro_batch_lengths(struct arena *arena, const struct job *job,
+                                          packed_rows rows)
+{
+    int count = job->plan->layout.micro_batches;
+    int64_t *lengths = NEW_ARRAY(arena, int64_t, count);
+
+    for (int m = 0; m < count; m++) {
+        int64_t first = even_piece(rows.count, count, m).begin;
+
+        lengths[m] = padded_length(job, first < rows.count ? rows.at[first].length : 0);
+    }
+    return lengths;
+}
+
+static void run_examples(struct arena *arena, struct feed *feed, enum pass pass, struct batch batch,
+                         const int64_t *lengths)
+{
+    struct job *job = feed->job;
+    const struct plan *plan = job->plan;
+
+    feed->rows =
+        plan->batching == BATCHING_PACKED
+            ? pack_examples(arena, lengths, batch.size.samples, job->dataset.spec.seq_len,
+                            (int64_t)plan->layout.micro_batches * layout_replicas(&plan->layout))
+            : sort_examples(arena, lengths, batch.size.samples);
+    batch.size.samples = feed->rows.count;
+    if (plan->batching != BATCHING_WHOLE)
+        batch.positions = micro_batch_lengths(arena, job, feed->rows);
+    executor_run(&job->executor, pass, &batch);
+    confirm_reads(job);
+    feed->rows = (packed_rows){0};
+}
+
+/* Gives the number of tokens without padding. */
 static int64_t run_batch(struct feed *feed, enum pass pass, struct batch batch)
 {
     struct job *job = feed->job;
     int64_t samples = batch.size.samples, tokens = 0;
-    int micro_batches = job->plan->layout.micro_batches;
 
     if (!has_kind(feed, SOURCE_EXAMPLES)) {
         executor_run(&job->executor, pass, &batch);
@@ -187,23 +242,12 @@ static int64_t run_batch(struct feed *feed, enum pass pass, struct batch batch)
     }
 
     struct arena arena = {0};
-    struct placed_sample *order = NEW_ARRAY(&arena, struct placed_sample, samples + 1);
-    int64_t *positions = NEW_ARRAY(&arena, int64_t, micro_batches);
-    if (!measure_samples(feed, samples, order)) {
-        arena_free(&arena);
-        return 0;
+    int64_t *lengths = NEW_ARRAY(&arena, int64_t, samples);
+    if (measure_samples(feed, samples, lengths)) {
+        for (int64_t i = 0; i < samples; i++)
+            tokens += lengths[i];
+        run_examples(&arena, feed, pass, batch, lengths);
     }
-    for (int64_t i = 0; i < samples; i++)
-        tokens += order[i].positions;
-    qsort(order, (size_t)samples, sizeof *order, longest_first);
-    for (int m = 0; m < micro_batches; m++)
-        positions[m] =
-            padded_length(job, order[even_piece(samples, micro_batches, m).begin].positions);
-    batch.positions = positions_may_be_padded(job->plan->graph) ? positions : NULL;
-    feed->order = order;
-    executor_run(&job->executor, pass, &batch);
-    confirm_reads(job);
-    feed->order = NULL;
     arena_free(&arena);
     return tokens;
 }

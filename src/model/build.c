@@ -426,6 +426,7 @@ static void declare_inputs(struct graph *graph, const struct data_spec *data)
 
         input->name = spec.name;
         input->role = spec.role;
+        input->counted_share = data->target_share > 0 ? data->target_share : 1;
         input->index = graph->inputs.count;
         input->value = graph_value(graph, spec.name, spec.shape, spec.dtype);
         input->value->input = input;

@@ -23,6 +23,10 @@ struct input_spec {
 struct data_spec {
     LIST(struct input_spec) inputs;
     int64_t seq_len, vocab; /* 0 if there is none */
+
+    /* If any samples are examples, these are over all samples; else they are 0. */
+    double mean_length;  /* positions */
+    double target_share; /* of those: from the first target on */
 };
 
 /* A model's text, with the run file's vars merged in. */

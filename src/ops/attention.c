@@ -25,6 +25,11 @@ static bool is_causal(const struct node *node)
     return SETTINGS(node, attention)->causal;
 }
 
+static bool drops(const struct node *node)
+{
+    return SETTINGS(node, attention)->dropout > 0;
+}
+
 /* The most that one query sees. */
 static double keys(const struct node *node, const struct box *operands)
 {
@@ -44,6 +49,13 @@ static double flops(const struct node *node, const struct box *operands)
     return 2 * products * (double)box_count(&operands[Q]) * seen;
 }
 
+/* The product that rebuilds the scores. */
+static double repeated_share(const struct node *node)
+{
+    (void)node;
+    return 0.2;
+}
+
 /* q, k, v, y, logsumexp, dy, positions > dq, dk, dv. */
 const struct op op_attention_grad = {
     .name = "attention_grad",
@@ -53,7 +65,7 @@ const struct op op_attention_grad = {
     .grain = head_grain,
     .flops = flops,
     .keys = keys,
-    .repeated_share = 0.2, /* the product that rebuilds the scores */
+    .repeated_share = repeated_share,
 };
 
 static void grad(struct backward *b)
@@ -77,6 +89,8 @@ const struct op op_attention = {
     .flops = flops,
     .keys = keys,
     .is_causal = is_causal,
+    .positions_input = POSITIONS,
+    .is_random = drops,
     .cached_inputs = OPERAND(K) | OPERAND(V),
 };
 

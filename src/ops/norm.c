@@ -13,11 +13,22 @@ static struct grain whole_groups(const struct node *node, int operand)
 
 #define SPLITS_BY_GROUP .splits = "*n", .grained = 'n', .grain = whole_groups
 
+/* x, weight, dy, an addend for dx > dx, dweight, and dbias if it is wanted: all in one pass. */
+const struct op op_norm_grad = {
+    .name = "norm_grad",
+    .signature = "*n,r,*n,*n>*n,r,r",
+    SPLITS_BY_GROUP,
+    .addend_input = NORM_ADDEND,
+};
+
+static void fuse_gradients(const struct fusion *fusion, struct node *node);
+
 /* x, weight, dy > dx. */
 const struct op op_norm_input_grad = {
     .name = "norm_input_grad",
     .signature = "*n,r,*n>*n",
     SPLITS_BY_GROUP,
+    .fuse = fuse_gradients,
 };
 
 /* x, dy > dweight. */
@@ -34,6 +45,49 @@ const struct op op_norm_bias_grad = {
     SPLITS_BY_GROUP,
     .accumulates = true,
 };
+
+/* Other layers may read the same dy. */
+static struct node *sibling(const struct fusion *f, const struct node *node, const struct op *op)
+{
+    node_list readers = readers_of(f, node->in[2]);
+
+    EACH (reader, readers)
+        if (reader->op == op && reader->layer == node->layer)
+            return reader;
+    return NULL;
+}
+
+/* The residual's gradient is added as dx is written. */
+static void fuse_addition(const struct fusion *fusion, struct node *node)
+{
+    node_list readers = readers_of(fusion, node->out[0]);
+    struct node *sum = readers.count == 1 ? readers.at[0] : NULL;
+
+    if (!sum || !sum->op || sum->op->adds != ADDS_TENSOR || sum->phase != node->phase)
+        return;
+    node->in[NORM_ADDEND] = sum->in[sum->in[0] == node->out[0]];
+    node->ninputs = NORM_ADDEND + 1;
+    node->out[0] = sum->out[0];
+    node->out[0]->producer = node;
+    sum->op = NULL;
+}
+
+static void fuse_gradients(const struct fusion *fusion, struct node *node)
+{
+    struct node *dweight = sibling(fusion, node, &op_norm_weight_grad);
+    struct node *dbias = sibling(fusion, node, &op_norm_bias_grad);
+
+    if (!dweight)
+        return;
+    node->op = &op_norm_grad;
+    node_produce(node, dweight->out[0]);
+    dweight->op = NULL;
+    if (dbias) {
+        node_produce(node, dbias->out[0]);
+        dbias->op = NULL;
+    }
+    fuse_addition(fusion, node);
+}
 
 static void grad(struct backward *b)
 {

@@ -10,8 +10,9 @@ struct norm_settings {
     bool centered; /* the mean is subtracted first */
 };
 
-enum { NORM_BIAS = 2 }; /* an input that may be absent */
+enum { NORM_BIAS = 2, NORM_ADDEND }; /* inputs that may be absent: op_norm's, and op_norm_grad's */
 
-extern const struct op op_norm, op_norm_input_grad, op_norm_weight_grad, op_norm_bias_grad;
+extern const struct op op_norm, op_norm_input_grad, op_norm_weight_grad, op_norm_bias_grad,
+    op_norm_grad;
 
 #endif

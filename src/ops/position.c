@@ -23,6 +23,7 @@ const struct op op_position = {
     .signature = "*n,rn,*>*n",
     .splits = "*n",
     .grad = grad,
+    .positions_input = 2,
 };
 
 static int build(struct layer_builder *b, struct value **result)

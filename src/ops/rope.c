@@ -34,6 +34,7 @@ const struct op op_rope = {
     .grained = 'h',
     .grain = whole_heads,
     .grad = grad,
+    .positions_input = 1,
 };
 
 enum { LARGEST_HEAD = 4096 };

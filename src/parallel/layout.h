@@ -62,6 +62,12 @@ const struct mesh *layout_widest_mesh(const struct layout *layout, axis_set set)
 /* The product of the set's degrees in that mesh. */
 int layout_most_ranks(const struct layout *layout, axis_set set);
 
+/* The ranks over which the widest mesh splits the samples. */
+static inline int layout_replicas(const struct layout *layout)
+{
+    return layout_most_ranks(layout, axes_of_role(layout_axes(layout), SPLITS_SAMPLES));
+}
+
 /* The largest micro-batch, for which memory is planned. */
 struct binding layout_binding(const struct layout *layout);
 

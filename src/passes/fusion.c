@@ -1,4 +1,5 @@
-/* fusion.c: each reader takes over its producer's work, and pruning removes the producer. */
+/* fusion.c: first the ops' own hooks. Then each node that only adds takes over its producer's work,
+ * and pruning removes the producer. */
 #include "passes/fusion.h"
 
 #include "graph/op.h"
@@ -18,6 +19,7 @@ static const struct node *sole_source(const struct node *node, int input, const 
 static void take_over(struct node *node, const struct node *source)
 {
     node->op = source->op;
+    node->signature = source->signature;
     node->layer = source->layer;
     node->settings = source->settings;
     node->operand_type = source->operand_type;
@@ -62,10 +64,62 @@ static void fuse_accumulation(struct node *node, const int *readers)
         take_over(node, source);
 }
 
-void fusion_run(struct graph *graph)
+static const node_list *list_readers(const struct graph *graph)
 {
-    const int *readers = graph_count_readers(graph);
+    const int *counts = graph_count_readers(graph);
+    node_list *readers = NEW_ARRAY(graph->arena, node_list, graph->values.count);
+    int64_t total = 0;
 
+    for (int id = 0; id < graph->values.count; id++)
+        total += counts[id];
+
+    struct node **room = NEW_ARRAY(graph->arena, struct node *, total);
+    for (int id = 0; id < graph->values.count; room += counts[id++])
+        readers[id].at = room;
+    EACH (node, graph->nodes)
+        EACH_INPUT (i, node) {
+            node_list *list = &readers[node->in[i]->id];
+
+            list->at[list->count++] = node;
+        }
+    return readers;
+}
+
+/* Appends it after whatever it reads. */
+static void put_in_order(struct graph *graph, struct node *node, bool *placed)
+{
+    if (!node || !node->op || placed[node->id])
+        return;
+    placed[node->id] = true;
+    EACH_INPUT (i, node)
+        put_in_order(graph, node->in[i]->producer, placed);
+    PUSH(graph->arena, graph->nodes, node);
+}
+
+static void run_hooks(struct graph *graph, struct binding binding, const struct axes *const *axes)
+{
+    const struct fusion fusion = {.graph = graph,
+                                  .readers = list_readers(graph),
+                                  .value_count = graph->values.count,
+                                  .binding = binding,
+                                  .axes = axes};
+
+    for (int n = 0, count = graph->nodes.count; n < count; n++)
+        if (graph->nodes.at[n]->op && graph->nodes.at[n]->op->fuse)
+            graph->nodes.at[n]->op->fuse(&fusion, graph->nodes.at[n]);
+
+    node_list before = graph->nodes;
+    bool *placed = NEW_ARRAY(graph->arena, bool, graph->node_ids);
+    graph->nodes = (node_list){0};
+    EACH (node, before)
+        put_in_order(graph, node, placed);
+}
+
+void fusion_run(struct graph *graph, struct binding binding, const struct axes *const *axes)
+{
+    run_hooks(graph, binding, axes);
+
+    const int *readers = graph_count_readers(graph);
     EACH (node, graph->nodes)
         switch (node->op->adds) {
         case ADDS_NOTHING:

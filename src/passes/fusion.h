@@ -3,13 +3,15 @@
  *
  * Requires: reshards and casts are in place, so that neighbours really are neighbours.
  * Ensures:  where its op says that it can, a node adds a bias and one more tensor as it writes, or
- *           writes straight into an accumulator. Only values with one reader disappear.
+ *           writes straight into an accumulator. Only values with one reader disappear. Before
+ * that, each op with a fuse hook has rewritten what it can.
  */
 #ifndef APT_PASSES_FUSION_H
 #define APT_PASSES_FUSION_H
 
 #include "graph/graph.h"
 
-void fusion_run(struct graph *graph);
+/* For the largest micro-batch, and each stage's axes. */
+void fusion_run(struct graph *graph, struct binding binding, const struct axes *const *axes);
 
 #endif

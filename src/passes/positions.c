@@ -29,6 +29,46 @@ bool positions_may_be_padded(const struct graph *graph)
     return true;
 }
 
+static bool sees_other_examples(const struct node *node)
+{
+    if (node->op->is_random && node->op->is_random(node))
+        return true;
+    if (node->op->loss == LOSS_OVER_TARGETS || node->op->stops_gradient)
+        return !is_causal(node) && mixes_positions(node);
+    return mixes_positions(node) && !(is_causal(node) && node->op->positions_input);
+}
+
+static struct value *positions_input(struct graph *graph)
+{
+    const struct data_input *tokens = graph_input(graph, INPUT_TOKENS);
+    struct data_input *input = graph_input(graph, INPUT_POSITIONS);
+
+    if (input)
+        return input->value;
+    input = NEW(graph->arena, struct data_input);
+    *input = (struct data_input){
+        .name = "positions",
+        .index = graph->inputs.count,
+        .role = INPUT_POSITIONS,
+        .value = graph_value(graph, "positions", tokens->value->shape, DTYPE_I32)};
+    input->value->input = input;
+    PUSH(graph->arena, graph->inputs, input);
+    return input->value;
+}
+
+bool positions_separate_examples(struct graph *graph)
+{
+    EACH (node, graph->nodes)
+        if (sees_other_examples(node))
+            return false;
+    EACH (node, graph->nodes)
+        if (node->op->positions_input) {
+            node->in[node->op->positions_input] = positions_input(graph);
+            node->ninputs = MAX(node->ninputs, node->op->positions_input + 1);
+        }
+    return true;
+}
+
 bool positions_may_be_cached(const struct graph *graph, const struct value *result)
 {
     bool *needed = NEW_ARRAY(graph->arena, bool, graph->values.count);

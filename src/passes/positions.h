@@ -14,6 +14,11 @@
  * be padded to the declared length, or the layout would change the result. */
 bool positions_may_be_padded(const struct graph *graph);
 
+/* Lets examples share a sample, by giving the data's positions to each node that takes them. False,
+ * with nothing changed, if that would change the result: under dropout too, which draws by an
+ * element's place in the batch. It comes before the other passes. */
+bool positions_separate_examples(struct graph *graph);
+
 /* Whether new positions of `result` can be computed alone, given each op's cached inputs. If not,
  * generation runs the whole text again for each token. */
 bool positions_may_be_cached(const struct graph *graph, const struct value *result);

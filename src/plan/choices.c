@@ -303,6 +303,8 @@ static int64_t most_samples(const struct plan_request *request)
     EACH (input, request->data->inputs)
         if (input.shape.ndims > 1 && input.shape.kind[1] == EXTENT_POSITIONS)
             rows = MAX(rows, input.shape.dim[1]);
+    if (request->data->mean_length > 0)
+        rows = (int64_t)request->data->mean_length + 1;
     return MAX(most_rows / rows, 1);
 }
 

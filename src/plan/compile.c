@@ -60,6 +60,16 @@ static void add_outputs(struct graph *graph)
                          part->placement);
 }
 
+static void fuse(struct plan *plan)
+{
+    int stages = layout_stages(&plan->layout);
+    const struct axes **axes = NEW_ARRAY(plan->graph->arena, const struct axes *, stages);
+
+    for (int stage = 0; stage < stages; stage++)
+        axes[stage] = layout_mesh(&plan->layout, stage)->axes;
+    fusion_run(plan->graph, layout_binding(&plan->layout), axes);
+}
+
 static void pad_for_devices(struct plan *plan)
 {
     int stages = layout_stages(&plan->layout);
@@ -101,7 +111,7 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
         TRY(update_append(graph, &config->optimizer, err));
     }
     reshard_insert(graph, layout);
-    fusion_run(graph);
+    fuse(plan);
     recompute_run(graph, layout->recompute);
     reshard_mark_in_place(graph, layout);
     pad_for_devices(plan);
@@ -121,6 +131,24 @@ static int schedule(struct arena *arena, struct plan *plan, enum pass pass, stru
 static bool generates_with_cache(const struct graph *graph)
 {
     return model_logits(graph) && positions_may_be_cached(graph, model_logits(graph));
+}
+
+/* cuDNN's attention, which takes 16-bit types, is not told where an example starts. */
+static bool gains_by_packing(const struct plan *plan)
+{
+    for (int mesh = 0; mesh < plan->layout.pp; mesh++)
+        if (plan_device(plan, mesh) == DEVICE_CUDA && plan->request.config->amp.level != AMP_O0)
+            return false;
+    return true;
+}
+
+static enum batching choose_batching(struct plan *plan)
+{
+    if (plan->purpose == PURPOSE_GENERATE || !(plan->request.data->mean_length > 0))
+        return BATCHING_WHOLE;
+    if (gains_by_packing(plan) && positions_separate_examples(plan->graph))
+        return BATCHING_PACKED;
+    return positions_may_be_padded(plan->graph) ? BATCHING_SORTED : BATCHING_WHOLE;
 }
 
 /* A mesh that names another device than the described one gets a typical one. */
@@ -149,6 +177,7 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
                     config->train.freeze, &plan->graph, err));
     if (plan->purpose == PURPOSE_GENERATE && generates_with_cache(plan->graph))
         plan->layout.positions = PROMPT_POSITIONS;
+    plan->batching = choose_batching(plan);
     TRY(transform(plan, request, err));
     plan->programs = programs_build(plan->graph, &plan->layout,
                                     request->machine->device == DEVICE_CUDA ? GPU_BUCKET_BYTES

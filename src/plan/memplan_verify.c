@@ -158,7 +158,7 @@ static int start_node(struct verifier *v, const struct node *node)
     EACH_INPUT (i, node)
         TRY(check_read(v, value_holding(v, node->in[i])));
     for (int i = 0; i < node->noutputs; i++)
-        TRY((accumulates ? check_read : check_write)(v, value_holding(v, node->out[i])));
+        TRY((accumulates && i == 0 ? check_read : check_write)(v, value_holding(v, node->out[i])));
     return check_write(v, scratch_holding(v, node));
 }
 

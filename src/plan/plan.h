@@ -32,6 +32,13 @@ struct plan_request {
     unsigned reopened; /* a bit for each enum choice that is open whatever the settings say */
 };
 
+/* How a batch's examples are laid into the samples that the graph runs on. */
+enum batching {
+    BATCHING_WHOLE,  /* one in each, at the declared length */
+    BATCHING_SORTED, /* one in each, at the length of the micro-batch's longest */
+    BATCHING_PACKED, /* several in each */
+};
+
 /* Where a mesh runs. */
 struct site {
     const struct machine *machine;
@@ -51,6 +58,7 @@ struct plan {
     struct layout layout;
     struct site *sites; /* by mesh */
     struct graph *graph;
+    enum batching batching;
     struct programs programs;
     struct timeline timelines[PASSES]; /* PASS_TRAIN only for PURPOSE_TRAIN */
     double fullest_stage;              /* by the same count as layout.stage_budget */
@@ -98,6 +106,9 @@ static inline enum device plan_device(const struct plan *plan, int mesh)
 
 /* What to tell the user where the plan may not be what was meant. */
 name_list plan_notices(struct arena *arena, const struct plan *plan);
+
+/* What a micro-batch of that many of the data's samples comes to, on average. */
+struct binding plan_typical_binding(const struct plan *plan, int64_t samples);
 
 /* Whether the value lies on the rank's mesh, and if so the piece that the rank holds. */
 bool plan_holds(const struct plan *plan, struct rank_coords coords, const struct value *value);

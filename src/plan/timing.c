@@ -74,6 +74,11 @@ static bool share_nodes(const struct machine *machine, const struct mesh *a, con
                machine_node_of(machine, b->ranks[b->size - 1]);
 }
 
+static struct binding typical_binding(const struct plan *plan)
+{
+    return plan_typical_binding(plan, layout_binding(&plan->layout).samples);
+}
+
 static double link_seconds(const struct plan *plan, const struct node *node)
 {
     const struct machine *machine = site_at(plan, node->stage)->machine;
@@ -82,7 +87,7 @@ static double link_seconds(const struct plan *plan, const struct node *node)
     bool near = share_nodes(machine, move.from_mesh, move.to_mesh);
 
     return wire_seconds(near ? machine->node : machine->network, 1,
-                        fan_out * move_volume(&move, layout_binding(&plan->layout)).received);
+                        fan_out * move_volume(&move, typical_binding(plan)).received);
 }
 
 struct program_timer {
@@ -128,7 +133,7 @@ void timing_by_layer(const struct plan *plan, phase_seconds *layers)
 {
     struct arena arena = {0};
     struct program_timer timer = {.plan = plan,
-                                  .binding = layout_binding(&plan->layout),
+                                  .binding = typical_binding(plan),
                                   .is_last = true,
                                   .arrives = NEW_ARRAY(&arena, double, plan->graph->values.count),
                                   .layers = layers};
@@ -169,7 +174,6 @@ static double *program_costs(struct arena *arena, const struct plan *plan)
     int64_t micros = layout->micro_batches;
     double *costs = NEW_ARRAY(arena, double, plan->programs.count *micros), *cost = costs;
     struct program_timer timer = {.plan = plan,
-                                  .binding = layout_binding(layout),
                                   .arrives = NEW_ARRAY(arena, double, plan->graph->values.count)};
 
     for (int p = 0; p < plan->programs.count; p++)
@@ -178,8 +182,9 @@ static double *program_costs(struct arena *arena, const struct plan *plan)
 
             timer.is_last = micro == micros - 1;
 
-            bool repeats = micro > 0 && !timer.is_last && samples == timer.binding.samples;
-            timer.binding.samples = samples;
+            bool repeats = micro > 0 && !timer.is_last &&
+                           samples == range_size(even_piece(layout->batch, micros, micro - 1));
+            timer.binding = plan_typical_binding(plan, samples);
             if (plan->programs.at[p].kind != ACTION_UPDATE)
                 *cost = repeats ? cost[-1] : time_program(&timer, &plan->programs.at[p]);
         }
@@ -191,6 +196,7 @@ int estimate_time(struct arena *arena, const struct plan *plan, struct time_esti
 {
     const struct programs *programs = &plan->programs;
     double *link_costs = NEW_ARRAY(arena, double, programs->links.count);
+    const struct data_spec *data = plan->request.data;
     double longest_update = 0, busy = 0;
 
     for (int l = 0; l < programs->links.count; l++)
@@ -207,6 +213,8 @@ int estimate_time(struct arena *arena, const struct plan *plan, struct time_esti
     estimate->seconds = estimate->simulation.seconds + longest_update;
     estimate->bubble = MAX(1 - busy / plan->layout.ranks / estimate->seconds, 0);
     estimate->tokens_per_second =
-        (double)(plan->layout.batch * MAX(plan->request.data->seq_len, 1)) / estimate->seconds;
+        (double)plan->layout.batch *
+        (data->mean_length > 0 ? data->mean_length : (double)MAX(data->seq_len, 1)) /
+        estimate->seconds;
     return 0;
 }

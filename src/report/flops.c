@@ -10,11 +10,12 @@ double model_flops(const struct graph *graph)
     EACH (node, graph->nodes) {
         struct box whole[MAX_INPUTS + MAX_OUTPUTS] = {0};
 
-        if (!node->op->flops || node->recomputes)
+        if (!node->op->flops || node->recomputes || node->forward_only)
             continue;
         EACH_OPERAND (i, node)
             whole[i] = shape_bind(&node_operand(node, i)->shape, (struct binding){.samples = 1});
-        flops += node->op->flops(node, whole) * (1 - node->op->repeated_share);
+        flops += node->op->flops(node, whole) *
+                 (1 - (node->op->repeated_share ? node->op->repeated_share(node) : 0));
     }
     return flops;
 }

@@ -37,9 +37,10 @@ static int32_t draw_position(const struct tensor *t, int64_t index, uint32_t wor
     return word % mean_length == 0 ? 0 : drawn[index - 1] + 1;
 }
 
-/* Statistics are sums of exponentials or their logs, so they are drawn positive. Padding is NaN. */
+/* Statistics are sums of exponentials or their logs, so they are drawn positive. Padding is NaN.
+ * Coarse numbers have exact products and sums, which every back end then rounds alike. */
 static void draw_tensor(struct arena *arena, struct tensor *t, const struct value *value,
-                        int64_t seed)
+                        int64_t seed, bool is_coarse)
 {
     struct random_stream stream = random_stream(seed, "trial", value->id);
     uint32_t words[1024];
@@ -56,8 +57,13 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct valu
         else if (t->dtype == DTYPE_I32)
             ((int32_t *)t->data)[i] = integer_from(word, value);
         else
-            element_set(t->data, t->dtype, place_of(t, i), value->is_statistic ? 3 + x : 2 * x);
+            element_set(t->data, t->dtype, place_of(t, i),
+                        value->is_statistic ? 3 + x
+                        : is_coarse         ? roundf(4 * x) / 16
+                                            : 2 * x);
     }
+    if (t->dtype == DTYPE_I32)
+        t->counted = tensor_count_not_negative(t);
 }
 
 struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank_coords coords,
@@ -85,7 +91,8 @@ struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank
     call.first_sample = 2;
     call.accumulate = node->gradient_of && seed % 2 == 1;
     EACH_OPERAND (i, node)
-        draw_tensor(arena, call_operand(&call, i), node_operand(node, i), seed);
+        draw_tensor(arena, call_operand(&call, i), node_operand(node, i), seed,
+                    node->op->rounds_within);
     return call;
 }
 
@@ -203,8 +210,8 @@ int trial_run(struct arena *arena, const struct backend *backend, const struct c
         call_operand(&placed, i)->data = NULL;
         if (status == 0)
             status =
-                place_operand(backend, call_operand(&host, i),
-                              i < node->ninputs || call->accumulate, call_operand(&placed, i), err);
+                place_operand(backend, call_operand(&host, i), i < node->ninputs + call->accumulate,
+                              call_operand(&placed, i), err);
     }
     *result = placed;
     if (status == 0)
@@ -235,7 +242,7 @@ double trial_error(const struct tensor *got, const struct tensor *expected)
 
 double trial_tolerance(const struct node *node, int output)
 {
-    enum dtype dtype = node->out[output]->dtype;
+    enum dtype dtype = (node->op->rounds_within ? node->in[0] : node->out[output])->dtype;
 
     if (node->phase == PHASE_UPDATE)
         return 1e-6;

@@ -82,6 +82,7 @@ static int start_setup(struct setup *s, struct size size, struct error *err)
     struct model_source model;
     struct setting *root;
 
+    data.target_share = 0.5; /* so that a split head is fused too */
     if (size.has_documents)
         data_spec_add_positions(&s->arena, &data);
     TRY(setting_parse(&s->arena, text, "selftest", &root, err));

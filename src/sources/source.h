@@ -30,11 +30,12 @@ struct source {
     LIST(struct data_file) files;
     double weight;
     enum source_kind kind;
-    int64_t seq_len;      /* 0 for tensors */
-    int32_t end_token;    /* in a stream, ends a document; set only if positions are read */
-    struct range units;   /* the part in use: a holdout splits a source in two */
-    const char *name;     /* its first path, as the settings give it */
-    uint64_t fingerprint; /* 0 until source_fingerprint */
+    int64_t seq_len;    /* 0 for tensors */
+    int32_t end_token;  /* in a stream, ends a document; set only if positions are read */
+    struct range units; /* the part in use: a holdout splits a source in two */
+    const char *name;   /* its first path, as the settings give it */
+    double mean_length, mean_answered; /* of a sample, once the dataset is open */
+    uint64_t fingerprint;              /* 0 until source_fingerprint */
 };
 
 typedef LIST(struct source) source_list;
@@ -81,10 +82,11 @@ int source_read(struct reader *reader, const struct source *source, int64_t samp
 int source_length(struct reader *reader, const struct source *source, int64_t sample,
                   int64_t *positions, struct error *err);
 
-/* What seq_len takes from a source's examples. */
+/* What seq_len takes from a source's examples, and what it leaves. */
 struct cut_counts {
     int64_t rows, tokens;
-    int64_t unanswered; /* rows that keep no target */
+    int64_t unanswered;          /* rows that keep no target */
+    int64_t positions, answered; /* that are left; the latter from each row's first target on */
 };
 
 int source_count_cuts(const struct source *source, struct cut_counts *cuts, struct error *err);

@@ -30,6 +30,8 @@ static int count_file_cuts(struct reader *reader, const struct source *source,
             cuts->rows += kept < run[i].length;
             cuts->tokens += run[i].length - kept;
             cuts->unanswered += run[i].first_target >= kept;
+            cuts->positions += kept - 1;
+            cuts->answered += MAX(kept - run[i].first_target, 0);
         }
     }
     return 0;

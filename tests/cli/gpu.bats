@@ -158,6 +158,21 @@ off() { holds faulty "(.[0].$1 / $(jq -s ".[0].$1" cpu/metrics.jsonl) - 1 | fabs
   done
 }
 
+@test "a GPU packs examples, and scores only the rows with a target, in chunks" {
+  write_examples
+  like_cpu 1 examples.cfg train.micro_batches=2
+  like_cpu 4 examples.cfg parallel.mp=2 parallel.pp=2 parallel.schedule=zb-h1 train.micro_batches=3
+  rm -r cpu
+  cat >rows.cfg <<END
+model = { layers = ({ op = "embedding"; in = "tokens"; rows = 101; size = 4; init = 1; },
+  { op = "linear"; size = 101; }, { op = "cross_entropy"; in = ["linear", "targets"]; }); };
+data = { train = "$CASES/gpt2/train.bin"; format = "u16"; seq_len = 100; };
+train = { batch = 42; micro_batches = 1; };
+optimizer = { type = "sgd"; lr = 1; };
+END
+  like_cpu 1 rows.cfg
+}
+
 @test "a GPU's accuracy breaks ties as the CPU's does, also over a split vocabulary" {
   write_bigrams
   "$PROGRAM" eval -c bigrams.cfg -s train.device=cuda --json | jq -e ".valid_accuracy == $(bigram_accuracy)"

@@ -194,5 +194,20 @@ optimizer = { type = "sgd"; lr = 0.5; };
 END
 }
 
+# write_examples: examples.cfg, a small Llama on 24 examples of 3 to 26 bytes, with short answers.
+# unfused.cfg is that model with a layer between its head and its loss, which changes no number.
+write_examples() {
+  awk 'BEGIN { for (i = 0; i < 24; i++) printf "{\"prompt\": \"%s\", \"completion\": \"%s\"}\n",
+    substr("the quick brown fox jumps over it", i % 5 + 1, i * i % 23 + 1), substr("yes or no", i % 4 + 1, i % 3 + 1) }' >rows.jsonl
+  cat >examples.cfg <<'END'
+model = { use = "llama"; vars = { vocab = 257; width = 24; depth = 2; heads = 6; kv_heads = 2; ffn = 20; }; };
+data = { train = "rows.jsonl"; valid = "rows.jsonl"; tokenizer = "bytes"; seq_len = 40; };
+train = { steps = 3; batch = 9; };
+optimizer = { type = "sgd"; lr = 0.5; };
+END
+  sed 's/{ name = "loss"; \(.*\)"head"/{ op = "scale"; by = 1; }, { \1"scale"/' \
+    "$SOURCE/models/llama.cfg" >unfused.cfg
+}
+
 # write_windowed SIZE: windowed.cfg, the model of the llama case with that window.
 write_windowed() { sed "s/op = \"attention\";/& window = $1;/" "$SOURCE/models/llama.cfg" >windowed.cfg; }

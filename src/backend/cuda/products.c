@@ -126,10 +126,8 @@ static int64_t fast_part(int64_t size, bool runs_along_rows, const struct produc
                : size;
 }
 
-/* Padded logits have aligned rows of an odd length, which is m, n or k by the kernel. */
-static void linear(const struct backend *backend, const struct call *c)
+void cuda_multiply_any_size(const struct cuda_state *state, struct product p)
 {
-    struct product p = product_of(c);
     int64_t m = fast_part(p.m, p.a.transposed, &p), n = fast_part(p.n, true, &p);
     int64_t k = fast_part(p.k, !p.a.transposed, &p);
     const struct range rows[] = {{0, m}, {m, p.m}}, columns[] = {{0, n}, {n, p.n}};
@@ -141,9 +139,14 @@ static void linear(const struct backend *backend, const struct call *c)
             struct product bulk = part_of(&p, rows[i], columns[j], (struct range){0, k}, k == p.k);
 
             if (k < p.k)
-                cuda_multiply(state_of(backend), (struct products){.first = end, .count = 1});
-            cuda_multiply(state_of(backend), (struct products){.first = bulk, .count = 1});
+                cuda_multiply(state, (struct products){.first = end, .count = 1});
+            cuda_multiply(state, (struct products){.first = bulk, .count = 1});
         }
+}
+
+static void linear(const struct backend *backend, const struct call *c)
+{
+    cuda_multiply_any_size(state_of(backend), product_of(c));
 }
 
 const struct kernel cuda_products[] = {

@@ -13,6 +13,9 @@ struct products {
 /* Neither c nor the addend is transposed. */
 void cuda_multiply(const struct cuda_state *state, struct products all);
 
+/* Also fast where aligned rows have an odd length, as padded logits do; that may be m, n or k. */
+void cuda_multiply_any_size(const struct cuda_state *state, struct product p);
+
 /* blas.c: one call of the library. */
 int blas_load(struct error *err);
 int blas_open(struct cuda_state *state, bool tf32, struct error *err);

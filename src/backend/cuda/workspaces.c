@@ -1,6 +1,7 @@
 /* workspaces.c: what the GPU's kernels ask of the memory plan. It stands apart from them, since a
  * build without CUDA plans for GPUs too. */
 #include "backend/cuda/cuda.h"
+#include "backend/head.h"
 #include "ops/embedding.h"
 #include "ops/norm.h"
 #include "ops/position.h"
@@ -22,12 +23,21 @@ static struct workspace_size group_moments(const struct call *c)
     return (struct workspace_size){.bytes = groups * 2 * (int64_t)sizeof(float)};
 }
 
+static struct workspace_size head_chunk(const struct call *c)
+{
+    return (struct workspace_size){.bytes = head_room_of(c, GPU_HEAD_CHUNK_BYTES).bytes};
+}
+
 struct kernel cuda_planned_kernel(const struct op *op)
 {
     static const struct kernel workspaces[] = {
         {.op = &op_embedding_grad, .workspace = token_links},
         {.op = &op_position_grad, .workspace = token_links},
         {.op = &op_norm_weight_grad, .workspace = group_moments},
+        {.op = &op_norm_grad, .workspace = group_moments},
+        {.op = &op_head_scores, .workspace = head_chunk},
+        {.op = &op_head_grad, .workspace = head_chunk},
+        {.op = &op_head_sweep, .workspace = head_chunk},
         {0},
     };
 

@@ -48,7 +48,7 @@ static inline double dropout_factor(const struct call *c, double p, int64_t inde
     return word < drop_threshold(p) ? 0 : 1 / (1 - p);
 }
 
-extern const struct kernel ref_pointwise[], ref_layers[], ref_attention[], ref_losses[],
+extern const struct kernel ref_pointwise[], ref_layers[], ref_attention[], ref_losses[], ref_head[],
     ref_updates[];
 
 #endif

@@ -194,6 +194,21 @@ REF_KERNEL(norm_weight_grad)
     }
 }
 
+static void norm_grad(const struct backend *backend, const struct call *c)
+{
+    struct call weight = *c, bias = *c;
+
+    norm_input_grad(backend, c);
+    for (int64_t i = 0; c->node->in[NORM_ADDEND] && i < tensor_count(&c->out[0]); i++)
+        put(c, i, get(&c->out[0], i) + get(&c->in[NORM_ADDEND], i));
+    weight.in[1] = bias.in[0] = c->in[2];
+    weight.out[0] = c->out[1];
+    bias.out[0] = c->out[2];
+    norm_weight_grad(backend, &weight);
+    if (c->node->noutputs > 2)
+        bias_grad(backend, &bias);
+}
+
 const struct kernel ref_layers[] = {
     {.op = &op_linear, .run = linear},
     {.op = &op_linear_input_grad, .run = linear_input_grad},
@@ -208,5 +223,6 @@ const struct kernel ref_layers[] = {
     {.op = &op_norm, .run = norm},
     {.op = &op_norm_input_grad, .run = norm_input_grad},
     {.op = &op_norm_weight_grad, .run = norm_weight_grad},
+    {.op = &op_norm_grad, .run = norm_grad},
     {0},
 };

@@ -81,6 +81,26 @@ REF_KERNEL(activation_grad)
                 get(&c->in[1], i));
 }
 
+REF_KERNEL(gated)
+{
+    EACH_ELEMENT (i)
+        put(c, i,
+            evaluate(SETTINGS(c->node, activation)->function, get(&c->in[0], i)).y *
+                get(&c->in[1], i));
+}
+
+REF_KERNEL(gated_grad)
+{
+    EACH_ELEMENT (i) {
+        struct point f = evaluate(SETTINGS(c->node, activation)->function, get(&c->in[0], i));
+        double up = get(&c->in[1], i), dy = get(&c->in[2], i);
+
+        set(&c->out[0], i, f.slope * dy * up);
+        set(&c->out[1], i, f.y * dy);
+        set(&c->out[2], i, f.y * up);
+    }
+}
+
 REF_KERNEL(softcap)
 {
     double cap = SETTINGS(c->node, softcap)->cap;
@@ -153,6 +173,8 @@ const struct kernel ref_pointwise[] = {
     {.op = &op_scale, .run = scale},
     {.op = &op_activation, .run = activation},
     {.op = &op_activation_grad, .run = activation_grad},
+    {.op = &op_gated, .run = gated},
+    {.op = &op_gated_grad, .run = gated_grad},
     {.op = &op_softcap, .run = softcap},
     {.op = &op_softcap_grad, .run = softcap_grad},
     {.op = &op_dropout, .run = dropout},

@@ -18,4 +18,8 @@ struct activation_settings {
 
 extern const struct op op_activation, op_activation_grad;
 
+/* gated.c. These have the activation's settings. The hook is mul's. */
+extern const struct op op_gated, op_gated_grad;
+void gated_fuse(const struct fusion *fusion, struct node *mul);
+
 #endif

@@ -10,12 +10,19 @@ static void grad(struct backward *b)
     GRADIENT(b, 0, &op_dropout, b->dy[0]);
 }
 
+static bool always(const struct node *node)
+{
+    (void)node;
+    return true;
+}
+
 const struct op op_dropout = {
     .name = "dropout",
     .signature = "*>*",
     .splits = "*",
     .keeps_partial = true,
     .grad = grad,
+    .is_random = always,
 };
 
 static int build(struct layer_builder *b, struct value **result)

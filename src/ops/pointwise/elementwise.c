@@ -2,6 +2,7 @@
 #include "ops/pointwise/elementwise.h"
 
 #include "ops/builder.h"
+#include "ops/pointwise/activation.h"
 
 const struct op op_add = {
     .name = "add",
@@ -31,6 +32,7 @@ const struct op op_mul = {
     .signature = "*,*>*",
     .splits = "*",
     .grad = mul_grad,
+    .fuse = gated_fuse,
 };
 
 static void scale_grad(struct backward *b)

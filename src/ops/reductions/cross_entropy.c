@@ -1,9 +1,11 @@
 /* cross_entropy.c: the mean of -log softmax(logits)[target] over the whole batch's targets.
  * It is three nodes, so that logits split over the vocabulary are never gathered: only three
- * numbers for each row are reduced. Two more nodes give the accuracy, in forward-only passes. */
+ * numbers for each row are reduced. Two more nodes give the accuracy, in forward-only passes.
+ * Straight after a linear layer, they are fused with it (head.h). */
 #include "ops/reductions/cross_entropy.h"
 
 #include "ops/builder.h"
+#include "ops/reductions/head.h"
 
 /* logits > max. The loss does not depend on it, so no gradient flows through. */
 const struct op op_logit_max = {
@@ -36,6 +38,7 @@ const struct op op_softmax_sums = {
     .signature = "*v,*,*>*c",
     .splits = "*v",
     .grad = softmax_sums_grad,
+    .fuse = head_fuse,
     .pitched_inputs = OPERAND(0),
     .wants_padding = true,
 };

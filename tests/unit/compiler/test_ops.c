@@ -130,7 +130,9 @@ TEST(only_ops_that_keep_positions_apart_or_are_causal_allow_caches_and_padding)
     for (int r = 0; r < COUNT(rows); r++) {
         const struct graph *graph = graph_around(f, rows[r].layers);
 
-        assert_int_equal(positions_may_be_cached(graph, model_logits(graph)), rows[r].allows);
+        assert_int_equal(
+            positions_may_be_cached(graph, node_of(graph, "head", "head_scores")->out[0]),
+            rows[r].allows);
         assert_int_equal(positions_may_be_padded(graph), rows[r].allows);
     }
     assert_true(positions_may_be_padded(MUST(fixture_plan(f, small_llama, "", 1))->graph));

@@ -60,7 +60,8 @@ static void check_gradients(struct fixture *f, struct job *job)
                        sizeof(float));
         for (int64_t i = 0; i < count; i++)
             largest = fmax(largest, fabsf(gradient[i]));
-        assert_true(largest > 0.01 && isfinite(largest));
+        if (!(largest > 0.01 && isfinite(largest)))
+            FAIL_TEST("the gradient of %s, %g, is too small to test", parameter->name, largest);
         for (int64_t i = 0; i < count; i += ceil_div(count, 200))
             assert_near(gradient[i], slope_along(job, (float *)master.data + i, 0x1p-9F),
                         1e-3 + 2e-3 * largest);
@@ -88,7 +89,7 @@ TEST(gradients_match_finite_differences_under_a_document_mask)
     fixture_write(f, "tokens.u16", ids, sizeof ids);
     check_every_op(f, arena_printf(&f->arena,
                                    "train.batch=2 data.seq_len=6 model.vars.causal=true "
-                                   "model.vars.width=4 model.vars.head=2 model.vars.vocab=%d %s",
+                                   "model.vars.width=4 model.vars.head=4 model.vars.vocab=%d %s",
                                    END_TOKEN + 1, with_documents(f)));
 }
 

@@ -122,6 +122,25 @@ TEST(kernels_match_under_documents_and_windows)
                 "data.seq_len=403 train.batch=1 model.vars.window=101 model.vars.head=4", 1);
 }
 
+/* Few targets have a split head fused too. The last has two chunks of rows. */
+TEST(kernels_match_in_the_fused_head)
+{
+    static const char row[] = "{\"prompt\": \"abcd\", \"completion\": \"e\"}";
+    const char *examples = arena_printf(
+        &f->arena, "data.train=%s data.tokenizer=bytes model.vars.vocab=259 parallel.mp=3",
+        fixture_write(f, "rows.jsonl", row, sizeof row - 1));
+
+    check_model(f, every_op, examples, 3);
+    check_model(f, every_op,
+                arena_printf(&f->arena, "%s amp.level=O2 train.freeze=embed", examples), 3);
+    check_model(f,
+                "model = { layers = ({ op = \"embedding\"; in = \"tokens\"; rows = 13; size = 5; },"
+                "{ op = \"linear\"; size = 13; }, { op = \"cross_entropy\"; in = [\"linear\", "
+                "\"targets\"]; }); };"
+                "data = { seq_len = 50; }; train = { batch = 100; micro_batches = 1; };",
+                "", 1);
+}
+
 TEST(kernels_match_in_16_bits)
 {
     check_model(f, every_op, "amp.level=O1 parallel.mp=2 model.vars.width=37", 2);
@@ -262,8 +281,8 @@ TEST(vector_functions_are_as_close_as_stated)
 
 SUITE(kernels, CASE(vector_functions_are_as_close_as_stated),
       CASE(addends_from_ranks_are_summed_in_fp32_and_rounded_once),
-      CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_16_bits),
-      CASE(kernels_match_under_documents_and_windows),
+      CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_the_fused_head),
+      CASE(kernels_match_in_16_bits), CASE(kernels_match_under_documents_and_windows),
       CASE(kernels_match_across_blocks_of_rows_keys_and_features),
       CASE(products_and_attention_do_not_depend_on_who_takes_a_part), CASE(updates_match),
       CASE(dropout_keeps_the_mean_and_draws_a_fresh_mask_each_step));

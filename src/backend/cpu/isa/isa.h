@@ -32,9 +32,11 @@ enum {
 enum { MOST_LANES = 16 };
 
 extern const struct kernel ISA(products)[], ISA(attention)[], ISA(pointwise)[], ISA(tables)[],
-    ISA(norms)[], ISA(losses)[], ISA(updates)[];
+    ISA(norms)[], ISA(losses)[], ISA(head)[], ISA(updates)[];
 void ISA(install_updates)(struct backend *backend);
 
+/* On oneDNN, if that is open and takes it, and else by gemm. It may be empty. */
+void ISA(multiply)(const struct backend *backend, const struct call *call, struct product product);
 /* Threaded, in the call's workspace. c is neither empty nor transposed. */
 void ISA(gemm)(const struct backend *backend, const struct call *call,
                const struct product *product);

@@ -53,8 +53,8 @@ static void norm(const struct backend *backend, const struct call *c)
 }
 
 /* With g = dy * weight and u normalised: dx = scale * (g - mean(g) - u * mean(g u)). */
-INLINE void input_grad_row(const struct norm_settings *s, const float *x, const float *weight,
-                           const float *dy, float *dx)
+INLINE struct moments input_grad_row(const struct norm_settings *s, const float *x,
+                                     const float *weight, const float *dy, float *dx)
 {
     struct moments m = moments_of(s, x);
     int64_t size = s->size;
@@ -71,6 +71,7 @@ INLINE void input_grad_row(const struct norm_settings *s, const float *x, const 
 #pragma omp simd
     for (int64_t n = 0; n < size; n++)
         dx[n] = m.scale * (dy[n] * weight[n] - mean_g - (x[n] - m.mean) * slope);
+    return m;
 }
 
 static void norm_input_grad(const struct backend *backend, const struct call *c)
@@ -90,6 +91,44 @@ static void norm_input_grad(const struct backend *backend, const struct call *c)
                            weight, read_floats(&c->in[2], at, size, spare + 2 * size), dx);
             end_write(&c->out[0], at, size, dx);
         }
+    }
+}
+
+/* Each thread sums its rows, and the threads' sums are added in order. */
+static void norm_grad(const struct backend *backend, const struct call *c)
+{
+    int64_t size = SETTINGS(c->node, norm)->size, total = tensor_count(&c->in[0]);
+    int threads = 1;
+
+#pragma omp parallel num_threads(threads_for(backend, total))
+    {
+        float *dweight = own_workspace(c), *dbias = dweight + size, *spare = dbias + size;
+        const float *weight = read_floats(&c->in[1], 0, size, spare);
+        struct range rows = own_share(total / size);
+
+        if (omp_get_thread_num() == 0)
+            threads = omp_get_num_threads();
+        zero_floats(dweight, 2 * size);
+        for (int64_t at = rows.begin * size; at < rows.end * size; at += size) {
+            const float *x = read_floats(&c->in[0], at, size, spare + size);
+            const float *dy = read_floats(&c->in[2], at, size, spare + 2 * size);
+            float *dx = begin_write(&c->out[0], at, spare + 3 * size);
+            struct moments m = input_grad_row(SETTINGS(c->node, norm), x, weight, dy, dx);
+
+#pragma omp simd
+            for (int64_t n = 0; n < size; n++) {
+                dweight[n] += (x[n] - m.mean) * m.scale * dy[n];
+                dbias[n] += dy[n];
+            }
+            if (c->node->in[NORM_ADDEND])
+                add_floats(dx, read_floats(&c->in[NORM_ADDEND], at, size, spare + size), size);
+            end_write(&c->out[0], at, size, dx);
+        }
+    }
+    for (int o = 1; o < c->node->noutputs; o++) {
+        zero_floats(c->out[o].data, size);
+        for (int thread = 0; thread < threads; thread++)
+            add_floats(c->out[o].data, workspace_of(c, thread) + (o - 1) * size, size);
     }
 }
 
@@ -149,16 +188,17 @@ static void bias_grad(const struct backend *backend, const struct call *c)
     sum_rows(backend, c, add_plain_row);
 }
 
-static struct workspace_size four_rows(const struct call *c)
+static struct workspace_size six_rows(const struct call *c)
 {
-    return floats_per_thread(4 * shape_width(c->in[0].shape));
+    return floats_per_thread(6 * shape_width(c->in[0].shape));
 }
 
 const struct kernel ISA(norms)[] = {
-    {.op = &op_norm, .run = norm, .workspace = four_rows},
-    {.op = &op_norm_input_grad, .run = norm_input_grad, .workspace = four_rows},
-    {.op = &op_norm_weight_grad, .run = norm_weight_grad, .workspace = four_rows},
-    {.op = &op_bias_grad, .run = bias_grad, .workspace = four_rows},
-    {.op = &op_norm_bias_grad, .run = bias_grad, .workspace = four_rows},
+    {.op = &op_norm, .run = norm, .workspace = six_rows},
+    {.op = &op_norm_input_grad, .run = norm_input_grad, .workspace = six_rows},
+    {.op = &op_norm_weight_grad, .run = norm_weight_grad, .workspace = six_rows},
+    {.op = &op_norm_grad, .run = norm_grad, .workspace = six_rows},
+    {.op = &op_bias_grad, .run = bias_grad, .workspace = six_rows},
+    {.op = &op_norm_bias_grad, .run = bias_grad, .workspace = six_rows},
     {0},
 };

@@ -125,6 +125,52 @@ static void activation_grad(const struct backend *backend, const struct call *c)
     map(backend, c, &c->in[1], activations[SETTINGS(c->node, activation)->function].backward, 1);
 }
 
+static void gated(const struct backend *backend, const struct call *c)
+{
+    chunk_fn *activate = activations[SETTINGS(c->node, activation)->function].forward;
+    int64_t total = tensor_count(&c->out[0]);
+
+#pragma omp parallel for num_threads(threads_for(backend, total)) schedule(static)
+    for (int64_t at = 0; at < total; at += CHUNK) {
+        float spare[3][CHUNK], active[CHUNK];
+        int64_t count = MIN(CHUNK, total - at);
+        const float *gate = read_floats(&c->in[0], at, count, spare[0]);
+        float *y = begin_write(&c->out[0], at, spare[2]);
+
+        activate(1, gate, gate, active, count);
+        mul_chunk(1, active, read_floats(&c->in[1], at, count, spare[1]), y, count);
+        end_write(&c->out[0], at, count, y);
+    }
+}
+
+static void gated_grad(const struct backend *backend, const struct call *c)
+{
+    enum activation function = SETTINGS(c->node, activation)->function;
+    int64_t total = tensor_count(&c->out[0]);
+
+#pragma omp parallel for num_threads(threads_for(backend, total)) schedule(static)
+    for (int64_t at = 0; at < total; at += CHUNK) {
+        float spare[6][CHUNK], active[CHUNK], dactive[CHUNK], *out[3];
+        int64_t count = MIN(CHUNK, total - at);
+        const float *gate = read_floats(&c->in[0], at, count, spare[0]);
+        const float *up = read_floats(&c->in[1], at, count, spare[1]);
+        const float *dy = read_floats(&c->in[2], at, count, spare[2]);
+
+        for (int o = 0; o < COUNT(out); o++)
+            out[o] = begin_write(&c->out[o], at, spare[3 + o]);
+        activations[function].forward(1, gate, gate, active, count);
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++) {
+            dactive[i] = dy[i] * up[i];
+            out[1][i] = active[i] * dy[i];
+            out[2][i] = active[i] * up[i];
+        }
+        activations[function].backward(1, gate, dactive, out[0], count);
+        for (int o = 0; o < COUNT(out); o++)
+            end_write(&c->out[o], at, count, out[o]);
+    }
+}
+
 static void softcap(const struct backend *backend, const struct call *c)
 {
     map(backend, c, NULL, softcap_chunk, SETTINGS(c->node, softcap)->cap);
@@ -249,6 +295,8 @@ const struct kernel ISA(pointwise)[] = {
     {.op = &op_scale, .run = scale},
     {.op = &op_activation, .run = activation},
     {.op = &op_activation_grad, .run = activation_grad},
+    {.op = &op_gated, .run = gated},
+    {.op = &op_gated_grad, .run = gated_grad},
     {.op = &op_softcap, .run = softcap},
     {.op = &op_softcap_grad, .run = softcap_grad},
     {.op = &op_dropout, .run = dropout},

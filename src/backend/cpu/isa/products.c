@@ -12,10 +12,9 @@ static void start_sums(const struct backend *backend, const struct call *c, cons
     ISA(gemm)(backend, c, &empty);
 }
 
-static void multiply(const struct backend *backend, const struct call *c)
+void ISA(multiply)(const struct backend *backend, const struct call *c, struct product p)
 {
     const struct cpu_state *state = backend->state;
-    struct product p = product_of(c);
 
     if (p.m == 0 || p.n == 0)
         return;
@@ -25,9 +24,14 @@ static void multiply(const struct backend *backend, const struct call *c)
         ISA(gemm)(backend, c, &p);
         return;
     }
-    if (adds && !c->accumulate)
+    if (adds && p.addend.data != p.c.data)
         start_sums(backend, c, &p);
     onednn_multiply(state->onednn, &p, adds);
+}
+
+static void multiply(const struct backend *backend, const struct call *c)
+{
+    ISA(multiply)(backend, c, product_of(c));
 }
 
 const struct kernel ISA(products)[] = {

@@ -73,7 +73,8 @@ CUDA_KERNEL(norm)
 CUDA_KERNEL(norm_input_grad)
 {
     groups r = groups_of(c);
-    matrix weight = repeated_row(&c->in[1]);
+    moments *by_row = (moments *)c->workspace; /* only norm_grad has one */
+    matrix weight = repeated_row(&c->in[1]), addend = by_group(&c->in[NORM_ADDEND], r.size);
     matrix dy = by_group(&c->in[2], r.size), dx = by_group(&c->out[0], r.size);
 
     for_rows(state_of(backend)->stream, r.count, r.size, [=] __device__(team t) {
@@ -94,8 +95,10 @@ CUDA_KERNEL(norm_input_grad)
 
             EACH_LANE (i)
                 g.at[i] = m.scale * (g.at[i] - mean_g - u.at[i] * mean_gu);
-            store(dx, k, g);
+            store(dx, k, g + load(addend, k));
         });
+        if (by_row && t.leads)
+            by_row[t.row] = m;
     });
 }
 
@@ -125,6 +128,22 @@ CUDA_KERNEL(norm_weight_grad)
     });
     sum_columns(state->stream, state->scratch, c, r.count,
                 weight_term{r, by_group(&c->in[1], r.size), by_row});
+}
+
+CUDA_KERNEL(norm_grad)
+{
+    const cuda_state *state = state_of(backend);
+    groups r = groups_of(c);
+    matrix dy = by_group(&c->in[2], r.size);
+    call sums = *c;
+
+    norm_input_grad(backend, c);
+    sums.out[0] = c->out[1];
+    sum_columns(state->stream, state->scratch, &sums, r.count,
+                weight_term{r, dy, (const moments *)c->workspace});
+    sums.out[0] = c->out[2];
+    if (c->node->noutputs > 2)
+        sum_columns(state->stream, state->scratch, &sums, r.count, matrix_term{dy});
 }
 
 CUDA_KERNEL(bias_grad)
@@ -171,6 +190,7 @@ const struct kernel cuda_norms[] = {
     {.op = &op_norm, .run = norm},
     {.op = &op_norm_input_grad, .run = norm_input_grad},
     {.op = &op_norm_weight_grad, .run = norm_weight_grad},
+    {.op = &op_norm_grad, .run = norm_grad},
     {.op = &op_bias_grad, .run = bias_grad},
     {.op = &op_norm_bias_grad, .run = bias_grad},
     {.op = &op_mean, .run = mean},

@@ -110,10 +110,37 @@ template <activation FUNCTION> DEVICE point evaluate(float x)
     return gated(x, x * (GELU_C1 + GELU_C3 * x * x), GELU_C1 + 3 * GELU_C3 * x * x);
 }
 
+template <activation FUNCTION> CUDA_KERNEL(gated_grad)
+{
+    matrix gates = repeated_row(&c->in[0]), ups = repeated_row(&c->in[1]),
+           dys = repeated_row(&c->in[2]);
+    matrix dgates = repeated_row(&c->out[0]), dups = repeated_row(&c->out[1]),
+           ys = repeated_row(&c->out[2]);
+
+    for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), [=] __device__(chunk k) {
+        floats active = load(gates, k), up = load(ups, k), dy = load(dys, k), slope;
+
+        EACH_LANE (i) {
+            point f = evaluate<FUNCTION>(active.at[i]);
+
+            active.at[i] = f.y;
+            slope.at[i] = f.slope;
+        }
+        store(dgates, k, slope * dy * up);
+        store(dups, k, active * dy);
+        store(ys, k, active * up);
+    });
+}
+
 template <activation FUNCTION> CUDA_KERNEL(activate)
 {
     if (c->node->op == &op_activation)
         map(backend, c, nullptr, [] __device__(float x, float) { return evaluate<FUNCTION>(x).y; });
+    else if (c->node->op == &op_gated)
+        map(backend, c, &c->in[1],
+            [] __device__(float x, float up) { return evaluate<FUNCTION>(x).y * up; });
+    else if (c->node->op == &op_gated_grad)
+        gated_grad<FUNCTION>(backend, c);
     else
         map(backend, c, &c->in[1],
             [] __device__(float x, float dy) { return evaluate<FUNCTION>(x).slope * dy; });
@@ -239,6 +266,8 @@ const struct kernel cuda_pointwise[] = {
     {.op = &op_bias, .run = bias},
     {.op = &op_activation, .run = any_activation},
     {.op = &op_activation_grad, .run = any_activation},
+    {.op = &op_gated, .run = any_activation},
+    {.op = &op_gated_grad, .run = any_activation},
     {.op = &op_softcap, .run = softcap},
     {.op = &op_softcap_grad, .run = softcap_grad},
     {.op = &op_dropout, .run = dropout},

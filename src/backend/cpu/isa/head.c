@@ -1,0 +1,210 @@
+/* head.c: the fused head. A chunk's rows are gathered, multiplied, and scored one by one while each
+ * is in the cache. */
+#include "backend/head.h"
+
+#include "backend/cpu/isa/softmax.h"
+
+struct chunk {
+    const struct backend *backend;
+    const struct call *call;
+    struct head_room room;
+    struct tensor logits;
+    int64_t vocabulary, counted, step;
+    const int32_t *rows; /* those of this chunk */
+    int64_t count, padded;
+};
+
+static struct workspace_size workspace(const struct call *c)
+{
+    struct workspace_size size = ISA(gemm_workspace)(c);
+
+    size.bytes = head_room_of(c, CPU_HEAD_CHUNK_BYTES).bytes;
+    return size;
+}
+
+/* An empty chunk, before the first. */
+static struct chunk start_chunks(const struct backend *backend, const struct call *c)
+{
+    struct chunk k = {.backend = backend, .call = c, .room = head_room_of(c, CPU_HEAD_CHUNK_BYTES)};
+    const int32_t *targets = c->in[HEAD_TARGETS].data;
+
+    for (int64_t row = 0, rows = tensor_rows(&c->in[HEAD_X]); row < rows; row++)
+        if (targets[row] >= 0)
+            k.room.rows[k.counted++] = (int32_t)row;
+    k.logits = (struct tensor){.data = k.room.logits.data, .dtype = k.room.logits.dtype};
+    k.vocabulary = tensor_dim(&c->in[HEAD_WEIGHT], 0);
+    k.step = head_chunk_rows(&k.room, k.counted);
+    k.rows = k.room.rows;
+    return k;
+}
+
+static size_t row_bytes(struct matrix m)
+{
+    return (size_t)(m.stride * dtype_size(m.dtype));
+}
+
+/* Computes its logits. Only a library needs the padding. False after the last. */
+static bool next_chunk(struct chunk *k)
+{
+    const struct cpu_state *state = k->backend->state;
+    struct matrix x = matrix_of(&k->call->in[HEAD_X]);
+
+    k->rows += k->count;
+    k->count = MIN(k->step, k->room.rows + k->counted - k->rows);
+    k->padded = state->onednn ? round_up(k->count, HEAD_ROW_MULTIPLE) : k->count;
+    if (k->count == 0)
+        return false;
+#pragma omp parallel for num_threads(threads_for(k->backend, k->count *x.stride)) schedule(static)
+    for (int64_t i = 0; i < k->padded; i++)
+        if (i < k->count)
+            memcpy(matrix_from(k->room.x, i, 0).data, matrix_from(x, k->rows[i], 0).data,
+                   row_bytes(x));
+        else
+            memset(matrix_from(k->room.x, i, 0).data, 0, row_bytes(x));
+    ISA(multiply)(k->backend, k->call, head_logits(k->call, &k->room, k->padded));
+    return true;
+}
+
+static int64_t target_column(const struct chunk *k, int64_t i)
+{
+    const struct tensor *in = k->call->in;
+
+    return ((const int32_t *)in[HEAD_TARGETS].data)[k->rows[i]] - in[HEAD_WEIGHT].box.at[0].begin;
+}
+
+/* All but is_tied. */
+static struct row_scores score(const struct chunk *k, int64_t i)
+{
+    int64_t at = i * k->room.logits.stride, target = target_column(k, i);
+    struct row_scores s = {.max = row_max(&k->logits, at, k->vocabulary)};
+
+    s.sum = row_sum(&k->logits, at, k->vocabulary, s.max);
+    if (target >= 0 && target < k->vocabulary) {
+        s.picked = element_get(k->logits.data, k->logits.dtype, at + target);
+        s.is_held = 1;
+    }
+    return s;
+}
+
+static void head_scores(const struct backend *backend, const struct call *c)
+{
+    struct row_scores *scores = c->out[1].data;
+    int64_t rows = tensor_count(&c->out[0]);
+
+    for (int64_t row = 0; row < rows; row++)
+        scores[row] = (struct row_scores){.sum = 1};
+    for (struct chunk k = start_chunks(backend, c); next_chunk(&k);) {
+#pragma omp parallel for num_threads(threads_for(backend, k.count *k.vocabulary)) schedule(static)
+        for (int64_t i = 0; i < k.count; i++) {
+            struct row_scores s = score(&k, i);
+
+            s.is_tied = row_reaches(&k.logits, i * k.room.logits.stride,
+                                    MIN(target_column(&k, i), k.vocabulary), s.max);
+            scores[k.rows[i]] = s;
+        }
+    }
+    for (int64_t row = 0; row < rows; row++)
+        ((float *)c->out[0].data)[row] = scores[row].max;
+}
+
+/* A sweep finds the row's sums, and writes them. */
+static struct row_gradient gradient_of_row(const struct chunk *k, int64_t i)
+{
+    const struct call *c = k->call;
+    const struct tensor *sums = HEAD_OUTPUT(c, sums);
+    int64_t row = k->rows[i];
+
+    if (!sums) {
+        const float *dsums = (const float *)c->in[HEAD_DSUMS].data + 2 * row;
+
+        return (struct row_gradient){.max = ((const float *)c->in[HEAD_MAX].data)[row],
+                                     .dsum = dsums[0],
+                                     .dpicked = dsums[1],
+                                     .target = target_column(k, i)};
+    }
+
+    struct row_scores s = score(k, i);
+    double share = *(const float *)c->in[HEAD_DLOSS].data * head_target_weight(c);
+    ((float *)sums->data)[2 * row] = s.sum;
+    ((float *)sums->data)[2 * row + 1] = s.picked - s.max;
+    return (struct row_gradient){.max = s.max,
+                                 .dsum = (float)(share / s.sum),
+                                 .dpicked = (float)-share,
+                                 .target = target_column(k, i)};
+}
+
+static void differentiate(const struct chunk *k)
+{
+    struct matrix logits = k->room.logits;
+
+#pragma omp parallel for num_threads(threads_for(k->backend, k->count * k->vocabulary)) \
+    schedule(static)
+    for (int64_t i = 0; i < k->padded; i++)
+        if (i < k->count)
+            row_differentiate(&k->logits, i * logits.stride, k->vocabulary, gradient_of_row(k, i),
+                              &k->logits);
+        else
+            memset(matrix_from(logits, i, 0).data, 0, row_bytes(logits));
+}
+
+static void add_bias_grad(const struct chunk *k, float *dbias)
+{
+#pragma omp parallel for num_threads(threads_for(k->backend, k->count * k->vocabulary)) \
+    schedule(static)
+    for (int64_t first = 0; first < k->vocabulary; first += CHUNK) {
+        int64_t count = MIN(CHUNK, k->vocabulary - first);
+        float spare[CHUNK];
+
+        for (int64_t i = 0; i < k->count; i++)
+            add_floats(dbias + first,
+                       read_floats(&k->logits, i * k->room.logits.stride + first, count, spare),
+                       count);
+    }
+}
+
+static void write_input_grad(const struct chunk *k, struct matrix dx)
+{
+    ISA(multiply)(k->backend, k->call, head_input_grad(k->call, &k->room, k->padded));
+#pragma omp parallel for num_threads(threads_for(k->backend, k->count *dx.stride)) schedule(static)
+    for (int64_t i = 0; i < k->count; i++)
+        memcpy(matrix_from(dx, k->rows[i], 0).data, matrix_from(k->room.dx, i, 0).data,
+               row_bytes(dx));
+}
+
+static void clear(const struct tensor *t)
+{
+    if (t)
+        memset(t->data, 0, (size_t)tensor_bytes(t));
+}
+
+static void head_grad(const struct backend *backend, const struct call *c)
+{
+    const struct tensor *dweight = HEAD_OUTPUT(c, dweight), *dx = HEAD_OUTPUT(c, dx);
+    const struct tensor *dbias = HEAD_OUTPUT(c, dbias), *sums = HEAD_OUTPUT(c, sums);
+    struct chunk k = start_chunks(backend, c);
+    bool adds = c->accumulate;
+
+    clear(dbias);
+    if (k.counted < tensor_rows(&c->in[HEAD_X]))
+        clear(dx);
+    for (int64_t i = 0, count = sums ? tensor_count(sums) : 0; i < count; i++)
+        ((float *)sums->data)[i] = i % 2 == 0;
+    for (; next_chunk(&k); adds = true) {
+        differentiate(&k);
+        if (dx)
+            write_input_grad(&k, matrix_of(dx));
+        if (dweight)
+            ISA(multiply)(backend, c, head_weight_grad(c, &k.room, k.padded, adds));
+        if (dbias)
+            add_bias_grad(&k, dbias->data);
+    }
+    if (!adds)
+        clear(dweight);
+}
+
+const struct kernel ISA(head)[] = {
+    {.op = &op_head_scores, .run = head_scores, .workspace = workspace},
+    {.op = &op_head_grad, .run = head_grad, .workspace = workspace},
+    {.op = &op_head_sweep, .run = head_grad, .workspace = workspace},
+    {0},
+};

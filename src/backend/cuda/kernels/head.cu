@@ -1,0 +1,246 @@
+/* head.cu: the fused head. The host knows how many rows have a target, which sizes the products,
+ * and the GPU lists them. */
+#include "backend/cuda/kernels/reductions.cuh"
+#include "backend/head.h"
+
+extern "C" {
+#include "backend/cuda/products.h"
+}
+
+/* One chunk of the rows that have a target. Its buffers are padded with zeros. */
+struct head_chunk {
+    head_room room;
+    const int32_t *rows, *targets;
+    int64_t count, padded, vocabulary, first_column;
+};
+
+/* A thread counts a run of rows, and then lists that run after all before it. */
+static void list_rows(cudaStream_t stream, const int32_t *targets, int64_t rows, int32_t *list)
+{
+    constexpr int64_t RUN = 128;
+    int32_t *counts = list + rows;
+
+    for_chunks(stream, ceil_div(rows, RUN), 1, [=] __device__(chunk k) {
+        int32_t count = 0;
+
+        for (int64_t row = k.row * RUN; row < MIN((k.row + 1) * RUN, rows); row++)
+            count += targets[row] >= 0;
+        counts[k.row] = count;
+    });
+    for_chunks(stream, ceil_div(rows, RUN), 1, [=] __device__(chunk k) {
+        int32_t *next = list;
+
+        for (int64_t run = 0; run < k.row; run++)
+            next += counts[run];
+        for (int64_t row = k.row * RUN; row < MIN((k.row + 1) * RUN, rows); row++)
+            if (targets[row] >= 0)
+                *next++ = (int32_t)row;
+    });
+}
+
+/* An empty chunk, before the first. */
+static head_chunk start_chunks(const cuda_state *state, const call *c)
+{
+    head_chunk h = {};
+
+    h.room = head_room_of(c, GPU_HEAD_CHUNK_BYTES);
+    h.rows = h.room.rows;
+    h.targets = (const int32_t *)c->in[HEAD_TARGETS].data;
+    h.vocabulary = tensor_dim(&c->in[HEAD_WEIGHT], 0);
+    h.first_column = c->in[HEAD_WEIGHT].box.at[0].begin;
+    list_rows(state->stream, h.targets, tensor_rows(&c->in[HEAD_X]), h.room.rows);
+    return h;
+}
+
+/* Computes its logits. False after the last. */
+static bool next_chunk(const cuda_state *state, const call *c, head_chunk *next)
+{
+    int64_t counted = c->in[HEAD_TARGETS].counted;
+
+    next->rows += next->count;
+    next->count =
+        MIN(head_chunk_rows(&next->room, counted), next->room.rows + counted - next->rows);
+    next->padded = round_up(next->count, HEAD_ROW_MULTIPLE);
+    if (next->count == 0)
+        return false;
+
+    const head_chunk h = *next;
+    matrix x = matrix_of(&c->in[HEAD_X]);
+    for_chunks(state->stream, h.padded, x.stride, [=] __device__(chunk k) {
+        store(h.room.x, k,
+              k.row < h.count ? load(x, chunk{h.rows[k.row], k.column, k.count}) : floats{});
+    });
+    cuda_multiply_any_size(state, head_logits(c, &h.room, h.padded));
+    return true;
+}
+
+DEVICE int64_t target_column(const head_chunk &h, int64_t i)
+{
+    return h.targets[h.rows[i]] - h.first_column;
+}
+
+/* All of a block's threads call it. Only those of a real row may use the result. */
+DEVICE row_scores score(const head_chunk &h, const team &t)
+{
+    int64_t target = t.row < h.count ? target_column(h, t.row) : -1;
+    row_scores s = {-INFINITY, 0, 0, 0, 0};
+
+    t.each([&](chunk k) {
+        floats z = load(h.room.logits, k);
+
+        EACH_LANE (i)
+            s.max = i < k.count ? fmaxf(s.max, z.at[i]) : s.max;
+    });
+    s.max = t.max(s.max);
+    t.each([&](chunk k) {
+        floats z = load(h.room.logits, k);
+
+        EACH_LANE (i)
+            if (i < k.count) {
+                s.sum += expf(z.at[i] - s.max);
+                s.is_tied = k.column + i < target && z.at[i] == s.max ? 1 : s.is_tied;
+                s.picked = k.column + i == target ? z.at[i] : s.picked;
+            }
+    });
+    s.sum = t.sum(s.sum);
+    s.is_tied = t.max(s.is_tied);
+    s.picked = t.sum(s.picked);
+    s.is_held = target >= 0 && target < h.vocabulary;
+    return s;
+}
+
+CUDA_KERNEL(head_scores)
+{
+    const cuda_state *state = state_of(backend);
+    float *maxima = (float *)c->out[0].data;
+    row_scores *scores = (row_scores *)c->out[1].data;
+
+    for_chunks(state->stream, tensor_count(&c->out[0]), 1, [=] __device__(chunk k) {
+        maxima[k.row] = 0;
+        scores[k.row] = {0, 1, 0, 0, 0};
+    });
+    for (head_chunk h = start_chunks(state, c); next_chunk(state, c, &h);)
+        for_rows(state->stream, h.count, h.vocabulary, [=] __device__(team t) {
+            row_scores s = score(h, t);
+
+            if (t.leads) {
+                maxima[h.rows[t.row]] = s.max;
+                scores[h.rows[t.row]] = s;
+            }
+        });
+}
+
+CUDA_KERNEL(head_sums)
+{
+    const row_scores *scores = (const row_scores *)c->in[0].data;
+    const float *maxima = (const float *)c->in[1].data;
+    float *sums = (float *)c->out[0].data, *misses = (float *)c->out[1].data;
+
+    for_chunks(state_of(backend)->stream, tensor_count(&c->in[1]), 1, [=] __device__(chunk k) {
+        row_scores s = scores[k.row];
+        float max = maxima[k.row];
+
+        sums[2 * k.row] = s.sum * expf(s.max - max);
+        sums[2 * k.row + 1] = s.is_held > 0 ? s.picked - max : 0;
+        misses[k.row] = (s.is_held > 0 && s.picked != max) || (s.is_tied > 0 && s.max == max);
+    });
+}
+
+/* Replaces logits by their gradients. */
+DEVICE void differentiate(const head_chunk &h, chunk k, float max, float dsum, float dpicked)
+{
+    floats z = load(h.room.logits, k);
+    int64_t target = target_column(h, k.row) - k.column;
+
+    EACH_LANE (i)
+        z.at[i] = expf(z.at[i] - max) * dsum + (i == target ? dpicked : 0);
+    store(h.room.logits, k, z);
+}
+
+static void sweep_rows(cudaStream_t stream, const call *c, head_chunk h)
+{
+    float *sums = (float *)HEAD_OUTPUT(c, sums)->data, weight = (float)head_target_weight(c);
+    const float *dloss = (const float *)c->in[HEAD_DLOSS].data;
+
+    for_rows(stream, h.count, h.vocabulary, [=] __device__(team t) {
+        row_scores s = score(h, t);
+        float share = *dloss * weight;
+
+        t.each([&](chunk k) { differentiate(h, k, s.max, share / s.sum, -share); });
+        if (t.leads) {
+            sums[2 * (int64_t)h.rows[t.row]] = s.sum;
+            sums[2 * (int64_t)h.rows[t.row] + 1] = s.picked - s.max;
+        }
+    });
+}
+
+static void differentiate_rows(cudaStream_t stream, const call *c, head_chunk h)
+{
+    const float *maxima = (const float *)c->in[HEAD_MAX].data;
+    const float *dsums = (const float *)c->in[HEAD_DSUMS].data;
+
+    for_chunks(stream, h.count, h.vocabulary, [=] __device__(chunk k) {
+        int64_t row = h.rows[k.row];
+
+        differentiate(h, k, maxima[row], dsums[2 * row], dsums[2 * row + 1]);
+    });
+}
+
+static void clear(cudaStream_t stream, int64_t rows, int64_t width, matrix m)
+{
+    cuda_add_matrices(stream, rows, width, m, matrix{}, matrix{}, matrix{});
+}
+
+static void clear(cudaStream_t stream, const tensor *t)
+{
+    if (t)
+        clear(stream, 1, tensor_count(t), repeated_row(t));
+}
+
+static void write_input_grad(const cuda_state *state, const call *c, head_chunk h, matrix dx)
+{
+    cuda_multiply_any_size(state, head_input_grad(c, &h.room, h.padded));
+    for_chunks(state->stream, h.count, dx.stride, [=] __device__(chunk k) {
+        store(dx, chunk{h.rows[k.row], k.column, k.count}, load(h.room.dx, k));
+    });
+}
+
+CUDA_KERNEL(head_grad)
+{
+    const cuda_state *state = state_of(backend);
+    const tensor *dweight = HEAD_OUTPUT(c, dweight), *dx = HEAD_OUTPUT(c, dx);
+    const tensor *dbias = HEAD_OUTPUT(c, dbias), *sums = HEAD_OUTPUT(c, sums);
+    int64_t rows = tensor_rows(&c->in[HEAD_X]);
+    float *unscored = sums ? (float *)sums->data : nullptr;
+    bool adds = c->accumulate;
+
+    clear(state->stream, dbias);
+    if (c->in[HEAD_TARGETS].counted < rows)
+        clear(state->stream, dx);
+    for_chunks(state->stream, sums ? rows : 0, 1, [=] __device__(chunk k) {
+        unscored[2 * k.row] = 1;
+        unscored[2 * k.row + 1] = 0;
+    });
+    for (head_chunk h = start_chunks(state, c); next_chunk(state, c, &h); adds = true) {
+        (sums ? sweep_rows : differentiate_rows)(state->stream, c, h);
+        clear(state->stream, h.padded - h.count, h.vocabulary,
+              matrix_from(h.room.logits, h.count, 0));
+        if (dx)
+            write_input_grad(state, c, h, matrix_of(dx));
+        if (dweight)
+            cuda_multiply_any_size(state, head_weight_grad(c, &h.room, h.padded, adds));
+        if (dbias)
+            fold_rows(state->stream, h.count, h.vocabulary, 1, repeated_row(dbias),
+                      repeated_row(dbias), matrix_term{h.room.logits});
+    }
+    if (!adds)
+        clear(state->stream, dweight);
+}
+
+const struct kernel cuda_head[] = {
+    {.op = &op_head_scores, .run = head_scores},
+    {.op = &op_head_sums, .run = head_sums},
+    {.op = &op_head_grad, .run = head_grad},
+    {.op = &op_head_sweep, .run = head_grad},
+    {},
+};

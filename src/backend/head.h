@@ -1,0 +1,112 @@
+/* head.h: how every back end's kernels for the fused head cut their work into chunks of rows. */
+#ifndef APT_BACKEND_HEAD_H
+#define APT_BACKEND_HEAD_H
+
+#include "backend/product.h"
+#include "ops/reductions/head.h"
+
+/* A chunk's rows are padded to this multiple with zeros, so that libraries see few shapes. */
+enum { HEAD_ROW_MULTIPLE = 16 };
+
+/* Each chunk reads the weight twice and its gradient once, so few and large ones are fastest. */
+enum { CPU_HEAD_CHUNK_BYTES = 128 << 20, GPU_HEAD_CHUNK_BYTES = 512 << 20, MOST_HEAD_ROWS = 4096 };
+
+/* A kernel's workspace. All but `rows` hold one chunk, in x's type. */
+struct head_room {
+    int64_t bytes, most_rows;
+    int32_t *rows; /* the indices of all that have a target, and as much room again */
+    struct matrix x, dx, logits;
+};
+
+static inline void *head_take(const struct call *call, struct head_room *room, int64_t bytes)
+{
+    int64_t at = room->bytes;
+
+    room->bytes += round_up(bytes, WORKSPACE_ALIGNMENT);
+    return call->workspace ? (char *)call->workspace + at : NULL;
+}
+
+static inline struct head_room head_room_of(const struct call *call, int64_t chunk_bytes)
+{
+    const struct tensor *x = &call->in[HEAD_X];
+    int64_t size = dtype_size(x->dtype), width = tensor_width(x), rows = tensor_rows(x);
+    int64_t pitch = round_up(tensor_dim(&call->in[HEAD_WEIGHT], 0), 64);
+    int64_t most = MIN(chunk_bytes / ((pitch + 2 * width) * size + 1), (int64_t)MOST_HEAD_ROWS);
+    struct head_room room;
+
+    room.bytes = 0;
+    room.most_rows = round_up(MAX(MIN(rows, most), 1), HEAD_ROW_MULTIPLE);
+    room.rows = (int32_t *)head_take(call, &room, 2 * rows * (int64_t)sizeof(int32_t));
+    room.x = room.dx = room.logits = matrix_of(x);
+    room.logits.stride = pitch;
+    room.x.data = head_take(call, &room, room.most_rows * width * size);
+    room.dx.data = head_take(call, &room, room.most_rows * width * size);
+    room.logits.data = head_take(call, &room, room.most_rows * pitch * size);
+    return room;
+}
+
+/* The rows of each but the last, so that they are about equal. */
+static inline int64_t head_chunk_rows(const struct head_room *room, int64_t counted)
+{
+    int64_t chunks = MAX(ceil_div(counted, room->most_rows), 1);
+
+    return round_up(MAX(ceil_div(counted, chunks), 1), HEAD_ROW_MULTIPLE);
+}
+
+static inline struct product head_product(int64_t m, int64_t n, int64_t k, struct matrix a,
+                                          struct matrix b, struct matrix c)
+{
+    struct product p;
+
+    memset(&p, 0, sizeof p);
+    p.m = m, p.n = n, p.k = k;
+    p.a = a, p.b = b, p.c = c;
+    return p;
+}
+
+static inline struct product head_logits(const struct call *call, const struct head_room *room,
+                                         int64_t rows)
+{
+    const struct tensor *weight = &call->in[HEAD_WEIGHT];
+    struct product p = head_product(rows, tensor_dim(weight, 0), tensor_width(weight), room->x,
+                                    matrix_transposed(matrix_of(weight)), room->logits);
+
+    p.bias = matrix_of(&call->in[HEAD_BIAS]);
+    return p;
+}
+
+/* These two come once the logits have been replaced by their gradients. */
+static inline struct product head_input_grad(const struct call *call, const struct head_room *room,
+                                             int64_t rows)
+{
+    const struct tensor *weight = &call->in[HEAD_WEIGHT];
+
+    return head_product(rows, tensor_width(weight), tensor_dim(weight, 0), room->logits,
+                        matrix_of(weight), room->dx);
+}
+
+static inline struct product head_weight_grad(const struct call *call, const struct head_room *room,
+                                              int64_t rows, bool adds)
+{
+    const struct tensor *dweight = &call->out[0];
+    struct product p = head_product(tensor_dim(dweight, 0), tensor_width(dweight), rows,
+                                    matrix_transposed(room->logits), room->x, matrix_of(dweight));
+
+    if (adds)
+        p.addend = p.c;
+    return p;
+}
+
+/* The node's output for that member of its settings, or NULL. */
+#define HEAD_OUTPUT(call, member)                       \
+    (SETTINGS((call)->node, head)->member == NOT_WANTED \
+         ? NULL                                         \
+         : &(call)->out[SETTINGS((call)->node, head)->member])
+
+/* A target's share of the mean. */
+static inline double head_target_weight(const struct call *call)
+{
+    return 1 / (double)MAX(call->batch->targets[call->node->in[HEAD_TARGETS]->input->index], 1);
+}
+
+#endif
