@@ -36,12 +36,13 @@ common_sources = \
 	src/data/mix.h src/data/mix_resume.c src/data/packing.c src/data/packing.h src/data/sampler.c \
 	src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c src/execute/executor.h \
 	src/execute/kv_cache.c src/execute/kv_cache.h src/generate/generate.c src/generate/generate.h \
-	src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h src/graph/axes.c \
-	src/graph/axes.h src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h \
-	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
-	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
-	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
-	src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
+	src/generate/predictor.c src/generate/predictor.h src/generate/prompt_file.c \
+	src/generate/prompt_file.h src/generate/sampling.c src/generate/sampling.h \
+	src/graph/annotation.h src/graph/axes.c src/graph/axes.h src/graph/graph.c src/graph/graph.h \
+	src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h src/graph/rules.c \
+	src/graph/rules.h src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h \
+	src/host/device_open.c src/host/device_open.h src/host/devices.c src/host/devices.h \
+	src/host/resources.c src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
 	src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h src/jinja/builtins/format.c \
 	src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
 	src/jinja/builtins/string_methods.c src/jinja/builtins/tests.c \
@@ -146,11 +147,12 @@ common_sources = \
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/functions.h \
-	src/backend/cpu/isa/gemm.c src/backend/cpu/isa/gemm.h src/backend/cpu/isa/gemm_threads.c \
-	src/backend/cpu/isa/head.c src/backend/cpu/isa/isa.h src/backend/cpu/isa/losses.c \
-	src/backend/cpu/isa/norms.c src/backend/cpu/isa/pack.c src/backend/cpu/isa/pointwise.c \
-	src/backend/cpu/isa/products.c src/backend/cpu/isa/softmax.h src/backend/cpu/isa/table.c \
-	src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h src/backend/cpu/isa/updates.c
+	src/backend/cpu/isa/gemm.c src/backend/cpu/isa/gemm.h src/backend/cpu/isa/gemm_few_rows.c \
+	src/backend/cpu/isa/gemm_threads.c src/backend/cpu/isa/head.c src/backend/cpu/isa/isa.h \
+	src/backend/cpu/isa/losses.c src/backend/cpu/isa/norms.c src/backend/cpu/isa/pack.c \
+	src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c src/backend/cpu/isa/softmax.h \
+	src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h \
+	src/backend/cpu/isa/updates.c
 
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \

@@ -27,7 +27,7 @@ check-local:
 	@echo "The tests need cmocka and Bats; install them and configure again." >&2; exit 1
 endif
 
-# PYTHON must have PyTorch. BENCH picks cases and rounds: BENCH="tiny small:dp --rounds 1".
+# PYTHON must have PyTorch and transformers. BENCH picks cases and rounds: BENCH="tiny small:dp --rounds 1".
 PYTHON = python3
 EXTRA_PROGRAMS = fma-peak
 fma_peak_SOURCES = tests/bench/fma_peak.c
@@ -39,6 +39,7 @@ CLEANFILES += fma-peak
 bench: all fma-peak
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/speed.py . $(BENCH)
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/ratios.py .
+	test -n "$(BENCH)" || $(PYTHON) $(srcdir)/tests/bench/generate.py ./apt-train
 	test -n "$(BENCH)" || $(MAKE) bench-growth
 
 # This part needs no PyTorch. GROWTH picks rows and rounds: GROWTH="blocks --rounds 1".

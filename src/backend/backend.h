@@ -23,7 +23,6 @@ struct batch_context {
     double loss_scale;
     int64_t samples;        /* that the losses are averaged over */
     const int64_t *targets; /* likewise, by data input */
-    int64_t first_position; /* when generating: the earlier ones are in the cache */
 
     /* For the update. */
     double lr, gradient_scale; /* the latter is clipping, over the loss scale */

@@ -31,10 +31,10 @@ static inline enum exit_status exit_status_of_refusal(const struct error *err)
 struct arguments {
     const char *path; /* the first operand */
     name_list paths;  /* all of them */
-    const char *config, *out, *show, *prompt, *tokenizer, *to, *format, *dtype, *device;
+    const char *config, *out, *show, *prompt, *prompts, *tokenizer, *to, *format, *dtype, *device;
     const char *field;
     name_list overrides;
-    int64_t stop_at, ranks, tokens, top_k, seed;
+    int64_t stop_at, ranks, tokens, batch, top_k, seed;
     double temperature, top_p;
     bool amend, fresh, json, chat, ids, labels;
     bool quiet, verbose, help, version, keys; /* main acts on these */

@@ -1,6 +1,8 @@
 /* plan.c: apt-train plan. */
+#include "backend/cpu/cpu.h"
 #include "cli/cli.h"
 #include "data/dataset.h"
+#include "host/resources.h"
 #include "model/vocabulary.h"
 #include "report/say.h"
 #include "report/show/show.h"
@@ -31,6 +33,17 @@ static int describe_weights(struct invocation *call, const struct config *config
     return config->model.use || config->model.layers ? 0 : -1;
 }
 
+static int time_on_this_cpu(struct invocation *call, const struct config *config, struct plan *plan)
+{
+    int threads = resources_planned_threads(call->arena, config, plan->layout.ranks);
+    struct cpu_options cpu;
+
+    TRY(cpu_default_options(threads, &cpu, &call->err));
+    return plan_time_on(call->arena, plan,
+                        machine_of_cpu(call->arena, cpu_isa_name(cpu.isa), 4 << cpu.isa, threads),
+                        &call->err);
+}
+
 static int make_plan(struct invocation *call, const struct config *config, struct plan **plan)
 {
     struct model_source model;
@@ -51,7 +64,8 @@ static int make_plan(struct invocation *call, const struct config *config, struc
     TRY(vocabulary_fit(call->arena, config, &data, &model, &grown, &call->err));
     if (grown)
         say(call->comm, "note: %s", grown);
-    return plan_make(call->arena, &request, plan, &call->err);
+    TRY(plan_make(call->arena, &request, plan, &call->err));
+    return time_on_this_cpu(call, config, *plan);
 }
 
 static int show(const struct plan *plan, int view, struct error *err)

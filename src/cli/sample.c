@@ -1,6 +1,7 @@
 /* sample.c: apt-train sample. The weights bring their model and tokenizer. */
 #include "cli/cli.h"
 #include "generate/generate.h"
+#include "generate/prompt_file.h"
 #include "report/say.h"
 #include "rows/chat.h"
 
@@ -30,61 +31,104 @@ static int open_weights(struct invocation *call, struct stored_weights *weights,
 }
 
 /* With an empty prompt, the token that stands between documents starts one. */
-static int encode_prompt(struct invocation *call, const struct stored_weights *weights,
-                         struct generation *g)
+static int add_prompt(struct invocation *call, const struct tokenizer *tokenizer,
+                      struct document text, struct loc loc, struct generation *g)
 {
-    const struct arguments *a = &call->arguments;
-    const struct tokenizer *tokenizer = &weights->tokenizer;
-    struct document prompt = {
-        .name = "--prompt", .text = a->prompt, .size = (int64_t)strlen(a->prompt)};
+    struct prompt prompt = {.loc = loc, .opens_text = call->arguments.chat || text.size == 0};
     int32_t *ids, stop = NO_TOKEN, start = tokenizer_end(tokenizer);
 
-    TRY(weights_end_ids(call->arena, weights, &g->ends, &call->err));
-    TRY(a->chat ? chat_encode_prompt(call->arena, tokenizer, prompt, &ids, &g->prompt_length, &stop,
-                                     &call->err)
-                : tokenizer_encode(call->arena, tokenizer, prompt, &ids, &g->prompt_length,
-                                   &call->err));
+    text.name = loc.line ? arena_printf(call->arena, "%s:%d", loc.file, (int)loc.line) : loc.file;
+    TRY(call->arguments.chat
+            ? chat_encode_prompt(call->arena, tokenizer, text, &ids, &prompt.length, &stop,
+                                 &call->err)
+            : tokenizer_encode(call->arena, tokenizer, text, &ids, &prompt.length, &call->err));
     id_list_add(call->arena, &g->ends, stop);
-    g->prompt = ids;
-    g->echo = a->chat ? "" : a->prompt;
-    if (g->prompt_length)
-        return 0;
-    if (start == NO_TOKEN)
-        return FAIL(&call->err, IN_FILE("--prompt"),
-                    "the prompt is empty; give at least one character");
-    g->prompt = arena_copy(call->arena, &start, 1, sizeof start);
-    g->prompt_length = 1;
+    if (prompt.length == 0 && start == NO_TOKEN)
+        return FAIL(&call->err, loc, "the prompt is empty; give at least one character");
+    prompt.ids = prompt.length ? ids : arena_copy(call->arena, &start, 1, sizeof start);
+    prompt.length = MAX(prompt.length, 1);
+    PUSH(call->arena, g->prompts, prompt);
     return 0;
+}
+
+static bool print_as_it_comes(void *owner, int prompt, struct document text, bool is_last)
+{
+    (void)owner, (void)prompt;
+    fwrite(text.text, 1, (size_t)text.size, stdout);
+    if (is_last)
+        putchar('\n');
+    return fflush(stdout) == 0;
+}
+
+static int read_prompts(struct invocation *call, const struct tokenizer *tokenizer,
+                        struct generation *g)
+{
+    struct prompt_file *file = NEW(call->arena, struct prompt_file);
+
+    if (call->arguments.prompt) {
+        g->write = print_as_it_comes;
+        return add_prompt(call, tokenizer, text_of(call->arguments.prompt), IN_FILE("--prompt"), g);
+    }
+    TRY(prompt_file_read(call->arena, call->arguments.prompts, file, &call->err));
+    EACH (row, file->rows)
+        TRY(add_prompt(call, tokenizer, row.prompt, row.loc, g));
+    g->write = prompt_file_write;
+    g->owner = file;
+    return 0;
+}
+
+/* Warns of each that is longer than the context. */
+static int64_t longest_prompt(struct invocation *call, prompt_list prompts, int64_t context)
+{
+    int64_t longest = 0;
+
+    EACH (prompt, prompts) {
+        const char *where =
+            prompt.loc.line ? arena_printf(call->arena, " on line %d", (int)prompt.loc.line) : "";
+
+        if (prompt.length > context)
+            say(call->comm,
+                "warning: the prompt%s has %" PRId64
+                " tokens, and the model sees only the last %" PRId64,
+                where, prompt.length, context);
+        longest = MAX(longest, prompt.length);
+    }
+    return longest;
 }
 
 static int prepare(struct invocation *call, struct config *config, struct job *job,
                    struct generation *g)
 {
+    const struct arguments *a = &call->arguments;
     struct arena *arena = call->arena;
     struct error *err = &call->err;
-    struct stored_weights weights;
+    struct stored_weights *weights = NEW(arena, struct stored_weights);
     struct setting *root;
     int64_t context;
 
-    if (!call->arguments.prompt)
-        return FAIL(err, NOWHERE, "sample needs a text to continue; give --prompt TEXT");
-    TRY(open_weights(call, &weights, &job->model, &context));
-    TRY(encode_prompt(call, &weights, g));
-    if (g->prompt_length > context)
-        say(call->comm,
-            "warning: the prompt has %" PRId64 " tokens, and the model sees only the last %" PRId64,
-            g->prompt_length, context);
-    TRY(setting_parse(arena, "model = { load = \"\"; }; train = { batch = 1; };",
-                      call->arguments.path, &root, err));
+    if (!a->prompt == !a->prompts)
+        return FAIL(err, NOWHERE,
+                    "sample needs a text to continue; give --prompt TEXT or --prompts FILE%s",
+                    a->prompt ? ", and not both" : "");
+    TRY(open_weights(call, weights, &job->model, &context));
+    TRY(weights_end_ids(arena, weights, &g->ends, err));
+    TRY(read_prompts(call, &weights->tokenizer, g));
+    TRY(setting_parse(arena, "model = { load = \"\"; }; train = { batch = 1; };", a->path, &root,
+                      err));
     TRY(config_from_tree(arena, root, config, err));
-    job->dataset.tokenizer = weights.tokenizer;
-    job->dataset.spec = data_spec_for_tokens(arena, MIN(context, g->prompt_length + g->most_tokens),
-                                             tokenizer_size(&weights.tokenizer));
+
+    int64_t most = longest_prompt(call, g->prompts, context) + g->most_tokens;
+    job->dataset.tokenizer = weights->tokenizer;
+    job->dataset.spec =
+        data_spec_for_tokens(arena, MIN(context, most), tokenizer_size(&weights->tokenizer));
+    job->weights = &weights->pieces;
+    job->texts = (int)MIN(g->prompts.count, a->batch);
     TRY(job_compile(job, PURPOSE_GENERATE, err));
-    TRY(weights_check_tokenizer(&weights, job->plan->graph, err));
+    TRY(weights_check_tokenizer(weights, job->plan->graph, err));
+    TRY(generation_check(job->plan->graph, g, err));
     TRY(job_start(job, err));
-    TRY(weights_load(&job->executor, &weights.pieces, &job->originals, err));
-    pieces_release(&weights.pieces);
+    TRY(weights_load(&job->executor, &weights->pieces, &job->originals, err));
+    pieces_release(&weights->pieces);
     return 0;
 }
 
@@ -99,15 +143,17 @@ static enum exit_status run(struct invocation *call)
     struct job job = {.arena = call->arena, .comm = call->comm, .config = &config};
     int status = prepare(call, &config, &job, &generation);
 
+    if (status == 0 && a->prompt && !a->chat)
+        fputs(a->prompt, stdout);
     if (status == 0)
-        status = generate_text(&job, &generation, stdout, &call->err);
+        generation_run(&job, &generation);
     job_close(&job);
     return status == 0 ? EXIT_DONE : EXIT_REFUSED;
 }
 
 const struct command command_sample = {
     .name = "sample",
-    .options = " prompt tokens temperature top-k top-p seed chat tokenizer ",
+    .options = " prompt prompts batch tokens temperature top-k top-p seed chat tokenizer ",
     .path = PATH_REQUIRED,
     .run = run,
     .prints_data = true,

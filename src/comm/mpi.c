@@ -1,5 +1,6 @@
 /* mpi.c: comm.h on MPI-3. Every operation is non-blocking, so that it can be given a deadline. */
 #include <mpi.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -168,13 +169,16 @@ static const char *call_the_roll(struct comm *comm)
 
 bool comm_keep_waiting(const struct comm *comm, double since)
 {
-    const double spin_seconds = 0.05; /* after that, a nap is short beside the wait */
+    const double spin_seconds = 0.05;   /* after that, a nap is short beside the wait */
+    const double yield_seconds = 20e-6; /* after that, the peer may be waiting for this core */
     double waited = clock_seconds() - since;
 
     if (waited > spin_seconds) {
         for (int caller; (caller = roll_receive(comm, ROLL_CALL)) >= 0;)
             roll_send(comm, caller, ROLL_ANSWER);
         nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    } else if (waited > yield_seconds) {
+        sched_yield();
     }
     return waited < comm->timeout;
 }

@@ -34,6 +34,29 @@ const struct machine *machine_built_in(enum device device)
     return device == DEVICE_CUDA ? &typical_gpu : &typical_cpu;
 }
 
+static void scale_rates(struct machine *machine, enum work work, double speed)
+{
+    for (int dtype = 0; dtype < COUNT(machine->rates[work]); dtype++)
+        for (int i = 0; i < machine->rates[work][dtype].count; i++)
+            machine->rates[work][dtype].at[i].rate *= speed;
+}
+
+struct machine machine_of_cpu(struct arena *arena, const char *isa, int lanes, int threads)
+{
+    /* Of a core, beside the typical one. Wider vectors come with lower clocks, and the baseline has
+     * no FMA. A dozen cores use up a socket's memory bandwidth. */
+    double core = lanes >= 16 ? 1.15 : lanes >= 8 ? 0.8 : 0.25, streams = 0.85 * MIN(threads, 12);
+    struct machine machine = typical_cpu;
+
+    machine.name = arena_printf(arena, "a typical CPU rank, with %s and %d thread%s", isa, threads,
+                                threads > 1 ? "s" : "");
+    machine.memory_bandwidth *= streams;
+    scale_rates(&machine, WORK_ELEMENTWISE, streams);
+    scale_rates(&machine, WORK_PRODUCTS, core * threads);
+    scale_rates(&machine, WORK_ATTENTION, core * threads);
+    return machine;
+}
+
 void machine_share(struct machine *machine, int ranks, int64_t threads)
 {
     if (!machine->threads)
@@ -46,10 +69,8 @@ void machine_share(struct machine *machine, int ranks, int64_t threads)
     machine->memory = (int64_t)((double)machine->memory * share);
     machine->threads = threads ? threads : MAX((int64_t)((double)machine->threads * share), 1);
     machine->memory_bandwidth *= speed;
-    for (int work = 0; work < WORKS; work++)
-        for (int dtype = 0; dtype < COUNT(machine->rates[work]); dtype++)
-            for (int i = 0; i < machine->rates[work][dtype].count; i++)
-                machine->rates[work][dtype].at[i].rate *= speed;
+    for (enum work work = 0; work < WORKS; work++)
+        scale_rates(machine, work, speed);
 }
 
 /* The time for a unit of work is linear in 1 / size, as it is when each element of the operands

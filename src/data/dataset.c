@@ -259,6 +259,29 @@ static int mark_documents(const struct config *config, struct dataset *dataset, 
     return 0;
 }
 
+/* Looks at a spread of the source's samples. */
+static int warn_if_undivided(struct arena *arena, const struct source *source, name_list *notices,
+                             struct error *err)
+{
+    const struct data_input positions = {.role = INPUT_POSITIONS};
+    const struct box last = {.ndims = 2, .at = {{0, 1}, {source->seq_len - 1, source->seq_len}}};
+    int64_t all = source_samples(source), count = MIN(all, 256);
+    int32_t position = (int32_t)source->seq_len - 1;
+    struct reader reader = {.file = NULL};
+    int status = 0;
+
+    for (int64_t i = 0; status == 0 && i < count && position == source->seq_len - 1; i++)
+        status = source_read(&reader, source, i * (all / count), &positions, last, &position, err);
+    reader_close(&reader);
+    if (status == 0 && position == source->seq_len - 1)
+        PUSH(arena, *notices,
+             arena_printf(arena,
+                          "warning: data.document_mask may have no effect on %s: no document ends "
+                          "within the %" PRId64 " samples that were looked at",
+                          source->files.at[0].path, count));
+    return status;
+}
+
 int dataset_open(struct arena *arena, const struct config *config, const struct tokenizer *loaded,
                  struct data_progress *progress, struct dataset *dataset, struct error *err)
 {
@@ -284,6 +307,9 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
         TRY(mark_documents(config, dataset, err));
     TRY(review_sources(arena, dataset->train, "training", &dataset->notices, err));
     TRY(review_sources(arena, dataset->valid, "validation", &dataset->notices, err));
+    EACH (source, dataset->train)
+        if (config->data.document_mask && source.kind == SOURCE_STREAM)
+            TRY(warn_if_undivided(arena, &source, &dataset->notices, err));
     order_samples(arena, dataset);
 
     dataset->spec.vocab = tokenizer_size(&dataset->tokenizer);

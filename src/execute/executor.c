@@ -176,9 +176,10 @@ static enum activity run_node(const struct event_context *s, const struct node *
     } else if (node->op == &op_output) {
         batch_io_output(&e->io, batch, &call);
     } else {
-        if (e->cache.memory)
-            kv_cache_apply(&e->cache, backend, &call);
-        backend_run(backend, &call);
+        if (e->cache.memory && node->op->cached_inputs)
+            kv_cache_run(&e->cache, backend, &call);
+        else
+            backend_run(backend, &call);
         if (batch->non_finite)
             note_non_finite(&e->transfers, &call, batch->non_finite);
     }

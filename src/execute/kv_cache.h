@@ -1,21 +1,32 @@
-/* kv_cache.h: lets a run of the graph cover only a text's newest positions, by keeping the ops'
- * cached inputs, such as attention's keys and values, from earlier runs. It serves one sample, on
- * one rank, and gives the whole text's result only if positions_may_be_cached. */
+/* kv_cache.h: lets a run of the graph cover only the newest positions of several texts, by keeping
+ * the ops' cached inputs, such as attention's keys and values, from earlier runs. The run has one
+ * sample, on one rank, with each text's positions after the last one's. It gives the whole texts'
+ * results only if positions_may_be_cached. */
 #ifndef APT_EXECUTE_KV_CACHE_H
 #define APT_EXECUTE_KV_CACHE_H
 
 #include "backend/backend.h"
 
-struct kv_cache {
-    int64_t bytes;
-    int64_t *offsets; /* by the id of a node's first output: its cached inputs, one after another */
-    char *memory;     /* the caller reserves it; NULL if there is no cache */
+/* One text's part of a run. Its earlier positions are in the cache. */
+struct segment {
+    int text;
+    struct range positions;
 };
 
-struct kv_cache kv_cache_plan(struct arena *arena, const struct graph *graph);
+typedef LIST(struct segment) segment_list;
 
-/* Moves the call to the batch's first position. Stores its cached inputs, and has it read all
- * their positions that are stored. */
-void kv_cache_apply(const struct kv_cache *cache, const struct backend *backend, struct call *call);
+struct kv_cache {
+    int64_t bytes, text_bytes;
+    int64_t *offsets; /* by the id of a node's first output: its cached inputs, one after another */
+    char *memory;     /* the caller reserves it; NULL if there is no cache */
+    segment_list segments; /* the caller sets them for each run */
+};
+
+struct kv_cache kv_cache_plan(struct arena *arena, const struct graph *graph, int texts);
+
+/* Runs a node that has cached inputs, on each segment in turn. Of its outputs, only those with the
+ * positions for their dimension 1 are of use afterwards. */
+void kv_cache_run(const struct kv_cache *cache, const struct backend *backend,
+                  const struct call *call);
 
 #endif

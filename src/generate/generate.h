@@ -1,36 +1,33 @@
-/* generate.h: continues a text, one token at a time, on one rank. */
+/* generate.h: continues texts, one token at a time, on one rank. */
 #ifndef APT_GENERATE_GENERATE_H
 #define APT_GENERATE_GENERATE_H
 
-#include <stdio.h>
+#include "generate/predictor.h"
 
-#include "generate/sampling.h"
-#include "job/job.h"
-
-/* Scores the token that follows a text, which may only grow from one run to the next. The job is
- * compiled for PURPOSE_GENERATE, and sees at most its seq_len last tokens. */
-struct predictor {
-    struct job *job;
-    struct scored_token *next; /* the logits, after each run */
-    int64_t choices;           /* a model's vocabulary may be padded beyond its tokenizer's */
-    struct range cached;       /* the part of the text whose keys and values are kept */
-    const int32_t *fed;        /* the ids of the pass that is running */
+struct prompt {
+    struct loc loc;
+    const int32_t *ids;
+    int64_t length;  /* at least 1 */
+    bool opens_text; /* nothing is written before what follows it */
 };
 
-struct predictor predictor_start(struct job *job);
-void predictor_run(struct predictor *predictor, const int32_t *ids, int64_t length);
+typedef LIST(struct prompt) prompt_list;
 
 struct generation {
-    const int32_t *prompt;
-    int64_t prompt_length; /* at least 1 */
-    const char *echo;      /* written first */
+    prompt_list prompts;
     int64_t most_tokens;
-    id_list ends; /* each ends the text, and is not written */
+    id_list ends; /* each ends a text, and is not written */
     struct sampling sampling;
+
+    /* Is given each character of a prompt's continuation as soon as it is whole. Prompts start in
+     * order, and end in any. False ends the generation. */
+    bool (*write)(void *owner, int prompt, struct document text, bool is_last);
+    void *owner;
 };
 
-/* Writes each character as soon as it is whole. */
-int generate_text(struct job *job, const struct generation *generation, FILE *out,
-                  struct error *err);
+int generation_check(const struct graph *graph, const struct generation *generation,
+                     struct error *err);
+/* When a text ends, the next prompt takes its place. A prompt's draws depend on its index alone. */
+void generation_run(struct job *job, const struct generation *generation);
 
 #endif

@@ -85,7 +85,7 @@ struct parameter *layer_find_parameter(const struct layer *layer, const char *ro
 enum dtype node_reads_as(const struct node *node, const struct value *value)
 {
     if (value->parameter)
-        return node->weight_type;
+        return value->parameter->is_read_as_kept ? value->dtype : node->weight_type;
     if (value->dtype == DTYPE_I32 || value->is_statistic || node->operand_type == DTYPE_F32)
         return value->dtype;
     return node->operand_type;

@@ -115,7 +115,8 @@ struct parameter {
     const struct layer *owner;
     double init_mean, init_deviation;
     bool frozen;
-    bool has_token_rows; /* dimension 0 is the vocabulary, so it grows with that */
+    bool is_read_as_kept; /* in 16 bits, which kernels widen as they read */
+    bool has_token_rows;  /* dimension 0 is the vocabulary, so it grows with that */
 };
 
 /* A value that outlives the steps: a parameter's master, or a tensor of its optimizer state. */

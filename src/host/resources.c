@@ -40,28 +40,40 @@ static double share_cores(struct comm *comm, hwloc_topology_t topology, int *unu
     return share;
 }
 
-int resources_find(struct arena *arena, struct comm *comm, const struct config *config,
-                   struct resources *found, struct error *err)
+/* `ranks` share the node: those of `comm`, or as many that are only planned. */
+static int count_threads(struct comm *comm, const struct config *config, int ranks, int *unused)
 {
     const char *asked = getenv("OMP_NUM_THREADS");
-    double ranks = comm_node_size(comm), cores = 1;
-    double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    struct resources resources = {0};
     hwloc_topology_t topology;
 
     if (hwloc_topology_init(&topology) != 0 || hwloc_topology_load(topology) != 0)
         comm_abort(comm, "apt-train: hwloc cannot describe this machine");
-    cores = share_cores(comm, topology, &resources.unused_cores);
+
+    double cores = share_cores(comm, topology, unused) * comm_node_size(comm) / ranks;
     hwloc_topology_destroy(topology);
     cores = fmin(cores, cgroup_cores("") / ranks);
     if (asked && strtod(asked, NULL) >= 1)
         cores = fmin(strtod(asked, NULL), 1024);
-    resources.threads = (int)fmax(cores + 1e-6, 1);
+    return config->train.threads ? (int)config->train.threads : (int)fmax(cores + 1e-6, 1);
+}
 
+int resources_planned_threads(struct arena *arena, const struct config *config, int ranks)
+{
+    int unused = 0;
+
+    return count_threads(comm_alone(arena), config, ranks, &unused);
+}
+
+int resources_find(struct arena *arena, struct comm *comm, const struct config *config,
+                   struct resources *found, struct error *err)
+{
+    int ranks = comm_node_size(comm);
+    double memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    struct resources resources = {0};
+
+    resources.threads = count_threads(comm, config, ranks, &resources.unused_cores);
     memory = fmin(memory, cgroup_memory(""));
     resources.host_memory = comm_min(comm, (int64_t)(memory / ranks), "share the memory");
-    if (config->train.threads)
-        resources.threads = (int)config->train.threads;
 
     TRY(devices_find(arena, comm, config, &resources.devices, err));
     resources.device = resources.devices.of_job;

@@ -13,6 +13,9 @@ struct resources {
     int unused_cores;    /* of the node, that no rank may run on */
 };
 
+/* What each of that many ranks would get on this node. */
+int resources_planned_threads(struct arena *arena, const struct config *config, int ranks);
+
 /* Collective. */
 int resources_find(struct arena *arena, struct comm *comm, const struct config *config,
                    struct resources *found, struct error *err);

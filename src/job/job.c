@@ -54,7 +54,7 @@ static int start_own(struct job *job, struct error *err)
         return 0;
 
     struct kv_cache *cache = &job->executor.cache;
-    *cache = kv_cache_plan(job->arena, job->plan->graph);
+    *cache = kv_cache_plan(job->arena, job->plan->graph, MAX(job->texts, 1));
     return backend_reserve(&job->backend, cache->bytes, (void **)&cache->memory, err);
 }
 

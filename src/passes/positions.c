@@ -29,9 +29,9 @@ bool positions_may_be_padded(const struct graph *graph)
     return true;
 }
 
-static bool sees_other_examples(const struct node *node)
+static bool sees_other_examples(const struct node *node, bool trains)
 {
-    if (node->op->is_random && node->op->is_random(node))
+    if (trains && node->op->is_random && node->op->is_random(node))
         return true;
     if (node->op->loss == LOSS_OVER_TARGETS || node->op->stops_gradient)
         return !is_causal(node) && mixes_positions(node);
@@ -56,17 +56,29 @@ static struct value *positions_input(struct graph *graph)
     return input->value;
 }
 
-bool positions_separate_examples(struct graph *graph)
+static void give_positions(struct graph *graph, struct node *node)
+{
+    if (!node->op->positions_input)
+        return;
+    node->in[node->op->positions_input] = positions_input(graph);
+    node->ninputs = MAX(node->ninputs, node->op->positions_input + 1);
+}
+
+bool positions_separate_examples(struct graph *graph, bool trains)
 {
     EACH (node, graph->nodes)
-        if (sees_other_examples(node))
+        if (sees_other_examples(node, trains))
             return false;
     EACH (node, graph->nodes)
-        if (node->op->positions_input) {
-            node->in[node->op->positions_input] = positions_input(graph);
-            node->ninputs = MAX(node->ninputs, node->op->positions_input + 1);
-        }
+        give_positions(graph, node);
     return true;
+}
+
+void positions_separate_texts(struct graph *graph)
+{
+    EACH (node, graph->nodes)
+        if (!node->op->cached_inputs)
+            give_positions(graph, node);
 }
 
 bool positions_may_be_cached(const struct graph *graph, const struct value *result)

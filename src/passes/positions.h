@@ -15,9 +15,12 @@
 bool positions_may_be_padded(const struct graph *graph);
 
 /* Lets examples share a sample, by giving the data's positions to each node that takes them. False,
- * with nothing changed, if that would change the result: under dropout too, which draws by an
- * element's place in the batch. It comes before the other passes. */
-bool positions_separate_examples(struct graph *graph);
+ * with nothing changed, if that would change the result: in training, under dropout too, which
+ * draws by an element's place in the batch. It comes before the other passes. */
+bool positions_separate_examples(struct graph *graph, bool trains);
+/* The same for texts that are generated together. The cache runs its nodes on each text alone, so
+ * those get no positions. */
+void positions_separate_texts(struct graph *graph);
 
 /* Whether new positions of `result` can be computed alone, given each op's cached inputs. If not,
  * generation runs the whole text again for each token. */

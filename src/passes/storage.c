@@ -19,3 +19,13 @@ void storage_assign(struct graph *graph, bool trains)
             *is_read = true;
         }
 }
+
+void storage_keep_narrow(struct graph *graph, struct stored_types types)
+{
+    EACH (parameter, graph->parameters)
+        if (types.of && parameter->master->dtype == DTYPE_F32 &&
+            parameter->master->shape.ndims == 2) {
+            parameter->master->dtype = types.of(types.owner, parameter->name);
+            parameter->is_read_as_kept = parameter->master->dtype != DTYPE_F32;
+        }
+}

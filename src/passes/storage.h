@@ -13,4 +13,14 @@
 /* Unless `trains`, every parameter counts as frozen. */
 void storage_assign(struct graph *graph, bool trains);
 
+/* The types that parameters have in the files that they will be loaded from. */
+struct stored_types {
+    enum dtype (*of)(const void *owner, const char *name); /* NULL if they are not known */
+    const void *owner;
+};
+
+/* After that, on a CPU and if nothing trains: a matrix that is read in fp32 and stored in 16 bits
+ * stays as it is, which changes no result. */
+void storage_keep_narrow(struct graph *graph, struct stored_types types);
+
 #endif

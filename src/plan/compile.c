@@ -99,6 +99,8 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
         TRY(annotations_check_names(graph, &config->parallel, layout_axes(layout), err));
     TRY(precision_assign(graph, &config->amp, err));
     storage_assign(graph, plan->purpose == PURPOSE_TRAIN);
+    if (plan->purpose == PURPOSE_GENERATE && request->device == DEVICE_CPU)
+        storage_keep_narrow(graph, request->stored);
     TRY(cuts_assign(graph, layout, choice_cuts(request), machines, &memory, err));
     plan->fullest_stage = memory.largest;
     TRY(complete_placements(graph, layout, err));
@@ -146,7 +148,8 @@ static enum batching choose_batching(struct plan *plan)
 {
     if (plan->purpose == PURPOSE_GENERATE || !(plan->request.data->mean_length > 0))
         return BATCHING_WHOLE;
-    if (gains_by_packing(plan) && positions_separate_examples(plan->graph))
+    if (gains_by_packing(plan) &&
+        positions_separate_examples(plan->graph, plan->purpose == PURPOSE_TRAIN))
         return BATCHING_PACKED;
     return positions_may_be_padded(plan->graph) ? BATCHING_SORTED : BATCHING_WHOLE;
 }
@@ -175,8 +178,10 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
             site_of(&layout->meshes[mesh], machine_for(request, &layout->meshes[mesh]));
     TRY(model_build(arena, request->model, request->data, config->parallel.shard,
                     config->train.freeze, &plan->graph, err));
-    if (plan->purpose == PURPOSE_GENERATE && generates_with_cache(plan->graph))
+    if (plan->purpose == PURPOSE_GENERATE && generates_with_cache(plan->graph)) {
         plan->layout.positions = PROMPT_POSITIONS;
+        positions_separate_texts(plan->graph);
+    }
     plan->batching = choose_batching(plan);
     TRY(transform(plan, request, err));
     plan->programs = programs_build(plan->graph, &plan->layout,

@@ -89,3 +89,22 @@ int plan_make(struct arena *arena, const struct plan_request *request, struct pl
     *made = plan;
     return 0;
 }
+
+int plan_time_on(struct arena *arena, struct plan *plan, struct machine cpu, struct error *err)
+{
+    const struct machine *typical = machine_built_in(DEVICE_CPU);
+    const struct machine *kept = arena_copy(arena, &cpu, 1, sizeof cpu);
+    struct time_estimate before, after;
+
+    if (plan->request.machine != typical)
+        return 0;
+    TRY(estimate_time(arena, plan, &before, err));
+    plan->request.machine = kept;
+    for (int mesh = 0; mesh < plan->layout.pp; mesh++)
+        if (plan->sites[mesh].machine == typical)
+            plan->sites[mesh].machine = kept;
+    TRY(estimate_time(arena, plan, &after, err));
+    for (int i = 0; i < plan->runners_up.count; i++)
+        plan->runners_up.at[i].seconds *= after.seconds / before.seconds;
+    return 0;
+}

@@ -8,6 +8,7 @@
 
 #include "cost/cost.h"
 #include "model/model.h"
+#include "passes/storage.h"
 #include "pipeline/timeline.h"
 
 enum purpose {
@@ -22,6 +23,7 @@ struct plan_request {
     const struct config *config;
     const struct model_source *model;
     const struct data_spec *data;
+    struct stored_types stored; /* for PURPOSE_GENERATE */
     enum purpose purpose;
     int ranks;
     int64_t memory_limit; /* for each rank; 0 for the described machine's, or else none */
@@ -71,6 +73,10 @@ struct plan {
  * if nothing that is left to choose makes it fit. It borrows only the request's config. */
 int plan_make(struct arena *arena, const struct plan_request *request, struct plan **made,
               struct error *err);
+
+/* Puts `cpu` in the place of the built-in CPU description, for the plan's times alone: choices must
+ * not depend on where they are made. */
+int plan_time_on(struct arena *arena, struct plan *plan, struct machine cpu, struct error *err);
 
 /* Compiles for one layout, and a request that plan_make has filled in. */
 int plan_compile(struct arena *arena, const struct plan_request *request,

@@ -64,6 +64,15 @@ accuracy() { jq -es 'last.valid_accuracy | numbers' "$1/metrics.jsonl"; }
   "${plan[@]}" -n 2 -s parallel.pp=2 -s parallel.schedule=zb-h1 | jq -e "$small"
 }
 
+@test "plan's times follow the threads and the instruction set, and its choices do not" {
+  local plan=(apt-train plan -c "$CASES/gpt2/wide.cfg" -n 2 --json)
+  "${plan[@]}" -s train.threads=1 >one.json
+  "${plan[@]}" -s train.threads=4 >four.json
+  jq -es '.[0].step_ms > 2 * (.[1].step_ms | numbers) and .[0].stages == .[1].stages' one.json four.json
+  grep -qw avx2 /proc/cpuinfo || return 0
+  APT_TRAIN_ISA=baseline "${plan[@]}" -s train.threads=1 | jq -es '.[0].step_ms > (.[1].step_ms | numbers)' - one.json
+}
+
 @test "the planner prices the examples' own lengths" {
   write_examples
   local seconds='.step_ms | numbers'

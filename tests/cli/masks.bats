@@ -39,6 +39,15 @@ load helpers
   said "data.document_mask has no effect"
 }
 
+@test "a mask on text without documents gets a warning" {
+  write_documents llama "kv_heads=2;"
+  run -0 train divided 1 documents.cfg
+  [[ $output != *"no document ends"* ]]
+  printf 'one long text %s, ' {1..99} >text.txt
+  run -0 train run 1 documents.cfg data.train=text.txt
+  said "data.document_mask may have no effect" "text.txt"
+}
+
 @test "a window changes the result only if it is shorter than the sample, and in no layout" {
   write_windowed 16
   matches 1 llama model.use="$PWD/windowed.cfg"

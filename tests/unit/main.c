@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "generate/predictor.h"
 #include "support/trial_ops.h"
 #include "unit/unit.h"
 
@@ -50,6 +51,13 @@ void assert_refused(struct fixture *f, bool failed, const char *texts)
     for (const char *text; (text = strsep(&rest, "|"));)
         if (!strstr(f->err.message, text))
             FAIL_TEST("\"%s\" is not in: %s", text, f->err.message);
+}
+
+void predict(struct predictor *predictor, const int32_t *ids, int64_t length)
+{
+    predictor->texts->ids = ids;
+    predictor->texts->length = length;
+    predictor_run(predictor);
 }
 
 const char *with_documents(struct fixture *f)

@@ -57,6 +57,10 @@ void *must(const struct fixture *f, void *made) __attribute__((returns_nonnull))
 /* Requires failure, with a message that holds each of the |-separated texts. */
 void assert_refused(struct fixture *f, bool failed, const char *texts);
 
+/* Runs the predictor on its first text alone. */
+struct predictor;
+void predict(struct predictor *predictor, const int32_t *ids, int64_t length);
+
 /* The settings for data.document_mask, with a tokenizer that has this end token. */
 enum { END_TOKEN = 274 };
 const char *with_documents(struct fixture *f);

@@ -30,6 +30,11 @@ enum isa cpu_best_isa(void)
     return ISA_BASELINE;
 }
 
+const char *cpu_isa_name(enum isa isa)
+{
+    return isas[isa]->name;
+}
+
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err)
 {
     const char *isa = getenv("APT_TRAIN_ISA"), *gemm = getenv("APT_TRAIN_GEMM");

@@ -53,12 +53,12 @@ static void assert_logits_match(struct fixture *f, const char *folder, const cha
 
     for (int64_t i = 0; i < length; i++) {
         ids[i] = (unsigned char)prompt[i];
-        predictor_run(&predictor, ids, i + 1);
+        predict(&predictor, ids, i + 1);
     }
     assert_int_equal(predictor.choices, json_array_size(logits));
     for (int64_t id = 0; id < predictor.choices; id++)
-        assert_near(predictor.next[id].score, json_number_value(json_array_get(logits, (size_t)id)),
-                    5e-5);
+        assert_near(predictor.texts->next[id].score,
+                    json_number_value(json_array_get(logits, (size_t)id)), 5e-5);
     json_decref(expected);
 }
 
@@ -73,7 +73,7 @@ TEST(imported_logits_equal_transformers)
 static void assert_same_logits(const struct predictor *a, const struct predictor *b)
 {
     for (int64_t id = 0; id < a->choices; id++)
-        assert_near(a->next[id].score, b->next[id].score, 1e-4);
+        assert_near(a->texts->next[id].score, b->texts->next[id].score, 1e-4);
 }
 
 /* A fresh predictor is fed the other's window at once, which takes it several runs. */
@@ -86,12 +86,12 @@ TEST(the_cache_follows_a_long_prompt_and_a_full_window)
 
     for (int length = 1; length <= LENGTH; length++) {
         ids[length - 1] = draw_int(f, 'a', 'z');
-        predictor_run(&stepping, ids, length);
-        assert_in_range(range_size(stepping.cached), MIN(length, ROOM * 3 / 4), ROOM);
+        predict(&stepping, ids, length);
+        assert_in_range(range_size(stepping.texts->cached), MIN(length, ROOM * 3 / 4), ROOM);
         if (length % 20 < 2) {
             struct predictor fresh = predictor_start(other);
 
-            predictor_run(&fresh, ids + stepping.cached.begin, range_size(stepping.cached));
+            predict(&fresh, ids + stepping.texts->cached.begin, range_size(stepping.texts->cached));
             assert_same_logits(&stepping, &fresh);
         }
     }

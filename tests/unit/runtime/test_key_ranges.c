@@ -138,8 +138,8 @@ static double largest_difference(const struct predictor *a, const struct predict
     double largest = 0;
 
     for (int64_t id = 0; id < a->choices; id++) {
-        assert_true(isfinite(a->next[id].score) && isfinite(b->next[id].score));
-        largest = fmax(largest, fabs(a->next[id].score - b->next[id].score));
+        assert_true(isfinite(a->texts->next[id].score) && isfinite(b->texts->next[id].score));
+        largest = fmax(largest, fabs(a->texts->next[id].score - b->texts->next[id].score));
     }
     return largest;
 }
@@ -156,14 +156,14 @@ TEST(generation_past_the_window_gives_a_full_pass_s_logits)
         struct predictor full = predictor_start(other);
 
         ids[length - 1] = draw_int(f, 0, 12);
-        predictor_run(&stepping, ids, length);
-        predictor_run(&full, ids, length);
+        predict(&stepping, ids, length);
+        predict(&full, ids, length);
         assert_near(largest_difference(&stepping, &full), 0, 1e-4);
     }
     for (int kept = REACH - 1; kept <= REACH; kept++) {
         struct predictor recent = predictor_start(other);
 
-        predictor_run(&recent, ids + LENGTH - kept, kept);
+        predict(&recent, ids + LENGTH - kept, kept);
         assert_int_equal(largest_difference(&stepping, &recent) < 1e-4, kept == REACH);
     }
 }

@@ -11,7 +11,8 @@ enum {
     BLOCK_COLUMNS = LANES == 16 ? MOST_COLUMNS : 192,
     ROWS_AHEAD = TILE_VECTORS / 2, /* of the next strip, that a tile has the spare loads to fetch */
     BLOCK_ROWS = 768,              /* of a, when it must be packed */
-    SUMS_COLUMNS = 768,            /* of the fp32 sums behind a 16-bit c */
+    FEW_ROWS = 24,
+    SUMS_COLUMNS = 768, /* of the fp32 sums behind a 16-bit c */
 };
 
 struct buffers {
@@ -233,26 +234,11 @@ static void multiply_and_round(const struct product *p, struct buffers *buffers)
     }
 }
 
-/* One row, as when a token is generated: packing b would take longer than the product. */
-static void multiply_row(const struct product *p)
+/* As when tokens are generated: packing b would take longer than the product. */
+static bool has_few_rows(const struct product *p)
 {
-    const float *a = p->a.data, *bias = p->bias.data, *addend = p->addend.data;
-
-    for (int64_t j = 0; j < p->n; j++) {
-        const float *b = (const float *)p->b.data + j * p->b.stride;
-        float sum = 0;
-
-#pragma omp simd reduction(+ : sum) simdlen(4 * LANES)
-        for (int64_t k = 0; k < p->k; k++)
-            sum += a[k] * b[k];
-        ((float *)p->c.data)[j] = sum + (bias ? bias[j] : 0) + (addend ? addend[j] : 0);
-    }
-}
-
-static bool is_one_row(const struct product *p)
-{
-    return p->m == 1 && p->b.transposed && p->b.dtype == DTYPE_F32 && reads_a_in_place(p) &&
-           writes_c_in_place(p);
+    return p->m <= FEW_ROWS && p->b.transposed && reads_a_in_place(p) && writes_c_in_place(p) &&
+           TILE_VECTORS * p->k <= (int64_t)(sizeof(struct buffers) / sizeof(float));
 }
 
 static void multiply_rectangle(const struct product *p, struct buffers *buffers)
@@ -276,8 +262,8 @@ void ISA(gemm_part)(const struct product *p, struct rectangle rectangle, float *
 
     if (part.m == 0 || part.n == 0)
         return;
-    if (is_one_row(p))
-        multiply_row(&part);
+    if (has_few_rows(p))
+        ISA(gemm_few_rows)(&part, workspace);
     else
         multiply_rectangle(&part, (struct buffers *)workspace);
 }

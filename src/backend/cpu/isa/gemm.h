@@ -12,6 +12,10 @@ struct rectangle {
  * rectangle it is in. */
 void ISA(gemm_part)(const struct product *p, struct rectangle rectangle, float *workspace);
 
+/* As dot products, with nothing packed. b is transposed, and all else is fp32 and not. `spare` has
+ * room for TILE_VECTORS columns of b. */
+void ISA(gemm_few_rows)(const struct product *p, float *spare);
+
 /* Piece `index` of `parts`, in whole tiles. */
 INLINE struct range piece_in_tiles(int64_t total, int64_t tile, int64_t parts, int64_t index)
 {

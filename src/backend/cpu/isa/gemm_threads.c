@@ -5,7 +5,7 @@
 #include "backend/cpu/isa/gemm.h"
 
 enum {
-    LEAST_PARALLEL_PRODUCT = 1 << 17, /* multiplications */
+    LEAST_PARALLEL_PRODUCT = 1 << 16, /* multiplications */
     LEAST_SLICED_SIDE = 256,          /* a shorter one's slices would not repay their packing */
     SPARE_SLICES = 2,
     SLICES_IN_A_SIDE = 8,

@@ -1,5 +1,5 @@
 /* isa.h: shared by the files in this folder, which are compiled once for each instruction set.
- * They are plain C that the compiler vectorises; only tile.h and pack.c use vector types. */
+ * They are plain C that the compiler vectorises; only the products use vector types. */
 #ifndef APT_BACKEND_CPU_ISA_ISA_H
 #define APT_BACKEND_CPU_ISA_ISA_H
 
