@@ -28,8 +28,8 @@ static const struct option_row rows[] = {
 
     {OPTION("prompt", prompt), .value = "TEXT", .help = "the text to continue"},
     {OPTION("prompts", prompts), .value = "FILE", .help = "JSONL of prompts; - is standard input"},
-    {OPTION("batch", batch), .value = "N", .min = 1, .max = 128, .dflt = "16",
-     .help = "the prompts to continue together"},
+    {OPTION("batch", batch), .value = "N", .min = 1, .max = 128,
+     .help = "the prompts to continue together (16)"},
     {OPTION("chat", chat), .help = "take the prompt as a user's message, and answer"},
     {OPTION("tokens", tokens), .value = "N", .min = 1, .max = 1 << 24, .dflt = "200",
      .help = "the most tokens to write"},

@@ -5,6 +5,8 @@
 #include "report/say.h"
 #include "rows/chat.h"
 
+enum { DEFAULT_BATCH = 16 };
+
 static int open_weights(struct invocation *call, struct stored_weights *weights,
                         struct model_source *model, int64_t *context)
 {
@@ -110,6 +112,9 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
         return FAIL(err, NOWHERE,
                     "sample needs a text to continue; give --prompt TEXT or --prompts FILE%s",
                     a->prompt ? ", and not both" : "");
+    if (a->prompt && a->batch)
+        return FAIL(err, NOWHERE,
+                    "--batch has no effect on one prompt; remove it, or give --prompts FILE");
     TRY(open_weights(call, weights, &job->model, &context));
     TRY(weights_end_ids(arena, weights, &g->ends, err));
     TRY(read_prompts(call, &weights->tokenizer, g));
@@ -122,7 +127,7 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     job->dataset.spec =
         data_spec_for_tokens(arena, MIN(context, most), tokenizer_size(&weights->tokenizer));
     job->weights = &weights->pieces;
-    job->texts = (int)MIN(g->prompts.count, a->batch);
+    job->texts = (int)MIN(g->prompts.count, a->batch ? a->batch : DEFAULT_BATCH);
     TRY(job_compile(job, PURPOSE_GENERATE, err));
     TRY(weights_check_tokenizer(weights, job->plan->graph, err));
     TRY(generation_check(job->plan->graph, g, err));

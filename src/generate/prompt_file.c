@@ -9,7 +9,6 @@
 
 #include "readers/row_reader.h"
 #include "text/json.h"
-#include "text/json_text.h"
 
 static struct document copy_of(struct arena *arena, struct document text)
 {
@@ -105,7 +104,6 @@ static void print_row(const struct prompt_row *row)
     for (const char *at = row->json.text; at < end; at++)
         putchar(*at == '\n' || *at == '\r' ? ' ' : *at);
     fputs(", \"completion\": ", stdout);
-    completion = completion ? completion : json_legible(text);
     json_dumpf(completion, stdout, JSON_ENCODE_ANY);
     json_decref(completion);
     puts("}");
@@ -120,8 +118,6 @@ bool prompt_file_write(void *owner, int index, struct document text, bool is_las
         PUSH(file->arena, row->completion, text.text[i]);
     if (!is_last)
         return true;
-    PUSH(file->arena, row->completion, '\0');
-    row->completion.count--;
     row->is_complete = true;
     while (file->printed < file->rows.count && file->rows.at[file->printed].is_complete)
         print_row(&file->rows.at[file->printed++]);

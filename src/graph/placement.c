@@ -56,7 +56,8 @@ struct axis_placement split_along(int dim, int64_t extent, const struct ranges *
 
 bool placement_equal(const struct placement *a, const struct placement *b)
 {
-    if (memcmp(a, b, sizeof *a) == 0) /* most often, and much faster */
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): equal bytes are only a short cut */
+    if (memcmp(a, b, sizeof *a) == 0)
         return true;
     for (int axis = 0; axis < MAX_AXES; axis++)
         if (!axis_placement_equal(a->on[axis], b->on[axis]))

@@ -93,15 +93,13 @@ static int pin_output(struct layer_builder *b, const struct setting *out,
     setting_list pending = setting_items(b->graph->arena, partial);
     struct annotation *annotation = NEW(b->graph->arena, struct annotation);
 
+    assert(out || partial);
     if (partial && (*result)->dtype == DTYPE_I32)
         return REFUSE_AT(b, partial, "%s holds integers, which cannot be partial", (*result)->name);
     if (out)
         TRY(read_annotation(b, out, *result, &annotation));
     else
         *annotation = (struct annotation){.loc = partial->loc, .leaves_others = true};
-    if (pending.count && (*result)->dtype == DTYPE_I32)
-        return REFUSE_AT(b, partial, "shard.%s is for sums of reals, and the output is integers",
-                         partial->name);
     EACH (item, pending)
         TRY(read_uses(b, partial, item, PARTIAL_DIM, annotation));
     if (out || pending.count)

@@ -56,6 +56,14 @@ accuracy() { jq -es 'last.valid_accuracy | numbers' "$1/metrics.jsonl"; }
   said "softmax_sums_grad("
 }
 
+@test "a gate and its product are fused also where amp treats them differently" {
+  write_examples
+  train plain 1 examples.cfg
+  train one 1 examples.cfg amp.level=O2 amp.white=mul 'amp.black=block.*.mlp.gate'
+  train other 1 examples.cfg amp.level=O1 amp.white=silu 'amp.black=block.*.mlp.up'
+  for run in one other; do follows $run/metrics.jsonl plain/metrics.jsonl bf16; done
+}
+
 @test "the plan holds only a chunk of the logits, under a split vocabulary and zero bubbles too" {
   local plan=(apt-train plan -c "$CASES/gpt2/long.cfg" -s model.vars.vocab=50257 -s model.vars.depth=2 --json)
   local small='all(.ranks[]; (.activation_bytes | numbers) < 8192 * 50257 * 4 / 5)'

@@ -35,6 +35,8 @@ greedy() { apt-train sample "$@" --tokenizer bytes --temperature 0 --tokens 12; 
   said "JSON"
   run -2 greedy "$CASES/hf/llama" --prompts in.jsonl --prompt a
   said "not both"
+  run -2 greedy "$CASES/hf/llama" --prompt a --batch 2
+  said "--batch has no effect"
 }
 
 @test "weights in 16 bits give the text that they give when widened" {

@@ -30,8 +30,8 @@ meddle() {
 
 @test "every rank leaves a replaced run alone, and takes part in the rescue" {
   train whole 2 mlp/run.cfg "${SETTINGS[@]}" parallel.pp=2
-  run -1 meddle 2 1 'rm -rf run; cp -R whole run' parallel.pp=2
-  said "was removed" "run.rescued-1"
+  run -1 meddle 2 1 'until rm -rf run; do :; done; cp -R whole run' parallel.pp=2
+  said "the run folder $PWD/run" "saved in $(pwd -P)/run.rescued-1"
   diff -r whole run
   train run.rescued-1 2 mlp/run.cfg "${SETTINGS[@]}" parallel.pp=2
   cmp {run.rescued-1,whole}/step-00000003/rank-00001.safetensors

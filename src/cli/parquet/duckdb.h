@@ -37,13 +37,13 @@ void *duckdb_data_chunk_get_vector(void *chunk, uint64_t column);
 void *duckdb_vector_get_data(void *vector);
 void duckdb_destroy_data_chunk(void **chunk);
 
-#define DUCKDB_FUNCTIONS(X)                                                               \
-    X(duckdb_create_config)                                                               \
-    X(duckdb_set_config)                                                                  \
-    X(duckdb_open_ext)                                                                    \
-    X(duckdb_connect) X(duckdb_prepare) X(duckdb_prepare_error) X(duckdb_bind_varchar)    \
-        X(duckdb_execute_prepared_streaming) X(duckdb_result_error) X(duckdb_fetch_chunk) \
-            X(duckdb_data_chunk_get_size) X(duckdb_data_chunk_get_vector)                 \
-                X(duckdb_vector_get_data) X(duckdb_destroy_data_chunk)
+/* clang-format off */
+#define DUCKDB_FUNCTIONS(X) \
+    X(duckdb_create_config) X(duckdb_set_config) X(duckdb_open_ext) X(duckdb_connect) \
+    X(duckdb_prepare) X(duckdb_prepare_error) X(duckdb_bind_varchar) \
+    X(duckdb_execute_prepared_streaming) X(duckdb_result_error) X(duckdb_fetch_chunk) \
+    X(duckdb_data_chunk_get_size) X(duckdb_data_chunk_get_vector) X(duckdb_vector_get_data) \
+    X(duckdb_destroy_data_chunk)
+/* clang-format on */
 
 #endif

@@ -19,10 +19,10 @@ static bool fuse_backward(const struct fusion *f, const struct node *activation,
                           struct value *up)
 {
     node_list readers = readers_of(f, activation->out[0]), of_y = readers_of(f, mul->out[0]);
-    struct node *for_up = readers.at[1];
+    struct node *for_up = readers.count == 2 ? readers.at[1] : NULL;
     struct node *node = reader_with_op(f, activation->in[0], &op_activation_grad);
 
-    if (readers.count != 2 || for_up->op != &op_mul || for_up->layer != mul->layer || !node ||
+    if (!for_up || for_up->op != &op_mul || for_up->layer != mul->layer || !node ||
         node->layer != activation->layer || for_up->phase != PHASE_INPUT_GRAD)
         return false;
 
@@ -32,6 +32,7 @@ static bool fuse_backward(const struct fusion *f, const struct node *activation,
         !feeds_only(f, inner->out[0], node))
         return false;
     BECOME(node, &op_gated_grad, activation->in[0], up, dy);
+    node->operand_type = DTYPE_F32; /* each as it is, since the two layers' types may differ */
     node_produce(node, dgate);
     node_produce(node, for_up->out[0]);
     node_produce(node, graph_value_like(f->graph, mul->out[0]));
@@ -53,6 +54,7 @@ void gated_fuse(const struct fusion *fusion, struct node *mul)
             !(feeds_only(fusion, mul->in[i], mul) || fuse_backward(fusion, activation, mul, up)))
             continue;
         BECOME(mul, &op_gated, activation->in[0], up);
+        mul->operand_type = DTYPE_F32;
         node_produce(mul, y);
         mul->settings = activation->settings;
     }

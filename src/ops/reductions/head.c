@@ -210,7 +210,11 @@ static int take_output(struct arena *arena, struct node *node, struct node *make
  * order, it may share its accumulator only on the first stage, where nothing is deferred far. */
 static void add_to_accumulator(const struct fusion *f, struct node *node)
 {
-    struct node *adding = readers_of(f, node->out[0]).at[0];
+    node_list readers = readers_of(f, node->out[0]);
+
+    assert(readers.count == 1);
+
+    struct node *adding = readers.at[0];
     struct value *accumulator = adding->out[0];
 
     if (!adding->opens_accumulator || (accumulator->producer != adding && node->stage > 0))

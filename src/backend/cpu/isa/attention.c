@@ -76,7 +76,7 @@ static struct workspace_size workspace(const struct call *c)
 {
     struct work w = {.call = c};
 
-    return floats_per_thread(lay_out(&w, c->in[K].shape->dim[1], 2 * MOST_LANES, NULL));
+    return floats_per_thread(lay_out(&w, c->in[K].shape->dim[1], (int64_t)2 * MOST_LANES, NULL));
 }
 
 static struct work start_work(const struct call *c)

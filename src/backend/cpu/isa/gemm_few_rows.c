@@ -24,7 +24,7 @@ INLINE float sum_of_lanes(vector x)
 /* `rows` is a constant. The first rows also fetch later columns. */
 INLINE void multiply_rows(const struct product *p, const struct columns *b, int64_t first, int rows)
 {
-    const float *a = matrix_from(p->a, first, 0).data, *bias = p->bias.data;
+    const float *a = (const float *)p->a.data + first * p->a.stride, *bias = p->bias.data;
     const char *ahead = matrix_from(p->b, 0, b->first + COLUMNS_AHEAD).data;
     int64_t whole = p->k / LANES * LANES, ahead_step = first ? 0 : COLUMNS * dtype_size(p->b.dtype);
     vector sums[ROWS][COLUMNS] = {0};
@@ -43,7 +43,7 @@ INLINE void multiply_rows(const struct product *p, const struct columns *b, int6
 #pragma GCC unroll 4
     for (int i = 0; i < rows; i++) {
         const float *addend = matrix_from(p->addend, first + i, b->first).data;
-        float *c = matrix_from(p->c, first + i, b->first).data, totals[COLUMNS];
+        float *c = (float *)p->c.data + (first + i) * p->c.stride + b->first, totals[COLUMNS];
 
 #pragma GCC unroll 4
         for (int j = 0; j < COLUMNS; j++)

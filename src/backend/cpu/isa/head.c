@@ -28,6 +28,7 @@ static struct chunk start_chunks(const struct backend *backend, const struct cal
     struct chunk k = {.backend = backend, .call = c, .room = head_room_of(c, CPU_HEAD_CHUNK_BYTES)};
     const int32_t *targets = c->in[HEAD_TARGETS].data;
 
+    assert(k.room.rows);
     for (int64_t row = 0, rows = tensor_rows(&c->in[HEAD_X]); row < rows; row++)
         if (targets[row] >= 0)
             k.room.rows[k.counted++] = (int32_t)row;
@@ -36,6 +37,11 @@ static struct chunk start_chunks(const struct backend *backend, const struct cal
     k.step = head_chunk_rows(&k.room, k.counted);
     k.rows = k.room.rows;
     return k;
+}
+
+static void *row_of(struct matrix m, int64_t row)
+{
+    return element_at(m.data, m.dtype, row * m.stride);
 }
 
 static size_t row_bytes(struct matrix m)
@@ -57,10 +63,9 @@ static bool next_chunk(struct chunk *k)
 #pragma omp parallel for num_threads(threads_for(k->backend, k->count *x.stride)) schedule(static)
     for (int64_t i = 0; i < k->padded; i++)
         if (i < k->count)
-            memcpy(matrix_from(k->room.x, i, 0).data, matrix_from(x, k->rows[i], 0).data,
-                   row_bytes(x));
+            memcpy(row_of(k->room.x, i), row_of(x, k->rows[i]), row_bytes(x));
         else
-            memset(matrix_from(k->room.x, i, 0).data, 0, row_bytes(x));
+            memset(row_of(k->room.x, i), 0, row_bytes(x));
     ISA(multiply)(k->backend, k->call, head_logits(k->call, &k->room, k->padded));
     return true;
 }
@@ -144,7 +149,7 @@ static void differentiate(const struct chunk *k)
             row_differentiate(&k->logits, i * logits.stride, k->vocabulary, gradient_of_row(k, i),
                               &k->logits);
         else
-            memset(matrix_from(logits, i, 0).data, 0, row_bytes(logits));
+            memset(row_of(logits, i), 0, row_bytes(logits));
 }
 
 static void add_bias_grad(const struct chunk *k, float *dbias)
@@ -167,8 +172,7 @@ static void write_input_grad(const struct chunk *k, struct matrix dx)
     ISA(multiply)(k->backend, k->call, head_input_grad(k->call, &k->room, k->padded));
 #pragma omp parallel for num_threads(threads_for(k->backend, k->count *dx.stride)) schedule(static)
     for (int64_t i = 0; i < k->count; i++)
-        memcpy(matrix_from(dx, k->rows[i], 0).data, matrix_from(k->room.dx, i, 0).data,
-               row_bytes(dx));
+        memcpy(row_of(dx, k->rows[i]), row_of(k->room.dx, i), row_bytes(dx));
 }
 
 static void clear(const struct tensor *t)
@@ -188,7 +192,7 @@ static void head_grad(const struct backend *backend, const struct call *c)
     if (k.counted < tensor_rows(&c->in[HEAD_X]))
         clear(dx);
     for (int64_t i = 0, count = sums ? tensor_count(sums) : 0; i < count; i++)
-        ((float *)sums->data)[i] = i % 2 == 0;
+        ((float *)sums->data)[i] = i % 2 ? 0.0F : 1.0F;
     for (; next_chunk(&k); adds = true) {
         differentiate(&k);
         if (dx)

@@ -63,7 +63,7 @@ static void argmax_misses(const struct backend *backend, const struct call *c)
                          element_get(logits->data, logits->dtype, row * width + target) != max;
 
         ((float *)c->out[0].data)[row] =
-            is_beaten || row_reaches(logits, row * width, MIN(target, width), max);
+            is_beaten || row_reaches(logits, row * width, MIN(target, width), max) ? 1.0F : 0.0F;
     }
 }
 
