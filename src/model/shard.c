@@ -100,8 +100,8 @@ static int pin_output(struct layer_builder *b, const struct setting *out,
         TRY(read_annotation(b, out, *result, &annotation));
     else
         *annotation = (struct annotation){.loc = partial->loc, .leaves_others = true};
-    EACH (item, pending)
-        TRY(read_uses(b, partial, item, PARTIAL_DIM, annotation));
+    for (int i = 0; partial && i < pending.count; i++)
+        TRY(read_uses(b, partial, pending.at[i], PARTIAL_DIM, annotation));
     if (out || pending.count)
         pin(b, annotation, result);
     return 0;

@@ -136,7 +136,7 @@ static int *find_models(struct arena *arena, const struct plan *plan, int index)
     struct binding smaller = {.samples = layout->batch / layout->micro_batches,
                               .positions = layout->positions};
     int *models = NEW_ARRAY(arena, int, mesh->size);
-    bool *changes[MAX_AXES];
+    bool **changes = NEW_ARRAY(arena, bool *, axes->count);
 
     for (int axis = 0; axis < axes->count; axis++) {
         changes[axis] = NEW_ARRAY(arena, bool, axes->at[axis].degree + 1);

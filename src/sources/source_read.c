@@ -221,7 +221,7 @@ static int read_positions(struct reader *reader, const struct source *source, in
                           struct range wanted, int32_t *out, struct error *err)
 {
     const struct data_input any_id = {.role = INPUT_TOKENS};
-    int32_t ids[CHUNK], position = 0;
+    int32_t ids[CHUNK] = {0}, position = 0;
 
     for (int64_t at = 0; at < wanted.end; at += CHUNK) {
         int64_t count = MIN(CHUNK, wanted.end - at);

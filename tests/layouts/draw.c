@@ -260,7 +260,7 @@ static void draw_degrees(const struct writer *w, int ranks, bool with_pp, int de
 static const char *draw_grid(struct writer *w, int ranks, int *pp)
 {
     const char *further = "", *named = w->further ? ONE_OF(w, "", "\"x\",") : "";
-    int degrees[DEGREES];
+    int degrees[DEGREES] = {0};
 
     draw_degrees(w, ranks, true, degrees);
     w->mp = degrees[ON_MP];
@@ -276,6 +276,7 @@ static const char *declare_axes(const struct writer *w)
 {
     const char *settings = "";
 
+    assert(w->further <= COUNT(FURTHER_AXES));
     for (int i = 0; i < w->further; i++)
         settings = FORMAT(w, "%s parallel.axes.%s=1", settings, FURTHER_AXES[i]);
     return settings;

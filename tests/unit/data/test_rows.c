@@ -149,6 +149,14 @@ TEST(rows_answers_are_found_by_origin)
              "{{ '[' ~ m.content ~ ' ]' if m.role == 'user' else ' ' ~ m.content ~ eos_token }}"),
          .row = CHAT(Q "," A("x")),
          .expected = "[q ]⟦ x<|endoftext|>⟧"},
+    };
+
+    assert_cases(f, cases, COUNT(cases));
+}
+
+TEST(rows_answers_end_where_their_turns_do)
+{
+    static const struct chat_case cases[] = {
         /* A call has an ending of its own; an ending comes with the next turn; there is none. */
         {.template = WITH_TOOLS,
          .row = CHAT(Q "," CALLING("{}") "," SAYS("tool", "r") "," A("x")),
@@ -487,8 +495,9 @@ TEST(rows_named_templates_prompt_and_stop)
     assert_refused(f, !encoded(f, &recipe, CHAT(Q "," A("x"))), "no chat template");
 }
 
-SUITE(rows, CASE(rows_answers_are_found_by_origin), CASE(rows_omissions_are_told),
-      CASE(rows_are_read_as_their_writers_meant), CASE(rows_get_no_second_begin_or_end_token),
-      CASE(rows_take_other_names_from_columns), CASE(rows_that_cannot_be_read_are_refused_by_name),
+SUITE(rows, CASE(rows_answers_are_found_by_origin), CASE(rows_answers_end_where_their_turns_do),
+      CASE(rows_omissions_are_told), CASE(rows_are_read_as_their_writers_meant),
+      CASE(rows_get_no_second_begin_or_end_token), CASE(rows_take_other_names_from_columns),
+      CASE(rows_that_cannot_be_read_are_refused_by_name),
       CASE(rows_follow_other_trainers_masks_or_say_that_they_do_not),
       CASE(rows_lose_no_key_without_a_word), CASE(rows_named_templates_prompt_and_stop));
