@@ -94,8 +94,11 @@ static struct workspace_size wide_gradients(const struct call *c)
 
 REF_KERNEL(attention_grad)
 {
-    double *sums[3] = {memset(c->workspace, 0, (size_t)wide_gradients(c).bytes)};
+    double *sums[3] = {c->workspace};
 
+    if (!c->workspace) /* the pieces are empty */
+        return;
+    memset(c->workspace, 0, (size_t)wide_gradients(c).bytes);
     for (int i = K; i <= V; i++)
         sums[i] = sums[i - 1] + tensor_count(&c->out[i - 1]);
     for (int64_t index = 0; index < tensor_count(&c->in[LOGSUMEXP]); index++) {

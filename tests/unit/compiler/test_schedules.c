@@ -52,7 +52,8 @@ static double *program_costs(struct fixture *f, const struct pipeline *p)
 {
     int micros = p->layout.micro_batches, count = p->programs.count * micros;
     double *costs = NEW_ARRAY(&f->arena, double, count);
-    double by_kind[] = {0, 1, schedule_defers_weights(p->layout.schedule) ? 1 : 2, 1, 0};
+    double by_kind[ACTION_KINDS] = {0, 1, schedule_defers_weights(p->layout.schedule) ? 1 : 2, 1,
+                                    0};
 
     for (int i = 0; i < count; i++)
         costs[i] = by_kind[p->programs.at[i / micros].kind] / p->layout.chunks;
