@@ -54,8 +54,10 @@ load helpers
 }
 
 @test "random graphs, meshes, annotations and levels equal one rank" {
-  run -0 on 4 random-layouts 0 160
-  said "160 of 160 draws match"
+  for first in 0 40 80 120; do # apart, so that each ends in time under the sanitizers
+    run -0 on 4 random-layouts "$first" 40
+    said "40 of 40 draws match"
+  done
   APT_TRAIN_UNBUFFERED=1 run -0 on 6 random-layouts 1000 60
   said "60 of 60 draws match"
   run -0 on 16 random-layouts 2000 30
