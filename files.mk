@@ -25,15 +25,16 @@ common_sources = \
 	src/config/config.c src/config/config.h src/config/expr.c src/config/expr.h \
 	src/config/foreign.c src/config/foreign.h src/config/groups.c src/config/guess.c \
 	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
-	src/config/setting.c src/config/setting.h src/config/syntax.c src/config/syntax.h \
-	src/config/typed.c src/console/console.c src/console/console.h src/console/standard_streams.c \
-	src/console/standard_streams.h src/console/terminal.c src/console/terminal.h \
-	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
-	src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c src/corpus/draft.h \
-	src/corpus/progress.h src/cost/cost.c src/cost/cost.h src/cost/machine.c src/cost/machine.h \
-	src/cost/machine_file.c src/data/dataset.c src/data/dataset.h src/data/dataset_files.c \
-	src/data/dataset_text.c src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c \
-	src/data/mix.h src/data/mix_resume.c src/data/packing.c src/data/packing.h src/data/sampler.c \
+	src/config/named_steps.c src/config/setting.c src/config/setting.h src/config/syntax.c \
+	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
+	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \
+	src/console/terminal.h src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c \
+	src/corpus/cache_key.h src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c \
+	src/corpus/draft.h src/corpus/progress.h src/cost/cost.c src/cost/cost.h src/cost/machine.c \
+	src/cost/machine.h src/cost/machine_file.c src/data/dataset.c src/data/dataset.h \
+	src/data/dataset_files.c src/data/dataset_text.c src/data/dataset_text.h \
+	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
+	src/data/packing.c src/data/packing.h src/data/phases.c src/data/phases.h src/data/sampler.c \
 	src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c src/execute/executor.h \
 	src/execute/kv_cache.c src/execute/kv_cache.h src/generate/generate.c src/generate/generate.h \
 	src/generate/predictor.c src/generate/predictor.h src/generate/prompt_file.c \
@@ -134,16 +135,18 @@ common_sources = \
 	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
 	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_open.c \
 	src/tokenizer/tokenizer_templates.c src/train/announce.c src/train/announce.h \
-	src/train/record.c src/train/record.h src/train/run_watch.c src/train/run_watch.h \
-	src/train/train.c src/train/train.h src/train/train_mix.c src/train/train_mix.h \
-	src/train/train_prepare.c src/train/train_scores.c src/train/train_scores.h \
-	src/transfer/gpu_round.c src/transfer/gpu_round.h src/transfer/mpi_rounds.c \
-	src/transfer/mpi_rounds.h src/transfer/rank_group.c src/transfer/rank_group.h \
-	src/transfer/transfer.c src/transfer/transfer.h src/transfer/transport.h \
-	src/transfer/transport_host.c src/transfer/transport_nccl.c src/transfer/transport_pinned.c \
-	src/weights/export.c src/weights/export.h src/weights/export_write.c src/weights/hf_folder.c \
-	src/weights/hf_folder.h src/weights/originals.c src/weights/originals.h src/weights/stored.c \
-	src/weights/stored.h src/weights/stored_model.c src/weights/weights.c src/weights/weights.h
+	src/train/branch.c src/train/branch.h src/train/budget.c src/train/control.c \
+	src/train/control.h src/train/control_changes.c src/train/record.c src/train/record.h \
+	src/train/run_watch.c src/train/run_watch.h src/train/train.c src/train/train.h \
+	src/train/train_mix.c src/train/train_mix.h src/train/train_prepare.c src/train/train_scores.c \
+	src/train/train_scores.h src/transfer/gpu_round.c src/transfer/gpu_round.h \
+	src/transfer/mpi_rounds.c src/transfer/mpi_rounds.h src/transfer/rank_group.c \
+	src/transfer/rank_group.h src/transfer/transfer.c src/transfer/transfer.h \
+	src/transfer/transport.h src/transfer/transport_host.c src/transfer/transport_nccl.c \
+	src/transfer/transport_pinned.c src/weights/export.c src/weights/export.h \
+	src/weights/export_write.c src/weights/hf_folder.c src/weights/hf_folder.h \
+	src/weights/originals.c src/weights/originals.h src/weights/stored.c src/weights/stored.h \
+	src/weights/stored_model.c src/weights/weights.c src/weights/weights.h
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/functions.h \
@@ -181,18 +184,19 @@ unit_sources = \
 	tests/unit/data/test_corpus.c tests/unit/data/test_data.c tests/unit/data/test_formats.c \
 	tests/unit/data/test_jinja.c tests/unit/data/test_mix.c tests/unit/data/test_packing.c \
 	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
-	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_gradients.c \
-	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_key_ranges.c \
-	tests/unit/runtime/test_manifest.c tests/unit/runtime/test_outputs.c \
-	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
-	tests/unit/runtime/test_store.c tests/unit/test_base.c tests/unit/test_escape.c \
-	tests/unit/unit.h
+	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_control.c \
+	tests/unit/runtime/test_gradients.c tests/unit/runtime/test_kernels.c \
+	tests/unit/runtime/test_key_ranges.c tests/unit/runtime/test_manifest.c \
+	tests/unit/runtime/test_outputs.c tests/unit/runtime/test_report.c \
+	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_store.c tests/unit/test_base.c \
+	tests/unit/test_escape.c tests/unit/unit.h
 
 dist_man_MANS = \
-	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 man/apt-train-cuda.7 \
-	man/apt-train-data.7 man/apt-train-finetune.7 man/apt-train-migration.7 man/apt-train-model.5 \
-	man/apt-train-parallel.7 man/apt-train-performance.7 man/apt-train-planner.7 \
-	man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
+	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
+	man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 man/apt-train-finetune.7 \
+	man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-parallel.7 \
+	man/apt-train-performance.7 man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 \
+	man/apt-train.cfg.5
 
 model_files = \
 	models/every_op.cfg models/gpt2.cfg models/hf/common/any.cfg models/hf/common/llama-like.cfg \

@@ -7,11 +7,13 @@
 #include "store/safetensors.h"
 
 enum { CHECKPOINT_FORMAT = 3 };
+#define MOST_SPENT_TOKENS ((int64_t)1 << 62)
 
 /* All that a run carries from step to step, besides tensors. */
 struct progress {
     int64_t step;
     int64_t samples;     /* consumed, of all the sources */
+    int64_t tokens;      /* that train.tokens counts for those; 0 before format 3 */
     double loss_scale;   /* 0 unless fp16 was in use */
     int64_t clean_steps; /* since the scale last changed */
     int64_t best_step;   /* the checkpoint with the lowest validation loss, or 0 */
@@ -27,6 +29,13 @@ struct progress {
 struct load_origin {
     uint64_t path;    /* a checksum of the absolute path, without links */
     uint64_t weights; /* of a checkpoint: a checksum of its tensor files' checksums */
+};
+
+/* What --from named, if the run is a branch. */
+struct parent_checkpoint {
+    const char *path; /* absolute; NULL for any other run */
+    int64_t step;
+    uint64_t weights; /* as in a load_origin */
 };
 
 struct named_text {
@@ -71,6 +80,8 @@ struct manifest {
     struct progress progress;
     struct mix mix; /* without places before format 3 */
     struct load_origin origin;
+    struct parent_checkpoint parent;
+    int64_t steps;         /* that the run was to have in all; 0 before format 3 */
     text_table identity;   /* the settings that shape results */
     const char *model;     /* vars and layers, in libconfig syntax */
     int64_t seq_len;       /* 0 unless the data was tokens */

@@ -54,6 +54,8 @@ static const struct member manifest_members[] = {
      .items = &amendment_schema},
 
     /* Since format 3, as is mix_schema. */
+    {MEMBER("steps", COUNT, AT(steps)), .most = INT32_MAX, .optional = true},
+    {MEMBER("tokens", COUNT, AT(progress.tokens)), .most = MOST_SPENT_TOKENS, .optional = true},
     {MEMBER("has_start_loss", BOOL, AT(progress.has_start_loss)), .optional = true},
     {MEMBER("start_loss", REAL, AT(progress.start_loss)), .optional = true},
     {MEMBER("scored_on", CHECKSUM, AT(progress.scored_on)), .optional = true},
@@ -61,6 +63,14 @@ static const struct member manifest_members[] = {
     {MEMBER("load_weights", CHECKSUM, AT(origin.weights)), .optional = true},
 };
 static const struct schema manifest_schema = SCHEMA(struct manifest, manifest_members);
+
+/* Only a branch has these. */
+static const struct member parent_members[] = {
+    {MEMBER("parent", TEXT, AT(parent.path)), .optional = true},
+    {MEMBER("parent_step", COUNT, AT(parent.step)), .most = INT32_MAX, .optional = true},
+    {MEMBER("parent_weights", CHECKSUM, AT(parent.weights)), .optional = true},
+};
+static const struct schema parent_schema = SCHEMA(struct manifest, parent_members);
 
 static const struct member attached_members[] = {
     {MEMBER("attachments", LIST, 0), .most = MOST_ATTACHMENTS, .optional = true,
@@ -88,6 +98,7 @@ json_t *manifest_to_json(const struct manifest *m, file_list attached)
         json_pack("{s:s%}", "alphabet", m->alphabet, (size_t)m->alphabet_bytes),
         schema_write(&attached_schema, &attached),
         schema_write(&mix_schema, &m->mix),
+        m->parent.path ? schema_write(&parent_schema, m) : json_object(),
     };
     bool is_whole = true;
 
@@ -150,6 +161,7 @@ int manifest_from_json(struct arena *arena, const json_t *root, const char *path
     m->alphabet_bytes = (int64_t)json_string_length(alphabet);
     m->alphabet = arena_strndup(arena, json_string_value(alphabet), (size_t)m->alphabet_bytes);
     TRY(schema_read(arena, &manifest_schema, root, path, m, err));
+    TRY(schema_read(arena, &parent_schema, root, path, m, err));
     TRY(schema_read(arena, &attached_schema, root, path, attached, err));
     TRY(schema_read(arena, &mix_schema, root, path, &m->mix, err));
     TRY(check_names(arena, m->files, path, err));

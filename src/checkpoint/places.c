@@ -51,12 +51,8 @@ static bool place_is_sound(const struct place *place)
 
 bool mix_is_sound(const struct mix *mix, int64_t consumed)
 {
-    bool in_use = true;
-
-    EACH (place, mix->places) {
-        if (!place_is_sound(&place) || place.weight < 0 || place.weight > (in_use ? 1e18 : 0))
+    EACH (place, mix->places)
+        if (!place_is_sound(&place) || place.weight < 0 || place.weight > 1e18)
             return false;
-        in_use = place.weight > 0;
-    }
     return mix->start <= consumed;
 }

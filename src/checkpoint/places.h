@@ -19,7 +19,7 @@ typedef LIST(struct epoch_order) order_list;
 struct place {
     const char *name;     /* the source's first path, as the settings gave it */
     uint64_t contents;    /* source_fingerprint; 0 if it is not known */
-    double weight;        /* 0 once the source has left the mix */
+    double weight;        /* 0 in a phase without it, and once it has left the mix */
     int64_t stream;       /* names its random stream, and stays with it wherever it moves */
     int64_t samples;      /* in an epoch; 0 if that is not known */
     int64_t span;         /* the tokens or rows from one sample to the next */
@@ -28,7 +28,8 @@ struct place {
     order_list orders;
 };
 
-/* It changes only when the settings do, so the count of samples consumed gives all the rest. */
+/* It changes only with the settings or the phase, so the count of samples consumed gives all the
+ * rest. */
 struct mix {
     int64_t start;             /* the samples consumed when these weights came into force */
     LIST(struct place) places; /* those of data.train in its order, then those that have left */

@@ -76,7 +76,7 @@ int run_claim_take(struct arena *arena, const char *run, struct run_claim *claim
     if (path_exists(path_join(arena, run, "manifest.json")))
         return FAIL(err, IN_FILE(run),
                     "this is a checkpoint; give -o its run folder to resume, or start a new run "
-                    "from it with model.load");
+                    "from it with --from or model.load");
     TRY(folder_create(run, err));
     if (take(arena, run, claim, err) == 0)
         return 0;

@@ -54,7 +54,7 @@ _apt_train() {
   KEY=VALUE) _apt_train_setting ;;
   *'|'*) _apt_train_offer -W "${value//|/ }" ;;
   DIR) _apt_train_paths -d ;;
-  FILE | PATH | PREFIX) _apt_train_paths -f ;;
+  FILE | PATH | PREFIX | CHECKPOINT) _apt_train_paths -f ;;
   '')
     if [[ $word == -* ]]; then
       _apt_train_offer -W "$(sed -nE 's/^  (-.,|   ) (--[a-z-]+).*/\2/p' <<<"$help")"

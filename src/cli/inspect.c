@@ -72,6 +72,10 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
 
     if (as_json) {
         json_object_set_new(root, "sources", sources_json(&mix));
+        if (m->parent.path)
+            json_object_set_new(root, "parent",
+                                json_pack("{s:o, s:I}", "checkpoint", json_legible(m->parent.path),
+                                          "step", (json_int_t)m->parent.step));
         json_dumpf(root, stdout, 0);
         putchar('\n');
     } else {
@@ -83,6 +87,9 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
                m->files.count, m->files.count == 1 ? "" : "s");
         EACH (file, m->attachments)
             printf("with %s, %s\n", escape_line(arena, file.name), format_bytes(file.bytes).text);
+        if (m->parent.path)
+            printf("branched after step %" PRId64 " from %s\n", m->parent.step,
+                   escape_line(arena, m->parent.path));
         EACH (amendment, m->amendments)
             printf("amended after step %" PRId64 ": %s\n", amendment.after_step,
                    escape_line(arena, amendment.changes));

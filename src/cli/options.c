@@ -19,6 +19,8 @@ static const struct option_row rows[] = {
      .help = "save and stop after that step"},
     {OPTION("amend", amend), .help = "go on with a run whose settings have changed"},
     {OPTION("fresh", fresh), .help = "move the earlier run aside, and start again"},
+    {OPTION("from", from), .value = "CHECKPOINT",
+     .help = "branch a new run from there, with its state"},
 
     {OPTION("ranks", ranks), .letter = 'n', .value = "RANKS", .min = 1, .max = MOST_RANKS,
      .help = "the job's rank count"},

@@ -6,7 +6,8 @@
 #include "model/vocabulary.h"
 #include "report/say.h"
 #include "report/show/show.h"
-#include "weights/stored.h"
+#include "train/branch.h"
+#include "weights/weights.h"
 
 enum view { VIEW_PLACEMENTS, VIEW_PROGRAM, VIEW_SCHEDULE, VIEW_SUMMARY, VIEW_JSON };
 
@@ -44,31 +45,69 @@ static int time_on_this_cpu(struct invocation *call, const struct config *config
                         &call->err);
 }
 
-static int make_plan(struct invocation *call, const struct config *config, struct plan **plan)
+static int check_branch(struct invocation *call, const struct control *control)
 {
+    const char *jump = control_rate_jump(control);
+
+    TRY(branch_check_steps(control, 0, &call->err));
+    TRY(control_check_past(control, &call->err));
+    if (jump)
+        say(call->comm, "note: the learning rate will jump %s", jump);
+    return 0;
+}
+
+static int plan_steps(struct invocation *call, struct control control, struct planned_run *run)
+{
+    name_list notices = {0};
+
+    TRY(budget_settle(&control, &call->err));
+    if (control.saved)
+        TRY(check_branch(call, &control));
+    TRY(control_check(&control, &notices, &call->err));
+    EACH (notice, notices)
+        say(call->comm, "%s", notice);
+    *run = (struct planned_run){.steps = control.steps,
+                                .taken = control.saved ? control.saved->progress.step : 0,
+                                .lines = control_describe(&control)};
+    return 0;
+}
+
+static int make_plan(struct invocation *call, const struct config *config, struct plan **plan,
+                     struct planned_run *run)
+{
+    const char *from = call->arguments.from;
     struct model_source model;
-    struct data_spec data;
+    struct dataset data;
     struct stored_weights *weights;
     const char *grown;
     struct plan_request request = {.config = config,
                                    .model = &model,
-                                   .data = &data,
+                                   .data = &data.spec,
                                    .purpose = PURPOSE_TRAIN,
                                    .ranks = (int)call->arguments.ranks,
                                    .memory_limit = config->train.memory};
 
-    TRY(describe_weights(call, config, &weights));
+    TRY(from ? branch_open(call->arena, call->comm, from, &weights, &call->err)
+             : describe_weights(call, config, &weights));
     TRY(weights_settle_model(call->arena, config, weights, &model, &call->err));
     TRY(dataset_describe(call->arena, config, weights ? &weights->tokenizer : NULL, &data,
                          &call->err));
-    TRY(vocabulary_fit(call->arena, config, &data, &model, &grown, &call->err));
+    TRY(vocabulary_fit(call->arena, config, &data.spec, &model, &grown, &call->err));
     if (grown)
         say(call->comm, "note: %s", grown);
+    TRY(plan_steps(call,
+                   (struct control){.arena = call->arena,
+                                    .config = config,
+                                    .dataset = &data,
+                                    .saved = from ? &weights->manifest : NULL},
+                   run));
     TRY(plan_make(call->arena, &request, plan, &call->err));
+    if (from)
+        TRY(weights_check_shapes((*plan)->graph, &weights->pieces, &call->err));
     return time_on_this_cpu(call, config, *plan);
 }
 
-static int show(const struct plan *plan, int view, struct error *err)
+static int show(const struct plan *plan, const struct planned_run *run, int view, struct error *err)
 {
     switch (view) {
     case VIEW_PLACEMENTS:
@@ -80,9 +119,9 @@ static int show(const struct plan *plan, int view, struct error *err)
     case VIEW_SCHEDULE:
         return show_schedule(stdout, plan, err);
     case VIEW_JSON:
-        return show_json(stdout, plan, err);
+        return show_json(stdout, plan, run, err);
     default:
-        return show_summary(stdout, plan, err);
+        return show_summary(stdout, plan, run, err);
     }
 }
 
@@ -90,10 +129,11 @@ static enum exit_status run(struct invocation *call)
 {
     struct config config;
     struct plan *plan;
+    struct planned_run planned;
     int view;
 
     if (choose_view(&call->arguments, &view, &call->err) != 0 ||
-        invocation_config(call, &config) != 0 || make_plan(call, &config, &plan) != 0)
+        invocation_config(call, &config) != 0 || make_plan(call, &config, &plan, &planned) != 0)
         return EXIT_REFUSED;
     EACH (notice, config.notices)
         say(call->comm, "note: %s", notice);
@@ -106,7 +146,7 @@ static enum exit_status run(struct invocation *call)
             "warning: dynamic RoPE is supported only within max_position_embeddings, %" PRId64
             ", which is below data.seq_len; a job with longer samples will be refused",
             plan->graph->most_positions);
-    if (show(plan, view, &call->err) != 0)
+    if (show(plan, &planned, view, &call->err) != 0)
         return EXIT_FAILED;
     fflush(stdout); /* finding what would fit takes further searches */
     return plan_check_memory(plan, &call->err) == 0 ? EXIT_DONE : EXIT_REFUSED;
@@ -114,7 +154,7 @@ static enum exit_status run(struct invocation *call)
 
 const struct command command_plan = {
     .name = "plan",
-    .options = " config set ranks json show ",
+    .options = " config set ranks json show from ",
     .path = PATH_NONE,
     .run = run,
 };

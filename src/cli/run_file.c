@@ -6,9 +6,9 @@ static const char *shared_text(const struct invocation *call, const struct confi
 {
     const struct arguments *a = &call->arguments;
 
-    return arena_printf(call->arena, PACKAGE_VERSION " %s %s %" PRId64 " %d %d",
-                        setting_format(call->arena, config->root), a->out ? a->out : "", a->stop_at,
-                        a->amend, a->fresh);
+    return arena_printf(call->arena, PACKAGE_VERSION " %s %s %s %" PRId64 " %d %d",
+                        setting_format(call->arena, config->root), a->out ? a->out : "",
+                        a->from ? a->from : "", a->stop_at, a->amend, a->fresh);
 }
 
 int invocation_config(struct invocation *call, struct config *config)

@@ -36,6 +36,7 @@ static enum exit_status run(struct invocation *call)
     struct training training = {
         .job = {.arena = call->arena, .comm = call->comm, .config = &config},
         .run = arguments->out ? arguments->out : default_run_folder(call->arena, arguments->config),
+        .from = arguments->from,
         .stop_at = arguments->stop_at,
         .amend = arguments->amend,
         .fresh = arguments->fresh,
@@ -53,7 +54,7 @@ static enum exit_status run(struct invocation *call)
 
 const struct command command_train = {
     .name = "train",
-    .options = " config set out stop-at amend fresh ",
+    .options = " config set out stop-at amend fresh from ",
     .path = PATH_NONE,
     .uses_ranks = true,
     .run = run,

@@ -88,6 +88,13 @@ struct loc config_loc(const struct config *config, const char *path)
     return config->root->loc;
 }
 
+const char *config_budget_key(const struct config *config)
+{
+    return config->train.tokens       ? "train.tokens"
+           : config->train.epochs > 0 ? "train.epochs"
+                                      : "train.steps";
+}
+
 static int read_key(struct arena *arena, const struct key *key, struct config *config,
                     struct error *err)
 {
@@ -182,7 +189,8 @@ static int settle_alternatives(const struct config *config, struct setting *root
         {"model.use", "model.layers"},      {"train.steps", "train.epochs"},
         {"data.valid", "data.holdout"},     {"train.micro_batches", "train.micro_batch_size"},
         {"parallel.meshes", "parallel.mp"}, {"parallel.meshes", "parallel.dp"},
-        {"parallel.meshes", "parallel.pp"},
+        {"parallel.meshes", "parallel.pp"}, {"train.steps", "train.tokens"},
+        {"train.epochs", "train.tokens"},
     };
 
     for (int i = 0; i < COUNT(pairs); i++) {
@@ -231,6 +239,8 @@ int config_from_tree(struct arena *arena, struct setting *root, struct config *c
     TRY(settle_alternatives(config, root, err));
     for (int i = 0; i < config_key_count; i++)
         TRY(read_key(arena, &config_keys[i], config, err));
+    TRY(phases_read(arena, &config->data, err));
+    TRY(skip_read(arena, config->train.skip, &config->train.skipped_steps, err));
     TRY(groups_read(arena, &config->optimizer, err));
     TRY(check_useless_keys(arena, config, err));
     return check_together(config, err);

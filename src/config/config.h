@@ -35,10 +35,21 @@ enum schedule_kind {
 enum amp_level { AMP_O0, AMP_O1, AMP_O2 };
 enum amp_dtype { AMP_BF16, AMP_FP16 };
 
-/* One of the two is not 0. */
+/* At most one of the three is set. */
 struct interval {
     int64_t steps;
     double seconds;
+    bool is_epoch;
+};
+
+typedef LIST(double) weight_list;
+typedef LIST(struct range) range_list;
+
+/* An entry of data.phases. */
+struct mix_phase {
+    int64_t from;        /* the first step with these weights */
+    weight_list weights; /* by source of data.train */
+    struct loc loc;
 };
 
 /* A part of the run. At most one of the two is not 0. */
@@ -67,6 +78,8 @@ struct config {
         enum data_format format;
         int64_t seq_len;
         bool shuffle, document_mask;
+        setting_list phases;
+        LIST(struct mix_phase) parsed_phases; /* in order */
     } data;
     struct {
         int64_t steps, batch, micro_batches, micro_batch_size, seed, threads, memory;
@@ -74,6 +87,9 @@ struct config {
         enum device device;
         bool deterministic;
         setting_list freeze, trace;
+        int64_t tokens;
+        setting_list skip;
+        range_list skipped_steps; /* in order, and apart */
     } train;
     struct optimizer_config {
         enum optimizer_type type;
@@ -99,7 +115,8 @@ struct config {
         bool tf32;
     } amp;
     struct {
-        int64_t every, samples;
+        struct interval every;
+        int64_t samples;
     } eval;
     struct {
         struct interval every;
@@ -121,6 +138,8 @@ int config_from_tree(struct arena *arena, struct setting *root, struct config *c
 const struct setting *config_given(const struct config *config, const char *path);
 /* Where the key was written, or else its group, or else the run file. */
 struct loc config_loc(const struct config *config, const char *path);
+/* Whichever of train.steps, train.epochs and train.tokens sets the run's length. */
+const char *config_budget_key(const struct config *config);
 
 /* Of the parameters that no group names. */
 struct parameter_group parameter_group_default(const struct optimizer_config *optimizer);

@@ -1,4 +1,6 @@
 /* key_value.c: reads and formats one key's value, as its row in the table says. */
+#include <strings.h>
+
 #include "config/keys.h"
 
 static int check_range(const struct key *key, const struct setting *setting, double value,
@@ -36,7 +38,7 @@ static int read_int(const struct key *key, const struct setting *setting, int64_
 static int read_real(const struct key *key, const struct setting *setting, double *value,
                      struct error *err)
 {
-    if (setting->type != SETTING_TEXT || (key->unit != UNIT_SECONDS && key->type != KEY_INTERVAL))
+    if (setting->type != SETTING_TEXT || key->unit != UNIT_SECONDS)
         TRY(setting_real(setting, value, err));
     else if (!parse_duration(setting->text, value))
         return FAIL(err, setting->loc, "%s is \"%s\"; write a time such as \"3h50m\" or \"90s\"",
@@ -68,6 +70,22 @@ static int read_period(const struct key *key, const struct setting *setting, str
     return check_range(key, setting, (double)period->steps, err);
 }
 
+static int read_interval(const struct key *key, const struct setting *setting,
+                         struct interval *interval, struct error *err)
+{
+    bool takes_time = key->unit == UNIT_SECONDS;
+
+    if (setting->type != SETTING_TEXT)
+        return read_int(key, setting, &interval->steps, err);
+    interval->is_epoch = strcasecmp(setting->text, "epoch") == 0;
+    if (interval->is_epoch)
+        return 0;
+    if (takes_time && parse_duration(setting->text, &interval->seconds))
+        return check_range(key, setting, interval->seconds, err);
+    return FAIL(err, setting->loc, "%s is \"%.100s\"; write a whole number of steps%s or \"epoch\"",
+                key->path, setting->text, takes_time ? ", a time such as \"3h50m\"," : "");
+}
+
 static int read_list(struct arena *arena, const struct key *key, const struct setting *setting,
                      setting_list *list, struct error *err)
 {
@@ -82,7 +100,6 @@ int key_read(struct arena *arena, const struct key *key, const struct setting *s
              struct config *config, struct error *err)
 {
     void *member = (char *)config + key->offset;
-    struct interval *interval = member;
 
     switch (key->type) {
     case KEY_INT:
@@ -100,8 +117,7 @@ int key_read(struct arena *arena, const struct key *key, const struct setting *s
         TRY(read_real(key, setting->items.at[0], member, err));
         return read_real(key, setting->items.at[1], (double *)member + 1, err);
     case KEY_INTERVAL:
-        return setting->type == SETTING_TEXT ? read_real(key, setting, &interval->seconds, err)
-                                             : read_int(key, setting, &interval->steps, err);
+        return read_interval(key, setting, member, err);
     case KEY_PERIOD:
         return read_period(key, setting, member, err);
     case KEY_LIST:

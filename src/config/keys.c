@@ -12,7 +12,7 @@
 #define POSITIVE .min = 0, .above = true
 #define FRACTION .min = 0, .max = 1, .below = true
 #define COUNTS(most) .min = 1, .max = (most)
-#define SHORT_LIST .max = 4096 /* each item is compared with each layer */
+#define SHORT_LIST .max = 4096 /* each item is compared with each layer, or each step */
 #define AUTO .unset = "auto"
 #define RESULTS .shapes_results = true
 
@@ -35,9 +35,12 @@ const struct key config_keys[] = {
     {KEY(data.seq_len), COUNTS(1 << 24), RESULTS},
     {KEY(data.shuffle), .dflt = "true", RESULTS},
     {KEY(data.document_mask), RESULTS, .in_older_runs = "false"},
+    {KEY(data.phases), SHORT_LIST, RESULTS, .in_older_runs = "()", .format = phases_format},
 
     {KEY(train.steps), COUNTS(INT32_MAX), RESULTS},
     {KEY(train.epochs), POSITIVE, RESULTS},
+    {KEY(train.tokens), COUNTS(1e18), RESULTS, .in_older_runs = "0"},
+    {KEY(train.skip), SHORT_LIST, RESULTS, .in_older_runs = "()", .format = skip_format},
     {KEY(train.batch), COUNTS(1 << 24), RESULTS},
     {KEY(train.micro_batches), COUNTS(MOST_MICRO_BATCHES), AUTO},
     {KEY(train.micro_batch_size), COUNTS(1 << 24), AUTO},
@@ -93,7 +96,7 @@ const struct key config_keys[] = {
     {KEY(eval.every), .min = 1},
     {KEY(eval.samples), .min = 1},
 
-    {KEY(checkpoint.every), .dflt = "\"30m\"", POSITIVE},
+    {KEY(checkpoint.every), .dflt = "\"30m\"", .unit = UNIT_SECONDS, POSITIVE},
     {KEY(checkpoint.keep), .dflt = "3", .unit = UNIT_KEPT, .min = 1},
     {KEY(checkpoint.best)},
 };

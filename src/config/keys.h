@@ -43,6 +43,13 @@ const char *choice_name(struct arena *arena, const char *choices, unsigned index
 /* The value in force, in a form that is the same however it was written. */
 const char *key_format(struct arena *arena, const struct key *key, const struct config *config);
 
+/* named_steps.c. The formats are in libconfig syntax. */
+int phases_read(struct arena *arena, struct data_config *data, struct error *err);
+const char *phases_format(struct arena *arena, const struct config *config);
+const char *weights_format(struct arena *arena, weight_list weights);
+int skip_read(struct arena *arena, setting_list settings, range_list *skipped, struct error *err);
+const char *skip_format(struct arena *arena, const struct config *config);
+
 /* groups.c */
 int groups_read(struct arena *arena, struct optimizer_config *optimizer, struct error *err);
 const char *groups_format(struct arena *arena, const struct config *config);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "data/dataset_text.h"
+#include "data/phases.h"
 
 /* Bytes for each rank, which take some seconds. */
 static const int64_t MOST_CHECKED_AT_START = 4 * GIB;
@@ -108,8 +109,7 @@ static void order_samples(struct arena *arena, struct dataset *dataset)
     EACH (source, dataset->valid)
         starts[source_index + 1] = starts[source_index] + source_samples(&source);
     dataset->valid_starts = starts;
-    dataset->mix = dataset_first_mix(arena, dataset);
-    dataset->shares = mix_shares(arena, &dataset->mix);
+    dataset_set_mix(arena, dataset, dataset_first_mix(arena, dataset));
 }
 
 static int check_not_empty(const struct source *source, const char *use, struct error *err)
@@ -187,7 +187,8 @@ static int list_sources(struct arena *arena, const struct config *config, struct
     if (config->data.valid)
         TRY(sources_list(arena, config->data.valid, config->data.format, &dataset->valid, err));
     EACH (source, dataset->valid)
-        if (source.weight != dataset->valid.at[0].weight && !dataset->notices.count)
+        if ((source.weight == 0 || source.weight != dataset->valid.at[0].weight) &&
+            !dataset->notices.count)
             PUSH(arena, dataset->notices,
                  "warning: the weights in data.valid have no effect, as validation counts each "
                  "sample once");
@@ -286,6 +287,7 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
                  struct data_progress *progress, struct dataset *dataset, struct error *err)
 {
     TRY(list_sources(arena, config, dataset, err));
+    TRY(phases_check(arena, config, err));
 
     file_list files = all_files(arena, dataset);
     const struct data_file *tensors = first_with_format(files, FORMAT_TENSORS, true);
@@ -339,24 +341,22 @@ static bool has_few_rows(file_list files)
 }
 
 int dataset_describe(struct arena *arena, const struct config *config,
-                     const struct tokenizer *loaded, struct data_spec *spec, struct error *err)
+                     const struct tokenizer *loaded, struct dataset *dataset, struct error *err)
 {
-    struct dataset dataset;
     struct error absent;
     file_list files = {0};
 
-    if (list_sources(arena, config, &dataset, &absent) == 0)
-        files = all_files(arena, &dataset);
+    if (list_sources(arena, config, dataset, &absent) == 0)
+        files = all_files(arena, dataset);
     if (first_with_format(files, FORMAT_TENSORS, true) || config->data.format == FORMAT_TENSORS ||
-        has_few_rows(files)) {
-        TRY(dataset_open(arena, config, loaded, &(struct data_progress){0}, &dataset, err));
-        *spec = dataset.spec;
-        return 0;
-    }
+        has_few_rows(files))
+        return dataset_open(arena, config, loaded, &(struct data_progress){0}, dataset, err);
+    TRY(phases_check(arena, config, err));
     TRY(need_seq_len(config, err));
-    TRY(dataset_choose_tokenizer(arena, config, files, loaded, &(struct data_progress){0}, &dataset,
+    TRY(dataset_choose_tokenizer(arena, config, files, loaded, &(struct data_progress){0}, dataset,
                                  err));
-    *spec = describe_tokens(arena, config, &dataset.tokenizer);
+    dataset->spec = describe_tokens(arena, config, &dataset->tokenizer);
+    dataset->is_unread = true;
     return 0;
 }
 

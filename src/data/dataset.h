@@ -14,7 +14,8 @@ struct dataset {
     struct data_spec spec;
     int64_t seed;
     bool shuffle;
-    struct mix mix; /* a resumed run gives it its own places */
+    bool is_unread; /* from dataset_describe: no source is open, so none has samples */
+    struct mix mix; /* see dataset_set_mix */
     share_list shares;
     int64_t *valid_starts; /* the samples before each source of `valid`, and then all */
     name_list notices;     /* whole lines, to show the user once */
@@ -29,10 +30,10 @@ struct sample {
 int dataset_open(struct arena *arena, const struct config *config, const struct tokenizer *loaded,
                  struct data_progress *progress, struct dataset *dataset, struct error *err);
 
-/* As much as planning needs, which for token files is not the files. Small files of rows are
- * tokenized, for their examples' lengths. */
+/* As much as planning needs: the spec, which for token files takes no look at them. Small files of
+ * rows are tokenized, for their examples' lengths. */
 int dataset_describe(struct arena *arena, const struct config *config,
-                     const struct tokenizer *loaded, struct data_spec *spec, struct error *err);
+                     const struct tokenizer *loaded, struct dataset *dataset, struct error *err);
 
 /* Checks share `part` of `parts` of the numbers against the model's limits: those of the validation
  * data, and with `training` the rest. What would take too long is checked as it is read. A source
@@ -62,6 +63,12 @@ struct place source_first_place(struct arena *arena, const struct source *source
                                 bool shuffle, int64_t seed);
 /* A new run's, which dataset_open sets. */
 struct mix dataset_first_mix(struct arena *arena, const struct dataset *dataset);
+/* For a run that resumes, or comes to another phase. */
+void dataset_set_mix(struct arena *arena, struct dataset *dataset, struct mix mix);
+
+/* How many samples into an epoch `consumed` is. An epoch has as many as all the sources have, and
+ * counts what those sources have given, so other data starts its own. */
+int64_t dataset_into_epoch(const struct dataset *dataset, int64_t consumed);
 
 /* The training sample that follows `consumed` others. */
 struct sample dataset_training_sample(const struct dataset *dataset, int64_t consumed);

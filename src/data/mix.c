@@ -13,7 +13,7 @@ share_list mix_shares(struct arena *arena, const struct mix *mix)
     share_list shares = {0};
 
     EACH (place, mix->places)
-        if (place.weight > 0)
+        while (place.weight > 0 && shares.count <= place_index)
             PUSH(arena, shares, 0);
 
     double *sums = shares.at;
@@ -27,6 +27,18 @@ share_list mix_shares(struct arena *arena, const struct mix *mix)
     for (int i = 0; i < shares.count; i++)
         shares.at[i] = mix->places.at[i].weight / sums[i];
     return shares;
+}
+
+bool mix_same_shares(struct arena *arena, const struct mix *a, const struct mix *b)
+{
+    share_list shares[] = {mix_shares(arena, a), mix_shares(arena, b)};
+
+    if (shares[0].count != shares[1].count)
+        return false;
+    for (int i = 0; i < shares[0].count; i++)
+        if (shares[0].at[i] != shares[1].at[i])
+            return false;
+    return true;
 }
 
 /* What a source gives of the first `count` samples that the sources before it have left. */
@@ -101,4 +113,14 @@ struct mix mix_advance(struct arena *arena, const struct mix *mix, int64_t consu
         PUSH(arena, advanced.places, place);
     }
     return advanced;
+}
+
+struct mix mix_reweight(struct arena *arena, const struct mix *mix, weight_list weights,
+                        int64_t consumed)
+{
+    struct mix reweighted = mix_advance(arena, mix, consumed);
+
+    EACH (weight, weights)
+        reweighted.places.at[weight_index].weight = weight;
+    return mix_same_shares(arena, mix, &reweighted) ? *mix : reweighted;
 }

@@ -16,11 +16,13 @@
 
 #include "base/text.h"
 #include "checkpoint/places.h"
+#include "config/config.h"
 
-/* For each source in use: its weight, over that of itself and those after it. */
+/* For each source up to the last in use: its weight, over that of itself and those after it. */
 typedef LIST(double) share_list;
 
 share_list mix_shares(struct arena *arena, const struct mix *mix);
+bool mix_same_shares(struct arena *arena, const struct mix *a, const struct mix *b);
 
 /* Of the sample that follows `consumed` others, which is not before the mix's start. */
 struct draw {
@@ -32,6 +34,10 @@ struct draw mix_draw(const struct mix *mix, share_list shares, int64_t consumed)
 
 /* The same order of samples, as a mix that starts after `consumed` of them. */
 struct mix mix_advance(struct arena *arena, const struct mix *mix, int64_t consumed);
+/* With these weights for its first sources, after `consumed` samples. Weights in the same
+ * proportion as before change nothing. */
+struct mix mix_reweight(struct arena *arena, const struct mix *mix, weight_list weights,
+                        int64_t consumed);
 
 /* Gives each source of `wanted`, a new run's mix, its place in `saved` after `consumed` samples.
  * A source is known by its contents, or else by its name. `notices` gets whole lines. */

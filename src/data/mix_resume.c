@@ -75,25 +75,23 @@ static bool same_order(const struct place *old, const struct place *now)
     return last.shuffle == now->orders.at[0].shuffle && last.seed == now->orders.at[0].seed;
 }
 
-static bool same_shares(struct arena *arena, const struct mix *a, const struct mix *b)
+/* How many there are up to the last with a weight. */
+static int places_in_use(const struct mix *mix)
 {
-    share_list shares[] = {mix_shares(arena, a), mix_shares(arena, b)};
+    int count = mix->places.count;
 
-    for (int i = 0; i < shares[0].count; i++)
-        if (shares[0].at[i] != shares[1].at[i])
-            return false;
-    return true;
+    while (count > 0 && mix->places.at[count - 1].weight == 0)
+        count--;
+    return count;
 }
 
 /* Then the saved mix draws what the wanted one would, and keeps its start. */
 static bool draws_the_same(const struct pairing *p)
 {
     bool same_weights = true;
-    int in_use = 0;
+    int in_use = places_in_use(p->saved);
 
-    EACH (place, p->saved->places)
-        in_use += place.weight > 0;
-    if (in_use != p->wanted->places.count)
+    if (in_use != places_in_use(p->wanted))
         return false;
     for (int i = 0; i < in_use; i++) {
         const struct place *old = &p->saved->places.at[i], *now = &p->wanted->places.at[i];
@@ -102,7 +100,7 @@ static bool draws_the_same(const struct pairing *p)
             return false;
         same_weights &= old->weight == now->weight;
     }
-    return same_weights || same_shares(p->arena, p->saved, p->wanted);
+    return same_weights || mix_same_shares(p->arena, p->saved, p->wanted);
 }
 
 static bool is_shuffled(const struct place *place)

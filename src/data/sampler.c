@@ -55,6 +55,24 @@ struct mix dataset_first_mix(struct arena *arena, const struct dataset *dataset)
     return mix;
 }
 
+void dataset_set_mix(struct arena *arena, struct dataset *dataset, struct mix mix)
+{
+    dataset->mix = mix;
+    dataset->shares = mix_shares(arena, &mix);
+}
+
+int64_t dataset_into_epoch(const struct dataset *dataset, int64_t consumed)
+{
+    uint64_t given = (uint64_t)(consumed - dataset->mix.start);
+
+    for (int i = 0; i < dataset->train.count; i++) {
+        const struct place *place = &dataset->mix.places.at[i];
+
+        given += (uint64_t)place->epoch * (uint64_t)place->samples + (uint64_t)place->taken;
+    }
+    return (int64_t)(given % (uint64_t)sources_samples(dataset->train));
+}
+
 struct sample dataset_training_sample(const struct dataset *dataset, int64_t consumed)
 {
     struct draw draw = mix_draw(&dataset->mix, dataset->shares, consumed);

@@ -89,7 +89,7 @@ static void add_sources(struct arena *arena, const char *key, source_list source
         return;
     }
     EACH (source, sources) {
-        source.weight = shares.count ? shares.at[source_index] : 1;
+        source.weight = source_index < shares.count ? shares.at[source_index] : shares.count == 0;
         PUSH(arena, by_effect, source);
     }
     add(arena, table, key, identity_of_sources(arena, by_effect));

@@ -35,6 +35,15 @@ const char *path_folder(struct arena *arena, const char *path)
     return slash ? arena_strndup(arena, path, (size_t)MAX(slash - path, 1)) : ".";
 }
 
+const char *path_resolved(struct arena *arena, const char *path)
+{
+    char *real = realpath(path, NULL);
+    const char *copy = arena_strdup(arena, real ? real : "");
+
+    free(real);
+    return copy;
+}
+
 /* A build folder has a link to the sources beside the binary, an installation has the data under
  * its prefix, and DATA_DIR is where configure was told that it would be. */
 const char *path_shipped(struct arena *arena, const char *name)

@@ -16,6 +16,8 @@
 const char *path_join(struct arena *arena, const char *folder, const char *name);
 const char *path_name(const char *path);
 const char *path_folder(struct arena *arena, const char *path);
+/* Absolute, and without links; empty if it leads nowhere. */
+const char *path_resolved(struct arena *arena, const char *path);
 /* Where a file or folder of the package's data is, such as "models". */
 const char *path_shipped(struct arena *arena, const char *name);
 bool path_exists(const char *path);

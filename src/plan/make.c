@@ -53,9 +53,11 @@ static int prefer_plain_choice(struct arena *arena, const struct plan_request *r
     return 0;
 }
 
-static bool falls_early(int64_t every, int64_t steps)
+static bool falls_early(const struct config *config, struct interval every)
 {
-    return every > 0 && (!steps || every < steps);
+    if (every.is_epoch)
+        return config->train.epochs == 0 || config->train.epochs > 1;
+    return every.steps > 0 && (!config->train.steps || every.steps < config->train.steps);
 }
 
 /* The last step's save has nothing to hide behind. */
@@ -65,8 +67,8 @@ static bool saves_before_the_end(const struct config *config, double step_second
     double every = config->checkpoint.every.seconds;
 
     return config->checkpoint.keep != KEEP_NONE &&
-           (falls_early(config->checkpoint.every.steps, steps) ||
-            (config->checkpoint.best && falls_early(config->eval.every, steps)) ||
+           (falls_early(config, config->checkpoint.every) ||
+            (config->checkpoint.best && falls_early(config, config->eval.every)) ||
             (every > 0 && (!steps || every < (double)steps * step_seconds)));
 }
 

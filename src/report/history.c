@@ -10,8 +10,15 @@
 
 enum { LARGEST_RECORD = 64 * MIB };
 
-static const char *const fields[MEASURES] = {"\"loss\":", "\"valid_loss\":",   "\"grad_norm\":",
-                                             "\"lr\":",   "\"tokens_per_s\":", "\"step_ms\":"};
+static const char *const fields[MEASURES] = {
+    [MEASURE_LOSS] = "\"loss\":",
+    [MEASURE_VALID_LOSS] = "\"valid_loss\":",
+    [MEASURE_VALID_ACCURACY] = "\"valid_accuracy\":",
+    [MEASURE_GRAD_NORM] = "\"grad_norm\":",
+    [MEASURE_LR] = "\"lr\":",
+    [MEASURE_SPEED] = "\"tokens_per_s\":",
+    [MEASURE_STEP_MS] = "\"step_ms\":",
+};
 
 static struct bucket merged(struct bucket a, struct bucket b)
 {

@@ -143,7 +143,7 @@ int metrics_append(struct metrics *metrics, const struct step_metrics *step, str
     list_figures(&figures, step);
     add_field(&row, "step", format_real((double)step->step).text);
     add_fields(&row, &figures);
-    if (step->loss_scale > 0)
+    if (step->loss_scale > 0 || step->skipped)
         add_field(&row, "skipped", step->skipped ? "true" : "false");
     row.text[row.length++] = '}';
     row.text[row.length++] = '\n';

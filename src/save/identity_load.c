@@ -2,23 +2,12 @@
  * the same if it is at the same place, or still has the checkpoint that was loaded. */
 #include "save/identity_load.h"
 
-#include <stdlib.h>
 #include <xxhash.h>
 
 #include "checkpoint/run_folder.h"
 #include "job/identity.h"
 #include "os/file.h"
 #include "weights/hf_folder.h"
-
-/* Absolute, and without links; empty if it leads nowhere. */
-static const char *resolved(struct arena *arena, const char *path)
-{
-    char *real = realpath(path, NULL);
-    const char *copy = arena_strdup(arena, real ? real : "");
-
-    free(real);
-    return copy;
-}
 
 /* Those of a checkpoint, of a Hugging Face folder even if a run has since been saved in it, or the
  * one file. None for a run folder. */
@@ -54,7 +43,7 @@ static int contents_text(struct arena *arena, const char *path, const char **tex
     return 0;
 }
 
-static uint64_t weights_checksum(const struct manifest *manifest)
+uint64_t weights_checksum(const struct manifest *manifest)
 {
     uint64_t checksum = 0;
 
@@ -103,8 +92,8 @@ static bool is_named(struct arena *arena, const struct setting *load, const char
         return false;
 
     char *name = arena_strdup(arena, group->items.at[0]->text);
-    const char *beside_setting = resolved(arena, path_join(arena, load->folder, name));
-    const char *from_here = resolved(arena, name);
+    const char *beside_setting = path_resolved(arena, path_join(arena, load->folder, name));
+    const char *from_here = path_resolved(arena, name);
     if (*beside_setting || *from_here)
         return same_text(beside_setting, real) || same_text(from_here, real);
     while (ends_with(name, "/"))
@@ -151,11 +140,11 @@ int identity_of_load(struct arena *arena, const struct setting *model_load, cons
     if (!*path)
         return 0;
     TRY(contents_text(arena, path, &load.contents, err));
-    load.real = resolved(arena, path);
+    load.real = path_resolved(arena, path);
     load.is_run_folder = run_checkpoints(arena, path, &steps, &unreadable) == 0 && steps.count > 0;
     load.is_gone = !*load.contents && !load.is_run_folder;
     load.is_in_own_run = path_is_folder(path) && starts_with(path_name(load.real), "step-") &&
-                         same_text(path_folder(arena, load.real), resolved(arena, run));
+                         same_text(path_folder(arena, load.real), path_resolved(arena, run));
     identity->text =
         *load.contents && !load.is_run_folder ? load.contents : setting_format(arena, load.setting);
     identity->origin.path = *load.real ? XXH3_64bits(load.real, strlen(load.real)) : 0;

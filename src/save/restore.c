@@ -7,19 +7,39 @@
 #include "report/say.h"
 
 /* The ranks share out the files to verify. */
+static int verify(struct arena *arena, struct comm *comm, const struct manifest *manifest,
+                  struct stored_weights *weights, struct error *err)
+{
+    struct pieces pieces;
+
+    TRY(checkpoint_open(arena, manifest, comm_rank(comm), comm_size(comm), &pieces, err));
+    return weights_of_checkpoint(arena, manifest, pieces, weights, err);
+}
+
 static int open_verified(struct arena *arena, struct comm *comm, const char *run, int64_t step,
                          struct stored_weights *weights, bool *too_new, struct error *err)
 {
     const char *path = checkpoint_path(arena, run, step);
     struct manifest manifest;
-    struct pieces pieces;
 
     TRY(manifest_read(arena, path, &manifest, too_new, err));
     if (manifest.progress.step != step)
         return FAIL(err, IN_FILE(path), "this is the checkpoint of step %" PRId64 "; rename it %s",
                     manifest.progress.step, checkpoint_path(arena, run, manifest.progress.step));
-    TRY(checkpoint_open(arena, &manifest, comm_rank(comm), comm_size(comm), &pieces, err));
-    return weights_of_checkpoint(arena, &manifest, pieces, weights, err);
+    return verify(arena, comm, &manifest, weights, err);
+}
+
+int checkpoint_named(struct arena *arena, struct comm *comm, const char *path,
+                     struct stored_weights **weights, struct error *err)
+{
+    struct manifest manifest;
+    bool too_new;
+    int status = manifest_read(arena, path, &manifest, &too_new, err);
+
+    *weights = NEW(arena, struct stored_weights);
+    if (status == 0)
+        status = verify(arena, comm, &manifest, *weights, err);
+    return comm_agree(comm, status, err, "verify a checkpoint");
 }
 
 int checkpoint_latest(struct arena *arena, struct comm *comm, const char *run,

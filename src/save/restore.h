@@ -1,4 +1,4 @@
-/* restore.h: finding and loading what a run saved. Both are collective. */
+/* restore.h: finding and loading what a run saved. All are collective. */
 #ifndef APT_SAVE_RESTORE_H
 #define APT_SAVE_RESTORE_H
 
@@ -14,6 +14,9 @@ struct resume_point {
  * checkpoints are all damaged is an error, and never a fresh start. */
 int checkpoint_latest(struct arena *arena, struct comm *comm, const char *run,
                       struct resume_point *point, struct error *err);
+/* Opens and verifies that one checkpoint, whatever its folder is called. */
+int checkpoint_named(struct arena *arena, struct comm *comm, const char *path,
+                     struct stored_weights **weights, struct error *err);
 
 /* Loads the weights and the optimizer state, under any layout. */
 int checkpoint_restore(struct job *job, const struct stored_weights *stored, struct error *err);

@@ -122,8 +122,9 @@ int sources_list(struct arena *arena, const struct setting *setting, enum data_f
         TRY(setting_check_keys(item, "path weight", err));
         if (given_weight)
             TRY(setting_real(given_weight, &weight, err));
-        if (!path || weight <= 0 || weight > 1e18)
-            return FAIL(err, item->loc, "each part of a mix needs a path, and a weight above 0");
+        if (!path || weight < 0 || weight > 1e18)
+            return FAIL(err, item->loc,
+                        "each part of a mix needs a path, and a weight from 0 to 1e18");
         TRY(add_source(arena, path, format, weight, sources, err));
     }
     return 0;

@@ -29,21 +29,43 @@ void announce_job(const struct job *job)
     say_start(job, summary_of(job, 0));
 }
 
+/* The job's summary, with the lines on the run's course after that on its training. */
+static text_table summarise(const struct training *t)
+{
+    struct arena *arena = t->job.arena;
+    text_table of_job = summary_of(&t->job, t->control.steps),
+               course = control_describe(&t->control);
+    text_table lines = {0};
+
+    if (t->parent.path)
+        PUSH(arena, course,
+             (struct named_text){"from", arena_printf(arena, "step %" PRId64 ", in %s",
+                                                      t->parent.step, t->parent.path)});
+    EACH (line, of_job) {
+        PUSH(arena, lines, line);
+        if (same_text(line.name, "train"))
+            EACH (further, course)
+                PUSH(arena, lines, further);
+    }
+    return lines;
+}
+
 int announce_training(const struct training *t, const char *resumed_from, struct error *err)
 {
     const struct job *job = &t->job;
-    text_table summary = summary_of(job, t->steps);
+    text_table summary = summarise(t);
 
     say_start(job, summary);
     say(job->comm, "folder: %s", t->run);
     if (console_is_verbose()) {
-        resolved_list settings = summary_settings(job, t->steps);
+        resolved_list settings = summary_settings(job, t->control.steps);
 
         EACH (setting, settings)
             say(job->comm, "  %s = %s (%s)", setting.key, setting.value, setting.origin);
     }
     if (resumed_from)
-        say(job->comm, "resuming from %s, after step %" PRId64, resumed_from, t->progress.step);
+        say(job->comm, "%s from %s, after step %" PRId64, t->branches ? "branching" : "resuming",
+            resumed_from, t->progress.step);
     return record_start(t, summary, err);
 }
 
@@ -56,7 +78,7 @@ struct progress_meter announce_meter(const struct training *t)
     double flops = model_flops(job->plan->graph) / (double)MAX(seq_len, 1);
 
     comm_sum(job->comm, peak, COUNT(peak), "start");
-    return (struct progress_meter){.last_step = t->steps,
+    return (struct progress_meter){.last_step = t->control.steps,
                                    .unit = seq_len ? "tokens" : "samples",
                                    .ideal_rate = peak[1] == 0 && flops > 0 ? peak[0] / flops : 0};
 }
@@ -76,7 +98,7 @@ static const char *for_shell(struct arena *arena, const char *path)
 
 static bool is_done(const struct training *t)
 {
-    return t->progress.step >= t->steps && !t->progress.validation_due;
+    return t->progress.step >= t->control.steps && !t->progress.validation_due;
 }
 
 /* The same command would stop at once with --stop-at, and start over with --fresh. */

@@ -18,7 +18,7 @@ enum { TIMED_STEP = 3 }; /* of a launch; the first ones still fault pages in and
 /* Of this launch. */
 static int64_t last_step(const struct training *t)
 {
-    return t->stop_at ? MIN(t->stop_at, t->steps) : t->steps;
+    return t->stop_at ? MIN(t->stop_at, t->control.steps) : t->control.steps;
 }
 
 /* Takes the record. */
@@ -101,7 +101,7 @@ static json_t *ranks_json(const struct job *job)
 int record_start(const struct training *t, text_table summary, struct error *err)
 {
     const struct job *job = &t->job;
-    resolved_list settings = summary_settings(job, t->steps);
+    resolved_list settings = summary_settings(job, t->control.steps);
     json_t *lines = json_object(), *values = json_object();
     int status = 0;
 
@@ -112,11 +112,11 @@ int record_start(const struct training *t, text_table summary, struct error *err
                             json_pack("{s:o, s:s}", "value", json_legible(setting.value), "origin",
                                       setting.origin));
 
-    json_t *record =
-        json_pack("{s:s, s:I, s:s, s:o, s:o, s:o, s:o, s:o}", "version", PACKAGE_VERSION, "steps",
-                  (json_int_t)t->steps, "unit", job->dataset.spec.seq_len ? "tokens" : "samples",
-                  "summary", lines, "settings", values, "meshes", meshes_json(&job->plan->layout),
-                  "stages", stages_json(job->plan), "ranks", ranks_json(job));
+    json_t *record = json_pack("{s:s, s:I, s:s, s:o, s:o, s:o, s:o, s:o}", "version",
+                               PACKAGE_VERSION, "steps", (json_int_t)t->control.steps, "unit",
+                               job->dataset.spec.seq_len ? "tokens" : "samples", "summary", lines,
+                               "settings", values, "meshes", meshes_json(&job->plan->layout),
+                               "stages", stages_json(job->plan), "ranks", ranks_json(job));
     if (comm_rank(job->comm) == 0 && t->progress.step < last_step(t))
         status = store(t, json_incref(record), err);
     json_decref(record);

@@ -16,6 +16,7 @@
 #include "train/announce.h"
 #include "train/record.h"
 #include "train/run_watch.h"
+#include "train/train_mix.h"
 #include "train/train_scores.h"
 
 /* Summed over the ranks. */
@@ -122,6 +123,27 @@ static double gradient_norm(const struct loop *l, double loss_scale)
     return (float)(sqrt(sum) / loss_scale);
 }
 
+/* Whether the step makes no update. One that train.skip names is there to be passed over, so
+ * nothing that it gives ends the run or moves the loss scale. */
+static int decide_on_skip(struct loop *l, struct training_batch batch, int64_t targets,
+                          struct step_metrics *row, struct error *err)
+{
+    struct training *t = l->training;
+    bool finite = isfinite(row->loss) && isfinite(row->grad_norm);
+
+    row->skipped = control_skips(&t->control, row->step);
+    if (row->skipped)
+        return 0;
+    if (row->loss_scale > 0 ? !loss_scale_adjust(&l->job->config->amp, !finite, &t->progress)
+                            : !finite)
+        return explain_non_finite(l, batch, row->loss, err);
+    row->skipped = !finite || (targets == 0 && row->grad_norm == 0);
+    if (finite && row->skipped)
+        say(l->job->comm, "warning: step %" PRId64 " has no targets, so it makes no update",
+            row->step);
+    return 0;
+}
+
 /* If a read fails, the step is not taken, and there is no row. */
 static int take_step(struct loop *l, struct step_metrics *row, struct error *err)
 {
@@ -154,19 +176,13 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
         .loss = results.loss,
         .metrics = results.metrics,
         .grad_norm = gradient_norm(l, batch.loss_scale),
-        .lr = learning_rate(&config->optimizer, batch.step, l->training->steps),
+        .lr = learning_rate(&config->optimizer, batch.step, l->training->control.steps),
         .has_start_loss = batch.step == 1 && l->training->scores_start,
         .start_valid_loss = l->start_loss,
         .loss_scale = progress->loss_scale,
     };
 
-    bool finite = isfinite(row->loss) && isfinite(row->grad_norm);
-    if (row->loss_scale > 0 ? !loss_scale_adjust(&config->amp, !finite, progress) : !finite)
-        return explain_non_finite(l, batch, row->loss, err);
-    row->skipped = !finite || (result.targets == 0 && row->grad_norm == 0);
-    if (finite && row->skipped)
-        say(job->comm, "warning: step %" PRId64 " has no targets, so it makes no update",
-            row->step);
+    TRY(decide_on_skip(l, batch, result.targets, row, err));
     if (!row->skipped) {
         double clip = config->optimizer.clip;
         double factor = clip > 0 ? fmin(clip / (row->grad_norm + 1e-6), 1) : 1;
@@ -179,14 +195,11 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
                                                      .start = now});
     progress->step++;
     progress->samples += config->train.batch;
+    progress->tokens = MIN(progress->tokens + budget_step_tokens(&l->training->control, batch.step),
+                           MOST_SPENT_TOKENS);
     row->step_ms = (now - began) * 1e3;
     row->tokens_per_s = (double)result.tokens / (now - began);
     return 0;
-}
-
-static bool falls_on(int64_t step, int64_t every)
-{
-    return every > 0 && step % every == 0;
 }
 
 static bool stop_is_due(void *owner)
@@ -283,7 +296,8 @@ static int catch_up_on_validation(struct loop *l, struct error *err)
     validate(l, &row);
     if (!row.validated)
         return 0;
-    say(comm, "step %" PRId64 "/%" PRId64 "  valid %.4f", row.step, t->steps, row.valid_loss);
+    say(comm, "step %" PRId64 "/%" PRId64 "  valid %.4f", row.step, t->control.steps,
+        row.valid_loss);
     if (comm_rank(comm) == 0)
         status = record_validation(t, &row, err);
     return comm_agree(comm, status, err, "finish validation");
@@ -311,6 +325,8 @@ static int save(struct loop *l, bool is_last, struct error *err)
     struct manifest state = {.progress = t->progress,
                              .mix = l->job->dataset.mix,
                              .origin = t->origin,
+                             .parent = t->parent,
+                             .steps = t->control.steps,
                              .identity = t->identity,
                              .attachments = t->attachments,
                              .amendments = t->amendments};
@@ -336,11 +352,12 @@ static int finish_step(struct loop *l, struct progress_meter *meter, struct step
     struct comm *comm = l->job->comm;
 
     if (l->job->dataset.valid.count &&
-        (row->step == t->steps || falls_on(row->step, config->eval.every)))
+        (row->step == t->control.steps ||
+         control_is_due(&t->control, config->eval.every, &t->progress)))
         validate(l, row);
 
-    bool is_last =
-        row->step == t->steps || row->step == t->stop_at || l->stop != STOP_NONE || l->read_failed;
+    bool is_last = row->step == t->control.steps || row->step == t->stop_at ||
+                   l->stop != STOP_NONE || l->read_failed;
     if (comm_rank(comm) == 0 && metrics_append(&t->metrics, row, err) != 0 &&
         !run_claim_loss(&t->folder))
         comm_abort(comm, "%s", err->message);
@@ -348,7 +365,7 @@ static int finish_step(struct loop *l, struct progress_meter *meter, struct step
     if (config->checkpoint.keep == KEEP_NONE)
         return 0;
     if (is_last || l->sums->save_is_due > 0 || t->progress.best_step == row->step ||
-        falls_on(row->step, config->checkpoint.every.steps))
+        control_is_due(&t->control, config->checkpoint.every, &t->progress))
         return save(l, is_last, err);
     return l->sums->save_is_at_work > 0 ? 0 : saver_advance(&l->saver, err);
 }
@@ -378,7 +395,7 @@ static int stop_for_data(struct loop *l, struct error *err)
 static int take_steps(struct loop *l, struct error *err)
 {
     struct training *t = l->training;
-    int64_t last = t->stop_at ? MIN(t->stop_at, t->steps) : t->steps;
+    int64_t last = t->stop_at ? MIN(t->stop_at, t->control.steps) : t->control.steps;
     struct progress_meter meter = announce_meter(t);
 
     score_start(l);
@@ -387,6 +404,7 @@ static int take_steps(struct loop *l, struct error *err)
         struct step_metrics row;
 
         comm_set_step(l->job->comm, t->progress.step + 1);
+        train_mix_follow_phases(t);
         record_before_step(t);
         TRY(take_step(l, &row, err));
         if (l->read_failed)
@@ -424,7 +442,7 @@ int training_run(struct training *t, enum stop_reason *reason, struct error *err
                             sizeof(double)),
         .stop_file =
             comm_rank(job->comm) == 0 ? path_join(job->arena, t->folder.path, "STOP") : NULL,
-        .saved_step = t->progress.step,
+        .saved_step = t->branches ? 0 : t->progress.step,
         .last_saved = clock_seconds(),
     };
     struct error unsaved, loss;
@@ -442,7 +460,8 @@ int training_run(struct training *t, enum stop_reason *reason, struct error *err
     TRY(status);
     if (comm_rank(job->comm) == 0 && l.stop == STOP_FILE)
         unlink(l.stop_file);
-    *reason = t->progress.step < t->steps || t->progress.validation_due ? l.stop : STOP_NONE;
+    *reason =
+        t->progress.step < t->control.steps || t->progress.validation_due ? l.stop : STOP_NONE;
     if (*reason == STOP_SIGNAL && job->config->checkpoint.keep == KEEP_NONE)
         return FAIL(err, NOWHERE,
                     "stopped by a signal after step %" PRId64

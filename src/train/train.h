@@ -6,16 +6,20 @@
 #include "host/stop.h"
 #include "job/job.h"
 #include "report/metrics.h"
+#include "train/control.h"
 
 /* The caller sets `job` as job.h says, and the members up to `launched`. */
 struct training {
     struct job job;
-    const char *run; /* the run folder, as messages name it */
-    int64_t stop_at; /* 0 for none */
+    const char *run;  /* the run folder, as messages name it */
+    const char *from; /* the checkpoint or run folder to branch from, or NULL */
+    int64_t stop_at;  /* 0 for none */
     bool amend, fresh;
     double launched; /* the clock when the process began */
 
-    int64_t steps;
+    struct control control;
+    bool branches; /* this job starts from the parent's checkpoint, and the folder has none */
+    struct parent_checkpoint parent;
     LIST(int64_t) traced_steps;
     text_table identity;       /* rank 0's */
     amendment_list amendments; /* rank 0's */

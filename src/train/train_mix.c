@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "base/name_table.h"
+#include "config/keys.h"
+#include "data/phases.h"
 #include "job/identity.h"
 #include "os/file.h"
 #include "report/history.h"
@@ -75,7 +77,8 @@ static source_list earlier_sources(const struct training *t, const struct manife
     if (is_saved_data(arena, sources, saved))
         return sources;
 
-    source_list recorded = recorded_sources(arena, t->run);
+    source_list recorded =
+        recorded_sources(arena, t->branches ? path_join(arena, saved->folder, "..") : t->run);
     source_list reweighted = with_weights_of(arena, sources, recorded);
     if (is_saved_data(arena, reweighted, saved))
         return reweighted;
@@ -117,9 +120,12 @@ static int settle(const struct training *t, const struct manifest *saved, struct
                   struct error *err)
 {
     struct arena *arena = t->job.arena;
+    const struct mix_phase *phase = phase_at(t->job.config, t->progress.step + 1);
     name_list notices = {0};
 
     *mix = dataset_first_mix(arena, &t->job.dataset);
+    if (phase)
+        *mix = mix_reweight(arena, mix, phase->weights, 0);
     if (!saved)
         return 0;
 
@@ -150,10 +156,12 @@ static int share(struct job *job, const struct mix *mix, struct error *err)
     comm_broadcast(job->comm, text, bytes, 0, "share the mix");
 
     json_t *received = json_loadb(text, (size_t)bytes, JSON_ALLOW_NUL, NULL);
-    int status =
-        schema_read(job->arena, &mix_schema, received, "data.train", &job->dataset.mix, err);
+    struct mix shared = {0};
+    int status = schema_read(job->arena, &mix_schema, received, "data.train", &shared, err);
     json_decref(received);
-    return status;
+    TRY(status);
+    dataset_set_mix(job->arena, &job->dataset, shared);
+    return 0;
 }
 
 int train_mix_settle(struct training *t, const struct manifest *saved, struct error *err)
@@ -164,4 +172,19 @@ int train_mix_settle(struct training *t, const struct manifest *saved, struct er
 
     TRY(comm_agree(job->comm, status, err, "share the mix"));
     return share(job, &mix, err);
+}
+
+/* A job that starts with the phase has these weights already, and they then change nothing. */
+void train_mix_follow_phases(struct training *t)
+{
+    struct job *job = &t->job;
+    const struct mix_phase *phase = phase_at(job->config, t->progress.step + 1);
+
+    if (!phase || phase->from != t->progress.step + 1)
+        return;
+    say(job->comm, "from step %" PRId64 " the mix has the weights %s", phase->from,
+        weights_format(job->arena, phase->weights));
+    dataset_set_mix(
+        job->arena, &job->dataset,
+        mix_reweight(job->arena, &job->dataset.mix, phase->weights, t->progress.samples));
 }

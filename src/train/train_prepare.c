@@ -1,6 +1,5 @@
 /* train_prepare.c: everything before the first step. No earlier run's file is touched until
  * nothing is left that could refuse this one. */
-#include <math.h>
 #include <sys/statvfs.h>
 
 #include "job/identity.h"
@@ -11,6 +10,7 @@
 #include "save/identity_load.h"
 #include "save/restore.h"
 #include "train/announce.h"
+#include "train/branch.h"
 #include "train/run_watch.h"
 #include "train/train.h"
 #include "train/train_mix.h"
@@ -22,9 +22,9 @@ static int check_required(const struct training *t, struct error *err)
 
     if (!config->data.train)
         return FAIL(err, config_loc(config, "data.train"), "data.train is missing; name a file");
-    if (!config->train.steps && config->train.epochs == 0)
+    if (!config->train.steps && config->train.epochs == 0 && !config->train.tokens)
         return FAIL(err, config_loc(config, "train.steps"),
-                    "train.steps is missing; set it, or train.epochs");
+                    "train.steps is missing; set it, or train.epochs or train.tokens");
     if (config->optimizer.lr == 0)
         return FAIL(err, config_loc(config, "optimizer.lr"),
                     "optimizer.lr is missing; set the learning rate, such as 3e-4");
@@ -38,10 +38,10 @@ static int check_required(const struct training *t, struct error *err)
 static int check_validation_keys(const struct job *job, struct error *err)
 {
     const struct config *config = job->config;
-    const char *key = config->eval.every        ? "eval.every"
-                      : config->eval.samples    ? "eval.samples"
-                      : config->checkpoint.best ? "checkpoint.best"
-                                                : NULL;
+    const char *key = config_given(config, "eval.every") ? "eval.every"
+                      : config->eval.samples             ? "eval.samples"
+                      : config->checkpoint.best          ? "checkpoint.best"
+                                                         : NULL;
 
     if (key && job->dataset.valid.count == 0)
         return FAIL(err, config_loc(config, key),
@@ -49,24 +49,32 @@ static int check_validation_keys(const struct job *job, struct error *err)
     return 0;
 }
 
-static int settle_steps(struct training *t, struct error *err)
+static int settle_steps(struct training *t, const struct manifest *saved, struct error *err)
 {
-    const struct config *config = t->job.config;
-    double samples = config->train.epochs * (double)sources_samples(t->job.dataset.train);
-    double steps = ceil(samples / (double)config->train.batch * (1 - 1e-15));
+    struct job *job = &t->job;
+    name_list notices = {0};
 
-    if (steps > INT32_MAX)
-        return FAIL(err, config_loc(config, "train.epochs"),
-                    "train.epochs makes %.0f steps; at most 2147483647 are allowed", steps);
-    t->steps = config->train.steps ? config->train.steps : (int64_t)steps;
-    EACH (setting, config->train.trace) {
+    t->control = (struct control){
+        .arena = job->arena, .config = job->config, .dataset = &job->dataset, .saved = saved};
+    TRY(budget_settle(&t->control, err));
+    if (t->branches)
+        TRY(branch_check_steps(&t->control, t->stop_at, err));
+    TRY(control_check(&t->control, &notices, err));
+    EACH (notice, notices)
+        say(job->comm, "%s", notice);
+    return saved ? control_check_past(&t->control, err) : 0;
+}
+
+static int list_traced_steps(struct training *t, struct error *err)
+{
+    EACH (setting, t->job.config->train.trace) {
         int64_t step;
 
         TRY(setting_int(setting, &step, err));
-        if (step < 1 || step > t->steps)
+        if (step < 1 || step > t->control.steps)
             return FAIL(err, setting->loc,
                         "train.trace names step %" PRId64 "; steps go from 1 to %" PRId64, step,
-                        t->steps);
+                        t->control.steps);
         PUSH(t->job.arena, t->traced_steps, step);
     }
     return 0;
@@ -76,15 +84,15 @@ static int settle_steps(struct training *t, struct error *err)
 static int check_rate_schedule(const struct training *t, struct error *err)
 {
     const struct optimizer_config *o = &t->job.config->optimizer;
-    int64_t warmup = period_steps(o->warmup, t->steps),
-            decay = period_steps(o->decay_steps, t->steps);
+    int64_t warmup = period_steps(o->warmup, t->control.steps),
+            decay = period_steps(o->decay_steps, t->control.steps);
 
-    if (o->schedule == RATE_WSD && decay > t->steps - warmup)
+    if (o->schedule == RATE_WSD && decay > t->control.steps - warmup)
         return FAIL(err, config_loc(t->job.config, "optimizer.decay_steps"),
                     "a warm-up of %" PRId64 " and a decay of %" PRId64 " do not fit in %" PRId64
                     " steps; shorten one",
-                    warmup, decay, t->steps);
-    if (warmup > t->steps)
+                    warmup, decay, t->control.steps);
+    if (warmup > t->control.steps)
         say(t->job.comm, "note: the run ends within its warm-up of %" PRId64 " steps", warmup);
     return 0;
 }
@@ -115,7 +123,8 @@ static int check_job(struct training *t, const struct stored_weights *loaded,
         return FAIL(err, config_loc(job->config, "train.freeze"),
                     "there is nothing to train: the model has no parameter that is not frozen");
     TRY(check_validation_keys(job, err));
-    TRY(settle_steps(t, err));
+    TRY(settle_steps(t, saved, err));
+    TRY(list_traced_steps(t, err));
     TRY(check_rate_schedule(t, err));
     TRY(dataset_hold(&job->dataset, err));
     return comm_rank(job->comm) == 0 ? identify(t, loaded, saved, err) : 0;
@@ -163,6 +172,36 @@ static bool may_be_corrected(const struct dataset *data, const struct manifest *
            (strstr(changes, "data.train (") || strstr(changes, "data.valid ("));
 }
 
+static int refuse_changes(const struct training *t, const struct manifest *saved,
+                          const char *changes, struct error *err)
+{
+    const char *jump = control_rate_jump(&t->control);
+
+    return FAIL(err, IN_FILE(saved->folder),
+                "this run was made with other settings: %s; go on with --amend, start again "
+                "with --fresh, or choose another folder with -o%s%s%s",
+                changes, jump ? ". With --amend the learning rate will jump " : "",
+                jump ? jump : "",
+                may_be_corrected(&t->job.dataset, saved, changes)
+                    ? ". If the files are unchanged, the cause is the upgrade: this release "
+                      "corrects which tokens of a chat count, and doubles no begin or end "
+                      "token; --amend goes on with that"
+                    : "");
+}
+
+static void accept_changes(struct training *t, const struct manifest *saved, const char *changes)
+{
+    const char *jump = control_rate_jump(&t->control);
+
+    say(t->job.comm, "%s %s", t->branches ? "changing" : "amending", changes);
+    if (jump)
+        say(t->job.comm, "note: the learning rate will jump %s", jump);
+    if (t->job.config->model.load && strstr(changes, "model.load ("))
+        say(t->job.comm, "note: the weights that train come from %s, and not from model.load",
+            saved->folder);
+    PUSH(t->job.arena, t->amendments, (struct amendment){saved->progress.step, changes});
+}
+
 static int check_same_run(struct training *t, const struct stored_weights *stored,
                           struct error *err)
 {
@@ -171,32 +210,24 @@ static int check_same_run(struct training *t, const struct stored_weights *store
         identity_changes(t->job.arena, job_saved_identity(&t->job, stored), t->identity);
 
     if (weights_check_shapes(t->job.plan->graph, &stored->pieces, err) != 0)
-        return changes
-                   ? FAIL(err, IN_FILE(saved->folder),
-                          "this run was made with another model, whose parameters cannot "
-                          "change: %s; start again with --fresh, or choose another folder with -o",
-                          changes)
-                   : -1;
-    if (changes && !t->amend)
-        return FAIL(err, IN_FILE(saved->folder),
-                    "this run was made with other settings: %s; go on with --amend, start again "
-                    "with --fresh, or choose another folder with -o%s",
-                    changes,
-                    may_be_corrected(&t->job.dataset, saved, changes)
-                        ? ". If the files are unchanged, the cause is the upgrade: this release "
-                          "corrects which tokens of a chat count, and doubles no begin or end "
-                          "token; --amend goes on with that"
-                        : "");
-    if (changes && saved->progress.step >= t->steps)
+        return changes ? FAIL(err, IN_FILE(saved->folder),
+                              "this run was made with another model, whose parameters cannot "
+                              "change: %s; %s",
+                              changes,
+                              t->branches
+                                  ? "a branch must keep the model"
+                                  : "start again with --fresh, or choose another folder with -o")
+                       : -1;
+    if (changes && !t->amend && !t->branches)
+        return refuse_changes(t, saved, changes, err);
+    if (changes && saved->progress.step >= t->control.steps)
         return FAIL(err, IN_FILE(saved->folder),
                     "the run is at step %" PRId64 " of %" PRId64
-                    ", so no step is left to amend; raise train.steps, or start again with --fresh",
-                    saved->progress.step, t->steps);
+                    ", so no step is left to amend; raise %s, or start again with --fresh",
+                    saved->progress.step, t->control.steps, config_budget_key(t->job.config));
     t->amendments = saved->amendments;
-    if (!changes)
-        return 0;
-    say(t->job.comm, "amending %s", changes);
-    PUSH(t->job.arena, t->amendments, (struct amendment){saved->progress.step, changes});
+    if (changes)
+        accept_changes(t, saved, changes);
     return 0;
 }
 
@@ -215,7 +246,7 @@ static int claim_folder(struct training *t, const struct resume_point *point, st
                     "resume that");
     if (run_tidy(t->folder.path, err) != 0)
         say(t->job.comm, "warning: %s", err->message);
-    if (t->progress.step < t->steps)
+    if (t->progress.step < t->control.steps)
         TRY(check_disk(t, point->weights ? saved.count : 0, err));
     if (!point->weights)
         TRY(run_move_aside(arena, t->folder.path, &aside, err));
@@ -235,6 +266,10 @@ static int resume(struct training *t, const struct stored_weights *saved, struct
     TRY(comm_agree(job->comm, check_same_run(t, saved, err), err, "compare settings"));
     TRY(job_start(job, err));
     t->progress = saved->manifest.progress;
+    t->progress.tokens = budget_spent(&t->control);
+    t->parent = saved->manifest.parent;
+    if (t->branches)
+        branch_begin(t, &saved->manifest);
     return checkpoint_restore(job, saved, err);
 }
 
@@ -252,21 +287,27 @@ static int begin(struct training *t, const struct stored_weights *loaded, struct
                       err, "draw the weights");
 }
 
-/* A resumed run takes its weights from its checkpoint, so model.load may be gone by then. */
-static int find_weights(struct training *t, struct resume_point *point,
-                        struct stored_weights **loaded, struct error *err)
+/* The checkpoint that the job goes on from, or NULL: the run's own newest, or else its parent's. */
+static int find_checkpoint(struct training *t, struct resume_point *point,
+                           struct stored_weights **found, struct error *err)
 {
     struct job *job = &t->job;
     int status = check_required(t, err);
 
+    if (status == 0 && comm_rank(job->comm) == 0 && t->from)
+        status = branch_check_folder(t, err);
     if (status == 0 && comm_rank(job->comm) == 0 && path_exists(t->run))
         status = run_watch_lock(t, err);
     TRY(comm_agree(job->comm, status, err, "open the run folder"));
     if (!t->fresh)
         TRY(checkpoint_latest(job->arena, job->comm, t->run, point, err));
-    if (!point->weights)
-        status = weights_open_configured(job->arena, job->config, loaded, err);
-    return comm_agree(job->comm, status, err, "open the weights");
+    *found = point->weights;
+    t->branches = t->from && !*found;
+    if (t->branches)
+        return branch_open(job->arena, job->comm, t->from, found, err);
+    if (t->from && comm_rank(job->comm) == 0)
+        status = branch_check_same(t, &(*found)->manifest, err);
+    return comm_agree(job->comm, status, err, "find a checkpoint");
 }
 
 int training_prepare(struct training *t, struct error *err)
@@ -274,20 +315,23 @@ int training_prepare(struct training *t, struct error *err)
     struct job *job = &t->job;
     const struct amp_config *amp = &job->config->amp;
     struct resume_point point = {0};
-    struct stored_weights *loaded = NULL;
+    struct stored_weights *checkpoint, *loaded = NULL;
 
-    TRY(find_weights(t, &point, &loaded, err));
+    TRY(find_checkpoint(t, &point, &checkpoint, err));
+    if (!checkpoint) /* with one, model.load may be gone */
+        TRY(comm_agree(job->comm, weights_open_configured(job->arena, job->config, &loaded, err),
+                       err, "open the weights"));
 
-    const struct stored_weights *start = point.weights ? point.weights : loaded;
+    const struct stored_weights *start = checkpoint ? checkpoint : loaded;
     TRY(job_read_from(job, start, err));
     TRY(job_compile(job, PURPOSE_TRAIN, err));
     t->attachments = job_attachments(job, start);
 
-    const struct manifest *saved = point.weights ? &point.weights->manifest : NULL;
+    const struct manifest *saved = checkpoint ? &checkpoint->manifest : NULL;
     TRY(comm_agree(job->comm, check_job(t, loaded, saved, err), err, "check the settings"));
     if (job->config->checkpoint.keep != KEEP_NONE)
         job->originals = originals_beside(job->arena, t->run, job->plan->graph->parameters.count);
-    TRY(point.weights ? resume(t, point.weights, err) : begin(t, loaded, err));
+    TRY(checkpoint ? resume(t, checkpoint, err) : begin(t, loaded, err));
     TRY(train_mix_settle(t, saved, err));
     scores_settle(t, saved);
     if (amp->level == AMP_O0 || amp->dtype != AMP_FP16)

@@ -93,8 +93,6 @@ static int write_text(struct writing *w, struct document text)
     return file_replace(output_path(w->output, text.name), text.text, text.size, w->err);
 }
 
-typedef LIST(struct range) range_list;
-
 /* The tensors of each file. */
 static range_list split(const struct writing *w)
 {

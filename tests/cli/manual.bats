@@ -1,38 +1,12 @@
 #!/usr/bin/env bats
 # The manual, the help and the completion against the binary. Unit tests look for keys and ops.
 load helpers
+load manual
 
 commands() { apt-train --help | sed -n '/^Commands:/,/^$/s/^  \([a-z]*\) .*/\1/p'; }
 
 # section NAME: that subsection of apt-train(1).
 section() { sed -n "/^\.Ss $1\$/,/^\.S[hs] /p" "$SOURCE/man/apt-train.1"; }
-
-# examples PAGE...: the commands in their displays, one on each line.
-examples() {
-  sed -n -e '/^\.Bd -literal/,/^\.Ed/p' -e 's/^\.Dl //p' "$@" | sed 's/\\e/\\/g; s/\\(dq/"/g; s/\\&//g' |
-    sed -e ':join' -e '/\\$/{N; s/\\\n *//; b join}' | grep -E '^(mpirun .* )?apt-train '
-}
-
-# The shipped examples, with a gpt.cfg that trains in a moment.
-copy_configs() {
-  cp -r "$SOURCE/configs/." .
-  rm -f corpus.txt
-  head -c 40000 "$BUILD/examples/corpus.txt" >corpus.txt
-  mv gpt.cfg shipped.cfg
-  echo 'extends = "shipped.cfg"; model = { vars = { width = 16; }; }; data = { seq_len = 8; };
-    train = { steps = 12; };' >gpt.cfg
-}
-
-# try: runs each line of the input.
-try() {
-  local line count=0
-  while read -r line; do
-    echo "\$ $line"
-    eval "${line/#mpirun -n/on}" </dev/null >/dev/null
-    count=$((count + 1))
-  done
-  [ "$count" -gt 0 ]
-}
 
 @test "the manual describes every command, and under it each of its options" {
   [ "$(commands | wc -l)" -ge 9 ]
@@ -101,7 +75,7 @@ offers() {
   source "$SOURCE/src/cli/completion.bash"
   mkdir runs && touch 'run one.cfg'
   [ "$(offers e)" = "eval export" ]
-  [ "$(offers --f)" = "--fresh" ]
+  [ "$(offers --f)" = "--fresh --from" ]
   [ "$(offers sample runs --top)" = "--top-k --top-p" ]
   [ "$(offers plan --show p)" = "placements program" ]
   [ "$(offers export --dtype = b)" = "bf16" ]

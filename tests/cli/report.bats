@@ -74,7 +74,10 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
   run -0 apt-train report run
   [ "$output" = run/report.html ]
   run -0 cat run/report.html
-  [ "$(grep -c '<polyline' <<<"$output")" = 5 ]
+  [ "$(grep -c '<polyline' <<<"$output")" = 6 ]
+  said "<figcaption>Validation accuracy"
+  said "<polyline" "'10,10,$(printf %.5g "$(jq -s '.[9].valid_accuracy' run/metrics.jsonl)") '"
+  said "Last validation accuracy" "$(printf %.2f%% "$(jq -s '.[9].valid_accuracy * 100' run/metrics.jsonl)")"
   said "<polyline" "1,1,$(jq -s '.[0].loss * 1e4 | round / 1e4' run/metrics.jsonl) "
   said "stage 1 from <code>block.2</code>"
   said "backward 2, stage 1"
@@ -95,6 +98,7 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
   said "<th>data.train</th>" "&#60;script&#62;"
   said "<title>" "&#60;img src=x&#62;&#38;&#34;&#39;"
   said "Without run.json"
+  [[ $output != *accuracy* ]]
   said "<figcaption>Tokens or samples per second"
   [[ $output != *"<img"* && $(grep -c '<script>' <<<"$output") = 1 ]]
 }

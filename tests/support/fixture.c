@@ -90,7 +90,7 @@ struct plan *fixture_plan(struct fixture *f, const char *text, const char *setti
 {
     struct config *config = fixture_config(f, text, settings);
     struct model_source model;
-    struct data_spec data;
+    struct dataset data;
     struct plan *plan = NULL;
 
     if (!config || model_source_read(&f->arena, config, &model, &f->err) != 0 ||
@@ -99,7 +99,7 @@ struct plan *fixture_plan(struct fixture *f, const char *text, const char *setti
 
     struct plan_request request = {.config = config,
                                    .model = &model,
-                                   .data = &data,
+                                   .data = &data.spec,
                                    .purpose = PURPOSE_TRAIN,
                                    .ranks = ranks,
                                    .memory_limit = config->train.memory};

@@ -6,19 +6,23 @@
 
 /* In the SVG's units, which are about pixels. */
 enum { COLUMN_WIDTH = 372, HEIGHT = 200, LEFT = 48, RIGHT = 16, TOP = 10, BOTTOM = 22 };
-enum { MOST_DOTS = 40 };
+enum { MOST_DOTS = 40, PAGE_COLUMNS = 3 };
 
 static const struct chart {
     enum measure measure;
     const char *title; /* NULL for the speed, whose unit is the runs' */
-    int columns;
-    bool from_zero; /* else it fits the values, by logarithm if they lie far apart */
+    bool from_zero;    /* else it fits the values, by logarithm if they lie far apart */
+    bool optional;     /* only some models have it, so it is drawn only with values */
 } charts[] = {
-    {.measure = MEASURE_LOSS, .title = "Training loss", .columns = 2},
-    {.measure = MEASURE_VALID_LOSS, .title = "Validation loss", .columns = 1},
-    {.measure = MEASURE_GRAD_NORM, .title = "Gradient norm", .columns = 1},
-    {.measure = MEASURE_LR, .title = "Learning rate", .columns = 1, .from_zero = true},
-    {.measure = MEASURE_SPEED, .columns = 1, .from_zero = true},
+    {.measure = MEASURE_LOSS, .title = "Training loss"},
+    {.measure = MEASURE_VALID_LOSS, .title = "Validation loss"},
+    {.measure = MEASURE_VALID_ACCURACY,
+     .title = "Validation accuracy",
+     .from_zero = true,
+     .optional = true},
+    {.measure = MEASURE_GRAD_NORM, .title = "Gradient norm"},
+    {.measure = MEASURE_LR, .title = "Learning rate", .from_zero = true},
+    {.measure = MEASURE_SPEED, .from_zero = true},
 };
 
 struct scale {
@@ -193,22 +197,22 @@ static const char *speed_title(const struct page *page)
                                            : "Tokens or samples per second";
 }
 
-static void draw_chart(const struct page *page, const struct chart *chart)
+static void draw_chart(const struct page *page, const struct chart *chart, int columns)
 {
-    int width = chart->columns * COLUMN_WIDTH + (chart->columns - 1) * (LEFT - 6);
+    int width = columns * COLUMN_WIDTH + (columns - 1) * (LEFT - 6);
     struct plot plot = {.page = page, .x = step_scale(page, width)};
     const char *title = chart->title ? chart->title : speed_title(page);
     bool has_values = fit_values(page, chart, &plot.y);
 
-    fprintf(page->out, "<figure class='chart span%d'><figcaption>%s%s</figcaption>\n",
-            chart->columns, title, plot.y.logarithmic ? " <small>logarithmic</small>" : "");
+    fprintf(page->out, "<figure class='chart span%d'><figcaption>%s%s</figcaption>\n", columns,
+            title, plot.y.logarithmic ? " <small>logarithmic</small>" : "");
     if (!has_values) {
         fputs("<p class='remark'>None so far.</p></figure>\n", page->out);
         return;
     }
     fprintf(page->out, "<svg viewBox='0 0 %d %d' role='img' aria-label='%s by step'>\n", width,
             HEIGHT, title);
-    draw_axes(&plot, chart->columns);
+    draw_axes(&plot, columns);
     for (int run = 0; run < page->count; run++) {
         const struct series *series = &page->runs[run].series[chart->measure];
 
@@ -224,10 +228,17 @@ static void draw_chart(const struct page *page, const struct chart *chart)
     fputs("</svg></figure>\n", page->out);
 }
 
+/* The first chart takes a second column, if that fills the last row. */
 void draw_charts(const struct page *page)
 {
+    LIST(const struct chart *) drawn = {0};
+    struct scale unused;
+
+    for (const struct chart *chart = charts; chart < charts + COUNT(charts); chart++)
+        if (!chart->optional || fit_values(page, chart, &unused))
+            PUSH(page->arena, drawn, chart);
     fputs("<div class='charts'>\n", page->out);
-    for (int i = 0; i < COUNT(charts); i++)
-        draw_chart(page, &charts[i]);
+    EACH (chart, drawn)
+        draw_chart(page, chart, chart_index == 0 && (drawn.count + 1) % PAGE_COLUMNS == 0 ? 2 : 1);
     fputs("</div>\n", page->out);
 }

@@ -44,6 +44,7 @@ static void draw_headline(const struct page *page, int index)
     const struct history *run = &page->runs[index];
     const struct series *loss = &run->series[MEASURE_LOSS],
                         *valid = &run->series[MEASURE_VALID_LOSS];
+    const struct series *accuracy = &run->series[MEASURE_VALID_ACCURACY];
     const struct series *time = &run->series[MEASURE_STEP_MS];
     const char *steps =
         arena_printf(page->arena, "%" PRId64, MAX(loss->all.last_step, time->all.last_step));
@@ -64,6 +65,9 @@ static void draw_headline(const struct page *page, int index)
     draw_figure(page, "Best validation loss",
                 arena_printf(page->arena, "%s%s", loss_text(page, valid, valid->all.least),
                              is_worse ? " <small>worse than the start</small>" : ""));
+    if (accuracy->count)
+        draw_figure(page, "Last validation accuracy",
+                    arena_printf(page->arena, "%.2f%%", 100 * accuracy->last));
     draw_figure(page, "Mean speed",
                 time->all.sum > 0
                     ? arena_printf(page->arena, "%s <small>%s/s</small>",

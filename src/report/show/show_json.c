@@ -91,7 +91,7 @@ static json_t *runners_up_json(const struct plan *plan)
     return all;
 }
 
-int show_json(FILE *out, const struct plan *plan, struct error *err)
+int show_json(FILE *out, const struct plan *plan, const struct planned_run *run, struct error *err)
 {
     const struct layout *layout = &plan->layout;
     const struct machine *machine = plan->request.machine;
@@ -106,6 +106,7 @@ int show_json(FILE *out, const struct plan *plan, struct error *err)
     for (int rank = 0; rank < layout->ranks; rank++)
         json_array_append_new(ranks,
                               rank_json(plan->graph->arena, &estimates[rank], layout_axes(layout)));
+    json_object_set_new(root, "steps", run->steps ? json_integer(run->steps) : json_null());
     json_object_set_new(root, "bubble", json_real(time.bubble));
     json_object_set_new(root, "tokens_per_s", json_real(time.tokens_per_second));
     json_object_set_new(root, "parameters", json_integer(graph_parameter_count(plan->graph)));

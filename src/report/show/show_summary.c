@@ -97,15 +97,19 @@ static void print_stages(FILE *out, const struct plan *plan)
     }
 }
 
-static void print_times(FILE *out, const struct plan *plan, const struct time_estimate *time)
+static void print_times(FILE *out, const struct plan *plan, const struct planned_run *run,
+                        const struct time_estimate *time)
 {
-    int64_t steps = plan->request.config->train.steps, shown = steps ? steps : 1000;
+    int64_t shown = run->steps ? run->steps - run->taken : 1000;
 
     fprintf(out, "step     %s, %s %s/s, bubble %.0f%%\n", format_step(time->seconds).text,
             format_count(time->tokens_per_second).text,
             plan->request.data->seq_len ? "tokens" : "samples", time->bubble * 100);
-    fprintf(out, "run      %s for %s%" PRId64 " steps, without validation and saving\n",
-            format_duration((double)shown * time->seconds).text, steps ? "" : "every ", shown);
+    fprintf(out, "run      %s for %s%" PRId64 " %ssteps, without validation and saving\n",
+            format_duration((double)shown * time->seconds).text, run->steps ? "" : "every ", shown,
+            run->steps && run->taken ? "more " : "");
+    EACH (line, run->lines)
+        fprintf(out, "%-9s%s\n", line.name, line.text);
 }
 
 static const struct rank_estimate *fullest_of(const struct mesh *mesh,
@@ -202,7 +206,8 @@ static void print_runners_up(FILE *out, const struct plan *plan)
                 layout_describe(plan->graph->arena, &trial.layout));
 }
 
-int show_summary(FILE *out, const struct plan *plan, struct error *err)
+int show_summary(FILE *out, const struct plan *plan, const struct planned_run *run,
+                 struct error *err)
 {
     struct time_estimate time;
 
@@ -212,7 +217,7 @@ int show_summary(FILE *out, const struct plan *plan, struct error *err)
     print_machines(out, plan);
     fprintf(out, "layout   %s\n", layout_describe(plan->graph->arena, &plan->layout));
     print_stages(out, plan);
-    print_times(out, plan, &time);
+    print_times(out, plan, run, &time);
     print_meshes(out, plan);
     print_runners_up(out, plan);
     show_settings(out, plan);

@@ -35,10 +35,10 @@ TEST(unusual_spaces_and_leading_zeros_change_nothing)
     const struct config *c =
         MUST(with_line(f, "eval\u200b =\u202f{ every = 010; samples\u3000= 0x10; };", ""));
 
-    assert_int_equal(c->eval.every, 10);
+    assert_int_equal(c->eval.every.steps, 10);
     assert_int_equal(c->eval.samples, 16);
     c = MUST(with_line(f, "# a comment\reval = { every = 7; };\r", ""));
-    assert_int_equal(c->eval.every, 7);
+    assert_int_equal(c->eval.every.steps, 7);
 }
 
 static bool reads(struct fixture *f, const void *data, int64_t size, struct setting **root)

@@ -188,9 +188,49 @@ TEST(other_samples_go_on_from_the_same_token_or_start_an_epoch)
     }
 }
 
+/* Each weight is 0 in a third of the phases. */
+static weight_list random_weights(struct fixture *f)
+{
+    weight_list weights = {0};
+
+    for (int file = 0; file < FILES; file++)
+        PUSH(&f->arena, weights, 0.3 * draw_int(f, 0, 2));
+    weights.at[draw_int(f, 0, FILES - 1)] = 1;
+    return weights;
+}
+
+TEST(phases_miss_no_sample_and_draw_alike_after_a_resume_at_any_point)
+{
+    int64_t given[FILES] = {0}, visits[FILES][MOST_FILE_SAMPLES] = {0}, consumed = 0;
+    struct mix first = {0};
+
+    for (int file = 0; file < FILES; file++)
+        add_source(f, &first, file, 1, (struct epoch_order){.shuffle = true});
+
+    struct mix mix = first, resumed = first;
+    for (int phase = 0; phase < 100; phase++) {
+        weight_list weights = random_weights(f);
+        struct mix wanted = mix_reweight(&f->arena, &first, weights, 0);
+
+        mix = mix_reweight(&f->arena, &mix, weights, consumed);
+        for (int64_t end = consumed + 1 + phase % 17; consumed < end; consumed++) {
+            resumed = resume(f, resumed, wanted, consumed);
+
+            struct draw got = draw(f, &mix, consumed), again = draw(f, &resumed, consumed);
+            assert_true(weights.at[got.source] > 0);
+            assert_int_equal(visits[got.source][got.index]++,
+                             given[got.source]++ / samples_of(got.source));
+            assert_int_equal(again.source, got.source);
+            assert_int_equal(again.index, got.index);
+        }
+    }
+    assert_true(given[FILES - 1] > 2 * samples_of(FILES - 1));
+}
+
 SUITE(mix, CASE(a_new_mix_draws_as_the_first_formats_did),
       CASE(whatever_is_amended_each_epoch_has_each_sample_once),
       CASE(a_source_keeps_its_own_shuffle_wherever_it_moves),
+      CASE(phases_miss_no_sample_and_draw_alike_after_a_resume_at_any_point),
       CASE(a_file_that_is_named_twice_has_two_places),
       CASE(weights_in_the_same_proportion_keep_the_start),
       CASE(other_samples_go_on_from_the_same_token_or_start_an_epoch));

@@ -168,7 +168,8 @@ TEST(the_progress_line_has_the_share_of_a_known_peak)
     fixture_write_tokens(f, 200, 13);
 
     struct comm *comm = comm_alone(&f->arena);
-    struct training training = {.job = *MUST(fixture_job(f, small_gpt2, "", comm)), .steps = 10};
+    struct training training = {.job = *MUST(fixture_job(f, small_gpt2, "", comm)),
+                                .control.steps = 10};
     double per_token =
         model_flops(training.job.plan->graph) / (double)training.job.dataset.spec.seq_len;
     int saved = dup(STDERR_FILENO), log = creat(path_join(&f->arena, f->folder, "log"), 0600);
