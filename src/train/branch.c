@@ -21,12 +21,20 @@ static bool is_parents_folder(struct arena *arena, const char *run, const char *
 {
     char *name = arena_strdup(arena, from);
 
-    if (!is_checkpoint(arena, from))
+    if (path_is_folder(from) && !is_checkpoint(arena, from))
         return is_same_folder(arena, run, from);
     while (strlen(name) > 1 && ends_with(name, "/"))
         name[strlen(name) - 1] = '\0';
     return is_same_folder(arena, run, path_join(arena, from, "..")) ||
            is_same_folder(arena, run, path_join(arena, path_folder(arena, name), "."));
+}
+
+/* The run folder may be yet to be made, with its parents. */
+static bool is_in_checkpoint(struct arena *arena, const char *run)
+{
+    while (!path_exists(run) && strchr(run + 1, '/'))
+        run = path_folder(arena, run);
+    return is_checkpoint(arena, run);
 }
 
 int branch_check_folder(const struct training *t, struct error *err)
@@ -37,8 +45,9 @@ int branch_check_folder(const struct training *t, struct error *err)
         return FAIL(err, IN_FILE(t->run),
                     "this is the folder of the run that --from names, which a branch leaves as it "
                     "is; give -o a new folder");
-    if (is_checkpoint(arena, path_folder(arena, t->run)))
-        return FAIL(err, IN_FILE(t->run), "this is inside a checkpoint; give -o another folder");
+    if (is_in_checkpoint(arena, t->run))
+        return FAIL(err, IN_FILE(t->run),
+                    "this is a checkpoint, or inside one; give -o a new folder");
     return 0;
 }
 

@@ -119,10 +119,12 @@ snapshot() { find "$1" -printf '%p %T@\n' -type f -exec cksum {} + | sort; }
   train split 2 run.cfg "${cool[@]}" --from=trunk/step-00000004/ parallel.mp=2
   agree split/metrics.jsonl <(rows whole 5) 1e-5 2e-5
   ln -s trunk link
-  for from in trunk link/ trunk/step-00000004/ link/step-00000004; do
+  for from in trunk link/ trunk/step-00000004/ link/step-00000004 trunk/step-00000099; do
     run -2 train trunk 1 run.cfg --from="$from" --fresh
     said "give -o a new folder"
   done
+  run -2 train trunk/step-00000004/a/b 1 run.cfg --from=trunk/step-00000004
+  said "inside one"
   snapshot trunk | diff - before
   rm -r trunk
   train branch 1 run.cfg "${cool[@]}" --from=trunk/step-00000004
