@@ -152,10 +152,10 @@ isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/functions.h \
 	src/backend/cpu/isa/gemm.c src/backend/cpu/isa/gemm.h src/backend/cpu/isa/gemm_few_rows.c \
 	src/backend/cpu/isa/gemm_threads.c src/backend/cpu/isa/head.c src/backend/cpu/isa/isa.h \
-	src/backend/cpu/isa/losses.c src/backend/cpu/isa/norms.c src/backend/cpu/isa/pack.c \
-	src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c src/backend/cpu/isa/softmax.h \
-	src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h \
-	src/backend/cpu/isa/updates.c
+	src/backend/cpu/isa/lookahead.h src/backend/cpu/isa/losses.c src/backend/cpu/isa/norms.c \
+	src/backend/cpu/isa/pack.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
+	src/backend/cpu/isa/softmax.h src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c \
+	src/backend/cpu/isa/tile.h src/backend/cpu/isa/updates.c
 
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
@@ -66,6 +67,14 @@ static void flush_subnormals(int threads)
     }
 }
 
+/* The C library does not know it on most Arm processors, which have at least this much. */
+static int64_t second_level_cache_bytes(void)
+{
+    int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+
+    return bytes > 0 ? bytes : MIB / 2;
+}
+
 static struct kernel kernel_of(const struct isa_kernels *isa, const struct op *op)
 {
     struct kernel kernel = kernel_find(isa->tables, op);
@@ -102,6 +111,7 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
     bool uses_bf16 = false;
 
     state->isa = isa;
+    state->cache_bytes = second_level_cache_bytes();
     EACH (node, graph->nodes)
         uses_bf16 |= node->operand_type == DTYPE_BF16;
 

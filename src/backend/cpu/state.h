@@ -15,6 +15,7 @@ struct isa_kernels {
 
 struct cpu_state {
     const struct isa_kernels *isa;
+    int64_t cache_bytes;   /* of a core's second level */
     struct onednn *onednn; /* NULL: every product is built in */
 };
 

@@ -1,152 +1,168 @@
 /* gemm.c: one thread's part of a blocked matrix product in fp32, for operands of any floating type.
  *
- * A block of b is packed to stay in the second-level cache, while strips of a pass through the
- * first. A row-major fp32 a is read where it lies. */
+ * A block of b is packed to stay in the second-level cache, while a passes it in groups of rows. A
+ * row-major fp32 a is read where it lies, and any other is packed a group at a time. */
 #include "backend/cpu/isa/gemm.h"
 
+#include "backend/cpu/isa/lookahead.h"
+
 enum {
-    MOST_DEPTH = 512,
-    MOST_COLUMNS = 256,
-    BLOCK_DEPTH = LANES == 16 ? MOST_DEPTH : 384, /* AVX-512 has 1 MiB of that cache, or more */
-    BLOCK_COLUMNS = LANES == 16 ? MOST_COLUMNS : 192,
-    ROWS_AHEAD = TILE_VECTORS / 2, /* of the next strip, that a tile has the spare loads to fetch */
-    BLOCK_ROWS = 768,              /* of a, when it must be packed */
+    BLOCK_DEPTH = 256,          /* the same for every cache, since it orders the sums */
+    MOST_BLOCK_COLUMNS = 1024,  /* for a cache of 2 MiB */
+    GROUP_ROWS = 8 * TILE_ROWS, /* whole cache lines of a transposed a */
     FEW_ROWS = 24,
-    SUMS_COLUMNS = 768, /* of the fp32 sums behind a 16-bit c */
+    SUMS_SIDE = 9 * 64, /* of the fp32 sums behind a 16-bit c; whole tiles both ways */
 };
 
 struct buffers {
-    float b[BLOCK_DEPTH * BLOCK_COLUMNS];
-    float a[BLOCK_DEPTH * BLOCK_ROWS];
-    float sums[BLOCK_ROWS * SUMS_COLUMNS];
+    float b[BLOCK_DEPTH * MOST_BLOCK_COLUMNS];
+    float a[BLOCK_DEPTH * GROUP_ROWS];
+    float sums[SUMS_SIDE * SUMS_SIDE];
 };
 
 struct workspace_size ISA(gemm_workspace)(const struct call *call)
 {
     (void)call;
-    return floats_per_thread(MOST_DEPTH * (MOST_COLUMNS + BLOCK_ROWS) + BLOCK_ROWS * SUMS_COLUMNS);
+    return floats_per_thread(sizeof(struct buffers) / sizeof(float));
 }
 
-/* Rows of a in floats: (i, k) of strip s is at s * strip + i * row + k * step. */
-struct strips {
+/* Half of the cache; the rest is for what passes through. */
+int64_t ISA(gemm_block_columns)(const struct cpu_state *state)
+{
+    int64_t columns = state->cache_bytes / 2 / (BLOCK_DEPTH * (int64_t)sizeof(float));
+
+    return MIN(MAX(columns / TILE_COLUMNS, 2) * TILE_COLUMNS, (int64_t)MOST_BLOCK_COLUMNS);
+}
+
+/* Rows of a in floats, up to a whole tile: (i, k) is at i * row + k * step. */
+struct group {
     const float *data;
-    int64_t strip, row, step;
+    int64_t row, step;
 };
 
-static struct strips pack_rows(struct matrix a, int64_t rows, int64_t depth, float *out)
+static struct group pack_rows(struct matrix a, int64_t rows, int64_t depth, float *out)
 {
     for (int64_t i = 0; i < rows; i++)
         ISA(widen)(matrix_from(a, i, 0).data, a.dtype, depth, out + i * depth);
     zero_floats(out + rows * depth, (round_up(rows, TILE_ROWS) - rows) * depth);
-    return (struct strips){.data = out, .strip = TILE_ROWS * depth, .row = depth, .step = 1};
+    return (struct group){.data = out, .row = depth, .step = 1};
 }
 
-static struct strips pack_columns(struct matrix a, int64_t rows, int64_t depth, float *out)
+static struct group pack_columns(struct matrix a, int64_t rows, int64_t depth, float *out)
 {
-    enum { GROUP = 8 }; /* rows of memory read together, so that whole cache lines are written */
-    struct tensor as_tensor = {.data = a.data, .dtype = a.dtype};
-    int64_t whole = rows / TILE_ROWS * TILE_ROWS;
-    float spare[GROUP][BLOCK_ROWS];
+    enum { PREFETCHED_ROW = 8 };
+    bool is_plain = a.dtype == DTYPE_F32 && rows == GROUP_ROWS;
 
-    for (int64_t first = 0; first < depth; first += GROUP) {
-        int64_t count = MIN(GROUP, depth - first);
-        const float *from[GROUP];
+    for (int64_t k = 0; k < depth && is_plain; k++) {
+        const float *from = (const float *)a.data + k * a.stride;
 
-        for (int64_t k = 0; k < count; k++)
-            from[k] = read_floats(&as_tensor, (first + k) * a.stride, rows, spare[k]);
-        for (int64_t i = 0; i < whole; i += TILE_ROWS)
-            for (int64_t k = 0; k < count; k++) {
-                __builtin_prefetch(from[k] + GROUP * a.stride + i);
-                memcpy(out + i * depth + (first + k) * TILE_ROWS, from[k] + i,
-                       TILE_ROWS * sizeof *out);
-            }
-        for (int64_t k = 0; whole < rows && k < count; k++)
-            for (int64_t i = 0; i < TILE_ROWS; i++)
-                out[whole * depth + (first + k) * TILE_ROWS + i] =
-                    whole + i < rows ? from[k][whole + i] : 0;
+        prefetch(from, DTYPE_F32, PREFETCHED_ROW * a.stride, GROUP_ROWS);
+        for (int v = 0; v < GROUP_ROWS / LANES; v++)
+            ((vector *)(out + k * GROUP_ROWS))[v] = ((const vector *)from)[v];
     }
-    return (struct strips){.data = out, .strip = TILE_ROWS * depth, .row = 1, .step = TILE_ROWS};
+    if (rows < GROUP_ROWS)
+        zero_floats(out, depth * GROUP_ROWS);
+    for (int64_t k = 0; k < depth && !is_plain; k++)
+        ISA(widen)(matrix_from(a, 0, k).data, a.dtype, rows, out + k * GROUP_ROWS);
+    return (struct group){.data = out, .row = 1, .step = GROUP_ROWS};
 }
 
-/* The two common layouts of a get their own copies of the loop, with constant strides. */
-static void multiply_whole_tile(struct tile t)
+static struct group group_of(struct matrix a, int64_t rows, int64_t depth, float *spare)
+{
+    if (a.transposed)
+        return pack_columns(a, rows, depth, spare);
+    if (a.dtype != DTYPE_F32 || rows % TILE_ROWS != 0) /* no tile may read past the last row */
+        return pack_rows(a, rows, depth, spare);
+    return (struct group){.data = a.data, .row = a.stride, .step = 1};
+}
+
+INLINE bool is_tile_width(int64_t columns)
+{
+    return columns == LANES || columns == (int64_t)2 * LANES || columns == TILE_COLUMNS;
+}
+
+INLINE void multiply_vectors(const struct tile *t, int64_t vectors)
+{
+    if (vectors == 1)
+        multiply_tile(t, 1);
+    else if (vectors == 2)
+        multiply_tile(t, 2);
+    else
+        multiply_tile(t, TILE_VECTORS);
+}
+
+/* The two layouts of a get their own copies of the loop, with constant strides. */
+static void multiply_whole_tile(struct tile t, int64_t vectors)
 {
     t.b_step = TILE_COLUMNS;
     if (t.a_step == 1) {
         t.a_step = 1;
-        multiply_tile_ahead(&t, TILE_VECTORS, ROWS_AHEAD);
+        multiply_vectors(&t, vectors);
     } else {
         t.a_row = 1;
-        t.a_step = TILE_ROWS;
-        multiply_tile_ahead(&t, TILE_VECTORS, ROWS_AHEAD);
+        t.a_step = GROUP_ROWS;
+        multiply_vectors(&t, vectors);
     }
 }
 
+/* One that is short of rows, or whose columns are no vector count that a tile has. */
 static void multiply_edge_tile(const struct tile *t, int64_t rows, int64_t columns)
 {
     float sums[TILE_ROWS][TILE_COLUMNS];
+    struct tile apart = *t;
 
-    multiply_whole_tile((struct tile){.depth = t->depth,
-                                      .a = t->a,
-                                      .a_row = t->a_row,
-                                      .a_step = t->a_step,
-                                      .b = t->b,
-                                      .b_step = t->b_step,
-                                      .c = sums[0],
-                                      .c_row = TILE_COLUMNS,
-                                      .ahead = t->ahead,
-                                      .ahead_row = t->ahead_row});
-    for (int64_t i = 0; i < rows; i++)
-        for (int64_t j = 0; j < columns; j++)
-            t->c[i * t->c_row + j] = sums[i][j] + (t->bias ? t->bias[j] : 0) +
-                                     (t->start ? t->start[i * t->start_row + j] : 0);
-}
-
-INLINE void prefetch_result(const struct tile *t)
-{
-    for (int i = 0; i < TILE_ROWS; i++) {
-        prefetch(t->c, DTYPE_F32, i * t->c_row, TILE_COLUMNS);
-        if (t->start && t->start != t->c)
-            prefetch(t->start, DTYPE_F32, i * t->start_row, TILE_COLUMNS);
+    apart.c = sums[0];
+    apart.c_row = TILE_COLUMNS;
+    apart.start = apart.bias = NULL;
+    multiply_whole_tile(apart, ceil_div(columns, LANES));
+    for (int64_t i = 0; i < rows; i++) {
+        if (t->bias)
+            add_floats(sums[i], t->bias, columns);
+        if (t->start)
+            add_floats(sums[i], t->start + i * t->start_row, columns);
+        memcpy(t->c + i * t->c_row, sums[i], (size_t)columns * sizeof *t->c);
     }
 }
 
-/* One block: all of p is fp32, and its b is packed in `panels`. */
-static void multiply_block(const struct product *p, struct strips a, const float *panels)
+/* First what the tile itself ends with, and then its share of the next group. */
+INLINE int64_t list_runs(const struct tile *t, struct lookahead *ahead, const char **runs)
 {
-    float last_strip[TILE_ROWS * BLOCK_DEPTH];
+    int64_t count = 0;
 
-    for (int64_t i = 0; i < p->m; i += TILE_ROWS) {
-        int64_t rows = MIN(TILE_ROWS, p->m - i);
-        struct tile t = {.depth = p->k,
-                         .a = a.data + i / TILE_ROWS * a.strip,
-                         .a_row = a.row,
-                         .a_step = a.step,
-                         .c_row = p->c.stride,
-                         .start_row = p->addend.stride,
-                         .ahead_row = a.step == 1 ? a.row : p->k};
-        const float *next_strip = t.a + a.strip;
+    for (int i = 0; i < TILE_ROWS; i++)
+        runs[count++] = (const char *)(t->c + i * t->c_row);
+    for (int i = 0; i < TILE_ROWS && t->start && t->start != t->c; i++)
+        runs[count++] = (const char *)(t->start + i * t->start_row);
+    return count + lookahead_take(ahead, MAX(t->depth / DEPTH_UNROLLED - count, 0), runs + count);
+}
 
-        if (rows < TILE_ROWS && a.step == 1) { /* do not read past the last row */
-            t.a = pack_rows(
-                      (struct matrix){.data = (float *)t.a, .dtype = DTYPE_F32, .stride = a.row},
-                      rows, p->k, last_strip)
-                      .data;
-            t.a_row = p->k;
-        }
+/* p has one group's rows, which `a` holds. Its b is packed in `panels`, and all else is fp32. */
+static void multiply_group(const struct product *p, struct group a, const float *panels,
+                           struct lookahead ahead)
+{
+    const char *runs[BLOCK_DEPTH / DEPTH_UNROLLED];
+    struct tile t = {.depth = p->k,
+                     .a_row = a.row,
+                     .a_step = a.step,
+                     .c_row = p->c.stride,
+                     .start_row = p->addend.stride,
+                     .ahead = runs};
+
+    for (int64_t i = 0; i < p->m; i += TILE_ROWS)
         for (int64_t j = 0; j < p->n; j += TILE_COLUMNS) {
+            int64_t rows = MIN(TILE_ROWS, p->m - i), columns = MIN(TILE_COLUMNS, p->n - j);
+
+            t.a = a.data + i * a.row;
             t.b = panels + j * p->k;
             t.c = (float *)p->c.data + i * t.c_row + j;
             t.start = p->addend.data ? (const float *)p->addend.data + i * t.start_row + j : NULL;
             t.bias = p->bias.data ? (const float *)p->bias.data + j : NULL;
-            t.ahead = next_strip + j / TILE_COLUMNS * ROWS_AHEAD % TILE_ROWS * t.ahead_row;
-            prefetch_result(&t);
-            if (rows == TILE_ROWS && j + TILE_COLUMNS <= p->n)
-                multiply_whole_tile(t);
+            t.ahead_count = list_runs(&t, &ahead, runs);
+            if (rows == TILE_ROWS && is_tile_width(columns))
+                multiply_whole_tile(t, columns / LANES);
             else
-                multiply_edge_tile(&t, rows, MIN(TILE_COLUMNS, p->n - j));
+                multiply_edge_tile(&t, rows, columns);
         }
-    }
 }
 
 static struct product part_of(const struct product *p, struct range rows, struct range columns)
@@ -163,33 +179,69 @@ static struct product part_of(const struct product *p, struct range rows, struct
     };
 }
 
-/* c, bias and addend are fp32, and k is not 0. If a must be packed, it fits its buffer. */
-static void multiply_floats(const struct product *p, struct buffers *buffers)
+/* The group of rows from `first` on. */
+static struct product rows_from(const struct product *p, int64_t first)
 {
-    int64_t depth = ceil_div(p->k, ceil_div(p->k, BLOCK_DEPTH)); /* equal blocks */
+    return part_of(p, (struct range){first, MIN(first + GROUP_ROWS, p->m)},
+                   (struct range){0, p->n});
+}
 
-    for (int64_t k = 0; k < p->k; k += depth) {
-        struct product slab = *p;
+/* `next` is the block after p, and may be empty. */
+static void multiply_block(const struct product *p, const struct product *next,
+                           struct buffers *buffers)
+{
+    ISA(pack_panels)(p->b, p->k, p->n, buffers->b);
+    for (int64_t first = 0; first < p->m; first += GROUP_ROWS) {
+        struct product group = rows_from(p, first);
+        struct product later =
+            first + GROUP_ROWS < p->m ? rows_from(p, first + GROUP_ROWS) : rows_from(next, 0);
+        int64_t tiles = ceil_div(group.m, TILE_ROWS) * ceil_div(group.n, TILE_COLUMNS);
 
-        slab.k = MIN(depth, p->k - k);
-        slab.a = matrix_from(p->a, 0, k);
-        slab.b = matrix_from(p->b, k, 0);
-        if (k > 0) {
-            slab.addend = p->c;
-            slab.bias.data = NULL;
-        }
+        multiply_group(&group, group_of(group.a, group.m, group.k, buffers->a), buffers->b,
+                       lookahead_of(later.a, later.m, later.k, tiles));
+    }
+}
 
-        struct strips a = {
-            .data = slab.a.data, .strip = TILE_ROWS * p->a.stride, .row = p->a.stride, .step = 1};
-        if (!reads_a_in_place(p))
-            a = (p->a.transposed ? pack_columns : pack_rows)(slab.a, p->m, slab.k, buffers->a);
-        for (int64_t j = 0; j < p->n; j += BLOCK_COLUMNS) {
-            struct product block = part_of(&slab, (struct range){0, p->m},
-                                           (struct range){j, MIN(j + BLOCK_COLUMNS, p->n)});
+/* A product is cut into slabs of equal depth, and each of those into `across` blocks. */
+struct blocking {
+    int64_t depth, across;
+};
 
-            ISA(pack_panels)(block.b, block.k, block.n, buffers->b);
-            multiply_block(&block, a, buffers->b);
-        }
+/* Empty past the last. */
+static struct product block_of(const struct product *p, struct blocking blocking, int64_t index)
+{
+    int64_t k = index / blocking.across * blocking.depth;
+
+    if (k >= p->k)
+        return (struct product){0};
+
+    struct product block =
+        part_of(p, (struct range){0, p->m},
+                piece_in_tiles(p->n, TILE_COLUMNS, blocking.across, index % blocking.across));
+    block.k = MIN(blocking.depth, p->k - k);
+    block.a = matrix_from(block.a, 0, k);
+    block.b = matrix_from(block.b, k, 0);
+    if (k > 0) {
+        block.addend = block.c;
+        block.bias.data = NULL;
+    }
+    return block;
+}
+
+/* c, bias and addend are fp32, and k is not 0. */
+static void multiply_floats(const struct product *p, int64_t block_columns, struct buffers *buffers)
+{
+    int64_t depth = round_up(ceil_div(p->k, ceil_div(p->k, BLOCK_DEPTH)), MOST_LANES);
+    int64_t panels = block_columns * BLOCK_DEPTH / (depth * TILE_COLUMNS);
+    struct blocking blocking = {.depth = depth,
+                                .across = ceil_div(ceil_div(p->n, TILE_COLUMNS), panels)};
+    struct product block = block_of(p, blocking, 0);
+
+    for (int64_t index = 1; block.k > 0; index++) {
+        struct product next = block_of(p, blocking, index);
+
+        multiply_block(&block, &next, buffers);
+        block = next;
     }
 }
 
@@ -205,7 +257,8 @@ static bool writes_c_in_place(const struct product *p)
 }
 
 /* Sums in fp32, and rounds once. */
-static void multiply_and_round(const struct product *p, struct buffers *buffers)
+static void multiply_and_round(const struct product *p, int64_t block_columns,
+                               struct buffers *buffers)
 {
     struct product wide = {.m = p->m,
                            .n = p->n,
@@ -213,10 +266,10 @@ static void multiply_and_round(const struct product *p, struct buffers *buffers)
                            .a = p->a,
                            .b = p->b,
                            .c = {.data = buffers->sums, .dtype = DTYPE_F32, .stride = p->n}};
-    float bias[SUMS_COLUMNS], addend[SUMS_COLUMNS];
+    float bias[SUMS_SIDE], addend[SUMS_SIDE];
 
     if (p->k > 0)
-        multiply_floats(&wide, buffers);
+        multiply_floats(&wide, block_columns, buffers);
     else
         zero_floats(buffers->sums, p->m * p->n);
     if (p->bias.data)
@@ -241,22 +294,24 @@ static bool has_few_rows(const struct product *p)
            TILE_VECTORS * p->k <= (int64_t)(sizeof(struct buffers) / sizeof(float));
 }
 
-static void multiply_rectangle(const struct product *p, struct buffers *buffers)
+static void multiply_rectangle(const struct product *p, int64_t block_columns,
+                               struct buffers *buffers)
 {
     bool direct = writes_c_in_place(p);
-    int64_t row_parts = direct && reads_a_in_place(p) ? 1 : ceil_div(p->m, BLOCK_ROWS);
-    int64_t column_parts = direct ? 1 : ceil_div(p->n, SUMS_COLUMNS);
+    int64_t row_parts = direct ? 1 : ceil_div(p->m, SUMS_SIDE);
+    int64_t column_parts = direct ? 1 : ceil_div(p->n, SUMS_SIDE);
 
     for (int64_t i = 0; i < row_parts; i++)
         for (int64_t j = 0; j < column_parts; j++) {
             struct product part = part_of(p, piece_in_tiles(p->m, TILE_ROWS, row_parts, i),
                                           piece_in_tiles(p->n, TILE_COLUMNS, column_parts, j));
 
-            (direct ? multiply_floats : multiply_and_round)(&part, buffers);
+            (direct ? multiply_floats : multiply_and_round)(&part, block_columns, buffers);
         }
 }
 
-void ISA(gemm_part)(const struct product *p, struct rectangle rectangle, float *workspace)
+void ISA(gemm_part)(const struct cpu_state *state, const struct product *p,
+                    struct rectangle rectangle, float *workspace)
 {
     struct product part = part_of(p, rectangle.rows, rectangle.columns);
 
@@ -265,5 +320,5 @@ void ISA(gemm_part)(const struct product *p, struct rectangle rectangle, float *
     if (has_few_rows(p))
         ISA(gemm_few_rows)(&part, workspace);
     else
-        multiply_rectangle(&part, (struct buffers *)workspace);
+        multiply_rectangle(&part, ISA(gemm_block_columns)(state), (struct buffers *)workspace);
 }

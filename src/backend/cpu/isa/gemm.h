@@ -10,7 +10,10 @@ struct rectangle {
 
 /* Computes one rectangle of c, which may be empty. An element is summed in the same order whatever
  * rectangle it is in. */
-void ISA(gemm_part)(const struct product *p, struct rectangle rectangle, float *workspace);
+void ISA(gemm_part)(const struct cpu_state *state, const struct product *p,
+                    struct rectangle rectangle, float *workspace);
+/* How many columns of b it packs at a time. It goes through a once for each such block. */
+int64_t ISA(gemm_block_columns)(const struct cpu_state *state);
 
 /* As dot products, with nothing packed. b is transposed, and all else is fp32 and not. `spare` has
  * room for TILE_VECTORS columns of b. */

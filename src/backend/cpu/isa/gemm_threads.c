@@ -2,32 +2,28 @@
  *
  * Each thread has a rectangle of c, and needs no barrier. Cores that are shared, or of two kinds,
  * differ in speed, so the last slices of each rectangle go to whichever thread is free first. */
+#include <math.h>
+
 #include "backend/cpu/isa/gemm.h"
 
 enum {
     LEAST_PARALLEL_PRODUCT = 1 << 16, /* multiplications */
-    LEAST_SLICED_SIDE = 256,          /* a shorter one's slices would not repay their packing */
     SPARE_SLICES = 2,
     SLICES_IN_A_SIDE = 8,
 };
 
-struct grid {
-    int rows, columns;
+/* In cycles, as measured on Skylake: to pack an element of b, and to pack or only read one of a. */
+static const double PACK_B = 1.2, PACK_A = 0.7, READ_A = 0.15;
+static const double MOST_SLICING_COST = 1.1; /* beside the whole rectangle's */
+
+enum slicing { UNSLICED, SLICED_ROWS, SLICED_COLUMNS };
+
+struct sharing {
+    const struct cpu_state *state;
+    const struct product *p;
+    int rows, columns; /* of the grid of rectangles */
+    enum slicing slicing;
 };
-
-/* The squarest rectangles read and pack the least. */
-static struct grid best_grid(const struct product *p, int threads)
-{
-    struct grid best = {threads, 1};
-
-    for (struct grid g = {1, 2}; g.columns <= threads; g.columns++) {
-        g.rows = threads / g.columns;
-        if (g.rows > 0 && g.rows * g.columns == threads &&
-            p->m / g.rows + p->n / g.columns < p->m / best.rows + p->n / best.columns)
-            best = g;
-    }
-    return best;
-}
 
 /* Slice 0 is all of the side but the spare slices, which count from 1 and may be empty. */
 static struct range slice_of_side(struct range side, int64_t tile, int slice)
@@ -35,42 +31,85 @@ static struct range slice_of_side(struct range side, int64_t tile, int slice)
     struct range piece = piece_in_tiles(range_size(side), tile, SLICES_IN_A_SIDE,
                                         SLICES_IN_A_SIDE - 1 - SPARE_SLICES + slice);
 
-    if (range_size(side) < LEAST_SLICED_SIDE)
-        return slice == 0 ? side : (struct range){0, 0};
     return (struct range){side.begin + (slice == 0 ? 0 : piece.begin), side.begin + piece.end};
 }
 
-/* A cut between rows packs b once more. One between columns packs a once more, or only reads it,
- * which is counted at half. */
-static struct rectangle slice_of(const struct product *p, struct grid grid, int owner, int slice)
+static struct rectangle slice_of(const struct sharing *s, int owner, int slice)
 {
-    struct rectangle r = {piece_in_tiles(p->m, TILE_ROWS, grid.rows, owner / grid.columns),
-                          piece_in_tiles(p->n, TILE_COLUMNS, grid.columns, owner % grid.columns)};
+    struct rectangle r = {
+        .rows = piece_in_tiles(s->p->m, TILE_ROWS, s->rows, owner / s->columns),
+        .columns = piece_in_tiles(s->p->n, TILE_COLUMNS, s->columns, owner % s->columns)};
 
-    if (range_size(r.rows) > range_size(r.columns) * (reads_a_in_place(p) ? 2 : 1))
+    if (s->slicing == SLICED_ROWS)
         r.rows = slice_of_side(r.rows, TILE_ROWS, slice);
-    else
+    if (s->slicing == SLICED_COLUMNS)
         r.columns = slice_of_side(r.columns, TILE_COLUMNS, slice);
     return r;
 }
 
+/* For each k, of the first rectangle, which is the largest. Infinite if a slice would be empty. */
+static double cycles_of(const struct sharing *s)
+{
+    int64_t block_columns = ISA(gemm_block_columns)(s->state);
+    double cycles = 0;
+
+    for (int slice = 0; slice <= (s->slicing ? SPARE_SLICES : 0); slice++) {
+        struct rectangle r = slice_of(s, 0, slice);
+        double m = (double)range_size(r.rows), n = (double)range_size(r.columns);
+        double blocks = (double)ceil_div(range_size(r.columns), block_columns);
+
+        if (m * n == 0)
+            return INFINITY;
+        cycles += m * n / (2 * LANES) + n * PACK_B +
+                  m * blocks * (reads_a_in_place(s->p) ? READ_A : PACK_A);
+    }
+    return cycles;
+}
+
+static struct sharing cheaper(struct sharing a, struct sharing b)
+{
+    return cycles_of(&b) < cycles_of(&a) ? b : a;
+}
+
+static struct sharing best_sharing(const struct cpu_state *state, const struct product *p,
+                                   int threads)
+{
+    struct sharing best = {.state = state, .p = p, .rows = threads, .columns = 1}, other = best;
+
+    for (other.columns = 2; other.columns <= threads; other.columns++) {
+        other.rows = threads / other.columns;
+        if (other.rows * other.columns == threads)
+            best = cheaper(best, other);
+    }
+
+    struct sharing by_rows = best, by_columns = best;
+    by_rows.slicing = SLICED_ROWS;
+    by_columns.slicing = SLICED_COLUMNS;
+
+    struct sharing sliced = cheaper(by_rows, by_columns);
+    return cycles_of(&sliced) <= MOST_SLICING_COST * cycles_of(&best) ? sliced : best;
+}
+
 void ISA(gemm)(const struct backend *backend, const struct call *call, const struct product *p)
 {
+    const struct cpu_state *state = backend->state;
+
     if (backend->threads == 1 ||
         (double)p->m * (double)p->n * (double)p->k < LEAST_PARALLEL_PRODUCT) {
-        ISA(gemm_part)(p, (struct rectangle){{0, p->m}, {0, p->n}}, workspace_of(call, 0));
+        ISA(gemm_part)(state, p, (struct rectangle){{0, p->m}, {0, p->n}}, workspace_of(call, 0));
         return;
     }
 #pragma omp parallel num_threads(backend->threads)
     {
         int thread = omp_get_thread_num(), threads = omp_get_num_threads();
-        struct grid grid = best_grid(p, threads);
+        struct sharing sharing = best_sharing(state, p, threads);
+        int spare_slices = sharing.slicing ? SPARE_SLICES : 0;
         float *workspace = workspace_of(call, thread);
 
-        ISA(gemm_part)(p, slice_of(p, grid, thread, 0), workspace);
+        ISA(gemm_part)(state, p, slice_of(&sharing, thread, 0), workspace);
 #pragma omp for collapse(2) schedule(dynamic) nowait
-        for (int slice = 1; slice <= SPARE_SLICES; slice++)
+        for (int slice = 1; slice <= spare_slices; slice++)
             for (int owner = 0; owner < threads; owner++)
-                ISA(gemm_part)(p, slice_of(p, grid, owner, slice), workspace);
+                ISA(gemm_part)(state, p, slice_of(&sharing, owner, slice), workspace);
     }
 }

@@ -1,9 +1,7 @@
 /* pack.c: lays a product's right operand out in the order in which tiles read it. */
 #include "backend/cpu/isa/tile.h"
 
-enum { QUAD = 4, PREFETCHED_ROW = 8 };
-
-typedef float quad __attribute__((vector_size(QUAD * sizeof(float)), aligned(4), may_alias));
+enum { PREFETCHED_ROW = 8, TRANSPOSED_DEPTH = 256 };
 
 INLINE const float *read_row(const struct matrix *m, int64_t at, int64_t count, float *spare)
 {
@@ -33,42 +31,71 @@ static void pack_straight(const struct matrix *b, int64_t depth, int64_t columns
     }
 }
 
-/* out[k][j] = rows[j][k], for four rows. */
-INLINE void transpose_rows(const float *const rows[QUAD], int64_t count, float *out)
+/* Half of a's lanes from `i` on, taken in turn with b's. */
+#define ZIP_4(a, b, i) (a)[i], (b)[i], (a)[(i) + 1], (b)[(i) + 1]
+#define ZIP_8(a, b, i) ZIP_4(a, b, i), ZIP_4(a, b, (i) + 2)
+#define ZIP_16(a, b, i) ZIP_8(a, b, i), ZIP_8(a, b, (i) + 4)
+#if defined BUILD_AVX512
+#define ZIP ZIP_16
+#elif defined BUILD_AVX2
+#define ZIP ZIP_8
+#else
+#define ZIP ZIP_4
+#endif
+
+/* Each round turns the bits of an element's index by one, until row and lane have changed places.
+ */
+INLINE void transpose(vector square[LANES])
+{
+#pragma GCC unroll 4
+    for (int turned = 1; turned < LANES; turned *= 2) {
+        vector old[LANES];
+
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++)
+            old[i] = square[i];
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < LANES / 2; i++) {
+            square[2 * i] = (vector){ZIP(old[i], old[i + LANES / 2], 0)};
+            square[2 * i + 1] = (vector){ZIP(old[i], old[i + LANES / 2], LANES / 2)};
+        }
+    }
+}
+
+/* out[k][j] = rows[j][k]. */
+static void transpose_rows(const float *const rows[LANES], int64_t count, float *out)
 {
     int64_t k = 0;
 
-    for (; k + QUAD <= count; k += QUAD, out += (int64_t)QUAD * TILE_COLUMNS) {
-        quad r0 = *(const quad *)(rows[0] + k), r1 = *(const quad *)(rows[1] + k);
-        quad r2 = *(const quad *)(rows[2] + k), r3 = *(const quad *)(rows[3] + k);
-        quad low01 = {r0[0], r1[0], r0[1], r1[1]}, high01 = {r0[2], r1[2], r0[3], r1[3]};
-        quad low23 = {r2[0], r3[0], r2[1], r3[1]}, high23 = {r2[2], r3[2], r2[3], r3[3]};
-        quad columns[QUAD] = {{low01[0], low01[1], low23[0], low23[1]},
-                              {low01[2], low01[3], low23[2], low23[3]},
-                              {high01[0], high01[1], high23[0], high23[1]},
-                              {high01[2], high01[3], high23[2], high23[3]}};
+    for (; k + LANES <= count; k += LANES) {
+        vector square[LANES];
 
-        for (int64_t i = 0; i < QUAD; i++)
-            *(quad *)(out + i * TILE_COLUMNS) = columns[i];
+#pragma GCC unroll 16
+        for (int j = 0; j < LANES; j++)
+            square[j] = *(const vector *)(rows[j] + k);
+        transpose(square);
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++)
+            *(vector *)(out + (k + i) * TILE_COLUMNS) = square[i];
     }
-    for (; k < count; k++, out += TILE_COLUMNS)
-        for (int j = 0; j < QUAD; j++)
-            out[j] = rows[j][k];
+    for (; k < count; k++)
+        for (int j = 0; j < LANES; j++)
+            out[k * TILE_COLUMNS + j] = rows[j][k];
 }
 
 static void pack_transposed(const struct matrix *b, int64_t depth, int64_t columns, float *panels)
 {
-    static const float zeros[CHUNK];
-    float spare[QUAD][CHUNK];
+    static const float zeros[TRANSPOSED_DEPTH];
+    float spare[LANES][TRANSPOSED_DEPTH] __attribute__((aligned(CACHE_LINE)));
 
-    for (int64_t j = 0; j < round_up(columns, TILE_COLUMNS); j += QUAD) {
+    for (int64_t j = 0; j < round_up(columns, TILE_COLUMNS); j += LANES) {
         float *out = panels + j / TILE_COLUMNS * TILE_COLUMNS * depth + j % TILE_COLUMNS;
 
-        for (int64_t k = 0; k < depth; k += CHUNK) {
-            int64_t count = MIN(CHUNK, depth - k);
-            const float *rows[QUAD];
+        for (int64_t k = 0; k < depth; k += TRANSPOSED_DEPTH) {
+            int64_t count = MIN(TRANSPOSED_DEPTH, depth - k);
+            const float *rows[LANES];
 
-            for (int i = 0; i < QUAD; i++)
+            for (int i = 0; i < LANES; i++)
                 rows[i] =
                     j + i < columns ? read_row(b, (j + i) * b->stride + k, count, spare[i]) : zeros;
             transpose_rows(rows, count, out + k * TILE_COLUMNS);

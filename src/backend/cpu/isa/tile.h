@@ -9,6 +9,7 @@ enum {
     TILE_ROWS = 6,
     TILE_COLUMNS = TILE_VECTORS * LANES,
     DEPTH_UNROLLED = 8, /* a core shared by two threads is short of issue slots, not of FMAs */
+    RUN_BYTES = 4 * CACHE_LINE,
 };
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
@@ -24,10 +25,22 @@ struct tile {
     int64_t c_row;
     const float *start; /* may be NULL, or c */
     int64_t start_row;
-    const float *bias;  /* may be NULL */
-    const float *ahead; /* rows of `depth` floats that a later tile will read */
-    int64_t ahead_row;
+    const float *bias; /* may be NULL */
+    const char *const
+        *ahead; /* runs of RUN_BYTES to fetch meanwhile, one for each DEPTH_UNROLLED */
+    int64_t ahead_count;
 };
+
+/* Left to itself, gcc picks forms that overwrite a factor, and then moves the sums back. */
+INLINE vector multiply_add(vector a, vector b, vector sum)
+{
+#ifdef __FMA__
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return a * b + sum;
+#endif
+}
 
 /* Adds the products of column k of a and row k of b. */
 INLINE void add_outer_product(const struct tile *t, int64_t k, int vectors,
@@ -40,22 +53,26 @@ INLINE void add_outer_product(const struct tile *t, int64_t k, int vectors,
     for (int j = 0; j < vectors; j++)
         right[j] = ((const vector *)b)[j];
 #pragma GCC unroll 6
-    for (int i = 0; i < TILE_ROWS; i++)
+    for (int i = 0; i < TILE_ROWS; i++) {
+        vector left = a[i * t->a_row] - (vector){0};
+
 #pragma GCC unroll 4
         for (int j = 0; j < vectors; j++)
-            sums[i][j] += a[i * t->a_row] * right[j];
+            sums[i][j] = multiply_add(left, right[j], sums[i][j]);
+    }
 }
 
-/* The counts are constants, so that every loop but those over k unrolls away. */
-INLINE void multiply_tile_ahead(const struct tile *t, int vectors, int rows_ahead)
+/* `vectors` is a constant, so that every loop but those over k unrolls away. */
+INLINE void multiply_tile(const struct tile *t, int vectors)
 {
     vector sums[TILE_ROWS][TILE_VECTORS] = {0};
     int64_t k = 0;
 
-    for (; k + DEPTH_UNROLLED <= t->depth; k += DEPTH_UNROLLED) {
-#pragma GCC unroll 2
-        for (int i = 0; i < rows_ahead; i++)
-            __builtin_prefetch(t->ahead + i * t->ahead_row + k);
+    for (int64_t run = 0; k + DEPTH_UNROLLED <= t->depth; k += DEPTH_UNROLLED, run++) {
+        if (run < t->ahead_count)
+#pragma GCC unroll 4
+            for (int byte = 0; byte < RUN_BYTES; byte += CACHE_LINE)
+                __builtin_prefetch(t->ahead[run] + byte, 0, 2); /* as far as the second level */
 #pragma GCC unroll 8
         for (int step = 0; step < DEPTH_UNROLLED; step++)
             add_outer_product(t, k + step, vectors, sums);
@@ -72,11 +89,6 @@ INLINE void multiply_tile_ahead(const struct tile *t, int vectors, int rows_ahea
                 sums[i][j] += ((const vector *)(t->start + i * t->start_row))[j];
             ((vector *)(t->c + i * t->c_row))[j] = sums[i][j];
         }
-}
-
-INLINE void multiply_tile(const struct tile *t, int vectors)
-{
-    multiply_tile_ahead(t, vectors, 0);
 }
 
 /* Copies b[depth, columns] into panels of [depth][TILE_COLUMNS] floats, padded with zeros. */
