@@ -32,6 +32,7 @@ struct fusion {
     int value_count;
     struct binding binding;         /* the largest micro-batch */
     const struct axes *const *axes; /* by stage */
+    const bool *on_gpu;             /* likewise */
 };
 
 static inline node_list readers_of(const struct fusion *fusion, const struct value *value)

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "backend/cpu/cpu.h"
 #include "backend/cuda/cuda.h"
@@ -57,6 +58,13 @@ int memory_reserve(int64_t bytes, void **memory, struct error *err)
     madvise(mapped, length, MADV_HUGEPAGE);
     *memory = mapped;
     return 0;
+}
+
+void memory_use_small_pages(void *stretch, int64_t bytes)
+{
+    int64_t before = (int64_t)((uintptr_t)stretch % (uintptr_t)sysconf(_SC_PAGESIZE));
+
+    madvise((char *)stretch - before, (size_t)(before + bytes), MADV_NOHUGEPAGE);
 }
 
 void memory_release(void *memory, int64_t bytes)

@@ -14,6 +14,8 @@ void backend_release(const struct backend *backend, void *memory, int64_t bytes)
 
 /* The host's memory. Zeroed, aligned to a page, and in huge pages where the system allows. */
 int memory_reserve(int64_t bytes, void **memory, struct error *err);
+/* For a stretch of it that is used only in parts: huge pages would make it all resident. */
+void memory_use_small_pages(void *stretch, int64_t bytes);
 void memory_release(void *memory, int64_t bytes);
 
 #endif

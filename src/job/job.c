@@ -29,6 +29,20 @@ static int64_t memory_bytes(const struct job *job)
     return memplan_bytes(job->memplan, job->backend.threads);
 }
 
+/* Activations are planned for the longest examples, and most batches fill only the start of each.
+ */
+static void spare_unused_activations(const struct job *job)
+{
+    const struct plan *plan = job->plan;
+
+    if (job->backend.gpu || plan->batching == BATCHING_WHOLE)
+        return;
+    EACH (frame, job->memplan->frames)
+        for (int micro = 0; !frame.per_step && micro < plan->layout.micro_batches; micro++)
+            memory_use_small_pages(
+                (char *)job->memory + frame.instance[plan_pass_count(plan) - 1][micro], frame.size);
+}
+
 static int start_own(struct job *job, struct error *err)
 {
     int64_t longest_row = 0;
@@ -45,6 +59,7 @@ static int start_own(struct job *job, struct error *err)
                      err));
     TRY(prepare_kernels(job, err));
     TRY(backend_reserve(&job->backend, memory_bytes(job), &job->memory, err));
+    spare_unused_activations(job);
     job->executor = executor_make(job->plan, job->memplan, job->memory,
                                   (struct transfers){.arena = job->arena,
                                                      .comm = job->comm,

@@ -98,12 +98,36 @@ static void grad(struct backward *b)
     GRADIENT(b, NORM_BIAS, &op_norm_bias_grad, b->dy[0]);
 }
 
+/* x is kept for the norm's own gradient, so y is made again for the weight gradients that read it.
+ * On a CPU that takes no longer than to write y to memory and read it back. */
+static void make_again(const struct fusion *fusion, struct node *node)
+{
+    node_list readers = readers_of(fusion, node->out[0]);
+    struct node again = *node;
+    struct value *y = NULL;
+
+    if (fusion->on_gpu[node->stage] || !reader_with_op(fusion, node->in[0], &op_norm_input_grad))
+        return;
+    again.phase = PHASE_WEIGHT_GRAD;
+    again.recomputes = true;
+    EACH (reader, readers)
+        EACH_INPUT (i, reader) {
+            if (reader->phase != PHASE_WEIGHT_GRAD || reader->in[i] != node->out[0])
+                continue;
+            if (!y)
+                y = node_produce(graph_append(fusion->graph, again),
+                                 graph_value_like(fusion->graph, node->out[0]));
+            reader->in[i] = y;
+        }
+}
+
 /* x, weight, bias if any > y. */
 const struct op op_norm = {
     .name = "norm",
     .signature = "*n,r,r>*n",
     SPLITS_BY_GROUP,
     .grad = grad,
+    .fuse = make_again,
 };
 
 static int build(struct layer_builder *b, bool centered, struct value **result)

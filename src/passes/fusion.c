@@ -96,17 +96,13 @@ static void put_in_order(struct graph *graph, struct node *node, bool *placed)
     PUSH(graph->arena, graph->nodes, node);
 }
 
-static void run_hooks(struct graph *graph, struct binding binding, const struct axes *const *axes)
+static void run_hooks(const struct fusion *fusion)
 {
-    const struct fusion fusion = {.graph = graph,
-                                  .readers = list_readers(graph),
-                                  .value_count = graph->values.count,
-                                  .binding = binding,
-                                  .axes = axes};
+    struct graph *graph = fusion->graph;
 
     for (int n = 0, count = graph->nodes.count; n < count; n++)
         if (graph->nodes.at[n]->op && graph->nodes.at[n]->op->fuse)
-            graph->nodes.at[n]->op->fuse(&fusion, graph->nodes.at[n]);
+            graph->nodes.at[n]->op->fuse(fusion, graph->nodes.at[n]);
 
     node_list before = graph->nodes;
     bool *placed = NEW_ARRAY(graph->arena, bool, graph->node_ids);
@@ -115,9 +111,15 @@ static void run_hooks(struct graph *graph, struct binding binding, const struct 
         put_in_order(graph, node, placed);
 }
 
-void fusion_run(struct graph *graph, struct binding binding, const struct axes *const *axes)
+void fusion_run(struct graph *graph, struct binding binding, const struct axes *const *axes,
+                const bool *on_gpu)
 {
-    run_hooks(graph, binding, axes);
+    run_hooks(&(struct fusion){.graph = graph,
+                               .readers = list_readers(graph),
+                               .value_count = graph->values.count,
+                               .binding = binding,
+                               .axes = axes,
+                               .on_gpu = on_gpu});
 
     const int *readers = graph_count_readers(graph);
     EACH (node, graph->nodes)

@@ -60,24 +60,24 @@ static void add_outputs(struct graph *graph)
                          part->placement);
 }
 
-static void fuse(struct plan *plan)
+static void fuse(struct plan *plan, const bool *on_gpu)
 {
     int stages = layout_stages(&plan->layout);
     const struct axes **axes = NEW_ARRAY(plan->graph->arena, const struct axes *, stages);
 
     for (int stage = 0; stage < stages; stage++)
         axes[stage] = layout_mesh(&plan->layout, stage)->axes;
-    fusion_run(plan->graph, layout_binding(&plan->layout), axes);
+    fusion_run(plan->graph, layout_binding(&plan->layout), axes, on_gpu);
 }
 
-static void pad_for_devices(struct plan *plan)
+static const bool *stages_on_gpu(const struct plan *plan)
 {
     int stages = layout_stages(&plan->layout);
     bool *on_gpu = NEW_ARRAY(plan->graph->arena, bool, stages);
 
     for (int stage = 0; stage < stages; stage++)
         on_gpu[stage] = plan_device(plan, layout_mesh_index(&plan->layout, stage)) == DEVICE_CUDA;
-    padding_assign(plan->graph, on_gpu);
+    return on_gpu;
 }
 
 static int transform(struct plan *plan, const struct plan_request *request, struct error *err)
@@ -85,6 +85,7 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     const struct config *config = request->config;
     const struct layout *layout = &plan->layout;
     struct graph *graph = plan->graph;
+    const bool *on_gpu = stages_on_gpu(plan);
     struct stage_memory memory = {
         .bytes = stage_bytes, .context = plan, .limit = layout->stage_budget};
     const struct machine **machines = NEW_ARRAY(graph->arena, const struct machine *, layout->pp);
@@ -113,10 +114,10 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
         TRY(update_append(graph, &config->optimizer, err));
     }
     reshard_insert(graph, layout);
-    fuse(plan);
+    fuse(plan, on_gpu);
     recompute_run(graph, layout->recompute);
     reshard_mark_in_place(graph, layout);
-    pad_for_devices(plan);
+    padding_assign(graph, on_gpu);
     return 0;
 }
 

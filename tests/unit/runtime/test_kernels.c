@@ -275,6 +275,11 @@ TEST(vector_functions_are_as_close_as_stated)
         assert_true(fabs(fast_exp(x) / exp((double)x) - 1) <= 3e-7);
         assert_true(fabs(fast_tanh(near) - tanh((double)near)) <= 3e-7);
         assert_true(fabs(normal - erfc(-near / sqrt(2)) / 2) <= 5e-7);
+
+        double turns = i * 0.37123;
+        struct direction direction = fast_direction(turns);
+        assert_true(fabs(direction.cosine - cos(2 * M_PI * turns)) <= 2e-7);
+        assert_true(fabs(direction.sine - sin(2 * M_PI * turns)) <= 2e-7);
     }
     assert_true(isnan(fast_exp(NAN)) && isnan(fast_tanh(NAN)));
 }

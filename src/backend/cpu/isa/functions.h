@@ -34,6 +34,23 @@ INLINE float fast_tanh(float x)
     return s < 0.09F ? series : 2 * fast_sigmoid(2 * x) - 1;
 }
 
+struct direction {
+    float cosine, sine;
+};
+
+/* Of an angle in whole turns, which a double holds exactly enough at any position. Taylor's series
+ * serve within an eighth of a turn from the nearest axis. */
+INLINE struct direction fast_direction(double turns)
+{
+    double quarters = 4 * (turns - rint(turns)), axis = rint(quarters);
+    float r = (float)((quarters - axis) * (M_PI / 2)), s = r * r;
+    float sine = r + r * s * (-1.0F / 6 + s * (1.0F / 120 + s * (-1.0F / 5040 + s / 362880)));
+    float cosine = 1 + s * (-0.5F + s * (1.0F / 24 + s * (-1.0F / 720 + s / 40320)));
+    float x = 1 - fabsf((float)axis), y = (float)axis * (2 - fabsf((float)axis));
+
+    return (struct direction){.cosine = x * cosine - y * sine, .sine = y * cosine + x * sine};
+}
+
 /* The normal distribution function, given bell = exp(-x^2 / 2), to 1e-7.
  * Abramowitz and Stegun, formula 26.2.17. */
 INLINE float fast_normal_cdf(float x, float bell)

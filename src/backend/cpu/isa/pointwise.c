@@ -252,14 +252,16 @@ static struct workspace_size rope_workspace(const struct call *c)
 static void find_angles(const struct call *c, int64_t position, float *cosines, float *sines)
 {
     const struct rope_settings *s = SETTINGS(c->node, rope);
-    double direction = c->node->op == &op_rope_grad ? -2 : 2;
+    double turns = (double)(c->node->op == &op_rope_grad ? -position : position) / (2 * M_PI);
+    float factor = (float)s->attention_factor;
+    int64_t half = s->head_size / 2;
 
-    for (int64_t i = 0; i < s->head_size / 2; i++) {
-        double turns = (double)position * s->frequencies[i] / (2 * M_PI);
-        float angle = (float)((turns - rint(turns)) * direction * M_PI);
+#pragma omp simd
+    for (int64_t i = 0; i < half; i++) {
+        struct direction direction = fast_direction(turns * s->frequencies[i]);
 
-        cosines[i] = cosf(angle) * (float)s->attention_factor;
-        sines[i] = sinf(angle) * (float)s->attention_factor;
+        cosines[i] = direction.cosine * factor;
+        sines[i] = direction.sine * factor;
     }
 }
 
