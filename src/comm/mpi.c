@@ -1,6 +1,5 @@
 /* mpi.c: comm.h on MPI-3. Every operation is non-blocking, so that it can be given a deadline. */
 #include <mpi.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -167,19 +166,17 @@ static const char *call_the_roll(struct comm *comm)
                         : "";
 }
 
+/* A waiting rank naps, since its peer may be waiting for this core. sched_yield would put it behind
+ * every busy process on the host. */
 bool comm_keep_waiting(const struct comm *comm, double since)
 {
-    const double spin_seconds = 0.05;   /* after that, a nap is short beside the wait */
-    const double yield_seconds = 20e-6; /* after that, the peer may be waiting for this core */
+    const double spin_seconds = 100e-6, roll_seconds = 0.05;
     double waited = clock_seconds() - since;
 
-    if (waited > spin_seconds) {
-        for (int caller; (caller = roll_receive(comm, ROLL_CALL)) >= 0;)
-            roll_send(comm, caller, ROLL_ANSWER);
-        nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
-    } else if (waited > yield_seconds) {
-        sched_yield();
-    }
+    for (int caller; waited > roll_seconds && (caller = roll_receive(comm, ROLL_CALL)) >= 0;)
+        roll_send(comm, caller, ROLL_ANSWER);
+    if (waited > spin_seconds)
+        nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL); /* Linux adds about 50 us */
     return waited < comm->timeout;
 }
 
