@@ -16,7 +16,8 @@ common_sources = \
 	src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c src/base/box.h \
 	src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c src/base/error.h \
 	src/base/name_table.c src/base/name_table.h src/base/random.c src/base/random.h \
-	src/base/suggest.c src/base/text.c src/base/text.h src/checkpoint/checkpoint_open.c \
+	src/base/suggest.c src/base/text.c src/base/text.h src/checkpoint/adapter_record.c \
+	src/checkpoint/adapter_record.h src/checkpoint/checkpoint_open.c \
 	src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c src/checkpoint/manifest.h \
 	src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h src/checkpoint/places.c \
 	src/checkpoint/places.h src/checkpoint/run_claim.c src/checkpoint/run_claim.h \
@@ -57,7 +58,8 @@ common_sources = \
 	src/job/identity.c src/job/identity.h src/job/job.c src/job/job.h src/job/job_compile.c \
 	src/job/job_data.c src/job/job_data.h src/job/job_inputs.c src/job/job_inputs.h \
 	src/job/optimizer.c src/job/optimizer.h src/job/summary.c src/job/summary.h \
-	src/job/summary_settings.c src/job/totals.c src/job/totals.h src/model/build.c \
+	src/job/summary_settings.c src/job/totals.c src/job/totals.h src/model/adapter.c \
+	src/model/adapter.h src/model/adapter_layers.c src/model/adapter_layers.h src/model/build.c \
 	src/model/compare.c src/model/family.c src/model/family.h src/model/hf_check.c \
 	src/model/hf_config.h src/model/hf_match.c src/model/hf_normalise.c src/model/hf_read.c \
 	src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c \
@@ -119,19 +121,19 @@ common_sources = \
 	src/sources/source_check.c src/sources/source_list.c src/sources/source_read.c \
 	src/sources/source_read.h src/sources/source_text.c src/sources/source_text.h \
 	src/sources/token_file.c src/sources/token_file.h src/sources/token_record.c \
-	src/sources/token_record.h src/store/json_file.c src/store/json_file.h src/store/pieces.c \
-	src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
-	src/store/safetensors_write.c src/store/schema.c src/store/schema.h src/store/weights_files.c \
-	src/store/weights_files.h src/text/encoding.c src/text/encoding.h src/text/escape.c \
-	src/text/escape.h src/text/json.c src/text/json.h src/text/json_text.c src/text/json_text.h \
-	src/text/rewrite.c src/text/rewrite.h src/text/unicode.c src/text/unicode.h \
-	src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h src/tokenizer/bpe/bpe.h \
-	src/tokenizer/bpe/bpe_encode.c src/tokenizer/bpe/bpe_merge.c src/tokenizer/bpe/bpe_merge.h \
-	src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c src/tokenizer/bpe/bpe_steps.c \
-	src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c src/tokenizer/bpe/pattern.c \
-	src/tokenizer/bpe/pattern.h src/tokenizer/cut.c src/tokenizer/encoder.c \
-	src/tokenizer/encoder.h src/tokenizer/tokenizer.c src/tokenizer/tokenizer.h \
-	src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
+	src/sources/token_record.h src/store/drawn.c src/store/drawn.h src/store/json_file.c \
+	src/store/json_file.h src/store/pieces.c src/store/pieces.h src/store/safetensors.h \
+	src/store/safetensors_read.c src/store/safetensors_write.c src/store/schema.c \
+	src/store/schema.h src/store/weights_files.c src/store/weights_files.h src/text/encoding.c \
+	src/text/encoding.h src/text/escape.c src/text/escape.h src/text/json.c src/text/json.h \
+	src/text/json_text.c src/text/json_text.h src/text/rewrite.c src/text/rewrite.h \
+	src/text/unicode.c src/text/unicode.h src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h \
+	src/tokenizer/bpe/bpe.h src/tokenizer/bpe/bpe_encode.c src/tokenizer/bpe/bpe_merge.c \
+	src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c \
+	src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c \
+	src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h src/tokenizer/cut.c \
+	src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
+	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
 	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
 	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_open.c \
 	src/tokenizer/tokenizer_templates.c src/train/announce.c src/train/announce.h \
@@ -143,10 +145,13 @@ common_sources = \
 	src/transfer/mpi_rounds.c src/transfer/mpi_rounds.h src/transfer/rank_group.c \
 	src/transfer/rank_group.h src/transfer/transfer.c src/transfer/transfer.h \
 	src/transfer/transport.h src/transfer/transport_host.c src/transfer/transport_nccl.c \
-	src/transfer/transport_pinned.c src/weights/export.c src/weights/export.h \
-	src/weights/export_write.c src/weights/hf_folder.c src/weights/hf_folder.h \
-	src/weights/originals.c src/weights/originals.h src/weights/stored.c src/weights/stored.h \
-	src/weights/stored_model.c src/weights/weights.c src/weights/weights.h
+	src/transfer/transport_pinned.c src/weights/base.c src/weights/base.h src/weights/export.c \
+	src/weights/export.h src/weights/export_peft.c src/weights/export_write.c \
+	src/weights/hf_folder.c src/weights/hf_folder.h src/weights/merge.c src/weights/merge.h \
+	src/weights/originals.c src/weights/originals.h src/weights/peft_config.c \
+	src/weights/peft_config.h src/weights/peft_folder.c src/weights/peft_folder.h \
+	src/weights/stored.c src/weights/stored.h src/weights/stored_model.c src/weights/weights.c \
+	src/weights/weights.h
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/functions.h \
@@ -176,14 +181,14 @@ cuda_kernel_sources = \
 unit_sources = \
 	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \
 	tests/unit/compiler/test_hf.c tests/unit/compiler/test_lifetimes.c \
-	tests/unit/compiler/test_machine.c tests/unit/compiler/test_memory.c \
-	tests/unit/compiler/test_model.c tests/unit/compiler/test_ops.c \
-	tests/unit/compiler/test_placements.c tests/unit/compiler/test_precision.c \
-	tests/unit/compiler/test_routes.c tests/unit/compiler/test_schedules.c \
-	tests/unit/compiler/test_search.c tests/unit/compiler/test_suggest.c \
-	tests/unit/data/test_corpus.c tests/unit/data/test_data.c tests/unit/data/test_formats.c \
-	tests/unit/data/test_jinja.c tests/unit/data/test_mix.c tests/unit/data/test_packing.c \
-	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
+	tests/unit/compiler/test_lora.c tests/unit/compiler/test_machine.c \
+	tests/unit/compiler/test_memory.c tests/unit/compiler/test_model.c \
+	tests/unit/compiler/test_ops.c tests/unit/compiler/test_placements.c \
+	tests/unit/compiler/test_precision.c tests/unit/compiler/test_routes.c \
+	tests/unit/compiler/test_schedules.c tests/unit/compiler/test_search.c \
+	tests/unit/compiler/test_suggest.c tests/unit/data/test_corpus.c tests/unit/data/test_data.c \
+	tests/unit/data/test_formats.c tests/unit/data/test_jinja.c tests/unit/data/test_mix.c \
+	tests/unit/data/test_packing.c tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
 	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_control.c \
 	tests/unit/runtime/test_gradients.c tests/unit/runtime/test_kernels.c \
 	tests/unit/runtime/test_key_ranges.c tests/unit/runtime/test_manifest.c \
@@ -194,7 +199,7 @@ unit_sources = \
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
 	man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 man/apt-train-finetune.7 \
-	man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-parallel.7 \
+	man/apt-train-lora.7 man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-parallel.7 \
 	man/apt-train-performance.7 man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 \
 	man/apt-train.cfg.5
 
@@ -205,4 +210,4 @@ model_files = \
 
 config_files = \
 	configs/clusters/a100.cfg configs/clusters/h100.cfg configs/gpt-2x2x2.cfg configs/gpt.cfg \
-	configs/gpt2-124m.cfg configs/mlp.cfg configs/smollm2-finetune.cfg
+	configs/gpt2-124m.cfg configs/mlp.cfg configs/smollm2-finetune.cfg configs/smollm2-lora.cfg

@@ -3,6 +3,7 @@
 #ifndef APT_CHECKPOINT_MANIFEST_H
 #define APT_CHECKPOINT_MANIFEST_H
 
+#include "checkpoint/adapter_record.h"
 #include "checkpoint/places.h"
 #include "store/safetensors.h"
 
@@ -88,6 +89,8 @@ struct manifest {
     const char *tokenizer; /* "bytes", "chars", or "" for none */
     const char *alphabet;  /* for chars: the characters in id order */
     int64_t alphabet_bytes;
+    const struct adapter *adapter; /* or NULL */
+    struct base_record base;       /* of the adapter */
     LIST(struct update_count) counts;
     file_list files; /* of tensors */
     attachment_list attachments;

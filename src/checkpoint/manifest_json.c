@@ -99,6 +99,7 @@ json_t *manifest_to_json(const struct manifest *m, file_list attached)
         schema_write(&attached_schema, &attached),
         schema_write(&mix_schema, &m->mix),
         m->parent.path ? schema_write(&parent_schema, m) : json_object(),
+        m->adapter ? adapter_record_to_json(m->adapter, &m->base) : json_object(),
     };
     bool is_whole = true;
 
@@ -164,6 +165,7 @@ int manifest_from_json(struct arena *arena, const json_t *root, const char *path
     TRY(schema_read(arena, &parent_schema, root, path, m, err));
     TRY(schema_read(arena, &attached_schema, root, path, attached, err));
     TRY(schema_read(arena, &mix_schema, root, path, &m->mix, err));
+    TRY(adapter_record_from_json(arena, root, path, &m->adapter, &m->base, err));
     TRY(check_names(arena, m->files, path, err));
     TRY(check_names(arena, *attached, path, err));
     return check_numbers(m, *attached, path, err);

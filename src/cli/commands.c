@@ -54,7 +54,8 @@ static const struct command_row {
      .example = "apt-train selftest --device cpu"},
 };
 
-static const char about_paths[] = "PATH is a run folder, one checkpoint, or a Hugging Face folder.";
+static const char about_paths[] =
+    "PATH is a run folder, one checkpoint, a Hugging Face folder or a PEFT folder.";
 
 int command_find(struct arena *arena, const char *name, const struct command **command,
                  struct error *err)

@@ -8,7 +8,19 @@
 #include "report/progress.h"
 #include "train/announce.h"
 
-static int open_weights(struct invocation *call, const struct config *config,
+/* PATH is scored as it is, with its own adapter or with none. */
+static int open_path(struct invocation *call, struct config *config, struct stored_weights *weights)
+{
+    const struct arguments *a = &call->arguments;
+
+    if (config->lora.load)
+        PUSH(call->arena, config->notices, "PATH takes the place of lora.load too");
+    config->lora = (struct lora_config){0};
+    config->model.fresh.count = 0;
+    return weights_open(call->arena, a->path, a->base, NOWHERE, weights, &call->err);
+}
+
+static int open_weights(struct invocation *call, struct config *config,
                         struct stored_weights **weights)
 {
     if (!config->data.valid && config->data.holdout == 0)
@@ -16,9 +28,9 @@ static int open_weights(struct invocation *call, const struct config *config,
                     "there is nothing to score on; set data.valid or data.holdout");
     if (call->arguments.path) {
         *weights = NEW(call->arena, struct stored_weights);
-        return weights_open(call->arena, call->arguments.path, NOWHERE, *weights, &call->err);
+        return open_path(call, config, *weights);
     }
-    TRY(weights_open_configured(call->arena, config, weights, &call->err));
+    TRY(weights_open_configured(call->arena, config, call->arguments.base, weights, &call->err));
     if (!*weights)
         return FAIL(&call->err, NOWHERE, "eval needs weights; give a PATH, or set model.load");
     return 0;
@@ -90,7 +102,7 @@ static enum exit_status run(struct invocation *call)
 
 const struct command command_eval = {
     .name = "eval",
-    .options = " config set json ",
+    .options = " config set json base ",
     .path = PATH_OPTIONAL,
     .uses_ranks = true,
     .run = run,

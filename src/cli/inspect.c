@@ -76,6 +76,8 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
             json_object_set_new(root, "parent",
                                 json_pack("{s:o, s:I}", "checkpoint", json_legible(m->parent.path),
                                           "step", (json_int_t)m->parent.step));
+        if (m->base.loaded.count)
+            json_object_set_new(root, "base", json_legible(m->base.path));
         json_dumpf(root, stdout, 0);
         putchar('\n');
     } else {
@@ -85,6 +87,10 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
                format_count((double)parameters).text,
                json_object_size(json_object_get(root, "tensors")), format_bytes(bytes).text,
                m->files.count, m->files.count == 1 ? "" : "s");
+        if (m->adapter)
+            printf("an adapter of rank %" PRId64 " on %d layers, whose base is %s\n",
+                   m->adapter->rank, m->adapter->layers.count,
+                   m->base.loaded.count ? escape_line(arena, m->base.path) : "drawn from the seed");
         EACH (file, m->attachments)
             printf("with %s, %s\n", escape_line(arena, file.name), format_bytes(file.bytes).text);
         if (m->parent.path)
@@ -101,7 +107,7 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
 
 static int open_checkpoint(struct invocation *call, struct stored_weights *weights)
 {
-    TRY(weights_open(call->arena, call->arguments.path, NOWHERE, weights, &call->err));
+    TRY(weights_open_alone(call->arena, call->arguments.path, NOWHERE, weights, &call->err));
     if (!weights->is_checkpoint)
         return FAIL(&call->err, IN_FILE(call->arguments.path),
                     "this is %s; give a checkpoint or a run folder",

@@ -21,6 +21,7 @@ static const struct option_row rows[] = {
     {OPTION("fresh", fresh), .help = "move the earlier run aside, and start again"},
     {OPTION("from", from), .value = "CHECKPOINT",
      .help = "branch a new run from there, with its state"},
+    {OPTION("base", base), .value = "PATH", .help = "where an adapter's base model is now"},
 
     {OPTION("ranks", ranks), .letter = 'n', .value = "RANKS", .min = 1, .max = MOST_RANKS,
      .help = "the job's rank count"},
@@ -51,8 +52,8 @@ static const struct option_row rows[] = {
      .help = "the page (report.html in the first DIR)"},
     {OPTION("to", to), .value = "FILE", .command = "selftest",
      .help = "write a description of this machine"},
-    {OPTION("format", format), .value = "hf|safetensors",
-     .help = "a Hugging Face folder, or our own names"},
+    {OPTION("format", format), .value = "hf|safetensors|peft",
+     .help = "a whole model, our own names, or an adapter"},
     {OPTION("dtype", dtype), .value = "f32|bf16|f16",
      .help = "the weights' type (as loaded, else f32)"},
     {OPTION("tokenizer", tokenizer), .value = "PATH",

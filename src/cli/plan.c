@@ -7,6 +7,7 @@
 #include "report/say.h"
 #include "report/show/show.h"
 #include "train/branch.h"
+#include "weights/base.h"
 #include "weights/weights.h"
 
 enum view { VIEW_PLACEMENTS, VIEW_PROGRAM, VIEW_SCHEDULE, VIEW_SUMMARY, VIEW_JSON };
@@ -27,11 +28,12 @@ static int choose_view(const struct arguments *arguments, int *view, struct erro
 static int describe_weights(struct invocation *call, const struct config *config,
                             struct stored_weights **weights)
 {
-    if (weights_open_configured(call->arena, config, weights, &call->err) == 0 ||
+    if (weights_open_configured(call->arena, config, call->arguments.base, weights, &call->err) ==
+            0 ||
         (*weights && (*weights)->is_hugging_face))
         return 0;
     *weights = NULL;
-    return config->model.use || config->model.layers ? 0 : -1;
+    return (config->model.use || config->model.layers) && !config->lora.load ? 0 : -1;
 }
 
 static int time_on_this_cpu(struct invocation *call, const struct config *config, struct plan *plan)
@@ -89,12 +91,15 @@ static int make_plan(struct invocation *call, const struct config *config, struc
 
     TRY(from ? branch_open(call->arena, call->comm, from, &weights, &call->err)
              : describe_weights(call, config, &weights));
+    if (from)
+        TRY(base_attach_configured(call->arena, config, call->arguments.base, weights, &call->err));
     TRY(weights_settle_model(call->arena, config, weights, &model, &call->err));
     TRY(dataset_describe(call->arena, config, weights ? &weights->tokenizer : NULL, &data,
                          &call->err));
     TRY(vocabulary_fit(call->arena, config, &data.spec, &model, &grown, &call->err));
     if (grown)
         say(call->comm, "note: %s", grown);
+    TRY(weights_settle_adapter(call->arena, config, weights, &data.spec, &model, &call->err));
     TRY(plan_steps(call,
                    (struct control){.arena = call->arena,
                                     .config = config,
@@ -154,7 +159,7 @@ static enum exit_status run(struct invocation *call)
 
 const struct command command_plan = {
     .name = "plan",
-    .options = " config set ranks json show from ",
+    .options = " config set ranks json show from base ",
     .path = PATH_NONE,
     .run = run,
 };

@@ -13,7 +13,7 @@ static int open_weights(struct invocation *call, struct stored_weights *weights,
     const struct arguments *a = &call->arguments;
     struct error *err = &call->err;
 
-    TRY(weights_open(call->arena, a->path, NOWHERE, weights, err));
+    TRY(weights_open(call->arena, a->path, a->base, NOWHERE, weights, err));
     TRY(weights_own_model(call->arena, weights, model, err));
     TRY(weights_context(call->arena, weights, context, err));
     if (!*context)
@@ -158,7 +158,7 @@ static enum exit_status run(struct invocation *call)
 
 const struct command command_sample = {
     .name = "sample",
-    .options = " prompt prompts batch tokens temperature top-k top-p seed chat tokenizer ",
+    .options = " prompt prompts batch tokens temperature top-k top-p seed chat tokenizer base ",
     .path = PATH_REQUIRED,
     .run = run,
     .prints_data = true,

@@ -37,6 +37,7 @@ static enum exit_status run(struct invocation *call)
         .job = {.arena = call->arena, .comm = call->comm, .config = &config},
         .run = arguments->out ? arguments->out : default_run_folder(call->arena, arguments->config),
         .from = arguments->from,
+        .base = arguments->base,
         .stop_at = arguments->stop_at,
         .amend = arguments->amend,
         .fresh = arguments->fresh,
@@ -54,7 +55,7 @@ static enum exit_status run(struct invocation *call)
 
 const struct command command_train = {
     .name = "train",
-    .options = " config set out stop-at amend fresh from ",
+    .options = " config set out stop-at amend fresh from base ",
     .path = PATH_NONE,
     .uses_ranks = true,
     .run = run,

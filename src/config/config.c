@@ -129,6 +129,13 @@ static int check_useful(struct arena *arena, struct config *config, const char *
     return 0;
 }
 
+static bool loads_model(const struct config *config)
+{
+    const struct setting *load = config->model.load;
+
+    return load && (load->type != SETTING_TEXT || *load->text);
+}
+
 static int check_useless_keys(struct arena *arena, struct config *config, struct error *err)
 {
     bool no_adamw = !optimizer_uses(&config->optimizer, OPTIMIZER_ADAMW);
@@ -142,6 +149,7 @@ static int check_useless_keys(struct arena *arena, struct config *config, struct
         bool useless;
         const char *path, *cause;
     } rows[] = {
+        {config->model.fresh.count && !loads_model(config), "model.fresh", "model.load"},
         {no_adamw, "optimizer.betas", "optimizer.type"},
         {no_adamw, "optimizer.eps", "optimizer.type"},
         {no_sgd && config->optimizer.momentum > 0, "optimizer.momentum", "optimizer.type"},
@@ -162,6 +170,26 @@ static int check_useless_keys(struct arena *arena, struct config *config, struct
     for (int i = 0; i < COUNT(rows); i++)
         if (rows[i].useless)
             TRY(check_useful(arena, config, rows[i].path, rows[i].cause, err));
+    return 0;
+}
+
+/* An adapter comes from lora.load, or else from lora.rank and the keys that go with it. */
+static int settle_lora(struct arena *arena, struct config *config, struct error *err)
+{
+    static const char *const keys[] = {"lora.rank",   "lora.alpha", "lora.dropout",
+                                       "lora.layers", "lora.train", "lora.rank_stabilized"};
+    struct lora_config *lora = &config->lora;
+
+    for (int i = 0; i < COUNT(keys); i++)
+        if (lora->load)
+            TRY(check_useful(arena, config, keys[i], "lora.load", err));
+        else if (!lora->rank && config_given(config, keys[i]))
+            return FAIL(err, config_loc(config, keys[i]),
+                        "%s has no effect without an adapter; set lora.rank, such as 16", keys[i]);
+    if (lora->load)
+        *lora = (struct lora_config){.load = lora->load};
+    else if (lora->alpha == 0)
+        lora->alpha = (double)lora->rank;
     return 0;
 }
 
@@ -242,6 +270,7 @@ int config_from_tree(struct arena *arena, struct setting *root, struct config *c
     TRY(phases_read(arena, &config->data, err));
     TRY(skip_read(arena, config->train.skip, &config->train.skipped_steps, err));
     TRY(groups_read(arena, &config->optimizer, err));
+    TRY(settle_lora(arena, config, err));
     TRY(check_useless_keys(arena, config, err));
     return check_together(config, err);
 }

@@ -5,7 +5,7 @@
 #include "config/setting.h"
 
 enum { KEEP_NONE = 0, KEEP_ALL = -1 };
-enum { MOST_RANKS = 1 << 20, MOST_MICRO_BATCHES = 4096 };
+enum { MOST_RANKS = 1 << 20, MOST_MICRO_BATCHES = 4096, MOST_LORA_RANK = 1 << 16 };
 
 enum data_format {
     FORMAT_AUTO,
@@ -70,7 +70,15 @@ struct parameter_group {
 struct config {
     struct {
         const struct setting *use, *vars, *layers, *load;
+        setting_list fresh;
     } model;
+    struct lora_config {
+        int64_t rank;
+        double alpha, dropout;
+        bool rank_stabilized;
+        setting_list layers, train;
+        const struct setting *load; /* with this, the others are zero */
+    } lora;
     struct data_config {
         const struct setting *train, *valid, *tokenizer, *field, *columns, *template;
         setting_list add_tokens;

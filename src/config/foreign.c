@@ -37,6 +37,21 @@ const struct foreign_name foreign_names[] = {
     {.ours = "model.vars.embed_dropout", .theirs = "embd_pdrop"},
     {.ours = "model.vars.attention_dropout", .theirs = "attn_pdrop attention_probs_dropout_prob"},
 
+    {.ours = "lora.rank", .theirs = "r lora_r"},
+    {.ours = "lora.rank",
+     .theirs = "use_peft use_lora peft_type peft_config adapter finetuning_type",
+     .remark = "Giving a rank turns LoRA on"},
+    {.ours = "lora.rank_stabilized", .theirs = "use_rslora peft_use_rslora"},
+    {.ours = "lora.layers",
+     .theirs = "target_modules lora_target_modules lora_target lora_target_linear exclude_modules "
+               "layers_to_transform peft_layers_to_transform",
+     .remark = "It takes patterns of our layers, such as \"block.*.attn.q\"; the default is "
+               "PEFT's all-linear"},
+    {.ours = "lora.train",
+     .theirs = "modules_to_save lora_modules_to_save additional_target",
+     .remark = "It takes patterns of our parameters, such as \"embed\""},
+    {.ours = "lora.load", .theirs = "lora_model_dir adapter_name_or_path adapter_path"},
+
     {.ours = "data.train",
      .theirs = "train_file train_files train_dataset train_data_path data_path data_files dataset "
                "datasets dataset_name dataset_name_or_path input_dir"},
@@ -170,6 +185,10 @@ const struct foreign_name foreign_names[] = {
      .theirs = "output_dir out_dir save_dir save",
      .remark = "It is given on the command line"},
     {.ours = "--tokens", .theirs = "max_new_tokens max_tokens"},
+    {.theirs = "task_type lora_task_type fan_in_fan_out lora_fan_in_fan_out",
+     .remark = "it follows from the model"},
+    {.theirs = "use_dora peft_use_dora rank_pattern alpha_pattern",
+     .remark = "adapters are plain LoRA, with one rank and one alpha"},
     {.theirs = "resume_from_checkpoint resume resume_from ckpt_path ckpt_step",
      .remark = "the same command resumes a run from its folder, and --from CHECKPOINT goes on in "
                "a new one"},

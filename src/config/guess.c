@@ -54,13 +54,20 @@ static struct guess find_theirs(struct arena *arena, const char *word)
     return guess;
 }
 
+/* Words such as dropout, layers and train mean an adapter's only with their group. */
+static bool is_named(struct arena *arena, const struct key *key, const char *word)
+{
+    return same_text(as_word(arena, key->path), word) ||
+           (same_text(last_part(key->path), word) && !starts_with(key->path, "lora."));
+}
+
 /* The keys that the word names, with their group or without; or else the shipped models' var. */
 static struct guess find_ours(struct arena *arena, const char *word)
 {
     struct guess guess = {0};
 
     for (const struct key *key = config_keys; key < config_keys + config_key_count; key++)
-        if (same_text(last_part(key->path), word) || same_text(as_word(arena, key->path), word))
+        if (is_named(arena, key, word))
             PUSH(arena, guess.meant, key->path);
     for (int i = 0; i < foreign_name_count && !guess.meant.count; i++)
         if (foreign_names[i].ours && same_text(last_part(foreign_names[i].ours), word))

@@ -21,6 +21,15 @@ const struct key config_keys[] = {
     {KEY(model.vars)},
     {KEY(model.layers)},
     {KEY(model.load)},
+    {KEY(model.fresh), SHORT_LIST, RESULTS, .in_older_runs = "()"},
+
+    {KEY(lora.rank), COUNTS(MOST_LORA_RANK), RESULTS, .in_older_runs = "0"},
+    {KEY(lora.alpha), POSITIVE, RESULTS, .in_older_runs = "0"},
+    {KEY(lora.dropout), FRACTION, RESULTS, .in_older_runs = "0"},
+    {KEY(lora.rank_stabilized), RESULTS, .in_older_runs = "false"},
+    {KEY(lora.layers), SHORT_LIST, RESULTS, .in_older_runs = "()"},
+    {KEY(lora.train), SHORT_LIST, RESULTS, .in_older_runs = "()"},
+    {KEY(lora.load), .unset = "", .in_older_runs = "none"},
 
     {KEY(data.train)},
     {KEY(data.valid), .unset = ""},

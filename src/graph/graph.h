@@ -75,14 +75,15 @@ struct layer_parameter {
     const struct annotation *annotation; /* or NULL */
 };
 
-/* A declared layer with an op, or the addition that closes a residual group. */
+/* A declared layer with an op, the addition that closes a residual group, or part of an adapter. */
 struct layer {
     int index;
     const char *path;
     const char *opens; /* the path of the largest group that starts here, or the layer's own */
     const char *op_name;
     struct loc loc;
-    bool closes_group; /* no cut may come before it */
+    bool closes_group;          /* no cut may come before it */
+    const struct layer *adapts; /* if it is part of an adapter: the linear layer that has that */
     enum precision_class precision;
     int pinned_stage; /* -1: none */
     struct loc pinned_at;
@@ -114,7 +115,9 @@ struct parameter {
     const struct parameter_group *group; /* how it is updated */
     const struct layer *owner;
     double init_mean, init_deviation;
+    double init_bound; /* if not 0, it starts uniform within this of the mean, and not normal */
     bool frozen;
+    bool in_base;         /* of an adapter's frozen base, which checkpoints name and do not hold */
     bool is_read_as_kept; /* in 16 bits, which kernels widen as they read */
     bool has_token_rows;  /* dimension 0 is the vocabulary, so it grows with that */
 };

@@ -95,7 +95,8 @@ static void add_sources(struct arena *arena, const char *key, source_list source
     add(arena, table, key, identity_of_sources(arena, by_effect));
 }
 
-text_table identity_of(const struct job *job, const char *load, text_table before)
+text_table identity_of(const struct job *job, const char *load, const char *lora_load,
+                       text_table before)
 {
     struct arena *arena = job->arena;
     const char *tokenizer = tokenizer_identity(arena, &job->dataset.tokenizer);
@@ -106,6 +107,7 @@ text_table identity_of(const struct job *job, const char *load, text_table befor
         if (key->shapes_results)
             add(arena, &identity, key->path, key_format(arena, key, job->config));
     add(arena, &identity, "model.load", load);
+    add(arena, &identity, "lora.load", lora_load);
     add(arena, &identity, "data.tokenizer", *tokenizer ? tokenizer : "none");
     add_sources(arena, "data.train", data->train, data->shares, before, &identity);
     add_sources(arena, "data.valid", data->holds_out ? (source_list){0} : data->valid,

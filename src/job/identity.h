@@ -6,9 +6,10 @@
 
 /* The model's vars, and a checksum of its layers. */
 text_table identity_of_model(const struct job *job);
-/* That, the keys' values, `load` for the starting weights, and checksums of the data, whose sources
- * must have their fingerprints. `before` is a resumed run's identity. */
-text_table identity_of(const struct job *job, const char *load, text_table before);
+/* That, the keys' values, `load` and `lora_load` for the starting weights, and checksums of the
+ * data, whose sources must have their fingerprints. `before` is a resumed run's identity. */
+text_table identity_of(const struct job *job, const char *load, const char *lora_load,
+                       text_table before);
 /* With their weights as they are given, which is how formats 1 and 2 have them. */
 const char *identity_of_sources(struct arena *arena, source_list sources);
 const char *identity_checksum_text(struct arena *arena, uint64_t checksum);

@@ -28,6 +28,7 @@ struct job {
     struct backend backend;
     struct executor executor;
     struct originals originals; /* set, before the weights are filled, by a job that saves */
+    struct base_record base;    /* likewise, if the model has an adapter */
     struct trace trace;
     int64_t *updates;     /* that each parameter's optimizer state has seen */
     int64_t *targets;     /* a batch's counts, by data input */
@@ -42,8 +43,8 @@ int job_compile(struct job *job, enum purpose purpose, struct error *err);
 /* Reserves the memory and starts the back end. The weights are then zero. */
 int job_start(struct job *job, struct error *err);
 
-/* Loads starting weights, with a note if their vocabulary grows, and a warning if they were trained
- * in another model. */
+/* Loads starting weights, and draws a new adapter and model.fresh. There is a note if the
+ * vocabulary grows, and a warning if the weights were trained in another model. */
 int job_load(struct job *job, const struct stored_weights *weights, struct error *err);
 
 /* Checks this rank's share of the data's ids against the compiled model. Not collective. */

@@ -31,7 +31,11 @@ int job_read_from(struct job *job, const struct stored_weights *start, struct er
     if (start && start->note)
         say(job->comm, "note: %s", start->note);
     TRY(job_open_data(job, start ? &start->tokenizer : NULL, err));
-    return fit_vocabulary(job, start, err);
+    TRY(fit_vocabulary(job, start, err));
+    return comm_agree(job->comm,
+                      weights_settle_adapter(job->arena, job->config, start, &job->dataset.spec,
+                                             &job->model, err),
+                      err, "read the model");
 }
 
 attachment_list job_attachments(const struct job *job, const struct stored_weights *start)
@@ -118,10 +122,10 @@ static void tell_growth(const struct job *job, struct range new_tokens)
         new_tokens.begin, new_tokens.end, join_texts(job->arena, tables, " and "));
 }
 
-static void tell_changes(const struct job *job, const struct stored_weights *weights)
+static void tell_changes(const struct job *job, const struct stored_weights *weights,
+                         struct range new_tokens)
 {
     const struct config *config = job->config;
-    struct range new_tokens = weights_new_tokens(job->plan->graph, &weights->pieces);
     text_table saved = job_saved_identity(job, weights), untold = {0};
 
     if (range_size(new_tokens))
@@ -143,6 +147,43 @@ static void tell_changes(const struct job *job, const struct stored_weights *wei
             weights->pieces.source);
 }
 
+static bool is_fresh(const struct config *config, const struct parameter *parameter)
+{
+    EACH (pattern, config->model.fresh)
+        if (pattern_covers(pattern->text, parameter->name))
+            return true;
+    return false;
+}
+
+/* The weights' tensors, and from the seed those of a new adapter and of model.fresh. */
+static struct pieces with_drawn(const struct job *job, const struct stored_weights *weights)
+{
+    struct pieces all = {.source = weights->pieces.source};
+
+    EACH (piece, weights->pieces.sorted)
+        PUSH(job->arena, all.sorted, piece);
+    EACH (parameter, job->plan->graph->parameters)
+        if (is_fresh(job->config, parameter) || (parameter->owner->adapts && !weights->adapter))
+            PUSH(job->arena, all.sorted,
+                 stored_drawn(job->arena, parameter->name,
+                              shape_bind(&parameter->master->shape, (struct binding){0}),
+                              weights_distribution(parameter, job->config->train.seed)));
+    pieces_sort(&all);
+    return all;
+}
+
+/* Rows that stayed at the mean could not be told apart, and neither base nor adapter has them. */
+static int check_growth(const struct job *job, struct range new_tokens, struct error *err)
+{
+    EACH (parameter, job->plan->graph->parameters)
+        if (range_size(new_tokens) && parameter->has_token_rows && parameter->in_base)
+            return FAIL(err, config_loc(job->config, "lora.train"),
+                        "the vocabulary grows from %" PRId64 " to %" PRId64
+                        ", so %s must train in full; add it to lora.train",
+                        new_tokens.begin, new_tokens.end, parameter->name);
+    return 0;
+}
+
 int job_load(struct job *job, const struct stored_weights *weights, struct error *err)
 {
     const char *contents = arena_printf(job->arena, "%" PRIx64, weights->pieces.fingerprint);
@@ -155,9 +196,13 @@ int job_load(struct job *job, const struct stored_weights *weights, struct error
                 ? "checkpoints in the run folder that is to be loaded; if that run is still "
                   "going, name one of its checkpoints"
                 : "weights under one path; give every node the same files, and try again");
-    TRY(comm_agree(job->comm, weights_load(&job->executor, &weights->pieces, &job->originals, err),
-                   err, "load the weights"));
-    pieces_release(&weights->pieces);
-    tell_changes(job, weights);
+
+    struct pieces pieces = with_drawn(job, weights);
+    struct range new_tokens = weights_new_tokens(job->plan->graph, &pieces);
+    TRY(check_growth(job, new_tokens, err));
+    TRY(comm_agree(job->comm, weights_load(&job->executor, &pieces, &job->originals, err), err,
+                   "load the weights"));
+    pieces_release(&pieces);
+    tell_changes(job, weights, new_tokens);
     return 0;
 }

@@ -26,7 +26,12 @@ static const char *describe_model(const struct job *job)
         frozen += parameter->frozen ? shape_count(&parameter->master->shape) : 0;
     if (use && use->text)
         text = arena_printf(job->arena, "%s, %s", path_name(use->text), text);
-    if (frozen)
+    if (job->model.adapter)
+        text = arena_printf(
+            job->arena, "%s (%s train, with LoRA of rank %" PRId64 " on %d layers)", text,
+            format_count((double)(graph_parameter_count(job->plan->graph) - frozen)).text,
+            job->model.adapter->rank, job->model.adapter->layers.count);
+    else if (frozen)
         text = arena_printf(job->arena, "%s (%s frozen)", text, format_count((double)frozen).text);
     if (config->amp.level == AMP_O0)
         return arena_printf(job->arena, "%s, fp32", text);

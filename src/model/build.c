@@ -1,6 +1,7 @@
 /* build.c: walks the declared layers, resolving names and unrolling repeats. */
 #include <ctype.h>
 
+#include "model/adapter_layers.h"
 #include "model/model.h"
 #include "model/shard.h"
 #include "model/vocabulary.h"
@@ -26,6 +27,7 @@ struct walk {
     const char *shard_keys;
     setting_list shards;
     bool *shard_applied;
+    struct adapting adapting;
     const char *opening; /* the outermost group that has no layer yet */
     struct error *err;
 };
@@ -251,9 +253,11 @@ static int build_layer(struct walk *w, const struct group *group, const struct s
                       kind->name, kind->inputs ? kind->inputs : "one");
     b.in = in.at;
     b.ninputs = in.count;
+
+    const struct value *unpinned = in.at[0];
     TRY(build_sharded(w, &b, kind));
     *result = b.layer->result;
-    return 0;
+    return adapting_follow(&w->adapting, &b, unpinned, result);
 }
 
 static int close_residual(struct walk *w, struct group *group, const struct setting *keys)
@@ -508,6 +512,7 @@ int model_build(struct arena *arena, const struct model_source *source,
         .roles = list_roles(arena),
         .shards = shards,
         .shard_applied = NEW_ARRAY(arena, bool, shards.count),
+        .adapting = adapting_start(arena, source->adapter),
         .err = err,
     };
     struct group model = {.path = ""};
@@ -526,6 +531,7 @@ int model_build(struct arena *arena, const struct model_source *source,
     PUSH(arena, w.graph->objective, model.last);
     graph_prune(w.graph);
     TRY(check_shards_applied(&w));
+    adapting_end(&w.adapting, w.graph);
     TRY(model_freeze(w.graph, freeze, err));
     vocabulary_mark_tables(w.graph);
     *graph = w.graph;
@@ -535,7 +541,9 @@ int model_build(struct arena *arena, const struct model_source *source,
 int model_build_plain(struct arena *arena, const struct model_source *source,
                       const struct data_spec *data, struct graph **graph, struct error *err)
 {
-    return model_build(arena, source, data, (setting_list){0}, (setting_list){0}, graph, err);
+    struct model_source text = {.vars = source->vars, .layers = source->layers};
+
+    return model_build(arena, &text, data, (setting_list){0}, (setting_list){0}, graph, err);
 }
 
 struct value *model_logits(const struct graph *graph)

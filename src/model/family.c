@@ -186,9 +186,10 @@ static int add_tensor(const struct family *family, const struct family_tensor *r
     struct arena *arena = graph->arena;
     const struct parameter *first = layer_find_parameter(layer, role);
     const struct shape *shape = &first->master->shape;
+    const char *module = translate(arena, layer->path, rule->ours.at[0], rule->theirs);
     struct mapped_tensor tensor = {
-        .name = arena_printf(arena, "%s.%s",
-                             translate(arena, layer->path, rule->ours.at[0], rule->theirs), role),
+        .name = arena_printf(arena, "%s.%s", module, role),
+        .module = module,
         .transposed = rule->transposed && shape->ndims == 2,
         .is_twin = first->owner != layer,
     };
@@ -202,6 +203,7 @@ static int add_tensor(const struct family *family, const struct family_tensor *r
                         "%s stacks %s on %s, which has no such parameter of the same width",
                         tensor.name, first->name, path);
         PUSH(arena, tensor.parts, part);
+        PUSH(arena, tensor.layers, path);
     }
     PUSH(arena, *tensors, tensor);
     return 0;

@@ -54,7 +54,9 @@ bool matches_any(name_list patterns, const char *name);
 /* A tensor of a file, made of parameters. */
 struct mapped_tensor {
     const char *name;
+    const char *module; /* the name without its last part, such as .weight */
     LIST(const struct parameter *) parts;
+    name_list layers; /* the path of each part's */
     bool transposed;
     bool is_twin; /* a tied layer's weight, which files may repeat or leave out */
 };

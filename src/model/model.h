@@ -8,8 +8,7 @@
 #ifndef APT_MODEL_MODEL_H
 #define APT_MODEL_MODEL_H
 
-#include "config/config.h"
-#include "graph/graph.h"
+#include "model/adapter.h"
 
 /* A tensor that the data offers. The shape's dimension 0 is the samples. */
 struct input_spec {
@@ -32,6 +31,7 @@ struct data_spec {
 /* A model's text, with the run file's vars merged in. */
 struct model_source {
     const struct setting *vars, *layers; /* vars may be NULL */
+    const struct adapter *adapter;       /* or NULL */
 };
 
 /* `tokens` and `targets`, as a stream of tokens offers them. */
@@ -65,7 +65,7 @@ int model_build(struct arena *arena, const struct model_source *source,
                 const struct data_spec *data, setting_list shards, setting_list freeze,
                 struct graph **graph, struct error *err);
 
-/* The graph that the text alone gives, for its parameters and their shapes. */
+/* The graph that the text alone gives, without any adapter, for its parameters and their shapes. */
 int model_build_plain(struct arena *arena, const struct model_source *source,
                       const struct data_spec *data, struct graph **graph, struct error *err);
 
@@ -78,10 +78,15 @@ struct value *model_logits(const struct graph *graph);
 /* Makes them the graph's only output, and drops the rest. */
 int model_keep_logits(struct graph *graph, struct error *err);
 
-/* Marks the parameters that the patterns cover. Each must cover one. */
+/* Which parameters the patterns of that key cover, by index. Each must cover one. */
+int model_match_parameters(const struct graph *graph, const char *key, setting_list patterns,
+                           bool **covered, struct error *err);
+/* Freezes those that the patterns of train.freeze cover. */
 int model_freeze(struct graph *graph, setting_list patterns, struct error *err);
 /* Fails unless the setting is a pattern that covers a layer. */
 int model_check_pattern(const struct graph *graph, const struct setting *pattern,
                         struct error *err);
+/* The path, with `*` for each repeat's index. */
+const char *pattern_of_path(struct arena *arena, const char *path);
 
 #endif

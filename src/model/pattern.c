@@ -9,26 +9,37 @@ static void push_paths(struct arena *arena, name_list *paths, const char *path)
     PUSH(arena, *paths, path);
 }
 
-static int nothing_to_freeze(const struct graph *graph, const struct setting *pattern,
-                             struct error *err)
+const char *pattern_of_path(struct arena *arena, const char *path)
+{
+    char *rest = arena_strdup(arena, path);
+    name_list parts = {0};
+
+    for (const char *part; (part = strsep(&rest, "."));)
+        PUSH(arena, parts, part[strspn(part, "0123456789")] ? part : "*");
+    return join_texts(arena, parts, ".");
+}
+
+static int no_parameter(const struct graph *graph, const char *key, const struct setting *pattern,
+                        struct error *err)
 {
     name_list names = {0};
 
     EACH (layer, graph->layers)
         EACH (held, layer->parameters) {
             if (pattern_covers(pattern->text, layer->path))
-                return FAIL(err, pattern->loc,
-                            "train.freeze: %s uses the tied weight %s; name that", layer->path,
-                            held.parameter->name);
+                return FAIL(err, pattern->loc, "%s: %s uses the tied weight %s; name that", key,
+                            layer->path, held.parameter->name);
             if (held.parameter->owner == layer)
                 push_paths(graph->arena, &names, held.parameter->name);
         }
-    return FAIL(err, pattern->loc, "train.freeze: \"%s\" matches no parameter; %s", pattern->text,
+    return FAIL(err, pattern->loc, "%s: \"%s\" matches no parameter; %s", key, pattern->text,
                 suggest(graph->arena, pattern->text, names));
 }
 
-int model_freeze(struct graph *graph, setting_list patterns, struct error *err)
+int model_match_parameters(const struct graph *graph, const char *key, setting_list patterns,
+                           bool **covered, struct error *err)
 {
+    *covered = NEW_ARRAY(graph->arena, bool, graph->parameters.count);
     EACH (pattern, patterns) {
         bool matched = false;
         const char *text;
@@ -36,10 +47,20 @@ int model_freeze(struct graph *graph, setting_list patterns, struct error *err)
         TRY(setting_text(pattern, &text, err));
         EACH (parameter, graph->parameters)
             if (pattern_covers(text, parameter->name))
-                matched = parameter->frozen = true;
+                matched = (*covered)[parameter->index] = true;
         if (!matched)
-            return nothing_to_freeze(graph, pattern, err);
+            return no_parameter(graph, key, pattern, err);
     }
+    return 0;
+}
+
+int model_freeze(struct graph *graph, setting_list patterns, struct error *err)
+{
+    bool *covered;
+
+    TRY(model_match_parameters(graph, "train.freeze", patterns, &covered, err));
+    EACH (parameter, graph->parameters)
+        parameter->frozen |= covered[parameter->index];
     return 0;
 }
 

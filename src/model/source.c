@@ -43,7 +43,8 @@ static int check_vars_group(const struct setting *vars, struct error *err)
 static int take_model(const struct setting *file, struct model_source *source, struct error *err)
 {
     TRY(setting_check_keys(file, "vars layers", err));
-    *source = (struct model_source){setting_find(file, "vars"), setting_find(file, "layers")};
+    *source = (struct model_source){.vars = setting_find(file, "vars"),
+                                    .layers = setting_find(file, "layers")};
     TRY(check_vars_group(source->vars, err));
     if (!source->layers)
         return FAIL(err, IN_FILE(file->loc.file),
@@ -140,7 +141,7 @@ int model_source_read(struct arena *arena, const struct config *config, struct m
                       struct error *err)
 {
     if (config->model.layers) {
-        *source = (struct model_source){config->model.vars, config->model.layers};
+        *source = (struct model_source){.vars = config->model.vars, .layers = config->model.layers};
         return check_vars_group(source->vars, err);
     }
     if (!config->model.use)

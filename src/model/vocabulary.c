@@ -3,10 +3,9 @@
 
 #include "graph/op.h"
 
-/* The layer whose product made the logits, behind any bias, scale or softcap; or NULL. */
-static const struct layer *head_of(const struct value *logits)
+const struct layer *vocabulary_head_of(const struct layer *loss)
 {
-    const struct node *node = logits->producer;
+    const struct node *node = loss->logits ? loss->logits->producer : NULL;
 
     while (node && !node->op->flops)
         node = node->ninputs == 1 || node->op->adds == ADDS_BIAS ? node->in[0]->producer : NULL;
@@ -23,7 +22,7 @@ void vocabulary_mark_tables(struct graph *graph)
     int64_t tokens = 0;
 
     EACH (node, graph->nodes) {
-        const struct layer *head = node->layer->logits ? head_of(node->layer->logits) : NULL;
+        const struct layer *head = vocabulary_head_of(node->layer);
 
         if (node->op->looks_up && node->in[0]->input &&
             same_text(node->in[0]->input->name, "tokens")) {

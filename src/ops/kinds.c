@@ -13,6 +13,9 @@
 
 KINDS(DECLARATION)
 
+const struct adapter_kinds adapter_kinds = {
+    .product = &layer_linear, .dropout = &layer_dropout, .scale = &layer_scale, .sum = &layer_add};
+
 const struct layer_kind *layer_kind_at(int index)
 {
     static const struct layer_kind *const kinds[] = {KINDS(ADDRESS)};

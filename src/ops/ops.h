@@ -44,6 +44,12 @@ struct layer_kind {
 };
 
 extern const struct layer_kind *const residual_kind; /* closes a residual group */
+
+/* What a low-rank adapter is made of. It adapts layers of the first kind. */
+extern const struct adapter_kinds {
+    const struct layer_kind *product, *dropout, *scale, *sum;
+} adapter_kinds;
+
 /* Those that a model may name, from 0 on; NULL after the last. */
 const struct layer_kind *layer_kind_at(int index);
 

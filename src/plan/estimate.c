@@ -47,7 +47,8 @@ int64_t estimate_snapshot_bytes(const struct plan *plan, struct rank_coords coor
     int64_t elements = 0;
 
     EACH (kept, plan->graph->persistent)
-        if (plan_holds(plan, coords, kept.value) && kept.value->dtype == DTYPE_F32) {
+        if (!kept.parameter->in_base && plan_holds(plan, coords, kept.value) &&
+            kept.value->dtype == DTYPE_F32) {
             struct box owned = plan_owned_piece(plan, coords, kept.value);
 
             elements += box_count(&owned);

@@ -16,7 +16,7 @@ static int check_finite(const struct executor *e, int64_t step, struct error *er
         struct tensor piece = executor_tensor(e, kept.value);
         bool is_state = kept.value != kept.parameter->master;
 
-        if (piece.dtype == DTYPE_F32 &&
+        if (piece.dtype == DTYPE_F32 && !kept.parameter->in_base &&
             !isfinite(backend->sum_squares(backend, piece.data, tensor_count(&piece))))
             return FAIL(err, NOWHERE,
                         "after step %" PRId64 " %s%s is not finite, so it was not saved; %s", step,
@@ -107,7 +107,8 @@ static int compare_replicas(struct arena *arena, const struct executor *e, int64
     double *sums = NEW_ARRAY(arena, double, graph->persistent.count);
 
     EACH (kept, graph->persistent)
-        sums[kept_index] = balance(e, kept.value, all, all);
+        if (!kept.parameter->in_base)
+            sums[kept_index] = balance(e, kept.value, all, all);
     comm_sum(e->transfers.comm, sums, graph->persistent.count, "compare replicas");
     EACH (kept, graph->persistent)
         if (sums[kept_index] != 0)

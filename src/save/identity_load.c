@@ -8,9 +8,10 @@
 #include "job/identity.h"
 #include "os/file.h"
 #include "weights/hf_folder.h"
+#include "weights/peft_folder.h"
 
-/* Those of a checkpoint, of a Hugging Face folder even if a run has since been saved in it, or the
- * one file. None for a run folder. */
+/* Those of a checkpoint, of a PEFT folder, of a Hugging Face folder even if a run has since been
+ * saved in it, or the one file. None for a run folder. */
 static name_list files_of(struct arena *arena, const char *path)
 {
     const char *manifest = path_join(arena, path, "manifest.json");
@@ -18,6 +19,9 @@ static name_list files_of(struct arena *arena, const char *path)
 
     if (path_exists(manifest)) {
         PUSH(arena, files, manifest);
+    } else if (is_peft_folder(path) && path_exists(path_join(arena, path, PEFT_WEIGHTS))) {
+        PUSH(arena, files, path_join(arena, path, PEFT_CONFIG));
+        PUSH(arena, files, path_join(arena, path, PEFT_WEIGHTS));
     } else if (path_exists(path_join(arena, path, HF_CONFIG))) {
         name_list names = folder_list(arena, path);
 
@@ -159,5 +163,20 @@ int identity_of_load(struct arena *arena, const struct setting *model_load, cons
     identity->origin.weights = saved->origin.weights;
     if (load.is_gone)
         identity->origin.path = saved->origin.path;
+    return 0;
+}
+
+int identity_of_adapter(struct arena *arena, const struct setting *lora_load,
+                        const struct manifest *saved, const char **text, struct error *err)
+{
+    const char *before = saved ? table_find(saved->identity, "lora.load") : NULL, *path;
+
+    *text = "none";
+    if (!lora_load)
+        return 0;
+    TRY(setting_path(arena, lora_load, &path, err));
+    TRY(contents_text(arena, path, text, err));
+    if (!**text && before && !same_text(before, "none"))
+        *text = before;
     return 0;
 }

@@ -18,4 +18,8 @@ int identity_of_load(struct arena *arena, const struct setting *model_load, cons
                      const struct stored_weights *loaded, const struct manifest *saved,
                      struct load_identity *identity, struct error *err);
 
+/* The same of lora.load, which has only its entry. */
+int identity_of_adapter(struct arena *arena, const struct setting *lora_load,
+                        const struct manifest *saved, const char **text, struct error *err);
+
 #endif

@@ -24,7 +24,7 @@ static void list_owned_pieces(struct saver *s)
 
     s->pieces = (save_list){0};
     EACH (kept, job->plan->graph->persistent) {
-        if (!plan_holds(job->plan, job->memplan->coords, kept.value))
+        if (kept.parameter->in_base || !plan_holds(job->plan, job->memplan->coords, kept.value))
             continue;
 
         struct tensor held = executor_tensor(&job->executor, kept.value);
@@ -80,6 +80,8 @@ static void describe_job(struct arena *arena, const struct job *job, struct mani
     manifest->model = arena_printf(arena, "vars = %s; layers = %s;",
                                    job->model.vars ? setting_format(arena, job->model.vars) : "{}",
                                    setting_format(arena, job->model.layers));
+    manifest->adapter = job->model.adapter;
+    manifest->base = job->base;
     manifest->seq_len = job->dataset.spec.seq_len;
     manifest->tokenizer = tokenizer_name(&job->dataset.tokenizer);
     manifest->alphabet = alphabet.text;

@@ -13,11 +13,18 @@ static int by_name(const void *left, const void *right)
     return order ? order : strcmp(a->path, b->path);
 }
 
+void pieces_sort(struct pieces *pieces)
+{
+    if (pieces->sorted.count)
+        qsort(pieces->sorted.at, (size_t)pieces->sorted.count, sizeof *pieces->sorted.at, by_name);
+}
+
 struct pieces pieces_of(const char *source, stored_list tensors)
 {
-    if (tensors.count)
-        qsort(tensors.at, (size_t)tensors.count, sizeof *tensors.at, by_name);
-    return (struct pieces){.source = source, .sorted = tensors};
+    struct pieces pieces = {.source = source, .sorted = tensors};
+
+    pieces_sort(&pieces);
+    return pieces;
 }
 
 int pieces_list(struct arena *arena, const char *source, held_list files, struct pieces *pieces,
@@ -70,7 +77,8 @@ int pieces_open(struct arena *arena, const char *source, name_list files, struct
 void pieces_release(const struct pieces *pieces)
 {
     EACH (piece, pieces->sorted)
-        held_file_release(piece.file);
+        if (piece.file)
+            held_file_release(piece.file);
 }
 
 /* The first place in `sorted` whose name is not before that one. */
@@ -109,6 +117,17 @@ const struct stored_tensor *pieces_first(const struct pieces *pieces, const char
     int place = place_of(pieces, name);
 
     return has_name(pieces, place, name) ? &pieces->sorted.at[place] : NULL;
+}
+
+void pieces_copy(struct arena *arena, const struct pieces *pieces, const char *name,
+                 const char *new_name, stored_list *tensors)
+{
+    struct range found = find(pieces, name);
+
+    for (int64_t i = found.begin; i < found.end; i++) {
+        PUSH(arena, *tensors, pieces->sorted.at[i]);
+        tensors->at[tensors->count - 1].name = new_name;
+    }
 }
 
 bool pieces_extent(const struct pieces *pieces, const char *name, struct box *whole)
@@ -155,6 +174,12 @@ static int read_part(const struct stored_tensor *piece, const struct box *part,
 {
     int fd;
 
+    if (piece->drawn) {
+        for (struct box_walk walk = box_walk_start(part, &piece->box, into); box_walk_next(&walk);)
+            drawn_elements(piece->drawn, piece->name, walk.offset[0], walk.length,
+                           data + walk.offset[1]);
+        return 0;
+    }
     if (stored_is_integer(piece))
         return FAIL(err, IN_FILE(piece->path), "%s holds integers; weights are reals", piece->name);
     TRY(held_file_open(piece->file, &fd, err));

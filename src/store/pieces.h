@@ -23,9 +23,14 @@ void pieces_release(const struct pieces *pieces);
 
 /* Sorts the list in place. */
 struct pieces pieces_of(const char *source, stored_list tensors);
+/* After some were appended. */
+void pieces_sort(struct pieces *pieces);
 
 /* NULL if the tensor has no piece. */
 const struct stored_tensor *pieces_first(const struct pieces *pieces, const char *name);
+/* Appends the tensor's pieces to a list, under another name or the same. */
+void pieces_copy(struct arena *arena, const struct pieces *pieces, const char *name,
+                 const char *new_name, stored_list *tensors);
 /* The box that the tensor's pieces span. False if there is none. */
 bool pieces_extent(const struct pieces *pieces, const char *name, struct box *whole);
 /* Fails unless each tensor has as many elements stored as it spans, which bounds what it can claim.

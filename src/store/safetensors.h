@@ -8,10 +8,12 @@
 #include "base/box.h"
 #include "base/dtype.h"
 #include "os/held_file.h"
+#include "store/drawn.h"
 
 struct stored_tensor {
     const char *name, *path;
     struct held_file *file;
+    const struct distribution *drawn; /* in place of a file */
     const struct stored_type *type;
     /* Where it lies in the tensor that it is a piece of. Our own files record the origin in their
      * metadata, under the tensor's name; elsewhere it is 0. */
@@ -28,6 +30,10 @@ int safetensors_list_held(struct arena *arena, struct held_file *file, stored_li
 /* The same, and leaves the file closed. */
 int safetensors_list(struct arena *arena, const char *path, struct loc named_at,
                      stored_list *tensors, struct error *err);
+
+/* A whole fp32 tensor that is in no file. */
+struct stored_tensor stored_drawn(struct arena *arena, const char *name, struct box box,
+                                  struct distribution from);
 
 bool stored_is_integer(const struct stored_tensor *tensor);
 

@@ -26,6 +26,16 @@ static const struct stored_type types[] = {
     {.name = "BOOL", .size = 1, .kind = UNSIGNED},
 };
 
+struct stored_tensor stored_drawn(struct arena *arena, const char *name, struct box box,
+                                  struct distribution from)
+{
+    return (struct stored_tensor){.name = name,
+                                  .path = "the seed",
+                                  .drawn = arena_copy(arena, &from, 1, sizeof from),
+                                  .type = &types[0],
+                                  .box = box};
+}
+
 bool stored_is_integer(const struct stored_tensor *tensor)
 {
     return tensor->type->kind >= SIGNED;

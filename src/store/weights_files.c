@@ -45,7 +45,7 @@ int weights_refuse_foreign(struct arena *arena, const char *folder, struct error
     static const struct {
         const char *pattern, *what, *advice;
     } formats[] = {
-        {"adapter_model.*", "a PEFT adapter", "merge it into its base model"},
+        {"adapter_model.*", "a PEFT adapter without its adapter_config.json", "copy that too"},
         {"pytorch_model*.bin", "a PyTorch pickle", resave},
         {"*.pth", "a PyTorch pickle", "convert it to a Hugging Face folder"},
         {"*.pt", "a PyTorch pickle", "convert it to a Hugging Face folder"},

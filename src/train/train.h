@@ -13,6 +13,7 @@ struct training {
     struct job job;
     const char *run;  /* the run folder, as messages name it */
     const char *from; /* the checkpoint or run folder to branch from, or NULL */
+    const char *base; /* --base, or NULL */
     int64_t stop_at;  /* 0 for none */
     bool amend, fresh;
     double launched; /* the clock when the process began */

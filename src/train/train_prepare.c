@@ -15,6 +15,7 @@
 #include "train/train.h"
 #include "train/train_mix.h"
 #include "train/train_scores.h"
+#include "weights/base.h"
 
 static int check_required(const struct training *t, struct error *err)
 {
@@ -102,12 +103,15 @@ static int identify(struct training *t, const struct stored_weights *loaded,
                     const struct manifest *saved, struct error *err)
 {
     struct load_identity load;
+    const char *lora_load;
 
     TRY(dataset_fingerprint(&t->job.dataset, err));
     TRY(identity_of_load(t->job.arena, t->job.config->model.load, t->run, loaded, saved, &load,
                          err));
+    TRY(identity_of_adapter(t->job.arena, t->job.config->lora.load, saved, &lora_load, err));
     t->origin = load.origin;
-    t->identity = identity_of(&t->job, load.text, saved ? saved->identity : (text_table){0});
+    t->identity =
+        identity_of(&t->job, load.text, lora_load, saved ? saved->identity : (text_table){0});
     return 0;
 }
 
@@ -141,7 +145,8 @@ static int check_disk(const struct training *t, int existing, struct error *err)
         !disk.f_blocks)
         return 0;
     EACH (kept, plan->graph->persistent)
-        bytes += shape_count(&kept.value->shape) * (int64_t)sizeof(float);
+        if (!kept.parameter->in_base)
+            bytes += shape_count(&kept.value->shape) * (int64_t)sizeof(float);
 
     int64_t free_bytes = (int64_t)(disk.f_bavail * disk.f_frsize);
     if (bytes > free_bytes)
@@ -199,7 +204,27 @@ static void accept_changes(struct training *t, const struct manifest *saved, con
     if (t->job.config->model.load && strstr(changes, "model.load ("))
         say(t->job.comm, "note: the weights that train come from %s, and not from model.load",
             saved->folder);
+    if (strstr(changes, "lora.load ("))
+        say(t->job.comm, "note: the adapter comes from %s, and not from lora.load", saved->folder);
     PUSH(t->job.arena, t->amendments, (struct amendment){saved->progress.step, changes});
+}
+
+/* What a checkpoint holds in full, the next must hold too. A run file that no longer asks for the
+ * adapter must not go on with it unawares. */
+static int check_same_adapter(const struct training *t, const struct manifest *saved,
+                              struct error *err)
+{
+    const char *rank = table_find(saved->identity, "lora.rank");
+
+    if (!saved->adapter)
+        return 0;
+    if (rank && !same_text(rank, "0") && !t->job.config->lora.rank)
+        return FAIL(err, IN_FILE(saved->folder), "this run has an adapter; set lora.rank");
+    EACH (whole, saved->adapter->whole)
+        if (!adapter_find_whole(t->job.model.adapter, whole.name))
+            return FAIL(err, IN_FILE(saved->folder), "this run trains %s; add it to lora.train",
+                        whole.name);
+    return 0;
 }
 
 static int check_same_run(struct training *t, const struct stored_weights *stored,
@@ -209,7 +234,8 @@ static int check_same_run(struct training *t, const struct stored_weights *store
     const char *changes =
         identity_changes(t->job.arena, job_saved_identity(&t->job, stored), t->identity);
 
-    if (weights_check_shapes(t->job.plan->graph, &stored->pieces, err) != 0)
+    if (weights_check_shapes(t->job.plan->graph, &stored->pieces, err) != 0 ||
+        check_same_adapter(t, saved, err) != 0)
         return changes ? FAIL(err, IN_FILE(saved->folder),
                               "this run was made with another model, whose parameters cannot "
                               "change: %s; %s",
@@ -310,6 +336,16 @@ static int find_checkpoint(struct training *t, struct resume_point *point,
     return comm_agree(job->comm, status, err, "find a checkpoint");
 }
 
+/* With a checkpoint, model.load may be gone, unless it is an adapter's base. */
+static int open_weights(const struct training *t, struct stored_weights *checkpoint,
+                        struct stored_weights **loaded, struct error *err)
+{
+    const struct job *job = &t->job;
+
+    return checkpoint ? base_attach_configured(job->arena, job->config, t->base, checkpoint, err)
+                      : weights_open_configured(job->arena, job->config, t->base, loaded, err);
+}
+
 int training_prepare(struct training *t, struct error *err)
 {
     struct job *job = &t->job;
@@ -318,14 +354,13 @@ int training_prepare(struct training *t, struct error *err)
     struct stored_weights *checkpoint, *loaded = NULL;
 
     TRY(find_checkpoint(t, &point, &checkpoint, err));
-    if (!checkpoint) /* with one, model.load may be gone */
-        TRY(comm_agree(job->comm, weights_open_configured(job->arena, job->config, &loaded, err),
-                       err, "open the weights"));
+    TRY(comm_agree(job->comm, open_weights(t, checkpoint, &loaded, err), err, "open the weights"));
 
     const struct stored_weights *start = checkpoint ? checkpoint : loaded;
     TRY(job_read_from(job, start, err));
     TRY(job_compile(job, PURPOSE_TRAIN, err));
     t->attachments = job_attachments(job, start);
+    job->base = base_describe(job->arena, job->plan->graph, start, job->config->train.seed);
 
     const struct manifest *saved = checkpoint ? &checkpoint->manifest : NULL;
     TRY(comm_agree(job->comm, check_job(t, loaded, saved, err), err, "check the settings"));

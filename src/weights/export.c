@@ -4,8 +4,9 @@
 #include "os/file.h"
 #include "rows/chat.h"
 #include "weights/hf_folder.h"
+#include "weights/merge.h"
 
-static void add_text(struct export *e, const char *name, const char *text)
+void export_add_text(struct export *e, const char *name, const char *text)
 {
     PUSH(e->arena, e->texts,
          (struct document){.name = name, .text = text, .size = (int64_t)strlen(text)});
@@ -21,7 +22,8 @@ static int prepare_plain(struct export *e, struct error *err)
     EACH (piece, pieces->sorted) {
         struct export_tensor tensor = {.name = piece.name};
 
-        if (strchr(piece.name, '/') || pieces_first(pieces, piece.name)->path != piece.path)
+        if (strchr(piece.name, '/') || pieces_first(pieces, piece.name)->path != piece.path ||
+            merge_absorbs(e->arena, e->weights, piece.name))
             continue;
         pieces_extent(pieces, piece.name, &tensor.box);
         PUSH(e->arena, tensor.parts, (struct export_part){.name = piece.name, .box = tensor.box});
@@ -30,11 +32,29 @@ static int prepare_plain(struct export *e, struct error *err)
     if (!e->weights->is_checkpoint && !e->weights->is_hugging_face)
         return 0;
     TRY(weights_own_model(e->arena, e->weights, &model, err));
-    add_text(e, "model.cfg",
-             arena_printf(e->arena, "vars = %s;\nlayers = %s;\n",
-                          model.vars ? setting_format(e->arena, model.vars) : "{}",
-                          setting_format(e->arena, model.layers)));
+    export_add_text(e, "model.cfg",
+                    arena_printf(e->arena, "vars = %s;\nlayers = %s;\n",
+                                 model.vars ? setting_format(e->arena, model.vars) : "{}",
+                                 setting_format(e->arena, model.layers)));
     return 0;
+}
+
+struct export_tensor export_tensor_of(const struct export *e, const struct mapped_tensor *from)
+{
+    struct export_tensor tensor = {
+        .name = from->name, .box = mapped_box(from), .transposed = from->transposed};
+
+    EACH (parameter, from->parts) {
+        const struct shape *shape = &parameter->master->shape;
+        bool lacks = !pieces_first(&e->weights->pieces, parameter->name);
+
+        PUSH(e->arena, tensor.parts,
+             (struct export_part){
+                 .name = parameter->name,
+                 .box = box_whole(shape->ndims, shape->dim),
+                 .is_zero = lacks && parameter == layer_find_parameter(parameter->owner, "bias")});
+    }
+    return tensor;
 }
 
 static int add_mapped_tensors(struct export *e, const struct hf_model *model, struct error *err)
@@ -42,24 +62,9 @@ static int add_mapped_tensors(struct export *e, const struct hf_model *model, st
     mapped_list mapped;
 
     TRY(family_map(&model->family, model->graph, &mapped, err));
-    EACH (from, mapped) {
-        struct export_tensor tensor = {
-            .name = from.name, .box = mapped_box(&from), .transposed = from.transposed};
-
-        EACH (parameter, from.parts) {
-            const struct shape *shape = &parameter->master->shape;
-            bool lacks = !pieces_first(&e->weights->pieces, parameter->name);
-
-            PUSH(e->arena, tensor.parts,
-                 (struct export_part){
-                     .name = parameter->name,
-                     .box = box_whole(shape->ndims, shape->dim),
-                     .is_zero =
-                         lacks && parameter == layer_find_parameter(parameter->owner, "bias")});
-        }
+    EACH (from, mapped)
         if (!from.is_twin)
-            PUSH(e->arena, e->tensors, tensor);
-    }
+            PUSH(e->arena, e->tensors, export_tensor_of(e, &from));
     return 0;
 }
 
@@ -110,7 +115,7 @@ static int add_generation_config(struct export *e, const json_t *config, struct 
         json_array_append_new(list, json_integer(id));
     if (ends.count)
         json_object_set(settings, "eos_token_id", ends.count > 1 ? list : json_array_get(list, 0));
-    add_text(e, HF_GENERATION, json_text(e->arena, settings));
+    export_add_text(e, HF_GENERATION, json_text(e->arena, settings));
     json_decref(list);
     json_decref(settings);
     return 0;
@@ -136,7 +141,7 @@ static int prepare_hf(struct export *e, json_t *config, struct error *err)
     json_object_set_new(config, "dtype", json_string(types[e->dtype]));
     json_object_set_new(config, "torch_dtype", json_string(types[e->dtype]));
     TRY(add_generation_config(e, config, err));
-    add_text(e, HF_CONFIG, json_text(e->arena, config));
+    export_add_text(e, HF_CONFIG, json_text(e->arena, config));
     return 0;
 }
 
@@ -147,6 +152,9 @@ static int choose_contents(struct export *export, struct error *err)
 
     EACH (file, tokenizer)
         PUSH(export->arena, export->texts, file);
+    if (export->format == EXPORT_PEFT)
+        return export_choose_peft(export, err);
+    TRY(merge_check(export->weights, err));
     if (export->format == EXPORT_SAFETENSORS)
         return prepare_plain(export, err);
     TRY(weights_json(export->arena, export->weights, HF_CONFIG, &config, err));

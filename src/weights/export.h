@@ -6,13 +6,13 @@
 #include "os/output.h"
 #include "weights/stored.h"
 
-enum export_format { EXPORT_HF, EXPORT_SAFETENSORS };
+enum export_format { EXPORT_HF, EXPORT_SAFETENSORS, EXPORT_PEFT };
 
 /* A parameter's share of a tensor in the files. */
 struct export_part {
     const char *name;
     struct box box;
-    bool is_zero; /* a bias that the architecture has, and the weights lack */
+    bool is_zero; /* a bias, or rows of a B, that the architecture has and the weights lack */
 };
 
 struct export_tensor {
@@ -32,7 +32,8 @@ struct export
     enum dtype dtype;
     int64_t file_bytes; /* a larger model is split over several files; 0 for no limit */
 
-    const char *architecture; /* for EXPORT_HF */
+    const char *architecture; /* unless the format is EXPORT_SAFETENSORS */
+    name_list notices;
     LIST(struct export_tensor) tensors;
     document_list texts; /* the other files, in the order of writing */
     struct output output;
@@ -43,5 +44,10 @@ struct export
 int export_prepare(struct export *export, struct error *err);
 /* The folder gets all of its files, or none. */
 int export_write(struct export *export, struct error *err);
+
+/* Between export.c and export_peft.c. */
+void export_add_text(struct export *e, const char *name, const char *text);
+struct export_tensor export_tensor_of(const struct export *e, const struct mapped_tensor *from);
+int export_choose_peft(struct export *e, struct error *err);
 
 #endif

@@ -3,6 +3,8 @@
 #include "os/file.h"
 #include "weights/export.h"
 #include "weights/hf_folder.h"
+#include "weights/merge.h"
+#include "weights/peft_folder.h"
 
 enum { BLOCK_ELEMENTS = 1 << 22 };
 
@@ -19,8 +21,13 @@ struct writing {
 static int read_part(const struct writing *w, const struct export_part *part, const struct box *box,
                      float *data)
 {
-    return part->is_zero ? 0
-                         : weight_read(&w->export->weights->pieces, part->name, box, data, w->err);
+    const struct stored_weights *weights = w->export->weights;
+
+    if (part->is_zero)
+        return 0;
+    return w->export->format == EXPORT_PEFT
+               ? weight_read(&weights->pieces, part->name, box, data, w->err)
+               : merge_read(weights, part->name, box, data, w->err);
 }
 
 static int write_transposed(struct writing *w, struct arena *scratch,
@@ -117,7 +124,7 @@ static range_list split(const struct writing *w)
 static const char *file_name(const struct writing *w, range_list files, int index)
 {
     if (files.count == 1)
-        return HF_WEIGHTS;
+        return w->export->format == EXPORT_PEFT ? PEFT_WEIGHTS : HF_WEIGHTS;
     return arena_printf(w->arena, "model-%05d-of-%05d.safetensors", index + 1, files.count);
 }
 

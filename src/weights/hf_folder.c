@@ -3,6 +3,7 @@
 
 #include "checkpoint/run_folder.h"
 #include "os/file.h"
+#include "weights/peft_folder.h"
 
 bool is_hf_folder(const char *path)
 {
@@ -10,7 +11,7 @@ bool is_hf_folder(const char *path)
     struct error unreadable;
     step_list checkpoints;
     bool found =
-        path_exists(path_join(&arena, path, HF_CONFIG)) &&
+        path_exists(path_join(&arena, path, HF_CONFIG)) && !is_peft_folder(path) &&
         !path_exists(path_join(&arena, path, "manifest.json")) &&
         (run_checkpoints(&arena, path, &checkpoints, &unreadable) != 0 || !checkpoints.count);
 
@@ -18,10 +19,14 @@ bool is_hf_folder(const char *path)
     return found;
 }
 
-/* Like optimizer state it has a slash, so that nothing takes it for a parameter. */
-static const char *twin_name(struct arena *arena, const char *name)
+const char *twin_name(struct arena *arena, const char *name)
 {
     return arena_printf(arena, "%s/twin", name);
+}
+
+const char *untwinned_name(struct arena *arena, const char *name)
+{
+    return ends_with(name, "/twin") ? path_folder(arena, name) : name;
 }
 
 struct import {

@@ -17,6 +17,11 @@ bool is_hf_folder(const char *path);
 int hf_folder_open(struct arena *arena, const char *folder, const struct hf_model *model,
                    struct pieces *pieces, struct error *err);
 
+/* The name of a tied weight's second copy. Like optimizer state's it has a slash, so that nothing
+ * takes it for a parameter. The other function goes back, and leaves any other name as it is. */
+const char *twin_name(struct arena *arena, const char *name);
+const char *untwinned_name(struct arena *arena, const char *name);
+
 /* As pieces_read. If the files repeat a tied weight, the two must agree within the box. */
 int weight_read(const struct pieces *pieces, const char *name, const struct box *box, float *data,
                 struct error *err);

@@ -34,7 +34,7 @@ int originals_add(struct originals *originals, const struct parameter *parameter
 {
     int64_t bytes = count * (int64_t)sizeof *data;
 
-    if (!originals->folder || bytes == 0)
+    if (!originals->folder || parameter->in_base || bytes == 0)
         return 0;
     if (originals->bytes == 0)
         TRY(open_unnamed(originals, err));

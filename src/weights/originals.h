@@ -3,7 +3,7 @@
  *
  * No step reads them, but a checkpoint must have them, or an export or a resume at another
  * precision would find its frozen weights rounded. So they wait in a file without a name, on the
- * run folder's disk, and each save copies them from there.
+ * run folder's disk, and each save copies them from there. An adapter's base needs none.
  */
 #ifndef APT_WEIGHTS_ORIGINALS_H
 #define APT_WEIGHTS_ORIGINALS_H

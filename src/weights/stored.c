@@ -4,7 +4,9 @@
 #include "checkpoint/checkpoint_open.h"
 #include "os/file.h"
 #include "store/json_file.h"
+#include "weights/base.h"
 #include "weights/hf_folder.h"
+#include "weights/peft_folder.h"
 
 #define DTYPE_FILE "dtype.txt"
 
@@ -38,7 +40,9 @@ int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
     *weights = (struct stored_weights){.pieces = pieces,
                                        .is_checkpoint = true,
                                        .manifest = *manifest,
-                                       .files = manifest->attachments};
+                                       .files = manifest->attachments,
+                                       .adapter = manifest->adapter,
+                                       .base = manifest->base};
     for (enum dtype half = DTYPE_BF16; dtype && half <= DTYPE_F16; half++)
         if (same_text(dtype->data, dtype_name(half)))
             weights->dtype = half;
@@ -138,8 +142,8 @@ static int open_hugging_face(struct arena *arena, const char *folder,
     return 0;
 }
 
-int weights_open(struct arena *arena, const char *path, struct loc named_at,
-                 struct stored_weights *weights, struct error *err)
+int weights_open_alone(struct arena *arena, const char *path, struct loc named_at,
+                       struct stored_weights *weights, struct error *err)
 {
     struct found_checkpoint found;
     name_list file = {0};
@@ -150,6 +154,8 @@ int weights_open(struct arena *arena, const char *path, struct loc named_at,
                     "cannot read %s: %s; name a file or folder on this machine, as nothing is "
                     "downloaded",
                     path, strerror(errno));
+    if (is_peft_folder(path))
+        return FAIL(err, named_at, "%s is a PEFT folder, which holds only an adapter", path);
     if (is_hf_folder(path)) {
         TRY(open_hugging_face(arena, path, weights, err));
     } else if (path_is_folder(path)) {
@@ -165,7 +171,65 @@ int weights_open(struct arena *arena, const char *path, struct loc named_at,
     return 0;
 }
 
-int weights_open_configured(struct arena *arena, const struct config *config,
+int weights_open(struct arena *arena, const char *path, const char *base, struct loc named_at,
+                 struct stored_weights *weights, struct error *err)
+{
+    if (is_peft_folder(path))
+        return peft_folder_open(arena, path, base, IN_FILE("--base"), weights, err);
+    TRY(weights_open_alone(arena, path, named_at, weights, err));
+    return base_attach(arena, base, weights, err);
+}
+
+static int open_with_adapter(struct arena *arena, const struct config *config, const char *path,
+                             struct stored_weights *weights, struct error *err)
+{
+    const char *adapter;
+
+    TRY(setting_path(arena, config->lora.load, &adapter, err));
+    if (!*path)
+        return FAIL(err, config->lora.load->loc,
+                    "lora.load needs the model that it adapts; name that in model.load");
+    if (!path_exists(path_join(arena, adapter, PEFT_CONFIG)))
+        return FAIL(err, config->lora.load->loc,
+                    "lora.load: %s %s; name a PEFT folder, or put a LoRA run in model.load",
+                    adapter, path_exists(adapter) ? "has no " PEFT_CONFIG : "does not exist");
+    return peft_folder_open(arena, adapter, path, config->model.load->loc, weights, err);
+}
+
+static int open_for_run(struct arena *arena, const struct config *config, const char *path,
+                        const char *base, struct stored_weights *weights, struct error *err)
+{
+    if (config->lora.load)
+        return open_with_adapter(arena, config, base ? base : path, weights, err);
+    TRY(weights_open(arena, path, base, config->model.load->loc, weights, err));
+    if (!config->lora.rank)
+        return 0;
+    if (weights->adapter)
+        return FAIL(err, config_loc(config, "lora.rank"),
+                    "%s has an adapter already; to go on training that, remove the lora keys, or "
+                    "for a new one, merge it with apt-train export",
+                    path);
+    return base_identify(arena, weights, err);
+}
+
+/* A stored tensor that a pattern covers is left out whatever its shape, or its use. */
+static int drop_fresh(struct arena *arena, setting_list patterns, struct pieces *pieces,
+                      struct error *err)
+{
+    EACH (pattern, patterns) {
+        stored_list kept = {0};
+        const char *text;
+
+        TRY(setting_text(pattern, &text, err));
+        EACH (piece, pieces->sorted)
+            if (!pattern_covers(text, untwinned_name(arena, piece.name)))
+                PUSH(arena, kept, piece);
+        pieces->sorted = kept;
+    }
+    return 0;
+}
+
+int weights_open_configured(struct arena *arena, const struct config *config, const char *base,
                             struct stored_weights **weights, struct error *err)
 {
     const char *path = "";
@@ -173,10 +237,13 @@ int weights_open_configured(struct arena *arena, const struct config *config,
     *weights = NULL;
     if (config->model.load)
         TRY(setting_path(arena, config->model.load, &path, err));
-    if (!*path)
+    if (!*path && base)
+        return FAIL(err, NOWHERE, "--base has no effect, as nothing is loaded; set model.load");
+    if (!*path && !config->lora.load)
         return 0;
     *weights = NEW(arena, struct stored_weights);
-    return weights_open(arena, path, config->model.load->loc, *weights, err);
+    TRY(open_for_run(arena, config, path, base, *weights, err));
+    return drop_fresh(arena, config->model.fresh, &(*weights)->pieces, err);
 }
 
 int weights_json(struct arena *arena, const struct stored_weights *weights, const char *name,

@@ -7,7 +7,8 @@
 #include "store/pieces.h"
 #include "tokenizer/tokenizer.h"
 
-/* A safetensors file, a Hugging Face folder, a checkpoint, or a run folder's newest sound one. */
+/* A safetensors file, a Hugging Face folder, a checkpoint, or a run folder's newest sound one. A
+ * PEFT folder is its base, which is one of those, with the adapter added. */
 struct stored_weights {
     struct pieces pieces; /* by our parameters' names */
     bool is_checkpoint, is_hugging_face;
@@ -20,13 +21,22 @@ struct stored_weights {
     enum dtype dtype;           /* that the weights first came in */
     name_list notices;
     const char *note; /* on a Hugging Face folder's config.json, or NULL */
+
+    const struct adapter *adapter; /* or NULL; `pieces` has its tensors beside its base's */
+    struct base_record base;       /* where that base is, or these weights if they are to be one */
+    const struct setting *vars;    /* those that a PEFT folder changes, or NULL */
 };
 
-/* If a Hugging Face folder fails for its tensors, all but `pieces` is still set. */
-int weights_open(struct arena *arena, const char *path, struct loc named_at,
+/* If a Hugging Face folder fails for its tensors, all but `pieces` is still set. `base` is --base:
+ * where an adapter's base is now, or NULL for where the adapter says. */
+int weights_open(struct arena *arena, const char *path, const char *base, struct loc named_at,
                  struct stored_weights *weights, struct error *err);
-/* Opens model.load. *weights is NULL if that names nothing. */
-int weights_open_configured(struct arena *arena, const struct config *config,
+/* The same, but it takes no PEFT folder, and leaves the base of a LoRA checkpoint alone. */
+int weights_open_alone(struct arena *arena, const char *path, struct loc named_at,
+                       struct stored_weights *weights, struct error *err);
+/* Opens model.load, with lora.load and without model.fresh. *weights is NULL if it names nothing.
+ */
+int weights_open_configured(struct arena *arena, const struct config *config, const char *base,
                             struct stored_weights **weights, struct error *err);
 /* For a checkpoint that has been opened. */
 int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
@@ -46,6 +56,14 @@ int weights_own_model(struct arena *arena, const struct stored_weights *weights,
 int weights_settle_model(struct arena *arena, const struct config *config,
                          const struct stored_weights *start, struct model_source *source,
                          struct error *err);
+/* Then, once the data has settled the vocabulary: gives the model the adapter that lora.rank asks
+ * for, or else that of `start`. It also checks the patterns of model.fresh. */
+int weights_settle_adapter(struct arena *arena, const struct config *config,
+                           const struct stored_weights *start, const struct data_spec *data,
+                           struct model_source *source, struct error *err);
+/* The family that computes the model. That of the weights, which may be NULL, is tried first. */
+int weights_family(struct arena *arena, const struct stored_weights *weights,
+                   const struct model_source *source, struct hf_model *model, struct error *err);
 /* The longest sequence that the weights were trained on; 0 if they read no tokens. */
 int weights_context(struct arena *arena, const struct stored_weights *weights, int64_t *context,
                     struct error *err);

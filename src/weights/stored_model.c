@@ -25,7 +25,7 @@ static void pin(struct arena *arena, struct model_source *source, const char *na
         model_set_var(arena, source, name, &number);
 }
 
-int weights_own_model(struct arena *arena, const struct stored_weights *weights,
+static int base_model(struct arena *arena, const struct stored_weights *weights,
                       struct model_source *source, struct error *err)
 {
     const struct manifest *manifest = &weights->manifest;
@@ -46,9 +46,18 @@ int weights_own_model(struct arena *arena, const struct stored_weights *weights,
     return 0;
 }
 
+int weights_own_model(struct arena *arena, const struct stored_weights *weights,
+                      struct model_source *source, struct error *err)
+{
+    TRY(base_model(arena, weights, source, err));
+    model_set_vars(arena, source, weights->vars);
+    source->adapter = weights->adapter;
+    return 0;
+}
+
 /* A run that resumes follows the folder that it started from, while that is there: an edit to its
  * config.json, or an override that was dropped, then counts as a change. *source stays without
- * layers if the run file names no such folder. */
+ * layers if the run file names no such folder, or a PEFT folder may have changed the model. */
 static int loaded_folder_model(struct arena *arena, const struct config *config,
                                struct model_source *source, struct error *err)
 {
@@ -58,7 +67,7 @@ static int loaded_folder_model(struct arena *arena, const struct config *config,
 
     if (config->model.load)
         TRY(setting_path(arena, config->model.load, &path, err));
-    if (!*path || !is_hf_folder(path))
+    if (!*path || !is_hf_folder(path) || config->lora.load)
         return 0;
     path = path_join(arena, path, HF_CONFIG);
     TRY(json_file_read(arena, path, &text, err));
@@ -91,6 +100,59 @@ int weights_settle_model(struct arena *arena, const struct config *config,
         }
     }
     return model_override_vars(arena, source, config->model.vars, err);
+}
+
+int weights_family(struct arena *arena, const struct stored_weights *weights,
+                   const struct model_source *source, struct hf_model *model, struct error *err)
+{
+    const struct stored_weights *from =
+        weights ? weights : &(struct stored_weights){.pieces.source = ""};
+    json_t *config;
+
+    TRY(weights_json(arena, from, HF_CONFIG, &config, err));
+
+    int status = hf_model_match(arena, from->pieces.source, source, 0, config, model, err);
+    json_decref(config);
+    return status;
+}
+
+/* The layers that the model's family, if it has one, stores as one tensor. */
+static stack_list stacks_of(struct arena *arena, const struct stored_weights *start,
+                            const struct data_spec *data, struct model_source source)
+{
+    struct error no_family;
+    struct hf_model model;
+    mapped_list tensors;
+    stack_list stacks = {0};
+
+    pin(arena, &source, "seq_len", data->seq_len);
+    pin(arena, &source, "data_vocab", data->vocab);
+    if (weights_family(arena, start, &source, &model, &no_family) == 0 &&
+        family_map(&model.family, model.graph, &tensors, &no_family) == 0)
+        EACH (tensor, tensors)
+            PUSH(arena, stacks, tensor.layers);
+    return stacks;
+}
+
+int weights_settle_adapter(struct arena *arena, const struct config *config,
+                           const struct stored_weights *start, const struct data_spec *data,
+                           struct model_source *source, struct error *err)
+{
+    struct graph *graph;
+    bool *fresh;
+
+    source->adapter = start ? start->adapter : NULL;
+    if (!config->lora.rank && !config->model.fresh.count)
+        return 0;
+    TRY(model_build_plain(arena, source, data, &graph, err));
+    TRY(model_match_parameters(graph, "model.fresh", config->model.fresh, &fresh, err));
+    if (!config->lora.rank)
+        return 0;
+
+    struct adapter *chosen = NEW(arena, struct adapter);
+    TRY(adapter_choose(graph, config, stacks_of(arena, start, data, *source), chosen, err));
+    source->adapter = chosen;
+    return 0;
 }
 
 int weights_context(struct arena *arena, const struct stored_weights *weights, int64_t *context,

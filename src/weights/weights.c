@@ -115,23 +115,26 @@ struct filler {
     struct originals *originals;
 };
 
+struct distribution weights_distribution(const struct parameter *parameter, int64_t seed)
+{
+    return (struct distribution){.seed = seed,
+                                 .mean = parameter->init_mean,
+                                 .deviation = parameter->init_deviation,
+                                 .bound = parameter->init_bound};
+}
+
 static void draw(const struct filler *f, const struct parameter *parameter, const struct box *box,
                  float *data)
 {
-    struct random_stream stream = random_stream(f->seed, parameter->name, 0);
+    struct distribution from = weights_distribution(parameter, f->seed);
     struct tensor piece = {.box = *box, .shape = &parameter->master->shape};
     int64_t width = tensor_width(&piece), rows = tensor_rows(&piece);
     const struct call whole = {0};
 
 #pragma omp parallel for num_threads(f->threads)
-    for (int64_t row = 0; row < rows; row++) {
-        float *out = data + row * width;
-
-        random_normals(stream, batch_index_of_row(&whole, &piece, row), width,
-                       parameter->init_deviation, out);
-        for (int64_t i = 0; i < width; i++)
-            out[i] += (float)parameter->init_mean;
-    }
+    for (int64_t row = 0; row < rows; row++)
+        drawn_elements(&from, parameter->name, batch_index_of_row(&whole, &piece, row), width,
+                       data + row * width);
 }
 
 static int fill_floats(const struct filler *f, const struct parameter *parameter,

@@ -17,4 +17,7 @@ int weights_load(const struct executor *executor, const struct pieces *pieces,
 int weights_initialise(const struct executor *executor, int64_t seed, int threads,
                        struct originals *originals, struct error *err);
 
+/* What the parameter starts as, unless it is loaded. */
+struct distribution weights_distribution(const struct parameter *parameter, int64_t seed);
+
 #endif

@@ -27,6 +27,11 @@ like_cpu() {
   said "attention_grad" "ok"
 }
 
+@test "an adapter on two GPUs trains as in PEFT" {
+  train run 2 peft/run.cfg parallel.mp=2
+  agree run/metrics.jsonl "$CASES/peft/gpt2/expected.jsonl" 1e-5 2e-5
+}
+
 @test "one GPU matches PyTorch, and is near it in 16 bits through cuDNN" {
   matches 1 llama
   run -0 train half 1 gpt2/run.cfg amp.level=O2 checkpoint.keep=none

@@ -104,12 +104,13 @@ def record_generation(model, folder):
 
 def record_training(model, folder):
     train, valid, rows = read_ids("train.bin"), read_ids("valid.bin"), []
-    optimizer = torch.optim.SGD(model.parameters(), LR)
+    trained = [p for p in model.parameters() if p.requires_grad]
+    optimizer = torch.optim.SGD(trained, LR)
     for step in range(STEPS):
         optimizer.zero_grad()
         loss = loss_on(model, train, range(step * BATCH, (step + 1) * BATCH))
         loss.backward()
-        norm = torch.nn.utils.get_total_norm([p.grad for p in model.parameters()])
+        norm = torch.nn.utils.get_total_norm([p.grad for p in trained])
         optimizer.step()
         rows.append({"step": step + 1, "loss": loss.item(), "grad_norm": norm.item()})
     rows[-1]["valid_loss"] = loss_on(model, valid, range((len(valid) - 1) // SEQ_LEN)).item()

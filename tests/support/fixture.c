@@ -94,7 +94,8 @@ struct plan *fixture_plan(struct fixture *f, const char *text, const char *setti
     struct plan *plan = NULL;
 
     if (!config || model_source_read(&f->arena, config, &model, &f->err) != 0 ||
-        dataset_describe(&f->arena, config, NULL, &data, &f->err) != 0)
+        dataset_describe(&f->arena, config, NULL, &data, &f->err) != 0 ||
+        weights_settle_adapter(&f->arena, config, NULL, &data.spec, &model, &f->err) != 0)
         return NULL;
 
     struct plan_request request = {.config = config,

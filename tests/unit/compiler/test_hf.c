@@ -32,7 +32,7 @@ static struct job *generating_job(struct fixture *f, const char *folder, int64_t
                         .config = MUST(fixture_config(f, "", "model.load=\"\" train.batch=1"))};
     PUSH(&f->arena, f->jobs, job);
     job->dataset.spec = data_spec_for_tokens(&f->arena, seq_len, 0);
-    CHECK(weights_open(&f->arena, folder, NOWHERE, &weights, &f->err));
+    CHECK(weights_open(&f->arena, folder, NULL, NOWHERE, &weights, &f->err));
     CHECK(weights_own_model(&f->arena, &weights, &job->model, &f->err));
     CHECK(job_compile(job, PURPOSE_GENERATE, &f->err));
     CHECK(job_start(job, &f->err));
@@ -115,7 +115,7 @@ TEST(a_large_export_is_split_over_files)
                             .file_bytes = 13000};
 
     CHECK(folder_remove(f->folder, &f->err));
-    CHECK(weights_open(&f->arena, case_folder(f, "gpt2"), NOWHERE, &weights, &f->err));
+    CHECK(weights_open(&f->arena, case_folder(f, "gpt2"), NULL, NOWHERE, &weights, &f->err));
     CHECK(export_prepare(&export, &f->err));
     CHECK(export_write(&export, &f->err));
     assert_true(path_exists(path_join(&f->arena, f->folder, "model-00002-of-00002.safetensors")));

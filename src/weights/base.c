@@ -1,0 +1,165 @@
+/* base.c: a base is known by its tensors' names, shapes and values, so it may move, and its files
+ * may be cut or converted in any way that changes no value. */
+#include "weights/base.h"
+
+#include <xxhash.h>
+
+#include "checkpoint/run_folder.h"
+#include "os/file.h"
+#include "weights/peft_folder.h"
+#include "weights/weights.h"
+
+/* Every rank reads these, so of a larger tensor only so many runs of rows count. The result is
+ * stored in checkpoints, and so neither number may change. */
+enum { SAMPLED_RUNS = 4, RUN_ELEMENTS = 1 << 14 };
+
+static int sample_tensor(struct arena *scratch, const struct pieces *pieces, const char *name,
+                         uint64_t *checksum, struct error *err)
+{
+    struct box box;
+
+    pieces_extent(pieces, name, &box);
+    *checksum = XXH3_64bits_withSeed(name, strlen(name), *checksum);
+    *checksum = XXH3_64bits_withSeed(box.at, (size_t)box.ndims * sizeof *box.at, *checksum);
+    if (box.ndims == 0 || box_count(&box) == 0)
+        return 0;
+
+    int64_t rows = box.at[0].end, width = box_count(&box) / rows;
+    int64_t run = MIN(ceil_div(RUN_ELEMENTS, width), ceil_div(rows, SAMPLED_RUNS));
+    float *data = NEW_ARRAY(scratch, float, (run * width));
+    for (int i = 0; i < SAMPLED_RUNS; i++) {
+        int64_t first = (rows - run) * i / (SAMPLED_RUNS - 1);
+
+        box.at[0] = (struct range){first, first + run};
+        TRY(pieces_read(pieces, name, &box, data, err));
+        *checksum = XXH3_64bits_withSeed(data, (size_t)(run * width) * sizeof *data, *checksum);
+    }
+    return 0;
+}
+
+int base_identify(struct arena *arena, struct stored_weights *weights, struct error *err)
+{
+    const struct pieces *pieces = &weights->pieces;
+
+    weights->base = (struct base_record){.path = path_resolved(arena, pieces->source)};
+    TRY(pieces_check_whole(pieces, err));
+    for (int i = 0; i < pieces->sorted.count; i++) {
+        const struct stored_tensor *piece = &pieces->sorted.at[i];
+        struct arena scratch = {0};
+
+        if (strchr(piece->name, '/') || piece != pieces_first(pieces, piece->name))
+            continue;
+
+        int status = sample_tensor(&scratch, pieces, piece->name, &weights->base.contents, err);
+        arena_free(&scratch);
+        TRY(status);
+    }
+    return 0;
+}
+
+struct base_record base_describe(struct arena *arena, const struct graph *graph,
+                                 const struct stored_weights *start, int64_t seed)
+{
+    struct base_record base = {.path = start && start->base.path ? start->base.path : "",
+                               .contents = start ? start->base.contents : 0};
+
+    EACH (parameter, graph->parameters) {
+        const struct stored_tensor *piece =
+            start ? pieces_first(&start->pieces, parameter->name) : NULL;
+
+        if (!parameter->in_base)
+            continue;
+        if (piece && !piece->drawn)
+            PUSH(arena, base.loaded, (struct base_tensor){parameter->name});
+        else
+            PUSH(arena, base.drawn,
+                 (struct drawn_tensor){
+                     .name = parameter->name,
+                     .box = shape_bind(&parameter->master->shape, (struct binding){0}),
+                     .from = piece ? *piece->drawn : weights_distribution(parameter, seed)});
+    }
+    return base;
+}
+
+/* In a run folder, the base is the checkpoint that was the newest when it was loaded. */
+static const char *within_run(struct arena *arena, const char *path, const char *recorded)
+{
+    const char *checkpoint = path_join(arena, path, path_name(recorded));
+
+    return path_exists(path_join(arena, checkpoint, "manifest.json")) ? checkpoint : path;
+}
+
+static int open_base(struct arena *arena, const char *path, const struct stored_weights *adapted,
+                     struct stored_weights *base, struct error *err)
+{
+    struct loc loc = IN_FILE(adapted->pieces.source);
+
+    if (!path_exists(path))
+        return FAIL(err, loc,
+                    "this checkpoint holds only an adapter, and its base is missing from %s; if "
+                    "that has moved, say where with --base PATH",
+                    path);
+    if (weights_open_alone(arena, path, NOWHERE, base, err) != 0 ||
+        base_identify(arena, base, err) != 0)
+        return FAIL(err, loc,
+                    "this checkpoint holds only an adapter, and its base cannot be read (%s); give "
+                    "a sound copy with --base PATH",
+                    arena_strdup(arena, err->message));
+    if (base->base.contents != adapted->base.contents)
+        return FAIL(err, loc,
+                    "%s has other weights than the base that this adapter was trained on; restore "
+                    "those, or say where they are with --base PATH",
+                    path);
+    return 0;
+}
+
+int base_attach(struct arena *arena, const char *path, struct stored_weights *weights,
+                struct error *err)
+{
+    struct base_record *record = &weights->base;
+    struct pieces *pieces = &weights->pieces;
+    struct stored_weights base = {0};
+
+    if (path && (!weights->adapter || !record->loaded.count))
+        return FAIL(err, IN_FILE(pieces->source), "--base has no effect, as %s; remove it",
+                    weights->adapter ? "this adapter's base is drawn from the seed"
+                                     : "these weights are a whole model, and no adapter");
+    if (record->loaded.count) {
+        path = path ? within_run(arena, path, record->path) : record->path;
+        TRY(open_base(arena, path, weights, &base, err));
+        record->path = base.base.path;
+    }
+    EACH (tensor, record->loaded)
+        pieces_copy(arena, &base.pieces, tensor.name, tensor.name, &pieces->sorted);
+    EACH (tensor, record->drawn)
+        PUSH(arena, pieces->sorted, stored_drawn(arena, tensor.name, tensor.box, tensor.from));
+    pieces_sort(pieces);
+    return 0;
+}
+
+/* Whether it is a PEFT folder, a LoRA checkpoint or a LoRA run's folder, and so no base. */
+static bool holds_adapter(struct arena *arena, const char *path)
+{
+    struct error unreadable;
+    struct manifest manifest;
+    step_list steps;
+    bool too_new;
+
+    if (is_peft_folder(path))
+        return true;
+    if (run_checkpoints(arena, path, &steps, &unreadable) == 0 && steps.count)
+        path = checkpoint_path(arena, path, steps.at[0]);
+    return manifest_read(arena, path, &manifest, &too_new, &unreadable) == 0 && manifest.adapter;
+}
+
+int base_attach_configured(struct arena *arena, const struct config *config, const char *path,
+                           struct stored_weights *weights, struct error *err)
+{
+    const char *load = "";
+
+    if (!path && weights->base.loaded.count && config->model.load)
+        TRY(setting_path(arena, config->model.load, &load, err));
+    if (*load && path_exists(load) && !holds_adapter(arena, load))
+        path = load;
+    return base_attach(arena, path, weights, err);
+}

@@ -1,0 +1,23 @@
+/* base.h: the frozen base of an adapter, which a checkpoint names by content and does not hold. */
+#ifndef APT_WEIGHTS_BASE_H
+#define APT_WEIGHTS_BASE_H
+
+#include "weights/stored.h"
+
+/* Of weights that are to be a base: sets the path and the contents in weights->base. */
+int base_identify(struct arena *arena, struct stored_weights *weights, struct error *err);
+/* For the checkpoints of a run that starts from those weights, or from an adapter on them, or with
+ * NULL from the seed alone. */
+struct base_record base_describe(struct arena *arena, const struct graph *graph,
+                                 const struct stored_weights *start, int64_t seed);
+
+/* Adds its base's tensors to a LoRA checkpoint that was opened alone, or fails if the base is
+ * missing or has changed. `path` is --base, which other weights refuse; or NULL. */
+int base_attach(struct arena *arena, const char *path, struct stored_weights *weights,
+                struct error *err);
+/* The same for a run that resumes. Without --base, model.load says where the base is, while that
+ * exists. */
+int base_attach_configured(struct arena *arena, const struct config *config, const char *path,
+                           struct stored_weights *weights, struct error *err);
+
+#endif

@@ -1,0 +1,189 @@
+/* export_peft.c: an adapter as PEFT would have saved it, by the tensors of its base's family. */
+#include "weights/export.h"
+#include "weights/hf_folder.h"
+#include "weights/peft_config.h"
+#include "weights/peft_folder.h"
+
+struct choosing {
+    struct export *export;
+    struct arena *arena;
+    const struct adapter *adapter;
+    mapped_list tensors;
+    struct peft_config config;
+};
+
+/* The first of the tensor's layers that has an adapter, or NULL. */
+static const struct adapted_layer *first_adapted(const struct choosing *c,
+                                                 const struct mapped_tensor *tensor)
+{
+    EACH (path, tensor->layers)
+        if (adapter_find_layer(c->adapter, path))
+            return adapter_find_layer(c->adapter, path);
+    return NULL;
+}
+
+/* Whether the adapter has a part of the tensor in full; with `trained`, one that trains. */
+static bool has_whole(const struct choosing *c, const struct mapped_tensor *tensor, bool trained)
+{
+    EACH (part, tensor->parts) {
+        const struct whole_parameter *whole = adapter_find_whole(c->adapter, part->name);
+
+        if (whole && (whole->trains || !trained))
+            return true;
+    }
+    return false;
+}
+
+static const char *peft_name(const struct choosing *c, const char *module, const char *rest)
+{
+    return arena_printf(c->arena, PEFT_PREFIX "%s%s", module, rest);
+}
+
+/* B is stacked as the weight is, with zeros for a part that has no adapter. */
+static int add_adapter(struct choosing *c, const struct mapped_tensor *weight,
+                       const struct adapted_layer *first, struct error *err)
+{
+    int64_t rank = c->adapter->rank, inputs = weight->parts.at[0]->master->shape.dim[1];
+    struct export_tensor a = {.name = peft_name(c, weight->module, ".lora_A.weight"),
+                              .box = box_whole(2, (int64_t[]){rank, inputs})};
+    struct export_tensor b = {.name = peft_name(c, weight->module, ".lora_B.weight"),
+                              .box = box_whole(2, (int64_t[]){0, rank})};
+
+    PUSH(c->arena, a.parts, (struct export_part){.name = adapted_a(c->arena, first), .box = a.box});
+    EACH (path, weight->layers) {
+        const struct adapted_layer *layer = adapter_find_layer(c->adapter, path);
+        int64_t rows = weight->parts.at[path_index]->master->shape.dim[0];
+
+        if (layer && !same_text(layer->a_from, first->a_from))
+            return FAIL(err, IN_FILE(c->export->weights->pieces.source),
+                        "%s and %s each have an A, and PEFT has one for %s; use --format hf",
+                        first->path, path, weight->module);
+        PUSH(c->arena, b.parts,
+             (struct export_part){.name = layer ? adapted_b(c->arena, layer) : path,
+                                  .box = box_whole(2, (int64_t[]){rows, rank}),
+                                  .is_zero = !layer});
+        b.box.at[0].end += rows;
+    }
+    PUSH(c->arena, c->export->tensors, a);
+    PUSH(c->arena, c->export->tensors, b);
+    c->config.is_transposed |= weight->transposed;
+    return 0;
+}
+
+/* PEFT trains whole modules, or with an adapter only their biases. Any other tensor in the file
+ * replaces the base's, and stays frozen there. */
+static int add_tensor(struct choosing *c, const struct mapped_tensor *tensor, struct error *err)
+{
+    const struct adapted_layer *adapted = first_adapted(c, tensor);
+    const char *role = tensor->name + strlen(tensor->module);
+
+    if (adapted && same_text(role, ".weight"))
+        TRY(add_adapter(c, tensor, adapted, err));
+    if (!has_whole(c, tensor, false) && !names_hold(c->config.saved, tensor->module))
+        return 0;
+
+    struct export_tensor whole = export_tensor_of(c->export, tensor);
+    whole.name = peft_name(c, tensor->module,
+                           adapted ? arena_printf(c->arena, ".base_layer%s", role) : role);
+    PUSH(c->arena, c->export->tensors, whole);
+    c->config.keeps_ties |= tensor->is_twin && has_whole(c, tensor, true);
+    return 0;
+}
+
+/* A module's last part, such as q_proj, if every module with that name has an adapter. */
+static const char *target_name(const struct choosing *c, const char *module)
+{
+    const char *ending = strrchr(module, '.');
+
+    EACH (other, c->tensors)
+        if (!ending || (ends_with(other.module, ending) && !first_adapted(c, &other)))
+            return module;
+    return ending ? ending + 1 : module;
+}
+
+static void add_once(struct arena *arena, name_list *names, const char *name)
+{
+    if (!names_hold(*names, name))
+        PUSH(arena, *names, name);
+}
+
+static void list_modules(struct choosing *c)
+{
+    int adapted_biases = 0, trained_biases = 0;
+
+    EACH (tensor, c->tensors) {
+        bool is_adapted = first_adapted(c, &tensor) != NULL, trains = has_whole(c, &tensor, true);
+
+        if (is_adapted)
+            add_once(c->arena, &c->config.targets.endings, target_name(c, tensor.module));
+        else if (trains)
+            add_once(c->arena, &c->config.saved, tensor.module);
+        adapted_biases += is_adapted && ends_with(tensor.name, ".bias");
+        trained_biases += is_adapted && ends_with(tensor.name, ".bias") && trains;
+    }
+    c->config.bias = adapted_biases && trained_biases == adapted_biases ? "lora_only" : "none";
+}
+
+/* Dropout changes no score, and the tensors themselves show a vocabulary or a tie. */
+static void note_lost_vars(struct export *e, const struct model_source *source)
+{
+    struct hf_model origin;
+    struct error no_origin;
+
+    if (!attachment_find(e->weights->files, HF_CONFIG) ||
+        weights_origin(e->arena, e->weights, &origin, &no_origin) != 0)
+        return;
+    EACH (var, origin.source.vars->items) {
+        const struct setting *own = setting_find(source->vars, var->name);
+
+        if (own && !ends_with(var->name, "dropout") && !same_text(var->name, "vocab") &&
+            !same_text(var->name, "tied") &&
+            !same_text(setting_format(e->arena, own), setting_format(e->arena, var)))
+            PUSH(e->arena, e->notices,
+                 arena_printf(e->arena,
+                              "a PEFT folder cannot say that model.vars.%s differs from its "
+                              "base's; --format hf can",
+                              var->name));
+    }
+}
+
+static int check_has_base(const struct stored_weights *weights, struct error *err)
+{
+    if (!weights->adapter)
+        return FAIL(err, IN_FILE(weights->pieces.source),
+                    "these weights have no adapter, so they make no PEFT folder; train with "
+                    "lora.rank, or use --format hf");
+    if (weights->base.drawn.count)
+        return FAIL(err, IN_FILE(weights->pieces.source),
+                    "%s is frozen as it was drawn from the seed, so no base that PEFT could load "
+                    "has it; use --format hf",
+                    weights->base.drawn.at[0].name);
+    return 0;
+}
+
+int export_choose_peft(struct export *e, struct error *err)
+{
+    const struct stored_weights *weights = e->weights;
+    struct choosing c = {.export = e, .arena = e->arena, .adapter = weights->adapter};
+    struct model_source source;
+    struct hf_model model;
+
+    TRY(check_has_base(weights, err));
+    TRY(weights_own_model(e->arena, weights, &source, err));
+    TRY(weights_family(e->arena, weights, &source, &model, err));
+    TRY(weights_check_tokenizer(weights, model.graph, err));
+    TRY(family_map(&model.family, model.graph, &c.tensors, err));
+    c.config = (struct peft_config){.adapter = *weights->adapter, .base = weights->base.path};
+    list_modules(&c);
+    EACH (tensor, c.tensors)
+        TRY(add_tensor(&c, &tensor, err));
+    note_lost_vars(e, &source);
+    if (!is_hf_folder(weights->base.path))
+        PUSH(e->arena, e->notices,
+             arena_printf(e->arena,
+                          "the base, %s, is no Hugging Face folder; for PEFT, export it too",
+                          weights->base.path));
+    e->architecture = model.family.architecture;
+    export_add_text(e, PEFT_CONFIG, peft_config_text(e->arena, &c.config));
+    return 0;
+}

@@ -1,0 +1,74 @@
+/* merge.c: a row's update is summed apart, so that the weight is rounded once. */
+#include "weights/merge.h"
+
+#include "weights/hf_folder.h"
+
+int merge_check(const struct stored_weights *weights, struct error *err)
+{
+    if (weights->adapter)
+        EACH (layer, weights->adapter->layers)
+            if (layer.is_tied)
+                return FAIL(err, IN_FILE(weights->pieces.source),
+                            "the adapter of %s cannot be merged, as that layer's weight is tied to "
+                            "another's; use --format peft",
+                            layer.path);
+    return 0;
+}
+
+/* The adapted layer whose path, with that ending, is the name; or NULL. */
+static const struct adapted_layer *layer_of(struct arena *arena, const struct adapter *adapter,
+                                            const char *name, const char *ending)
+{
+    if (!adapter || !ends_with(name, ending))
+        return NULL;
+    return adapter_find_layer(adapter, arena_strndup(arena, name, strlen(name) - strlen(ending)));
+}
+
+bool merge_absorbs(struct arena *arena, const struct stored_weights *weights, const char *name)
+{
+    return layer_of(arena, weights->adapter, name, ".lora_A.weight") ||
+           layer_of(arena, weights->adapter, name, ".lora_B.weight");
+}
+
+static int add_update(struct arena *scratch, const struct stored_weights *weights, const char *name,
+                      const struct box *box, float *data, struct error *err)
+{
+    const struct adapted_layer *layer = layer_of(scratch, weights->adapter, name, ".weight");
+
+    if (!layer)
+        return 0;
+
+    int64_t rank = weights->adapter->rank;
+    int64_t rows = range_size(box->at[0]), width = range_size(box->at[1]);
+    struct box of_a = {.ndims = 2, .at = {{0, rank}, box->at[1]}};
+    struct box of_b = {.ndims = 2, .at = {box->at[0], {0, rank}}};
+    float *a = NEW_ARRAY(scratch, float, box_count(&of_a));
+    float *b = NEW_ARRAY(scratch, float, box_count(&of_b));
+    float *update = NEW_ARRAY(scratch, float, width);
+    double factor = adapter_factor(weights->adapter);
+
+    TRY(pieces_read(&weights->pieces, adapted_a(scratch, layer), &of_a, a, err));
+    TRY(pieces_read(&weights->pieces, adapted_b(scratch, layer), &of_b, b, err));
+    for (int64_t row = 0; row < rows; row++, data += width) {
+        memset(update, 0, (size_t)width * sizeof *update);
+        for (int64_t r = 0; r < rank; r++)
+#pragma omp simd
+            for (int64_t i = 0; i < width; i++)
+                update[i] += b[row * rank + r] * a[r * width + i];
+        for (int64_t i = 0; i < width; i++)
+            data[i] = (float)(data[i] + factor * update[i]);
+    }
+    return 0;
+}
+
+int merge_read(const struct stored_weights *weights, const char *name, const struct box *box,
+               float *data, struct error *err)
+{
+    struct arena scratch = {0};
+
+    TRY(weight_read(&weights->pieces, name, box, data, err));
+
+    int status = add_update(&scratch, weights, name, box, data, err);
+    arena_free(&scratch);
+    return status;
+}

@@ -1,0 +1,37 @@
+/* peft_config.h: PEFT's adapter_config.json. Modules have the names that transformers gives them.
+ */
+#ifndef APT_WEIGHTS_PEFT_CONFIG_H
+#define APT_WEIGHTS_PEFT_CONFIG_H
+
+#include "base/error.h"
+#include "model/adapter.h"
+
+/* Modules by the end of their names, or by one regular expression. */
+struct module_set {
+    name_list endings;
+    struct regex *regex; /* or NULL */
+};
+
+struct peft_config {
+    struct adapter adapter; /* its numbers, and neither list */
+    const char *base;       /* a path or a hub id; "" if none is named */
+    struct module_set targets, excluded;
+    bool targets_all_linear;
+    LIST(int64_t) blocks; /* to which the targets' endings are limited, unless there are none */
+    name_list saved;      /* modules that train in full */
+    const char *bias;     /* which biases train: "none", "lora_only" or "all" */
+    bool keeps_ties;      /* else a tied module that trains in full is no longer tied */
+    bool is_transposed;   /* the base stores its matrices so; PEFT finds that out for itself */
+};
+
+/* Refuses by name each option that would change the result, and is not followed. */
+int peft_config_read(struct arena *arena, const char *path, struct peft_config *config,
+                     struct error *err);
+/* Of one whose targets are endings, and that has no exclusions or blocks. */
+const char *peft_config_text(struct arena *arena, const struct peft_config *config);
+
+/* Whether PEFT would give that linear module an adapter, or train that module in full. */
+bool peft_adapts(const struct peft_config *config, const char *module, bool is_head);
+bool peft_saves(const struct peft_config *config, const char *module);
+
+#endif

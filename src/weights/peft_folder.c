@@ -1,0 +1,308 @@
+/* peft_folder.c: walks the tensors of the base's family, and takes what the folder has for each. */
+#include "weights/peft_folder.h"
+
+#include <xxhash.h>
+
+#include "os/file.h"
+#include "weights/base.h"
+#include "weights/hf_folder.h"
+#include "weights/peft_config.h"
+
+bool is_peft_folder(const char *path)
+{
+    struct arena arena = {0};
+    bool found = path_exists(path_join(&arena, path, PEFT_CONFIG)) &&
+                 !path_exists(path_join(&arena, path, HF_WEIGHTS)) &&
+                 !path_exists(path_join(&arena, path, HF_INDEX));
+
+    arena_free(&arena);
+    return found;
+}
+
+struct import {
+    struct arena *arena;
+    const char *folder, *base;
+    struct peft_config config;
+    struct pieces theirs;
+    bool *used; /* by index in theirs */
+    struct stored_weights *weights;
+    struct hf_model model;
+    mapped_list tensors; /* of the model */
+    struct adapter *adapter;
+    stored_list ours;
+    struct error *err;
+};
+
+#define ANOTHER_MODEL(im, format, ...)                                                           \
+    FAIL((im)->err, IN_FILE((im)->folder), "this adapter is for another model than %s: " format, \
+         (im)->base, __VA_ARGS__)
+
+static const struct stored_tensor *find(const struct import *im, const char *module,
+                                        const char *rest)
+{
+    return pieces_first(&im->theirs, arena_printf(im->arena, PEFT_PREFIX "%s%s", module, rest));
+}
+
+/* The folder's own copy of one of the model's tensors, or NULL. */
+static const struct stored_tensor *find_whole(const struct import *im,
+                                              const struct mapped_tensor *tensor)
+{
+    const char *role = tensor->name + strlen(tensor->module);
+    const struct stored_tensor *found = find(im, tensor->module, role);
+
+    return found ? found : find(im, tensor->module, arena_printf(im->arena, ".base_layer%s", role));
+}
+
+static int use(struct import *im, const struct stored_tensor *stored, struct box wanted)
+{
+    if (!box_equal(&wanted, &stored->box))
+        return ANOTHER_MODEL(im, "%s is %s, and would have to be %s", stored->name,
+                             box_format(&stored->box).text, box_format(&wanted).text);
+    im->used[stored - im->theirs.sorted.at] = true;
+    return 0;
+}
+
+static void add_rows(struct import *im, const char *name, const struct stored_tensor *stored,
+                     struct range rows, bool transposed)
+{
+    struct stored_tensor view = stored_rows(stored, rows, transposed);
+
+    view.name = name;
+    PUSH(im->arena, im->ours, view);
+}
+
+/* If the folder has a tied weight twice, reading it compares the two. */
+static int take_whole(struct import *im, const struct mapped_tensor *tensor, bool is_adapted)
+{
+    const struct stored_tensor *stored = find_whole(im, tensor);
+    bool trains = peft_saves(&im->config, tensor->module) ||
+                  (ends_with(tensor->name, ".bias") &&
+                   (same_text(im->config.bias, "all") ||
+                    (same_text(im->config.bias, "lora_only") && is_adapted)));
+    struct range rows = {0};
+
+    if (!stored && trains && !tensor->is_twin)
+        return ANOTHER_MODEL(im, "it trains %s in full, and has no tensor for it", tensor->name);
+    if (!stored)
+        return 0;
+    TRY(use(im, stored, mapped_box(tensor)));
+    EACH (part, tensor->parts) {
+        bool is_second = adapter_find_whole(im->adapter, part->name) != NULL;
+
+        rows = (struct range){rows.end, rows.end + part->master->shape.dim[0]};
+        add_rows(im, is_second ? twin_name(im->arena, part->name) : part->name, stored, rows,
+                 tensor->transposed);
+        if (!is_second)
+            PUSH(im->arena, im->adapter->whole,
+                 (struct whole_parameter){.name = part->name, .trains = trains});
+    }
+    return 0;
+}
+
+/* B is cut as the weight is, and all the parts share A. */
+static int take_adapter(struct import *im, const struct mapped_tensor *weight)
+{
+    const struct stored_tensor *a = find(im, weight->module, ".lora_A.weight");
+    const struct stored_tensor *b = find(im, weight->module, ".lora_B.weight");
+    int64_t rank = im->adapter->rank, inputs = weight->parts.at[0]->master->shape.dim[1];
+    struct range rows = {0};
+
+    if (!a || !b)
+        return ANOTHER_MODEL(im, "target_modules covers %s, for which it has no lora_%s",
+                             weight->module, a ? "B" : "A");
+    TRY(use(im, a, box_whole(2, (int64_t[]){rank, inputs})));
+    TRY(use(im, b, box_whole(2, (int64_t[]){mapped_box(weight).at[weight->transposed].end, rank})));
+    adapter_add_stack(im->model.graph, weight->layers, im->adapter);
+    EACH (part, weight->parts) {
+        const struct adapted_layer *layer =
+            adapter_find_layer(im->adapter, weight->layers.at[part_index]);
+
+        rows = (struct range){rows.end, rows.end + part->master->shape.dim[0]};
+        add_rows(im, adapted_b(im->arena, layer), b, rows, false);
+        if (part_index == 0)
+            add_rows(im, adapted_a(im->arena, layer), a, a->box.at[0], false);
+    }
+    return 0;
+}
+
+static int take_tensor(struct import *im, const struct mapped_tensor *tensor)
+{
+    bool is_adapted = layer_is_adaptable(graph_find_layer(im->model.graph, tensor->layers.at[0])) &&
+                      peft_adapts(&im->config, tensor->module, tensor->parts.at[0]->has_token_rows);
+
+    if (is_adapted && ends_with(tensor->name, ".weight"))
+        TRY(take_adapter(im, tensor));
+    return take_whole(im, tensor, is_adapted);
+}
+
+static int check_all_used(const struct import *im)
+{
+    EACH (stored, im->theirs.sorted) {
+        if (im->used[stored_index])
+            continue;
+        if (strstr(stored.name, ".lora_embedding_"))
+            return FAIL(im->err, IN_FILE(im->folder),
+                        "%s adapts an embedding, and only linear layers take adapters; merge it "
+                        "into its base with PEFT's merge_and_unload(), and load the result",
+                        stored.name);
+        return ANOTHER_MODEL(im, "under its " PEFT_CONFIG ", that model has no use for %s",
+                             stored.name);
+    }
+    if (!im->adapter->layers.count)
+        return ANOTHER_MODEL(im, "%s covers none of its linear layers", "target_modules");
+    return 0;
+}
+
+static int map_model(struct import *im)
+{
+    struct model_source source;
+
+    TRY(weights_own_model(im->arena, im->weights, &source, im->err));
+    TRY(weights_family(im->arena, im->weights, &source, &im->model, im->err));
+    return family_map(&im->model.family, im->model.graph, &im->tensors, im->err);
+}
+
+static void set_var(struct import *im, const char *name, enum setting_type type, int64_t value)
+{
+    struct model_source changed = {.vars = im->weights->vars};
+
+    model_set_var(im->arena, &changed, name,
+                  &(struct setting){.type = type, .integer = value, .real = (double)value});
+    im->weights->vars = changed.vars;
+}
+
+/* The head then has a weight of its own: the folder's, or else a copy of the base's. */
+static void untie(struct import *im, const struct mapped_tensor *twin)
+{
+    const char *name = arena_printf(im->arena, "%s.weight", twin->layers.at[0]);
+
+    set_var(im, "tied", SETTING_BOOL, false);
+    if (find_whole(im, twin))
+        return;
+    pieces_copy(im->arena, &im->weights->pieces, twin->parts.at[0]->name, name, &im->ours);
+    PUSH(im->arena, im->adapter->whole, (struct whole_parameter){.name = name});
+}
+
+/* The folder's tables may have another vocabulary, and PEFT trains a copy of one that is tied. */
+static void follow_tables(struct import *im)
+{
+    bool trains_one = false;
+
+    EACH (tensor, im->tensors) {
+        const struct stored_tensor *stored = find_whole(im, &tensor);
+
+        if (!tensor.parts.at[0]->has_token_rows)
+            continue;
+        if (stored && stored->box.at[0].end != mapped_box(&tensor).at[0].end)
+            set_var(im, "vocab", SETTING_INT, stored->box.at[0].end);
+        trains_one |= peft_saves(&im->config, tensor.module);
+        if (tensor.is_twin && trains_one && !im->config.keeps_ties)
+            untie(im, &tensor);
+    }
+}
+
+/* The folder's tensors, and those of the base that they do not replace. */
+static void lay_over_base(struct import *im)
+{
+    struct pieces *pieces = &im->weights->pieces;
+
+    EACH (piece, pieces->sorted) {
+        const char *name = untwinned_name(im->arena, piece.name);
+
+        if (!strchr(name, '/') && !adapter_find_whole(im->adapter, name))
+            PUSH(im->arena, im->ours, piece);
+    }
+    pieces->source = im->folder;
+    pieces->sorted = im->ours;
+    pieces->fingerprint = XXH3_64bits_withSeed(&im->theirs.fingerprint,
+                                               sizeof im->theirs.fingerprint, pieces->fingerprint);
+    pieces_sort(pieces);
+}
+
+static void take_tokenizer(struct import *im)
+{
+    struct tokenizer own;
+
+    if (!folder_has_tokenizer(im->folder))
+        return;
+    if (tokenizer_open(im->arena, im->folder, NOWHERE, &own, im->err) == 0)
+        im->weights->tokenizer = own;
+    else
+        PUSH(im->arena, im->weights->notices, arena_strdup(im->arena, im->err->message));
+}
+
+static int add_adapter(struct import *im)
+{
+    if (im->weights->adapter)
+        return FAIL(im->err, IN_FILE(im->base),
+                    "this has an adapter already, and cannot be another's base; merge it with "
+                    "apt-train export");
+    TRY(map_model(im));
+    follow_tables(im);
+    if (im->weights->vars)
+        TRY(map_model(im));
+    EACH (tensor, im->tensors)
+        TRY(take_tensor(im, &tensor));
+    TRY(check_all_used(im));
+    lay_over_base(im);
+    im->weights->adapter = im->adapter;
+    take_tokenizer(im);
+    return 0;
+}
+
+static int open_files(struct import *im)
+{
+    name_list file = {0};
+
+    TRY(peft_config_read(im->arena, path_join(im->arena, im->folder, PEFT_CONFIG), &im->config,
+                         im->err));
+    PUSH(im->arena, file, path_join(im->arena, im->folder, PEFT_WEIGHTS));
+    if (!path_exists(file.at[0]))
+        return FAIL(im->err, IN_FILE(im->folder),
+                    "there is no " PEFT_WEIGHTS ", and no other format is read; load the adapter "
+                    "in PEFT, and write it with save_pretrained()");
+    TRY(pieces_open(im->arena, im->folder, file, NOWHERE, &im->theirs, im->err));
+    im->used = NEW_ARRAY(im->arena, bool, im->theirs.sorted.count);
+    im->adapter = arena_copy(im->arena, &im->config.adapter, 1, sizeof *im->adapter);
+    return 0;
+}
+
+/* A relative path starts from the working directory, as in PEFT, or else from beside the folder. */
+static int find_named_base(struct import *im)
+{
+    const char *named = im->config.base;
+    const char *parent = path_folder(im->arena, path_resolved(im->arena, im->folder));
+
+    im->base = path_exists(named) ? named : path_join(im->arena, parent, named);
+    if (*named && path_exists(im->base))
+        return 0;
+    return FAIL(im->err, IN_FILE(im->folder),
+                "this folder holds only an adapter, and its base, \"%.300s\", is no folder here; "
+                "say where that is with --base PATH",
+                named);
+}
+
+int peft_folder_open(struct arena *arena, const char *folder, const char *base,
+                     struct loc base_named_at, struct stored_weights *weights, struct error *err)
+{
+    struct import im = {
+        .arena = arena, .folder = folder, .base = base, .weights = weights, .err = err};
+    struct error of_base;
+
+    *weights = (struct stored_weights){0};
+    TRY(open_files(&im));
+    if (!base)
+        TRY(find_named_base(&im));
+
+    /* A base that has only its config.json fails too, but is enough for a plan. */
+    bool has_tensors = weights_open_alone(arena, im.base, base_named_at, weights, &of_base) == 0 &&
+                       (weights->adapter || base_identify(arena, weights, &of_base) == 0);
+    if ((has_tensors || weights->is_hugging_face) && add_adapter(&im) != 0) {
+        *weights = (struct stored_weights){0};
+        return -1;
+    }
+    if (has_tensors)
+        return 0;
+    *err = of_base;
+    return -1;
+}
