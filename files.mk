@@ -8,43 +8,44 @@ apt_train_SOURCES = \
 common_sources = \
 	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/cpu/cpu.c \
 	src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h src/backend/cuda/cuda.h \
-	src/backend/gpu.h src/backend/head.h src/backend/host_view.c src/backend/host_view.h \
-	src/backend/product.h src/backend/ref/attention.c src/backend/ref/element.h \
-	src/backend/ref/head.c src/backend/ref/layers.c src/backend/ref/losses.c \
-	src/backend/ref/pointwise.c src/backend/ref/ref.c src/backend/ref/ref.h \
-	src/backend/ref/updates.c src/backend/update.h src/base/anchor.c src/base/anchor.h \
-	src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c src/base/box.h \
-	src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c src/base/error.h \
-	src/base/name_table.c src/base/name_table.h src/base/random.c src/base/random.h \
-	src/base/suggest.c src/base/text.c src/base/text.h src/checkpoint/adapter_record.c \
-	src/checkpoint/adapter_record.h src/checkpoint/checkpoint_open.c \
-	src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c src/checkpoint/manifest.h \
-	src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h src/checkpoint/places.c \
-	src/checkpoint/places.h src/checkpoint/run_claim.c src/checkpoint/run_claim.h \
-	src/checkpoint/run_folder.c src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c \
-	src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c src/comm/watchdog.h \
-	src/config/config.c src/config/config.h src/config/expr.c src/config/expr.h \
-	src/config/foreign.c src/config/foreign.h src/config/groups.c src/config/guess.c \
-	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
-	src/config/named_steps.c src/config/setting.c src/config/setting.h src/config/syntax.c \
-	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
-	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \
-	src/console/terminal.h src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c \
-	src/corpus/cache_key.h src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c \
-	src/corpus/draft.h src/corpus/progress.h src/cost/cost.c src/cost/cost.h src/cost/machine.c \
-	src/cost/machine.h src/cost/machine_file.c src/data/dataset.c src/data/dataset.h \
-	src/data/dataset_files.c src/data/dataset_text.c src/data/dataset_text.h \
-	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
-	src/data/packing.c src/data/packing.h src/data/phases.c src/data/phases.h src/data/sampler.c \
-	src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c src/execute/executor.h \
-	src/execute/kv_cache.c src/execute/kv_cache.h src/generate/generate.c src/generate/generate.h \
-	src/generate/predictor.c src/generate/predictor.h src/generate/prompt_file.c \
-	src/generate/prompt_file.h src/generate/sampling.c src/generate/sampling.h \
-	src/graph/annotation.h src/graph/axes.c src/graph/axes.h src/graph/graph.c src/graph/graph.h \
-	src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h src/graph/rules.c \
-	src/graph/rules.h src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h \
-	src/host/device_open.c src/host/device_open.h src/host/devices.c src/host/devices.h \
-	src/host/resources.c src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
+	src/backend/dequantize.h src/backend/gpu.h src/backend/head.h src/backend/host_view.c \
+	src/backend/host_view.h src/backend/product.h src/backend/ref/attention.c \
+	src/backend/ref/element.h src/backend/ref/head.c src/backend/ref/layers.c \
+	src/backend/ref/losses.c src/backend/ref/pointwise.c src/backend/ref/ref.c \
+	src/backend/ref/ref.h src/backend/ref/updates.c src/backend/update.h src/base/anchor.c \
+	src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c \
+	src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c \
+	src/base/error.h src/base/name_table.c src/base/name_table.h src/base/random.c \
+	src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c \
+	src/base/text.h src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
+	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
+	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
+	src/checkpoint/places.c src/checkpoint/places.h src/checkpoint/run_claim.c \
+	src/checkpoint/run_claim.h src/checkpoint/run_folder.c src/checkpoint/run_folder.h \
+	src/comm/comm.h src/comm/launcher.c src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h \
+	src/comm/watchdog.c src/comm/watchdog.h src/config/config.c src/config/config.h \
+	src/config/expr.c src/config/expr.h src/config/foreign.c src/config/foreign.h \
+	src/config/groups.c src/config/guess.c src/config/key_value.c src/config/keys.c \
+	src/config/keys.h src/config/mend.c src/config/mend.h src/config/named_steps.c \
+	src/config/setting.c src/config/setting.h src/config/syntax.c src/config/syntax.h \
+	src/config/typed.c src/console/console.c src/console/console.h src/console/standard_streams.c \
+	src/console/standard_streams.h src/console/terminal.c src/console/terminal.h \
+	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
+	src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c src/corpus/draft.h \
+	src/corpus/progress.h src/cost/cost.c src/cost/cost.h src/cost/machine.c src/cost/machine.h \
+	src/cost/machine_file.c src/data/dataset.c src/data/dataset.h src/data/dataset_files.c \
+	src/data/dataset_text.c src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c \
+	src/data/mix.h src/data/mix_resume.c src/data/packing.c src/data/packing.h src/data/phases.c \
+	src/data/phases.h src/data/sampler.c src/execute/batch_io.c src/execute/batch_io.h \
+	src/execute/executor.c src/execute/executor.h src/execute/kv_cache.c src/execute/kv_cache.h \
+	src/generate/generate.c src/generate/generate.h src/generate/predictor.c \
+	src/generate/predictor.h src/generate/prompt_file.c src/generate/prompt_file.h \
+	src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h src/graph/axes.c \
+	src/graph/axes.h src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h \
+	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
+	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
+	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
+	src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
 	src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h src/jinja/builtins/format.c \
 	src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
 	src/jinja/builtins/string_methods.c src/jinja/builtins/tests.c \
@@ -64,30 +65,32 @@ common_sources = \
 	src/model/hf_config.h src/model/hf_match.c src/model/hf_normalise.c src/model/hf_read.c \
 	src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c \
 	src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c src/ops/attention.h \
-	src/ops/builder.c src/ops/builder.h src/ops/embedding.c src/ops/embedding.h src/ops/kinds.c \
-	src/ops/linear.c src/ops/linear.h src/ops/norm.c src/ops/norm.h src/ops/ops.h \
-	src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h src/ops/optimizers/optimizer.c \
-	src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h \
-	src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
-	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
-	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/gated.c \
-	src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
-	src/ops/reductions/cross_entropy.c src/ops/reductions/cross_entropy.h \
-	src/ops/reductions/head.c src/ops/reductions/head.h src/ops/reductions/mean.c \
-	src/ops/reductions/mean.h src/ops/reductions/mse.c src/ops/reductions/mse.h src/ops/rope.c \
-	src/ops/rope.h src/os/file.c src/os/file.h src/os/glob.c src/os/glob.h src/os/held_file.c \
-	src/os/held_file.h src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h \
-	src/os/output.c src/os/output.h src/os/signature.c src/os/signature.h src/os/task.c \
-	src/os/task.h src/parallel/annotations.c src/parallel/annotations.h src/parallel/complete.c \
-	src/parallel/complete.h src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c \
-	src/parallel/layout.h src/parallel/meshes.c src/parallel/meshes.h src/parallel/reshard.c \
-	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
-	src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c \
-	src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c \
-	src/passes/graph_verify.h src/passes/padding.c src/passes/padding.h src/passes/positions.c \
-	src/passes/positions.h src/passes/precision.c src/passes/precision.h src/passes/recompute.c \
-	src/passes/recompute.h src/passes/storage.c src/passes/storage.h src/passes/update.c \
-	src/passes/update.h src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h \
+	src/ops/builder.c src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h \
+	src/ops/embedding.c src/ops/embedding.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h \
+	src/ops/norm.c src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c \
+	src/ops/optimizers/adamw.h src/ops/optimizers/optimizer.c src/ops/optimizers/optimizer.h \
+	src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h src/ops/plumbing.c src/ops/plumbing.h \
+	src/ops/pointwise/activation.c src/ops/pointwise/activation.h src/ops/pointwise/dropout.c \
+	src/ops/pointwise/dropout.h src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h \
+	src/ops/pointwise/gated.c src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h \
+	src/ops/position.c src/ops/position.h src/ops/reductions/cross_entropy.c \
+	src/ops/reductions/cross_entropy.h src/ops/reductions/head.c src/ops/reductions/head.h \
+	src/ops/reductions/mean.c src/ops/reductions/mean.h src/ops/reductions/mse.c \
+	src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/os/file.c src/os/file.h \
+	src/os/glob.c src/os/glob.h src/os/held_file.c src/os/held_file.h src/os/interrupt.c \
+	src/os/interrupt.h src/os/library.c src/os/library.h src/os/output.c src/os/output.h \
+	src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
+	src/parallel/annotations.h src/parallel/complete.c src/parallel/complete.h \
+	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
+	src/parallel/meshes.c src/parallel/meshes.h src/parallel/reshard.c src/parallel/reshard.h \
+	src/parallel/route.c src/parallel/route.h src/parallel/sync.c src/parallel/sync.h \
+	src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c src/passes/autodiff.h \
+	src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c src/passes/graph_verify.h \
+	src/passes/hidden_matrices.c src/passes/hidden_matrices.h src/passes/padding.c \
+	src/passes/padding.h src/passes/positions.c src/passes/positions.h src/passes/precision.c \
+	src/passes/precision.h src/passes/recompute.c src/passes/recompute.h src/passes/storage.c \
+	src/passes/storage.h src/passes/update.c src/passes/update.h src/passes/widening.c \
+	src/passes/widening.h src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h \
 	src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h \
 	src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h \
 	src/pipeline/simulate.c src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c \
@@ -147,20 +150,21 @@ common_sources = \
 	src/transfer/transport.h src/transfer/transport_host.c src/transfer/transport_nccl.c \
 	src/transfer/transport_pinned.c src/weights/base.c src/weights/base.h src/weights/export.c \
 	src/weights/export.h src/weights/export_peft.c src/weights/export_write.c \
-	src/weights/hf_folder.c src/weights/hf_folder.h src/weights/merge.c src/weights/merge.h \
-	src/weights/originals.c src/weights/originals.h src/weights/peft_config.c \
-	src/weights/peft_config.h src/weights/peft_folder.c src/weights/peft_folder.h \
-	src/weights/stored.c src/weights/stored.h src/weights/stored_model.c src/weights/weights.c \
-	src/weights/weights.h
+	src/weights/file_types.c src/weights/file_types.h src/weights/hf_folder.c \
+	src/weights/hf_folder.h src/weights/merge.c src/weights/merge.h src/weights/originals.c \
+	src/weights/originals.h src/weights/peft_config.c src/weights/peft_config.h \
+	src/weights/peft_folder.c src/weights/peft_folder.h src/weights/stored.c src/weights/stored.h \
+	src/weights/stored_model.c src/weights/weights.c src/weights/weights.h
 
 isa_sources = \
-	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/functions.h \
-	src/backend/cpu/isa/gemm.c src/backend/cpu/isa/gemm.h src/backend/cpu/isa/gemm_few_rows.c \
-	src/backend/cpu/isa/gemm_threads.c src/backend/cpu/isa/head.c src/backend/cpu/isa/isa.h \
-	src/backend/cpu/isa/lookahead.h src/backend/cpu/isa/losses.c src/backend/cpu/isa/norms.c \
-	src/backend/cpu/isa/pack.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
-	src/backend/cpu/isa/softmax.h src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c \
-	src/backend/cpu/isa/tile.h src/backend/cpu/isa/updates.c
+	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/dequantize.c \
+	src/backend/cpu/isa/functions.h src/backend/cpu/isa/gemm.c src/backend/cpu/isa/gemm.h \
+	src/backend/cpu/isa/gemm_few_rows.c src/backend/cpu/isa/gemm_threads.c \
+	src/backend/cpu/isa/head.c src/backend/cpu/isa/isa.h src/backend/cpu/isa/lookahead.h \
+	src/backend/cpu/isa/losses.c src/backend/cpu/isa/norms.c src/backend/cpu/isa/pack.c \
+	src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c src/backend/cpu/isa/softmax.h \
+	src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h \
+	src/backend/cpu/isa/updates.c
 
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \
@@ -172,11 +176,11 @@ cuda_host_sources = \
 
 cuda_kernel_sources = \
 	src/backend/cuda/kernels/boxes.cu src/backend/cuda/kernels/chunks.cuh \
-	src/backend/cuda/kernels/dropout.cuh src/backend/cuda/kernels/head.cu \
-	src/backend/cuda/kernels/losses.cu src/backend/cuda/kernels/norms.cu \
-	src/backend/cuda/kernels/pointwise.cu src/backend/cuda/kernels/reductions.cuh \
-	src/backend/cuda/kernels/softmax.cu src/backend/cuda/kernels/tables.cu \
-	src/backend/cuda/kernels/updates.cu
+	src/backend/cuda/kernels/dequantize.cu src/backend/cuda/kernels/dropout.cuh \
+	src/backend/cuda/kernels/head.cu src/backend/cuda/kernels/losses.cu \
+	src/backend/cuda/kernels/norms.cu src/backend/cuda/kernels/pointwise.cu \
+	src/backend/cuda/kernels/reductions.cuh src/backend/cuda/kernels/softmax.cu \
+	src/backend/cuda/kernels/tables.cu src/backend/cuda/kernels/updates.cu
 
 unit_sources = \
 	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \
@@ -193,8 +197,9 @@ unit_sources = \
 	tests/unit/runtime/test_gradients.c tests/unit/runtime/test_kernels.c \
 	tests/unit/runtime/test_key_ranges.c tests/unit/runtime/test_manifest.c \
 	tests/unit/runtime/test_outputs.c tests/unit/runtime/test_report.c \
-	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_store.c tests/unit/test_base.c \
-	tests/unit/test_escape.c tests/unit/unit.h
+	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_storage.c \
+	tests/unit/runtime/test_store.c tests/unit/test_base.c tests/unit/test_escape.c \
+	tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \

@@ -39,6 +39,8 @@ CLEANFILES += fma-peak
 bench: all fma-peak
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/speed.py . $(BENCH)
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/ratios.py .
+	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/finetune.py \
+		./apt-train $(FINETUNE)
 	test -n "$(BENCH)" || $(PYTHON) $(srcdir)/tests/bench/generate.py ./apt-train
 	test -n "$(BENCH)" || $(MAKE) bench-growth
 

@@ -7,16 +7,17 @@
 
 #include "base/base.h"
 
-enum dtype { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_I32 };
+/* The last takes no memory of its own: a parameter's blocks hold its elements. */
+enum dtype { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_I32, DTYPE_QUANTIZED };
 
 static inline int64_t dtype_size(enum dtype type)
 {
-    return type == DTYPE_BF16 || type == DTYPE_F16 ? 2 : 4;
+    return type == DTYPE_BF16 || type == DTYPE_F16 ? 2 : type == DTYPE_QUANTIZED ? 0 : 4;
 }
 
 static inline const char *dtype_name(enum dtype type)
 {
-    static const char *const names[] = {"f32", "bf16", "f16", "i32"};
+    static const char *const names[] = {"f32", "bf16", "f16", "i32", "quantized"};
 
     return names[type];
 }

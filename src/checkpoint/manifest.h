@@ -91,6 +91,7 @@ struct manifest {
     int64_t alphabet_bytes;
     const struct adapter *adapter; /* or NULL */
     struct base_record base;       /* of the adapter */
+    text_table storage;            /* of the parameters that model.storage rounded, by name */
     LIST(struct update_count) counts;
     file_list files; /* of tensors */
     attachment_list attachments;

@@ -59,6 +59,8 @@ static const struct member manifest_members[] = {
     {MEMBER("has_start_loss", BOOL, AT(progress.has_start_loss)), .optional = true},
     {MEMBER("start_loss", REAL, AT(progress.start_loss)), .optional = true},
     {MEMBER("scored_on", CHECKSUM, AT(progress.scored_on)), .optional = true},
+    {MEMBER("storage", MAP, AT(storage)), .most = MOST_ENTRIES, .optional = true,
+     .items = &setting_schema},
     {MEMBER("load_path", CHECKSUM, AT(origin.path)), .optional = true},
     {MEMBER("load_weights", CHECKSUM, AT(origin.weights)), .optional = true},
 };
@@ -147,6 +149,10 @@ static int check_numbers(const struct manifest *m, file_list attached, const cha
         return FAIL(err, IN_FILE(path),
                     "the file is damaged: loss_scale is %g, and must be 0, or from 1 to 2^100",
                     p->loss_scale);
+    EACH (rounded, m->storage)
+        if (storage_named(rounded.text) == STORAGE_AUTO)
+            return FAIL(err, IN_FILE(path), "the file is damaged: %s has an unknown storage",
+                        rounded.name);
     if (!mix_is_sound(&m->mix, p->samples))
         return FAIL(err, IN_FILE(path), "the file is damaged: a source's place is impossible");
     return 0;

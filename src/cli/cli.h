@@ -32,7 +32,7 @@ struct arguments {
     const char *path; /* the first operand */
     name_list paths;  /* all of them */
     const char *config, *out, *show, *prompt, *prompts, *tokenizer, *to, *format, *dtype, *device;
-    const char *field, *from, *base;
+    const char *field, *from, *base, *storage;
     name_list overrides;
     int64_t stop_at, ranks, tokens, batch, top_k, seed;
     double temperature, top_p;

@@ -43,6 +43,11 @@ static void describe(const struct invocation *call, const struct export *export)
 
     EACH (notice, export->notices)
         say(call->comm, "warning: %s", notice);
+    if (export->format == EXPORT_PEFT && weights->manifest.storage.count)
+        say(call->comm,
+            "note: the adapter was trained on a base in %s, which a PEFT folder does not record; "
+            "load the base so, for the same results",
+            weights->manifest.storage.at[0].text);
     if (export->architecture && !tokenizer.count)
         say(call->comm, "note: the weights come without a tokenizer; --tokenizer adds one");
     if (export->architecture && starts_with(export->architecture, "Qwen2For") && *kind &&

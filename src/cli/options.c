@@ -44,6 +44,8 @@ static const struct option_row rows[] = {
      .help = "and among the fewest that add up to P"},
     {OPTION("seed", seed), .value = "S", .min = 0, .max = 9e18, .dflt = "1",
      .help = "the same seed gives the same text"},
+    {OPTION("storage", storage), .value = "f32|bf16|f16|int8|nf4",
+     .help = "the type to keep the weights in"},
 
     {OPTION("to", to), .value = "DIR", .command = "export", .help = "a new or empty folder"},
     {OPTION("to", to), .value = "PREFIX", .command = "tokenize",

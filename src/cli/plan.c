@@ -8,6 +8,7 @@
 #include "report/show/show.h"
 #include "train/branch.h"
 #include "weights/base.h"
+#include "weights/file_types.h"
 #include "weights/weights.h"
 
 enum view { VIEW_PLACEMENTS, VIEW_PROGRAM, VIEW_SCHEDULE, VIEW_SUMMARY, VIEW_JSON };
@@ -106,6 +107,7 @@ static int make_plan(struct invocation *call, const struct config *config, struc
                                     .dataset = &data,
                                     .saved = from ? &weights->manifest : NULL},
                    run));
+    request.stored = weights_types(weights);
     TRY(plan_make(call->arena, &request, plan, &call->err));
     if (from)
         TRY(weights_check_shapes((*plan)->graph, &weights->pieces, &call->err));

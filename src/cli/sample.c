@@ -107,6 +107,7 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     struct stored_weights *weights = NEW(arena, struct stored_weights);
     struct setting *root;
     int64_t context;
+    int storage = STORAGE_AUTO;
 
     if (!a->prompt == !a->prompts)
         return FAIL(err, NOWHERE,
@@ -121,12 +122,14 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     TRY(setting_parse(arena, "model = { load = \"\"; }; train = { batch = 1; };", a->path, &root,
                       err));
     TRY(config_from_tree(arena, root, config, err));
+    TRY(argument_choice("type for --storage", a->storage, STORAGE_CHOICES, &storage, err));
+    config->model.storage = (enum storage)storage;
 
     int64_t most = longest_prompt(call, g->prompts, context) + g->most_tokens;
     job->dataset.tokenizer = weights->tokenizer;
     job->dataset.spec =
         data_spec_for_tokens(arena, MIN(context, most), tokenizer_size(&weights->tokenizer));
-    job->weights = &weights->pieces;
+    job->weights = weights;
     job->texts = (int)MIN(g->prompts.count, a->batch ? a->batch : DEFAULT_BATCH);
     TRY(job_compile(job, PURPOSE_GENERATE, err));
     TRY(weights_check_tokenizer(weights, job->plan->graph, err));
@@ -158,7 +161,8 @@ static enum exit_status run(struct invocation *call)
 
 const struct command command_sample = {
     .name = "sample",
-    .options = " prompt prompts batch tokens temperature top-k top-p seed chat tokenizer base ",
+    .options =
+        " prompt prompts batch tokens temperature top-k top-p seed chat storage tokenizer base ",
     .path = PATH_REQUIRED,
     .run = run,
     .prints_data = true,

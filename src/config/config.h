@@ -2,6 +2,7 @@
 #ifndef APT_CONFIG_CONFIG_H
 #define APT_CONFIG_CONFIG_H
 
+#include "base/storage.h"
 #include "config/setting.h"
 
 enum { KEEP_NONE = 0, KEEP_ALL = -1 };
@@ -71,6 +72,7 @@ struct config {
     struct {
         const struct setting *use, *vars, *layers, *load;
         setting_list fresh;
+        enum storage storage;
     } model;
     struct lora_config {
         int64_t rank;

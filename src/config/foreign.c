@@ -37,6 +37,9 @@ const struct foreign_name foreign_names[] = {
     {.ours = "model.vars.embed_dropout", .theirs = "embd_pdrop"},
     {.ours = "model.vars.attention_dropout", .theirs = "attn_pdrop attention_probs_dropout_prob"},
 
+    {.ours = "model.storage",
+     .theirs =
+         "load_in_4bit load_in_8bit bnb_4bit_quant_type quantization_bit quantization_config"},
     {.ours = "lora.rank", .theirs = "r lora_r"},
     {.ours = "lora.rank",
      .theirs = "use_peft use_lora peft_type peft_config adapter finetuning_type",

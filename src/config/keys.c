@@ -21,6 +21,7 @@ const struct key config_keys[] = {
     {KEY(model.vars)},
     {KEY(model.layers)},
     {KEY(model.load)},
+    {KEY(model.storage), .choices = STORAGE_CHOICES, RESULTS, .in_older_runs = "auto"},
     {KEY(model.fresh), SHORT_LIST, RESULTS, .in_older_runs = "()"},
 
     {KEY(lora.rank), COUNTS(MOST_LORA_RANK), RESULTS, .in_older_runs = "0"},

@@ -2,9 +2,9 @@
 #ifndef APT_GRAPH_GRAPH_H
 #define APT_GRAPH_GRAPH_H
 
-#include "base/dtype.h"
 #include "base/error.h"
 #include "base/name_table.h"
+#include "base/storage.h"
 #include "graph/placement.h"
 
 enum { MAX_INPUTS = 12, MAX_OUTPUTS = 6 }; /* of a node; either may be raised, up to 32 */
@@ -32,7 +32,7 @@ struct value {
     struct placement placement;
     enum lifetime lifetime;
     struct node *producer;       /* NULL for a persistent value or a data input */
-    struct parameter *parameter; /* set on the master weight alone */
+    struct parameter *parameter; /* set on the master weight alone, and on its blocks */
     struct data_input *input;    /* set on a data input, and on every form of it */
     int64_t limit;               /* integers that a node makes are from 0 to below this */
     struct graph_output *output; /* set on a value that is reported, and on no other form of it */
@@ -109,6 +109,8 @@ struct parameter {
     const char *name;
     int index;
     struct value *master;   /* as it is kept: fp32 if it trains, and placed as its state is */
+    struct value *blocks;   /* of a quantized master, as base/storage.h describes them; or NULL */
+    enum storage storage;   /* of a frozen one, if that was asked for */
     value_list state;       /* the optimizer's, if it gets a gradient */
     struct value *gradient; /* reduced, placed as the master; NULL if it gets none */
     struct parameter_placements placed;
@@ -118,7 +120,7 @@ struct parameter {
     double init_bound; /* if not 0, it starts uniform within this of the mean, and not normal */
     bool frozen;
     bool in_base;         /* of an adapter's frozen base, which checkpoints name and do not hold */
-    bool is_read_as_kept; /* in 16 bits, which kernels widen as they read */
+    bool is_read_as_kept; /* it is narrow, and no lasting cast is made of it */
     bool has_token_rows;  /* dimension 0 is the vocabulary, so it grows with that */
 };
 
@@ -127,6 +129,12 @@ struct persistent {
     struct value *value; /* a checkpoint stores it under its name */
     const struct parameter *parameter;
 };
+
+/* The value that has its bytes. */
+static inline struct value *persistent_bytes(struct persistent kept)
+{
+    return kept.value->dtype == DTYPE_QUANTIZED ? kept.parameter->blocks : kept.value;
+}
 
 /* What an input is to the data. All but a tensor are integers, [samples, positions]. */
 enum input_role {

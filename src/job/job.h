@@ -16,8 +16,8 @@ struct job {
 
     struct model_source model;
     struct dataset dataset;
-    const struct pieces *weights; /* for generation, or NULL: those that will be loaded */
-    int texts;                    /* that are generated together; 0 means 1 */
+    const struct stored_weights *weights; /* those that will be loaded, or NULL */
+    int texts;                            /* that are generated together; 0 means 1 */
     struct reader reader;
     bool read_failed; /* on this rank; see feed_check */
     struct error read_failure;

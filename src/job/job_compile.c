@@ -2,6 +2,7 @@
 #include "job/job.h"
 #include "plan/estimate.h"
 #include "report/say.h"
+#include "weights/file_types.h"
 
 static int compile_own(struct job *job, const struct plan_request *request, struct error *err)
 {
@@ -72,27 +73,19 @@ static int compile(struct job *job, struct plan_request request, struct error *e
     return 0;
 }
 
-static enum dtype stored_type_of(const void *pieces, const char *name)
-{
-    const struct stored_tensor *tensor = pieces_first(pieces, name);
-
-    return tensor ? stored_dtype(tensor) : DTYPE_F32;
-}
-
 int job_compile(struct job *job, enum purpose purpose, struct error *err)
 {
     TRY(resources_find(job->arena, job->comm, job->config, &job->resources, err));
-    TRY(compile(
-        job,
-        (struct plan_request){.config = job->config,
-                              .model = &job->model,
-                              .data = &job->dataset.spec,
-                              .stored = {job->weights ? stored_type_of : NULL, job->weights},
-                              .purpose = purpose,
-                              .ranks = comm_size(job->comm),
-                              .memory_limit = job->config->train.memory,
-                              .device = job->resources.device},
-        err));
+    TRY(compile(job,
+                (struct plan_request){.config = job->config,
+                                      .model = &job->model,
+                                      .data = &job->dataset.spec,
+                                      .stored = weights_types(job->weights),
+                                      .purpose = purpose,
+                                      .ranks = comm_size(job->comm),
+                                      .memory_limit = job->config->train.memory,
+                                      .device = job->resources.device},
+                err));
 
     name_list notices = plan_notices(job->arena, job->plan);
     EACH (notice, notices)

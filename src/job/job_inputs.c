@@ -22,6 +22,7 @@ static int fit_vocabulary(struct job *job, const struct stored_weights *start, s
 
 int job_read_from(struct job *job, const struct stored_weights *start, struct error *err)
 {
+    job->weights = start;
     TRY(comm_agree(job->comm,
                    weights_settle_model(job->arena, job->config, start, &job->model, err), err,
                    "read the model"));

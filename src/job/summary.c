@@ -13,6 +13,15 @@ static const char *value_of(const struct job *job, const char *key)
     return key_format(job->arena, key_find(key), job->config);
 }
 
+static double count_kept_as(const struct graph *graph, enum storage storage)
+{
+    double count = 0;
+
+    EACH (parameter, graph->parameters)
+        count += parameter->storage == storage ? (double)shape_count(&parameter->master->shape) : 0;
+    return count;
+}
+
 static const char *describe_model(const struct job *job)
 {
     const struct config *config = job->config;
@@ -33,6 +42,11 @@ static const char *describe_model(const struct job *job)
             job->model.adapter->rank, job->model.adapter->layers.count);
     else if (frozen)
         text = arena_printf(job->arena, "%s (%s frozen)", text, format_count((double)frozen).text);
+    for (enum storage storage = STORAGE_BF16; storage <= STORAGE_NF4; storage++)
+        if (count_kept_as(job->plan->graph, storage) > 0)
+            text = arena_printf(job->arena, "%s, %s kept in %s", text,
+                                format_count(count_kept_as(job->plan->graph, storage)).text,
+                                storage_name(storage));
     if (config->amp.level == AMP_O0)
         return arena_printf(job->arena, "%s, fp32", text);
     return arena_printf(job->arena, "%s, %s %s", text, value_of(job, "amp.level"),

@@ -2,25 +2,30 @@
  * storage.h: chooses the type in which each parameter is kept.
  *
  * Requires: every node's precision is assigned.
- * Ensures:  a parameter that trains has an fp32 master. One that does not, and that all its readers
- *           take in one type, is kept in that type alone, so that no step casts it.
+ * Ensures:  a parameter that trains has an fp32 master. One that does not is kept as model.storage
+ *           says, or as the run that saved it kept it. Otherwise it has the 16-bit type that all
+ *           its readers take, or that its file has, and no result changes.
  */
 #ifndef APT_PASSES_STORAGE_H
 #define APT_PASSES_STORAGE_H
 
+#include "config/config.h"
 #include "graph/graph.h"
 
-/* Unless `trains`, every parameter counts as frozen. */
-void storage_assign(struct graph *graph, bool trains);
+/* What is known of a parameter from the file that it will be loaded from. All zero is nothing. */
+struct file_type {
+    enum dtype dtype;
+    enum storage kept_as; /* by the run that saved it */
+};
 
-/* The types that parameters have in the files that they will be loaded from. */
 struct stored_types {
-    enum dtype (*of)(const void *owner, const char *name); /* NULL if they are not known */
+    struct file_type (*of)(const void *owner, const struct parameter *parameter); /* or NULL */
     const void *owner;
 };
 
-/* After that, on a CPU and if nothing trains: a matrix that is read in fp32 and stored in 16 bits
- * stays as it is, which changes no result. */
-void storage_keep_narrow(struct graph *graph, struct stored_types types);
+/* Unless `trains`, no parameter needs a master; but if any is frozen, model.storage is still for
+ * those alone, so that a run's settings score the model that they trained. */
+int storage_assign(struct graph *graph, const struct config *config, bool trains,
+                   struct stored_types types, struct error *err);
 
 #endif

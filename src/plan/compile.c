@@ -14,6 +14,7 @@
 #include "passes/recompute.h"
 #include "passes/storage.h"
 #include "passes/update.h"
+#include "passes/widening.h"
 #include "pipeline/cuts.h"
 #include "plan/choices.h"
 #include "plan/timing.h"
@@ -60,14 +61,14 @@ static void add_outputs(struct graph *graph)
                          part->placement);
 }
 
-static void fuse(struct plan *plan, const bool *on_gpu)
+static const struct axes *const *axes_of_stages(const struct plan *plan)
 {
     int stages = layout_stages(&plan->layout);
     const struct axes **axes = NEW_ARRAY(plan->graph->arena, const struct axes *, stages);
 
     for (int stage = 0; stage < stages; stage++)
         axes[stage] = layout_mesh(&plan->layout, stage)->axes;
-    fusion_run(plan->graph, layout_binding(&plan->layout), axes, on_gpu);
+    return axes;
 }
 
 static const bool *stages_on_gpu(const struct plan *plan)
@@ -85,6 +86,7 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     const struct config *config = request->config;
     const struct layout *layout = &plan->layout;
     struct graph *graph = plan->graph;
+    const struct axes *const *axes = axes_of_stages(plan);
     const bool *on_gpu = stages_on_gpu(plan);
     struct stage_memory memory = {
         .bytes = stage_bytes, .context = plan, .limit = layout->stage_budget};
@@ -99,9 +101,7 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
         config->parallel.meshes.count)
         TRY(annotations_check_names(graph, &config->parallel, layout_axes(layout), err));
     TRY(precision_assign(graph, &config->amp, err));
-    storage_assign(graph, plan->purpose == PURPOSE_TRAIN);
-    if (plan->purpose == PURPOSE_GENERATE && request->device == DEVICE_CPU)
-        storage_keep_narrow(graph, request->stored);
+    TRY(storage_assign(graph, config, plan->purpose == PURPOSE_TRAIN, request->stored, err));
     TRY(cuts_assign(graph, layout, choice_cuts(request), machines, &memory, err));
     plan->fullest_stage = memory.largest;
     TRY(complete_placements(graph, layout, err));
@@ -113,8 +113,9 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
         sync_gradients(graph, layout);
         TRY(update_append(graph, &config->optimizer, err));
     }
+    widening_insert(graph, axes, on_gpu);
     reshard_insert(graph, layout);
-    fuse(plan, on_gpu);
+    fusion_run(graph, layout_binding(layout), axes, on_gpu);
     recompute_run(graph, layout->recompute);
     reshard_mark_in_place(graph, layout);
     padding_assign(graph, on_gpu);

@@ -181,7 +181,7 @@ static int play_pass(struct verifier *v)
     int mesh = v->memplan->coords.mesh;
 
     EACH (kept, v->plan->graph->persistent)
-        TRY(check_write(v, value_holding(v, kept.value)));
+        TRY(check_write(v, value_holding(v, persistent_bytes(kept))));
     EACH (event, v->plan->timelines[v->pass].events[mesh]) {
         v->micro = event.micro;
         if (event.kind == EVENT_RUN)
@@ -194,7 +194,7 @@ static int play_pass(struct verifier *v)
     for (int chunk = 0; v->pass == PASS_TRAIN && chunk < v->plan->layout.chunks; chunk++)
         TRY(play_program(v, &programs->at[plan_update_program(v->plan, mesh, chunk)]));
     EACH (kept, v->plan->graph->persistent)
-        TRY(check_read(v, value_holding(v, kept.value)));
+        TRY(check_read(v, value_holding(v, persistent_bytes(kept))));
     return 0;
 }
 

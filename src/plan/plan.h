@@ -23,7 +23,7 @@ struct plan_request {
     const struct config *config;
     const struct model_source *model;
     const struct data_spec *data;
-    struct stored_types stored; /* for PURPOSE_GENERATE */
+    struct stored_types stored;
     enum purpose purpose;
     int ranks;
     int64_t memory_limit; /* for each rank; 0 for the described machine's, or else none */

@@ -108,11 +108,11 @@ static int compare_replicas(struct arena *arena, const struct executor *e, int64
 
     EACH (kept, graph->persistent)
         if (!kept.parameter->in_base)
-            sums[kept_index] = balance(e, kept.value, all, all);
+            sums[kept_index] = balance(e, persistent_bytes(kept), all, all);
     comm_sum(e->transfers.comm, sums, graph->persistent.count, "compare replicas");
     EACH (kept, graph->persistent)
         if (sums[kept_index] != 0)
-            return name_pair(e, kept.value, step, err);
+            return name_pair(e, persistent_bytes(kept), step, err);
     return 0;
 }
 

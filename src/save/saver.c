@@ -86,10 +86,14 @@ static void describe_job(struct arena *arena, const struct job *job, struct mani
     manifest->tokenizer = tokenizer_name(&job->dataset.tokenizer);
     manifest->alphabet = alphabet.text;
     manifest->alphabet_bytes = alphabet.size;
-    EACH (parameter, job->plan->graph->parameters)
+    EACH (parameter, job->plan->graph->parameters) {
         if (parameter->state.count > 0)
             PUSH(arena, manifest->counts,
                  (struct update_count){parameter->name, job->updates[parameter->index]});
+        if (parameter->storage > STORAGE_F32)
+            PUSH(arena, manifest->storage,
+                 (struct named_text){parameter->name, storage_name(parameter->storage)});
+    }
 }
 
 static int write_own_file(void *owner, struct error *err)

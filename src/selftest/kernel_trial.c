@@ -54,6 +54,8 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct valu
         float x = (float)(word >> 8) * 0x1p-23F - 1;
         if (value->input && value->input->role == INPUT_POSITIONS)
             ((int32_t *)t->data)[i] = draw_position(t, i, word);
+        else if (t->dtype == DTYPE_I32 && !value->input && !value->limit)
+            ((uint32_t *)t->data)[i] = word & ~(1U << 30); /* any codes, or a scale below 2 */
         else if (t->dtype == DTYPE_I32)
             ((int32_t *)t->data)[i] = integer_from(word, value);
         else

@@ -13,16 +13,32 @@ struct size {
     int batch, positions, vocab, width, head;
     int mp, dp;
     bool has_documents;
+    enum storage storage; /* of two layers, which are then frozen */
 };
 
 /* Uneven and empty pieces; an odd vocabulary; shapes that cuDNN takes; wide rows; many blocks. */
 static const struct size awkward[] = {
     {.batch = 1, .positions = 7, .vocab = 13, .width = 10, .head = 4, .mp = 3, .dp = 2},
+    {.batch = 1,
+     .positions = 2,
+     .vocab = 5,
+     .width = 150,
+     .head = 38,
+     .mp = 2,
+     .dp = 1,
+     .storage = STORAGE_NF4},
     {.batch = 2, .positions = 8, .vocab = 1201, .width = 64, .head = 8, .mp = 1, .dp = 1},
     {.batch = 2, .positions = 64, .vocab = 13, .width = 24, .head = 16, .mp = 3, .dp = 1},
     {.batch = 1, .positions = 3, .vocab = 2100, .width = 11, .head = 4, .mp = 1, .dp = 1},
     {.batch = 1, .positions = 259, .vocab = 5, .width = 6, .head = 2, .mp = 1, .dp = 1},
-    {.batch = 1, .positions = 2, .vocab = 5, .width = 2060, .head = 2, .mp = 1, .dp = 1},
+    {.batch = 1,
+     .positions = 2,
+     .vocab = 5,
+     .width = 2060,
+     .head = 2,
+     .mp = 1,
+     .dp = 1,
+     .storage = STORAGE_INT8},
     {.batch = 3,
      .positions = 20,
      .vocab = 5,
@@ -71,12 +87,13 @@ static int start_setup(struct setup *s, struct size size, struct error *err)
     const char *text =
         arena_printf(&s->arena,
                      "model = { use = \"every_op\"; vars = { vocab = %d; width = "
-                     "%d; head = %d; causal = %d; }; };"
-                     "train = { batch = %d; micro_batches = 1; }; amp = { %s };"
+                     "%d; head = %d; causal = %d; }; storage = \"%s\"; };"
+                     "train = { batch = %d; micro_batches = 1; freeze = [%s]; }; amp = { %s };"
                      "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };"
                      "optimizer = { weight_decay = 0.2; momentum = %s; groups = ("
                      "{ parameters = [\"q\"]; type = \"sgd\"; lr_scale = 2; }); };",
-                     size.vocab, size.width, size.head, size.has_documents, size.batch,
+                     size.vocab, size.width, size.head, size.has_documents,
+                     storage_name(size.storage), size.batch, size.storage ? "\"k\", \"out\"" : "",
                      amp[s->dtype], size.mp, size.dp, size.batch > 1 ? "0.9" : "0");
     struct data_spec data = data_spec_for_tokens(&s->arena, size.positions, size.vocab);
     struct model_source model;

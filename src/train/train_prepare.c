@@ -16,6 +16,7 @@
 #include "train/train_mix.h"
 #include "train/train_scores.h"
 #include "weights/base.h"
+#include "weights/file_types.h"
 
 static int check_required(const struct training *t, struct error *err)
 {
@@ -342,6 +343,8 @@ static int open_weights(const struct training *t, struct stored_weights *checkpo
 {
     const struct job *job = &t->job;
 
+    if (checkpoint)
+        weights_forget_asked_storage(checkpoint);
     return checkpoint ? base_attach_configured(job->arena, job->config, t->base, checkpoint, err)
                       : weights_open_configured(job->arena, job->config, t->base, loaded, err);
 }

@@ -1,6 +1,7 @@
 /* merge.c: a row's update is summed apart, so that the weight is rounded once. */
 #include "weights/merge.h"
 
+#include "weights/file_types.h"
 #include "weights/hf_folder.h"
 
 int merge_check(const struct stored_weights *weights, struct error *err)
@@ -61,12 +62,22 @@ static int add_update(struct arena *scratch, const struct stored_weights *weight
     return 0;
 }
 
+/* As the run computed with it. The box has whole rows. */
+static void round_as_kept(enum storage storage, const struct box *box, float *data)
+{
+    int64_t width = box->ndims ? range_size(box->at[box->ndims - 1]) : 1;
+
+    for (int64_t at = 0, count = storage ? box_count(box) : 0; at < count; at += width)
+        storage_round_row(storage, data + at, width);
+}
+
 int merge_read(const struct stored_weights *weights, const char *name, const struct box *box,
                float *data, struct error *err)
 {
     struct arena scratch = {0};
 
     TRY(weight_read(&weights->pieces, name, box, data, err));
+    round_as_kept(weights_kept_as(weights, name), box, data);
 
     int status = add_update(&scratch, weights, name, box, data, err);
     arena_free(&scratch);

@@ -1,5 +1,5 @@
 /*
- * originals.h: the fp32 values of frozen weights that a rank keeps in 16 bits.
+ * originals.h: the fp32 values of frozen weights that a rank keeps narrower.
  *
  * No step reads them, but a checkpoint must have them, or an export or a resume at another
  * precision would find its frozen weights rounded. So they wait in a file without a name, on the

@@ -1,6 +1,8 @@
 /* weights.c: each rank reads or draws only its own boxes. */
 #include "weights/weights.h"
 
+#include <math.h>
+
 #include "backend/host_view.h"
 #include "weights/hf_folder.h"
 
@@ -148,6 +150,61 @@ static int fill_floats(const struct filler *f, const struct parameter *parameter
     return 0;
 }
 
+/* Each of these two is false if a value cannot be kept. */
+static bool store_quantized(const struct parameter *parameter, const float *x, int64_t width,
+                            const struct tensor *piece, int64_t row)
+{
+    for (int64_t i = 0; i < width; i++)
+        if (!isfinite(x[i]))
+            return false;
+    quantize_row(parameter->storage, x, width, (uint32_t *)piece->data + row * piece->pitch);
+    return true;
+}
+
+static bool store_rounded(const float *x, int64_t width, const struct tensor *piece, int64_t row)
+{
+    bool is_finite = true;
+
+    for (int64_t i = 0; i < width; i++) {
+        element_set(piece->data, piece->dtype, row * width + i, x[i]);
+        is_finite &= isfinite(element_get(piece->data, piece->dtype, row * width + i)) != 0;
+    }
+    return is_finite;
+}
+
+/* `floats` holds the block, which is some of the piece's rows. */
+static int store_rows(const struct filler *f, const struct parameter *parameter,
+                      const float *floats, const struct box *block, const struct tensor *piece,
+                      struct error *err)
+{
+    int64_t rows = range_size(block->at[0]), width = box_count(block) / rows;
+    int64_t first = block->at[0].begin - piece->box.at[0].begin;
+    int is_kept = true;
+
+#pragma omp parallel for num_threads(f->executor->transfers.backend->threads) reduction(& : is_kept)
+    for (int64_t i = 0; i < rows; i++)
+        is_kept &= parameter->blocks
+                       ? store_quantized(parameter, floats + i * width, width, piece, first + i)
+                       : store_rounded(floats + i * width, width, piece, first + i);
+    if (is_kept)
+        return 0;
+    return FAIL(err, NOWHERE,
+                "%s has a value that %s cannot hold; use bf16, if the weights are sound",
+                parameter->name,
+                parameter->blocks ? storage_name(parameter->storage) : dtype_name(piece->dtype));
+}
+
+/* The part of the parameter that a piece of its blocks is made from. */
+static struct box quantized_box(const struct parameter *parameter, struct box blocks)
+{
+    int64_t words = block_words(parameter->storage);
+
+    blocks.at[1] = (struct range){
+        blocks.at[1].begin / words * BLOCK_COLUMNS,
+        MIN(blocks.at[1].end / words * BLOCK_COLUMNS, parameter->master->shape.dim[1])};
+    return blocks;
+}
+
 /* A block of rows at a time, so that the piece never exists in fp32. */
 static int fill_narrow(struct arena *scratch, const struct filler *f,
                        const struct parameter *parameter, const struct tensor *piece,
@@ -156,18 +213,16 @@ static int fill_narrow(struct arena *scratch, const struct filler *f,
     const struct executor *executor = f->executor;
     struct box owned =
         plan_owned_piece(executor->plan, executor->memplan->coords, parameter->master);
-    struct range rows = piece->box.at[0];
-    int64_t width = tensor_count(piece) / range_size(rows), done = 0;
+    struct box block = parameter->blocks ? quantized_box(parameter, piece->box) : piece->box;
+    struct range rows = block.at[0];
+    int64_t width = box_count(&block) / range_size(rows);
     int64_t block_rows = MIN(range_size(rows), ceil_div(BLOCK_ELEMENTS, width));
     float *floats = NEW_ARRAY(scratch, float, (block_rows * width));
 
     for (int64_t first = rows.begin; first < rows.end; first += block_rows) {
-        struct box block = piece->box;
-
         block.at[0] = (struct range){first, MIN(first + block_rows, rows.end)};
         TRY(fill_floats(f, parameter, &block, floats, err));
-        for (int64_t i = 0, count = box_count(&block); i < count; i++)
-            element_set(piece->data, piece->dtype, done++, floats[i]);
+        TRY(store_rows(f, parameter, floats, &block, piece, err));
 
         struct box saved = box_intersect(&block, &owned);
         for (struct box_walk walk = box_walk_start(&saved, &block, &block); box_walk_next(&walk);)
@@ -179,7 +234,8 @@ static int fill_narrow(struct arena *scratch, const struct filler *f,
 static int fill_parameters(const struct filler *f, struct error *err)
 {
     EACH (parameter, f->executor->plan->graph->parameters) {
-        struct tensor piece = executor_tensor(f->executor, parameter->master);
+        struct tensor piece =
+            executor_tensor(f->executor, parameter->blocks ? parameter->blocks : parameter->master);
 
         if (tensor_count(&piece) == 0)
             continue;

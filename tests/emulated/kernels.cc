@@ -2,6 +2,7 @@
 #include <cuda_runtime.h>
 
 #include "backend/cuda/kernels/boxes.cu"
+#include "backend/cuda/kernels/dequantize.cu"
 #include "backend/cuda/kernels/head.cu"
 #include "backend/cuda/kernels/losses.cu"
 #include "backend/cuda/kernels/norms.cu"

@@ -314,6 +314,14 @@ static const char *draw_zero(const struct writer *w)
                   ONE_OF(w, "2", "2", "2", "3", "1"));
 }
 
+/* The setting for the frozen layers; none where they are all heads, which cannot be quantized. */
+static const char *draw_storage(const struct writer *w, const char *run_file)
+{
+    const char *setting = FORMAT(w, "model.storage=%s", ONE_OF(w, "auto", "bf16", "int8", "nf4"));
+
+    return w->frozen && fixture_plan(w->f, run_file, setting, 1) ? setting : "";
+}
+
 struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
 {
     struct writer writer = {.f = f, .layers = "", .bare_layers = ""}, *w = &writer;
@@ -353,5 +361,6 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
         is_v ? draw.plain_order : ONE_OF(w, "parallel.schedule=gpipe", "parallel.schedule=zb-h1");
     draw.other_order = FORMAT(w, "%s parallel.recompute=%s", draw.other_order,
                               ONE_OF(w, "[]", "[\"*\"]", "[\"net\"]", "[\"net.l*\"]"));
+    draw.storage = draw_storage(w, draw.bare_run_file);
     return draw;
 }

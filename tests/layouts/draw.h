@@ -16,6 +16,7 @@ struct drawn_run {
 
     /* These are for a draw in 16 bits, and else empty. */
     const char *amp;           /* its settings */
+    const char *storage;       /* the setting, or "" */
     double unit_roundoff;      /* of its type */
     const char *bare_run_file; /* without the annotations */
     const char *by_samples;    /* a layout for that one, which splits only the samples */

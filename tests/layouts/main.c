@@ -82,6 +82,16 @@ static double largest_difference(struct tensor piece, struct tensor whole)
     return largest;
 }
 
+static bool blocks_differ(struct tensor piece, struct tensor whole)
+{
+    for (struct box_walk walk = box_walk_start(&piece.box, &piece.box, &whole.box);
+         box_walk_next(&walk);)
+        if (memcmp((uint32_t *)piece.data + walk.offset[0], (uint32_t *)whole.data + walk.offset[1],
+                   (size_t)walk.length * sizeof(uint32_t)) != 0)
+            return true;
+    return false;
+}
+
 static int require(struct bound bound, const char *name, double difference, double allowed,
                    struct error *err)
 {
@@ -116,10 +126,12 @@ static int compare(struct outcome got, struct outcome expected, struct bound bou
     EACH (own, a->plan->graph->parameters) {
         const struct parameter *other = b->plan->graph->parameters.at[own->index];
 
-        TRY(require(
-            bound, own->name,
-            largest_difference(executor_tensor(a, own->master), executor_tensor(b, other->master)),
-            0, err));
+        TRY(require(bound, own->name,
+                    own->blocks ? blocks_differ(executor_tensor(a, own->blocks),
+                                                executor_tensor(b, other->blocks))
+                                : largest_difference(executor_tensor(a, own->master),
+                                                     executor_tensor(b, other->master)),
+                    0, err));
         if (!own->gradient != !other->gradient)
             return FAIL(err, NOWHERE, "%s has a gradient in one layout only", own->name);
         if (!own->gradient)
@@ -169,20 +181,23 @@ struct outcomes {
 static int run_all(struct fixture *f, const struct drawn_run *draw, struct comm *comm,
                    struct outcomes *o)
 {
-    const char *layout = arena_printf(&f->arena, "%s %s", draw->amp, draw->layout);
+    struct arena *arena = &f->arena;
+    const char *types = arena_printf(arena, "%s %s", draw->amp, draw->storage);
+    const char *layout = arena_printf(arena, "%s %s", types, draw->layout);
 
-    TRY(run(f, draw->run_file, arena_printf(&f->arena, "%s %s", draw->amp, draw->on_one_rank), NULL,
+    TRY(run(f, draw->run_file, arena_printf(arena, "%s %s", types, draw->on_one_rank), NULL,
             &o->alone));
-    TRY(run(f, draw->run_file, arena_printf(&f->arena, "%s %s", layout, draw->plain_order), comm,
+    TRY(run(f, draw->run_file, arena_printf(arena, "%s %s", layout, draw->plain_order), comm,
             &o->spread));
-    TRY(run(f, draw->run_file, arena_printf(&f->arena, "%s %s", layout, draw->other_order), comm,
+    TRY(run(f, draw->run_file, arena_printf(arena, "%s %s", layout, draw->other_order), comm,
             &o->reordered));
     if (!*draw->amp)
         return 0;
-    TRY(run(f, draw->run_file, draw->on_one_rank, NULL, &o->in_fp32));
-    TRY(run(f, draw->bare_run_file, draw->amp, NULL, &o->bare));
-    return run(f, draw->bare_run_file,
-               arena_printf(&f->arena, "%s %s", draw->amp, draw->by_samples), comm, &o->by_samples);
+    TRY(run(f, draw->run_file, arena_printf(arena, "%s %s", draw->storage, draw->on_one_rank), NULL,
+            &o->in_fp32));
+    TRY(run(f, draw->bare_run_file, types, NULL, &o->bare));
+    return run(f, draw->bare_run_file, arena_printf(arena, "%s %s", types, draw->by_samples), comm,
+               &o->by_samples);
 }
 
 /* The most axes that one mesh has with several ranks on each. */
@@ -263,8 +278,8 @@ int main(int argc, char **argv)
             continue;
         failed++;
         if (comm_rank(comm) == 0)
-            printf("seed %d: %s\n%s%s %s\n%s | %s\n\n", seed, f.err.message, draw.run_file,
-                   draw.amp, draw.layout, draw.plain_order, draw.other_order);
+            printf("seed %d: %s\n%s%s %s %s\n%s | %s\n\n", seed, f.err.message, draw.run_file,
+                   draw.amp, draw.storage, draw.layout, draw.plain_order, draw.other_order);
     }
     if (comm_rank(comm) == 0)
         printf("%d of %d draws match on %d ranks; with 2, 3 and 4 axes in use: %d, %d and %d\n",

@@ -1,6 +1,7 @@
 /* layers.c: reference kernels with weights: products, biases, tables and norms. */
 #include <math.h>
 
+#include "backend/dequantize.h"
 #include "backend/ref/element.h"
 #include "ops/embedding.h"
 #include "ops/linear.h"
@@ -209,7 +210,19 @@ static void norm_grad(const struct backend *backend, const struct call *c)
         bias_grad(backend, &bias);
 }
 
+REF_KERNEL(dequantize)
+{
+    int64_t width = tensor_width(&c->out[0]);
+
+    EACH_ELEMENT (i)
+        put(c, i,
+            quantized_at(SETTINGS(c->node, dequantize)->storage,
+                         (const uint32_t *)c->in[0].data + i / width * c->in[0].pitch,
+                         first_quantized_column(c) + i % width));
+}
+
 const struct kernel ref_layers[] = {
+    {.op = &op_dequantize, .run = dequantize},
     {.op = &op_linear, .run = linear},
     {.op = &op_linear_input_grad, .run = linear_input_grad},
     {.op = &op_linear_weight_grad, .run = linear_weight_grad},

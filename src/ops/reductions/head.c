@@ -105,8 +105,7 @@ static bool match(const struct fusion *f, struct node *sums, struct head *h)
     }
     if (!h->linear || h->linear->op != &op_linear || !h->max || !h->misses ||
         readers_of(f, logits).count != 1 + count_nodes(h->max, h->misses, h->dlogits) ||
-        sums->in[2]->producer->op != &op_input || h->linear->in[0]->dtype != logits->dtype ||
-        h->linear->in[1]->dtype != logits->dtype)
+        sums->in[2]->producer->op != &op_input || h->linear->in[0]->dtype != logits->dtype)
         return false;
     if (!h->dlogits)
         return true;

@@ -141,6 +141,21 @@ TEST(kernels_match_in_the_fused_head)
                 "", 1);
 }
 
+/* Pieces of `out` start and end within blocks. */
+TEST(kernels_match_on_narrow_weights)
+{
+    static const char *const settings[] = {"model.storage=nf4", "model.storage=int8 amp.level=O1",
+                                           "model.storage=bf16", "model.storage=f16 amp.level=O2"};
+
+    for (int i = 0; i < COUNT(settings); i++)
+        check_model(f, every_op,
+                    arena_printf(&f->arena,
+                                 "%s train.freeze=[\"embed\",\"k\",\"out\"] parallel.mp=3 "
+                                 "model.vars.width=131 model.vars.head=58",
+                                 settings[i]),
+                    3);
+}
+
 TEST(kernels_match_in_16_bits)
 {
     check_model(f, every_op, "amp.level=O1 parallel.mp=2 model.vars.width=37", 2);
@@ -287,7 +302,8 @@ TEST(vector_functions_are_as_close_as_stated)
 SUITE(kernels, CASE(vector_functions_are_as_close_as_stated),
       CASE(addends_from_ranks_are_summed_in_fp32_and_rounded_once),
       CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_the_fused_head),
-      CASE(kernels_match_in_16_bits), CASE(kernels_match_under_documents_and_windows),
+      CASE(kernels_match_in_16_bits), CASE(kernels_match_on_narrow_weights),
+      CASE(kernels_match_under_documents_and_windows),
       CASE(kernels_match_across_blocks_of_rows_keys_and_features),
       CASE(products_and_attention_do_not_depend_on_who_takes_a_part), CASE(updates_match),
       CASE(dropout_keeps_the_mean_and_draws_a_fresh_mask_each_step));

@@ -1,0 +1,16 @@
+/*
+ * hidden_matrices.h: finds the parameters that Muon is for.
+ *
+ * A hidden matrix is the weight of one product, and of nothing else. That leaves out tables,
+ * vectors and tied weights. A head's weight is left out too: that of the last product before a
+ * loss.
+ */
+#ifndef APT_PASSES_HIDDEN_MATRICES_H
+#define APT_PASSES_HIDDEN_MATRICES_H
+
+#include "graph/graph.h"
+
+/* By parameter. It requires that no conversion has been inserted, and nothing fused. */
+const bool *hidden_matrices_find(const struct graph *graph);
+
+#endif
