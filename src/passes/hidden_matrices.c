@@ -16,15 +16,20 @@ static bool only_adjusts(const struct node *node)
            shape_equal(&node->in[0]->shape, &node->out[0]->shape);
 }
 
-static void leave_out_head(const struct value *prediction, bool *is_hidden)
+static void leave_out_head(const struct graph *graph, const struct value *prediction,
+                           bool *is_hidden)
 {
     const struct node *node = prediction->producer;
 
     while (node && only_adjusts(node))
         node = node->in[0]->producer;
-    if (node)
-        EACH (held, node->layer->parameters)
-            is_hidden[held.parameter->index] = false;
+    if (!node)
+        return;
+
+    const struct layer *head = node->layer->adapts ? node->layer->adapts : node->layer;
+    EACH (parameter, graph->parameters)
+        if (parameter->owner == head || parameter->owner->adapts == head)
+            is_hidden[parameter->index] = false;
 }
 
 const bool *hidden_matrices_find(const struct graph *graph)
@@ -42,6 +47,6 @@ const bool *hidden_matrices_find(const struct graph *graph)
         }
     EACH (node, graph->nodes)
         if (node->phase == PHASE_FORWARD && prediction_of(node))
-            leave_out_head(prediction_of(node), is_hidden);
+            leave_out_head(graph, prediction_of(node), is_hidden);
     return is_hidden;
 }

@@ -82,16 +82,6 @@ static double largest_difference(struct tensor piece, struct tensor whole)
     return largest;
 }
 
-static bool blocks_differ(struct tensor piece, struct tensor whole)
-{
-    for (struct box_walk walk = box_walk_start(&piece.box, &piece.box, &whole.box);
-         box_walk_next(&walk);)
-        if (memcmp((uint32_t *)piece.data + walk.offset[0], (uint32_t *)whole.data + walk.offset[1],
-                   (size_t)walk.length * sizeof(uint32_t)) != 0)
-            return true;
-    return false;
-}
-
 static int require(struct bound bound, const char *name, double difference, double allowed,
                    struct error *err)
 {
@@ -111,6 +101,25 @@ static struct tensor master_in(const struct job *job, int parameter)
     return executor_tensor(&job->executor, job->plan->graph->parameters.at[parameter]->master);
 }
 
+/* The largest difference; for quantized ones, 1 if there is any. */
+static double weights_differ(const struct job *got, const struct job *expected, int parameter)
+{
+    const struct value *blocks = got->plan->graph->parameters.at[parameter]->blocks;
+
+    if (!blocks)
+        return largest_difference(master_in(got, parameter), master_in(expected, parameter));
+
+    struct tensor piece = executor_tensor(&got->executor, blocks);
+    struct tensor whole = executor_tensor(&expected->executor,
+                                          expected->plan->graph->parameters.at[parameter]->blocks);
+    for (struct box_walk walk = box_walk_start(&piece.box, &piece.box, &whole.box);
+         box_walk_next(&walk);)
+        if (memcmp((uint32_t *)piece.data + walk.offset[0], (uint32_t *)whole.data + walk.offset[1],
+                   (size_t)walk.length * sizeof(uint32_t)) != 0)
+            return 1;
+    return 0;
+}
+
 /* A gradient that is zero in exact arithmetic, as a key bias's is, has the noise of the largest. */
 static int compare(struct outcome got, struct outcome expected, struct bound bound,
                    struct error *err)
@@ -126,12 +135,7 @@ static int compare(struct outcome got, struct outcome expected, struct bound bou
     EACH (own, a->plan->graph->parameters) {
         const struct parameter *other = b->plan->graph->parameters.at[own->index];
 
-        TRY(require(bound, own->name,
-                    own->blocks ? blocks_differ(executor_tensor(a, own->blocks),
-                                                executor_tensor(b, other->blocks))
-                                : largest_difference(executor_tensor(a, own->master),
-                                                     executor_tensor(b, other->master)),
-                    0, err));
+        TRY(require(bound, own->name, weights_differ(got.job, expected.job, own->index), 0, err));
         if (!own->gradient != !other->gradient)
             return FAIL(err, NOWHERE, "%s has a gradient in one layout only", own->name);
         if (!own->gradient)
@@ -166,7 +170,7 @@ static int compare_updates(struct arena *arena, struct job *got, struct job *exp
         double rounding = own->gradient ? FP32_DOUBT * largest_magnitude(whole) : 0;
 
         TRY(require((struct bound){.subject = "after the update"}, own->name,
-                    largest_difference(master_in(got, own->index), whole),
+                    weights_differ(got, expected, own->index),
                     (1 + FP32_DOUBT) * gradients_differ[own->index] + rounding, err));
     }
     return 0;
