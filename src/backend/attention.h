@@ -15,21 +15,6 @@ static inline double attention_dropout(const struct call *call)
     return dropout_rate(call, attention_of(call)->dropout);
 }
 
-/* As batch_index_of_row, for the scores: [samples, heads, queries, keys]. The arguments are local,
- * and the result is that of the first local key. */
-static inline int64_t batch_index_of_scores(const struct call *call, int64_t sample, int64_t head,
-                                            int64_t query)
-{
-    const struct tensor *q = &call->in[0], *k = &call->in[1];
-    const struct attention_settings *s = attention_of(call);
-
-    sample += call->first_sample + q->box.at[0].begin;
-    head += tensor_first_column(q) / s->head_size;
-    query += q->box.at[1].begin;
-    return ((sample * s->heads + head) * q->shape->dim[1] + query) * k->shape->dim[1] +
-           k->box.at[1].begin;
-}
-
 /* The local key head that a local query head reads. */
 static inline int64_t key_head_of(const struct call *call, int64_t head)
 {
@@ -39,10 +24,15 @@ static inline int64_t key_head_of(const struct call *call, int64_t head)
            tensor_first_column(&call->in[1]) / s->head_size;
 }
 
-/* Zeroed if they are absent. */
+/* Each is zeroed if it is absent. */
 static inline const struct tensor *attention_positions(const struct call *call)
 {
     return &call->in[call->node->op == &op_attention ? 3 : 6];
+}
+
+static inline const struct tensor *attention_origins(const struct call *call)
+{
+    return attention_positions(call) + 1;
 }
 
 /* All that decides which keys the queries of one sample see. A GPU's kernel takes it by value. */
@@ -105,6 +95,47 @@ ON_HOST_AND_GPU static inline struct range local_keys_seen(const struct key_mask
     seen.begin -= mask->keys.begin;
     seen.end -= mask->keys.begin;
     return seen;
+}
+
+/* Where one sample's scores lie in the whole batch's, [samples, heads, queries, keys], unpacked and
+ * at the declared lengths. Dropout draws by that. A GPU's kernel takes it by value. */
+struct score_places {
+    int64_t heads, queries, keys;                       /* as declared */
+    int64_t sample, first_head, first_query, first_key; /* global indices of the local first */
+    const int32_t *origins; /* by local query, in the device's memory; may be NULL */
+};
+
+static inline struct score_places score_places_of(const struct call *call, int64_t sample)
+{
+    const struct tensor *q = &call->in[0], *k = &call->in[1];
+    const int32_t *origins = (const int32_t *)attention_origins(call)->data;
+    const struct score_places places = {
+        .heads = attention_of(call)->heads,
+        .queries = q->shape->dim[1],
+        .keys = k->shape->dim[1],
+        .sample = call->first_sample + q->box.at[0].begin + sample,
+        .first_head = tensor_first_column(q) / attention_of(call)->head_size,
+        .first_query = q->box.at[1].begin,
+        .first_key = k->box.at[1].begin,
+        .origins = origins ? origins + sample * tensor_dim(q, 1) : NULL,
+    };
+
+    return places;
+}
+
+/* For a local head and query, the index of the first local key's score. If that key comes before
+ * the query's example, the index is right only once a seen key's offset is added. */
+ON_HOST_AND_GPU static inline int64_t batch_index_of_scores(const struct score_places *p,
+                                                            int64_t head, int64_t query)
+{
+    int64_t sample = p->sample, t = p->first_query + query, example_start = 0;
+
+    if (p->origins) {
+        sample = p->origins[query] / (int32_t)p->queries;
+        example_start = t - (p->origins[query] - sample * p->queries);
+    }
+    return ((sample * p->heads + p->first_head + head) * p->queries + t - example_start) * p->keys +
+           p->first_key - example_start;
 }
 
 #endif

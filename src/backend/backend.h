@@ -14,6 +14,7 @@ struct tensor {
     const struct shape *shape; /* as declared */
     int64_t pitch;   /* elements from row to row; differs from the width only if value.pads_rows */
     int64_t counted; /* of the data's targets on a GPU: how many are not negative */
+    const void *on_host; /* of the data's inputs on a GPU: a copy that the host can read */
 };
 
 /* What kernels may know of the batch that a micro-batch is part of. */
@@ -184,6 +185,15 @@ static inline int64_t batch_index_of_row(const struct call *call, const struct t
         row /= tensor_dim(t, d);
     }
     return index + call->first_sample * stride;
+}
+
+/* The same in the unpacked batch, if there are origins. They must be in the host's memory. */
+static inline int64_t unpacked_index_of_row(const struct call *call, const struct tensor *t,
+                                            const struct tensor *origins, int64_t row)
+{
+    if (!origins->data)
+        return batch_index_of_row(call, t, row);
+    return ((const int32_t *)origins->data)[row] * shape_width(t->shape) + tensor_first_column(t);
 }
 
 /* For an op that is set to drop with probability p. */

@@ -202,8 +202,7 @@ static struct data_spec describe_tokens(struct arena *arena, const struct config
     struct data_spec spec =
         data_spec_for_tokens(arena, config->data.seq_len, tokenizer_size(tokenizer));
 
-    if (config->data.document_mask)
-        data_spec_add_positions(arena, &spec);
+    spec.has_documents = config->data.document_mask;
     return spec;
 }
 

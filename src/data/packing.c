@@ -28,11 +28,13 @@ packed_rows sort_examples(struct arena *arena, const int64_t *lengths, int64_t c
     struct packed_example *examples = NEW_ARRAY(arena, struct packed_example, count);
 
     for (int64_t i = 0; i < count; i++) {
-        examples[i] = (struct packed_example){i, lengths[i]};
+        examples[i] = (struct packed_example){.index = i, .length = lengths[i]};
         rows.at[i] =
             (struct packed_row){.examples = {.at = &examples[i], .count = 1}, .length = lengths[i]};
     }
     sort_rows(rows);
+    for (int64_t i = 0; i < count; i++)
+        rows.at[i].examples.at[0].sorted_index = i;
     return rows;
 }
 

@@ -14,6 +14,7 @@
 
 struct packed_example {
     int64_t index, length; /* in the batch; positions */
+    int64_t sorted_index;  /* its row in the unpacked batch, which is sort_examples' */
 };
 
 struct packed_row {
@@ -27,7 +28,7 @@ typedef LIST(struct packed_row) packed_rows;
  */
 packed_rows pack_examples(struct arena *arena, const int64_t *lengths, int64_t count,
                           int64_t capacity, int64_t unit);
-/* One example in each row. */
+/* One example in each row. Dropout draws by this order, so it must never change. */
 packed_rows sort_examples(struct arena *arena, const int64_t *lengths, int64_t count);
 
 #endif

@@ -21,17 +21,21 @@ static void *take_pinned(struct batch_io *io, int64_t bytes)
     }
 }
 
-int64_t batch_io_input(struct batch_io *io, const struct batch *batch, const struct call *call)
+struct host_input batch_io_input(struct batch_io *io, const struct batch *batch,
+                                 const struct call *call)
 {
     const struct gpu *gpu = io->backend->gpu;
+    const struct data_input *input = call->node->out[0]->input;
     struct tensor piece = call->out[0];
 
     if (gpu)
         piece.data = take_pinned(io, tensor_bytes(&piece));
-    batch->read_input(batch->owner, call->node->out[0]->input, call->first_sample, &piece);
-    if (gpu)
-        gpu->copy(gpu->compute, call->out[0].data, piece.data, tensor_bytes(&piece));
-    return gpu && call->node->out[0]->input->is_target ? tensor_count_not_negative(&piece) : 0;
+    batch->read_input(batch->owner, input, call->first_sample, &piece);
+    if (!gpu)
+        return (struct host_input){0};
+    gpu->copy(gpu->compute, call->out[0].data, piece.data, tensor_bytes(&piece));
+    return (struct host_input){.on_host = piece.data,
+                               .counted = input->is_target ? tensor_count_not_negative(&piece) : 0};
 }
 
 void batch_io_output(struct batch_io *io, const struct batch *batch, const struct call *call)

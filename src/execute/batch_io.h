@@ -48,8 +48,15 @@ struct batch_io {
     LIST(struct awaited_sum) sums;
 };
 
-/* Gives the tensor's `counted`. */
-int64_t batch_io_input(struct batch_io *io, const struct batch *batch, const struct call *call);
+/* What a GPU's host knows of an input, as struct tensor has it. It holds until the batch finishes.
+ */
+struct host_input {
+    const void *on_host;
+    int64_t counted;
+};
+
+struct host_input batch_io_input(struct batch_io *io, const struct batch *batch,
+                                 const struct call *call);
 void batch_io_output(struct batch_io *io, const struct batch *batch, const struct call *call);
 /* Adds the sum of squares to *total. */
 void batch_io_squares(struct batch_io *io, const float *x, int64_t count, double *total);

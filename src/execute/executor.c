@@ -32,14 +32,15 @@ struct event_context {
     struct binding binding;
 };
 
-static int64_t **room_for_counts(struct arena *arena, const struct plan *plan)
+static struct host_input **room_for_inputs(struct arena *arena, const struct plan *plan)
 {
-    int64_t **counted = NEW_ARRAY(arena, int64_t *, plan->graph->values.count);
+    struct host_input **inputs = NEW_ARRAY(arena, struct host_input *, plan->graph->values.count);
 
     EACH (node, plan->graph->nodes)
-        if (node->op == &op_input && node->out[0]->input->is_target)
-            counted[node->out[0]->id] = NEW_ARRAY(arena, int64_t, plan->layout.micro_batches);
-    return counted;
+        if (node->op == &op_input)
+            inputs[node->out[0]->id] =
+                NEW_ARRAY(arena, struct host_input, plan->layout.micro_batches);
+    return inputs;
 }
 
 struct executor executor_make(const struct plan *plan, const struct memplan *memplan, void *memory,
@@ -52,7 +53,7 @@ struct executor executor_make(const struct plan *plan, const struct memplan *mem
         .transfers = transfers,
         .io = {.arena = transfers.arena, .backend = transfers.backend},
         .reshards = NEW_ARRAY(transfers.arena, struct reshard_state, plan->graph->values.count),
-        .counted = room_for_counts(transfers.arena, plan),
+        .inputs = room_for_inputs(transfers.arena, plan),
         .crossings = NEW_ARRAY(transfers.arena, struct transfer *,
                                (int64_t)plan->programs.links.count * plan->layout.micro_batches),
     };
@@ -71,8 +72,10 @@ static struct tensor tensor_of(const struct event_context *s, const struct value
     struct tensor t = tensor_at(address(s, e->memplan->values[value->id]), value,
                                 plan_piece(e->plan, e->memplan->coords, value, s->binding));
 
-    if (e->counted[value->id])
-        t.counted = e->counted[value->id][s->micro];
+    if (e->inputs[value->id]) {
+        t.on_host = e->inputs[value->id][s->micro].on_host;
+        t.counted = e->inputs[value->id][s->micro].counted;
+    }
     return t;
 }
 
@@ -169,10 +172,7 @@ static enum activity run_node(const struct event_context *s, const struct node *
     EACH_OPERAND (i, node)
         *call_operand(&call, i) = tensor_of(s, node_operand(node, i));
     if (node->op == &op_input) {
-        int64_t counted = batch_io_input(&e->io, batch, &call);
-
-        if (e->counted[node->out[0]->id])
-            e->counted[node->out[0]->id][s->micro] = counted;
+        e->inputs[node->out[0]->id][s->micro] = batch_io_input(&e->io, batch, &call);
     } else if (node->op == &op_output) {
         batch_io_output(&e->io, batch, &call);
     } else {

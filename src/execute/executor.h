@@ -16,9 +16,9 @@ struct executor {
     struct kv_cache cache;          /* the caller may set one, for generation */
     struct reshard_state *reshards; /* by the id of a reshard's output */
     struct transfer **crossings;    /* [link][micro] */
-    int64_t **counted; /* [value id][micro]; NULL for a value that is not a target of the data */
-    int started;       /* transfers within the mesh, which numbers their tags */
-    LIST(struct event) early; /* receives that were started ahead of their turn */
+    struct host_input **inputs; /* [value id][micro]; NULL for a value that is not read as data */
+    int started;                /* transfers within the mesh, which numbers their tags */
+    LIST(struct event) early;   /* receives that were started ahead of their turn */
     int early_served;
 };
 

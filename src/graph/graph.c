@@ -170,6 +170,20 @@ void graph_add_parameter(struct graph *graph, struct parameter *parameter)
     PUSH(graph->arena, graph->persistent, (struct persistent){parameter->master, parameter});
 }
 
+struct data_input *graph_add_input(struct graph *graph, const char *name, enum input_role role,
+                                   struct shape shape, enum dtype dtype)
+{
+    struct data_input *input = NEW(graph->arena, struct data_input);
+
+    *input = (struct data_input){.name = name,
+                                 .index = graph->inputs.count,
+                                 .role = role,
+                                 .value = graph_value(graph, name, shape, dtype)};
+    input->value->input = input;
+    PUSH(graph->arena, graph->inputs, input);
+    return input;
+}
+
 struct value *graph_add_state(struct graph *graph, struct parameter *parameter, const char *role)
 {
     struct value *state = graph_value_like(graph, parameter->master);

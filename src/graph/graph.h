@@ -142,6 +142,7 @@ enum input_role {
     INPUT_TOKENS,    /* ids */
     INPUT_TARGETS,   /* the id that follows each token; negative where it does not count */
     INPUT_POSITIONS, /* how many tokens of its own document come before each, in the sample */
+    INPUT_ORIGINS,   /* each token's index in the batch if that were padded and not packed */
 };
 
 /* A tensor that the data offers, with one row per sample. */
@@ -276,6 +277,8 @@ void graph_prune(struct graph *graph);
 /* Each sets the index, and makes the name known. */
 void graph_add_layer(struct graph *graph, struct layer *layer);
 void graph_add_parameter(struct graph *graph, struct parameter *parameter);
+struct data_input *graph_add_input(struct graph *graph, const char *name, enum input_role role,
+                                   struct shape shape, enum dtype dtype);
 /* A further tensor of the parameter's state, named ROLE/PARAMETER. It starts at zero. */
 struct value *graph_add_state(struct graph *graph, struct parameter *parameter, const char *role);
 /* Makes the value a part of the output of that name, which the first part declares. */

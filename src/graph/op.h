@@ -94,6 +94,7 @@ struct op {
     bool (*is_causal)(const struct node *node); /* padding at the end changes no other result */
     int positions_input; /* where it takes the data's positions, if its result goes by them; or 0 */
     bool (*is_random)(const struct node *node); /* it draws by an element's index in the batch */
+    int origins_input; /* where it then takes INPUT_ORIGINS, which give a packed token's; or 0 */
     unsigned cached_inputs; /* given these from position 0, it can compute later positions alone */
 
     /* Fusion: an op that only adds is folded into a producer whose kernels can add as they write.
@@ -114,6 +115,12 @@ struct op {
     bool looks_up;      /* its first input holds the numbers of rows of its second, a parameter */
     enum loss loss;
 };
+
+/* That input only says which numbers are drawn, so it is no addend of a pending sum. */
+static inline bool takes_origins_at(const struct node *node, int operand)
+{
+    return operand > 0 && operand < node->ninputs && operand == node->op->origins_input;
+}
 
 /* A node that runs where the forward node ran, with its settings and under its rules. Labels mean
  * the same in both, which is how the backward pass gets its collectives. NULL inputs are absent. */

@@ -90,7 +90,7 @@ struct axis_placement rule_places(struct arena *arena, const struct node *node, 
     int dim = rule.label ? operand_dim(node, operand, rule.label) : -1;
 
     if (rule.keeps_partial)
-        return PARTIAL_SUM;
+        return takes_origins_at(node, operand) ? REPLICATED : PARTIAL_SUM;
     if (dim >= 0) {
         struct grain grain = operand_grain(node, operand, rule.label);
         struct axis_placement split =

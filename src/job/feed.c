@@ -78,6 +78,18 @@ static void read_part(const struct feed *feed, int64_t index, const struct data_
         ((int32_t *)out)[t - box.at[1].begin] = (int32_t)t;
 }
 
+static void read_example(const struct feed *feed, struct packed_example example,
+                         const struct data_input *input, struct box box, int32_t *out)
+{
+    int64_t first = example.sorted_index * shape_count(&input->value->shape);
+
+    if (input->role != INPUT_ORIGINS)
+        read_part(feed, example.index, input, box, out);
+    else
+        for (int64_t t = box.at[1].begin; t < box.at[1].end; t++)
+            *out++ = (int32_t)(first + t);
+}
+
 /* The padding after the examples has no target, and each of its tokens is a document. */
 static void read_row(const struct feed *feed, const struct packed_row *row,
                      const struct data_input *input, struct box box, int32_t *out)
@@ -89,8 +101,7 @@ static void read_row(const struct feed *feed, const struct packed_row *row,
         box.at[1] =
             (struct range){MAX(wanted.begin - start, 0), MIN(wanted.end - start, example.length)};
         if (box.at[1].begin < box.at[1].end)
-            read_part(feed, example.index, input, box,
-                      out + start + box.at[1].begin - wanted.begin);
+            read_example(feed, example, input, box, out + start + box.at[1].begin - wanted.begin);
         start += example.length;
     }
     for (int64_t t = MAX(start, wanted.begin); t < wanted.end; t++)

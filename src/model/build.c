@@ -61,14 +61,12 @@ static void add_name(struct walk *w, struct named_value entry)
     PUSH(w->graph->arena, w->names, entry);
 }
 
-/* The data's inputs that `in` may name. Positions reach their ops without it. */
 static name_list input_names(const struct walk *w)
 {
     name_list names = {0};
 
     EACH (input, w->graph->inputs)
-        if (input->role != INPUT_POSITIONS)
-            PUSH(w->graph->arena, names, input->name);
+        PUSH(w->graph->arena, names, input->name);
     return names;
 }
 
@@ -101,7 +99,7 @@ static int resolve(const struct walk *w, const struct group *group, const char *
     for (const struct group *g = group; g && !*value; g = g->outer)
         *value = find_path(w, child_path(w, g->path, text)).value;
     EACH (input, w->graph->inputs)
-        if (!*value && input->role != INPUT_POSITIONS && same_text(input->name, text))
+        if (!*value && same_text(input->name, text))
             *value = input->value;
     return *value ? 0 : unknown_input(w, group, path, name);
 }
@@ -425,17 +423,9 @@ static int build_list(struct walk *w, struct group *group, const struct setting 
 
 static void declare_inputs(struct graph *graph, const struct data_spec *data)
 {
-    EACH (spec, data->inputs) {
-        struct data_input *input = NEW(graph->arena, struct data_input);
-
-        input->name = spec.name;
-        input->role = spec.role;
-        input->counted_share = data->target_share > 0 ? data->target_share : 1;
-        input->index = graph->inputs.count;
-        input->value = graph_value(graph, spec.name, spec.shape, spec.dtype);
-        input->value->input = input;
-        PUSH(graph->arena, graph->inputs, input);
-    }
+    EACH (spec, data->inputs)
+        graph_add_input(graph, spec.name, spec.role, spec.shape, spec.dtype)->counted_share =
+            data->target_share > 0 ? data->target_share : 1;
 }
 
 static int check_shard_groups(const struct walk *w)

@@ -22,6 +22,7 @@ struct input_spec {
 struct data_spec {
     LIST(struct input_spec) inputs;
     int64_t seq_len, vocab; /* 0 if there is none */
+    bool has_documents;     /* a sample may hold several, which must not see each other */
 
     /* If any samples are examples, these are over all samples; else they are 0. */
     double mean_length;  /* positions */
@@ -36,8 +37,6 @@ struct model_source {
 
 /* `tokens` and `targets`, as a stream of tokens offers them. */
 struct data_spec data_spec_for_tokens(struct arena *arena, int64_t seq_len, int64_t vocab);
-/* Adds the positions, which no layer names: each op that goes by position takes them. */
-void data_spec_add_positions(struct arena *arena, struct data_spec *spec);
 
 /* Finds and reads what model.use names, or takes the run file's own layers. */
 int model_source_read(struct arena *arena, const struct config *config, struct model_source *source,

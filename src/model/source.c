@@ -170,8 +170,3 @@ struct data_spec data_spec_for_tokens(struct arena *arena, int64_t seq_len, int6
     offer_ids(arena, &spec, "targets", INPUT_TARGETS);
     return spec;
 }
-
-void data_spec_add_positions(struct arena *arena, struct data_spec *spec)
-{
-    offer_ids(arena, spec, "positions", INPUT_POSITIONS);
-}

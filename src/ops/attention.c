@@ -6,7 +6,8 @@
 
 #include "ops/builder.h"
 
-enum { Q, K, V, POSITIONS }; /* the inputs; the gradient has the first three, in and out */
+/* The inputs. The gradient has the first three, in and out. */
+enum { Q, K, V, POSITIONS, ORIGINS };
 
 /* Label h counts query heads, so key ranges overlap where a group is cut between ranks. */
 static struct grain head_grain(const struct node *node, int operand)
@@ -56,10 +57,10 @@ static double repeated_share(const struct node *node)
     return 0.2;
 }
 
-/* q, k, v, y, logsumexp, dy, positions > dq, dk, dv. */
+/* q, k, v, y, logsumexp, dy, positions, origins > dq, dk, dv. */
 const struct op op_attention_grad = {
     .name = "attention_grad",
-    .signature = "0th,0sh,0sh,0th,0ht,0th,0t>0th,0sh,0sh",
+    .signature = "0th,0sh,0sh,0th,0ht,0th,0t,0t>0th,0sh,0sh",
     .splits = "0h",
     .grained = 'h',
     .grain = head_grain,
@@ -71,9 +72,9 @@ const struct op op_attention_grad = {
 static void grad(struct backward *b)
 {
     const struct node *forward = b->node;
-    struct node *node =
-        BACKWARD_NODE(b, &op_attention_grad, forward->in[Q], forward->in[K], forward->in[V],
-                      forward->out[0], forward->out[1], b->dy[0], forward->in[POSITIONS]);
+    struct node *node = BACKWARD_NODE(b, &op_attention_grad, forward->in[Q], forward->in[K],
+                                      forward->in[V], forward->out[0], forward->out[1], b->dy[0],
+                                      forward->in[POSITIONS], forward->in[ORIGINS]);
 
     for (int i = Q; i <= V; i++)
         backward_yield(b, node, i);
@@ -81,7 +82,7 @@ static void grad(struct backward *b)
 
 const struct op op_attention = {
     .name = "attention",
-    .signature = "0th,0sh,0sh,0t>0th,0ht",
+    .signature = "0th,0sh,0sh,0t,0t>0th,0ht",
     .splits = "0h",
     .grained = 'h',
     .grain = head_grain,
@@ -91,6 +92,7 @@ const struct op op_attention = {
     .is_causal = is_causal,
     .positions_input = POSITIONS,
     .is_random = drops,
+    .origins_input = ORIGINS,
     .cached_inputs = OPERAND(K) | OPERAND(V),
 };
 
@@ -120,9 +122,8 @@ static int read_mask(const struct layer_builder *b, struct attention_settings *s
     TRY(key_bool(b, "causal", &s->causal));
     if (has_key(b, "window"))
         TRY(key_size(b, "window", &s->window));
-    if (!s->causal && (s->window || positions_of(b, Q)))
-        return REFUSE(b, "%s needs causal attention; remove it, or causal = false",
-                      s->window ? "window" : "data.document_mask");
+    if (!s->causal && s->window)
+        return REFUSE(b, "%s needs causal attention; remove it, or causal = false", "window");
     return 0;
 }
 
@@ -137,7 +138,7 @@ static int build(struct layer_builder *b, struct value **result)
     TRY(check_shapes(b, s));
     s->heads = shape_width(&shape) / s->head_size;
     s->group_size = shape_width(&shape) / shape_width(&b->in[1]->shape);
-    *result = APPLY(b, &op_attention, shape, b->in[Q], b->in[K], b->in[V], positions_of(b, Q));
+    *result = APPLY(b, &op_attention, shape, b->in[Q], b->in[K], b->in[V]);
 
     per_row.dim[1] = s->heads; /* [samples, heads, positions] */
     per_row.kind[1] = EXTENT_FIXED;

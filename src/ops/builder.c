@@ -123,13 +123,6 @@ int need_integers(const struct layer_builder *b, int input, int64_t limit)
     return 0;
 }
 
-struct value *positions_of(const struct layer_builder *b, int input)
-{
-    const struct data_input *positions = graph_input(b->graph, INPUT_POSITIONS);
-
-    return positions && b->in[input]->shape.kind[1] == EXTENT_POSITIONS ? positions->value : NULL;
-}
-
 static struct value *hold(struct layer_builder *b, const char *role, struct parameter *parameter)
 {
     assert(!layer_find_parameter(b->layer, role));

@@ -38,9 +38,6 @@ int need_width_divided(const struct layer_builder *b, int input, const char *key
 /* Integers, which must stay below `limit`. They are the data's if the value has an `input`. */
 int need_integers(const struct layer_builder *b, int input, int64_t limit);
 
-/* The data's positions, for an input that is a sequence of them; else NULL, an absent input. */
-struct value *positions_of(const struct layer_builder *b, int input);
-
 /* A parameter named PATH.role, which starts at mean + deviation * a normal deviate. */
 struct parameter_spec {
     const char *role; /* the layer_kind lists it */

@@ -39,7 +39,7 @@ static int build(struct layer_builder *b, struct value **result)
                       " positions; lower data.seq_len or raise rows",
                       rows, x->shape.dim[1]);
     TRY(add_weight(b, MATRIX(rows, shape_width(&x->shape)), 0, 0.02, &weight));
-    *result = APPLY(b, &op_position, x->shape, x, weight, positions_of(b, 0));
+    *result = APPLY(b, &op_position, x->shape, x, weight);
     return 0;
 }
 

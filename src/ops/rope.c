@@ -204,7 +204,7 @@ static int build(struct layer_builder *b, struct value **result)
     }
     s->head_size = head_size;
     s->attention_factor = scaling.attention_factor;
-    *result = APPLY(b, &op_rope, b->in[0]->shape, b->in[0], positions_of(b, 0));
+    *result = APPLY(b, &op_rope, b->in[0]->shape, b->in[0]);
     return 0;
 }
 

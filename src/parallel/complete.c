@@ -325,6 +325,8 @@ static bool can_keep_partial(const struct completion *c, const struct node *node
         const struct value *in = node->in[i];
         struct axis_placement on = in->placement.on[c->axis];
 
+        if (takes_origins_at(node, i))
+            continue;
         if (on.pending != PENDING_SUM || on.split || in->stage != node->stage ||
             c->readers[in->id].count > 1)
             return false;

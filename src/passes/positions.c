@@ -29,48 +29,74 @@ bool positions_may_be_padded(const struct graph *graph)
     return true;
 }
 
-static bool sees_other_examples(const struct node *node, bool trains)
+static bool is_random(const struct node *node)
 {
-    if (trains && node->op->is_random && node->op->is_random(node))
+    return node->op->is_random && node->op->is_random(node);
+}
+
+/* [samples, positions, features] */
+static bool reads_sequence(const struct node *node)
+{
+    const struct shape *first = &node->in[node_next_operand(node, 0)]->shape;
+
+    return first->ndims == 3 && first->kind[1] == EXTENT_POSITIONS;
+}
+
+static bool sees_other_examples(const struct node *node, bool drops)
+{
+    if (drops && is_random(node) && !(node->op->origins_input && reads_sequence(node)))
         return true;
     if (node->op->loss == LOSS_OVER_TARGETS || node->op->stops_gradient)
         return !is_causal(node) && mixes_positions(node);
     return mixes_positions(node) && !(is_causal(node) && node->op->positions_input);
 }
 
-static struct value *positions_input(struct graph *graph)
+/* The graph gains the input, with an integer for each token, when a node first takes it. */
+static void give_input(struct graph *graph, struct node *node, int place, enum input_role role)
 {
-    const struct data_input *tokens = graph_input(graph, INPUT_TOKENS);
-    struct data_input *input = graph_input(graph, INPUT_POSITIONS);
+    const struct data_input *input = graph_input(graph, role);
 
-    if (input)
-        return input->value;
-    input = NEW(graph->arena, struct data_input);
-    *input = (struct data_input){
-        .name = "positions",
-        .index = graph->inputs.count,
-        .role = INPUT_POSITIONS,
-        .value = graph_value(graph, "positions", tokens->value->shape, DTYPE_I32)};
-    input->value->input = input;
-    PUSH(graph->arena, graph->inputs, input);
-    return input->value;
+    if (!input)
+        input = graph_add_input(graph, role == INPUT_POSITIONS ? "positions" : "origins", role,
+                                graph_input(graph, INPUT_TOKENS)->value->shape, DTYPE_I32);
+    node->in[place] = input->value;
+    node->ninputs = MAX(node->ninputs, place + 1);
+}
+
+static bool takes_positions(const struct node *node)
+{
+    return node->op->positions_input && reads_sequence(node);
 }
 
 static void give_positions(struct graph *graph, struct node *node)
 {
-    if (!node->op->positions_input)
-        return;
-    node->in[node->op->positions_input] = positions_input(graph);
-    node->ninputs = MAX(node->ninputs, node->op->positions_input + 1);
+    if (takes_positions(node))
+        give_input(graph, node, node->op->positions_input, INPUT_POSITIONS);
 }
 
-bool positions_separate_examples(struct graph *graph, bool trains)
+int positions_separate_documents(struct graph *graph, struct error *err)
+{
+    EACH (node, graph->nodes) {
+        if (takes_positions(node) && mixes_positions(node) && !is_causal(node))
+            return FAIL(err, node->layer->loc,
+                        "%s: data.document_mask needs causal attention; remove it, or causal = "
+                        "false",
+                        node->layer->path);
+        give_positions(graph, node);
+    }
+    return 0;
+}
+
+bool positions_separate_examples(struct graph *graph, bool drops)
 {
     EACH (node, graph->nodes)
-        if (sees_other_examples(node, trains))
+        if (sees_other_examples(node, drops))
             return false;
-    EACH (node, graph->nodes)
+    EACH (node, graph->nodes) {
         give_positions(graph, node);
+        if (drops && is_random(node))
+            give_input(graph, node, node->op->origins_input, INPUT_ORIGINS);
+    }
     return true;
 }
 

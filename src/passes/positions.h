@@ -14,10 +14,12 @@
  * be padded to the declared length, or the layout would change the result. */
 bool positions_may_be_padded(const struct graph *graph);
 
-/* Lets examples share a sample, by giving the data's positions to each node that takes them. False,
- * with nothing changed, if that would change the result: in training, under dropout too, which
- * draws by an element's place in the batch. It comes before the other passes. */
-bool positions_separate_examples(struct graph *graph, bool trains);
+/* Keeps a sample's documents apart, by giving the data's positions to each node that takes them.
+ * This and the next two come before the other passes. */
+int positions_separate_documents(struct graph *graph, struct error *err);
+/* Likewise lets examples share a sample. If the pass `drops`, random nodes get the tokens' origins
+ * too. False, with nothing changed, if sharing would change the result. */
+bool positions_separate_examples(struct graph *graph, bool drops);
 /* The same for texts that are generated together. The cache runs its nodes on each text alone, so
  * those get no positions. */
 void positions_separate_texts(struct graph *graph);

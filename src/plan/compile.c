@@ -146,11 +146,19 @@ static bool gains_by_packing(const struct plan *plan)
     return true;
 }
 
+/* Origins have 32 bits. */
+static bool can_number_tokens(const struct plan *plan)
+{
+    const struct shape *sample = &graph_input(plan->graph, INPUT_TOKENS)->value->shape;
+
+    return plan->request.config->train.batch * shape_count(sample) <= INT32_MAX;
+}
+
 static enum batching choose_batching(struct plan *plan)
 {
     if (plan->purpose == PURPOSE_GENERATE || !(plan->request.data->mean_length > 0))
         return BATCHING_WHOLE;
-    if (gains_by_packing(plan) &&
+    if (gains_by_packing(plan) && can_number_tokens(plan) &&
         positions_separate_examples(plan->graph, plan->purpose == PURPOSE_TRAIN))
         return BATCHING_PACKED;
     return positions_may_be_padded(plan->graph) ? BATCHING_SORTED : BATCHING_WHOLE;
@@ -184,6 +192,8 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
         plan->layout.positions = PROMPT_POSITIONS;
         positions_separate_texts(plan->graph);
     }
+    if (plan->purpose != PURPOSE_GENERATE && request->data->has_documents)
+        TRY(positions_separate_documents(plan->graph, err));
     plan->batching = choose_batching(plan);
     TRY(transform(plan, request, err));
     plan->programs = programs_build(plan->graph, &plan->layout,

@@ -16,6 +16,11 @@ static int64_t place_of(const struct tensor *t, int64_t index)
     return width == t->pitch ? index : index / width * t->pitch + index % width;
 }
 
+static bool has_role(const struct value *value, enum input_role role)
+{
+    return value && value->input && value->input->role == role;
+}
+
 /* -1 is a target that is ignored. */
 static int32_t integer_from(uint32_t word, const struct value *value)
 {
@@ -37,6 +42,17 @@ static int32_t draw_position(const struct tensor *t, int64_t index, uint32_t wor
     return word % mean_length == 0 ? 0 : drawn[index - 1] + 1;
 }
 
+/* Each document becomes an example, of a batch of five. `positions` may be the origins' memory. */
+static void derive_origins(const struct tensor *origins, const int32_t *positions)
+{
+    int32_t *out = origins->data;
+
+    for (int64_t i = 0, example = 0; i < tensor_count(origins); i++) {
+        example += i > 0 && positions[i] == 0;
+        out[i] = (int32_t)(example % 5 * origins->shape->dim[1] + positions[i]);
+    }
+}
+
 /* Statistics are sums of exponentials or their logs, so they are drawn positive. Padding is NaN.
  * Coarse numbers have exact products and sums, which every back end then rounds alike. */
 static void draw_tensor(struct arena *arena, struct tensor *t, const struct value *value,
@@ -52,7 +68,7 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct valu
 
         uint32_t word = words[i % COUNT(words)];
         float x = (float)(word >> 8) * 0x1p-23F - 1;
-        if (value->input && value->input->role == INPUT_POSITIONS)
+        if (has_role(value, INPUT_POSITIONS) || has_role(value, INPUT_ORIGINS))
             ((int32_t *)t->data)[i] = draw_position(t, i, word);
         else if (t->dtype == DTYPE_I32 && !value->input && !value->limit)
             ((uint32_t *)t->data)[i] = word & ~(1U << 30); /* any codes, or a scale below 2 */
@@ -66,6 +82,7 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct valu
     }
     if (t->dtype == DTYPE_I32)
         t->counted = tensor_count_not_negative(t);
+    t->on_host = t->data;
 }
 
 struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank_coords coords,
@@ -95,6 +112,10 @@ struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank
     EACH_OPERAND (i, node)
         draw_tensor(arena, call_operand(&call, i), node_operand(node, i), seed,
                     node->op->rounds_within);
+    EACH_INPUT (i, node)
+        if (has_role(node->in[i], INPUT_ORIGINS))
+            derive_origins(&call.in[i],
+                           call.in[i - has_role(node->in[i - 1], INPUT_POSITIONS)].data);
     return call;
 }
 

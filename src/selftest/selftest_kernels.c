@@ -12,7 +12,7 @@
 struct size {
     int batch, positions, vocab, width, head;
     int mp, dp;
-    bool has_documents;
+    bool has_documents, is_packed;
     enum storage storage; /* of two layers, which are then frozen */
 };
 
@@ -47,6 +47,14 @@ static const struct size awkward[] = {
      .mp = 1,
      .dp = 1,
      .has_documents = true},
+    {.batch = 2,
+     .positions = 70,
+     .vocab = 5,
+     .width = 9,
+     .head = 8,
+     .mp = 3,
+     .dp = 1,
+     .is_packed = true},
 };
 /* Timing goes on to the next of these while the device is quick enough for it. */
 static const struct size large[] = {
@@ -84,24 +92,24 @@ struct setup {
 static int start_setup(struct setup *s, struct size size, struct error *err)
 {
     static const char *const amp[] = {"", "level = \"O1\";", "level = \"O2\"; dtype = \"fp16\";"};
-    const char *text =
-        arena_printf(&s->arena,
-                     "model = { use = \"every_op\"; vars = { vocab = %d; width = "
-                     "%d; head = %d; causal = %d; }; storage = \"%s\"; };"
-                     "train = { batch = %d; micro_batches = 1; freeze = [%s]; }; amp = { %s };"
-                     "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };"
-                     "optimizer = { weight_decay = 0.2; momentum = %s; groups = ("
-                     "{ parameters = [\"q\"]; type = \"sgd\"; lr_scale = 2; }); };",
-                     size.vocab, size.width, size.head, size.has_documents,
-                     storage_name(size.storage), size.batch, size.storage ? "\"k\", \"out\"" : "",
-                     amp[s->dtype], size.mp, size.dp, size.batch > 1 ? "0.9" : "0");
+    const char *text = arena_printf(
+        &s->arena,
+        "model = { use = \"every_op\"; vars = { vocab = %d; width = "
+        "%d; head = %d; causal = %d; mse = %d; }; storage = \"%s\"; };"
+        "train = { batch = %d; micro_batches = 1; freeze = [%s]; }; amp = { %s };"
+        "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };"
+        "optimizer = { weight_decay = 0.2; momentum = %s; groups = ("
+        "{ parameters = [\"q\"]; type = \"sgd\"; lr_scale = 2; }); };",
+        size.vocab, size.width, size.head, size.has_documents || size.is_packed, !size.is_packed,
+        storage_name(size.storage), size.batch, size.storage ? "\"k\", \"out\"" : "", amp[s->dtype],
+        size.mp, size.dp, size.batch > 1 ? "0.9" : "0");
     struct data_spec data = data_spec_for_tokens(&s->arena, size.positions, size.vocab);
     struct model_source model;
     struct setting *root;
 
     data.target_share = 0.5; /* so that a split head is fused too */
-    if (size.has_documents)
-        data_spec_add_positions(&s->arena, &data);
+    data.has_documents = size.has_documents;
+    data.mean_length = size.is_packed ? 10 : 0;
     TRY(setting_parse(&s->arena, text, "selftest", &root, err));
     TRY(config_from_tree(&s->arena, root, &s->config, err));
     TRY(model_source_read(&s->arena, &s->config, &model, err));

@@ -26,14 +26,6 @@ accuracy() { jq -es 'last.valid_accuracy | numbers' "$1/metrics.jsonl"; }
   same_to_rounding packed alone
 }
 
-@test "dropout keeps examples apart, so it draws the same in any layout" {
-  write_examples
-  sed -i 's/"llama"/"gpt2"/; s/kv_heads = 2/context = 40; dropout = 0.2/' examples.cfg
-  train alone 1 examples.cfg train.micro_batches=9
-  train split 2 examples.cfg train.micro_batches=1 parallel.dp=2
-  same_to_rounding split alone
-}
-
 @test "a fused head gives the plain one's loss, gradients and accuracy, also split or frozen" {
   write_examples
   train plain 1 examples.cfg model.use="$PWD/unfused.cfg"

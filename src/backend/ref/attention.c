@@ -23,12 +23,13 @@ static struct row row_of(const struct call *c, int64_t index)
     int64_t query = index % queries, head = index / queries % heads,
             sample = index / queries / heads;
     struct key_mask mask = key_mask_of(c, sample);
+    struct score_places places = score_places_of(c, sample);
 
     return (struct row){
         .at = (sample * queries + query) * tensor_width(q) + head * head_size,
         .keys_at = sample * tensor_dim(k, 1) * tensor_width(k) + key_head_of(c, head) * head_size,
         .keys = local_keys_seen(&mask, query),
-        .mask_at = batch_index_of_scores(c, sample, head, query),
+        .mask_at = batch_index_of_scores(&places, head, query),
     };
 }
 

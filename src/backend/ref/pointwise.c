@@ -123,7 +123,7 @@ REF_KERNEL(dropout)
     int64_t width = tensor_width(&c->in[0]);
 
     EACH_ELEMENT (i) {
-        int64_t index = batch_index_of_row(c, &c->in[0], i / width) + i % width;
+        int64_t index = unpacked_index_of_row(c, &c->in[0], &c->in[1], i / width) + i % width;
 
         put(c, i, get(&c->in[0], i) * dropout_factor(c, p, index));
     }

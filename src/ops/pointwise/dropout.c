@@ -1,13 +1,14 @@
 /* dropout.c: y = x / (1 - p), or 0 with probability p.
  * An element's fate depends on the seed, the layer's path, the step and its index in the whole
- * batch, so the gradient is the same op and no mask is stored. */
+ * batch, so the gradient is the same op and no mask is stored. In a packed batch the second input
+ * gives the indices that the tokens would have unpacked. */
 #include "ops/pointwise/dropout.h"
 
 #include "ops/builder.h"
 
 static void grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_dropout, b->dy[0]);
+    GRADIENT(b, 0, &op_dropout, b->dy[0], b->node->in[1]);
 }
 
 static bool always(const struct node *node)
@@ -18,11 +19,12 @@ static bool always(const struct node *node)
 
 const struct op op_dropout = {
     .name = "dropout",
-    .signature = "*>*",
+    .signature = "*,01>*",
     .splits = "*",
     .keeps_partial = true,
     .grad = grad,
     .is_random = always,
+    .origins_input = 1,
 };
 
 static int build(struct layer_builder *b, struct value **result)

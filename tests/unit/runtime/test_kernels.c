@@ -122,6 +122,20 @@ TEST(kernels_match_under_documents_and_windows)
                 "data.seq_len=403 train.batch=1 model.vars.window=101 model.vars.head=4", 1);
 }
 
+TEST(kernels_match_on_packed_examples_with_dropout)
+{
+    static const char row[] = "{\"prompt\": \"abcd\", \"completion\": \"e\"}";
+    const char *examples =
+        arena_printf(&f->arena,
+                     "data.train=%s data.tokenizer=bytes model.vars.vocab=259 data.seq_len=210 "
+                     "model.vars.causal=true model.vars.mse=false train.batch=2 parallel.mp=3",
+                     fixture_write(f, "rows.jsonl", row, sizeof row - 1));
+
+    assert_non_null(
+        graph_input(MUST(fixture_plan(f, every_op, examples, 3))->graph, INPUT_ORIGINS));
+    check_model(f, every_op, examples, 3);
+}
+
 /* Few targets have a split head fused too. The last has two chunks of rows. */
 TEST(kernels_match_in_the_fused_head)
 {
@@ -303,6 +317,7 @@ SUITE(kernels, CASE(vector_functions_are_as_close_as_stated),
       CASE(addends_from_ranks_are_summed_in_fp32_and_rounded_once),
       CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_the_fused_head),
       CASE(kernels_match_in_16_bits), CASE(kernels_match_on_narrow_weights),
+      CASE(kernels_match_on_packed_examples_with_dropout),
       CASE(kernels_match_under_documents_and_windows),
       CASE(kernels_match_across_blocks_of_rows_keys_and_features),
       CASE(products_and_attention_do_not_depend_on_who_takes_a_part), CASE(updates_match),

@@ -303,6 +303,7 @@ static void forward_block(const struct work *w, int64_t sample, int64_t head, st
     int64_t rows = range_size(queries), scores_row = w->padded_keys + SKEW;
     struct range keys = block_keys(w, queries, TILE_COLUMNS);
     float *logsumexp = logsumexp_of(&c->out[1], sample, head) + queries.begin;
+    const struct score_places places = score_places_of(c, sample);
     float sums[FORWARD_QUERIES];
 
     load_rows(w, matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0), rows, w->q);
@@ -319,7 +320,7 @@ static void forward_block(const struct work *w, int64_t sample, int64_t head, st
         sums[i] = exponentiate(row, range_size(seen), w->scale, &logsumexp[i]);
         if (w->dropout > 0)
             drop_weights(w, row, range_size(seen),
-                         batch_index_of_scores(c, sample, head, query) + seen.begin);
+                         batch_index_of_scores(&places, head, query) + seen.begin);
     }
     sum_over_keys(w, w->scores, scores_row, queries, keys, w->v, w->y);
     for (int64_t i = 0; i < rows; i++) {
@@ -393,6 +394,7 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
     const float *logsumexp = logsumexp_of(&c->in[LOGSUMEXP], sample, head) + queries.begin;
     int64_t rows = range_size(queries);
     struct range all_keys = block_keys(w, queries, BLOCK_KEYS);
+    const struct score_places places = score_places_of(c, sample);
     float effects[BLOCK_QUERIES], *dq = w->y;
 
     load_rows(w, matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0), rows, w->q);
@@ -424,7 +426,7 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
             }
             differentiate_row(w, scores, dscores, MAX(MIN(w->seen[query].end, keys.end) - begin, 0),
                               logsumexp[i], effects[i],
-                              w->dropout > 0 ? batch_index_of_scores(c, sample, head, query) + begin
+                              w->dropout > 0 ? batch_index_of_scores(&places, head, query) + begin
                                              : 0);
         }
         sum_over_keys(w, w->dscores, ROW, queries, keys, w->k, dq);

@@ -224,7 +224,7 @@ static void dropout(const struct backend *backend, const struct call *c)
             float *y = begin_write(&c->out[0], at, spare[1]);
 
             ISA(dropout_factors)
-            (stream, p, batch_index_of_row(c, x, row) + first, count, factors);
+            (stream, p, unpacked_index_of_row(c, x, &c->in[1], row) + first, count, factors);
             mul_chunk(1, read_floats(x, at, count, spare[0]), factors, y, count);
             end_write(&c->out[0], at, count, y);
         }

@@ -32,14 +32,18 @@ DEVICE void draw_words(struct random_stream stream, int64_t first, uint32_t word
         words[i] = drawn[i];
 }
 
-/* What dropout multiplies the batch's elements from `first` on by. */
+/* What dropout multiplies the batch's elements from `first` on by. A chunk of scores may start
+ * before the batch's first; the lanes that lie before it are of no use. */
 DEVICE floats mask_factors(const mask &m, int64_t first)
 {
     uint32_t words[LANES] = {};
     floats factors;
 
     if (m.threshold)
-        draw_words(m.stream, first, words);
+        draw_words(m.stream, MAX(first, (int64_t)0), words);
+    for (int64_t shift = MAX(first, (int64_t)-LANES); shift < 0; shift++)
+        EACH_LANE (i)
+            words[LANES - 1 - i] = words[MAX(LANES - 2 - i, 0)];
     EACH_LANE (i)
         factors.at[i] = words[i] < m.threshold ? 0 : m.kept;
     return factors;

@@ -184,11 +184,15 @@ CUDA_KERNEL(dropout)
     box whole = box_whole(t->box.ndims, t->shape->dim);
     row_map rows = map_rows(&t->box, &whole);
     matrix x = matrix_of(t), y = matrix_of(&c->out[0]);
+    const int32_t *origins = (const int32_t *)c->in[1].data;
+    int64_t width = shape_width(t->shape), first_column = tensor_first_column(t);
     mask m = mask_of(c, dropout_rate(c, SETTINGS(c->node, dropout)->p));
 
     rows.origin += c->first_sample * shape_count(t->shape);
     for_chunks(state_of(backend)->stream, tensor_rows(t), tensor_width(t), [=] __device__(chunk k) {
-        store(y, k, load(x, k) * mask_factors(m, row_start(rows, k.row) + k.column));
+        int64_t first = origins ? origins[k.row] * width + first_column : row_start(rows, k.row);
+
+        store(y, k, load(x, k) * mask_factors(m, first + k.column));
     });
 }
 

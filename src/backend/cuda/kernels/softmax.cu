@@ -8,8 +8,8 @@ struct geometry {
     int64_t queries, keys, head_size;
     int64_t first_query, first_key; /* of the block, among the call's */
     struct key_mask key_mask;
-    int64_t mask_first, mask_per_head, mask_per_query;
-    int64_t head_step;
+    struct score_places places;
+    int64_t first_head, head_step;
     float scale;
     struct mask mask;
 };
@@ -23,7 +23,6 @@ struct query {
 static geometry geometry_of(const score_block *b)
 {
     const call *c = b->call;
-    int64_t first = batch_index_of_scores(c, b->sample, b->first_head, b->first_query);
 
     return {.queries = b->queries,
             .keys = b->keys,
@@ -31,11 +30,8 @@ static geometry geometry_of(const score_block *b)
             .first_query = b->first_query,
             .first_key = b->first_key,
             .key_mask = key_mask_of(c, b->sample),
-            .mask_first = first + b->first_key,
-            .mask_per_head =
-                batch_index_of_scores(c, b->sample, b->first_head + 1, b->first_query) - first,
-            .mask_per_query =
-                batch_index_of_scores(c, b->sample, b->first_head, b->first_query + 1) - first,
+            .places = score_places_of(c, b->sample),
+            .first_head = b->first_head,
             .head_step = b->head_step,
             .scale = (float)(1 / sqrt((double)attention_of(c)->head_size)),
             .mask = mask_of(c, attention_dropout(c))};
@@ -50,7 +46,9 @@ DEVICE query query_of(const geometry &g, int64_t row)
     return {.head = head,
             .index = index,
             .seen = {.begin = seen.begin - g.first_key, .end = seen.end - g.first_key},
-            .mask_at = g.mask_first + head * g.mask_per_head + index * g.mask_per_query};
+            .mask_at =
+                batch_index_of_scores(&g.places, g.first_head + head, g.first_query + index) +
+                g.first_key};
 }
 
 DEVICE bool sees(const query &q, int64_t key)
