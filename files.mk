@@ -10,42 +10,43 @@ common_sources = \
 	src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h src/backend/cuda/cuda.h \
 	src/backend/dequantize.h src/backend/gpu.h src/backend/head.h src/backend/host_view.c \
 	src/backend/host_view.h src/backend/product.h src/backend/ref/attention.c \
-	src/backend/ref/element.h src/backend/ref/head.c src/backend/ref/layers.c \
-	src/backend/ref/losses.c src/backend/ref/pointwise.c src/backend/ref/ref.c \
-	src/backend/ref/ref.h src/backend/ref/updates.c src/backend/update.h src/base/anchor.c \
-	src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c \
-	src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c \
-	src/base/error.h src/base/name_table.c src/base/name_table.h src/base/random.c \
-	src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c \
-	src/base/text.h src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
-	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
-	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
-	src/checkpoint/places.c src/checkpoint/places.h src/checkpoint/run_claim.c \
-	src/checkpoint/run_claim.h src/checkpoint/run_folder.c src/checkpoint/run_folder.h \
-	src/comm/comm.h src/comm/launcher.c src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h \
-	src/comm/watchdog.c src/comm/watchdog.h src/config/config.c src/config/config.h \
-	src/config/expr.c src/config/expr.h src/config/foreign.c src/config/foreign.h \
-	src/config/groups.c src/config/guess.c src/config/key_value.c src/config/keys.c \
-	src/config/keys.h src/config/mend.c src/config/mend.h src/config/named_steps.c \
-	src/config/setting.c src/config/setting.h src/config/syntax.c src/config/syntax.h \
-	src/config/typed.c src/console/console.c src/console/console.h src/console/standard_streams.c \
-	src/console/standard_streams.h src/console/terminal.c src/console/terminal.h \
-	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
-	src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c src/corpus/draft.h \
-	src/corpus/progress.h src/cost/cost.c src/cost/cost.h src/cost/machine.c src/cost/machine.h \
-	src/cost/machine_file.c src/data/dataset.c src/data/dataset.h src/data/dataset_files.c \
-	src/data/dataset_text.c src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c \
-	src/data/mix.h src/data/mix_resume.c src/data/packing.c src/data/packing.h src/data/phases.c \
-	src/data/phases.h src/data/sampler.c src/execute/batch_io.c src/execute/batch_io.h \
-	src/execute/executor.c src/execute/executor.h src/execute/kv_cache.c src/execute/kv_cache.h \
-	src/generate/generate.c src/generate/generate.h src/generate/predictor.c \
-	src/generate/predictor.h src/generate/prompt_file.c src/generate/prompt_file.h \
-	src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h src/graph/axes.c \
-	src/graph/axes.h src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h \
-	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
-	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
-	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
-	src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
+	src/backend/ref/dpo.c src/backend/ref/element.h src/backend/ref/head.c \
+	src/backend/ref/layers.c src/backend/ref/losses.c src/backend/ref/pointwise.c \
+	src/backend/ref/ref.c src/backend/ref/ref.h src/backend/ref/updates.c src/backend/update.h \
+	src/base/anchor.c src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h \
+	src/base/box.c src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h \
+	src/base/error.c src/base/error.h src/base/name_table.c src/base/name_table.h \
+	src/base/random.c src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c \
+	src/base/text.c src/base/text.h src/checkpoint/adapter_record.c \
+	src/checkpoint/adapter_record.h src/checkpoint/checkpoint_open.c \
+	src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c src/checkpoint/manifest.h \
+	src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h src/checkpoint/margins.c \
+	src/checkpoint/margins.h src/checkpoint/places.c src/checkpoint/places.h \
+	src/checkpoint/run_claim.c src/checkpoint/run_claim.h src/checkpoint/run_folder.c \
+	src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c src/comm/launcher.h \
+	src/comm/mpi.c src/comm/nccl.h src/comm/watchdog.c src/comm/watchdog.h src/config/config.c \
+	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
+	src/config/foreign.h src/config/groups.c src/config/guess.c src/config/key_value.c \
+	src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
+	src/config/named_steps.c src/config/setting.c src/config/setting.h src/config/syntax.c \
+	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
+	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \
+	src/console/terminal.h src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c \
+	src/corpus/cache_key.h src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c \
+	src/corpus/draft.h src/corpus/progress.h src/cost/cost.c src/cost/cost.h src/cost/machine.c \
+	src/cost/machine.h src/cost/machine_file.c src/data/dataset.c src/data/dataset.h \
+	src/data/dataset_files.c src/data/dataset_text.c src/data/dataset_text.h \
+	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
+	src/data/packing.c src/data/packing.h src/data/phases.c src/data/phases.h src/data/sampler.c \
+	src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c src/execute/executor.h \
+	src/execute/kv_cache.c src/execute/kv_cache.h src/generate/generate.c src/generate/generate.h \
+	src/generate/predictor.c src/generate/predictor.h src/generate/prompt_file.c \
+	src/generate/prompt_file.h src/generate/sampling.c src/generate/sampling.h \
+	src/graph/annotation.h src/graph/axes.c src/graph/axes.h src/graph/graph.c src/graph/graph.h \
+	src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h src/graph/rules.c \
+	src/graph/rules.h src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h \
+	src/host/device_open.c src/host/device_open.h src/host/devices.c src/host/devices.h \
+	src/host/resources.c src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
 	src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h src/jinja/builtins/format.c \
 	src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
 	src/jinja/builtins/string_methods.c src/jinja/builtins/tests.c \
@@ -58,23 +59,24 @@ common_sources = \
 	src/jinja/template.h src/jinja/turns.c src/jinja/variables.c src/job/feed.c src/job/feed.h \
 	src/job/identity.c src/job/identity.h src/job/job.c src/job/job.h src/job/job_compile.c \
 	src/job/job_data.c src/job/job_data.h src/job/job_inputs.c src/job/job_inputs.h \
-	src/job/optimizer.c src/job/optimizer.h src/job/summary.c src/job/summary.h \
-	src/job/summary_settings.c src/job/totals.c src/job/totals.h src/model/adapter.c \
-	src/model/adapter.h src/model/adapter_layers.c src/model/adapter_layers.h src/model/build.c \
-	src/model/compare.c src/model/family.c src/model/family.h src/model/hf_check.c \
-	src/model/hf_config.h src/model/hf_match.c src/model/hf_normalise.c src/model/hf_read.c \
-	src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c \
-	src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c src/ops/attention.h \
-	src/ops/builder.c src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h \
-	src/ops/embedding.c src/ops/embedding.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h \
-	src/ops/norm.c src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c \
-	src/ops/optimizers/adamw.h src/ops/optimizers/optimizer.c src/ops/optimizers/optimizer.h \
-	src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h src/ops/plumbing.c src/ops/plumbing.h \
-	src/ops/pointwise/activation.c src/ops/pointwise/activation.h src/ops/pointwise/dropout.c \
-	src/ops/pointwise/dropout.h src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h \
-	src/ops/pointwise/gated.c src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h \
-	src/ops/position.c src/ops/position.h src/ops/reductions/cross_entropy.c \
-	src/ops/reductions/cross_entropy.h src/ops/reductions/head.c src/ops/reductions/head.h \
+	src/job/optimizer.c src/job/optimizer.h src/job/reference.c src/job/reference.h \
+	src/job/summary.c src/job/summary.h src/job/summary_settings.c src/job/totals.c \
+	src/job/totals.h src/model/adapter.c src/model/adapter.h src/model/adapter_layers.c \
+	src/model/adapter_layers.h src/model/build.c src/model/compare.c src/model/family.c \
+	src/model/family.h src/model/hf_check.c src/model/hf_config.h src/model/hf_match.c \
+	src/model/hf_normalise.c src/model/hf_read.c src/model/model.h src/model/pattern.c \
+	src/model/shard.c src/model/shard.h src/model/source.c src/model/vocabulary.c \
+	src/model/vocabulary.h src/ops/attention.c src/ops/attention.h src/ops/builder.c \
+	src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h src/ops/embedding.c \
+	src/ops/embedding.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h src/ops/norm.c \
+	src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h \
+	src/ops/optimizers/optimizer.c src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c \
+	src/ops/optimizers/sgd.h src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
+	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
+	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/gated.c \
+	src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
+	src/ops/reductions/cross_entropy.c src/ops/reductions/cross_entropy.h src/ops/reductions/dpo.c \
+	src/ops/reductions/dpo.h src/ops/reductions/head.c src/ops/reductions/head.h \
 	src/ops/reductions/mean.c src/ops/reductions/mean.h src/ops/reductions/mse.c \
 	src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/os/file.c src/os/file.h \
 	src/os/glob.c src/os/glob.h src/os/held_file.c src/os/held_file.h src/os/interrupt.c \
@@ -114,10 +116,10 @@ common_sources = \
 	src/rows/chat_answers.h src/rows/chat_choose.c src/rows/chat_format.c src/rows/chat_format.h \
 	src/rows/chat_messages.c src/rows/chat_messages.h src/rows/chat_omissions.c \
 	src/rows/chat_omissions.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
-	src/rows/row_ids.c src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c \
-	src/rows/tally.h src/save/audit.c src/save/audit.h src/save/identity_load.c \
-	src/save/identity_load.h src/save/restore.c src/save/restore.h src/save/saver.c \
-	src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
+	src/rows/row_ids.c src/rows/row_pairs.c src/rows/row_pairs.h src/rows/row_shapes.c \
+	src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c src/save/audit.h \
+	src/save/identity_load.c src/save/identity_load.h src/save/restore.c src/save/restore.h \
+	src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
 	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
 	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
 	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \
@@ -143,7 +145,8 @@ common_sources = \
 	src/train/branch.c src/train/branch.h src/train/budget.c src/train/control.c \
 	src/train/control.h src/train/control_changes.c src/train/record.c src/train/record.h \
 	src/train/run_watch.c src/train/run_watch.h src/train/train.c src/train/train.h \
-	src/train/train_mix.c src/train/train_mix.h src/train/train_prepare.c src/train/train_scores.c \
+	src/train/train_mix.c src/train/train_mix.h src/train/train_prepare.c \
+	src/train/train_reference.c src/train/train_reference.h src/train/train_scores.c \
 	src/train/train_scores.h src/transfer/gpu_round.c src/transfer/gpu_round.h \
 	src/transfer/mpi_rounds.c src/transfer/mpi_rounds.h src/transfer/rank_group.c \
 	src/transfer/rank_group.h src/transfer/transfer.c src/transfer/transfer.h \
@@ -176,11 +179,12 @@ cuda_host_sources = \
 
 cuda_kernel_sources = \
 	src/backend/cuda/kernels/boxes.cu src/backend/cuda/kernels/chunks.cuh \
-	src/backend/cuda/kernels/dequantize.cu src/backend/cuda/kernels/dropout.cuh \
-	src/backend/cuda/kernels/head.cu src/backend/cuda/kernels/losses.cu \
-	src/backend/cuda/kernels/norms.cu src/backend/cuda/kernels/pointwise.cu \
-	src/backend/cuda/kernels/reductions.cuh src/backend/cuda/kernels/softmax.cu \
-	src/backend/cuda/kernels/tables.cu src/backend/cuda/kernels/updates.cu
+	src/backend/cuda/kernels/dequantize.cu src/backend/cuda/kernels/dpo.cu \
+	src/backend/cuda/kernels/dropout.cuh src/backend/cuda/kernels/head.cu \
+	src/backend/cuda/kernels/losses.cu src/backend/cuda/kernels/norms.cu \
+	src/backend/cuda/kernels/pointwise.cu src/backend/cuda/kernels/reductions.cuh \
+	src/backend/cuda/kernels/softmax.cu src/backend/cuda/kernels/tables.cu \
+	src/backend/cuda/kernels/updates.cu
 
 unit_sources = \
 	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \
@@ -194,19 +198,19 @@ unit_sources = \
 	tests/unit/data/test_formats.c tests/unit/data/test_jinja.c tests/unit/data/test_mix.c \
 	tests/unit/data/test_packing.c tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
 	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_control.c \
-	tests/unit/runtime/test_gradients.c tests/unit/runtime/test_kernels.c \
-	tests/unit/runtime/test_key_ranges.c tests/unit/runtime/test_manifest.c \
-	tests/unit/runtime/test_outputs.c tests/unit/runtime/test_report.c \
-	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_storage.c \
-	tests/unit/runtime/test_store.c tests/unit/test_base.c tests/unit/test_escape.c \
-	tests/unit/unit.h
+	tests/unit/runtime/test_dpo.c tests/unit/runtime/test_gradients.c \
+	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_key_ranges.c \
+	tests/unit/runtime/test_manifest.c tests/unit/runtime/test_outputs.c \
+	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
+	tests/unit/runtime/test_storage.c tests/unit/runtime/test_store.c tests/unit/test_base.c \
+	tests/unit/test_escape.c tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
-	man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 man/apt-train-finetune.7 \
-	man/apt-train-lora.7 man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-parallel.7 \
-	man/apt-train-performance.7 man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 \
-	man/apt-train.cfg.5
+	man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 man/apt-train-dpo.7 \
+	man/apt-train-finetune.7 man/apt-train-lora.7 man/apt-train-migration.7 man/apt-train-model.5 \
+	man/apt-train-parallel.7 man/apt-train-performance.7 man/apt-train-planner.7 \
+	man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
 
 model_files = \
 	models/every_op.cfg models/gpt2.cfg models/hf/common/any.cfg models/hf/common/llama-like.cfg \
@@ -215,4 +219,5 @@ model_files = \
 
 config_files = \
 	configs/clusters/a100.cfg configs/clusters/h100.cfg configs/gpt-2x2x2.cfg configs/gpt.cfg \
-	configs/gpt2-124m.cfg configs/mlp.cfg configs/smollm2-finetune.cfg configs/smollm2-lora.cfg
+	configs/gpt2-124m.cfg configs/mlp.cfg configs/smollm2-dpo.cfg configs/smollm2-finetune.cfg \
+	configs/smollm2-lora.cfg

@@ -59,12 +59,6 @@ static inline struct key_mask key_mask_of(const struct call *call, int64_t sampl
     return mask;
 }
 
-#ifdef __CUDACC__
-#define ON_HOST_AND_GPU __host__ __device__
-#else
-#define ON_HOST_AND_GPU
-#endif
-
 /*
  * The keys that the query at global index t sees, in global indices. With a window of 3:
  *

@@ -6,6 +6,12 @@
 #include "base/random.h"
 #include "graph/op.h"
 
+#ifdef __CUDACC__
+#define ON_HOST_AND_GPU __host__ __device__
+#else
+#define ON_HOST_AND_GPU
+#endif
+
 /* This rank's piece of a value, row-major. It may be empty. An absent input's is all zeros. */
 struct tensor {
     void *data;

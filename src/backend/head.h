@@ -45,12 +45,50 @@ static inline struct head_room head_room_of(const struct call *call, int64_t chu
     return room;
 }
 
-/* The rows of each but the last, so that they are about equal. */
-static inline int64_t head_chunk_rows(const struct head_room *room, int64_t counted)
-{
-    int64_t chunks = MAX(ceil_div(counted, room->most_rows), 1);
+/* One chunk of the rows that have a target. A GPU's kernel takes it by value. */
+struct head_chunk {
+    const struct call *call; /* for the host alone */
+    struct head_room room;
+    const int32_t *targets;
+    int64_t vocabulary, first_column; /* of this rank's piece of the weight */
+    const int32_t *rows;              /* this chunk's part of room.rows */
+    int64_t count, padded;
+    int64_t left, step; /* the rows after it, and those of each chunk but the last */
+};
 
-    return round_up(MAX(ceil_div(counted, chunks), 1), HEAD_ROW_MULTIPLE);
+/* An empty one, before the first. The chunks are about equal. */
+static inline struct head_chunk head_chunks_start(const struct call *call, struct head_room room,
+                                                  int64_t counted)
+{
+    int64_t chunks = MAX(ceil_div(counted, room.most_rows), 1);
+    struct head_chunk chunk;
+
+    chunk.call = call;
+    chunk.room = room;
+    chunk.targets = (const int32_t *)call->in[HEAD_TARGETS].data;
+    chunk.vocabulary = tensor_dim(&call->in[HEAD_WEIGHT], 0);
+    chunk.first_column = call->in[HEAD_WEIGHT].box.at[0].begin;
+    chunk.rows = room.rows;
+    chunk.count = chunk.padded = 0;
+    chunk.left = counted;
+    chunk.step = round_up(MAX(ceil_div(counted, chunks), 1), HEAD_ROW_MULTIPLE);
+    return chunk;
+}
+
+/* False after the last. */
+static inline bool head_chunk_advance(struct head_chunk *chunk, bool pads)
+{
+    chunk->rows += chunk->count;
+    chunk->count = MIN(chunk->step, chunk->left);
+    chunk->padded = pads ? round_up(chunk->count, HEAD_ROW_MULTIPLE) : chunk->count;
+    chunk->left -= chunk->count;
+    return chunk->count > 0;
+}
+
+/* Of the chunk's row i, among its logits; outside them if another rank holds that one. */
+ON_HOST_AND_GPU static inline int64_t head_target_column(const struct head_chunk *chunk, int64_t i)
+{
+    return chunk->targets[chunk->rows[i]] - chunk->first_column;
 }
 
 static inline struct product head_product(int64_t m, int64_t n, int64_t k, struct matrix a,

@@ -76,6 +76,17 @@ int run_tidy(const char *run, struct error *err)
     return remove_each(run, is_replacement_draft, err);
 }
 
+static bool is_scoring(const char *name)
+{
+    return starts_with(name, SCORING_PREFIX) && ends_with(name, ".bin") &&
+           strspn(name + strlen(SCORING_PREFIX), "0123456789abcdef") == 16;
+}
+
+int run_forget_scoring(const char *run, struct error *err)
+{
+    return remove_each(run, is_scoring, err);
+}
+
 static bool describes_a_run(const char *name)
 {
     return same_text(name, "run.json") || same_text(name, "report.html") ||

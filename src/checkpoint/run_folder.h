@@ -8,6 +8,10 @@
 
 #include "checkpoint/manifest.h"
 
+/* Of a file with the margins that DPO's reference has given so far. A checkpoint takes its place.
+ */
+#define SCORING_PREFIX "scoring-"
+
 typedef LIST(int64_t) step_list;
 
 const char *checkpoint_path(struct arena *arena, const char *run, int64_t step);
@@ -24,5 +28,8 @@ int run_move_aside(struct arena *arena, const char *run, const char **aside, str
 int run_mark_damaged(const char *run, int64_t step, struct error *err);
 /* Removes all but the newest `keep` checkpoints and the one of `spared_step`. */
 int run_prune(const char *run, int64_t keep, int64_t spared_step, struct error *err);
+
+/* Removes the files with SCORING_PREFIX, once a checkpoint is whole. */
+int run_forget_scoring(const char *run, struct error *err);
 
 #endif

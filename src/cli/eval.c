@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "job/feed.h"
 #include "job/job_inputs.h"
+#include "job/reference.h"
 #include "report/progress.h"
 #include "train/announce.h"
 
@@ -36,6 +37,33 @@ static int open_weights(struct invocation *call, struct config *config,
     return 0;
 }
 
+/* As the run file has it, before PATH took its place; or NULL. */
+static const struct setting *written_load(struct invocation *call)
+{
+    name_list overrides = call->arguments.overrides;
+    struct config config;
+
+    overrides.count -= call->arguments.path != NULL;
+    if (config_load(call->arena, call->arguments.config, overrides, &config, &call->err) != 0)
+        return NULL;
+    return config.model.load;
+}
+
+/* DPO's margins come from the checkpoint that PATH names, and else from the starting model. */
+static int score_reference(struct invocation *call, struct job *job,
+                           const struct stored_weights *weights)
+{
+    struct error *err = &call->err;
+    struct unscored unscored;
+
+    if (call->arguments.path)
+        TRY(reference_restore(job, weights, err));
+    TRY(reference_find_unscored(job, (sample_list){0}, &unscored, err));
+    if (unscored.pairs.count > 0)
+        TRY(reference_load(job, written_load(call), &unscored, err));
+    return reference_score(job, &unscored, (struct interruption){0}, err);
+}
+
 static int prepare(struct invocation *call, struct config *config, struct job *job)
 {
     struct error *err = &call->err;
@@ -52,6 +80,8 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     stop_release_signals();
     TRY(job_compile(job, PURPOSE_SCORE, err));
     TRY(job_start(job, err));
+    if (job->dataset.spec.is_paired)
+        TRY(score_reference(call, job, weights));
     return job_load(job, weights, err);
 }
 
@@ -61,16 +91,20 @@ static void print_score(const struct job *job, struct batch_result score, bool j
     const struct value *loss = graph_find_output(job->plan->graph, OUTPUT_LOSS)->parts.at[0];
     bool has_perplexity = loss->producer->op->loss == LOSS_OVER_TARGETS;
     double perplexity = has_perplexity ? exp(score.loss) : NAN;
+    int64_t pairs = job->dataset.spec.is_paired ? feed_validation_samples(job) : 0;
 
     if (json) {
         printf("{\"valid_loss\": %s, \"perplexity\": %s, \"targets\": %" PRId64,
                format_json_real(score.loss).text, format_json_real(perplexity).text, score.targets);
+        if (pairs)
+            printf(", \"pairs\": %" PRId64, pairs);
         EACH (metric, score.metrics)
             printf(", \"valid_%s\": %s", metric.name, format_json_real(metric.value).text);
         puts("}");
         return;
     }
-    printf("valid loss %.6f over %" PRId64 " targets", score.loss, score.targets);
+    printf("valid loss %.6f over %" PRId64 " %s", score.loss, pairs ? pairs : score.targets,
+           pairs ? "pairs" : "targets");
     if (has_perplexity)
         printf(", perplexity %.4g", perplexity);
     EACH (metric, score.metrics)

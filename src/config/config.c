@@ -144,12 +144,15 @@ static int check_useless_keys(struct arena *arena, struct config *config, struct
     bool fp32 = config->amp.level == AMP_O0, bf16 = !fp32 && config->amp.dtype == AMP_BF16;
     bool cpu_only = config->train.device == DEVICE_CPU && !config->parallel.meshes.count;
     bool unsharded = config_given(config, "parallel.zero") && config->parallel.zero == 0;
+    bool dpo = config->objective.type == OBJECTIVE_DPO;
     bool unsaved = config->checkpoint.keep == KEEP_NONE;
     const struct {
         bool useless;
         const char *path, *cause;
     } rows[] = {
         {config->model.fresh.count && !loads_model(config), "model.fresh", "model.load"},
+        {!dpo, "objective.beta", "objective.type"},
+        {dpo, "data.field", "objective.type"},
         {no_adamw, "optimizer.betas", "optimizer.type"},
         {no_adamw, "optimizer.eps", "optimizer.type"},
         {no_sgd && config->optimizer.momentum > 0, "optimizer.momentum", "optimizer.type"},

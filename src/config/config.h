@@ -24,6 +24,7 @@ enum data_format {
 };
 enum device { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 #define DEVICE_CHOICES "auto cpu cuda"
+enum objective_type { OBJECTIVE_MODEL, OBJECTIVE_DPO };
 enum optimizer_type { OPTIMIZER_ADAMW, OPTIMIZER_SGD };
 enum rate_schedule { RATE_CONSTANT, RATE_COSINE, RATE_LINEAR, RATE_WSD };
 enum schedule_kind {
@@ -101,6 +102,10 @@ struct config {
         setting_list skip;
         range_list skipped_steps; /* in order, and apart */
     } train;
+    struct {
+        enum objective_type type;
+        double beta;
+    } objective;
     struct optimizer_config {
         enum optimizer_type type;
         enum rate_schedule schedule;

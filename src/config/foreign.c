@@ -104,6 +104,11 @@ const struct foreign_name foreign_names[] = {
      .theirs = "ddp_timeout distributed_timeout_minutes",
      .remark = "It is in seconds, or has its unit: \"10m\""},
 
+    {.ours = "objective.type",
+     .theirs = "loss_type pref_loss rl",
+     .remark = "\"dpo\" has the sigmoid loss"},
+    {.ours = "objective.beta", .theirs = "dpo_beta pref_beta rl_beta"},
+
     {.ours = "optimizer.type", .theirs = "optim optimizer_name optimizer_type"},
     {.ours = "optimizer.lr", .theirs = "learning_rate max_lr peak_lr"},
     {.ours = "optimizer.min_lr", .theirs = "min_learning_rate lr_end"},
@@ -201,6 +206,8 @@ const struct foreign_name foreign_names[] = {
      .remark = "validation uses training's batches"},
     {.theirs = "assistant_only_loss completion_only_loss train_on_inputs",
      .remark = "the loss of a chat or a completion is always on its answers"},
+    {.theirs = "ref_model precompute_ref_log_probs",
+     .remark = "DPO's reference is the starting model, which scores the pairs beforehand"},
     {.theirs = "attn_implementation use_flash_attn use_flash_attention",
      .remark = "attention's kernel is chosen for the device"},
 };

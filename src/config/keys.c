@@ -64,6 +64,9 @@ const struct key config_keys[] = {
     {KEY(train.memory), .unit = UNIT_BYTES, .min = 1, AUTO},
     {KEY(train.trace), .max = 65536},
 
+    {KEY(objective.type), .choices = "model|sft dpo", RESULTS, .in_older_runs = "model"},
+    {KEY(objective.beta), .dflt = "0.1", POSITIVE, RESULTS, .in_older_runs = "0.1"},
+
     {KEY(optimizer.type), .choices = "adamw sgd", RESULTS},
     {KEY(optimizer.lr), POSITIVE, RESULTS},
     {KEY(optimizer.min_lr), RESULTS},

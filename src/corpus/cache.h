@@ -36,9 +36,10 @@ struct cache_entry {
     bool is_new; /* this process built it */
 };
 
+/* A pair is two, the chosen one first. */
 static inline int64_t cache_examples(const struct cache_header *header)
 {
-    return tally_examples(&header->rows);
+    return tally_examples(&header->rows) + header->rows.pairs;
 }
 
 static inline int64_t cache_example_offset(const struct cache_header *header, int64_t row)

@@ -124,6 +124,14 @@ static int encode_rows(const struct corpus *corpus, struct encoder *encoder, str
     return 0;
 }
 
+static int deliver_ids(struct reading *r, const int32_t *ids, int count, bool is_example)
+{
+    struct passage passage = {
+        .ids = ids, .count = count, .is_example = is_example, .is_last = true};
+
+    return r->sink.take(r->sink.owner, passage, r->err);
+}
+
 static int deliver_rows(struct reading *r, const struct chunk *chunk)
 {
     int begin = 0;
@@ -139,13 +147,11 @@ static int deliver_rows(struct reading *r, const struct chunk *chunk)
                       is_document ? "a document" : "an example");
             return row_place_error(row.raw.place, r->err);
         }
+        if (row.outcome.chosen_ids)
+            TRY(deliver_ids(r, chunk->ids.at + begin, row.outcome.chosen_ids, true));
+        begin += row.outcome.chosen_ids;
         if (row.outcome.kind != ROW_SKIPPED)
-            TRY(r->sink.take(r->sink.owner,
-                             (struct passage){.ids = chunk->ids.at + begin,
-                                              .count = row.end - begin,
-                                              .is_example = !is_document,
-                                              .is_last = true},
-                             r->err));
+            TRY(deliver_ids(r, chunk->ids.at + begin, row.end - begin, !is_document));
         begin = row.end;
     }
     return 0;

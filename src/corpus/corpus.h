@@ -11,7 +11,7 @@
 #include "readers/format.h"
 #include "rows/row.h"
 
-/* A row, or a part of a text file. */
+/* A row, a side of a pair, or a part of a text file. */
 struct passage {
     const int32_t *ids;
     int count;

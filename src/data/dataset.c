@@ -5,6 +5,7 @@
 
 #include "data/dataset_text.h"
 #include "data/phases.h"
+#include "os/file.h"
 
 /* Bytes for each rank, which take some seconds. */
 static const int64_t MOST_CHECKED_AT_START = 4 * GIB;
@@ -90,6 +91,18 @@ static int need_seq_len(const struct config *config, struct error *err)
     return 0;
 }
 
+static int check_may_hold_pairs(const struct config *config, file_list files, struct error *err)
+{
+    EACH (file, files)
+        if (config->objective.type == OBJECTIVE_DPO && !format_has_rows(file->format) &&
+            path_exists(file->path))
+            return FAIL(err, file->named_at,
+                        "%s has no rows, and objective.type = \"dpo\" needs pairs; give rows with "
+                        "\"prompt\", \"chosen\" and \"rejected\", as JSONL, Parquet or CSV",
+                        file->path);
+    return 0;
+}
+
 static void hold_out(struct arena *arena, struct dataset *dataset, double share)
 {
     dataset->holds_out = share > 0;
@@ -135,6 +148,23 @@ static void note_lengths(struct source *source, struct cut_counts cuts)
         source->kind == SOURCE_EXAMPLES ? (double)cuts.answered / samples : whole;
 }
 
+/* A pair that would keep none of an answer has been skipped. */
+static const char *cut_warning(struct arena *arena, const struct source *source, const char *use,
+                               struct cut_counts cuts)
+{
+    const char *effect =
+        source->is_paired
+            ? "their answers are compared only that far"
+            : arena_printf(arena, "%" PRId64 " keep none of their answer", cuts.unanswered);
+
+    return arena_printf(arena,
+                        "warning: %s%s: %" PRId64 " of %" PRId64
+                        " %s for %s are cut off at data.seq_len, and lose %" PRId64 " tokens; %s",
+                        source->files.at[0].path, source->files.count > 1 ? " and others" : "",
+                        cuts.rows, source_samples(source), source->is_paired ? "pairs" : "examples",
+                        use, cuts.tokens, effect);
+}
+
 static int review_sources(struct arena *arena, source_list sources, const char *use,
                           name_list *notices, struct error *err)
 {
@@ -151,13 +181,7 @@ static int review_sources(struct arena *arena, source_list sources, const char *
                         " tokens; raise data.seq_len",
                         first->path, use, source.seq_len);
         if (cuts.rows > 0)
-            PUSH(arena, *notices,
-                 arena_printf(arena,
-                              "warning: %s%s: %" PRId64 " of %" PRId64
-                              " examples for %s are cut off at data.seq_len, and lose %" PRId64
-                              " tokens; %" PRId64 " keep none of their answer",
-                              first->path, source.files.count > 1 ? " and others" : "", cuts.rows,
-                              source_samples(&source), use, cuts.tokens, cuts.unanswered));
+            PUSH(arena, *notices, cut_warning(arena, &source, use, cuts));
     }
     return 0;
 }
@@ -199,8 +223,10 @@ static int list_sources(struct arena *arena, const struct config *config, struct
 static struct data_spec describe_tokens(struct arena *arena, const struct config *config,
                                         const struct tokenizer *tokenizer)
 {
-    struct data_spec spec =
-        data_spec_for_tokens(arena, config->data.seq_len, tokenizer_size(tokenizer));
+    int64_t seq_len = config->data.seq_len, vocab = tokenizer_size(tokenizer);
+    struct data_spec spec = config->objective.type == OBJECTIVE_DPO
+                                ? data_spec_for_pairs(arena, seq_len, vocab)
+                                : data_spec_for_tokens(arena, seq_len, vocab);
 
     spec.has_documents = config->data.document_mask;
     return spec;
@@ -293,6 +319,7 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
     const struct data_file *tokens = first_with_format(files, FORMAT_TENSORS, false);
     if (files.count == 0)
         return FAIL(err, config_loc(config, "data.train"), "data.train is missing; name a file");
+    TRY(check_may_hold_pairs(config, files, err));
     if (tensors && tokens)
         return FAIL(err, tensors->named_at, "%s holds tensors and %s tokens; use one kind",
                     tensors->path, tokens->path);
@@ -347,6 +374,7 @@ int dataset_describe(struct arena *arena, const struct config *config,
 
     if (list_sources(arena, config, dataset, &absent) == 0)
         files = all_files(arena, dataset);
+    TRY(check_may_hold_pairs(config, files, err));
     if (first_with_format(files, FORMAT_TENSORS, true) || config->data.format == FORMAT_TENSORS ||
         has_few_rows(files))
         return dataset_open(arena, config, loaded, &(struct data_progress){0}, dataset, err);

@@ -19,12 +19,13 @@ int dataset_open_corpus(struct arena *arena, const struct config *config, file_l
                         const struct tokenizer *tokenizer, struct data_progress *progress,
                         struct corpus *corpus, struct error *err)
 {
+    bool is_paired = config->objective.type == OBJECTIVE_DPO;
     const char *field = NULL;
     column_list columns = {0};
     struct stat status;
     int64_t bytes = 0;
 
-    if (config->data.field)
+    if (config->data.field && !is_paired)
         TRY(setting_text(config->data.field, &field, err));
     if (field && !*field)
         return FAIL(err, config->data.field->loc, "data.field is empty; name a key of the rows");
@@ -44,6 +45,7 @@ int dataset_open_corpus(struct arena *arena, const struct config *config, file_l
                                                                : omp_get_max_threads(),
                               .progress = progress};
     corpus->recipe.columns = columns;
+    corpus->recipe.pair_length = is_paired ? config->data.seq_len : 0;
     return 0;
 }
 

@@ -51,6 +51,8 @@ static int learn_alphabet(struct arena *arena, const struct config *config, file
         return FAIL(err, config_loc(config, "data.tokenizer"),
                     "the chars tokenizer takes its alphabet from the data, which must all be text");
     TRY(dataset_open_corpus(arena, config, files, &code_points, &unseen, &corpus, err));
+    if (corpus.recipe.pair_length) /* one that is too long is skipped only once it is encoded */
+        corpus.recipe.pair_length = INT32_MAX;
 
     bool *occurs = NEW_ARRAY(&corpus.arena, bool, CODE_POINTS);
     EACH (file, files)

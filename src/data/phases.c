@@ -65,13 +65,24 @@ int64_t phase_end(const struct config *config, int64_t step)
                                                     : INT64_MAX;
 }
 
+const struct mix_phase *phases_follow(struct arena *arena, const struct config *config,
+                                      int64_t step, int64_t consumed, struct dataset *dataset)
+{
+    const struct mix_phase *phase = phase_at(config, step);
+
+    if (!phase || phase->from != step)
+        return NULL;
+    dataset_set_mix(arena, dataset, mix_reweight(arena, &dataset->mix, phase->weights, consumed));
+    return phase;
+}
+
 double phase_mean_length(const struct config *config, const struct dataset *dataset, int64_t step)
 {
     const struct mix_phase *phase = phase_at(config, step);
     double weights = 0, length = 0;
 
     if (dataset->spec.mean_length == 0 || dataset->train.count == 0)
-        return (double)dataset->spec.seq_len;
+        return (double)data_spec_positions(&dataset->spec);
     EACH (source, dataset->train) {
         double weight = phase ? phase->weights.at[source_index] : source.weight;
 

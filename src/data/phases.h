@@ -13,6 +13,11 @@ const struct mix_phase *phase_at(const struct config *config, int64_t step);
 /* The first step of the phase after that; INT64_MAX if none follows. */
 int64_t phase_end(const struct config *config, int64_t step);
 
+/* If a phase starts with the step, which follows `consumed` samples: gives the dataset its weights,
+ * and returns it. Else NULL. */
+const struct mix_phase *phases_follow(struct arena *arena, const struct config *config,
+                                      int64_t step, int64_t consumed, struct dataset *dataset);
+
 /* The tokens, without padding, that one of the step's samples has on average. */
 double phase_mean_length(const struct config *config, const struct dataset *dataset, int64_t step);
 

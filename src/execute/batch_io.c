@@ -41,10 +41,11 @@ struct host_input batch_io_input(struct batch_io *io, const struct batch *batch,
 void batch_io_output(struct batch_io *io, const struct batch *batch, const struct call *call)
 {
     const struct gpu *gpu = io->backend->gpu;
-    struct awaited_output output = {.result = call->node->in[0], .piece = call->in[0]};
+    struct awaited_output output = {
+        .result = call->node->in[0], .first_sample = call->first_sample, .piece = call->in[0]};
 
     if (!gpu) {
-        batch->take_output(batch->owner, output.result, &output.piece);
+        batch->take_output(batch->owner, output.result, output.first_sample, &output.piece);
         return;
     }
     output.piece.data = take_pinned(io, tensor_bytes(&output.piece));
@@ -70,7 +71,7 @@ void batch_io_squares(struct batch_io *io, const float *x, int64_t count, double
 void batch_io_finish(struct batch_io *io, const struct batch *batch)
 {
     EACH (output, io->outputs)
-        batch->take_output(batch->owner, output.result, &output.piece);
+        batch->take_output(batch->owner, output.result, output.first_sample, &output.piece);
     EACH (sum, io->sums)
         for (int i = 0; i < sum.count; i++)
             *sum.total += sum.parts[i];

@@ -13,8 +13,9 @@ struct batch {
     /* Fills the piece. Its dimension 0 counts from first_sample of the batch. */
     void (*read_input)(void *owner, const struct data_input *input, int64_t first_sample,
                        const struct tensor *piece);
-    /* Is shown this rank's piece of the graph's result, for each micro-batch. */
-    void (*take_output)(void *owner, const struct value *result, const struct tensor *piece);
+    /* Is shown this rank's piece of the graph's result, for each micro-batch, counted likewise. */
+    void (*take_output)(void *owner, const struct value *result, int64_t first_sample,
+                        const struct tensor *piece);
     void *owner;
     bool *non_finite; /* if not NULL: by value id, set where a kernel writes such a number */
     /* If not NULL: by parameter, this rank's addend of its gradient's sum of squares. */
@@ -28,6 +29,7 @@ struct pinned_block {
 
 struct awaited_output {
     const struct value *result;
+    int64_t first_sample;
     struct tensor piece;
 };
 

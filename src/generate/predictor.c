@@ -17,12 +17,14 @@ static void read_segments(void *owner, const struct data_input *input, int64_t f
     }
 }
 
-static void take_last_logits(void *owner, const struct value *result, const struct tensor *logits)
+static void take_last_logits(void *owner, const struct value *result, int64_t first_sample,
+                             const struct tensor *logits)
 {
     const struct predictor *p = owner;
     int64_t rows = 0;
 
     (void)result;
+    (void)first_sample;
     EACH (segment, p->job->executor.cache.segments) {
         rows += range_size(segment.positions);
 

@@ -52,7 +52,9 @@ enum total {
 };
 
 #define OUTPUT_LOSS "loss"
+#define OUTPUT_ACCURACY "accuracy"
 #define OUTPUT_LOGITS "logits"
+#define OUTPUT_MARGINS "margins" /* [samples, positions]: each pair's, at its first position */
 
 /* A named result of the graph. Several layers, on any stages, may each give a part. */
 struct graph_output {
@@ -136,14 +138,20 @@ static inline struct value *persistent_bytes(struct persistent kept)
     return kept.value->dtype == DTYPE_QUANTIZED ? kept.parameter->blocks : kept.value;
 }
 
-/* What an input is to the data. All but a tensor are integers, [samples, positions]. */
+/* What an input is to the data. All but a tensor are [samples, positions]. */
 enum input_role {
     INPUT_TENSOR,    /* a file's tensor of the input's name */
     INPUT_TOKENS,    /* ids */
     INPUT_TARGETS,   /* the id that follows each token; negative where it does not count */
     INPUT_POSITIONS, /* how many tokens of its own document come before each, in the sample */
     INPUT_ORIGINS,   /* each token's index in the batch if that were padded and not packed */
+    INPUT_SIDES,     /* of preference pairs: an enum side */
+    INPUT_REFERENCE, /* reals: the reference model's margin of the pair that each token is in */
 };
+
+/* A pair lies as two documents: the prompt and the chosen answer, then the prompt and the rejected
+ * one. Its first token is marked, since a sample may hold several pairs. */
+enum side { SIDE_PADDING, SIDE_FIRST, SIDE_CHOSEN, SIDE_REJECTED, SIDES };
 
 /* A tensor that the data offers, with one row per sample. */
 struct data_input {

@@ -60,6 +60,7 @@ enum loss {
     LOSS_NONE,
     LOSS_OVER_TARGETS,  /* of negative log-likelihoods, so its exponential is a perplexity */
     LOSS_OVER_ELEMENTS, /* of its first input, each of which counts as a target */
+    LOSS_OVER_PAIRS,    /* of a chosen and a rejected answer */
 };
 
 /* Only the name, the signature and the splits are required. An op that leaves out any other member

@@ -15,11 +15,18 @@ struct feed {
     int64_t first;       /* the batch's first sample, in training order or among those validated */
     int64_t valid_count; /* 0 when training */
     packed_rows rows;    /* of a batch with examples, while it runs; else none */
+
+    /* Only while the reference is scored. */
+    const struct sample *pairs;
+    double *margins; /* by pair: the sum of this rank's copies of it; after those, their counts */
+    int64_t pair_count;
 };
 
 static source_list sources_of(const struct feed *feed)
 {
-    return feed->valid_count ? feed->job->dataset.valid : feed->job->dataset.train;
+    const struct dataset *dataset = &feed->job->dataset;
+
+    return feed->valid_count || !dataset->train.count ? dataset->valid : dataset->train;
 }
 
 static bool has_kind(const struct feed *feed, enum source_kind kind)
@@ -35,6 +42,8 @@ static struct sample sample_at(const struct feed *feed, int64_t index)
     const struct dataset *dataset = &feed->job->dataset;
     int64_t place = feed->first + index;
 
+    if (feed->pairs)
+        return feed->pairs[index];
     return feed->valid_count ? dataset_validation_sample(dataset, place, feed->valid_count)
                              : dataset_training_sample(dataset, place);
 }
@@ -66,16 +75,45 @@ static void read_sample(const struct feed *feed, int64_t index, const struct dat
         memset(out, 0, (size_t)(box_count(&box) * dtype_size(input->value->dtype)));
 }
 
-/* Unless documents are masked, a sample is one, whatever end tokens it holds. */
+static int find_margin(struct job *job, struct sample pair, float *margin, struct error *err)
+{
+    uint64_t key;
+
+    TRY(source_pair_key(&job->reader, pair.source, pair.index, &key, err));
+    *margin = margins_find(&job->reference, key);
+    if (isnan(*margin))
+        return FAIL(err, IN_FILE(pair.source->files.at[0].path),
+                    "pair %" PRId64 " is none of those that the reference model has scored",
+                    pair.index + 1);
+    return 0;
+}
+
+static void read_reference(const struct feed *feed, int64_t index, int64_t count, float *out)
+{
+    struct job *job = feed->job;
+    float margin = 0;
+
+    if (!feed->pairs && !job->read_failed)
+        job->read_failed =
+            find_margin(job, sample_at(feed, index), &margin, &job->read_failure) != 0;
+    for (int64_t t = 0; t < count; t++)
+        out[t] = margin;
+}
+
+/* Unless documents are masked, a sample that is no pair is one, whatever end tokens it holds. */
 static void read_part(const struct feed *feed, int64_t index, const struct data_input *input,
                       struct box box, void *out)
 {
-    if (input->role != INPUT_POSITIONS || feed->job->config->data.document_mask) {
+    const struct job *job = feed->job;
+
+    if (input->role == INPUT_REFERENCE)
+        read_reference(feed, index, range_size(box.at[1]), out);
+    else if (input->role != INPUT_POSITIONS || job->config->data.document_mask ||
+             job->dataset.spec.is_paired)
         read_sample(feed, index, input, box, out);
-        return;
-    }
-    for (int64_t t = box.at[1].begin; t < box.at[1].end; t++)
-        ((int32_t *)out)[t - box.at[1].begin] = (int32_t)t;
+    else
+        for (int64_t t = box.at[1].begin; t < box.at[1].end; t++)
+            ((int32_t *)out)[t - box.at[1].begin] = (int32_t)t;
 }
 
 static void read_example(const struct feed *feed, struct packed_example example,
@@ -125,12 +163,29 @@ static void read_input(void *owner, const struct data_input *input, int64_t firs
     }
 }
 
-static void take_output(void *owner, const struct value *part, const struct tensor *piece)
+/* No axis splits a row's positions here. */
+static void take_margins(const struct feed *feed, int64_t first_sample, const struct tensor *piece)
+{
+    for (int64_t i = 0; i < tensor_dim(piece, 0); i++) {
+        const float *margin = (const float *)piece->data + i * piece->pitch;
+
+        EACH (pair, feed->rows.at[first_sample + piece->box.at[0].begin + i].examples) {
+            feed->margins[pair.index] += *margin;
+            feed->margins[feed->pair_count + pair.index]++;
+            margin += pair.length;
+        }
+    }
+}
+
+static void take_output(void *owner, const struct value *part, int64_t first_sample,
+                        const struct tensor *piece)
 {
     struct feed *feed = owner;
     struct box owned = plan_owned_piece(feed->job->plan, feed->job->memplan->coords, part);
 
-    if (box_count(&owned) > 0)
+    if (feed->pairs && same_text(part->output->name, OUTPUT_MARGINS))
+        take_margins(feed, first_sample, piece);
+    else if (part->output->total != TOTAL_NONE && box_count(&owned) > 0)
         totals_add(&feed->job->totals, part->output, *(const float *)piece->data);
 }
 
@@ -164,6 +219,8 @@ static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *bat
     EACH (input, job->plan->graph->inputs)
         if (input->is_target)
             total += job->targets[input->index] = count_targets(feed, input, samples);
+        else if (input->role == INPUT_SIDES)
+            job->targets[input->index] = samples;
     EACH (node, job->plan->graph->nodes)
         if (node->op->loss == LOSS_OVER_ELEMENTS && !node->recomputes)
             total += samples * shape_count(&node->in[0]->shape);
@@ -184,11 +241,11 @@ static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *bat
 
 static int64_t padded_length(const struct job *job, int64_t longest)
 {
-    int64_t seq_len = job->dataset.spec.seq_len;
+    int64_t most = data_spec_positions(&job->dataset.spec);
     int64_t step =
-        round_up(ceil_div(seq_len, MOST_LENGTHS), job->backend.gpu ? GPU_LENGTH_STEP : LENGTH_STEP);
+        round_up(ceil_div(most, MOST_LENGTHS), job->backend.gpu ? GPU_LENGTH_STEP : LENGTH_STEP);
 
-    return MIN(round_up(MAX(longest, 1), step), seq_len);
+    return MIN(round_up(MAX(longest, 1), step), most);
 }
 
 /* False on every rank if a read failed on any, as the ranks would then differ on the lengths. */
@@ -229,7 +286,8 @@ static void run_examples(struct arena *arena, struct feed *feed, enum pass pass,
 
     feed->rows =
         plan->batching == BATCHING_PACKED
-            ? pack_examples(arena, lengths, batch.size.samples, job->dataset.spec.seq_len,
+            ? pack_examples(arena, lengths, batch.size.samples,
+                            data_spec_positions(&job->dataset.spec),
                             (int64_t)plan->layout.micro_batches * layout_replicas(&plan->layout))
             : sort_examples(arena, lengths, batch.size.samples);
     batch.size.samples = feed->rows.count;
@@ -278,11 +336,31 @@ struct batch_result feed_training_batch(struct job *job, struct training_batch t
     int64_t targets = start_batch(&feed, job->config->train.batch, &batch);
 
     batch.context.step = training.step;
-    batch.context.training = true;
+    batch.context.training = plan_drops(job->plan);
     batch.context.loss_scale = training.loss_scale;
     batch.non_finite = training.non_finite;
     batch.squares = training.squares;
     return result_of(job, targets, run_batch(&feed, PASS_TRAIN, batch));
+}
+
+/* The copies of a margin are equal, and their sum is exact in a double. */
+int feed_margins(struct job *job, const struct sample *pairs, int64_t count, float *margins,
+                 struct error *err)
+{
+    struct arena arena = {0};
+    struct feed feed = {.job = job,
+                        .pairs = pairs,
+                        .margins = NEW_ARRAY(&arena, double, 2 * count),
+                        .pair_count = count};
+    struct batch batch;
+
+    start_batch(&feed, count, &batch);
+    run_batch(&feed, PASS_FORWARD, batch);
+    comm_sum(job->comm, feed.margins, (int)(2 * count), "score the reference");
+    for (int64_t i = 0; i < count; i++)
+        margins[i] = (float)(feed.margins[i] / feed.margins[count + i]);
+    arena_free(&arena);
+    return feed_check(job, err);
 }
 
 int64_t feed_validation_samples(const struct job *job)

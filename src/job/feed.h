@@ -29,6 +29,11 @@ struct batch_result {
  * parts of the outputs, and leaves them in job->totals for the step's one reduction. */
 struct batch_result feed_training_batch(struct job *job, struct training_batch training);
 
+/* Runs up to train.batch pairs forward, and gives every rank their margins under the weights that
+ * the job has now. It needs no reference. */
+int feed_margins(struct job *job, const struct sample *pairs, int64_t count, float *margins,
+                 struct error *err);
+
 /* The validation data's samples, or eval.samples of them. Not collective. */
 int64_t feed_validation_samples(const struct job *job);
 /* Every rank gets the whole outputs. Without targets the loss is NaN. A failed read ends the job.

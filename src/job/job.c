@@ -117,6 +117,7 @@ void job_close(struct job *job)
 {
     reader_close(&job->reader);
     originals_close(&job->originals);
+    margins_free(&job->reference);
     transfers_close(&job->executor.transfers);
     backend_release(&job->backend, job->executor.cache.memory, job->executor.cache.bytes);
     if (job->memory)

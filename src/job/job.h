@@ -2,6 +2,7 @@
 #ifndef APT_JOB_JOB_H
 #define APT_JOB_JOB_H
 
+#include "checkpoint/margins.h"
 #include "data/dataset.h"
 #include "execute/executor.h"
 #include "host/resources.h"
@@ -29,6 +30,7 @@ struct job {
     struct executor executor;
     struct originals originals; /* set, before the weights are filled, by a job that saves */
     struct base_record base;    /* likewise, if the model has an adapter */
+    struct margins reference;   /* DPO's; see reference.h */
     struct trace trace;
     int64_t *updates;     /* that each parameter's optimizer state has seen */
     int64_t *targets;     /* a batch's counts, by data input */
@@ -46,6 +48,8 @@ int job_start(struct job *job, struct error *err);
 /* Loads starting weights, and draws a new adapter and model.fresh. There is a note if the
  * vocabulary grows, and a warning if the weights were trained in another model. */
 int job_load(struct job *job, const struct stored_weights *weights, struct error *err);
+/* The same, or if there are none, draws them from the seed. */
+int job_fill(struct job *job, const struct stored_weights *weights, struct error *err);
 
 /* Checks this rank's share of the data's ids against the compiled model. Not collective. */
 int job_check_data(struct job *job, struct error *err);

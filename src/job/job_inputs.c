@@ -207,3 +207,13 @@ int job_load(struct job *job, const struct stored_weights *weights, struct error
     tell_changes(job, weights, new_tokens);
     return 0;
 }
+
+int job_fill(struct job *job, const struct stored_weights *weights, struct error *err)
+{
+    if (weights)
+        return job_load(job, weights, err);
+    return comm_agree(job->comm,
+                      weights_initialise(&job->executor, job->config->train.seed,
+                                         job->resources.threads, &job->originals, err),
+                      err, "draw the weights");
+}

@@ -58,11 +58,13 @@ static const char *describe_data(const struct job *job, bool trains)
     const struct dataset *data = &job->dataset;
     double valid = (double)sources_samples(data->valid);
     const char *text =
-        arena_printf(job->arena, "%s samples",
-                     format_count(trains ? (double)sources_samples(data->train) : valid).text);
+        arena_printf(job->arena, "%s %s",
+                     format_count(trains ? (double)sources_samples(data->train) : valid).text,
+                     data->spec.is_paired ? "pairs" : "samples");
 
     if (data->spec.seq_len)
-        text = arena_printf(job->arena, "%s of %" PRId64 " tokens", text, data->spec.seq_len);
+        text = arena_printf(job->arena, "%s of %s%" PRId64 " tokens", text,
+                            data->spec.is_paired ? "up to 2 x " : "", data->spec.seq_len);
     if (trains)
         text = arena_printf(job->arena, "%s, %s to validate", text,
                             valid > 0 ? format_count(valid).text : "none");

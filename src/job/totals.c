@@ -79,7 +79,7 @@ struct results totals_read(const struct totals *totals, const int64_t *targets)
 
         if (same_text(output->name, OUTPUT_LOSS))
             results.loss = metric.value;
-        else if (!(output->forward_only && totals->is_training))
+        else if (output->total != TOTAL_NONE && !(output->forward_only && totals->is_training))
             results.metrics.at[results.metrics.count++] = metric;
     }
     return results;

@@ -23,11 +23,18 @@ struct data_spec {
     LIST(struct input_spec) inputs;
     int64_t seq_len, vocab; /* 0 if there is none */
     bool has_documents;     /* a sample may hold several, which must not see each other */
+    bool is_paired;         /* a sample is a preference pair: two documents of up to seq_len each */
 
     /* If any samples are examples, these are over all samples; else they are 0. */
     double mean_length;  /* positions */
     double target_share; /* of those: from the first target on */
 };
+
+/* The most that a sample has; 0 if it has none. */
+static inline int64_t data_spec_positions(const struct data_spec *spec)
+{
+    return spec->is_paired ? 2 * spec->seq_len : spec->seq_len;
+}
 
 /* A model's text, with the run file's vars merged in. */
 struct model_source {
@@ -37,6 +44,8 @@ struct model_source {
 
 /* `tokens` and `targets`, as a stream of tokens offers them. */
 struct data_spec data_spec_for_tokens(struct arena *arena, int64_t seq_len, int64_t vocab);
+/* The same two, for preference pairs. */
+struct data_spec data_spec_for_pairs(struct arena *arena, int64_t seq_len, int64_t vocab);
 
 /* Finds and reads what model.use names, or takes the run file's own layers. */
 int model_source_read(struct arena *arena, const struct config *config, struct model_source *source,

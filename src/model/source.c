@@ -155,18 +155,28 @@ int model_source_read(struct arena *arena, const struct config *config, struct m
 static void offer_ids(struct arena *arena, struct data_spec *spec, const char *name,
                       enum input_role role)
 {
-    struct shape shape = {
-        .ndims = 2, .dim = {1, spec->seq_len}, .kind = {EXTENT_SAMPLES, EXTENT_POSITIONS}};
+    struct shape shape = {.ndims = 2,
+                          .dim = {1, data_spec_positions(spec)},
+                          .kind = {EXTENT_SAMPLES, EXTENT_POSITIONS}};
 
     PUSH(arena, spec->inputs,
          (struct input_spec){.name = name, .role = role, .shape = shape, .dtype = DTYPE_I32});
 }
 
-struct data_spec data_spec_for_tokens(struct arena *arena, int64_t seq_len, int64_t vocab)
+static struct data_spec with_tokens(struct arena *arena, struct data_spec spec)
 {
-    struct data_spec spec = {.seq_len = seq_len, .vocab = vocab};
-
     offer_ids(arena, &spec, "tokens", INPUT_TOKENS);
     offer_ids(arena, &spec, "targets", INPUT_TARGETS);
     return spec;
+}
+
+struct data_spec data_spec_for_tokens(struct arena *arena, int64_t seq_len, int64_t vocab)
+{
+    return with_tokens(arena, (struct data_spec){.seq_len = seq_len, .vocab = vocab});
+}
+
+struct data_spec data_spec_for_pairs(struct arena *arena, int64_t seq_len, int64_t vocab)
+{
+    return with_tokens(arena,
+                       (struct data_spec){.seq_len = seq_len, .vocab = vocab, .is_paired = true});
 }

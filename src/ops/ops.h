@@ -21,6 +21,10 @@ struct node as_seed(struct node node); /* the gradient of the loss, which is the
 /* Whether a rope's scaling of that type has the key; false for an unknown type. */
 bool rope_scaling_reads(const char *type, const char *key);
 
+/* Puts DPO's loss in the place of the model's cross_entropy, with the inputs and the outputs that
+ * it brings. It comes before the passes. */
+int dpo_replace_loss(struct graph *graph, double beta, struct error *err);
+
 /* Its settings are the run's, but for those that parameter->group has. */
 struct optimizer_kind {
     int (*state_count)(const struct optimizer_config *config); /* tensors like the master */

@@ -30,14 +30,16 @@ static int build(struct layer_builder *b, struct value **result)
 {
     struct value *x = b->in[0], *weight;
     int64_t rows = 0;
+    /* A pair may be longer than data.seq_len, but its positions start again. */
+    int64_t longest = graph_input(b->graph, INPUT_TOKENS) ? b->scope->seq_len : x->shape.dim[1];
 
     TRY(need_sequence(b, 0));
     TRY(key_size(b, "rows", &rows));
-    if (rows < x->shape.dim[1])
+    if (rows < longest)
         return REFUSE(b,
                       "it has %" PRId64 " rows, but samples have %" PRId64
                       " positions; lower data.seq_len or raise rows",
-                      rows, x->shape.dim[1]);
+                      rows, longest);
     TRY(add_weight(b, MATRIX(rows, shape_width(&x->shape)), 0, 0.02, &weight));
     *result = APPLY(b, &op_position, x->shape, x, weight);
     return 0;

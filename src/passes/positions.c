@@ -46,7 +46,8 @@ static bool sees_other_examples(const struct node *node, bool drops)
 {
     if (drops && is_random(node) && !(node->op->origins_input && reads_sequence(node)))
         return true;
-    if (node->op->loss == LOSS_OVER_TARGETS || node->op->stops_gradient)
+    if (node->op->loss == LOSS_OVER_TARGETS || node->op->loss == LOSS_OVER_PAIRS ||
+        node->op->stops_gradient)
         return !is_causal(node) && mixes_positions(node);
     return mixes_positions(node) && !(is_causal(node) && node->op->positions_input);
 }

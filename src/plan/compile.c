@@ -159,9 +159,19 @@ static enum batching choose_batching(struct plan *plan)
     if (plan->purpose == PURPOSE_GENERATE || !(plan->request.data->mean_length > 0))
         return BATCHING_WHOLE;
     if (gains_by_packing(plan) && can_number_tokens(plan) &&
-        positions_separate_examples(plan->graph, plan->purpose == PURPOSE_TRAIN))
+        positions_separate_examples(plan->graph, plan_drops(plan)))
         return BATCHING_PACKED;
     return positions_may_be_padded(plan->graph) ? BATCHING_SORTED : BATCHING_WHOLE;
+}
+
+static int score_pairs(struct graph *graph, const struct config *config, struct error *err)
+{
+    TRY(dpo_replace_loss(graph, config->objective.beta, err));
+    if (!positions_separate_examples(graph, false))
+        return FAIL(err, config_loc(config, "objective.type"),
+                    "objective.type = \"dpo\" needs a causal model, in which a pair's answers do "
+                    "not see each other; remove causal = false");
+    return 0;
 }
 
 /* A mesh that names another device than the described one gets a typical one. */
@@ -194,6 +204,8 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
     }
     if (plan->purpose != PURPOSE_GENERATE && request->data->has_documents)
         TRY(positions_separate_documents(plan->graph, err));
+    if (request->data->is_paired)
+        TRY(score_pairs(plan->graph, config, err));
     plan->batching = choose_batching(plan);
     TRY(transform(plan, request, err));
     plan->programs = programs_build(plan->graph, &plan->layout,

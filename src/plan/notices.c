@@ -31,6 +31,16 @@ static const char *group_notice(struct arena *arena, const struct plan *plan)
     return NULL;
 }
 
+static const char *dropout_notice(const struct plan *plan)
+{
+    if (plan->purpose != PURPOSE_TRAIN || plan_drops(plan))
+        return NULL;
+    EACH (node, plan->graph->nodes)
+        if (node->op->is_random && node->op->is_random(node))
+            return "the model's dropout is off under DPO, as the reference is scored without it";
+    return NULL;
+}
+
 /* By mesh: the axes over which some computation is split. */
 static axis_set *working_axes(struct arena *arena, const struct plan *plan)
 {
@@ -82,6 +92,7 @@ name_list plan_notices(struct arena *arena, const struct plan *plan)
 
     add_notice(arena, &notices, device_notice(plan));
     add_notice(arena, &notices, group_notice(arena, plan));
+    add_notice(arena, &notices, dropout_notice(plan));
     for (int axis = 0; axis < axes->count; axis++)
         if (axes->at[axis].role == SPLITS_WEIGHTS)
             add_notice(arena, &notices, repetition_notice(arena, &plan->layout, working, axis));

@@ -6,13 +6,14 @@ struct binding plan_typical_binding(const struct plan *plan, int64_t samples)
     const struct layout *layout = &plan->layout;
     const struct data_spec *data = plan->request.data;
     int64_t tokens = (int64_t)((double)samples * data->mean_length) + 1;
+    int64_t longest = data_spec_positions(data);
 
     if (plan->batching == BATCHING_WHOLE || samples == 0)
         return (struct binding){.samples = samples, .positions = layout->positions};
     if (plan->batching == BATCHING_PACKED)
-        samples = MIN(round_up(ceil_div(tokens, data->seq_len), layout_replicas(layout)), samples);
+        samples = MIN(round_up(ceil_div(tokens, longest), layout_replicas(layout)), samples);
     return (struct binding){.samples = samples,
-                            .positions = MIN(ceil_div(tokens, samples), data->seq_len)};
+                            .positions = MIN(ceil_div(tokens, samples), longest)};
 }
 
 bool plan_holds(const struct plan *plan, struct rank_coords coords, const struct value *value)

@@ -90,6 +90,12 @@ static inline int plan_pass_count(const struct plan *plan)
     return plan->purpose == PURPOSE_TRAIN ? PASSES : PASS_FORWARD + 1;
 }
 
+/* Whether its training pass runs dropout. DPO's does not, as the reference is scored without. */
+static inline bool plan_drops(const struct plan *plan)
+{
+    return plan->purpose == PURPOSE_TRAIN && !plan->request.data->is_paired;
+}
+
 /* Whether the node is part of the pass that the plan is for, whose costs are the plan's. */
 static inline bool plan_runs(const struct plan *plan, const struct node *node)
 {

@@ -201,8 +201,13 @@ int estimate_time(struct arena *arena, const struct plan *plan, struct time_esti
 
     for (int l = 0; l < programs->links.count; l++)
         link_costs[l] = link_seconds(plan, programs->links.at[l].node);
-    TRY(timeline_simulate(arena, &plan->timelines[plan_pass_count(plan) - 1],
-                          (struct unit_costs){program_costs(arena, plan), link_costs},
+
+    struct unit_costs costs = {program_costs(arena, plan), link_costs};
+    struct simulation forward = {0};
+    if (data->is_paired)
+        TRY(timeline_simulate(arena, &plan->timelines[PASS_FORWARD], costs, &forward, err));
+    estimate->forward_seconds = forward.seconds;
+    TRY(timeline_simulate(arena, &plan->timelines[plan_pass_count(plan) - 1], costs,
                           &estimate->simulation, err));
     for (int mesh = 0; mesh < plan->layout.pp; mesh++) {
         double update = timing_of_update(plan, mesh);
@@ -214,7 +219,7 @@ int estimate_time(struct arena *arena, const struct plan *plan, struct time_esti
     estimate->bubble = MAX(1 - busy / plan->layout.ranks / estimate->seconds, 0);
     estimate->tokens_per_second =
         (double)plan->layout.batch *
-        (data->mean_length > 0 ? data->mean_length : (double)MAX(data->seq_len, 1)) /
+        (data->mean_length > 0 ? data->mean_length : (double)MAX(data_spec_positions(data), 1)) /
         estimate->seconds;
     return 0;
 }

@@ -7,6 +7,7 @@
 struct time_estimate {
     double seconds, bubble;
     double tokens_per_second;     /* samples, if the data has no tokens */
+    double forward_seconds;       /* of a batch that is only scored; 0 unless it has pairs */
     struct simulation simulation; /* without the update */
 };
 

@@ -18,6 +18,9 @@ static const char *const fields[MEASURES] = {
     [MEASURE_LR] = "\"lr\":",
     [MEASURE_SPEED] = "\"tokens_per_s\":",
     [MEASURE_STEP_MS] = "\"step_ms\":",
+    [MEASURE_REWARD_MARGIN] = "\"reward_margin\":",
+    [MEASURE_REWARD_ACCURACY] = "\"reward_accuracy\":",
+    [MEASURE_VALID_REWARD_ACCURACY] = "\"valid_reward_accuracy\":",
 };
 
 static struct bucket merged(struct bucket a, struct bucket b)

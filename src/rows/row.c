@@ -1,10 +1,11 @@
-/* row.c: documents, prompts with completions, and the way to chats and tokenized rows. */
+/* row.c: documents, prompts with completions, pairs, and the way to chats and tokenized rows. */
 #include "rows/row.h"
 
 #include <ctype.h>
 #include <strings.h>
 
 #include "rows/chat_messages.h"
+#include "rows/row_pairs.h"
 #include "text/unicode.h"
 
 struct row {
@@ -64,6 +65,7 @@ struct document recipe_identity(struct arena *arena, const struct recipe *recipe
         add_counted(arena, &all, text_of(column.ours));
         add_counted(arena, &all, text_of(column.theirs));
     }
+    bytes_add(arena, &all, &recipe->pair_length, sizeof recipe->pair_length);
     if (bpe && !recipe->field) {
         add_counted(arena, &all, bpe->chat_template);
         add_counted(arena, &all, bpe->tool_template);
@@ -154,11 +156,11 @@ static int refuse_keys(struct row *r)
     if (r->recipe->field)
         return FAIL(r->err, NOWHERE, "the row lacks the field \"%s\"; it has %.300s",
                     r->recipe->field, has);
-    if (json_object_get(r->members, "chosen") && json_object_get(r->members, "rejected"))
-        return FAIL(
-            r->err, NOWHERE,
-            "the row is a preference pair; to learn the chosen answers, name \"chosen\" as the "
-            "completion or the messages in data.columns");
+    if (r->recipe->pair_length)
+        return FAIL(r->err, NOWHERE,
+                    "the row has %.300s; objective.type = \"dpo\" needs pairs, with \"chosen\" "
+                    "and \"rejected\"; give other names in data.columns",
+                    has);
     return FAIL(
         r->err, NOWHERE,
         "the row has %.300s; it needs \"text\", \"messages\", \"conversations\", \"input_ids\", "
@@ -205,7 +207,7 @@ static int encode_completion(struct row *r)
         r->ids->count = r->start;
         TRY(add_beginning(r, json_bytes(completion), false));
     }
-    if (r->ids->count == first)
+    if (r->ids->count == first && !r->recipe->pair_length) /* a pair may reject saying nothing */
         return 0;
     TRY(end_row(r, true));
     for (int i = first; i < r->ids->count; i++)
@@ -256,35 +258,90 @@ static bool is_labelled_bad(const json_t *members)
            strcasecmp(json_member_text(members, "label"), "false") == 0;
 }
 
-static int encode_members(struct row *r)
+static int encode_shape(struct row *r, enum row_shape shape)
 {
-    if (!json_is_object(r->members))
-        return FAIL(r->err, NOWHERE, "this row is no JSON object, as {\"text\": \"...\"} is");
+    bool is_chat = row_is_chat(r->members, shape);
 
-    const char *field = r->recipe->field;
-    enum row_shape shape =
-        field ? SHAPE_TEXT : row_find_shape(r->members, r->recipe->columns, &r->outcome);
-    if (shape == SHAPE_EMPTY)
-        return 0;
-    if (shape == SHAPE_UNKNOWN)
-        return refuse_keys(r);
     if (shape != SHAPE_IDS && r->recipe->tokenizer->kind == TOKENIZER_NONE)
         return FAIL(r->err, NOWHERE,
                     "the row has text, and the run has no tokenizer, as its data start with "
                     "input_ids; set data.tokenizer");
-
-    bool is_chat = row_is_chat(r->members, shape);
     if (row_has_unread_key(r->members, shape, is_chat, r->recipe->columns))
         remark(&r->outcome, REMARK_KEY_UNREAD);
     if (shape == SHAPE_TEXT)
-        return encode_document(r, field ? field : "text");
-    if (is_labelled_bad(r->members)) {
+        return encode_document(r, r->recipe->field ? r->recipe->field : "text");
+    if (!r->recipe->pair_length && is_labelled_bad(r->members)) {
         remark(&r->outcome, REMARK_LABELLED_BAD);
         return 0;
     }
     return is_chat              ? encode_chat(r, shape)
            : shape == SHAPE_IDS ? encode_ids(r)
                                 : encode_completion(r);
+}
+
+/* Appends its ids, as if it were the whole row. */
+static int encode_side(struct row *r, const struct pair_rows *pair, int side)
+{
+    json_t *whole = r->members;
+    int start = r->start;
+
+    r->members = pair->sides[side];
+    r->start = r->ids->count;
+    r->outcome.kind = ROW_SKIPPED;
+
+    int status = encode_shape(r, pair->shape);
+    r->members = whole;
+    r->start = start;
+    return status;
+}
+
+/* A row stays skipped unless both sides have an answer. */
+static int encode_sides(struct row *r, const struct pair_rows *pair)
+{
+    TRY(encode_side(r, pair, CHOSEN));
+
+    int middle = r->ids->count;
+    if (r->outcome.kind != ROW_SKIPPED)
+        TRY(encode_side(r, pair, REJECTED));
+    if (r->outcome.kind == ROW_SKIPPED)
+        return 0;
+
+    token_list sides[PAIR] = {{.at = r->ids->at + r->start, .count = middle - r->start},
+                              {.at = r->ids->at + middle, .count = r->ids->count - middle}};
+    pair_settle_ids(sides, r->recipe->pair_length, &r->outcome);
+    return 0;
+}
+
+/* Any other objective learns the chosen answer. */
+static int encode_pair(struct row *r)
+{
+    struct pair_rows pair;
+    int status = pair_split(&r->scratch, r->members, &pair, &r->outcome, r->err);
+
+    if (status == 0 && pair.shape != SHAPE_EMPTY)
+        status = r->recipe->pair_length ? encode_sides(r, &pair) : encode_side(r, &pair, CHOSEN);
+    json_decref(pair.sides[CHOSEN]);
+    json_decref(pair.sides[REJECTED]);
+    return status;
+}
+
+static int encode_members(struct row *r)
+{
+    if (!json_is_object(r->members))
+        return FAIL(r->err, NOWHERE, "this row is no JSON object, as {\"text\": \"...\"} is");
+    if (r->recipe->field)
+        return encode_shape(r, SHAPE_TEXT);
+
+    enum row_shape shape = row_find_shape(r->members, r->recipe->columns, &r->outcome);
+    if (r->recipe->pair_length)
+        return row_is_pair(r->members) ? encode_pair(r) : refuse_keys(r);
+    if (json_given(r->members, "chosen") && json_given(r->members, "rejected"))
+        remark(&r->outcome, REMARK_PAIR_UNUSED);
+    if (shape < SHAPES)
+        return encode_shape(r, shape);
+    if (shape == SHAPE_EMPTY)
+        return 0;
+    return row_is_pair(r->members) ? encode_pair(r) : refuse_keys(r);
 }
 
 int row_encode(struct arena *arena, const struct recipe *recipe, struct encoder *encoder,

@@ -12,6 +12,7 @@ struct recipe {
     column_list columns;
     bool ends_documents; /* without it, a document's ids are just the tokenizer's */
     int32_t end; /* of a row: the end token, else a newline for bytes and chars, else NO_TOKEN */
+    int64_t pair_length; /* if not 0, rows are preference pairs, and this is data.seq_len */
     struct chat chat;
     const struct error *no_chat; /* if not NULL, why chat rows are refused */
 };
@@ -30,7 +31,8 @@ int recipe_begin_file(struct arena *arena, const struct recipe *recipe, struct e
                       struct document text, token_list *ids, struct error *err);
 void recipe_end_file(struct arena *arena, const struct recipe *recipe, token_list *ids);
 
-/* Appends the row's ids; those of an example's answers have ANSWER_BIT. Errors have no place. */
+/* Appends the row's ids; those of an example's answers have ANSWER_BIT. A pair gives two examples,
+ * the chosen one first. Errors have no place. */
 int row_encode(struct arena *arena, const struct recipe *recipe, struct encoder *encoder,
                struct document line, token_list *ids, struct row_outcome *outcome,
                struct error *err);

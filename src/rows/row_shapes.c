@@ -19,8 +19,8 @@ static const struct {
 
 static const char all_keys[] =
     "text prompt completion messages conversations instruction input output history system tools "
-    "documents chat_template_kwargs input_ids labels label";
-enum { MOST_COLUMNS = 16 };
+    "documents chat_template_kwargs input_ids labels label chosen rejected";
+enum { MOST_COLUMNS = 18 };
 
 int columns_read(struct arena *arena, const struct setting *setting, column_list *columns,
                  struct error *err)
@@ -104,6 +104,11 @@ enum row_shape row_find_shape(json_t *row, column_list columns, struct row_outco
     return found;
 }
 
+const char *row_shape_key(enum row_shape shape)
+{
+    return shapes[shape].key;
+}
+
 static bool has_value(const json_t *row, const char *key)
 {
     const json_t *value = json_given(row, key);
@@ -137,16 +142,16 @@ bool row_has_unread_key(const json_t *row, enum row_shape shape, bool is_chat, c
            (has_system_text(row) || has_value(row, "tools"));
 }
 
-static bool is_message(const json_t *value)
+bool is_message(const json_t *value)
 {
     return (json_object_get(value, "role") &&
             (json_object_get(value, "content") || json_object_get(value, "tool_calls"))) ||
            (json_object_get(value, "from") && json_object_get(value, "value"));
 }
 
-/* In a CSV, a list of messages is JSON text. pandas writes Python's spelling instead, which is
- * taken for a list here so that it is refused, and not learned as it stands. */
-static bool is_message_list(const json_t *value)
+/* pandas writes Python's spelling of a list, which is taken for one here so that it is refused, and
+ * not learned as it stands. */
+bool is_message_list(const json_t *value)
 {
     struct document text = json_bytes(value);
 

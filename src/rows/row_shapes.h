@@ -36,6 +36,13 @@ name_list columns_keys(struct arena *arena, column_list columns);
 /* Gives the row's keys our names. A shape that the columns name comes before the others. */
 enum row_shape row_find_shape(json_t *row, column_list columns, struct row_outcome *outcome);
 
+/* The key that shows the shape, and holds its answer. */
+const char *row_shape_key(enum row_shape shape);
+
+/* With `role` and `content`, or ShareGPT's `from` and `value`. */
+bool is_message(const json_t *value);
+/* A list, or as in a CSV, the JSON text of a list of messages. */
+bool is_message_list(const json_t *value);
 /* A prompt and a completion are one if both are lists of messages. */
 bool row_is_chat(const json_t *row, enum row_shape shape);
 

@@ -46,11 +46,30 @@ static const struct {
         {.is_warning = true,
          .text = "a role such as \"Assistant\", \"gpt\" or \"human\" is given to the template as "
                  "it is, and is no answer; the usual roles are system, user, assistant and tool"},
+    [REMARK_PAIR_UNUSED] =
+        {.is_warning = true,
+         .text = "there is a preference pair, whose rejected answer is not used; to train on both "
+                 "answers, set objective.type to \"dpo\""},
+    [REMARK_PAIR_UNPROMPTED] =
+        {.is_warning = true,
+         .text = "a pair has no prompt, and its answers do not start alike; if the prompt has "
+                 "another key, name that in data.columns"},
+    [REMARK_PAIR_PROMPT_UNREAD] =
+        {.is_warning = true,
+         .text = "a pair's prompt is left out, as its answers start with other messages of "
+                 "their own"},
+    [REMARK_PAIR_ALIKE] = {.is_warning = true,
+                           .text = "a pair's answers are the same as far as data.seq_len, so it "
+                                   "teaches nothing"},
+    [REMARK_PAIR_TOO_LONG] = {.is_warning = true,
+                              .text = "a pair's prompt leaves no room for its answers, so the row "
+                                      "is skipped; raise data.seq_len"},
 };
 
 void tally_row(struct row_counts *counts, struct row_outcome outcome)
 {
     counts->of[outcome.kind]++;
+    counts->pairs += outcome.chosen_ids > 0;
     counts->columns |= outcome.columns;
     for (int i = 0; i < REMARKS; i++)
         counts->remarked[i] += outcome.remarks >> i & 1;
@@ -62,6 +81,7 @@ void tally_add(struct row_counts *total, const struct row_counts *counts)
         total->of[kind] += counts->of[kind];
     for (int i = 0; i < REMARKS; i++)
         total->remarked[i] += counts->remarked[i];
+    total->pairs += counts->pairs;
     total->columns |= counts->columns;
 }
 
@@ -74,7 +94,8 @@ int64_t tally_examples(const struct row_counts *counts)
 name_list tally_notices(struct arena *arena, const char *place, const struct row_counts *counts)
 {
     int64_t rows = counts->of[ROW_SKIPPED] + counts->of[ROW_DOCUMENT] + tally_examples(counts);
-    int64_t skipped = counts->of[ROW_SKIPPED] - counts->remarked[REMARK_LABELLED_BAD];
+    int64_t skipped = counts->of[ROW_SKIPPED] - counts->remarked[REMARK_LABELLED_BAD] -
+                      counts->remarked[REMARK_PAIR_TOO_LONG];
     const char *note = place ? arena_printf(arena, "note: %s: ", place) : "";
     const char *warning = place ? arena_printf(arena, "warning: %s: ", place) : "";
     name_list notices = {0};

@@ -21,6 +21,11 @@ enum remark {
     REMARK_KEY_UNREAD,
     REMARK_MASK_UNREAD,
     REMARK_ROLE_MISSPELLED,
+    REMARK_PAIR_UNUSED,
+    REMARK_PAIR_UNPROMPTED,
+    REMARK_PAIR_PROMPT_UNREAD,
+    REMARK_PAIR_ALIKE,
+    REMARK_PAIR_TOO_LONG,
     REMARKS
 };
 
@@ -28,6 +33,7 @@ struct row_outcome {
     enum row_kind kind;
     unsigned remarks; /* a bit for each */
     unsigned columns; /* a bit for each member of data.columns that the row has */
+    int chosen_ids;   /* of a pair: how many of its ids are its first example's; else 0 */
 };
 
 static inline void remark(struct row_outcome *outcome, enum remark which)
@@ -37,13 +43,14 @@ static inline void remark(struct row_outcome *outcome, enum remark which)
 
 struct row_counts {
     int64_t of[ROW_KINDS]; /* a text file is one document */
+    int64_t pairs;         /* of those rows; each gives two examples */
     int64_t remarked[REMARKS];
     uint64_t columns; /* that any row has */
 };
 
 void tally_row(struct row_counts *counts, struct row_outcome outcome);
 void tally_add(struct row_counts *total, const struct row_counts *counts);
-int64_t tally_examples(const struct row_counts *counts);
+int64_t tally_examples(const struct row_counts *counts); /* rows of those, and of pairs */
 
 /* The lines to show for the rows of `place`. */
 name_list tally_notices(struct arena *arena, const char *place, const struct row_counts *counts);

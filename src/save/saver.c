@@ -118,6 +118,8 @@ static int publish(void *owner, struct error *err)
     TRY(manifest_write(s->manifest.folder, &s->manifest, err));
     TRY(path_rename(s->manifest.folder, checkpoint_path(&s->arena, s->folder->path, progress->step),
                     err));
+    if (attachment_find(s->manifest.attachments, MARGINS_FILE))
+        run_forget_scoring(s->folder->path, &s->untidy);
     if (keep != KEEP_ALL)
         run_prune(s->folder->path, keep, progress->best_step, &s->untidy);
     return 0;

@@ -63,9 +63,10 @@ static void make_up_tokens(void *owner, const struct data_input *input, int64_t 
         ((int32_t *)piece->data)[i] = (int32_t)(i % MAX(input->limit, 1));
 }
 
-static void ignore_output(void *owner, const struct value *result, const struct tensor *piece)
+static void ignore_output(void *owner, const struct value *result, int64_t first_sample,
+                          const struct tensor *piece)
 {
-    (void)owner, (void)result, (void)piece;
+    (void)owner, (void)result, (void)first_sample, (void)piece;
 }
 
 int probe_open(struct probe *probe, struct comm *comm, enum device device, const char *run,

@@ -12,7 +12,7 @@
 struct size {
     int batch, positions, vocab, width, head;
     int mp, dp;
-    bool has_documents, is_packed;
+    bool has_documents, is_packed, has_pairs;
     enum storage storage; /* of two layers, which are then frozen */
 };
 
@@ -55,6 +55,7 @@ static const struct size awkward[] = {
      .mp = 3,
      .dp = 1,
      .is_packed = true},
+    {.batch = 3, .positions = 21, .vocab = 5, .width = 4, .mp = 1, .dp = 2, .has_pairs = true},
 };
 /* Timing goes on to the next of these while the device is quick enough for it. */
 static const struct size large[] = {
@@ -89,21 +90,34 @@ struct setup {
     struct backend backend;
 };
 
+/* DPO takes a model with one loss. */
+static const char *model_settings(struct arena *arena, struct size size)
+{
+    if (size.has_pairs)
+        return arena_printf(arena,
+                            "model = { use = \"llama\"; vars = { vocab = %d; width = %d; depth = "
+                            "0; }; }; objective = { type = \"dpo\"; beta = 0.7; };",
+                            size.vocab, size.width);
+    return arena_printf(arena,
+                        "model = { use = \"every_op\"; vars = { vocab = %d; width = %d; head = %d; "
+                        "causal = %d; mse = %d; }; storage = \"%s\"; };"
+                        "optimizer = { weight_decay = 0.2; momentum = %s; groups = ("
+                        "{ parameters = [\"q\"]; type = \"sgd\"; lr_scale = 2; }); };",
+                        size.vocab, size.width, size.head, size.has_documents || size.is_packed,
+                        !size.is_packed, storage_name(size.storage), size.batch > 1 ? "0.9" : "0");
+}
+
 static int start_setup(struct setup *s, struct size size, struct error *err)
 {
     static const char *const amp[] = {"", "level = \"O1\";", "level = \"O2\"; dtype = \"fp16\";"};
-    const char *text = arena_printf(
-        &s->arena,
-        "model = { use = \"every_op\"; vars = { vocab = %d; width = "
-        "%d; head = %d; causal = %d; mse = %d; }; storage = \"%s\"; };"
-        "train = { batch = %d; micro_batches = 1; freeze = [%s]; }; amp = { %s };"
-        "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };"
-        "optimizer = { weight_decay = 0.2; momentum = %s; groups = ("
-        "{ parameters = [\"q\"]; type = \"sgd\"; lr_scale = 2; }); };",
-        size.vocab, size.width, size.head, size.has_documents || size.is_packed, !size.is_packed,
-        storage_name(size.storage), size.batch, size.storage ? "\"k\", \"out\"" : "", amp[s->dtype],
-        size.mp, size.dp, size.batch > 1 ? "0.9" : "0");
-    struct data_spec data = data_spec_for_tokens(&s->arena, size.positions, size.vocab);
+    const char *text =
+        arena_printf(&s->arena,
+                     "%s train = { batch = %d; micro_batches = 1; freeze = [%s]; }; amp = { %s };"
+                     "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };",
+                     model_settings(&s->arena, size), size.batch,
+                     size.storage ? "\"k\", \"out\"" : "", amp[s->dtype], size.mp, size.dp);
+    struct data_spec data = (size.has_pairs ? data_spec_for_pairs : data_spec_for_tokens)(
+        &s->arena, size.positions, size.vocab);
     struct model_source model;
     struct setting *root;
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "corpus/corpus.h"
 #include "os/file.h"
 #include "sources/source_text.h"
 
@@ -97,7 +98,7 @@ static int open_file(struct arena *arena, struct data_file *file, struct corpus 
     TRY(format_is_text(file->format) ? source_open_text(arena, file, corpus, err)
                                      : open_tokens(arena, file, err));
 
-    int64_t examples = cache_examples(&file->cached.header);
+    int64_t examples = tally_examples(&file->cached.header.rows);
     *kind = examples ? SOURCE_EXAMPLES : SOURCE_STREAM;
     *units = examples ? examples : file->layout.count;
     return 0;
@@ -107,6 +108,7 @@ int source_open(struct arena *arena, struct source *source, int64_t seq_len, str
                 struct error *err)
 {
     source->seq_len = seq_len;
+    source->is_paired = corpus->recipe.pair_length > 0;
     for (int i = 0; i < source->files.count; i++) {
         struct data_file *file = &source->files.at[i];
         enum source_kind kind;

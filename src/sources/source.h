@@ -30,7 +30,8 @@ struct source {
     LIST(struct data_file) files;
     double weight;
     enum source_kind kind;
-    int64_t seq_len;    /* 0 for tensors */
+    bool is_paired;     /* a sample is two examples: a chosen and a rejected one */
+    int64_t seq_len;    /* of a sample, or of each example of a pair; 0 for tensors */
     int32_t end_token;  /* in a stream, ends a document; set only if positions are read */
     struct range units; /* the part in use: a holdout splits a source in two */
     const char *name;   /* its first path, as the settings give it */
@@ -56,6 +57,12 @@ static inline int64_t source_samples(const struct source *source)
     return source->kind == SOURCE_STREAM ? MAX(units - 1, 0) / source->seq_len : units;
 }
 
+/* In each sample of a source of examples. */
+static inline int source_examples(const struct source *source)
+{
+    return source->is_paired ? 2 : 1;
+}
+
 /* Of all its files: those that a holdout of that share leaves for training. */
 int64_t source_kept_units(const struct source *source, double holdout);
 
@@ -74,13 +81,17 @@ void reader_close(struct reader *reader);
 
 /* Reads any box of one sample's input, by its role, and checks that reals are finite and integers
  * within the model's limits. An example is one document, and is padded with the token 0 and the
- * target -1. Dimension 0 of the box is not looked at. */
+ * target -1. A pair is two, without padding between. Dimension 0 of the box is not looked at. */
 int source_read(struct reader *reader, const struct source *source, int64_t sample,
                 const struct data_input *input, struct box box, void *out, struct error *err);
 
 /* The positions of a sample before its padding. */
 int source_length(struct reader *reader, const struct source *source, int64_t sample,
                   int64_t *positions, struct error *err);
+
+/* A checksum of the pair's ids and targets, as far as they are kept. It is never 0. */
+int source_pair_key(struct reader *reader, const struct source *source, int64_t sample,
+                    uint64_t *key, struct error *err);
 
 /* What seq_len takes from a source's examples, and what it leaves. */
 struct cut_counts {

@@ -14,25 +14,37 @@ static struct range units_in_use(const struct source *source, const struct data_
     return (struct range){begin - file->units.begin, end - file->units.begin};
 }
 
+static void count_row(const struct source *source, const struct example *examples,
+                      struct cut_counts *cuts)
+{
+    int64_t lost = 0;
+
+    for (int e = 0; e < source_examples(source); e++) {
+        int64_t kept = MIN(examples[e].length, source->seq_len + 1);
+
+        lost += examples[e].length - kept;
+        cuts->unanswered += examples[e].first_target >= kept;
+        cuts->positions += kept - 1;
+        cuts->answered += MAX(kept - examples[e].first_target, 0);
+    }
+    cuts->rows += lost > 0;
+    cuts->tokens += lost;
+}
+
 static int count_file_cuts(struct reader *reader, const struct source *source,
                            const struct data_file *file, struct cut_counts *cuts, struct error *err)
 {
+    enum { RUN = CHUNK / 8 };
     struct range rows = units_in_use(source, file);
-    struct example run[CHUNK / 8];
+    int64_t per_row = source_examples(source);
+    struct example run[2 * RUN];
 
-    for (int64_t at = rows.begin; at < rows.end; at += COUNT(run)) {
-        int64_t count = MIN(COUNT(run), rows.end - at);
+    for (int64_t at = rows.begin; at < rows.end; at += RUN) {
+        int64_t count = MIN(RUN, rows.end - at);
 
-        TRY(read_examples(reader, file, at, count, run, err));
-        for (int64_t i = 0; i < count; i++) {
-            int64_t kept = MIN(run[i].length, source->seq_len + 1);
-
-            cuts->rows += kept < run[i].length;
-            cuts->tokens += run[i].length - kept;
-            cuts->unanswered += run[i].first_target >= kept;
-            cuts->positions += kept - 1;
-            cuts->answered += MAX(kept - run[i].first_target, 0);
-        }
+        TRY(read_examples(reader, file, at * per_row, count * per_row, run, err));
+        for (int64_t i = 0; i < count; i++)
+            count_row(source, &run[i * per_row], cuts);
     }
     return 0;
 }
@@ -150,7 +162,8 @@ static int check_ids(struct check *c, const struct graph *graph)
             return FAIL(c->err, c->source->files.at[0].named_at,
                         "examples are padded, so a model may only embed `tokens`, and only score "
                         "`targets`");
-        if (input->limit && (!strictest || input->limit < strictest->limit))
+        if (input->limit && input->role != INPUT_SIDES &&
+            (!strictest || input->limit < strictest->limit))
             strictest = input;
     }
     for (int i = 0; strictest && i < c->source->files.count; i++)

@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <xxhash.h>
 
 #include "os/file.h"
 #include "rows/chat.h"
@@ -180,39 +181,64 @@ int read_examples(struct reader *reader, const struct data_file *file, int64_t f
     return 0;
 }
 
-static int find_example(struct reader *reader, const struct source *source, int64_t sample,
-                        struct example *example, struct error *err)
+/* A sample's one or two, each cut to the ids that seq_len keeps. Leaves their file open. */
+static int find_examples(struct reader *reader, const struct source *source, int64_t sample,
+                         struct example examples[2], struct error *err)
 {
-    int64_t row = source->units.begin + sample;
+    int64_t row = source->units.begin + sample, count = source_examples(source);
     const struct data_file *file = file_holding(source, row);
 
-    return read_examples(reader, file, row - file->units.begin, 1, example, err);
+    TRY(read_examples(reader, file, (row - file->units.begin) * count, count, examples, err));
+    for (int i = 0; i < count; i++)
+        examples[i].length = (int32_t)MIN(examples[i].length, source->seq_len + 1);
+    return 0;
+}
+
+/* Of the open file. The example has all these positions. */
+static int read_ids(struct reader *reader, struct example example, const struct data_input *input,
+                    struct range positions, int32_t *out, struct error *err)
+{
+    bool is_targets = input->role == INPUT_TARGETS;
+    int64_t first = example.start + is_targets + positions.begin, count = range_size(positions);
+
+    for (int64_t at = 0; at < count; at += CHUNK)
+        TRY(read_chunk(reader, reader->file, first + at, MIN(CHUNK, count - at), input, out + at,
+                       err));
+    for (int64_t i = 0; i < count; i++)
+        out[i] = is_targets && !(out[i] & ANSWER_BIT) ? -1 : out[i] & ~ANSWER_BIT;
+    return 0;
+}
+
+static int32_t side_at(int example, int64_t position)
+{
+    return example > 0 ? SIDE_REJECTED : position > 0 ? SIDE_CHOSEN : SIDE_FIRST;
 }
 
 /* Padding goes by position alone, so an end token with the padding's id is still a target. */
-static int read_example(struct reader *reader, const struct source *source, int64_t sample,
-                        const struct data_input *input, struct range positions, int32_t *out,
-                        struct error *err)
+static int read_sample_of_examples(struct reader *reader, const struct source *source,
+                                   int64_t sample, const struct data_input *input,
+                                   struct range wanted, int32_t *out, struct error *err)
 {
-    bool is_targets = input->role == INPUT_TARGETS;
-    struct example example;
+    struct example examples[2];
+    int64_t start = 0;
 
-    if (input->role == INPUT_POSITIONS) {
-        for (int64_t t = positions.begin; t < positions.end; t++)
-            out[t - positions.begin] = (int32_t)t;
-        return 0;
+    TRY(find_examples(reader, source, sample, examples, err));
+    for (int e = 0; e < source_examples(source); start += examples[e++].length - 1) {
+        struct range own = {MAX(wanted.begin - start, 0),
+                            MIN(wanted.end - start, examples[e].length - 1)};
+
+        if (own.begin >= own.end)
+            continue;
+        if (input->role == INPUT_TOKENS || input->role == INPUT_TARGETS)
+            TRY(read_ids(reader, examples[e], input, own, out + start + own.begin - wanted.begin,
+                         err));
+        else
+            for (int64_t t = own.begin; t < own.end; t++)
+                out[start + t - wanted.begin] =
+                    input->role == INPUT_SIDES ? side_at(e, t) : (int32_t)t;
     }
-    TRY(find_example(reader, source, sample, &example, err));
-
-    int64_t real = MAX(MIN(example.length - 1, positions.end) - positions.begin, 0);
-    for (int64_t at = 0; at < real; at += CHUNK)
-        TRY(read_chunk(reader, reader->file, example.start + is_targets + positions.begin + at,
-                       MIN(CHUNK, real - at), input, out + at, err));
-    for (int64_t i = 0; i < range_size(positions); i++) {
-        int32_t id = i < real ? out[i] : 0;
-
-        out[i] = is_targets && !(id & ANSWER_BIT) ? -1 : id & ~ANSWER_BIT;
-    }
+    for (int64_t t = MAX(start, wanted.begin); t < wanted.end; t++)
+        out[t - wanted.begin] = input->role == INPUT_TARGETS ? -1 : 0;
     return 0;
 }
 
@@ -255,19 +281,40 @@ int source_read(struct reader *reader, const struct source *source, int64_t samp
     if (source->kind == SOURCE_TENSORS)
         return read_row(reader, source, source->units.begin + sample, input, box, out, err);
     if (source->kind == SOURCE_EXAMPLES)
-        return read_example(reader, source, sample, input, box.at[1], out, err);
+        return read_sample_of_examples(reader, source, sample, input, box.at[1], out, err);
     return read_stream(reader, source, sample, input, box.at[1], out, err);
 }
 
 int source_length(struct reader *reader, const struct source *source, int64_t sample,
                   int64_t *positions, struct error *err)
 {
-    struct example example;
+    struct example examples[2];
 
     *positions = source->seq_len;
     if (source->kind != SOURCE_EXAMPLES)
         return 0;
-    TRY(find_example(reader, source, sample, &example, err));
-    *positions = MIN(example.length - 1, source->seq_len);
+    TRY(find_examples(reader, source, sample, examples, err));
+    *positions = examples[0].length - 1 + (source->is_paired ? examples[1].length - 1 : 0);
+    return 0;
+}
+
+/* Checkpoints store these keys, so the way that they are made must not change. */
+int source_pair_key(struct reader *reader, const struct source *source, int64_t sample,
+                    uint64_t *key, struct error *err)
+{
+    const struct data_input any_id = {.role = INPUT_TOKENS};
+    struct example examples[2];
+    int32_t ids[CHUNK];
+
+    *key = 0;
+    TRY(find_examples(reader, source, sample, examples, err));
+    for (int e = 0; e < source_examples(source); e++)
+        for (int64_t at = 0; at < examples[e].length; at += CHUNK) {
+            int64_t count = MIN(CHUNK, examples[e].length - at);
+
+            TRY(read_chunk(reader, reader->file, examples[e].start + at, count, &any_id, ids, err));
+            *key = XXH3_64bits_withSeed(ids, (size_t)count * sizeof *ids, *key);
+        }
+    *key |= 1;
     return 0;
 }

@@ -72,14 +72,14 @@ int announce_training(const struct training *t, const char *resumed_from, struct
 struct progress_meter announce_meter(const struct training *t)
 {
     const struct job *job = &t->job;
-    int64_t seq_len = job->dataset.spec.seq_len;
+    int64_t positions = data_spec_positions(&job->dataset.spec);
     double own = job->backend.peak_flops,
            peak[] = {own, own == 0}; /* the second counts ranks that do not know */
-    double flops = model_flops(job->plan->graph) / (double)MAX(seq_len, 1);
+    double flops = model_flops(job->plan->graph) / (double)MAX(positions, 1);
 
     comm_sum(job->comm, peak, COUNT(peak), "start");
     return (struct progress_meter){.last_step = t->control.steps,
-                                   .unit = seq_len ? "tokens" : "samples",
+                                   .unit = positions ? "tokens" : "samples",
                                    .ideal_rate = peak[1] == 0 && flops > 0 ? peak[0] / flops : 0};
 }
 

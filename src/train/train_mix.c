@@ -178,13 +178,10 @@ int train_mix_settle(struct training *t, const struct manifest *saved, struct er
 void train_mix_follow_phases(struct training *t)
 {
     struct job *job = &t->job;
-    const struct mix_phase *phase = phase_at(job->config, t->progress.step + 1);
+    const struct mix_phase *phase = phases_follow(job->arena, job->config, t->progress.step + 1,
+                                                  t->progress.samples, &job->dataset);
 
-    if (!phase || phase->from != t->progress.step + 1)
-        return;
-    say(job->comm, "from step %" PRId64 " the mix has the weights %s", phase->from,
-        weights_format(job->arena, phase->weights));
-    dataset_set_mix(
-        job->arena, &job->dataset,
-        mix_reweight(job->arena, &job->dataset.mix, phase->weights, t->progress.samples));
+    if (phase)
+        say(job->comm, "from step %" PRId64 " the mix has the weights %s", phase->from,
+            weights_format(job->arena, phase->weights));
 }

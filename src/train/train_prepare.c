@@ -14,6 +14,7 @@
 #include "train/run_watch.h"
 #include "train/train.h"
 #include "train/train_mix.h"
+#include "train/train_reference.h"
 #include "train/train_scores.h"
 #include "weights/base.h"
 #include "weights/file_types.h"
@@ -297,7 +298,7 @@ static int resume(struct training *t, const struct stored_weights *saved, struct
     t->parent = saved->manifest.parent;
     if (t->branches)
         branch_begin(t, &saved->manifest);
-    return checkpoint_restore(job, saved, err);
+    return 0;
 }
 
 static int begin(struct training *t, const struct stored_weights *loaded, struct error *err)
@@ -306,12 +307,7 @@ static int begin(struct training *t, const struct stored_weights *loaded, struct
 
     TRY(job_start(job, err));
     t->scores_start = loaded && job->dataset.valid.count > 0;
-    if (loaded)
-        return job_load(job, loaded, err);
-    return comm_agree(job->comm,
-                      weights_initialise(&job->executor, job->config->train.seed,
-                                         job->resources.threads, &job->originals, err),
-                      err, "draw the weights");
+    return job_fill(job, loaded, err);
 }
 
 /* The checkpoint that the job goes on from, or NULL: the run's own newest, or else its parent's. */
@@ -371,6 +367,10 @@ int training_prepare(struct training *t, struct error *err)
         job->originals = originals_beside(job->arena, t->run, job->plan->graph->parameters.count);
     TRY(checkpoint ? resume(t, checkpoint, err) : begin(t, loaded, err));
     TRY(train_mix_settle(t, saved, err));
+    if (checkpoint) {
+        TRY(train_reference_resume(t, checkpoint, err));
+        TRY(checkpoint_restore(job, checkpoint, err));
+    }
     scores_settle(t, saved);
     if (amp->level == AMP_O0 || amp->dtype != AMP_FP16)
         t->progress.loss_scale = 0;
@@ -380,7 +380,8 @@ int training_prepare(struct training *t, struct error *err)
     int status = comm_rank(job->comm) == 0 ? claim_folder(t, &point, err) : 0;
     TRY(comm_agree(job->comm, status, err, "open the run folder"));
     TRY(run_watch_share(t, err));
-    return announce_training(t, saved ? saved->folder : NULL, err);
+    TRY(announce_training(t, saved ? saved->folder : NULL, err));
+    return train_reference_begin(t, start, err);
 }
 
 void training_close(struct training *t)

@@ -24,6 +24,8 @@ static uint64_t validation_checksum(const struct job *job)
 
         checksum += XXH3_64bits_withSeed(parts, sizeof parts, source.fingerprint);
     }
+    if (data->spec.is_paired)
+        checksum += XXH3_64bits(&job->config->objective.beta, sizeof(double));
     return checksum + job->config->data.document_mask;
 }
 

@@ -2,6 +2,7 @@
 #include "weights/stored.h"
 
 #include "checkpoint/checkpoint_open.h"
+#include "checkpoint/margins.h"
 #include "os/file.h"
 #include "store/json_file.h"
 #include "weights/base.h"
@@ -40,9 +41,11 @@ int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
     *weights = (struct stored_weights){.pieces = pieces,
                                        .is_checkpoint = true,
                                        .manifest = *manifest,
-                                       .files = manifest->attachments,
                                        .adapter = manifest->adapter,
                                        .base = manifest->base};
+    EACH (file, manifest->attachments)
+        if (!same_text(file.name, MARGINS_FILE)) /* they are the run's, and not the weights' */
+            PUSH(arena, weights->files, file);
     for (enum dtype half = DTYPE_BF16; dtype && half <= DTYPE_F16; half++)
         if (same_text(dtype->data, dtype_name(half)))
             weights->dtype = half;

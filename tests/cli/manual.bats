@@ -27,7 +27,7 @@ section() { sed -n "/^\.Ss $1\$/,/^\.S[hs] /p" "$SOURCE/man/apt-train.1"; }
   grep -hoE 'APT_TRAIN_[A-Z_]+' "$SOURCE"/man/*.[157] | sort -u | comm -13 - variables >undescribed
   apt-train --keys | cut -d ' ' -f 1 | sort >keys
   [ -s keys ]
-  grep -hoE '(Ic|-s) (model|lora|data|train|optimizer|parallel|amp|eval|checkpoint)\.[a-z0-9_]+' "$SOURCE"/man/*.[157] |
+  grep -hoE '(Ic|-s) (model|lora|data|train|objective|optimizer|parallel|amp|eval|checkpoint)\.[a-z0-9_]+' "$SOURCE"/man/*.[157] |
     cut -d ' ' -f 2 | sort -u | comm -23 - keys >unknown
   [ -s variables ]
   run -1 grep . undescribed unknown
@@ -51,7 +51,7 @@ section() { sed -n "/^\.Ss $1\$/,/^\.S[hs] /p" "$SOURCE/man/apt-train.1"; }
   copy_configs
   cat "$SOURCE"/man/*.[57] | sed 's/\\(dq/"/g' | awk '
     /^\.Ed/ { file = "" }
-    opens && /^(model|lora|data|train|optimizer|parallel|amp|eval|checkpoint) = [{]/ {
+    opens && /^(model|lora|data|train|objective|optimizer|parallel|amp|eval|checkpoint) = [{]/ {
       print "extends = \"shipped.cfg\";" >(file = "display" ++count ".cfg")
     }
     file { print >file }

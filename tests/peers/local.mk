@@ -1,8 +1,8 @@
 # Included by the top Makefile.am.
 EXTRA_DIST += tests/peers
 
-# Compares with transformers on real models, which it downloads. PYTHON must have transformers and
-# PyTorch. TEXT is any English text; INSTRUCTIONS is JSONL of messages, or Self-Instruct's tasks.
+# Compares with transformers on real models, which it downloads. PYTHON must have transformers, TRL
+# and PyTorch. TEXT is any English text; INSTRUCTIONS is JSONL of messages, or Self-Instruct's tasks.
 TEXT = examples/corpus.txt
 
 # TEMPLATES names chat templates, or folders that have some.
@@ -18,3 +18,4 @@ check-peers: all
 	--text "$(TEXT)"
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/models_check.py ./apt-train \
 	--text "$(TEXT)" --instructions "$(INSTRUCTIONS)"
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/dpo_check.py ./apt-train

@@ -94,7 +94,7 @@ const struct op op_count_hits = {
 static void report_accuracy(struct layer_builder *b, struct value *max)
 {
     const struct graph_output declared = {
-        .name = "accuracy", .total = TOTAL_SHARE, .forward_only = true};
+        .name = OUTPUT_ACCURACY, .total = TOTAL_SHARE, .forward_only = true};
     struct value *logits = b->in[0], *targets = b->in[1];
     struct value *misses = APPLY(b, &op_argmax_misses, max->shape, logits, max, targets);
     struct value *hits = APPLY(b, &op_count_hits, SCALAR, statistic(b, misses, "misses"), targets);

@@ -78,7 +78,7 @@ const struct op op_head_sweep = {
     .accumulates = true,
 };
 
-/* The nodes that are fused. Those of the backward pass may be NULL, as may the bias. */
+/* The nodes that are fused. Those of the backward pass may be NULL, as may the bias and misses. */
 struct head {
     struct node *linear, *bias, *max, *sums, *misses;
     struct node *dlogits, *dweight, *dx, *dbias;
@@ -103,7 +103,7 @@ static bool match(const struct fusion *f, struct node *sums, struct head *h)
         h->bias = h->linear;
         h->linear = h->bias->in[0]->producer;
     }
-    if (!h->linear || h->linear->op != &op_linear || !h->max || !h->misses ||
+    if (!h->linear || h->linear->op != &op_linear || !h->max ||
         readers_of(f, logits).count != 1 + count_nodes(h->max, h->misses, h->dlogits) ||
         sums->in[2]->producer->op != &op_input || h->linear->in[0]->dtype != logits->dtype)
         return false;
@@ -271,8 +271,9 @@ static void fuse_forward(struct graph *graph, const struct head *h)
     node_produce(h->max, scores);
     BECOME(h->sums, &op_head_sums, scores, max);
     node_produce(h->sums, sums);
-    node_produce(h->sums, h->misses->out[0]);
-    h->misses->op = NULL;
+    node_produce(h->sums, h->misses ? h->misses->out[0] : graph_value_like(graph, max));
+    if (h->misses)
+        h->misses->op = NULL;
 }
 
 /* With few targets, four products on their rows are less than three on all. */

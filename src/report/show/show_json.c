@@ -109,6 +109,8 @@ int show_json(FILE *out, const struct plan *plan, const struct planned_run *run,
     json_object_set_new(root, "steps", run->steps ? json_integer(run->steps) : json_null());
     json_object_set_new(root, "bubble", json_real(time.bubble));
     json_object_set_new(root, "tokens_per_s", json_real(time.tokens_per_second));
+    if (plan->request.data->is_paired)
+        json_object_set_new(root, "scoring_ms", json_real(time.forward_seconds * 1e3));
     json_object_set_new(root, "parameters", json_integer(graph_parameter_count(plan->graph)));
     json_object_set_new(root, "machine", json_legible(machine->name));
     json_object_set_new(root, "measured", json_boolean(machine->measured));

@@ -108,6 +108,9 @@ static void print_times(FILE *out, const struct plan *plan, const struct planned
     fprintf(out, "run      %s for %s%" PRId64 " %ssteps, without validation and saving\n",
             format_duration((double)shown * time->seconds).text, run->steps ? "" : "every ", shown,
             run->steps && run->taken ? "more " : "");
+    if (plan->request.data->is_paired)
+        fprintf(out, "scoring  %s for each batch of new pairs, before the first step\n",
+                format_step(time->forward_seconds).text);
     EACH (line, run->lines)
         fprintf(out, "%-9s%s\n", line.name, line.text);
 }

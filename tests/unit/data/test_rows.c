@@ -45,12 +45,13 @@ static struct recipe *recipe_with(struct fixture *f, const char *template)
     return arena_copy(&f->arena, &recipe, 1, sizeof recipe);
 }
 
-/* The row's text with its targets in brackets, and then " !" and a word for each remark. */
+/* The row's text with its targets in brackets, " | " between a pair's sides, and then " !" and a
+ * word for each remark. */
 static char *encoded(struct fixture *f, const struct recipe *recipe, const char *row)
 {
-    static const char *const words[REMARKS] = {"reasoning", "call",    "tool", "text", "unmarked",
-                                               "unended",   "doubled", "null", "bad",  "shape",
-                                               "key",       "mask",    "role"};
+    static const char *const words[REMARKS] = {
+        "reasoning", "call", "tool", "text", "unmarked", "unended",    "doubled", "null",  "bad",
+        "shape",     "key",  "mask", "role", "unused",   "unprompted", "prompt",  "alike", "long"};
     struct encoder encoder = {.tokenizer = recipe->tokenizer};
     struct decoder decoder = {.tokenizer = recipe->tokenizer};
     struct row_outcome outcome;
@@ -63,11 +64,11 @@ static char *encoded(struct fixture *f, const struct recipe *recipe, const char 
     for (int i = 0; status == 0 && i < ids.count; i++) {
         bool counts = ids.at[i] & ANSWER_BIT;
 
-        text =
-            arena_printf(&f->arena, "%s%s%s%s", text,
-                         counts && !(i > 0 && ids.at[i - 1] & ANSWER_BIT) ? "⟦" : "",
-                         decoder_next(&f->arena, &decoder, ids.at[i] & ~ANSWER_BIT).text,
-                         counts && !(i + 1 < ids.count && ids.at[i + 1] & ANSWER_BIT) ? "⟧" : "");
+        text = arena_printf(
+            &f->arena, "%s%s%s%s%s", text, i > 0 && i == outcome.chosen_ids ? " | " : "",
+            counts && !(i > 0 && ids.at[i - 1] & ANSWER_BIT) ? "⟦" : "",
+            decoder_next(&f->arena, &decoder, ids.at[i] & ~ANSWER_BIT).text,
+            counts && !(i + 1 < ids.count && ids.at[i + 1] & ANSWER_BIT) ? "⟧" : "");
     }
     for (int i = 0; i < REMARKS; i++)
         if (outcome.remarks >> i & 1)
@@ -453,7 +454,6 @@ TEST(rows_that_cannot_be_read_are_refused_by_name)
         {"{'messages': 5}", "messages|list"},
         {"{'instruction': 'i', 'output': 'x', 'history': [['q']]}", "history|pair"},
         {"{'instruction': ['i'], 'output': 'x'}", "instruction|string"},
-        {"{'prompt': 'p', 'chosen': 'x', 'rejected': 'y'}", "pair|data.columns"},
         {"{'question': 'p', 'answer': 'x'}", "question, answer|data.columns"},
         {"{'input_ids': [1, 2, 3], 'labels': [2, 3, -100]}", "labels|not shifted"},
         {"{'input_ids': [1, 2], 'labels': [1]}", "labels|as long"},
@@ -468,6 +468,94 @@ TEST(rows_that_cannot_be_read_are_refused_by_name)
 
     for (int i = 0; i < COUNT(cases); i++)
         assert_refused(f, !encoded(f, recipe, cases[i][0]), cases[i][1]);
+}
+
+#define PAIR(prompt, chosen, rejected) "{" prompt "'chosen': " chosen ", 'rejected': " rejected "}"
+#define END "<|endoftext|>"
+
+static struct recipe *recipe_for_pairs(struct fixture *f, int64_t seq_len)
+{
+    struct recipe *recipe = recipe_with(f, PLAIN);
+
+    recipe->pair_length = seq_len;
+    return recipe;
+}
+
+TEST(rows_of_pairs_give_two_examples_however_the_prompt_is_given)
+{
+    static const char *const chats[] = {
+        PAIR("'prompt': [" Q "],", "[" A("x") "]", "[" A("y") "]"),
+        PAIR("'prompt': [" Q "],", "'x'", "'y'"),
+        PAIR("'prompt': 'q',", "[" A("x") "]", A("y")),
+        PAIR("'instruction': 'q',", "'x'", "'y'"),
+        PAIR("", "[" Q "," A("x") "]", "[" Q "," A("y") "]"),
+        PAIR("'prompt': [" Q "],", "[" Q "," A("x") "]", "[" Q "," A("y") "]"),
+        PAIR("'prompt': 'q', 'messages': [" Q "," A("x") "],", "[" Q "," A("x") "]",
+             "[" Q "," A("y") "]"),
+        PAIR("'prompt': [{'from': 'human', 'value': 'q'}],", "{'from': 'gpt', 'value': 'x'}",
+             "'[{`from`: `gpt`, `value`: `y`}]'"),
+    };
+    static const char *const others[][2] = {
+        {PAIR("'prompt': 'p',", "'x'", "'y'"), "<s>p⟦x" END "⟧ | <s>p⟦y" END "⟧"},
+        {PAIR("'prompt': 'p', 'label': false,", "7", "''"), "<s>p⟦7" END "⟧ | <s>p⟦" END "⟧"},
+        {PAIR("", "'p,x'", "'p,yz'"), "<s>p,⟦x" END "⟧ | <s>p,⟦yz" END "⟧"},
+        {PAIR("'prompt': null,", "'p,'", "'p,y'"), "<s>p,⟦" END "⟧ | <s>p,⟦y" END "⟧"},
+        {PAIR("", "[" Q "," A("w") "," Q "," A("x") "]", "[" Q "," A("w") "," Q "," A("y") "]"),
+         "<t>u:q<e>;<t>a:w<e>;<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>u:q<e>;<t>a:w<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;"},
+        {PAIR("'system': 's', 'prompt': [" Q "],", "'x'", "'y'"),
+         "<t>s:s<e>;<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>s:s<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;"},
+        {PAIR("'prompt': 'p',", "'x'", "null"), ""},
+    };
+    const struct recipe *recipe = recipe_for_pairs(f, 64);
+
+    for (int i = 0; i < COUNT(chats); i++)
+        assert_string_equal(MUST(encoded(f, recipe, chats[i])),
+                            "<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>u:q<e>;<t>a:⟦y<e>⟧;");
+    for (int i = 0; i < COUNT(others); i++)
+        assert_string_equal(MUST(encoded(f, recipe, others[i][0])), others[i][1]);
+}
+
+TEST(rows_of_pairs_tell_what_is_amiss)
+{
+    static const char *const cases[][2] = {
+        {PAIR("'question': 'p',", "'x'", "'y'"), "<s>⟦x" END "⟧ | <s>⟦y" END "⟧ !unprompted"},
+        {PAIR("'system': 's', 'prompt': 'p',", "'x'", "'y'"),
+         "<s>p⟦x" END "⟧ | <s>p⟦y" END "⟧ !key"},
+        {PAIR("'prompt': 'p',", "'x'", "'x'"), "<s>p⟦x" END "⟧ | <s>p⟦x" END "⟧ !alike"},
+        {PAIR("'prompt': 'p,',", "'x,y'", "'x,z'"), "<s>p,⟦x,y" END "⟧ | <s>p,⟦x,z" END "⟧ !alike"},
+        {PAIR("'prompt': 'p,q',", "'x'", "'y'"), "<s>p,q⟦x" END "⟧ | <s>p,q⟦y" END "⟧"},
+        {PAIR("'prompt': 'p,q,',", "'x'", "'y'"), " !long"},
+    };
+    static const char *const refused[][2] = {
+        {"{'prompt': 'p', 'completion': 'x'}", "prompt, completion|dpo|chosen|data.columns"},
+        {"{'prompt': 'p', 'chosen': 'x'}", "prompt, chosen|dpo|rejected"},
+        {PAIR("'prompt': 'p',", "{'text': 'x'}", "'y'"), "must be strings"},
+        {PAIR("'prompt': [" Q "],", "true", "'y'"), "chosen|list of messages"},
+        {PAIR("'question': 'q',", "[" A("x") "]", "[" A("y") "]"), "no \"prompt\"|data.columns"},
+    };
+
+    for (int i = 0; i < COUNT(cases); i++)
+        assert_string_equal(MUST(encoded(f, recipe_for_pairs(f, 4), cases[i][0])), cases[i][1]);
+    for (int i = 0; i < COUNT(refused); i++)
+        assert_refused(f, !encoded(f, recipe_for_pairs(f, 64), refused[i][0]), refused[i][1]);
+    assert_string_equal(
+        MUST(encoded(f, recipe_for_pairs(f, 64),
+                     PAIR("'prompt': 'p',", "[" Q "," A("x") "]", "[" Q "," A("y") "]"))),
+        "<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>u:q<e>;<t>a:⟦y<e>⟧; !prompt");
+}
+
+TEST(rows_of_pairs_give_another_objective_the_chosen_answer)
+{
+    static const struct chat_case cases[] = {
+        {.template = PLAIN,
+         .row = PAIR("'prompt': 'p',", "'x'", "'y'"),
+         .expected = "<s>p⟦x" END "⟧ !unused"},
+        {.template = PLAIN,
+         .row = PAIR("'messages': [" Q "," A("w") "],", "'x'", "'y'"),
+         .expected = "<t>u:q<e>;<t>a:⟦w<e>⟧; !unused"},
+    };
+
+    assert_cases(f, cases, COUNT(cases));
 }
 
 TEST(rows_named_templates_prompt_and_stop)
@@ -500,4 +588,8 @@ SUITE(rows, CASE(rows_answers_are_found_by_origin), CASE(rows_answers_end_where_
       CASE(rows_get_no_second_begin_or_end_token), CASE(rows_take_other_names_from_columns),
       CASE(rows_that_cannot_be_read_are_refused_by_name),
       CASE(rows_follow_other_trainers_masks_or_say_that_they_do_not),
-      CASE(rows_lose_no_key_without_a_word), CASE(rows_named_templates_prompt_and_stop));
+      CASE(rows_lose_no_key_without_a_word),
+      CASE(rows_of_pairs_give_two_examples_however_the_prompt_is_given),
+      CASE(rows_of_pairs_tell_what_is_amiss),
+      CASE(rows_of_pairs_give_another_objective_the_chosen_answer),
+      CASE(rows_named_templates_prompt_and_stop));

@@ -4,16 +4,6 @@
 
 #include "backend/cpu/isa/softmax.h"
 
-struct chunk {
-    const struct backend *backend;
-    const struct call *call;
-    struct head_room room;
-    struct tensor logits;
-    int64_t vocabulary, counted, step;
-    const int32_t *rows; /* those of this chunk */
-    int64_t count, padded;
-};
-
 static struct workspace_size workspace(const struct call *c)
 {
     struct workspace_size size = ISA(gemm_workspace)(c);
@@ -22,21 +12,22 @@ static struct workspace_size workspace(const struct call *c)
     return size;
 }
 
-/* An empty chunk, before the first. */
-static struct chunk start_chunks(const struct backend *backend, const struct call *c)
+static struct head_chunk start_chunks(const struct call *c)
 {
-    struct chunk k = {.backend = backend, .call = c, .room = head_room_of(c, CPU_HEAD_CHUNK_BYTES)};
+    struct head_room room = head_room_of(c, CPU_HEAD_CHUNK_BYTES);
     const int32_t *targets = c->in[HEAD_TARGETS].data;
+    int64_t counted = 0;
 
-    assert(k.room.rows);
+    assert(room.rows);
     for (int64_t row = 0, rows = tensor_rows(&c->in[HEAD_X]); row < rows; row++)
         if (targets[row] >= 0)
-            k.room.rows[k.counted++] = (int32_t)row;
-    k.logits = (struct tensor){.data = k.room.logits.data, .dtype = k.room.logits.dtype};
-    k.vocabulary = tensor_dim(&c->in[HEAD_WEIGHT], 0);
-    k.step = head_chunk_rows(&k.room, k.counted);
-    k.rows = k.room.rows;
-    return k;
+            room.rows[counted++] = (int32_t)row;
+    return head_chunks_start(c, room, counted);
+}
+
+static struct tensor logits_of(const struct head_chunk *k)
+{
+    return (struct tensor){.data = k->room.logits.data, .dtype = k->room.logits.dtype};
 }
 
 static void *row_of(struct matrix m, int64_t row)
@@ -50,42 +41,33 @@ static size_t row_bytes(struct matrix m)
 }
 
 /* Computes its logits. Only a library needs the padding. False after the last. */
-static bool next_chunk(struct chunk *k)
+static bool next_chunk(const struct backend *backend, struct head_chunk *k)
 {
-    const struct cpu_state *state = k->backend->state;
+    const struct cpu_state *state = backend->state;
     struct matrix x = matrix_of(&k->call->in[HEAD_X]);
 
-    k->rows += k->count;
-    k->count = MIN(k->step, k->room.rows + k->counted - k->rows);
-    k->padded = state->onednn ? round_up(k->count, HEAD_ROW_MULTIPLE) : k->count;
-    if (k->count == 0)
+    if (!head_chunk_advance(k, state->onednn != NULL))
         return false;
-#pragma omp parallel for num_threads(threads_for(k->backend, k->count *x.stride)) schedule(static)
+#pragma omp parallel for num_threads(threads_for(backend, k->count *x.stride)) schedule(static)
     for (int64_t i = 0; i < k->padded; i++)
         if (i < k->count)
             memcpy(row_of(k->room.x, i), row_of(x, k->rows[i]), row_bytes(x));
         else
             memset(row_of(k->room.x, i), 0, row_bytes(x));
-    ISA(multiply)(k->backend, k->call, head_logits(k->call, &k->room, k->padded));
+    ISA(multiply)(backend, k->call, head_logits(k->call, &k->room, k->padded));
     return true;
 }
 
-static int64_t target_column(const struct chunk *k, int64_t i)
-{
-    const struct tensor *in = k->call->in;
-
-    return ((const int32_t *)in[HEAD_TARGETS].data)[k->rows[i]] - in[HEAD_WEIGHT].box.at[0].begin;
-}
-
 /* All but is_tied. */
-static struct row_scores score(const struct chunk *k, int64_t i)
+static struct row_scores score(const struct head_chunk *k, int64_t i)
 {
-    int64_t at = i * k->room.logits.stride, target = target_column(k, i);
-    struct row_scores s = {.max = row_max(&k->logits, at, k->vocabulary)};
+    int64_t at = i * k->room.logits.stride, target = head_target_column(k, i);
+    const struct tensor logits = logits_of(k);
+    struct row_scores s = {.max = row_max(&logits, at, k->vocabulary)};
 
-    s.sum = row_sum(&k->logits, at, k->vocabulary, s.max);
+    s.sum = row_sum(&logits, at, k->vocabulary, s.max);
     if (target >= 0 && target < k->vocabulary) {
-        s.picked = element_get(k->logits.data, k->logits.dtype, at + target);
+        s.picked = element_get(logits.data, logits.dtype, at + target);
         s.is_held = 1;
     }
     return s;
@@ -98,13 +80,14 @@ static void head_scores(const struct backend *backend, const struct call *c)
 
     for (int64_t row = 0; row < rows; row++)
         scores[row] = (struct row_scores){.sum = 1};
-    for (struct chunk k = start_chunks(backend, c); next_chunk(&k);) {
+    for (struct head_chunk k = start_chunks(c); next_chunk(backend, &k);) {
 #pragma omp parallel for num_threads(threads_for(backend, k.count *k.vocabulary)) schedule(static)
         for (int64_t i = 0; i < k.count; i++) {
+            const struct tensor logits = logits_of(&k);
             struct row_scores s = score(&k, i);
 
-            s.is_tied = row_reaches(&k.logits, i * k.room.logits.stride,
-                                    MIN(target_column(&k, i), k.vocabulary), s.max);
+            s.is_tied = row_reaches(&logits, i * k.room.logits.stride,
+                                    MIN(head_target_column(&k, i), k.vocabulary), s.max);
             scores[k.rows[i]] = s;
         }
     }
@@ -113,7 +96,7 @@ static void head_scores(const struct backend *backend, const struct call *c)
 }
 
 /* A sweep finds the row's sums, and writes them. */
-static struct row_gradient gradient_of_row(const struct chunk *k, int64_t i)
+static struct row_gradient gradient_of_row(const struct head_chunk *k, int64_t i)
 {
     const struct call *c = k->call;
     const struct tensor *sums = HEAD_OUTPUT(c, sums);
@@ -125,7 +108,7 @@ static struct row_gradient gradient_of_row(const struct chunk *k, int64_t i)
         return (struct row_gradient){.max = ((const float *)c->in[HEAD_MAX].data)[row],
                                      .dsum = dsums[0],
                                      .dpicked = dsums[1],
-                                     .target = target_column(k, i)};
+                                     .target = head_target_column(k, i)};
     }
 
     struct row_scores s = score(k, i);
@@ -135,26 +118,28 @@ static struct row_gradient gradient_of_row(const struct chunk *k, int64_t i)
     return (struct row_gradient){.max = s.max,
                                  .dsum = (float)(share / s.sum),
                                  .dpicked = (float)-share,
-                                 .target = target_column(k, i)};
+                                 .target = head_target_column(k, i)};
 }
 
-static void differentiate(const struct chunk *k)
+static void differentiate(const struct backend *backend, const struct head_chunk *k)
 {
-    struct matrix logits = k->room.logits;
+    const struct tensor logits = logits_of(k);
 
-#pragma omp parallel for num_threads(threads_for(k->backend, k->count * k->vocabulary)) \
+#pragma omp parallel for num_threads(threads_for(backend, k->count * k->vocabulary)) \
     schedule(static)
     for (int64_t i = 0; i < k->padded; i++)
         if (i < k->count)
-            row_differentiate(&k->logits, i * logits.stride, k->vocabulary, gradient_of_row(k, i),
-                              &k->logits);
+            row_differentiate(&logits, i * k->room.logits.stride, k->vocabulary,
+                              gradient_of_row(k, i), &logits);
         else
-            memset(row_of(logits, i), 0, row_bytes(logits));
+            memset(row_of(k->room.logits, i), 0, row_bytes(k->room.logits));
 }
 
-static void add_bias_grad(const struct chunk *k, float *dbias)
+static void add_bias_grad(const struct backend *backend, const struct head_chunk *k, float *dbias)
 {
-#pragma omp parallel for num_threads(threads_for(k->backend, k->count * k->vocabulary)) \
+    const struct tensor logits = logits_of(k);
+
+#pragma omp parallel for num_threads(threads_for(backend, k->count * k->vocabulary)) \
     schedule(static)
     for (int64_t first = 0; first < k->vocabulary; first += CHUNK) {
         int64_t count = MIN(CHUNK, k->vocabulary - first);
@@ -162,15 +147,16 @@ static void add_bias_grad(const struct chunk *k, float *dbias)
 
         for (int64_t i = 0; i < k->count; i++)
             add_floats(dbias + first,
-                       read_floats(&k->logits, i * k->room.logits.stride + first, count, spare),
+                       read_floats(&logits, i * k->room.logits.stride + first, count, spare),
                        count);
     }
 }
 
-static void write_input_grad(const struct chunk *k, struct matrix dx)
+static void write_input_grad(const struct backend *backend, const struct head_chunk *k,
+                             struct matrix dx)
 {
-    ISA(multiply)(k->backend, k->call, head_input_grad(k->call, &k->room, k->padded));
-#pragma omp parallel for num_threads(threads_for(k->backend, k->count *dx.stride)) schedule(static)
+    ISA(multiply)(backend, k->call, head_input_grad(k->call, &k->room, k->padded));
+#pragma omp parallel for num_threads(threads_for(backend, k->count *dx.stride)) schedule(static)
     for (int64_t i = 0; i < k->count; i++)
         memcpy(row_of(dx, k->rows[i]), row_of(k->room.dx, i), row_bytes(dx));
 }
@@ -185,22 +171,22 @@ static void head_grad(const struct backend *backend, const struct call *c)
 {
     const struct tensor *dweight = HEAD_OUTPUT(c, dweight), *dx = HEAD_OUTPUT(c, dx);
     const struct tensor *dbias = HEAD_OUTPUT(c, dbias), *sums = HEAD_OUTPUT(c, sums);
-    struct chunk k = start_chunks(backend, c);
+    struct head_chunk k = start_chunks(c);
     bool adds = c->accumulate;
 
     clear(dbias);
-    if (k.counted < tensor_rows(&c->in[HEAD_X]))
+    if (k.left < tensor_rows(&c->in[HEAD_X]))
         clear(dx);
     for (int64_t i = 0, count = sums ? tensor_count(sums) : 0; i < count; i++)
         ((float *)sums->data)[i] = i % 2 ? 0.0F : 1.0F;
-    for (; next_chunk(&k); adds = true) {
-        differentiate(&k);
+    for (; next_chunk(backend, &k); adds = true) {
+        differentiate(backend, &k);
         if (dx)
-            write_input_grad(&k, matrix_of(dx));
+            write_input_grad(backend, &k, matrix_of(dx));
         if (dweight)
             ISA(multiply)(backend, c, head_weight_grad(c, &k.room, k.padded, adds));
         if (dbias)
-            add_bias_grad(&k, dbias->data);
+            add_bias_grad(backend, &k, dbias->data);
     }
     if (!adds)
         clear(dweight);

@@ -7,13 +7,6 @@ extern "C" {
 #include "backend/cuda/products.h"
 }
 
-/* One chunk of the rows that have a target. Its buffers are padded with zeros. */
-struct head_chunk {
-    head_room room;
-    const int32_t *rows, *targets;
-    int64_t count, padded, vocabulary, first_column;
-};
-
 /* A thread counts a run of rows, and then lists that run after all before it. */
 static void list_rows(cudaStream_t stream, const int32_t *targets, int64_t rows, int32_t *list)
 {
@@ -38,16 +31,11 @@ static void list_rows(cudaStream_t stream, const int32_t *targets, int64_t rows,
     });
 }
 
-/* An empty chunk, before the first. */
 static head_chunk start_chunks(const cuda_state *state, const call *c)
 {
-    head_chunk h = {};
+    head_chunk h =
+        head_chunks_start(c, head_room_of(c, GPU_HEAD_CHUNK_BYTES), c->in[HEAD_TARGETS].counted);
 
-    h.room = head_room_of(c, GPU_HEAD_CHUNK_BYTES);
-    h.rows = h.room.rows;
-    h.targets = (const int32_t *)c->in[HEAD_TARGETS].data;
-    h.vocabulary = tensor_dim(&c->in[HEAD_WEIGHT], 0);
-    h.first_column = c->in[HEAD_WEIGHT].box.at[0].begin;
     list_rows(state->stream, h.targets, tensor_rows(&c->in[HEAD_X]), h.room.rows);
     return h;
 }
@@ -55,13 +43,7 @@ static head_chunk start_chunks(const cuda_state *state, const call *c)
 /* Computes its logits. False after the last. */
 static bool next_chunk(const cuda_state *state, const call *c, head_chunk *next)
 {
-    int64_t counted = c->in[HEAD_TARGETS].counted;
-
-    next->rows += next->count;
-    next->count =
-        MIN(head_chunk_rows(&next->room, counted), next->room.rows + counted - next->rows);
-    next->padded = round_up(next->count, HEAD_ROW_MULTIPLE);
-    if (next->count == 0)
+    if (!head_chunk_advance(next, true))
         return false;
 
     const head_chunk h = *next;
@@ -74,15 +56,10 @@ static bool next_chunk(const cuda_state *state, const call *c, head_chunk *next)
     return true;
 }
 
-DEVICE int64_t target_column(const head_chunk &h, int64_t i)
-{
-    return h.targets[h.rows[i]] - h.first_column;
-}
-
 /* All of a block's threads call it. Only those of a real row may use the result. */
 DEVICE row_scores score(const head_chunk &h, const team &t)
 {
-    int64_t target = t.row < h.count ? target_column(h, t.row) : -1;
+    int64_t target = t.row < h.count ? head_target_column(&h, t.row) : -1;
     row_scores s = {-INFINITY, 0, 0, 0, 0};
 
     t.each([&](chunk k) {
@@ -150,7 +127,7 @@ CUDA_KERNEL(head_sums)
 DEVICE void differentiate(const head_chunk &h, chunk k, float max, float dsum, float dpicked)
 {
     floats z = load(h.room.logits, k);
-    int64_t target = target_column(h, k.row) - k.column;
+    int64_t target = head_target_column(&h, k.row) - k.column;
 
     EACH_LANE (i)
         z.at[i] = expf(z.at[i] - max) * dsum + (i == target ? dpicked : 0);

@@ -1,0 +1,158 @@
+/* reference.c: finds the pairs that lack a margin, and scores them. */
+#include "job/reference.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+#include "console/console.h"
+#include "report/say.h"
+
+enum { KEYS_PER_RANK = 1024 }; /* between two exchanges */
+
+uint64_t reference_checksum(const struct job *job, const struct stored_weights *weights)
+{
+    const uint64_t parts[] = {weights ? weights->pieces.fingerprint : 0,
+                              weights ? 0 : (uint64_t)job->config->train.seed};
+
+    return XXH3_64bits(parts, sizeof parts) | 1;
+}
+
+int reference_restore(struct job *job, const struct stored_weights *weights, struct error *err)
+{
+    const struct attachment *file = attachment_find(weights->manifest.attachments, MARGINS_FILE);
+    int status = file ? margins_read(&job->reference, file, weights->manifest.folder, err) : 0;
+
+    return comm_agree(job->comm, status, err, "read the reference's margins");
+}
+
+static sample_list validation_samples(struct arena *arena, const struct job *job)
+{
+    sample_list samples = {0};
+
+    for (int64_t i = 0, count = feed_validation_samples(job); i < count; i++)
+        PUSH(arena, samples, dataset_validation_sample(&job->dataset, i, count));
+    return samples;
+}
+
+static int read_keys(struct job *job, sample_list samples, int64_t first, uint64_t *keys,
+                     struct error *err)
+{
+    for (int64_t i = first; i < MIN(first + KEYS_PER_RANK, samples.count); i++)
+        TRY(source_pair_key(&job->reader, samples.at[i].source, samples.at[i].index,
+                            &keys[i - first], err));
+    return reader_confirm(&job->reader, err);
+}
+
+/* The ranks share the reading. */
+static int add_unscored(struct arena *scratch, struct job *job, sample_list samples,
+                        struct unscored *unscored, struct error *err)
+{
+    int64_t round = (int64_t)comm_size(job->comm) * KEYS_PER_RANK;
+    int64_t own_start = (int64_t)comm_rank(job->comm) * KEYS_PER_RANK;
+    uint64_t own[KEYS_PER_RANK] = {0}, *keys = NEW_ARRAY(scratch, uint64_t, round);
+
+    for (int64_t first = 0; first < samples.count; first += round) {
+        TRY(comm_agree(job->comm, read_keys(job, samples, first + own_start, own, err), err,
+                       "read the pairs"));
+        comm_gather(job->comm, own, sizeof own, keys, "read the pairs");
+        for (int64_t i = 0; i < MIN(round, samples.count - first); i++)
+            if (margins_await(&job->reference, keys[i])) {
+                PUSH(job->arena, unscored->pairs, samples.at[first + i]);
+                PUSH(job->arena, unscored->keys, keys[i]);
+            }
+    }
+    return 0;
+}
+
+int reference_find_unscored(struct job *job, sample_list training, struct unscored *unscored,
+                            struct error *err)
+{
+    struct arena scratch = {0};
+
+    *unscored = (struct unscored){0};
+
+    int status = add_unscored(&scratch, job, training, unscored, err);
+    unscored->training = unscored->pairs.count;
+    if (status == 0)
+        status = add_unscored(&scratch, job, validation_samples(&scratch, job), unscored, err);
+    arena_free(&scratch);
+    return status;
+}
+
+static int open_same_model(struct job *job, const struct setting *load,
+                           struct stored_weights **weights, struct error *err)
+{
+    struct config named = *job->config;
+    uint64_t *model = &job->reference.model;
+
+    named.model.load = load;
+    TRY(weights_open_configured(job->arena, &named, weights, err));
+    if (!*weights && !named.model.use && !named.model.layers)
+        return FAIL(err, NOWHERE, "model.load names none");
+    if (*model && *model != reference_checksum(job, *weights))
+        return FAIL(err, NOWHERE, "%s gives other weights than those that scored the earlier pairs",
+                    *weights ? (*weights)->pieces.source : "train.seed");
+    *model = reference_checksum(job, *weights);
+    return 0;
+}
+
+int reference_load(struct job *job, const struct setting *load, const struct unscored *unscored,
+                   struct error *err)
+{
+    struct originals kept = job->originals;
+    struct stored_weights *weights = NULL;
+
+    if (comm_agree(job->comm, open_same_model(job, load, &weights, err), err,
+                   "open the reference model") != 0)
+        return FAIL(err, NOWHERE,
+                    "DPO needs the starting model, to score %d new pair%s: %s. Name it in "
+                    "model.load, or keep to the pairs that it has scored",
+                    unscored->pairs.count, unscored->pairs.count == 1 ? "" : "s", err->message);
+
+    job->originals = (struct originals){0}; /* no checkpoint will hold these weights */
+    int status = job_fill(job, weights, err);
+    job->originals = kept;
+    return status;
+}
+
+static int score_batch(struct job *job, struct unscored *unscored, float *margins,
+                       struct error *err)
+{
+    int first = unscored->done;
+    int end = first < unscored->training ? unscored->training : unscored->pairs.count;
+    int count = (int)MIN(job->config->train.batch, end - first);
+
+    TRY(feed_margins(job, unscored->pairs.at + first, count, margins, err));
+    for (int i = 0; i < count; i++) {
+        struct sample pair = unscored->pairs.at[first + i];
+
+        if (!isfinite(margins[i]))
+            return FAIL(err, IN_FILE(pair.source->files.at[0].path),
+                        "the starting model gives pair %" PRId64
+                        " no finite log-probability; check its weights, or leave out fp16",
+                        pair.source->units.begin + pair.index + 1);
+        margins_set(&job->reference, unscored->keys.at[first + i], margins[i]);
+    }
+    unscored->done += count;
+    return 0;
+}
+
+int reference_score(struct job *job, struct unscored *unscored, struct interruption interruption,
+                    struct error *err)
+{
+    float *margins = NEW_ARRAY(job->arena, float, job->config->train.batch);
+    struct bar bar = {.label = "scoring the reference", .total = unscored->pairs.count};
+    int status = 0;
+
+    if (bar.total == 0)
+        return 0;
+    say(job->comm, "scoring %" PRId64 " pair%s with the starting model, DPO's reference", bar.total,
+        bar.total == 1 ? "" : "s");
+    do {
+        status = score_batch(job, unscored, margins, err);
+        bar_advance(&bar, unscored->done);
+    } while (status == 0 && unscored->done < bar.total &&
+             !(interruption.is_due && interruption.is_due(interruption.owner)));
+    bar_end();
+    return status;
+}

@@ -1,0 +1,46 @@
+/*
+ * reference.h: DPO's reference model, which is the model that the run started from. It scores the
+ * pairs beforehand, in the job's own memory, and job->reference keeps their margins.
+ *
+ * Only the pairs that a job will read are scored, in the batches in which it will first read them.
+ * Checkpoints carry the margins, so the starting weights are needed again only for new pairs.
+ *
+ * Ranks: all are collective, and fail on every rank or on none.
+ */
+#ifndef APT_JOB_REFERENCE_H
+#define APT_JOB_REFERENCE_H
+
+#include "job/feed.h"
+
+typedef LIST(struct sample) sample_list;
+
+/* Pairs without a margin, each once: the training data's, and then the validation data's. */
+struct unscored {
+    sample_list pairs;
+    LIST(uint64_t) keys;
+    int training; /* how many of them */
+    int done;     /* by reference_score */
+};
+
+/* What tells one reference model from another. `weights` is NULL if they are drawn from the seed.
+ */
+uint64_t reference_checksum(const struct job *job, const struct stored_weights *weights);
+
+/* Takes the margins that the weights carry, if they are a checkpoint that has any. */
+int reference_restore(struct job *job, const struct stored_weights *weights, struct error *err);
+
+/* Of those training samples, and of all that are validated. */
+int reference_find_unscored(struct job *job, sample_list training, struct unscored *unscored,
+                            struct error *err);
+
+/* Fills the job's parameters from `load`, a model.load or NULL, in order to score those pairs. It
+ * refuses any other model than the one that gave the job's margins so far. */
+int reference_load(struct job *job, const struct setting *load, const struct unscored *unscored,
+                   struct error *err);
+
+/* Under the weights that the job has now. It is asked after each batch but the last, and leaves
+ * unscored->done short if it was interrupted. */
+int reference_score(struct job *job, struct unscored *unscored, struct interruption interruption,
+                    struct error *err);
+
+#endif

@@ -1,0 +1,194 @@
+/* row_pairs.c: finds a pair's prompt, in whichever way the row gives it. */
+#include "rows/row_pairs.h"
+
+#include "rows/chat_messages.h"
+
+static const char *const keys[PAIR] = {"chosen", "rejected"};
+
+bool row_is_pair(const json_t *row)
+{
+    return json_object_get(row, keys[CHOSEN]) && json_object_get(row, keys[REJECTED]);
+}
+
+static bool has_messages(const json_t *row, const char *key)
+{
+    return is_message(json_object_get(row, key)) || is_message_list(json_object_get(row, key));
+}
+
+/* Makes the member a list of messages. A string is one message of that role. */
+static int make_list(json_t *row, const char *key, const char *role, struct error *err)
+{
+    json_t *value = json_given(row, key);
+
+    if (is_message_list(value))
+        return member_parse_text(row, key, err);
+    if (value && !json_is_string(value) && !is_message(value))
+        return FAIL(err, NOWHERE, "\"%s\" must be a string, a message or a list of messages", key);
+    json_object_set_new(row, key,
+                        !value ? json_array()
+                        : json_is_string(value)
+                            ? json_pack("[{ss sO}]", "role", role, "content", value)
+                            : json_pack("[O]", value));
+    return 0;
+}
+
+/* How many messages both lists start with. */
+static size_t common_start(const json_t *a, const json_t *b)
+{
+    size_t count = 0;
+
+    while (json_equal(json_array_get(a, count), json_array_get(b, count)))
+        count++;
+    return count;
+}
+
+static bool any_says(const json_t *messages, const json_t *text)
+{
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        if (json_equal(json_object_get(json_array_get(messages, i), "content"), text) ||
+            json_equal(json_object_get(json_array_get(messages, i), "value"), text))
+            return true;
+    return false;
+}
+
+/* Moves the messages that both answers start with to a new list. Each keeps its last. */
+static json_t *take_common_start(json_t *chosen, json_t *rejected)
+{
+    json_t *taken = json_array();
+
+    while (json_array_size(chosen) > 1 && json_array_size(rejected) > 1 &&
+           json_equal(json_array_get(chosen, 0), json_array_get(rejected, 0))) {
+        json_array_append(taken, json_array_get(chosen, 0));
+        json_array_remove(chosen, 0);
+        json_array_remove(rejected, 0);
+    }
+    return taken;
+}
+
+/* Whole conversations often come with a copy of their prompt, as messages or as a string. */
+static int settle_messages(json_t *row, struct row_outcome *outcome, struct error *err)
+{
+    bool is_listed = has_messages(row, "prompt");
+
+    for (int side = 0; side < PAIR; side++)
+        TRY(make_list(row, keys[side], "assistant", err));
+    TRY(make_list(row, "prompt", "user", err));
+
+    json_t *prompt = json_object_get(row, "prompt");
+    json_t *common =
+        take_common_start(json_object_get(row, keys[CHOSEN]), json_object_get(row, keys[REJECTED]));
+    const json_t *text = json_object_get(json_array_get(prompt, 0), "content");
+
+    if (is_listed ? common_start(prompt, common) == json_array_size(prompt)
+                  : json_array_size(common) > 0) {
+        if (!is_listed && json_string_length(text) > 0 && !any_says(common, text))
+            remark(outcome, REMARK_PAIR_PROMPT_UNREAD);
+        json_array_clear(prompt);
+    }
+    json_array_extend(prompt, common);
+    json_decref(common);
+    if (json_array_size(prompt) == 0)
+        return FAIL(err, NOWHERE,
+                    "the pair has no \"prompt\", and its answers start with no message in common; "
+                    "if the prompt has another key, name that in data.columns");
+    return 0;
+}
+
+static bool start_alike(const char *a, const char *b)
+{
+    return strncmp(a, b, strspn(a, " \n") + 1) == 0;
+}
+
+static int find_shape(struct arena *arena, json_t *row, enum row_shape *shape,
+                      struct row_outcome *outcome, struct error *err)
+{
+    member_spell_number(arena, row, "prompt");
+    for (int side = 0; side < PAIR; side++)
+        member_spell_number(arena, row, keys[side]);
+    *shape = SHAPE_COMPLETION;
+    if (has_messages(row, "prompt") || has_messages(row, keys[CHOSEN]) ||
+        has_messages(row, keys[REJECTED]))
+        return settle_messages(row, outcome, err);
+
+    const json_t *prompt = json_given(row, "prompt");
+    if (!json_is_string(json_object_get(row, keys[CHOSEN])) ||
+        !json_is_string(json_object_get(row, keys[REJECTED])) ||
+        (prompt && !json_is_string(prompt)))
+        return FAIL(
+            err, NOWHERE,
+            "\"prompt\", \"chosen\" and \"rejected\" must be strings, or lists of messages");
+    if (json_string_length(prompt) == 0)
+        *shape = json_given(row, "instruction") ? SHAPE_ALPACA : SHAPE_TEXT;
+    if (*shape == SHAPE_TEXT &&
+        !start_alike(json_member_text(row, keys[CHOSEN]), json_member_text(row, keys[REJECTED])))
+        remark(outcome, REMARK_PAIR_UNPROMPTED);
+    return 0;
+}
+
+int pair_split(struct arena *arena, json_t *row, struct pair_rows *pair,
+               struct row_outcome *outcome, struct error *err)
+{
+    *pair = (struct pair_rows){.shape = SHAPE_EMPTY};
+    if (!json_given(row, keys[CHOSEN]) || !json_given(row, keys[REJECTED]))
+        return 0;
+    TRY(find_shape(arena, row, &pair->shape, outcome, err));
+    for (int side = 0; side < PAIR; side++) {
+        json_t *copy = pair->sides[side] = json_deep_copy(row);
+
+        json_object_set(copy, row_shape_key(pair->shape), json_object_get(copy, keys[side]));
+        json_object_del(copy, keys[CHOSEN]);
+        json_object_del(copy, keys[REJECTED]);
+    }
+    return 0;
+}
+
+static int common_ids(token_list a, token_list b)
+{
+    int count = 0;
+
+    while (count < MIN(a.count, b.count) && a.at[count] == b.at[count])
+        count++;
+    return count;
+}
+
+/* What both texts start with would cancel in the margin, so it is the prompt. */
+static void mark_texts(token_list sides[PAIR], int common, struct row_outcome *outcome)
+{
+    int first = MIN(common, MIN(sides[CHOSEN].count, sides[REJECTED].count) - 1);
+
+    for (int side = 0; side < PAIR; side++)
+        for (int i = first; i < sides[side].count; i++)
+            sides[side].at[i] |= ANSWER_BIT;
+    outcome->kind = ROW_COMPLETION;
+}
+
+/* No token predicts the first. Gives the count of ids if there is none. */
+static int first_target(token_list ids)
+{
+    int first = 1;
+
+    while (first < ids.count && !(ids.at[first] & ANSWER_BIT))
+        first++;
+    return first;
+}
+
+void pair_settle_ids(token_list sides[PAIR], int64_t seq_len, struct row_outcome *outcome)
+{
+    int common = common_ids(sides[CHOSEN], sides[REJECTED]);
+
+    if (outcome->kind == ROW_DOCUMENT)
+        mark_texts(sides, common, outcome);
+    for (int side = 0; side < PAIR; side++) {
+        int first = first_target(sides[side]);
+
+        if (first >= sides[side].count || first > seq_len) {
+            if (first < sides[side].count)
+                remark(outcome, REMARK_PAIR_TOO_LONG);
+            outcome->kind = ROW_SKIPPED;
+            return;
+        }
+    }
+    if (common > seq_len || common == MAX(sides[CHOSEN].count, sides[REJECTED].count))
+        remark(outcome, REMARK_PAIR_ALIKE);
+    outcome->chosen_ids = sides[CHOSEN].count;
+}
