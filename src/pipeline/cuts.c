@@ -26,6 +26,7 @@ struct cutter {
     const struct cut_reductions *reductions; /* [count + 1]: those that it would add */
     struct prices *prices;                   /* by stage */
     int *earliest_start, *latest_start;      /* [stages + 1]: what the pins allow */
+    bool may_send_logits;
 };
 
 static const struct layer *source_layer(const struct value *value)
@@ -232,10 +233,18 @@ static double work_within_limit(const void *context, int stage, int begin, int e
     return stage_work(c, stage, begin, end);
 }
 
+/* A cut before such a loss would keep it from fusing with its head. */
+static bool reads_logits_of_tokens(const struct layer *layer)
+{
+    return layer->logits && layer->logits->shape.kind[1] == EXTENT_POSITIONS;
+}
+
 static bool may_start(const void *context, int stage, int begin)
 {
     const struct cutter *c = context;
 
+    if (reads_logits_of_tokens(c->order[begin]) && !c->may_send_logits)
+        return false;
     return !c->order[begin]->closes_group && begin >= c->earliest_start[stage] &&
            begin <= c->latest_start[stage];
 }
@@ -268,7 +277,7 @@ static double cost_in_seconds(const void *context, int stage, int begin, int end
 }
 
 /* The fastest cuts within the memory limit, or else the smallest. */
-static bool solve(const struct cutter *c, int *firsts)
+static bool solve(struct cutter *c, bool may_send_logits, int *firsts)
 {
     struct partition_problem by_time = {
         .items = c->count,
@@ -281,6 +290,7 @@ static bool solve(const struct cutter *c, int *firsts)
     };
     struct partition_problem by_bytes = by_time;
 
+    c->may_send_logits = may_send_logits;
     by_bytes.cost = by_bytes.bound = stage_bytes;
     by_bytes.expected = c->memory->limit;
     return partition_solve(&by_time, firsts) ||
@@ -295,7 +305,7 @@ static int cut_by_cost(struct cutter *c, int *firsts, struct error *err)
     c->reductions = cut_reductions_find(c->graph, c->layout, c->place);
     find_prices(c);
     find_allowed_starts(c);
-    if (solve(c, firsts)) {
+    if (solve(c, false, firsts) || solve(c, true, firsts)) {
         for (int stage = c->stages - 1, end = c->count; stage >= 0; end = firsts[stage--])
             c->memory->largest =
                 fmax(c->memory->largest, stage_bytes(c, stage, firsts[stage], end));

@@ -106,7 +106,8 @@ TEST(dpo_plans_hold_no_logits)
         const struct plan *plan = MUST(fixture_plan(
             f, run_file,
             arena_printf(&f->arena,
-                         "model.vars.vocab=100003 model.vars.depth=4 data.seq_len=2048 "
+                         "model.vars.vocab=100003 model.vars.depth=8 model.vars.width=1024 "
+                         "model.vars.ffn=4096 data.seq_len=2048 "
                          "train.batch=8 %s",
                          layouts[i]),
             4));
