@@ -37,16 +37,16 @@ static int open_weights(struct invocation *call, struct config *config,
     return 0;
 }
 
-/* As the run file has it, before PATH took its place; or NULL. */
-static const struct setting *written_load(struct invocation *call)
+/* As they were before PATH took the model's place; NULL if they then name no model. */
+static const struct config *written_settings(struct invocation *call)
 {
+    struct config *config = NEW(call->arena, struct config);
     name_list overrides = call->arguments.overrides;
-    struct config config;
 
     overrides.count -= call->arguments.path != NULL;
-    if (config_load(call->arena, call->arguments.config, overrides, &config, &call->err) != 0)
-        return NULL;
-    return config.model.load;
+    return config_load(call->arena, call->arguments.config, overrides, config, &call->err) == 0
+               ? config
+               : NULL;
 }
 
 /* DPO's margins come from the checkpoint that PATH names, and else from the starting model. */
@@ -59,9 +59,7 @@ static int score_reference(struct invocation *call, struct job *job,
     if (call->arguments.path)
         TRY(reference_restore(job, weights, err));
     TRY(reference_find_unscored(job, (sample_list){0}, &unscored, err));
-    if (unscored.pairs.count > 0)
-        TRY(reference_load(job, written_load(call), &unscored, err));
-    return reference_score(job, &unscored, (struct interruption){0}, err);
+    return reference_score_apart(job, written_settings(call), &unscored, err);
 }
 
 static int prepare(struct invocation *call, struct config *config, struct job *job)
@@ -79,9 +77,9 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     TRY(job_read_from(job, weights, err));
     stop_release_signals();
     TRY(job_compile(job, PURPOSE_SCORE, err));
-    TRY(job_start(job, err));
     if (job->dataset.spec.is_paired)
         TRY(score_reference(call, job, weights));
+    TRY(job_start(job, err));
     return job_load(job, weights, err);
 }
 

@@ -152,6 +152,7 @@ static int check_useless_keys(struct arena *arena, struct config *config, struct
     } rows[] = {
         {config->model.fresh.count && !loads_model(config), "model.fresh", "model.load"},
         {!dpo, "objective.beta", "objective.type"},
+        {dpo && config->lora.dropout > 0, "lora.dropout", "objective.type"},
         {dpo, "data.field", "objective.type"},
         {no_adamw, "optimizer.betas", "optimizer.type"},
         {no_adamw, "optimizer.eps", "optimizer.type"},

@@ -20,7 +20,7 @@ static int fit_vocabulary(struct job *job, const struct stored_weights *start, s
     return 0;
 }
 
-int job_read_from(struct job *job, const struct stored_weights *start, struct error *err)
+static int settle_model(struct job *job, const struct stored_weights *start, struct error *err)
 {
     job->weights = start;
     TRY(comm_agree(job->comm,
@@ -31,12 +31,29 @@ int job_read_from(struct job *job, const struct stored_weights *start, struct er
             say(job->comm, "warning: %s", notice);
     if (start && start->note)
         say(job->comm, "note: %s", start->note);
-    TRY(job_open_data(job, start ? &start->tokenizer : NULL, err));
+    return 0;
+}
+
+static int fit_to_data(struct job *job, const struct stored_weights *start, struct error *err)
+{
     TRY(fit_vocabulary(job, start, err));
     return comm_agree(job->comm,
                       weights_settle_adapter(job->arena, job->config, start, &job->dataset.spec,
                                              &job->model, err),
                       err, "read the model");
+}
+
+int job_read_from(struct job *job, const struct stored_weights *start, struct error *err)
+{
+    TRY(settle_model(job, start, err));
+    TRY(job_open_data(job, start ? &start->tokenizer : NULL, err));
+    return fit_to_data(job, start, err);
+}
+
+int job_read_model(struct job *job, const struct stored_weights *start, struct error *err)
+{
+    TRY(settle_model(job, start, err));
+    return fit_to_data(job, start, err);
 }
 
 attachment_list job_attachments(const struct job *job, const struct stored_weights *start)

@@ -7,6 +7,8 @@
 /* Reads the model and opens the data. `start` is what the job loads or resumes from, or NULL.
  * Collective. */
 int job_read_from(struct job *job, const struct stored_weights *start, struct error *err);
+/* The same for a job that has its dataset already. */
+int job_read_model(struct job *job, const struct stored_weights *start, struct error *err);
 
 /* The files that the job's checkpoints carry, for sample and export. */
 attachment_list job_attachments(const struct job *job, const struct stored_weights *start);

@@ -5,14 +5,16 @@
 #include <xxhash.h>
 
 #include "console/console.h"
+#include "job/job_inputs.h"
 #include "report/say.h"
 
 enum { KEYS_PER_RANK = 1024 }; /* between two exchanges */
 
 uint64_t reference_checksum(const struct job *job, const struct stored_weights *weights)
 {
+    bool draws = !weights || job->config->model.fresh.count; /* a new adapter adds nothing */
     const uint64_t parts[] = {weights ? weights->pieces.fingerprint : 0,
-                              weights ? 0 : (uint64_t)job->config->train.seed};
+                              draws ? (uint64_t)job->config->train.seed : 0};
 
     return XXH3_64bits(parts, sizeof parts) | 1;
 }
@@ -79,37 +81,68 @@ int reference_find_unscored(struct job *job, sample_list training, struct unscor
     return status;
 }
 
-static int open_same_model(struct job *job, const struct setting *load,
+/* Where the adapter of a DPO run has found its base, which may have moved; else NULL. */
+static const char *known_base(const struct job *job)
+{
+    const struct stored_weights *trained = job->weights;
+
+    return job->reference.model && trained->base.loaded.count ? trained->base.path : NULL;
+}
+
+static int open_start(const struct job *job, struct config config, struct stored_weights **weights,
+                      struct error *err)
+{
+    const char *base = known_base(job);
+    const struct setting moved = {.type = SETTING_TEXT, .text = base, .folder = "."};
+
+    if (base && config.lora.rank)
+        config.model.load = &moved;
+    if (weights_open_configured(job->arena, &config, NULL, weights, err) == 0)
+        return 0;
+    return base && !config.lora.rank
+               ? weights_open_configured(job->arena, &config, base, weights, err)
+               : -1;
+}
+
+/* `scorer` has the settings of the starting model, and may be the job itself. */
+static int open_same_model(struct job *job, const struct job *scorer,
                            struct stored_weights **weights, struct error *err)
 {
-    struct config named = *job->config;
     uint64_t *model = &job->reference.model;
 
-    named.model.load = load;
-    TRY(weights_open_configured(job->arena, &named, weights, err));
-    if (!*weights && !named.model.use && !named.model.layers)
-        return FAIL(err, NOWHERE, "model.load names none");
-    if (*model && *model != reference_checksum(job, *weights))
+    if (!scorer->config)
+        return FAIL(err, NOWHERE, "the run file has no model");
+    TRY(open_start(job, *scorer->config, weights, err));
+    if (*model && *model != reference_checksum(scorer, *weights))
         return FAIL(err, NOWHERE, "%s gives other weights than those that scored the earlier pairs",
                     *weights ? (*weights)->pieces.source : "train.seed");
-    *model = reference_checksum(job, *weights);
+    *model = reference_checksum(scorer, *weights);
     return 0;
 }
 
-int reference_load(struct job *job, const struct setting *load, const struct unscored *unscored,
-                   struct error *err)
+static int open_reference(struct job *job, const struct job *scorer,
+                          const struct unscored *unscored, struct stored_weights **weights,
+                          struct error *err)
+{
+    int count = unscored->pairs.count;
+
+    if (comm_agree(job->comm, open_same_model(job, scorer, weights, err), err,
+                   "open the reference model") == 0)
+        return 0;
+    return FAIL(err, NOWHERE,
+                "DPO needs the starting model, to score %d new pair%s: %s. Name it in model.load, "
+                "or keep to the pairs that it has scored",
+                count, count == 1 ? "" : "s", err->message);
+}
+
+int reference_load(struct job *job, const struct unscored *unscored, struct error *err)
 {
     struct originals kept = job->originals;
     struct stored_weights *weights = NULL;
 
-    if (comm_agree(job->comm, open_same_model(job, load, &weights, err), err,
-                   "open the reference model") != 0)
-        return FAIL(err, NOWHERE,
-                    "DPO needs the starting model, to score %d new pair%s: %s. Name it in "
-                    "model.load, or keep to the pairs that it has scored",
-                    unscored->pairs.count, unscored->pairs.count == 1 ? "" : "s", err->message);
-
+    TRY(open_reference(job, job, unscored, &weights, err));
     job->originals = (struct originals){0}; /* no checkpoint will hold these weights */
+
     int status = job_fill(job, weights, err);
     job->originals = kept;
     return status;
@@ -154,5 +187,33 @@ int reference_score(struct job *job, struct unscored *unscored, struct interrupt
     } while (status == 0 && unscored->done < bar.total &&
              !(interruption.is_due && interruption.is_due(interruption.owner)));
     bar_end();
+    return status;
+}
+
+static int run_scorer(struct job *scorer, const struct stored_weights *weights,
+                      struct unscored *unscored, struct error *err)
+{
+    TRY(job_read_model(scorer, weights, err));
+    TRY(job_compile(scorer, PURPOSE_SCORE, err));
+    TRY(job_start(scorer, err));
+    TRY(job_fill(scorer, weights, err));
+    return reference_score(scorer, unscored, (struct interruption){0}, err);
+}
+
+int reference_score_apart(struct job *job, const struct config *config, struct unscored *unscored,
+                          struct error *err)
+{
+    struct job scorer = {
+        .arena = job->arena, .comm = job->comm, .config = config, .dataset = job->dataset};
+    struct stored_weights *weights = NULL;
+
+    if (unscored->pairs.count == 0)
+        return 0;
+    TRY(open_reference(job, &scorer, unscored, &weights, err));
+
+    int status = run_scorer(&scorer, weights, unscored, err);
+    EACH (key, unscored->keys)
+        margins_set(&job->reference, key, margins_find(&scorer.reference, key));
+    job_close(&scorer);
     return status;
 }

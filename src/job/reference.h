@@ -33,14 +33,19 @@ int reference_restore(struct job *job, const struct stored_weights *weights, str
 int reference_find_unscored(struct job *job, sample_list training, struct unscored *unscored,
                             struct error *err);
 
-/* Fills the job's parameters from `load`, a model.load or NULL, in order to score those pairs. It
- * refuses any other model than the one that gave the job's margins so far. */
-int reference_load(struct job *job, const struct setting *load, const struct unscored *unscored,
-                   struct error *err);
+/* Fills the job's parameters with the starting model of its settings, in order to score those
+ * pairs. It refuses any other model than the one that gave the job's margins so far. */
+int reference_load(struct job *job, const struct unscored *unscored, struct error *err);
 
 /* Under the weights that the job has now. It is asked after each batch but the last, and leaves
  * unscored->done short if it was interrupted. */
 int reference_score(struct job *job, struct unscored *unscored, struct interruption interruption,
                     struct error *err);
+
+/* For a job that is compiled and not yet started, whose model may differ from the starting model of
+ * `config` in its adapter or its types. A job of that model scores the pairs, and is closed again.
+ * `config` is NULL if there is no such model. */
+int reference_score_apart(struct job *job, const struct config *config, struct unscored *unscored,
+                          struct error *err);
 
 #endif

@@ -202,7 +202,7 @@ int train_reference_resume(struct training *t, const struct stored_weights *save
     }
     TRY(find_unscored(t, &s, err));
     if (s.unscored.pairs.count > 0) {
-        TRY(reference_load(job, job->config->model.load, &s.unscored, err));
+        TRY(reference_load(job, &s.unscored, err));
 
         /* A branch has no folder yet. */
         int status = comm_rank(job->comm) == 0 ? run_watch_lock(t, err) : 0;

@@ -129,6 +129,32 @@ follows_pytorch() { agree "$1/metrics.jsonl" "$EXPECTED" 1e-5 2e-5; }
   same_bits damaged whole
 }
 
+@test "under LoRA the reference is the base, wherever that has moved, in every form of the result" {
+  own_case
+  echo 'lora = { rank = 4; alpha = 32; };' >>dpo.cfg
+  train whole 1 dpo.cfg
+  holds whole '.[0].reward_margin == 0 and .[-1].valid_loss < 0.69'
+  apt-train export whole --to merged --dtype f32
+  apt-train export whole --to adapter --format peft
+  for path in whole merged adapter; do apt-train eval "$path" -c dpo.cfg --json; done >scores.json
+  jq -es --slurpfile rows whole/metrics.jsonl 'length == 3 and all((.valid_loss / $rows[-1].valid_loss - 1 | fabs) < 1e-5)' scores.json
+
+  train run 1 dpo.cfg train.steps=3
+  mv hf moved
+  run -0 train run 2 dpo.cfg --amend --base=moved parallel.mp=2
+  said "scoring 32 pairs"
+  same_to_rounding run whole
+  run -2 train dropped 1 dpo.cfg lora.dropout=0.1
+  said "lora.dropout has no effect" dpo
+}
+
+@test "eval rounds no reference to the type of the weights that it scores" {
+  train tuned 1 chat/dpo.cfg train.steps=2
+  apt-train export tuned --to narrow --dtype bf16
+  apt-train eval narrow -c "$CASES/chat/dpo.cfg" -s model.load=tuned --json |
+    jq -e '(.valid_reward_margin | numbers | fabs) as $gap | $gap > 1e-5 and $gap < 1e-2'
+}
+
 @test "a run that turns to DPO takes its weights at that step as the reference" {
   run -0 train run 1 chat/dpo.cfg objective.type=sft train.steps=2
   said "warning:" "57 of 57 rows" "preference pair" objective.type
