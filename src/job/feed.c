@@ -128,7 +128,15 @@ static void read_example(const struct feed *feed, struct packed_example example,
             *out++ = (int32_t)(first + t);
 }
 
-/* The padding after the examples has no target, and each of its tokens is a document. */
+/* The padding has no target. It counts as short documents, which cost attention little: one for
+ * each token would each take a slot on a GPU. */
+static int32_t padding_at(const struct feed *feed, const struct data_input *input, int64_t index)
+{
+    if (input->role == INPUT_POSITIONS || input->role == INPUT_ORIGINS)
+        return (int32_t)(index % MIN(GPU_LENGTH_STEP, feed->job->dataset.spec.seq_len));
+    return input->role == INPUT_TARGETS ? -1 : 0;
+}
+
 static void read_row(const struct feed *feed, const struct packed_row *row,
                      const struct data_input *input, struct box box, int32_t *out)
 {
@@ -143,7 +151,7 @@ static void read_row(const struct feed *feed, const struct packed_row *row,
         start += example.length;
     }
     for (int64_t t = MAX(start, wanted.begin); t < wanted.end; t++)
-        out[t - wanted.begin] = input->role == INPUT_TARGETS ? -1 : 0;
+        out[t - wanted.begin] = padding_at(feed, input, t - start);
 }
 
 static void read_input(void *owner, const struct data_input *input, int64_t first_sample,

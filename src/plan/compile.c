@@ -137,15 +137,6 @@ static bool generates_with_cache(const struct graph *graph)
     return model_logits(graph) && positions_may_be_cached(graph, model_logits(graph));
 }
 
-/* cuDNN's attention, which takes 16-bit types, is not told where an example starts. */
-static bool gains_by_packing(const struct plan *plan)
-{
-    for (int mesh = 0; mesh < plan->layout.pp; mesh++)
-        if (plan_device(plan, mesh) == DEVICE_CUDA && plan->request.config->amp.level != AMP_O0)
-            return false;
-    return true;
-}
-
 /* Origins have 32 bits. */
 static bool can_number_tokens(const struct plan *plan)
 {
@@ -158,8 +149,7 @@ static enum batching choose_batching(struct plan *plan)
 {
     if (plan->purpose == PURPOSE_GENERATE || !(plan->request.data->mean_length > 0))
         return BATCHING_WHOLE;
-    if (gains_by_packing(plan) && can_number_tokens(plan) &&
-        positions_separate_examples(plan->graph, plan_drops(plan)))
+    if (can_number_tokens(plan) && positions_separate_examples(plan->graph, plan_drops(plan)))
         return BATCHING_PACKED;
     return positions_may_be_padded(plan->graph) ? BATCHING_SORTED : BATCHING_WHOLE;
 }

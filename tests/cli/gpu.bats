@@ -21,6 +21,17 @@ like_cpu() {
   short gpu "$ranks" "$config" "$@" && same_to_rounding gpu cpu
 }
 
+# through_cudnn RANKS CASE [KEY=VALUE]...: in fp16 it follows the CPU, with no word of a slow path.
+through_cudnn() {
+  local ranks=$1 config=$2 half=(amp.level=O2 amp.dtype=fp16 amp.loss_scale=256)
+  shift 2
+  rm -rf cpu half tally
+  short cpu 1 "$config" train.device=cpu
+  EMULATED_TALLY=tally run -0 short half "$ranks" "$config" "${half[@]}" "$@"
+  [[ $output != *warning* ]]
+  follows half/metrics.jsonl cpu/metrics.jsonl fp16
+}
+
 @test "selftest finds every GPU kernel right" {
   run -0 "$PROGRAM" selftest --device cuda
   said "cuda, an emulated GPU"
@@ -185,16 +196,91 @@ END
     jq -e ".valid_accuracy == $(bigram_accuracy)"
 }
 
-@test "a GPU masks documents and windows, and says that cuDNN is passed over" {
+# tallied LIBRARY FILE: the flops that the emulator has counted there.
+tallied() { jq -es "map(.$1 // 0) | add" "$2"; }
+
+@test "a GPU draws the release's dropout masks for packed examples" {
+  matches 3 dropout parallel.mp=3 parallel.sequence=true
+  run -0 train half 1 dropout/run.cfg amp.level=O2 checkpoint.keep=none
+  said "cuDNN is not used" "dropout"
+  follows half/metrics.jsonl "$CASES/dropout/expected.jsonl" bf16
+}
+
+@test "packed examples and masked documents go through cuDNN" {
+  write_examples
+  sed -i 's/heads = 6;/heads = 4; head_size = 8;/; s/depth = 2/depth = 1/; s/valid = "rows.jsonl";//' examples.cfg
+  run -0 "$PROGRAM" plan -c examples.cfg -n 1 -s train.device=cuda -s amp.level=O2 --show program
+  [[ $output == *"attention("*positions* ]]
+  through_cudnn 1 examples.cfg train.micro_batches=1
+  tail -n 20 tally | jq -es 'any(.cudnn > 0)' # the last step's
+  through_cudnn 3 examples.cfg parallel.mp=3 train.micro_batches=2
+
+  # These are more documents than a group has slots.
+  write_documents gpt2 "context=36;"
+  sed -i 's/seq_len = 12/seq_len = 36/; s/batch = 4/batch = 12; micro_batches = 1/; s/valid = "ids.u16";//
+    s/width = 48; depth = 2; heads = 6/width = 8; depth = 1; heads = 1/' documents.cfg
+  through_cudnn 1 documents.cfg
+}
+
+@test "DPO's pairs go through cuDNN, as its dropout is off" {
+  printf '{"prompt": "%0*d", "chosen": "yes", "rejected": "not so"}\n' 9 1 20 2 4 3 >pairs.jsonl
+  cat >pairs.cfg <<'END'
+model = { use = "gpt2"; vars = { vocab = 257; context = 32; width = 16; depth = 1; heads = 2; dropout = 0.1; }; };
+data = { train = "pairs.jsonl"; tokenizer = "bytes"; seq_len = 32; };
+train = { batch = 3; };
+objective = { type = "dpo"; };
+optimizer = { type = "sgd"; lr = 0.1; };
+END
+  through_cudnn 1 pairs.cfg
+}
+
+# write_long_examples: long.cfg, with examples of about 20 and 100 bytes in rows of 128.
+write_long_examples() {
+  write_examples
+  printf '{"prompt": "%0*d", "completion": "yes"}\n' 100 1 20 2 90 3 17 4 >rows.jsonl
+  sed 's/heads = 6; kv_heads = 2;/heads = 2; kv_heads = 1; head_size = 8;/; s/depth = 2/depth = 1/
+    s/seq_len = 40/seq_len = 128/; s/batch = 9/batch = 4; micro_batches = 1/' examples.cfg >long.cfg
+}
+
+@test "a length that cuDNN declines during the run is computed in blocks, with one warning" {
+  write_long_examples
+  through_cudnn 1 long.cfg
+  EMULATED_FAULT=engine run -0 short declined 1 long.cfg amp.level=O2
+  said "cuDNN does not take" "at some lengths"
+  follows declined/metrics.jsonl cpu/metrics.jsonl bf16
+  EMULATED_FAULT=mask run -0 short wrong 1 long.cfg amp.level=O2
+  said "cuDNN gives a wrong attention"
+}
+
+@test "a window keeps from cuDNN only the examples that are longer" {
+  write_long_examples
+  for window in 110 30; do
+    write_windowed $window
+    short cpu$window 1 long.cfg model.use="$PWD/windowed.cfg" train.device=cpu
+    EMULATED_TALLY=tally$window run -0 short half$window 1 long.cfg model.use="$PWD/windowed.cfg" amp.level=O2
+    said "cuDNN is not used" "a window"
+    follows half$window/metrics.jsonl cpu$window/metrics.jsonl bf16
+  done
+  jq -en "$(tallied cudnn tally110) > 2 * $(tallied cudnn tally30)"
+}
+
+@test "a GPU masks documents and windows, and skips the blocks that they hide" {
   write_documents gpt2 "context=12;"
   like_cpu 2 documents.cfg parallel.mp=2 parallel.sequence=true
-  run -0 short half 1 documents.cfg amp.level=O2
-  said "cuDNN is not used" "data.document_mask"
-  follows half/metrics.jsonl cpu/metrics.jsonl bf16
 
   write_windowed 5
   short plain 1 llama/run.cfg model.use="$PWD/windowed.cfg" train.device=cpu
   run -0 short windowed 1 llama/run.cfg model.use="$PWD/windowed.cfg" amp.level=O2
   said "cuDNN is not used" "a window"
   follows windowed/metrics.jsonl plain/metrics.jsonl bf16
+
+  rm -r cpu
+  for _ in {1..8}; do head -c 282 ids.u16; done >long.u16
+  sed 's/ids.u16"; valid = "ids.u16/long.u16/; s/seq_len = 12/seq_len = 600/; s/batch = 4/batch = 1/
+    s/"gpt2"/"llama"/; s/context=12;//; s/width = 48; depth = 2; heads = 6/width = 8; depth = 1; heads = 2/' \
+    documents.cfg >long.cfg
+  EMULATED_TALLY=masked like_cpu 1 long.cfg
+  EMULATED_TALLY=open short whole 1 long.cfg data.document_mask=false
+  EMULATED_TALLY=window short near 1 long.cfg data.document_mask=false model.use="$PWD/windowed.cfg"
+  jq -en "([$(tallied cublas masked), $(tallied cublas window)] | max) < 0.7 * $(tallied cublas open)"
 }

@@ -23,6 +23,17 @@ bool is_planted(const char *fault)
     return planted && strcmp(planted, fault) == 0;
 }
 
+void tally(const char *library, double flops)
+{
+    const char *path = getenv("EMULATED_TALLY");
+
+    if (!path)
+        return;
+
+    FILE *file = fopen(path, "a");
+    REQUIRE(file && fprintf(file, "{\"%s\": %.0f}\n", library, flops) > 0 && fclose(file) == 0);
+}
+
 int current_card(void)
 {
     REQUIRE(card >= 0);

@@ -258,6 +258,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
             is_device_memory(p.operation.bias, (size_t)(p.m * dtype_size(p.layouts[D].dtype))));
     for (int i = 0; i < OPERANDS; i++)
         check_memory(&p.layouts[i], p.data[i], chosen.alignments[i]);
+    tally("cublas", 2.0 * (double)p.layouts[D].count * p.m * p.n * p.k);
     enqueue(stream, multiply, &p, sizeof p);
     return CUBLAS_STATUS_SUCCESS;
 }

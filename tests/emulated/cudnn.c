@@ -149,6 +149,24 @@ static int64_t workspace_of(const struct object *plan)
     return 0;
 }
 
+/* The rules are those that NVIDIA's front end checks for attention, on the cards that allow least.
+ * The first product is q k^T. */
+static bool has_engine(const struct object *heuristic)
+{
+    struct object *const *operation =
+        ALL(struct object *, PART(heuristic, ENGINEHEUR_OPERATION_GRAPH), OPERATIONGRAPH_OPS);
+
+    while ((*operation)->kind != CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR)
+        operation++;
+
+    const struct object *q = PART(*operation, OPERATION_MATMUL_ADESC);
+    const struct object *keys = PART(*operation, OPERATION_MATMUL_BDESC);
+    int64_t positions = DIMS(q)[2], head_size = DIMS(q)[3];
+    return head_size % 8 == 0 && head_size <= 128 && DIMS(q)[1] % DIMS(keys)[1] == 0 &&
+           ALL(int64_t, q, TENSOR_STRIDES)[3] == 1 && ALL(int64_t, keys, TENSOR_STRIDES)[2] == 1 &&
+           positions * DIMS(keys)[3] > 1 && !(positions > 64 && is_planted("engine"));
+}
+
 cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor,
                                        cudnnBackendAttributeName_t attributeName,
                                        cudnnBackendAttributeType_t attributeType,
@@ -159,7 +177,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
 
     REQUIRE(requestedElementCount > 0);
     *elementCount = attributeName != CUDNN_ATTR_ENGINE_NUMERICAL_NOTE;
-    if (attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS)
+    if (attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS && (*elementCount = has_engine(o)))
         cudnnBackendSetAttribute(*(void **)arrayOfElements, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH,
                                  attributeType, 1, ALL(void, o, ENGINEHEUR_OPERATION_GRAPH));
     if (attributeName == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE ||
@@ -363,6 +381,7 @@ static struct object *product(struct execution *e, const struct object *op)
 
     REQUIRE(DIMS(b)[2] == depth && DIMS(out)[2] == m && DIMS(out)[3] == n &&
             DIMS(out)[1] == DIMS(a)[1]);
+    tally("cudnn", 2 * (double)(count_of(out) * depth));
     for (int64_t row = count_of(out) / n - 1; row >= 0; row--)
         for (int64_t k = 0; k < depth; k++) {
             const float *b_row = bs + (row / m / share * depth + k) * n;

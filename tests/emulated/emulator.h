@@ -5,8 +5,10 @@
  * EMULATED_GPUS   how many cards there are; 64 unless set
  * EMULATED_ORDER  which stream runs when several can: kernels-first (the default), transfers-first,
  *                 random, serial (the order of issue, one at a time) or eager
- * EMULATED_FAULT  a fault to plant: barrier, kernel-wait, transfer-wait, transpose, send or mask
- * EMULATED_MISSING  part of the name of a library that is not to be found
+ * EMULATED_FAULT  a fault to plant: barrier, kernel-wait, transfer-wait, transpose, send, mask,
+ *                 or engine, with which cuDNN has none for over 64 positions
+ * EMULATED_TALLY  a file, to which the flops of each of cuBLASLt's and cuDNN's products are
+ * appended EMULATED_MISSING  part of the name of a library that is not to be found
  */
 #ifndef APT_TESTS_EMULATED_EMULATOR_H
 #define APT_TESTS_EMULATED_EMULATOR_H
@@ -22,6 +24,7 @@ extern "C" {
 #define REQUIRE(condition) ((condition) ? (void)0 : emulator_refuse(__func__, #condition))
 void emulator_refuse(const char *function, const char *condition) __attribute__((noreturn));
 bool is_planted(const char *fault);
+void tally(const char *library, double flops);
 int current_card(void);
 
 /* streams.c. Work runs only when the host waits. `step` is given a copy of the payload, and is

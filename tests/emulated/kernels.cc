@@ -3,6 +3,7 @@
 
 #include "backend/cuda/kernels/boxes.cu"
 #include "backend/cuda/kernels/dequantize.cu"
+#include "backend/cuda/kernels/documents.cu"
 #include "backend/cuda/kernels/dpo.cu"
 #include "backend/cuda/kernels/head.cu"
 #include "backend/cuda/kernels/losses.cu"

@@ -44,3 +44,13 @@ near() {
   train parts 1 llama/run.cfg "${gpu[@]}" amp.level=O2
   same_bits parts whole
 }
+
+@test "packed examples in bf16 are near the CPU's, with cuDNN trusted" {
+  local run=(dropout/run.cfg model.vars.attention_dropout=0)
+  train cpu 1 "${run[@]}" train.device=cpu
+  run -0 train gpu 1 "${run[@]}" "${gpu[@]}" amp.level=O2
+  [[ $output != *warning* && $output != *"without cuDNN"* ]]
+  follows gpu/metrics.jsonl cpu/metrics.jsonl bf16
+}
+
+@test "packed examples get the release's dropout masks" { matches 1 dropout "${gpu[@]}"; }

@@ -1,6 +1,8 @@
 /* attention.c: cuts a call's heads into regular groups, and gives each to cuDNN if it can. */
 #include "backend/cuda/attention.h"
 
+#include "console/console.h"
+
 const struct tensor *role_tensor(const struct call *call, enum role role)
 {
     if (call->node->op == &op_attention)
@@ -8,11 +10,25 @@ const struct tensor *role_tensor(const struct call *call, enum role role)
     return role <= DY ? &call->in[role] : &call->out[role - DQ];
 }
 
+bool role_is_result(const struct call *call, enum role role)
+{
+    return call->node->op == &op_attention ? role == Y || role == LOGSUMEXP : role >= DQ;
+}
+
+static bool is_of_keys(enum role role)
+{
+    return role == K || role == V || role == DK || role == DV;
+}
+
+int64_t role_width(const struct heads *h, enum role role)
+{
+    return h->count / (is_of_keys(role) ? h->group_size : 1) * attention_of(h->call)->head_size;
+}
+
 struct matrix role_matrix(const struct heads *h, enum role role)
 {
     const struct tensor *t = role_tensor(h->call, role);
-    bool of_keys = role == K || role == V || role == DK || role == DV;
-    int64_t head = of_keys ? key_head_of(h->call, h->first) : h->first;
+    int64_t head = is_of_keys(role) ? key_head_of(h->call, h->first) : h->first;
 
     if (!t)
         return (struct matrix){0};
@@ -42,23 +58,37 @@ static struct heads regular_heads(const struct call *call, int64_t first)
 
 bool attend(const struct cuda_state *state, const struct call *call, bool may_fuse)
 {
-    bool fused = false;
+    bool fuses = may_fuse && state->fused && fused_suits(call), all_fused = fuses;
 
     for (int64_t first = 0; first < tensor_dim(role_tensor(call, LOGSUMEXP), 1);) {
         struct heads heads = regular_heads(call, first);
 
-        if (heads.samples > 0 && may_fuse && state->fused && attend_fused(state, &heads))
-            fused = true;
-        else
+        if (!fuses || !attend_fused(state, &heads)) {
             attend_in_blocks(state, &heads);
+            all_fused = false;
+        }
         first += heads.count;
     }
-    return fused;
+    return all_fused;
+}
+
+/* The rehearsal cannot try every length that the data will have. */
+static void warn_of_decline(struct cuda_state *state, const struct call *call)
+{
+    console_from_any_rank(arena_printf(
+        state->arena,
+        "warning: cuDNN does not take %s of %s at some lengths, which will be slow; %s",
+        call->node->op->name, call->node->layer->path, fused_failure(state->fused)));
+    state->warned_of_decline = true;
 }
 
 static void attention(const struct backend *backend, const struct call *c)
 {
-    attend(state_of(backend), c, true);
+    struct cuda_state *state = state_of(backend);
+
+    if (!attend(state, c, true) && state->fused && !state->warned_of_decline &&
+        !backend->is_on_trial && fused_suits(c))
+        warn_of_decline(state, c);
 }
 
 const char *cuda_start_libraries(struct cuda_state *state, const struct graph *graph)

@@ -9,6 +9,7 @@ extern "C" {
 #endif
 
 #include "backend/attention.h"
+#include "backend/documents.h"
 
 enum role { Q, K, V, Y, LOGSUMEXP, DY, DQ, DK, DV, ROLES };
 
@@ -16,12 +17,16 @@ enum role { Q, K, V, Y, LOGSUMEXP, DY, DQ, DK, DV, ROLES };
 struct heads {
     const struct call *call;
     bool backward;
-    int64_t first_sample, samples;    /* local to the call, like the heads */
-    int64_t first, count, group_size; /* query heads */
+    int64_t first_sample, samples;      /* local to the call, like the heads */
+    int64_t first, count, group_size;   /* query heads */
+    const struct document_group *group; /* if not NULL, its slots count as the samples */
 };
 
 /* NULL for a gradient of a forward call. */
 const struct tensor *role_tensor(const struct call *call, enum role role);
+bool role_is_result(const struct call *call, enum role role);
+/* In features, of these heads alone; not for LOGSUMEXP. */
+int64_t role_width(const struct heads *heads, enum role role);
 /* [positions, head_size] of the first sample and head; for LOGSUMEXP, [heads, positions]. */
 struct matrix role_matrix(const struct heads *heads, enum role role);
 
@@ -41,17 +46,26 @@ struct score_block {
 void softmax_scores(cudaStream_t stream, const struct score_block *block);
 void softmax_scores_grad(cudaStream_t stream, const struct score_block *block);
 
+/* For heads with a group. `padded` is by role: [slots * positions, role_width], or for LOGSUMEXP
+ * [slots * heads, positions]. Padding becomes zeros, which add nothing to any gradient. */
+void unpack_inputs(cudaStream_t stream, const struct heads *heads,
+                   const struct matrix padded[ROLES]);
+void pack_results(cudaStream_t stream, const struct heads *heads,
+                  const struct matrix padded[ROLES]);
+
 /* cuDNN's fused kernels. Opening fails, with the reason, if the library cannot be used. */
 int fused_open(struct cuda_state *state, struct error *err);
 void fused_close(struct fused *fused);
-/* The library's words, if the newest shape would not compile; else empty. */
+/* The library's words if the newest shape would not compile, or else where to read on. */
 const char *fused_failure(const struct fused *fused);
 /* What cuDNN's graph, which is plain or causal and square, cannot express of the mask; or NULL. */
 const char *fused_lacks(const struct call *call);
-/* False, with nothing done, if cuDNN cannot take these heads. */
+/* Whether the call is of a kind that cuDNN is offered. */
+bool fused_suits(const struct call *call);
+/* For such a call. False if cuDNN declines any part, and the results are then of no use. */
 bool attend_fused(const struct cuda_state *state, const struct heads *heads);
 
-/* Either way, over a whole call. Gives whether any part was fused. */
+/* Either way, over a whole call. Gives whether all of it was fused. */
 bool attend(const struct cuda_state *state, const struct call *call, bool may_fuse);
 /* Both kernels' prepare. It warns if cuDNN is wrong and will not be used, or declines the call. */
 const char *attention_rehearse(const struct backend *backend, const struct call *call);

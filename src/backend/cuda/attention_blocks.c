@@ -3,7 +3,10 @@
 #include "backend/cuda/attention.h"
 #include "backend/cuda/products.h"
 
-enum { MOST_QUERIES = 256 }; /* in a block */
+enum {
+    MOST_QUERIES = 256, /* in a block */
+    KEY_STEP = 64,      /* its keys start at a multiple, so that products have few shapes */
+};
 
 static const struct matrix ABSENT;
 
@@ -132,13 +135,17 @@ static void sum_over_queries(const struct work *w, const struct score_block *b,
                                               .c_step = w->head_size});
 }
 
-/* The host cannot read the positions, so a block skips only the keys that the settings hide. */
-static struct range keys_of_block(const struct call *call, int64_t first_query, int64_t queries)
+/* Those that any of its queries sees. */
+static struct range keys_of_block(const struct heads *h, int64_t first_query, int64_t queries)
 {
-    struct key_mask mask = key_mask_of(call, 0);
+    const struct tensor *positions = attention_positions(h->call);
+    struct key_mask mask = key_mask_of(h->call, h->first_sample);
 
-    mask.positions = NULL;
-    return (struct range){.begin = MAX(local_keys_seen(&mask, first_query).begin, 0),
+    if (mask.positions)
+        mask.positions = (const int32_t *)positions->on_host + h->first_sample * positions->pitch;
+
+    int64_t begin = MAX(local_keys_seen(&mask, first_query).begin, 0);
+    return (struct range){.begin = begin / KEY_STEP * KEY_STEP,
                           .end = local_keys_seen(&mask, first_query + queries - 1).end};
 }
 
@@ -146,7 +153,7 @@ static void run_block(const struct work *w, int64_t member, int64_t first_query)
 {
     const struct heads *h = &w->heads;
     int64_t queries = MIN(w->block, w->queries - first_query);
-    struct range keys = keys_of_block(h->call, first_query, queries);
+    struct range keys = keys_of_block(h, first_query, queries);
     struct score_block b = {
         .call = h->call,
         .heads = h->count / h->group_size,

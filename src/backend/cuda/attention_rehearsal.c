@@ -9,13 +9,9 @@ struct trial {
     const struct backend *backend;
     struct call call;
     struct tensor tensors[ROLES], blocked[ROLES]; /* `blocked` has the other way's results */
+    struct tensor positions;                      /* zeroed if the call has none */
     bool fused;
 };
-
-static bool is_result(const struct call *call, enum role role)
-{
-    return call->node->op == &op_attention ? role == Y || role == LOGSUMEXP : role >= DQ;
-}
 
 /* `call`, on the trial's inputs and with its results in `results`. */
 static struct call on_tensors(const struct trial *t, struct call call, const struct tensor *results)
@@ -24,8 +20,9 @@ static struct call on_tensors(const struct trial *t, struct call call, const str
         struct tensor *operand = (struct tensor *)role_tensor(&call, role);
 
         if (operand)
-            *operand = (is_result(&call, role) ? results : t->tensors)[role];
+            *operand = (role_is_result(&call, role) ? results : t->tensors)[role];
     }
+    *(struct tensor *)attention_positions(&call) = t->positions;
     return call;
 }
 
@@ -59,7 +56,7 @@ static bool ways_agree(struct trial *t, struct call call)
     t->fused = attend(state_of(t->backend), &fused, true);
     attend(state_of(t->backend), &blocked, false);
     for (enum role role = Q; role < ROLES; role++)
-        if (is_result(&call, role))
+        if (role_is_result(&call, role))
             agree &= difference(t->backend, &t->tensors[role], &t->blocked[role],
                                 tensor_dim(&t->tensors[role], 1)) <= tolerance;
     return agree;
@@ -107,10 +104,36 @@ static int reserve_tensors(struct trial *t)
 
         t->tensors[role] = t->blocked[role] = tensor;
         TRY(gpu->reserve(tensor_bytes(&tensor), &t->tensors[role].data, &unused));
-        if (is_result(&t->call, role))
+        if (role_is_result(&t->call, role))
             TRY(gpu->reserve(tensor_bytes(&tensor), &t->blocked[role].data, &unused));
         cuda_fill_noise(state_of(t->backend)->stream, &t->tensors[role], role);
     }
+    return 0;
+}
+
+/* A sample's second half is a document, and so is the second half of what is left, and so on. A
+ * window cuts them shorter, as only then does cuDNN take them. */
+static int draw_documents(struct trial *t, struct arena *arena)
+{
+    const struct tensor *wanted = attention_positions(&t->call);
+    int64_t window = attention_of(&t->call)->window;
+    struct error unused;
+
+    if (!wanted->shape)
+        return 0;
+
+    int32_t *positions = NEW_ARRAY(arena, int32_t, tensor_count(wanted));
+    for (int64_t i = 0, length = tensor_width(wanted); i < tensor_count(wanted); i++) {
+        int64_t start = length / 2;
+
+        while (start > i % length)
+            start /= 2;
+        positions[i] = (int32_t)((i % length - start) % (window ? window : length));
+    }
+    t->positions = *wanted;
+    t->positions.on_host = positions;
+    TRY(t->backend->gpu->reserve(tensor_bytes(wanted), &t->positions.data, &unused));
+    t->backend->upload(t->backend, t->positions.data, positions, tensor_bytes(wanted));
     return 0;
 }
 
@@ -121,6 +144,7 @@ static bool is_new(struct cuda_state *state, const struct call *call)
             attention_of(&seen)->head_size == attention_of(call)->head_size &&
             attention_of(&seen)->causal == attention_of(call)->causal &&
             attention_of(&seen)->window == attention_of(call)->window &&
+            attention_of(&seen)->dropout == attention_of(call)->dropout &&
             box_equal(&seen.in[Q].box, &call->in[Q].box) &&
             box_equal(&seen.in[K].box, &call->in[K].box))
             return false;
@@ -128,37 +152,52 @@ static bool is_new(struct cuda_state *state, const struct call *call)
     return true;
 }
 
+/* One warning for a layer and its gradient. A step without a backward pass drops nothing. */
+static const char *warn_of_settings(const struct cuda_state *state, const struct call *call)
+{
+    bool drops = state->drops && attention_of(call)->dropout > 0;
+    const char *lack = call->node->op == &op_attention ? fused_lacks(call)
+                       : drops                         ? "dropout"
+                                                       : NULL;
+
+    return lack ? arena_printf(state->arena,
+                               "cuDNN is not used for attention with %s, so %s and those like it "
+                               "will be slow",
+                               lack, call->node->layer->path)
+                : NULL;
+}
+
 const char *attention_rehearse(const struct backend *backend, const struct call *call)
 {
     static const struct batch_context without_dropout;
     struct cuda_state *state = state_of(backend);
     struct trial t = {.backend = backend, .call = *call};
+    struct arena arena = {0};
 
     if (backend->is_on_trial || !state->fused || call->in[Q].dtype == DTYPE_F32 ||
         tensor_count(&call->in[Q]) == 0 || !is_new(state, call))
         return NULL;
-    if (fused_lacks(call))
-        return call->node->op == &op_attention
-                   ? arena_printf(state->arena,
-                                  "cuDNN is not used for attention with %s, so %s and those like "
-                                  "it will be slow",
-                                  fused_lacks(call), call->node->layer->path)
-                   : NULL;
+    if (fused_lacks(call) && !attention_positions(call)->shape)
+        return warn_of_settings(state, call);
     t.call.batch = &without_dropout;
 
     /* Without room for this, the job's own memory will be refused next. */
-    bool has_room = reserve_tensors(&t) == 0, is_sound = !has_room || passes(&t);
+    bool has_room = reserve_tensors(&t) == 0 && draw_documents(&t, &arena) == 0;
+    bool is_sound = !has_room || passes(&t);
     for (enum role role = Q; role < ROLES; role++) {
         backend->gpu->release(t.tensors[role].data);
         backend->gpu->release(t.blocked[role].data);
     }
+    backend->gpu->release(t.positions.data);
+    arena_free(&arena);
     if (is_sound && (t.fused || !has_room))
-        return NULL;
-    if (is_sound)
+        return warn_of_settings(state, call);
+    if (is_sound) {
+        state->warned_of_decline = true;
         return arena_printf(state->arena, "cuDNN does not take %s of %s, which will be slow; %s",
                             call->node->op->name, call->node->layer->path,
-                            *fused_failure(state->fused) ? fused_failure(state->fused)
-                                                         : "apt-train-cuda(7) says what it takes");
+                            fused_failure(state->fused));
+    }
     fused_close(state->fused);
     state->fused = NULL;
     return arena_printf(state->arena, "cuDNN gives a wrong %s for %s, so it will not be used",

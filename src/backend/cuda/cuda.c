@@ -132,6 +132,7 @@ int backend_cuda(struct arena *arena, const struct graph *graph, struct cuda_opt
                     cudaGetErrorString(result));
     state->arena = arena;
     state->deterministic = options.deterministic;
+    state->drops = options.drops;
     *backend = (struct backend){.kernel = find, .state = state, .close = close_backend};
     cuda_install_streams(backend);
     cuda_install_updates(backend);

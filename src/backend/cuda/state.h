@@ -29,9 +29,10 @@ struct cuda_state {
     struct gpu gpu;
     cudaStream_t stream;
     struct room for_blas, for_widening, scratch;
-    bool deterministic;
+    bool deterministic, drops;
     struct blas *blas;
-    struct fused *fused; /* NULL: attention is always in blocks */
+    struct fused *fused;    /* NULL: attention is always in blocks */
+    bool warned_of_decline; /* that cuDNN does not take some attention */
     LIST(struct call) rehearsed;
     LIST(struct constants) constants;
     double *square_parts; /* pinned */
