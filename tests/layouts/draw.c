@@ -314,12 +314,26 @@ static const char *draw_zero(const struct writer *w)
                   ONE_OF(w, "2", "2", "2", "3", "1"));
 }
 
+/* A group of the run file, or nothing. net.l0 is the embedding. */
+static const char *draw_lora(const struct writer *w)
+{
+    if (!one_in(w, 4))
+        return "";
+
+    int rank = draw_int(w->f, 1, 3);
+    const char *dropout = ONE_OF(w, "0", "0.2");
+    const char *others = ONE_OF(w, "", "layers = \"net\";", "train = \"net.l0\";");
+    return FORMAT(w, "lora = { rank = %d; alpha = 2; dropout = %s; %s };\n", rank, dropout, others);
+}
+
 /* The setting for the frozen layers; none where they are all heads, which cannot be quantized. */
 static const char *draw_storage(const struct writer *w, const char *run_file)
 {
     const char *setting = FORMAT(w, "model.storage=%s", ONE_OF(w, "auto", "bf16", "int8", "nf4"));
 
-    return w->frozen && fixture_plan(w->f, run_file, setting, 1) ? setting : "";
+    return (w->frozen || strstr(run_file, "lora =")) && fixture_plan(w->f, run_file, setting, 1)
+               ? setting
+               : "";
 }
 
 struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
@@ -350,8 +364,6 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
     const char *shares = draw_zero(w);
 
     shares = FORMAT(w, "%s train.micro_batches=%d", shares, draw_int(f, 1, batch));
-    draw.run_file = FORMAT(w, "%s%s%s", opening, w->layers, closing);
-    draw.bare_run_file = FORMAT(w, "%s%s%s", opening, w->bare_layers, closing);
     draw.on_one_rank = declare_axes(w);
     draw.by_samples = FORMAT(w, "parallel.dp=%d %s", ranks, shares);
     draw.layout = FORMAT(w, "%s parallel.chunks=%d %s", meshes, chunks, shares);
@@ -361,6 +373,9 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
         is_v ? draw.plain_order : ONE_OF(w, "parallel.schedule=gpipe", "parallel.schedule=zb-h1");
     draw.other_order = FORMAT(w, "%s parallel.recompute=%s", draw.other_order,
                               ONE_OF(w, "[]", "[\"*\"]", "[\"net\"]", "[\"net.l*\"]"));
+    closing = FORMAT(w, "%s%s", closing, draw_lora(w));
+    draw.run_file = FORMAT(w, "%s%s%s", opening, w->layers, closing);
+    draw.bare_run_file = FORMAT(w, "%s%s%s", opening, w->bare_layers, closing);
     draw.storage = draw_storage(w, draw.bare_run_file);
     return draw;
 }

@@ -36,12 +36,24 @@ static const double FP32_DOUBT = 1e-4;
 /* Multiples of the unit roundoff, and of a gradient's own error. */
 static const double LOSS_ROUNDINGS = 0.5, GRADIENT_ROUNDINGS = 8, OWN_ERRORS = 4;
 
+/* With B at zero an adapter would add nothing, and its A would get no gradient. */
+static int draw_adapters(struct job *job, struct error *err)
+{
+    EACH (parameter, job->plan->graph->parameters)
+        if (parameter->owner->adapts)
+            parameter->init_bound = 0.5;
+    return job->model.adapter ? weights_initialise(&job->executor, job->config->train.seed, 1,
+                                                   &job->originals, err)
+                              : 0;
+}
+
 static int run(struct fixture *f, const char *run_file, const char *settings, struct comm *comm,
                struct outcome *outcome)
 {
     outcome->job = fixture_job(f, run_file, settings, comm);
     if (!outcome->job)
         return -1;
+    TRY(draw_adapters(outcome->job, &f->err));
     fault_before_steps(outcome->job);
     /* The first step shows that nothing is carried over into the second. */
     for (int64_t step = 1; step <= 2; step++)

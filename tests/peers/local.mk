@@ -1,7 +1,7 @@
 # Included by the top Makefile.am.
 EXTRA_DIST += tests/peers
 
-# Compares with transformers on real models, which it downloads. PYTHON must have transformers, TRL
+# Compares with transformers, PEFT on real models, which it downloads. PYTHON must have transformers, TRL
 # and PyTorch. TEXT is any English text; INSTRUCTIONS is JSONL of messages, or Self-Instruct's tasks.
 TEXT = examples/corpus.txt
 
@@ -19,3 +19,5 @@ check-peers: all
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/models_check.py ./apt-train \
 	--text "$(TEXT)" --instructions "$(INSTRUCTIONS)"
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/dpo_check.py ./apt-train
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/lora_check.py ./apt-train \
+	--text "$(TEXT)" --instructions "$(INSTRUCTIONS)"

@@ -207,13 +207,19 @@ def messages_of(row):
     return [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
 
 
-def check_finetune(c, instructions):
+def split_chats(c, instructions):
+    """Writes train.jsonl and valid.jsonl, and gives the chats of the second."""
     chats = [messages_of(json.loads(line)) for line in instructions.open() if line.strip()]
     held_out = [chat for chat in chats if [m["role"] for m in chat].count("assistant") == 1]
     held_out = held_out[:: max(len(held_out) // HELD_OUT, 2)][:HELD_OUT]
     for name, rows in ("train", [x for x in chats if x not in held_out]), ("valid", held_out):
         lines = (json.dumps({"messages": messages}) + "\n" for messages in rows)
         (c.scratch / f"{name}.jsonl").write_text("".join(lines))
+    return held_out
+
+
+def check_finetune(c, instructions):
+    held_out = split_chats(c, instructions)
     run_file = c.run_file(
         f'extends = "{FINETUNE}"; model = {{ load = "{download(SMOLLM2)}"; }};'
         f'data = {{ train = "train.jsonl"; valid = "valid.jsonl"; seq_len = {SEQ_LEN}; }};'
