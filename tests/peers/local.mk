@@ -1,8 +1,9 @@
 # Included by the top Makefile.am.
 EXTRA_DIST += tests/peers
 
-# Compares with transformers, PEFT on real models, which it downloads. PYTHON must have transformers, TRL
-# and PyTorch. TEXT is any English text; INSTRUCTIONS is JSONL of messages, or Self-Instruct's tasks.
+# Compares with transformers on real models, which it downloads. PYTHON must have transformers,
+# TRL, PEFT and PyTorch. TEXT is any English text; INSTRUCTIONS is JSONL of messages, or
+# Self-Instruct's tasks.
 TEXT = examples/corpus.txt
 
 # TEMPLATES names chat templates, or folders that have some.

@@ -76,14 +76,16 @@ def check_on_text(c, what, base, lora, data="", steps=30, lr=0.01):
 
 
 def small_base(c, use):
+    """It knows only capitals, which leaves an adapter much to learn."""
     if not (c.scratch / use).exists():
+        (c.scratch / "capitals.txt").write_text(c.text.upper())
         run_file = c.run_file(
             f'model = {{ use = "{use}"; vars = {{ vocab = "data_vocab"; width = 32; depth = 2;'
             "  heads = 4; ffn = 40; tied = true; }; };"
             f'data = {{ {TEXT} tokenizer = "{SMALL_BPE}"; }};'
-            "train = { steps = 10; batch = 4; }; optimizer = { lr = 0.005; };"
+            "train = { steps = 30; batch = 4; }; optimizer = { lr = 0.01; };"
         )
-        c.run("-c", run_file, "-o", f"{use}-run")
+        c.run("-c", run_file, "-o", f"{use}-run", "-s", "data.train=capitals.txt")
         c.run("export", f"{use}-run", "--to", use)
     return c.scratch / use
 
