@@ -87,6 +87,19 @@ int run_forget_scoring(const char *run, struct error *err)
     return remove_each(run, is_scoring, err);
 }
 
+bool run_has_only_scored(struct arena *arena, const char *run)
+{
+    name_list names = folder_list(arena, run);
+    bool has_scored = false;
+
+    EACH (name, names) {
+        if (after_step(name))
+            return false;
+        has_scored |= is_scoring(name);
+    }
+    return has_scored && path_stamp(path_join(arena, run, "metrics.jsonl")).bytes == 0;
+}
+
 static bool describes_a_run(const char *name)
 {
     return same_text(name, "run.json") || same_text(name, "report.html") ||

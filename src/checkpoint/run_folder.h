@@ -29,6 +29,8 @@ int run_mark_damaged(const char *run, int64_t step, struct error *err);
 /* Removes all but the newest `keep` checkpoints and the one of `spared_step`. */
 int run_prune(const char *run, int64_t keep, int64_t spared_step, struct error *err);
 
+/* Whether the earlier jobs stopped while scoring, and so left no run to move aside. */
+bool run_has_only_scored(struct arena *arena, const char *run);
 /* Removes the files with SCORING_PREFIX, once a checkpoint is whole. */
 int run_forget_scoring(const char *run, struct error *err);
 

@@ -276,7 +276,7 @@ static int claim_folder(struct training *t, const struct resume_point *point, st
         say(t->job.comm, "warning: %s", err->message);
     if (t->progress.step < t->control.steps)
         TRY(check_disk(t, point->weights ? saved.count : 0, err));
-    if (!point->weights)
+    if (!point->weights && !run_has_only_scored(arena, t->folder.path))
         TRY(run_move_aside(arena, t->folder.path, &aside, err));
     if (aside)
         say(t->job.comm, "%s; moved the earlier run to %s",

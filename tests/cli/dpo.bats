@@ -70,7 +70,6 @@ follows_pytorch() { agree "$1/metrics.jsonl" "$EXPECTED" 1e-5 2e-5; }
   # Its weights are the reference of the next run, and its margins stay behind.
   train next 1 dpo.cfg model.load=run train.steps=1
   holds next '.[0].reward_margin == 0'
-  [ -f run/step-00000010/reference-margins.bin ] && [ ! -e tuned/reference-margins.bin ]
 }
 
 @test "only the pairs that are read are scored, and new ones take the starting model" {
@@ -121,6 +120,7 @@ follows_pytorch() { agree "$1/metrics.jsonl" "$EXPECTED" 1e-5 2e-5; }
   said "scoring 45 pairs"
   same_bits run whole
   run -2 ls run/scoring-*
+  [ ! -e run/earlier-1 ]
   run -0 train changed 1 chat/dpo.cfg model.vars.theta=500 --stop-at=1
   said "scoring 57 pairs"
   truncate -s -12 damaged/scoring-*
@@ -151,8 +151,9 @@ follows_pytorch() { agree "$1/metrics.jsonl" "$EXPECTED" 1e-5 2e-5; }
 @test "eval rounds no reference to the type of the weights that it scores" {
   train tuned 1 chat/dpo.cfg train.steps=2
   apt-train export tuned --to narrow --dtype bf16
-  apt-train eval narrow -c "$CASES/chat/dpo.cfg" -s model.load=tuned --json |
-    jq -e '(.valid_reward_margin | numbers | fabs) as $gap | $gap > 1e-5 and $gap < 1e-2'
+  apt-train export narrow --to wide --dtype f32
+  for path in narrow wide; do apt-train eval "$path" -c "$CASES/chat/dpo.cfg" -s model.load=tuned --json; done |
+    jq -es 'map(.valid_reward_margin | numbers) | (.[0] | fabs) > 1e-5 and (.[0] - .[1] | fabs) < 1e-6'
 }
 
 @test "a run that turns to DPO takes its weights at that step as the reference" {

@@ -15,7 +15,8 @@ from trl import DPOConfig, DPOTrainer
 
 RECIPE = Path(__file__).resolve().parents[2] / "configs/smollm2-dpo.cfg"
 STEPS, BATCH, SEQ_LEN, BETA, LR = 4, 2, 24, 0.2, 5e-4
-NORM_TOLERANCE = 1e-3  # relative
+# Relative. In a chat <|im_end|> is an input, and transformers holds that row still, as padding's.
+NORM_TOLERANCE = 1e-3
 # TRL counts what a template writes after an answer's end token, so this one writes nothing there.
 TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>{% endfor %}"
