@@ -70,8 +70,9 @@ common_sources = \
 	src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h src/ops/embedding.c \
 	src/ops/embedding.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h src/ops/norm.c \
 	src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h \
-	src/ops/optimizers/optimizer.c src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c \
-	src/ops/optimizers/sgd.h src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
+	src/ops/optimizers/muon.c src/ops/optimizers/muon.h src/ops/optimizers/optimizer.c \
+	src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h \
+	src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
 	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
 	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/gated.c \
 	src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
@@ -84,42 +85,43 @@ common_sources = \
 	src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
 	src/parallel/annotations.h src/parallel/complete.c src/parallel/complete.h \
 	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
-	src/parallel/meshes.c src/parallel/meshes.h src/parallel/reshard.c src/parallel/reshard.h \
-	src/parallel/route.c src/parallel/route.h src/parallel/sync.c src/parallel/sync.h \
-	src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c src/passes/autodiff.h \
-	src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c src/passes/graph_verify.h \
-	src/passes/hidden_matrices.c src/passes/hidden_matrices.h src/passes/padding.c \
-	src/passes/padding.h src/passes/positions.c src/passes/positions.h src/passes/precision.c \
-	src/passes/precision.h src/passes/recompute.c src/passes/recompute.h src/passes/storage.c \
-	src/passes/storage.h src/passes/update.c src/passes/update.h src/passes/widening.c \
-	src/passes/widening.h src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h \
-	src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h \
-	src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h \
-	src/pipeline/simulate.c src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c \
-	src/plan/advice.c src/plan/choices.c src/plan/choices.h src/plan/compile.c src/plan/estimate.c \
-	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
-	src/plan/memplan_verify.c src/plan/notices.c src/plan/pack.c src/plan/pack.h src/plan/plan.c \
-	src/plan/plan.h src/plan/search.c src/plan/search.h src/plan/sketch.c src/plan/sketch.h \
-	src/plan/timing.c src/plan/timing.h src/readers/csv_rows.c src/readers/decompress.c \
-	src/readers/decompress.h src/readers/format.c src/readers/format.h src/readers/json_rows.c \
-	src/readers/parquet.h src/readers/parquet_rows.c src/readers/row_reader.c \
-	src/readers/row_reader.h src/readers/text_file.c src/readers/text_file.h src/report/events.c \
-	src/report/events.h src/report/flops.c src/report/flops.h src/report/history.c \
-	src/report/history.h src/report/metrics.c src/report/metrics.h src/report/page/charts.c \
-	src/report/page/memory.c src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
-	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
-	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
-	src/report/show/fold.c src/report/show/fold.h src/report/show/show.h \
-	src/report/show/show_graph.c src/report/show/show_json.c src/report/show/show_schedule.c \
-	src/report/show/show_settings.c src/report/show/show_summary.c src/report/trace.c \
-	src/report/trace.h src/rows/chat.c src/rows/chat.h src/rows/chat_answers.c \
-	src/rows/chat_answers.h src/rows/chat_choose.c src/rows/chat_format.c src/rows/chat_format.h \
-	src/rows/chat_messages.c src/rows/chat_messages.h src/rows/chat_omissions.c \
-	src/rows/chat_omissions.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
-	src/rows/row_ids.c src/rows/row_pairs.c src/rows/row_pairs.h src/rows/row_shapes.c \
-	src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c src/save/audit.h \
-	src/save/identity_load.c src/save/identity_load.h src/save/restore.c src/save/restore.h \
-	src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
+	src/parallel/meshes.c src/parallel/meshes.h src/parallel/owners.c src/parallel/owners.h \
+	src/parallel/reshard.c src/parallel/reshard.h src/parallel/route.c src/parallel/route.h \
+	src/parallel/sync.c src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h \
+	src/passes/autodiff.c src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h \
+	src/passes/graph_verify.c src/passes/graph_verify.h src/passes/hidden_matrices.c \
+	src/passes/hidden_matrices.h src/passes/padding.c src/passes/padding.h src/passes/positions.c \
+	src/passes/positions.h src/passes/precision.c src/passes/precision.h src/passes/recompute.c \
+	src/passes/recompute.h src/passes/storage.c src/passes/storage.h src/passes/update.c \
+	src/passes/update.h src/passes/widening.c src/passes/widening.h src/pipeline/cut_reductions.c \
+	src/pipeline/cut_reductions.h src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c \
+	src/pipeline/partition.h src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c \
+	src/pipeline/schedule.h src/pipeline/simulate.c src/pipeline/timeline.c \
+	src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c src/plan/choices.c \
+	src/plan/choices.h src/plan/compile.c src/plan/estimate.c src/plan/estimate.h src/plan/make.c \
+	src/plan/memplan.c src/plan/memplan.h src/plan/memplan_verify.c src/plan/notices.c \
+	src/plan/pack.c src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c \
+	src/plan/search.h src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h \
+	src/readers/csv_rows.c src/readers/decompress.c src/readers/decompress.h src/readers/format.c \
+	src/readers/format.h src/readers/json_rows.c src/readers/parquet.h src/readers/parquet_rows.c \
+	src/readers/row_reader.c src/readers/row_reader.h src/readers/text_file.c \
+	src/readers/text_file.h src/report/events.c src/report/events.h src/report/flops.c \
+	src/report/flops.h src/report/history.c src/report/history.h src/report/metrics.c \
+	src/report/metrics.h src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
+	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
+	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/rows.c \
+	src/report/rows.h src/report/say.c src/report/say.h src/report/show/fold.c \
+	src/report/show/fold.h src/report/show/show.h src/report/show/show_graph.c \
+	src/report/show/show_json.c src/report/show/show_schedule.c src/report/show/show_settings.c \
+	src/report/show/show_summary.c src/report/trace.c src/report/trace.h src/rows/chat.c \
+	src/rows/chat.h src/rows/chat_answers.c src/rows/chat_answers.h src/rows/chat_choose.c \
+	src/rows/chat_format.c src/rows/chat_format.h src/rows/chat_messages.c \
+	src/rows/chat_messages.h src/rows/chat_omissions.c src/rows/chat_omissions.h src/rows/roles.c \
+	src/rows/roles.h src/rows/row.c src/rows/row.h src/rows/row_ids.c src/rows/row_pairs.c \
+	src/rows/row_pairs.h src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c \
+	src/rows/tally.h src/save/audit.c src/save/audit.h src/save/identity_load.c \
+	src/save/identity_load.h src/save/restore.c src/save/restore.h src/save/saver.c \
+	src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
 	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
 	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
 	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \
@@ -164,10 +166,10 @@ isa_sources = \
 	src/backend/cpu/isa/functions.h src/backend/cpu/isa/gemm.c src/backend/cpu/isa/gemm.h \
 	src/backend/cpu/isa/gemm_few_rows.c src/backend/cpu/isa/gemm_threads.c \
 	src/backend/cpu/isa/head.c src/backend/cpu/isa/isa.h src/backend/cpu/isa/lookahead.h \
-	src/backend/cpu/isa/losses.c src/backend/cpu/isa/norms.c src/backend/cpu/isa/pack.c \
-	src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c src/backend/cpu/isa/softmax.h \
-	src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h \
-	src/backend/cpu/isa/updates.c
+	src/backend/cpu/isa/losses.c src/backend/cpu/isa/muon.c src/backend/cpu/isa/norms.c \
+	src/backend/cpu/isa/pack.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
+	src/backend/cpu/isa/softmax.h src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c \
+	src/backend/cpu/isa/tile.h src/backend/cpu/isa/updates.c
 
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \
@@ -191,12 +193,13 @@ unit_sources = \
 	tests/unit/compiler/test_hf.c tests/unit/compiler/test_lifetimes.c \
 	tests/unit/compiler/test_lora.c tests/unit/compiler/test_machine.c \
 	tests/unit/compiler/test_memory.c tests/unit/compiler/test_model.c \
-	tests/unit/compiler/test_ops.c tests/unit/compiler/test_placements.c \
-	tests/unit/compiler/test_precision.c tests/unit/compiler/test_routes.c \
-	tests/unit/compiler/test_schedules.c tests/unit/compiler/test_search.c \
-	tests/unit/compiler/test_suggest.c tests/unit/data/test_corpus.c tests/unit/data/test_data.c \
-	tests/unit/data/test_formats.c tests/unit/data/test_jinja.c tests/unit/data/test_mix.c \
-	tests/unit/data/test_packing.c tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
+	tests/unit/compiler/test_muon.c tests/unit/compiler/test_ops.c \
+	tests/unit/compiler/test_placements.c tests/unit/compiler/test_precision.c \
+	tests/unit/compiler/test_routes.c tests/unit/compiler/test_schedules.c \
+	tests/unit/compiler/test_search.c tests/unit/compiler/test_suggest.c \
+	tests/unit/data/test_corpus.c tests/unit/data/test_data.c tests/unit/data/test_formats.c \
+	tests/unit/data/test_jinja.c tests/unit/data/test_mix.c tests/unit/data/test_packing.c \
+	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
 	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_control.c \
 	tests/unit/runtime/test_dpo.c tests/unit/runtime/test_gradients.c \
 	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_key_ranges.c \
@@ -209,8 +212,8 @@ dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
 	man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 man/apt-train-dpo.7 \
 	man/apt-train-finetune.7 man/apt-train-lora.7 man/apt-train-migration.7 man/apt-train-model.5 \
-	man/apt-train-parallel.7 man/apt-train-performance.7 man/apt-train-planner.7 \
-	man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
+	man/apt-train-muon.7 man/apt-train-parallel.7 man/apt-train-performance.7 \
+	man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
 
 model_files = \
 	models/every_op.cfg models/gpt2.cfg models/hf/common/any.cfg models/hf/common/llama-like.cfg \

@@ -4,8 +4,9 @@
 
 #include <math.h>
 
-#include "backend/backend.h"
+#include "backend/product.h"
 #include "ops/optimizers/adamw.h"
+#include "ops/optimizers/muon.h"
 #include "ops/optimizers/sgd.h"
 
 /* g = scale gradient; m += mean_rate (g - m); v += square_rate (g g - v);
@@ -51,6 +52,63 @@ static inline struct sgd_step sgd_step_of(const struct call *call)
     step.momentum = (float)s->momentum;
     step.lr = (float)(call->batch->lr * s->lr_scale);
     return step;
+}
+
+/* w -= shrink w + rate direction. */
+struct muon_step {
+    float shrink, rate;
+};
+
+static inline struct muon_step muon_step_of(const struct call *call)
+{
+    const struct muon_settings *s = SETTINGS(call->node, muon);
+    double lr = call->batch->lr * s->lr_scale;
+    struct muon_step step;
+
+    step.shrink = (float)(lr * s->weight_decay);
+    step.rate = (float)(lr * s->gain);
+    return step;
+}
+
+/* A Newton-Schulz iteration is these products in order. Before the last, the kernel overwrites s,
+ * which is gram.c, with a + b s + c square.c. Both are [side, side], in the workspace. */
+struct newton_schulz {
+    struct product gram, square, apply;
+    int64_t side, workspace_bytes;
+};
+
+static inline struct product plain_product(int64_t m, int64_t n, int64_t k, struct matrix a,
+                                           struct matrix b, struct matrix c)
+{
+    struct product p = {.m = m, .n = n, .k = k, .a = a, .b = b, .c = c};
+
+    return p;
+}
+
+static inline struct newton_schulz newton_schulz_of(const struct call *call)
+{
+    struct matrix x = matrix_of(&call->in[0]), y = matrix_of(&call->out[0]);
+    int64_t n = tensor_dim(&call->in[0], 0), k = tensor_dim(&call->in[0], 1), side = MIN(n, k);
+    int64_t s_bytes = round_up(side * side * dtype_size(x.dtype), WORKSPACE_ALIGNMENT);
+    struct matrix s = {.data = call->workspace, .dtype = x.dtype, .stride = side};
+    struct matrix square = {
+        .data = s.data ? (char *)s.data + s_bytes : NULL, .dtype = DTYPE_F32, .stride = side};
+    struct newton_schulz step;
+
+    step.gram = n > k ? plain_product(k, k, n, matrix_transposed(x), x, s)
+                      : plain_product(n, n, k, x, matrix_transposed(x), s);
+    step.square = plain_product(side, side, side, s, s, square);
+    step.apply = n > k ? plain_product(n, k, k, x, s, y) : plain_product(n, k, n, s, x, y);
+    step.side = side;
+    step.workspace_bytes = s_bytes + side * side * (int64_t)sizeof(float);
+    return step;
+}
+
+static inline struct workspace_size newton_schulz_workspace(const struct call *call)
+{
+    struct workspace_size size = {.bytes = newton_schulz_of(call).workspace_bytes};
+
+    return size;
 }
 
 #endif

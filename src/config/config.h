@@ -25,7 +25,7 @@ enum data_format {
 enum device { DEVICE_AUTO, DEVICE_CPU, DEVICE_CUDA };
 #define DEVICE_CHOICES "auto cpu cuda"
 enum objective_type { OBJECTIVE_MODEL, OBJECTIVE_DPO };
-enum optimizer_type { OPTIMIZER_ADAMW, OPTIMIZER_SGD };
+enum optimizer_type { OPTIMIZER_ADAMW, OPTIMIZER_SGD, OPTIMIZER_MUON, OPTIMIZER_TYPES };
 enum rate_schedule { RATE_CONSTANT, RATE_COSINE, RATE_LINEAR, RATE_WSD };
 enum schedule_kind {
     SCHEDULE_1F1B,
@@ -60,15 +60,15 @@ struct period {
     double share; /* of the run's steps, below 1 */
 };
 
-/* A number that is 0, or a pointer that is NULL, was not given. */
 /* An entry of optimizer.groups. */
 struct parameter_group {
     setting_list parameters; /* patterns */
     enum optimizer_type type;
     double lr_scale, weight_decay;
-    bool has_weight_decay;
+    bool has_type, has_weight_decay;
 };
 
+/* A number that is 0, or a pointer that is NULL, was not given. */
 struct config {
     struct {
         const struct setting *use, *vars, *layers, *load;

@@ -37,6 +37,7 @@ static int read_group(struct arena *arena, const struct setting *setting,
     if (type)
         TRY(setting_choice(type, key_find("optimizer.type")->choices, &choice, err));
     group->type = (enum optimizer_type)choice;
+    group->has_type = type != NULL;
     group->has_weight_decay = setting_find(setting, "weight_decay") != NULL;
     TRY(read_amount(setting_find(setting, "weight_decay"), &group->weight_decay, err));
     return read_amount(setting_find(setting, "lr_scale"), &group->lr_scale, err);
@@ -70,10 +71,16 @@ const char *groups_format(struct arena *arena, const struct config *config)
     return groups.count ? join_texts(arena, groups, "; ") : "none";
 }
 
+/* Muon leaves to AdamW what it is not for. */
+static bool involves(enum optimizer_type named, enum optimizer_type type)
+{
+    return named == type || (named == OPTIMIZER_MUON && type == OPTIMIZER_ADAMW);
+}
+
 bool optimizer_uses(const struct optimizer_config *optimizer, enum optimizer_type type)
 {
     EACH (group, optimizer->parsed_groups)
-        if (group.type == type)
+        if (involves(group.type, type))
             return true;
-    return optimizer->type == type;
+    return involves(optimizer->type, type);
 }

@@ -67,7 +67,7 @@ const struct key config_keys[] = {
     {KEY(objective.type), .choices = "model|sft dpo", RESULTS, .in_older_runs = "model"},
     {KEY(objective.beta), .dflt = "0.1", POSITIVE, RESULTS, .in_older_runs = "0.1"},
 
-    {KEY(optimizer.type), .choices = "adamw sgd", RESULTS},
+    {KEY(optimizer.type), .choices = "adamw sgd muon", RESULTS},
     {KEY(optimizer.lr), POSITIVE, RESULTS},
     {KEY(optimizer.min_lr), RESULTS},
     {KEY(optimizer.betas), .dflt = "[0.9, 0.95]", FRACTION, RESULTS},

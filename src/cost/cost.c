@@ -62,6 +62,9 @@ double cost_of_node(const struct machine *machine, const struct node *node, stru
     }
 
     struct effort effort = effort_of_node(node, pieces);
+    if (effort.bytes == 0 && node->phase == PHASE_UPDATE) /* another rank owns the matrix */
+        return 0;
+
     double seconds = effort.amount / machine_rate(machine, effort.work, effort.dtype, effort.size);
     if (effort.work != WORK_ELEMENTWISE) /* a product of few rows waits for its weights */
         seconds = MAX(seconds, effort.bytes / machine->memory_bandwidth);

@@ -362,11 +362,17 @@ void executor_update(struct executor *executor, const struct batch_context *upda
     const struct plan *plan = executor->plan;
     struct event_context context = {
         .executor = executor, .batch = &(struct batch){.context = *update}, .pass = PASS_TRAIN};
+    bool has_transferred = false;
 
     for (int chunk = 0; chunk < plan->layout.chunks; chunk++) {
         int program = plan_update_program(plan, executor->memplan->coords.mesh, chunk);
 
-        EACH (instruction, plan->programs.at[program].instructions)
+        EACH (instruction, plan->programs.at[program].instructions) {
             run_instruction(&context, instruction);
+            has_transferred |= instruction.kind == INSTRUCTION_START;
+        }
     }
+    /* A transfer is under the timeout until it is seen to end, and a long save may come next. */
+    if (has_transferred && executor->transfers.backend->gpu)
+        transfers_finish(&executor->transfers);
 }

@@ -34,6 +34,20 @@ bool ranges_overlap(const struct ranges *ranges)
     return false;
 }
 
+int ranges_sole_holder(const struct ranges *ranges)
+{
+    int holder = -1;
+
+    for (int i = 0; ranges && i < ranges->count; i++) {
+        if (range_size(ranges->at[i]) == 0)
+            continue;
+        if (holder >= 0)
+            return -1;
+        holder = i;
+    }
+    return holder;
+}
+
 bool ranges_equal(const struct ranges *a, const struct ranges *b)
 {
     if (!a || !b)
@@ -97,6 +111,36 @@ void placement_nest(struct placement *placement, const struct shape *shape, cons
             placement->on[axis] = split_along(placement->on[axis].dim, 0, NULL);
 }
 
+struct placement placement_on_one_rank(struct arena *arena, const struct shape *shape,
+                                       const struct axes *axes, struct mesh_point at)
+{
+    struct placement placement = {0};
+
+    for (int axis = 0; axis < axes->count; axis++) {
+        if (axes->at[axis].degree == 1)
+            continue;
+
+        struct ranges *ranges = ranges_new(arena, axes->at[axis].degree);
+        for (int i = at.on[axis]; i < ranges->count; i++)
+            ranges->at[i] = (struct range){i == at.on[axis] ? 0 : shape->dim[0], shape->dim[0]};
+        placement.on[axis] = (struct axis_placement){.split = true, .ranges = ranges};
+    }
+    return placement;
+}
+
+int placement_sole_holder(const struct placement *placement, const struct axes *axes)
+{
+    struct mesh_point at = {0};
+
+    for (int axis = 0; axis < axes->count; axis++) {
+        if (axes->at[axis].degree > 1)
+            at.on[axis] = ranges_sole_holder(placement->on[axis].ranges);
+        if (at.on[axis] < 0)
+            return -1;
+    }
+    return axes_index(axes, ALL_AXES, at);
+}
+
 struct axis_placement axis_placement_adapt(struct axis_placement placement, int degree)
 {
     if (degree == 1)
@@ -119,7 +163,8 @@ static void cut(struct box *box, const struct axis_placement *on, int degree, in
     struct range piece =
         on->ranges ? on->ranges->at[at] : even_piece(range_size(*range), degree, at);
 
-    *range = (struct range){range->begin + piece.begin, range->begin + piece.end};
+    if (range_size(*range) > 0) /* else an outer axis has left nothing */
+        *range = (struct range){range->begin + piece.begin, range->begin + piece.end};
 }
 
 struct box placement_box(const struct placement *placement, const struct shape *shape,
@@ -137,7 +182,8 @@ struct box placement_box(const struct placement *placement, const struct shape *
 
         if (!on[axis].split || shape->kind[on[axis].dim] == EXTENT_SAMPLES)
             continue;
-        assert(!on[axis].ranges || !(cut_dims >> on[axis].dim & 1));
+        assert(!on[axis].ranges || !(cut_dims >> on[axis].dim & 1) ||
+               range_size(on[axis].ranges->at[at.on[axis]]) % shape->dim[on[axis].dim] == 0);
         cut_dims |= 1U << on[axis].dim;
         cut(&box, &on[axis], axes->at[axis].degree, at.on[axis]);
     }

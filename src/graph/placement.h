@@ -25,7 +25,8 @@ struct axis_placement {
 };
 
 /* By the index of an axis. Axes on one dimension nest as axes.h says, and only the outermost may
- * have ranges. An axis of degree 1 is always replicated, and so are those that a mesh lacks. */
+ * have ranges, unless each is all or nothing. An axis of degree 1 is always replicated, and so are
+ * those that a mesh lacks. */
 struct placement {
     struct axis_placement on[MAX_AXES];
 };
@@ -37,6 +38,8 @@ struct ranges *ranges_new(struct arena *arena, int count);
 /* [0, extent) cut as evenly as whole granules allow. */
 const struct ranges *ranges_even(struct arena *arena, int64_t extent, int64_t granule, int degree);
 bool ranges_overlap(const struct ranges *ranges);
+/* The coordinate of the only range that is not empty, or else -1. */
+int ranges_sole_holder(const struct ranges *ranges);
 bool ranges_equal(const struct ranges *a, const struct ranges *b);
 
 /* Drops ranges that are the even ones, so that equal placements compare equal. */
@@ -56,6 +59,12 @@ axis_set placement_outer_axes(const struct placement *placement, const struct sh
 /* Makes a placement that was put together axis by axis valid: inner axes lose their ranges. */
 void placement_nest(struct placement *placement, const struct shape *shape,
                     const struct axes *axes);
+
+/* The rank at `at` holds all of the value, and the others hold empty pieces. */
+struct placement placement_on_one_rank(struct arena *arena, const struct shape *shape,
+                                       const struct axes *axes, struct mesh_point at);
+/* That rank's index in its mesh, or -1 for any other placement. */
+int placement_sole_holder(const struct placement *placement, const struct axes *axes);
 
 /* The nearest placement on a mesh of other degrees. */
 struct axis_placement axis_placement_adapt(struct axis_placement placement, int degree);

@@ -33,6 +33,8 @@ struct optimizer_kind {
 };
 
 const struct optimizer_kind *optimizer_kind_of(enum optimizer_type type);
+/* Matrices do, unless their group has its own. */
+bool takes_run_weight_decay(const struct parameter *parameter);
 
 struct layer_builder;
 

@@ -276,6 +276,8 @@ static bool may_overwrite(const struct node *node, int axes, const int *readers)
         if (symbolic && !axis_placement_equal(a, b))
             return false; /* one piece's offset in the other would vary with the binding */
     }
+    if (node->phase == PHASE_UPDATE)
+        return false; /* a piece that waits for its wave would hold room for the whole matrix */
     if (from->parameter)
         return node->phase == PHASE_PROLOGUE;
     return readers[from->id] == 1 && from->lifetime == to->lifetime;

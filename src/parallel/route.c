@@ -530,6 +530,10 @@ static const char *axis_verb(const struct move *move, int axis)
 
     if (from->pending)
         return to->split && !from->split ? "reduce-scatter" : "all-reduce";
+    if (from->split && ranges_sole_holder(to->ranges) >= 0)
+        return "gather";
+    if (!to->pending && ranges_sole_holder(from->ranges) >= 0)
+        return to->split ? "scatter" : "broadcast";
     if (to->split)
         return from->split ? "all-to-all" : "slice";
     return to->pending ? "to-partial" : "all-gather";

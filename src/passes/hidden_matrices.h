@@ -2,8 +2,7 @@
  * hidden_matrices.h: finds the parameters that Muon is for.
  *
  * A hidden matrix is the weight of one product, and of nothing else. That leaves out tables,
- * vectors and tied weights. A head's weight is left out too: that of the last product before a
- * loss.
+ * vectors and tied weights. A head, the last product before a loss, and its adapter have none.
  */
 #ifndef APT_PASSES_HIDDEN_MATRICES_H
 #define APT_PASSES_HIDDEN_MATRICES_H

@@ -172,6 +172,8 @@ static void sequence(struct sequencer *s)
         }
         while (node->gradient_of && s->postponed_writers[node->out[0]->id])
             do_oldest(s); /* contributions to an accumulator keep their order */
+        while (node->phase == PHASE_UPDATE && node->op->flops && s->oldest < s->later.count)
+            do_oldest(s); /* else other owners would wait for their matrices until this one ends */
         issue(s, node);
         if (gathers_weight(s, node) && !is_prefetched) {
             prefetch(s, position);

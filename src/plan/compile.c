@@ -3,6 +3,7 @@
 #include "ops/ops.h"
 #include "parallel/annotations.h"
 #include "parallel/complete.h"
+#include "parallel/owners.h"
 #include "parallel/reshard.h"
 #include "parallel/sync.h"
 #include "parallel/zero.h"
@@ -112,6 +113,7 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
         TRY(autodiff_run(graph, err));
         sync_gradients(graph, layout);
         TRY(update_append(graph, &config->optimizer, err));
+        owners_assign(graph, layout);
     }
     widening_insert(graph, axes, on_gpu);
     reshard_insert(graph, layout);

@@ -2,6 +2,7 @@
 #include "plan/estimate.h"
 
 #include "ops/ops.h"
+#include "parallel/owners.h"
 #include "parallel/reshard.h"
 #include "parallel/route.h"
 
@@ -27,6 +28,14 @@ static int64_t thread_workspace_bytes(const struct memplan *m)
     return threads_on(m->plan, m->coords.mesh) * MAX(m->thread_bytes - THREAD_BYTES, 0);
 }
 
+static bool has_owners(const struct plan *plan, int mesh)
+{
+    EACH (node, plan->graph->nodes)
+        if (runs_on_owner(node) && layout_mesh_index(&plan->layout, node->stage) == mesh)
+            return true;
+    return false;
+}
+
 int64_t estimate_overhead_bytes(const struct plan *plan, int mesh)
 {
     const struct layout *layout = &plan->layout;
@@ -35,6 +44,7 @@ int64_t estimate_overhead_bytes(const struct plan *plan, int mesh)
 
     for (int axis = 0; axis < axes->count; axis++)
         in_use += axes->at[axis].degree > 1;
+    in_use += in_use > 1 && has_owners(plan, mesh); /* whose transfers cross all axes at once */
     if (plan_device(plan, mesh) == DEVICE_CUDA)
         return DEVICE_WORKSPACE_BYTES + CONTEXT_BYTES + in_use * AXIS_BYTES +
                (layout->pp > 1) * PIPELINE_BYTES;
@@ -128,6 +138,25 @@ static void mark_changes(const struct value *value, struct binding binding, cons
     }
 }
 
+/* Tells apart ranks that are alike but for how much they own in the update. Those that own as much
+ * may hold it at slightly different times, which moves a peak by a few pieces at most. */
+static void separate_owners(struct arena *arena, const struct plan *plan, int mesh, int *models)
+{
+    int size = plan->layout.meshes[mesh].size;
+    const int *by_pieces = arena_copy(arena, models, size, sizeof *models);
+    double *owned = NEW_ARRAY(arena, double, size);
+
+    EACH (value, plan->graph->values) {
+        int owner = owner_of(value, &plan->layout);
+
+        if (owner >= 0 && layout_mesh_index(&plan->layout, value->stage) == mesh)
+            owned[owner] += value_bytes(value, (struct binding){0});
+    }
+    for (int i = 0; i < size; i++)
+        while (by_pieces[models[i]] != by_pieces[i] || owned[models[i]] != owned[i])
+            models[i]++;
+}
+
 /* For each rank of the mesh, the index of the first that is like it. */
 static int *find_models(struct arena *arena, const struct plan *plan, int index)
 {
@@ -146,7 +175,7 @@ static int *find_models(struct arena *arena, const struct plan *plan, int index)
             continue;
         EACH (value, plan->graph->values)
             if (value->placement.on[axis].split &&
-                layout_mesh_index(layout, value->stage) == index) {
+                layout_mesh_index(layout, value->stage) == index && owner_of(value, layout) < 0) {
                 mark_changes(value, layout_binding(layout), axes, axis, changes[axis]);
                 mark_changes(value, smaller, axes, axis, changes[axis]);
             }
@@ -161,6 +190,7 @@ static int *find_models(struct arena *arena, const struct plan *plan, int index)
             stride *= axes->at[axis].degree;
         }
     }
+    separate_owners(arena, plan, index, models);
     return models;
 }
 
@@ -221,6 +251,7 @@ int64_t estimate_sent_over(const struct rank_estimate *rank, const struct axes *
 struct flow {
     struct move move;
     int64_t runs, smaller_runs; /* with the largest micro-batch, and with a sample fewer */
+    bool has_owner;             /* at either end */
 };
 
 typedef LIST(struct flow) flow_list;
@@ -247,7 +278,8 @@ static flow_list flows_from(struct arena *arena, const struct plan *plan, int me
         while (f < flows.count && !moves_equal(&flows.at[f].move, &move))
             f++;
         if (f == flows.count)
-            PUSH(arena, flows, (struct flow){.move = move});
+            PUSH(arena, flows,
+                 (struct flow){.move = move, .has_owner = reshard_has_owner(node, layout)});
         flows.at[f].runs += phase_is_per_step(node->phase) ? 1 : larger;
         flows.at[f].smaller_runs += phase_is_per_step(node->phase) ? 0 : micros - larger;
     }
@@ -271,10 +303,11 @@ static void add_traffic(const struct layout *layout, flow_list flows, bool even_
     EACH (flow, flows) {
         const struct move *move = &flow.move;
 
-        if (is_even_handed(move) != even_handed)
+        if ((is_even_handed(move) && !flow.has_owner) != even_handed)
             continue;
 
-        int64_t bytes = flow.runs * move_sent_bytes(move, binding, rank);
+        int64_t bytes = flow.runs * (flow.has_owner ? owner_move_sent_bytes(move, rank)
+                                                    : move_sent_bytes(move, binding, rank));
         if (flow.smaller_runs)
             bytes += flow.smaller_runs * move_sent_bytes(move, smaller, rank);
         if (move->from_mesh == move->to_mesh)

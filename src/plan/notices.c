@@ -1,6 +1,7 @@
 /* notices.c: what works as it was set, but may not be what the user meant. */
 #include "ops/ops.h"
 #include "parallel/zero.h"
+#include "passes/update.h"
 #include "plan/plan.h"
 
 static const char *device_notice(const struct plan *plan)
@@ -90,6 +91,8 @@ name_list plan_notices(struct arena *arena, const struct plan *plan)
     const axis_set *working = working_axes(arena, plan);
     name_list notices = {0};
 
+    if (plan->purpose == PURPOSE_TRAIN)
+        notices = update_notices(arena, plan->graph, plan->request.config);
     add_notice(arena, &notices, device_notice(plan));
     add_notice(arena, &notices, group_notice(arena, plan));
     add_notice(arena, &notices, dropout_notice(plan));

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "config/expr.h"
+#include "parallel/owners.h"
 #include "plan/choices.h"
 #include "plan/estimate.h"
 
@@ -35,7 +36,8 @@ static int64_t highest_index(const struct setting *setting)
 static int64_t repetitions_to_keep(const struct config *config)
 {
     const setting_list lists[] = {config->parallel.shard, config->parallel.recompute,
-                                  config->train.freeze, config->amp.white, config->amp.black};
+                                  config->train.freeze,   config->amp.white,
+                                  config->amp.black,      config->optimizer.groups};
     int64_t keep = 2;
 
     for (int i = 0; i < COUNT(lists); i++) {
@@ -160,6 +162,22 @@ struct plan *sketch_compile(struct arena *arena, const struct folded_model *fold
     return plan_compile(arena, &folded->request, &one_stage, &plan, &unused) == 0 ? plan : NULL;
 }
 
+/* The folded model has too few matrices to show how evenly their owners share the work. */
+static double update_seconds(const struct folded_model *folded, const struct plan *plan)
+{
+    const struct mesh *mesh = plan->layout.meshes;
+    const struct machine *machine = plan->sites[0].machine;
+    double by_all = timing_of_update(plan, 0), by_owners = 0;
+
+    EACH (node, plan->graph->nodes)
+        if (runs_on_owner(node)) {
+            by_all -= cost_of_node(machine, node, (struct binding){0}, mesh->axes);
+            by_owners += folded->counts[node->layer->index] *
+                         cost_of_node(machine, node, (struct binding){0}, &(struct axes){0});
+        }
+    return folded->trained_factor * by_all + by_owners / mesh->size;
+}
+
 static void add_seconds(struct arena *arena, const struct folded_model *folded,
                         const struct plan *plan, struct sketch *s)
 {
@@ -167,7 +185,7 @@ static void add_seconds(struct arena *arena, const struct folded_model *folded,
     double squares = 0;
 
     timing_by_layer(plan, layers);
-    s->per_step = folded->trained_factor * timing_of_update(plan, 0);
+    s->per_step = update_seconds(folded, plan);
     for (int i = 0; i < plan->graph->layers.count; i++) {
         const double *in = layers[i], count = folded->counts[i];
         double all = in[PHASE_FORWARD] + in[PHASE_INPUT_GRAD] + in[PHASE_WEIGHT_GRAD];

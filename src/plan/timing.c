@@ -1,7 +1,7 @@
 /* timing.c: times each program for the first rank of its mesh, and then simulates the timeline. */
 #include "plan/timing.h"
 
-#include "parallel/route.h"
+#include "parallel/owners.h"
 
 static const double SECONDS_PER_PEER = 0.5e-6; /* to post a send and a receive */
 
@@ -51,8 +51,10 @@ static double transfer_seconds(const struct plan *plan, const struct node *node,
     const struct site *site = site_at(plan, node->stage);
     const struct machine *machine = site->machine;
     struct move move = move_of(node, &plan->layout);
-    struct volume volume = move_volume(&move, binding);
     axis_set crossed = move_crossed_axes(&move);
+    struct volume volume = reshard_has_owner(node, &plan->layout)
+                               ? owner_move_volume(&move, &crossed)
+                               : move_volume(&move, binding);
     double group = axes_size(move.to_mesh->axes, crossed), near = 1;
 
     for (int axis = 0; axis < move.to_mesh->axes->count; axis++)

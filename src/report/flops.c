@@ -10,7 +10,8 @@ double model_flops(const struct graph *graph)
     EACH (node, graph->nodes) {
         struct box whole[MAX_INPUTS + MAX_OUTPUTS] = {0};
 
-        if (!node->op->flops || node->recomputes || node->forward_only)
+        if (!node->op->flops || node->recomputes || node->forward_only ||
+            node->phase == PHASE_UPDATE)
             continue;
         EACH_OPERAND (i, node)
             whole[i] = shape_bind(&node_operand(node, i)->shape, (struct binding){.samples = 1});

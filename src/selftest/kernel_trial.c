@@ -267,7 +267,7 @@ double trial_tolerance(const struct node *node, int output)
 {
     enum dtype dtype = (node->op->rounds_within ? node->in[0] : node->out[output])->dtype;
 
-    if (node->phase == PHASE_UPDATE)
+    if (node->phase == PHASE_UPDATE && dtype == DTYPE_F32 && !node->op->flops)
         return 1e-6;
     if (dtype == DTYPE_I32)
         return 0;

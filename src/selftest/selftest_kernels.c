@@ -102,7 +102,8 @@ static const char *model_settings(struct arena *arena, struct size size)
                         "model = { use = \"every_op\"; vars = { vocab = %d; width = %d; head = %d; "
                         "causal = %d; mse = %d; }; storage = \"%s\"; };"
                         "optimizer = { weight_decay = 0.2; momentum = %s; groups = ("
-                        "{ parameters = [\"q\"]; type = \"sgd\"; lr_scale = 2; }); };",
+                        "{ parameters = [\"q\"]; type = \"sgd\"; lr_scale = 2; },"
+                        "{ parameters = [\"v\"]; type = \"muon\"; lr_scale = 3; }); };",
                         size.vocab, size.width, size.head, size.has_documents || size.is_packed,
                         !size.is_packed, storage_name(size.storage), size.batch > 1 ? "0.9" : "0");
 }

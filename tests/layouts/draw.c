@@ -358,8 +358,7 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
     const char *closing = FORMAT(
         w,
         "\n%s); }); };\ndata = { train = \"tokens.u16\"; seq_len = %d; };\n"
-        "train = { batch = %d; threads = 1; freeze = [%s%s]; };\n"
-        "optimizer = { type = \"sgd\"; };\n",
+        "train = { batch = %d; threads = 1; freeze = [%s%s]; };\n",
         losses, seq_len, batch, w->frozen ? w->frozen : "", one_in(w, 6) ? "\"net.l0\"" : "");
     const char *shares = draw_zero(w);
 
@@ -374,6 +373,9 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
     draw.other_order = FORMAT(w, "%s parallel.recompute=%s", draw.other_order,
                               ONE_OF(w, "[]", "[\"*\"]", "[\"net\"]", "[\"net.l*\"]"));
     closing = FORMAT(w, "%s%s", closing, draw_lora(w));
+    draw.uses_muon = one_in(w, 3);
+    closing =
+        FORMAT(w, "%soptimizer = { type = \"%s\"; };\n", closing, draw.uses_muon ? "muon" : "sgd");
     draw.run_file = FORMAT(w, "%s%s%s", opening, w->layers, closing);
     draw.bare_run_file = FORMAT(w, "%s%s%s", opening, w->bare_layers, closing);
     draw.storage = draw_storage(w, draw.bare_run_file);

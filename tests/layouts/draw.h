@@ -13,6 +13,7 @@ struct drawn_run {
     const char *layout;
     const char *plain_order; /* two ways to run that layout, which must give the same bits */
     const char *other_order;
+    bool uses_muon; /* else plain SGD */
 
     /* These are for a draw in 16 bits, and else empty. */
     const char *amp;           /* its settings */

@@ -164,6 +164,21 @@ static int compare(struct outcome got, struct outcome expected, struct bound bou
     return 0;
 }
 
+/* Muon and AdamW magnify what is nearly zero, so both sides are given the same gradients. */
+static void copy_gradients(struct job *to, const struct job *from)
+{
+    EACH (own, to->plan->graph->parameters) {
+        if (!own->gradient)
+            continue;
+
+        struct tensor piece = gradient_in(to, own->index), whole = gradient_in(from, own->index);
+        for (struct box_walk walk = box_walk_start(&piece.box, &piece.box, &whole.box);
+             box_walk_next(&walk);)
+            memcpy((float *)piece.data + walk.offset[0], (const float *)whole.data + walk.offset[1],
+                   (size_t)walk.length * sizeof(float));
+    }
+}
+
 /* Under plain SGD at a rate of 1, the weights come to differ as much as the gradients do. */
 static int compare_updates(struct arena *arena, struct job *got, struct job *expected,
                            struct error *err)
@@ -250,6 +265,8 @@ static int check(struct fixture *f, const struct drawn_run *draw, struct comm *c
                                .in_fp32 = o.in_fp32.job};
     }
     TRY(compare(o.spread, o.alone, bound, err));
+    if (draw->uses_muon)
+        copy_gradients(o.spread.job, o.alone.job);
     return compare_updates(&f->arena, o.spread.job, o.alone.job, err);
 }
 

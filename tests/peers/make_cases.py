@@ -7,6 +7,7 @@ shows. Run it from the top folder.
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy
 import torch
@@ -16,6 +17,7 @@ from safetensors.torch import load_file, save_file
 CASES = Path("tests/cases")
 PROMPT, NEW_TOKENS = "thequickbrownfoxjumps", 24
 SEQ_LEN, BATCH, STEPS, LR = 16, 4, 3, 0.02  # as in run.cfg
+MUON = {"lr": 0.01, "weight_decay": 0.5}  # as in muon.cfg
 COMMON = {"vocab_size": 257, "bos_token_id": 0, "eos_token_id": 0}
 LLAMA_LIKE = {
     "hidden_size": 24,
@@ -84,6 +86,10 @@ def imitate_published(family, folder):
     config_file.write_text(json.dumps(config, indent=2) + "\n")
 
 
+def load(folder):
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64)
+
+
 def loss_on(model, ids, samples):
     rows = torch.stack([ids[i * SEQ_LEN : (i + 1) * SEQ_LEN + 1] for i in samples])
     logits = model(rows[:, :-1]).logits
@@ -102,19 +108,35 @@ def record_generation(model, folder):
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
-def record_training(model, folder):
+def sgd(model):
+    return [torch.optim.SGD(model.parameters(), LR)]
+
+
+def muon(model):
+    hidden = [p for name, p in model.named_parameters() if "layers" in name and p.ndim == 2]
+    tables = [p for name, p in model.named_parameters() if "layers" not in name and p.ndim == 2]
+    vectors = {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0}
+    return [
+        torch.optim.Muon(hidden, adjust_lr_fn="match_rms_adamw", **MUON),
+        torch.optim.AdamW([{"params": tables}, vectors], betas=(0.9, 0.95), eps=1e-4, **MUON),
+    ]
+
+
+def record_training(model, folder, make_optimizers=sgd, name="expected.jsonl"):
     train, valid, rows = read_ids("train.bin"), read_ids("valid.bin"), []
     trained = [p for p in model.parameters() if p.requires_grad]
-    optimizer = torch.optim.SGD(trained, LR)
+    optimizers = make_optimizers(model)
     for step in range(STEPS):
-        optimizer.zero_grad()
+        model.zero_grad()
         loss = loss_on(model, train, range(step * BATCH, (step + 1) * BATCH))
         loss.backward()
         norm = torch.nn.utils.get_total_norm([p.grad for p in trained])
-        optimizer.step()
+        with patch("torch.bfloat16", torch.float64):  # which Muon would iterate in
+            for optimizer in optimizers:
+                optimizer.step()
         rows.append({"step": step + 1, "loss": loss.item(), "grad_norm": norm.item()})
     rows[-1]["valid_loss"] = loss_on(model, valid, range((len(valid) - 1) // SEQ_LEN)).item()
-    (folder / "expected.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (folder / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def main():
@@ -125,9 +147,10 @@ def main():
         shard_size = "20KB" if family == "llama" else "1GB"
         draw(family, dtype, settings).save_pretrained(folder, max_shard_size=shard_size)
         imitate_published(family, folder)
-        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64)
-        record_generation(model, folder)
-        record_training(model, folder)
+        record_generation(load(folder), folder)
+        record_training(load(folder), folder)
+        if family in ("llama", "qwen2"):  # the second's head is tied
+            record_training(load(folder), folder, muon, "muon.jsonl")
 
 
 if __name__ == "__main__":

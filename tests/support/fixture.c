@@ -120,6 +120,12 @@ struct job *fixture_job(struct fixture *f, const char *text, const char *setting
         job_compile(job, PURPOSE_TRAIN, &f->err) != 0 || job_start(job, &f->err) != 0)
         return NULL;
     memset(job->memory, 0xff, (size_t)job->memplan->total_bytes);
+    EACH (parameter, job->plan->graph->parameters)
+        EACH (state, parameter->state) {
+            struct tensor piece = executor_tensor(&job->executor, state);
+
+            memset(piece.data, 0, (size_t)tensor_bytes(&piece));
+        }
     if (weights_initialise(&job->executor, job->config->train.seed, 1, &job->originals, &f->err) !=
         0)
         return NULL;

@@ -2,6 +2,7 @@
  * build without CUDA plans for GPUs too. */
 #include "backend/cuda/cuda.h"
 #include "backend/head.h"
+#include "backend/update.h"
 #include "ops/embedding.h"
 #include "ops/norm.h"
 #include "ops/position.h"
@@ -28,6 +29,14 @@ static struct workspace_size head_chunk(const struct call *c)
     return (struct workspace_size){.bytes = head_room_of(c, GPU_HEAD_CHUNK_BYTES).bytes};
 }
 
+/* The sum of squares of each row, and of all. */
+static struct workspace_size row_squares(const struct call *c)
+{
+    int64_t rows = tensor_rows(&c->in[0]);
+
+    return (struct workspace_size){.bytes = rows ? (rows + 1) * (int64_t)sizeof(float) : 0};
+}
+
 struct kernel cuda_planned_kernel(const struct op *op)
 {
     static const struct kernel workspaces[] = {
@@ -38,6 +47,8 @@ struct kernel cuda_planned_kernel(const struct op *op)
         {.op = &op_head_scores, .workspace = head_chunk},
         {.op = &op_head_grad, .workspace = head_chunk},
         {.op = &op_head_sweep, .workspace = head_chunk},
+        {.op = &op_normalize, .workspace = row_squares},
+        {.op = &op_newton_schulz, .workspace = newton_schulz_workspace},
         {0},
     };
 

@@ -39,8 +39,78 @@ static void sgd(const struct backend *backend, const struct call *c)
     }
 }
 
+REF_KERNEL(muon_momentum)
+{
+    EACH_ELEMENT (i) {
+        double g = get(&c->in[MUON_GRADIENT], i) * c->batch->gradient_scale;
+        double m = MUON_MOMENTUM * get(&c->in[MUON_BUFFER], i) + (1 - MUON_MOMENTUM) * g;
+
+        set(&c->out[MUON_BUFFER], i, m);
+        set(&c->out[MUON_DIRECTION], i, MUON_MOMENTUM * m + (1 - MUON_MOMENTUM) * g);
+    }
+}
+
+REF_KERNEL(normalize)
+{
+    double squares = 0;
+
+    EACH_ELEMENT (i)
+        squares += get(&c->in[0], i) * get(&c->in[0], i);
+    EACH_ELEMENT (i)
+        set(&c->out[0], i, get(&c->in[0], i) / fmax(sqrt(squares), MUON_LEAST_NORM));
+}
+
+static int64_t index_in(struct matrix m, int64_t row, int64_t column)
+{
+    return m.transposed ? column * m.stride + row : row * m.stride + column;
+}
+
+static void multiply(struct product p)
+{
+    for (int64_t i = 0; i < p.m; i++)
+        for (int64_t j = 0; j < p.n; j++) {
+            double sum = 0;
+
+            for (int64_t k = 0; k < p.k; k++)
+                sum += (double)element_get(p.a.data, p.a.dtype, index_in(p.a, i, k)) *
+                       element_get(p.b.data, p.b.dtype, index_in(p.b, k, j));
+            element_set(p.c.data, p.c.dtype, index_in(p.c, i, j), (float)sum);
+        }
+}
+
+REF_KERNEL(newton_schulz)
+{
+    struct newton_schulz step = newton_schulz_of(c);
+    struct matrix s = step.gram.c;
+    const float *square = step.square.c.data;
+
+    multiply(step.gram);
+    multiply(step.square);
+    for (int64_t i = 0; i < step.side * step.side; i++)
+        element_set(s.data, s.dtype, i,
+                    (float)(NEWTON_SCHULZ_A * (i / step.side == i % step.side) +
+                            NEWTON_SCHULZ_B * element_get(s.data, s.dtype, i) +
+                            NEWTON_SCHULZ_C * square[i]));
+    multiply(step.apply);
+}
+
+REF_KERNEL(muon)
+{
+    const struct muon_settings *s = SETTINGS(c->node, muon);
+    double lr = c->batch->lr * s->lr_scale;
+
+    EACH_ELEMENT (i)
+        set(&c->out[MUON_WEIGHT], i,
+            get(&c->in[MUON_WEIGHT], i) * (1 - lr * s->weight_decay) -
+                lr * s->gain * get(&c->in[MUON_DIRECTION], i));
+}
+
 const struct kernel ref_updates[] = {
     {.op = &op_adamw, .run = adamw},
     {.op = &op_sgd, .run = sgd},
+    {.op = &op_muon_momentum, .run = muon_momentum},
+    {.op = &op_normalize, .run = normalize},
+    {.op = &op_newton_schulz, .run = newton_schulz, .workspace = newton_schulz_workspace},
+    {.op = &op_muon, .run = muon},
     {0},
 };

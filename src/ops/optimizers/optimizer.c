@@ -8,19 +8,24 @@ const struct optimizer_kind *optimizer_kind_of(enum optimizer_type type)
     static const struct optimizer_kind *const kinds[] = {
         [OPTIMIZER_ADAMW] = &optimizer_adamw,
         [OPTIMIZER_SGD] = &optimizer_sgd,
+        [OPTIMIZER_MUON] = &optimizer_muon,
     };
 
     return kinds[type];
 }
 
-double weight_decay_of(const struct parameter *parameter, const struct optimizer_config *config)
+bool takes_run_weight_decay(const struct parameter *parameter)
 {
-    if (parameter->group->has_weight_decay)
-        return parameter->group->weight_decay;
-    return parameter->master->shape.ndims >= 2 ? config->weight_decay : 0;
+    return !parameter->group->has_weight_decay && parameter->master->shape.ndims >= 2;
 }
 
-void append_update(struct graph *graph, const struct parameter *parameter, struct node node)
+double weight_decay_of(const struct parameter *parameter, const struct optimizer_config *config)
+{
+    return takes_run_weight_decay(parameter) ? config->weight_decay
+                                             : parameter->group->weight_decay;
+}
+
+struct node *append_update(struct graph *graph, const struct parameter *parameter, struct node node)
 {
     node.layer = parameter->owner;
     node.phase = PHASE_UPDATE;
@@ -31,4 +36,5 @@ void append_update(struct graph *graph, const struct parameter *parameter, struc
         if (update->in[i]->lifetime == LIVES_RUN)
             update->out[update->noutputs++] = update->in[i];
     node_work_in(update, parameter->master->placement);
+    return update;
 }

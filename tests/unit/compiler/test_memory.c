@@ -179,11 +179,12 @@ static int64_t sent_by(const struct plan *plan, struct rank_coords coords)
 
 TEST(ranks_worked_out_once_match_ranks_worked_out_alone)
 {
-    for (int i = 0; i < 2 * COUNT(awkward); i++) {
-        const char *settings = arena_printf(&f->arena, "%s train.batch=23 train.micro_batches=2",
-                                            awkward[i / 2].settings);
+    for (int i = 0; i < 3 * COUNT(awkward); i++) {
+        const char *settings =
+            arena_printf(&f->arena, "%s train.batch=23 train.micro_batches=2 %s",
+                         awkward[i / 3].settings, i % 3 == 2 ? "optimizer.type=muon" : "");
         const struct plan *plan =
-            MUST(fixture_plan(f, i % 2 ? small_gpt2 : small_llama, settings, awkward[i / 2].ranks));
+            MUST(fixture_plan(f, i % 3 ? small_llama : small_gpt2, settings, awkward[i / 3].ranks));
         const struct rank_estimate *ranks = estimate_ranks(&f->arena, plan);
 
         for (int rank = 0; rank < plan->layout.ranks; rank++) {

@@ -242,6 +242,10 @@ TEST(updates_match)
     check_model(f, every_op, "optimizer.weight_decay=0.2 model.vars.width=131", 1);
     check_model(f, every_op, "optimizer.weight_decay=0.2 optimizer.type=sgd", 1);
     check_model(f, every_op, "optimizer.type=sgd optimizer.momentum=0.9 model.vars.width=131", 1);
+    check_model(f, every_op, "optimizer.type=muon optimizer.weight_decay=0.2 parallel.mp=3", 3);
+    check_model(f, every_op, "optimizer.type=muon model.vars.width=131 model.vars.head=26", 1);
+    check_model(f, every_op,
+                "optimizer.type=muon model.vars.width=70 model.vars.head=26 amp.level=O1", 1);
     EACH (backend, backends) {
         assert_near(backend.sum_squares(&backend, gradient, ELEMENTS),
                     reference.sum_squares(&reference, gradient, ELEMENTS), 1e-8);

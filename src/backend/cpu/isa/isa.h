@@ -32,7 +32,7 @@ enum {
 enum { MOST_LANES = 16 };
 
 extern const struct kernel ISA(products)[], ISA(attention)[], ISA(pointwise)[], ISA(tables)[],
-    ISA(norms)[], ISA(losses)[], ISA(head)[], ISA(updates)[], ISA(dequantize)[];
+    ISA(norms)[], ISA(losses)[], ISA(head)[], ISA(updates)[], ISA(muon)[], ISA(dequantize)[];
 void ISA(install_updates)(struct backend *backend);
 
 /* On oneDNN, if that is open and takes it, and else by gemm. It may be empty. */

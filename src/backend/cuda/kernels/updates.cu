@@ -1,6 +1,10 @@
 /* updates.cu: the optimizers, and the gradient's norm. */
-#include "backend/cuda/kernels/chunks.cuh"
+#include "backend/cuda/kernels/reductions.cuh"
 #include "backend/update.h"
+
+extern "C" {
+#include "backend/cuda/products.h"
+}
 
 static matrix flat(const void *data)
 {
@@ -47,9 +51,96 @@ static void sgd(const backend *backend, const call *c)
     });
 }
 
+CUDA_KERNEL(muon_momentum)
+{
+    matrix buffer = matrix_of(&c->in[MUON_BUFFER]), new_buffer = matrix_of(&c->out[MUON_BUFFER]);
+    matrix gradient = matrix_of(&c->in[MUON_GRADIENT]);
+    matrix direction = matrix_of(&c->out[MUON_DIRECTION]);
+    float share = (float)((1 - MUON_MOMENTUM) * c->batch->gradient_scale);
+
+    for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), [=] __device__(chunk k) {
+        floats added = load(gradient, k) * share;
+        floats m = load(buffer, k) * (float)MUON_MOMENTUM + added;
+
+        store(new_buffer, k, m);
+        store(direction, k, m * (float)MUON_MOMENTUM + added);
+    });
+}
+
+CUDA_KERNEL(normalize)
+{
+    cudaStream_t stream = state_of(backend)->stream;
+    matrix x = matrix_of(&c->in[0]), y = matrix_of(&c->out[0]), by_row = flat(c->workspace);
+    int64_t rows = tensor_rows(&c->in[0]), width = tensor_width(&c->in[0]);
+    float *squares = (float *)c->workspace; /* [rows], and then their sum */
+
+    if (rows == 0)
+        return;
+    for_rows(stream, rows, width, [=] __device__(team t) {
+        float sum = 0;
+
+        t.each([&](chunk k) {
+            floats values = load(x, k);
+
+            sum += sum_of(values * values, k);
+        });
+        sum = t.sum(sum);
+        if (t.leads)
+            squares[t.row] = sum;
+    });
+    for_rows(stream, 1, rows, [=] __device__(team t) {
+        float sum = 0;
+
+        t.each([&](chunk k) { sum += sum_of(load(by_row, k), k); });
+        sum = t.sum(sum);
+        if (t.leads)
+            squares[rows] = sum;
+    });
+    for_chunks(stream, 1, rows * width, [=] __device__(chunk k) {
+        store(y, k, load(x, k) * (1 / fmaxf(sqrtf(squares[rows]), (float)MUON_LEAST_NORM)));
+    });
+}
+
+CUDA_KERNEL(iterate)
+{
+    const cuda_state *state = state_of(backend);
+    newton_schulz step = newton_schulz_of(c);
+    matrix s = step.gram.c, square = step.square.c;
+
+    if (step.side == 0)
+        return;
+    cuda_multiply_any_size(state, step.gram);
+    cuda_multiply_any_size(state, step.square);
+    for_chunks(state->stream, step.side, step.side, [=] __device__(chunk k) {
+        floats sum = load(s, k) * (float)NEWTON_SCHULZ_B + load(square, k) * (float)NEWTON_SCHULZ_C;
+
+        EACH_LANE (i)
+            sum.at[i] += k.column + i == k.row ? (float)NEWTON_SCHULZ_A : 0;
+        store(s, k, sum);
+    });
+    cuda_multiply_any_size(state, step.apply);
+}
+
+CUDA_KERNEL(muon)
+{
+    matrix weights = flat(c->in[MUON_WEIGHT].data), new_weights = flat(c->out[MUON_WEIGHT].data);
+    matrix direction = matrix_of(&c->in[MUON_DIRECTION]);
+    muon_step s = muon_step_of(c);
+
+    for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), [=] __device__(chunk k) {
+        floats w = load(weights, k);
+
+        store(new_weights, k, w + (w * -s.shrink + load(direction, k) * -s.rate));
+    });
+}
+
 const struct kernel cuda_updates[] = {
     {.op = &op_adamw, .run = adamw},
     {.op = &op_sgd, .run = sgd},
+    {.op = &op_muon_momentum, .run = muon_momentum},
+    {.op = &op_normalize, .run = normalize},
+    {.op = &op_newton_schulz, .run = iterate},
+    {.op = &op_muon, .run = muon},
     {},
 };
 
