@@ -43,9 +43,10 @@ static int time_on_this_cpu(struct invocation *call, const struct config *config
     struct cpu_options cpu;
 
     TRY(cpu_default_options(threads, &cpu, &call->err));
-    return plan_time_on(call->arena, plan,
-                        machine_of_cpu(call->arena, cpu_isa_name(cpu.isa), 4 << cpu.isa, threads),
-                        &call->err);
+    return plan_time_on(
+        call->arena, plan,
+        machine_of_cpu(call->arena, cpu_isa_name(cpu.isa), cpu_isa_lanes(cpu.isa), threads),
+        &call->err);
 }
 
 static int check_branch(struct invocation *call, const struct control *control)

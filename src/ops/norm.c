@@ -23,11 +23,12 @@ const struct op op_norm_grad = {
 
 static void fuse_gradients(const struct fusion *fusion, struct node *node);
 
-/* x, weight, dy > dx. */
+/* x, weight, dy, an addend > dx. */
 const struct op op_norm_input_grad = {
     .name = "norm_input_grad",
-    .signature = "*n,r,*n>*n",
+    .signature = "*n,r,*n,*n>*n",
     SPLITS_BY_GROUP,
+    .addend_input = NORM_ADDEND,
     .fuse = fuse_gradients,
 };
 
@@ -57,7 +58,7 @@ static struct node *sibling(const struct fusion *f, const struct node *node, con
     return NULL;
 }
 
-/* The residual's gradient is added as dx is written. */
+/* The residual's gradient is added as dx is written. The pass does that for one output only. */
 static void fuse_addition(const struct fusion *fusion, struct node *node)
 {
     node_list readers = readers_of(fusion, node->out[0]);

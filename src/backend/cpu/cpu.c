@@ -36,6 +36,11 @@ const char *cpu_isa_name(enum isa isa)
     return isas[isa]->name;
 }
 
+int cpu_isa_lanes(enum isa isa)
+{
+    return isas[isa]->lanes;
+}
+
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err)
 {
     const char *isa = getenv("APT_TRAIN_ISA"), *gemm = getenv("APT_TRAIN_GEMM");

@@ -15,6 +15,7 @@ struct cpu_options {
 /* The best that this processor runs; it runs the lesser ones too. */
 enum isa cpu_best_isa(void);
 const char *cpu_isa_name(enum isa isa);
+int cpu_isa_lanes(enum isa isa); /* floats in a vector */
 /* The defaults, as APT_TRAIN_ISA and APT_TRAIN_GEMM change them. */
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err);
 

@@ -9,6 +9,7 @@ enum { CACHE_LINE = 64 };
 /* What one instruction set's files provide. */
 struct isa_kernels {
     const char *name;
+    int lanes;
     const struct kernel *const *tables; /* as kernel_find takes them */
     void (*install_updates)(struct backend *backend);
 };

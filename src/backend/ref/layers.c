@@ -178,7 +178,8 @@ REF_KERNEL(norm_input_grad)
             double g = get(&c->in[2], first + n) * get(&c->in[1], n);
 
             put(c, first + n,
-                moments.scale * (g - mean_g - normalised(c, moments, first + n) * mean_gu));
+                moments.scale * (g - mean_g - normalised(c, moments, first + n) * mean_gu) +
+                    (c->node->in[NORM_ADDEND] ? get(&c->in[NORM_ADDEND], first + n) : 0));
         }
     }
 }
@@ -200,8 +201,6 @@ static void norm_grad(const struct backend *backend, const struct call *c)
     struct call weight = *c, bias = *c;
 
     norm_input_grad(backend, c);
-    for (int64_t i = 0; c->node->in[NORM_ADDEND] && i < tensor_count(&c->out[0]); i++)
-        put(c, i, get(&c->out[0], i) + get(&c->in[NORM_ADDEND], i));
     weight.in[1] = bias.in[0] = c->in[2];
     weight.out[0] = c->out[1];
     bias.out[0] = c->out[2];

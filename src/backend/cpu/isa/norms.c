@@ -89,6 +89,8 @@ static void norm_input_grad(const struct backend *backend, const struct call *c)
 
             input_grad_row(SETTINGS(c->node, norm), read_floats(&c->in[0], at, size, spare + size),
                            weight, read_floats(&c->in[2], at, size, spare + 2 * size), dx);
+            if (c->node->in[NORM_ADDEND])
+                add_floats(dx, read_floats(&c->in[NORM_ADDEND], at, size, spare + size), size);
             end_write(&c->out[0], at, size, dx);
         }
     }

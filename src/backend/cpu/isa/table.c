@@ -8,6 +8,7 @@ static const struct kernel *const tables[] = {
 
 const struct isa_kernels ISA(kernels) = {
     .name = ISA_NAME,
+    .lanes = LANES,
     .tables = tables,
     .install_updates = ISA(install_updates),
 };
