@@ -39,14 +39,16 @@ common_sources = \
 	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
 	src/data/packing.c src/data/packing.h src/data/phases.c src/data/phases.h src/data/sampler.c \
 	src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c src/execute/executor.h \
-	src/execute/kv_cache.c src/execute/kv_cache.h src/generate/generate.c src/generate/generate.h \
-	src/generate/predictor.c src/generate/predictor.h src/generate/prompt_file.c \
-	src/generate/prompt_file.h src/generate/sampling.c src/generate/sampling.h \
-	src/graph/annotation.h src/graph/axes.c src/graph/axes.h src/graph/graph.c src/graph/graph.h \
-	src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h src/graph/rules.c \
-	src/graph/rules.h src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h \
-	src/host/device_open.c src/host/device_open.h src/host/devices.c src/host/devices.h \
-	src/host/resources.c src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
+	src/execute/kv_cache.c src/execute/kv_cache.h src/export/export.c src/export/export.h \
+	src/export/export_peft.c src/export/export_write.c src/export/merge.c src/export/merge.h \
+	src/generate/generate.c src/generate/generate.h src/generate/predictor.c \
+	src/generate/predictor.h src/generate/prompt_file.c src/generate/prompt_file.h \
+	src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h src/graph/axes.c \
+	src/graph/axes.h src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h \
+	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
+	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
+	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
+	src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
 	src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h src/jinja/builtins/format.c \
 	src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
 	src/jinja/builtins/string_methods.c src/jinja/builtins/tests.c \
@@ -153,13 +155,12 @@ common_sources = \
 	src/transfer/mpi_rounds.c src/transfer/mpi_rounds.h src/transfer/rank_group.c \
 	src/transfer/rank_group.h src/transfer/transfer.c src/transfer/transfer.h \
 	src/transfer/transport.h src/transfer/transport_host.c src/transfer/transport_nccl.c \
-	src/transfer/transport_pinned.c src/weights/base.c src/weights/base.h src/weights/export.c \
-	src/weights/export.h src/weights/export_peft.c src/weights/export_write.c \
-	src/weights/file_types.c src/weights/file_types.h src/weights/hf_folder.c \
-	src/weights/hf_folder.h src/weights/merge.c src/weights/merge.h src/weights/originals.c \
-	src/weights/originals.h src/weights/peft_config.c src/weights/peft_config.h \
-	src/weights/peft_folder.c src/weights/peft_folder.h src/weights/stored.c src/weights/stored.h \
-	src/weights/stored_model.c src/weights/weights.c src/weights/weights.h
+	src/transfer/transport_pinned.c src/weights/base.c src/weights/base.h src/weights/file_types.c \
+	src/weights/file_types.h src/weights/hf_folder.c src/weights/hf_folder.h \
+	src/weights/originals.c src/weights/originals.h src/weights/peft_config.c \
+	src/weights/peft_config.h src/weights/peft_folder.c src/weights/peft_folder.h \
+	src/weights/stored.c src/weights/stored.h src/weights/stored_model.c src/weights/weights.c \
+	src/weights/weights.h
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/dequantize.c \

@@ -1,5 +1,5 @@
 /* export.c: apt-train export. */
-#include "weights/export.h"
+#include "export/export.h"
 
 #include "cli/cli.h"
 #include "report/say.h"

@@ -1,10 +1,10 @@
 /* test_hf.c: Hugging Face folders, against what transformers computes with tests/cases/hf. */
 #include <stdlib.h>
 
+#include "export/export.h"
 #include "generate/generate.h"
 #include "os/file.h"
 #include "unit/unit.h"
-#include "weights/export.h"
 #include "weights/hf_folder.h"
 
 #define CHECK(call) assert_succeeded(f, call)

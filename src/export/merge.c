@@ -1,5 +1,5 @@
 /* merge.c: a row's update is summed apart, so that the weight is rounded once. */
-#include "weights/merge.h"
+#include "export/merge.h"
 
 #include "weights/file_types.h"
 #include "weights/hf_folder.h"

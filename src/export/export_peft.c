@@ -1,5 +1,5 @@
 /* export_peft.c: an adapter as PEFT would have saved it, by the tensors of its base's family. */
-#include "weights/export.h"
+#include "export/export.h"
 #include "weights/hf_folder.h"
 #include "weights/peft_config.h"
 #include "weights/peft_folder.h"

@@ -1,9 +1,9 @@
 /* export_write.c: streams an export's tensors from their pieces to its files. */
 #include "console/console.h"
+#include "export/export.h"
+#include "export/merge.h"
 #include "os/file.h"
-#include "weights/export.h"
 #include "weights/hf_folder.h"
-#include "weights/merge.h"
 #include "weights/peft_folder.h"
 
 enum { BLOCK_ELEMENTS = 1 << 22 };

@@ -1,10 +1,10 @@
 /* export.c: decides an export's tensors, and the text of its other files. */
-#include "weights/export.h"
+#include "export/export.h"
 
+#include "export/merge.h"
 #include "os/file.h"
 #include "rows/chat.h"
 #include "weights/hf_folder.h"
-#include "weights/merge.h"
 
 void export_add_text(struct export *e, const char *name, const char *text)
 {
