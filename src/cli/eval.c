@@ -8,6 +8,7 @@
 #include "job/reference.h"
 #include "report/progress.h"
 #include "train/announce.h"
+#include "weights/base.h"
 
 /* PATH is scored as it is, with its own adapter or with none. */
 static int open_path(struct invocation *call, struct config *config, struct stored_weights *weights)
@@ -69,6 +70,7 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
 
     TRY(comm_agree(job->comm, open_weights(call, config, &weights), err, "open the weights"));
     assert(weights);
+    TRY(base_verify(job->comm, weights, NULL, err));
     /* The training data is needed only to hold out from, or to learn an alphabet from. */
     if (config->data.valid &&
         (!config->data.tokenizer || weights->tokenizer.kind != TOKENIZER_NONE))

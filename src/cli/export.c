@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "report/say.h"
+#include "weights/base.h"
 
 static const int64_t HF_FILE_BYTES = 5000000000;
 
@@ -17,6 +18,7 @@ static int prepare(struct invocation *call, struct stored_weights *weights, stru
     TRY(argument_choice("--dtype", a->dtype, "f32|fp32|float32 bf16|bfloat16 f16|fp16|float16",
                         &dtype, &call->err));
     TRY(weights_open(call->arena, a->path, a->base, NOWHERE, weights, &call->err));
+    TRY(base_verify(call->comm, weights, NULL, &call->err));
     if (a->tokenizer)
         TRY(weights_replace_tokenizer(call->arena, a->tokenizer, weights, &call->err));
     EACH (notice, weights->notices)

@@ -4,6 +4,7 @@
 #include "generate/prompt_file.h"
 #include "report/say.h"
 #include "rows/chat.h"
+#include "weights/base.h"
 
 enum { DEFAULT_BATCH = 16 };
 
@@ -14,6 +15,7 @@ static int open_weights(struct invocation *call, struct stored_weights *weights,
     struct error *err = &call->err;
 
     TRY(weights_open(call->arena, a->path, a->base, NOWHERE, weights, err));
+    TRY(base_verify(call->comm, weights, NULL, err));
     TRY(weights_own_model(call->arena, weights, model, err));
     TRY(weights_context(call->arena, weights, context, err));
     if (!*context)

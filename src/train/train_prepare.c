@@ -356,10 +356,13 @@ int training_prepare(struct training *t, struct error *err)
     TRY(comm_agree(job->comm, open_weights(t, checkpoint, &loaded, err), err, "open the weights"));
 
     const struct stored_weights *start = checkpoint ? checkpoint : loaded;
+    uint64_t base_contents = 0;
+    TRY(base_verify(job->comm, start, &base_contents, err));
     TRY(job_read_from(job, start, err));
     TRY(job_compile(job, PURPOSE_TRAIN, err));
     t->attachments = job_attachments(job, start);
-    job->base = base_describe(job->arena, job->plan->graph, start, job->config->train.seed);
+    job->base =
+        base_describe(job->arena, job->plan->graph, start, base_contents, job->config->train.seed);
 
     const struct manifest *saved = checkpoint ? &checkpoint->manifest : NULL;
     TRY(comm_agree(job->comm, check_job(t, loaded, saved, err), err, "check the settings"));

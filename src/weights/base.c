@@ -9,40 +9,43 @@
 #include "weights/peft_folder.h"
 #include "weights/weights.h"
 
-/* Every rank reads these, so of a larger tensor only so many runs of rows count. The result is
- * stored in checkpoints, and so neither number may change. */
-enum { SAMPLED_RUNS = 4, RUN_ELEMENTS = 1 << 14 };
+/* The checksum is stored in checkpoints, so this may not change. */
+enum { BLOCK_ELEMENTS = 1 << 20 };
 
-static int sample_tensor(struct arena *scratch, const struct pieces *pieces, const char *name,
-                         uint64_t *checksum, struct error *err)
+/* A sum over blocks of rows, which the ranks take in turn. */
+struct checksum {
+    const struct comm *comm;
+    int64_t blocks;
+    uint64_t sum;
+};
+
+static int add_tensor(struct arena *scratch, const struct pieces *pieces, const char *name,
+                      struct checksum *checksum, struct error *err)
 {
     struct box box;
 
     pieces_extent(pieces, name, &box);
-    *checksum = XXH3_64bits_withSeed(name, strlen(name), *checksum);
-    *checksum = XXH3_64bits_withSeed(box.at, (size_t)box.ndims * sizeof *box.at, *checksum);
     if (box.ndims == 0 || box_count(&box) == 0)
         return 0;
 
     int64_t rows = box.at[0].end, width = box_count(&box) / rows;
-    int64_t run = MIN(ceil_div(RUN_ELEMENTS, width), ceil_div(rows, SAMPLED_RUNS));
-    float *data = NEW_ARRAY(scratch, float, (run * width));
-    for (int i = 0; i < SAMPLED_RUNS; i++) {
-        int64_t first = (rows - run) * i / (SAMPLED_RUNS - 1);
-
-        box.at[0] = (struct range){first, first + run};
+    int64_t block_rows = MIN(ceil_div(BLOCK_ELEMENTS, width), rows);
+    float *data = NEW_ARRAY(scratch, float, (block_rows * width));
+    for (int64_t first = 0; first < rows; first += block_rows) {
+        if (checksum->blocks++ % comm_size(checksum->comm) != comm_rank(checksum->comm))
+            continue;
+        box.at[0] = (struct range){first, MIN(first + block_rows, rows)};
         TRY(pieces_read(pieces, name, &box, data, err));
-        *checksum = XXH3_64bits_withSeed(data, (size_t)(run * width) * sizeof *data, *checksum);
+
+        uint64_t place = XXH3_64bits_withSeed(box.at, (size_t)box.ndims * sizeof *box.at,
+                                              XXH3_64bits(name, strlen(name)));
+        checksum->sum += XXH3_64bits_withSeed(data, (size_t)box_count(&box) * sizeof *data, place);
     }
     return 0;
 }
 
-int base_identify(struct arena *arena, struct stored_weights *weights, struct error *err)
+static int add_tensors(const struct pieces *pieces, struct checksum *checksum, struct error *err)
 {
-    const struct pieces *pieces = &weights->pieces;
-
-    weights->base = (struct base_record){.path = path_resolved(arena, pieces->source)};
-    TRY(pieces_check_whole(pieces, err));
     for (int i = 0; i < pieces->sorted.count; i++) {
         const struct stored_tensor *piece = &pieces->sorted.at[i];
         struct arena scratch = {0};
@@ -50,18 +53,51 @@ int base_identify(struct arena *arena, struct stored_weights *weights, struct er
         if (strchr(piece->name, '/') || piece != pieces_first(pieces, piece->name))
             continue;
 
-        int status = sample_tensor(&scratch, pieces, piece->name, &weights->base.contents, err);
+        int status = add_tensor(&scratch, pieces, piece->name, checksum, err);
         arena_free(&scratch);
         TRY(status);
     }
     return 0;
 }
 
+int base_adopt(struct arena *arena, struct stored_weights *weights, struct error *err)
+{
+    weights->base = (struct base_record){.path = path_resolved(arena, weights->pieces.source)};
+    weights->of_base = (struct pieces){.source = weights->pieces.source};
+    EACH (piece, weights->pieces.sorted)
+        PUSH(arena, weights->of_base.sorted, piece);
+    return pieces_check_whole(&weights->pieces, err);
+}
+
+int base_verify(struct comm *comm, const struct stored_weights *weights, uint64_t *contents,
+                struct error *err)
+{
+    struct checksum own = {.comm = comm};
+
+    if (!weights || !weights->of_base.source || (!contents && !weights->base.contents))
+        return 0;
+    TRY(comm_agree(comm, add_tensors(&weights->of_base, &own, err), err, "read the base"));
+
+    double halves[] = {(uint32_t)own.sum, (uint32_t)(own.sum >> 32)}; /* which add up exactly */
+    comm_sum(comm, halves, COUNT(halves), "read the base");
+
+    uint64_t sum = (uint64_t)halves[0] + ((uint64_t)halves[1] << 32);
+    if (contents)
+        *contents = sum;
+    if (!weights->base.contents || sum == weights->base.contents)
+        return 0;
+    return FAIL(err, IN_FILE(weights->pieces.source),
+                "%s has other weights than the base that this adapter was trained on; restore "
+                "those, or say where they are with --base PATH",
+                weights->of_base.source);
+}
+
 struct base_record base_describe(struct arena *arena, const struct graph *graph,
-                                 const struct stored_weights *start, int64_t seed)
+                                 const struct stored_weights *start, uint64_t contents,
+                                 int64_t seed)
 {
     struct base_record base = {.path = start && start->base.path ? start->base.path : "",
-                               .contents = start ? start->base.contents : 0};
+                               .contents = contents};
 
     EACH (parameter, graph->parameters) {
         const struct stored_tensor *piece =
@@ -100,16 +136,11 @@ static int open_base(struct arena *arena, const char *path, const struct stored_
                     "that has moved, say where with --base PATH",
                     path);
     if (weights_open_alone(arena, path, NOWHERE, base, err) != 0 ||
-        base_identify(arena, base, err) != 0)
+        base_adopt(arena, base, err) != 0)
         return FAIL(err, loc,
                     "this checkpoint holds only an adapter, and its base cannot be read (%s); give "
                     "a sound copy with --base PATH",
                     arena_strdup(arena, err->message));
-    if (base->base.contents != adapted->base.contents)
-        return FAIL(err, loc,
-                    "%s has other weights than the base that this adapter was trained on; restore "
-                    "those, or say where they are with --base PATH",
-                    path);
     return 0;
 }
 
@@ -128,6 +159,7 @@ int base_attach(struct arena *arena, const char *path, struct stored_weights *we
         path = path ? within_run(arena, path, record->path) : record->path;
         TRY(open_base(arena, path, weights, &base, err));
         record->path = base.base.path;
+        weights->of_base = base.of_base;
     }
     EACH (tensor, record->loaded)
         pieces_copy(arena, &base.pieces, tensor.name, tensor.name, &pieces->sorted);

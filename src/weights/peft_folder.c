@@ -296,7 +296,7 @@ int peft_folder_open(struct arena *arena, const char *folder, const char *base,
 
     /* A base that has only its config.json fails too, but is enough for a plan. */
     bool has_tensors = weights_open_alone(arena, im.base, base_named_at, weights, &of_base) == 0 &&
-                       (weights->adapter || base_identify(arena, weights, &of_base) == 0);
+                       (weights->adapter || base_adopt(arena, weights, &of_base) == 0);
     if ((has_tensors || weights->is_hugging_face) && add_adapter(&im) != 0) {
         *weights = (struct stored_weights){0};
         return -1;

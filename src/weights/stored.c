@@ -212,7 +212,7 @@ static int open_for_run(struct arena *arena, const struct config *config, const 
                     "%s has an adapter already; to go on training that, remove the lora keys, or "
                     "for a new one, merge it with apt-train export",
                     path);
-    return base_identify(arena, weights, err);
+    return base_adopt(arena, weights, err);
 }
 
 /* A stored tensor that a pattern covers is left out whatever its shape, or its use. */

@@ -24,6 +24,7 @@ struct stored_weights {
 
     const struct adapter *adapter; /* or NULL; `pieces` has its tensors beside its base's */
     struct base_record base;       /* where that base is, or these weights if they are to be one */
+    struct pieces of_base;         /* all that is there; its source is NULL without a base */
     const struct setting *vars;    /* those that a PEFT folder changes, or NULL */
 };
 

@@ -87,6 +87,16 @@ END
   said "has other weights than the base"
 }
 
+@test "one changed byte of a large base is noticed, on any number of ranks" {
+  train first 1 hf/run.cfg model.load= model.use=llama model.vars.{vocab=70000,width=32,depth=1,heads=2,kv_heads=2,ffn=8} train.steps=1 data.valid=
+  apt-train export first --to base
+  lora run 3 base data.valid= --stop-at=1
+  lora run 2 base data.valid= --stop-at=2
+  printf '\x01' | dd of=base/model.safetensors bs=1 seek=1500000 conv=notrunc status=none
+  run -2 lora run 2 base data.valid=
+  said "has other weights than the base"
+}
+
 @test "an adapter's shape cannot be amended, and a branch or a new run goes on from it" {
   lora run 1 "$HF/qwen2" lora.train=norm --stop-at=2
   for change in lora.rank=4 'lora.layers="block.0"' 'lora.train=[]'; do
