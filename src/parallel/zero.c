@@ -78,11 +78,15 @@ void zero_place(const struct layout *layout, struct parameter *parameter, struct
     parameter->placed.compute = parameter->placed.gathers_for_each_use ? state : wanted;
 }
 
+double zero_weight_share(const struct layout *layout, const struct mesh *mesh)
+{
+    return layout->zero >= SPLITS_PARAMETERS ? 1.0 / zero_group_size(mesh) : 1;
+}
+
 double zero_copies(const struct layout *layout, const struct mesh *mesh, int state_count)
 {
     double share = 1.0 / zero_group_size(mesh);
 
-    return (layout->zero >= SPLITS_PARAMETERS ? share : 1) +
-           (layout->zero >= SPLITS_GRADIENTS ? share : 1) +
+    return zero_weight_share(layout, mesh) + (layout->zero >= SPLITS_GRADIENTS ? share : 1) +
            state_count * (layout->zero >= SPLITS_STATE ? share : 1);
 }

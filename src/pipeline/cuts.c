@@ -150,6 +150,20 @@ static const struct machine *machine_at(const struct cutter *c, int stage)
     return c->machines[layout_mesh_index(c->layout, stage)];
 }
 
+static void add_weight(struct load *load, const struct value *weight)
+{
+    const struct parameter *parameter = weight->parameter;
+    double count = (double)shape_count(&weight->shape);
+
+    if (!parameter->frozen)
+        load->parameters += count;
+    else if (weight->dtype == DTYPE_QUANTIZED)
+        load->frozen_bytes +=
+            count / BLOCK_COLUMNS * (double)block_words(parameter->storage) * sizeof(uint32_t);
+    else
+        load->frozen_bytes += count * (double)dtype_size(weight->dtype);
+}
+
 static void measure_loads(struct cutter *c)
 {
     struct arena *arena = c->graph->arena;
@@ -169,7 +183,7 @@ static void measure_loads(struct cutter *c)
 
         EACH_INPUT (i, node) {
             if (node->in[i]->parameter)
-                load->parameters += (double)shape_count(&node->in[i]->shape);
+                add_weight(load, node->in[i]);
             else if (is_kept(c, node, node->in[i]) && !kept[node->in[i]->id]++)
                 load->activation_bytes += value_bytes(node->in[i], layout_binding(c->layout));
             last_reader[node->in[i]->id] = MAX(last_reader[node->in[i]->id], place);
@@ -186,6 +200,7 @@ static void measure_loads(struct cutter *c)
     }
     for (int i = 1; i <= c->count; i++) {
         c->before[i].parameters += c->before[i - 1].parameters;
+        c->before[i].frozen_bytes += c->before[i - 1].frozen_bytes;
         c->before[i].activation_bytes += c->before[i - 1].activation_bytes;
         c->crossing[i] += c->crossing[i - 1];
     }
@@ -219,6 +234,7 @@ static double stage_bytes(const void *context, int stage, int begin, int end)
     const struct cutter *c = context;
     const struct load *from = &c->before[begin], *to = &c->before[end];
     struct load load = {.parameters = to->parameters - from->parameters,
+                        .frozen_bytes = to->frozen_bytes - from->frozen_bytes,
                         .activation_bytes = to->activation_bytes - from->activation_bytes};
 
     return c->memory->bytes(c->memory->context, stage, load);

@@ -18,7 +18,8 @@
 
 /* What a run of layers holds on one rank, for one micro-batch. */
 struct load {
-    double parameters;
+    double parameters; /* that are not frozen */
+    double frozen_bytes;
     double activation_bytes; /* that are kept for the backward pass */
 };
 

@@ -40,12 +40,13 @@ static double stage_bytes(const void *context, int stage, struct load load)
     const struct plan *plan = context;
     const struct layout *layout = &plan->layout;
     const struct mesh *mesh = layout_mesh(layout, stage);
-    double copies = zero_copies(layout, mesh, state_count(plan));
+    double weights =
+        sizeof(float) * zero_copies(layout, mesh, state_count(plan)) * load.parameters +
+        zero_weight_share(layout, mesh) * load.frozen_bytes;
     double pieces = axes_role_degree(mesh->axes, SPLITS_WEIGHTS);
     double in_flight = schedule_in_flight(layout, layout_mesh_index(layout, stage));
 
-    return layout->chunks * (sizeof(float) * copies * load.parameters / pieces +
-                             in_flight * load.activation_bytes / mesh->size);
+    return layout->chunks * (weights / pieces + in_flight * load.activation_bytes / mesh->size);
 }
 
 /* Each part is handed over where it is made, and as it lies. */

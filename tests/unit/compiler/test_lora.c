@@ -32,6 +32,19 @@ TEST(only_an_adapter_and_what_is_named_train)
     assert_null(graph_find_layer(graph, "head.lora_B"));
 }
 
+static double fullest_stage(struct fixture *f, const char *settings)
+{
+    const char *all = arena_printf(&f->arena, "parallel.pp=2 lora.rank=2 %s", settings);
+
+    return MUST(fixture_plan(f, small_llama, all, 2))->fullest_stage;
+}
+
+TEST(automatic_cuts_count_frozen_weights_as_they_are_kept)
+{
+    assert_true(fullest_stage(f, "model.storage=bf16") < fullest_stage(f, "model.storage=f32"));
+    assert_true(fullest_stage(f, "model.storage=nf4") < fullest_stage(f, "model.storage=int8"));
+}
+
 TEST(layers_that_a_family_stacks_share_their_a)
 {
     const struct graph *gpt2 = graph_of(f, small_gpt2, "lora.rank=2", 1);
@@ -148,6 +161,7 @@ TEST(lora_keys_that_would_do_nothing_are_refused)
 }
 
 SUITE(lora, CASE(only_an_adapter_and_what_is_named_train),
+      CASE(automatic_cuts_count_frozen_weights_as_they_are_kept),
       CASE(layers_that_a_family_stacks_share_their_a), CASE(a_starts_uniform_and_b_at_zero),
       CASE(an_adapter_adds_as_it_writes_and_nothing_below_it_gets_a_gradient),
       CASE(under_mp_an_adapter_sends_nothing_wider_than_its_rank),
