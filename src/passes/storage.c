@@ -71,7 +71,8 @@ int storage_assign(struct graph *graph, const struct config *config, bool trains
 
         struct file_type stored =
             types.of ? types.of(types.owner, parameter) : (struct file_type){0};
-        bool is_asked = config->model.storage && (parameter->frozen || is_for_all);
+        bool is_asked =
+            config->model.storage && (parameter->frozen || is_for_all) && !parameter->owner->adapts;
         enum storage storage = is_asked ? config->model.storage : stored.kept_as;
 
         if (storage >= STORAGE_INT8 && !is_hidden[parameter->index])

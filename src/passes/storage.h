@@ -4,7 +4,8 @@
  * Requires: every node's precision is assigned.
  * Ensures:  a parameter that trains has an fp32 master. One that does not is kept as model.storage
  *           says, or as the run that saved it kept it. Otherwise it has the 16-bit type that all
- *           its readers take, or that its file has, and no result changes.
+ *           its readers take, or that its file has, and no result changes. So has an
+ *           adapter, which exports take as it is.
  */
 #ifndef APT_PASSES_STORAGE_H
 #define APT_PASSES_STORAGE_H

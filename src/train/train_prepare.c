@@ -339,10 +339,13 @@ static int open_weights(const struct training *t, struct stored_weights *checkpo
 {
     const struct job *job = &t->job;
 
-    if (checkpoint)
+    if (checkpoint) {
         weights_forget_asked_storage(checkpoint);
-    return checkpoint ? base_attach_configured(job->arena, job->config, t->base, checkpoint, err)
-                      : weights_open_configured(job->arena, job->config, t->base, loaded, err);
+        TRY(base_attach_configured(job->arena, job->config, t->base, checkpoint, err));
+    } else {
+        TRY(weights_open_configured(job->arena, job->config, t->base, loaded, err));
+    }
+    return base_check_apart(job->arena, checkpoint ? checkpoint : *loaded, t->run, err);
 }
 
 int training_prepare(struct training *t, struct error *err)

@@ -69,6 +69,22 @@ int base_adopt(struct arena *arena, struct stored_weights *weights, struct error
     return pieces_check_whole(&weights->pieces, err);
 }
 
+int base_check_apart(struct arena *arena, const struct stored_weights *weights, const char *run,
+                     struct error *err)
+{
+    if (!weights || !weights->of_base.source)
+        return 0;
+
+    const char *base = weights->base.path, *folder = path_resolved(arena, run);
+    bool is_own_checkpoint =
+        starts_with(path_name(base), "step-") && same_text(path_folder(arena, base), folder);
+    if (!is_own_checkpoint && !same_text(base, folder))
+        return 0;
+    return FAIL(err, IN_FILE(run),
+                "this folder holds the adapter's base, which must stay as it is; choose another "
+                "with -o");
+}
+
 int base_verify(struct comm *comm, const struct stored_weights *weights, uint64_t *contents,
                 struct error *err)
 {

@@ -7,6 +7,9 @@
 
 /* For weights that are to be a base: sets their base's path and pieces to their own. */
 int base_adopt(struct arena *arena, struct stored_weights *weights, struct error *err);
+/* Fails if a run in that folder would hide its own base, or move it aside. Takes NULL. */
+int base_check_apart(struct arena *arena, const struct stored_weights *weights, const char *run,
+                     struct error *err);
 /* Fails if a LoRA checkpoint's base has changed. For a new checkpoint, it also sets *contents to
  * the checksum of the base, if there is one. Either pointer may be NULL. Collective: the ranks
  * share out the reading. */

@@ -19,7 +19,7 @@ static struct file_type type_of(const void *owner, const struct parameter *param
     struct box stored, whole = shape_bind(&parameter->master->shape, (struct binding){0});
 
     if (!pieces_extent(&weights->pieces, parameter->name, &stored))
-        return (struct file_type){0};
+        return (struct file_type){.dtype = weights->lacks_tensors ? weights->dtype : DTYPE_F32};
     return (struct file_type){
         .dtype = box_equal(&stored, &whole)
                      ? stored_dtype(pieces_first(&weights->pieces, parameter->name))

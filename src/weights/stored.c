@@ -5,6 +5,7 @@
 #include "checkpoint/margins.h"
 #include "os/file.h"
 #include "store/json_file.h"
+#include "text/json.h"
 #include "weights/base.h"
 #include "weights/hf_folder.h"
 #include "weights/peft_folder.h"
@@ -122,6 +123,23 @@ static int open_folder_tokenizer(struct arena *arena, struct stored_weights *wei
     return 0;
 }
 
+/* Older releases of transformers call the key torch_dtype. */
+static int read_declared_dtype(struct arena *arena, struct stored_weights *weights,
+                               struct error *err)
+{
+    json_t *config;
+
+    TRY(weights_json(arena, weights, HF_CONFIG, &config, err));
+
+    const char *name =
+        json_member_text(config, json_given(config, "dtype") ? "dtype" : "torch_dtype");
+    weights->dtype = same_text(name, "bfloat16")  ? DTYPE_BF16
+                     : same_text(name, "float16") ? DTYPE_F16
+                                                  : DTYPE_F32;
+    json_decref(config);
+    return 0;
+}
+
 static int open_hugging_face(struct arena *arena, const char *folder,
                              struct stored_weights *weights, struct error *err)
 {
@@ -138,7 +156,10 @@ static int open_hugging_face(struct arena *arena, const char *folder,
     TRY(weights_origin(arena, weights, &model, err));
     weights->note = model.note;
     TRY(weights_end_ids(arena, weights, &ends, err)); /* a fault shows now, and not at export */
-    TRY(hf_folder_open(arena, folder, &model, &weights->pieces, err));
+    TRY(read_declared_dtype(arena, weights, err));
+    weights->lacks_tensors = hf_folder_open(arena, folder, &model, &weights->pieces, err) != 0;
+    if (weights->lacks_tensors)
+        return -1;
     if (!same_stamp(before, path_stamp(config)))
         return FAIL(err, IN_FILE(folder),
                     "the model was replaced while it was being opened; try again");
@@ -180,6 +201,12 @@ int weights_open(struct arena *arena, const char *path, const char *base, struct
     if (is_peft_folder(path))
         return peft_folder_open(arena, path, base, IN_FILE("--base"), weights, err);
     TRY(weights_open_alone(arena, path, named_at, weights, err));
+    if (weights->is_hugging_face && path_exists(path_join(arena, path, PEFT_CONFIG)))
+        PUSH(arena, weights->notices,
+             arena_printf(arena,
+                          "%s holds a whole model, and the adapter beside it is left out; unless "
+                          "that is merged already, name it in lora.load or give it its own folder",
+                          path));
     return base_attach(arena, base, weights, err);
 }
 

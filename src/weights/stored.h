@@ -12,6 +12,7 @@
 struct stored_weights {
     struct pieces pieces; /* by our parameters' names */
     bool is_checkpoint, is_hugging_face;
+    bool lacks_tensors;         /* which plan allows; `dtype` is then config.json's */
     struct manifest manifest;   /* if it is a checkpoint */
     struct tokenizer tokenizer; /* of kind none if it has none */
     bool has_new_tokenizer;     /* from weights_replace_tokenizer */

@@ -87,6 +87,27 @@ END
   said "has other weights than the base"
 }
 
+@test "a run's folder may not be its base's, where its own checkpoints would hide that" {
+  copy "$HF/qwen2" base
+  run -2 lora base 1 base
+  said "holds the adapter's base" "-o"
+  train whole 1 hf/run.cfg
+  run -2 lora whole 2 whole --fresh
+  said "holds the adapter's base"
+  [ -d whole/step-00000003 ]
+  lora base/run 1 base
+}
+
+@test "an adapter that lies beside a whole model gets a warning, unless it is loaded" {
+  copy "$HF/gpt2" both
+  cp "$PEFT"/gpt2/adapter_* both
+  run -0 apt-train eval both -c "$HF/run.cfg"
+  said "warning:" "the adapter beside it is left out" "lora.load"
+  run -0 train run 1 hf/run.cfg model.load=both lora.load=both
+  [[ $output != *"left out"* ]]
+  agree run/metrics.jsonl "$PEFT/gpt2/expected.jsonl" 1e-5 2e-5
+}
+
 @test "one changed byte of a large base is noticed, on any number of ranks" {
   train first 1 hf/run.cfg model.load= model.use=llama model.vars.{vocab=70000,width=32,depth=1,heads=2,kv_heads=2,ffn=8} train.steps=1 data.valid=
   apt-train export first --to base

@@ -55,6 +55,13 @@ weight_bytes() { apt-train plan -c wide.cfg -n 1 -s model.load=base -s lora.rank
   same_to_rounding parts whole
 }
 
+@test "an adapter that train.freeze covers is not rounded, so it merges as it ran" {
+  train run 1 hf/run.cfg model.load="$CASES/hf/llama" lora.load="$CASES/peft/llama" \
+    train.freeze=block.0 model.storage=nf4
+  apt-train export run --to merged --dtype f32
+  holds run "(.[-1].valid_loss - $(apt-train eval merged -c "$CASES/hf/run.cfg" --json | jq .valid_loss) | fabs) < 1e-5"
+}
+
 @test "under train.freeze a checkpoint keeps the unrounded weights, which --amend can go back to" {
   write_base
   frozen() { train "$1" "$2" wide.cfg model.load=base train.freeze=block.1 "${@:3}"; }
@@ -74,6 +81,11 @@ weight_bytes() { apt-train plan -c wide.cfg -n 1 -s model.load=base -s lora.rank
   tune wide 1 model.storage=f32
   same_bits narrow wide
   (($(weight_bytes) * 10 < $(weight_bytes -s model.storage=f32) * 6))
+  whole=$(weight_bytes)
+  rm base/model.safetensors
+  prints "$whole" weight_bytes
+  sed -i '/"dtype"/d' base/config.json
+  prints "$whole" weight_bytes
 }
 
 @test "storage that could apply to nothing, or cannot hold a weight, is refused" {
