@@ -14,9 +14,8 @@ from pathlib import Path
 
 from speed import run
 
-OPTIMIZERS = ("adamw", "muon")
+RATES = {"adamw": (2e-3, 4e-3, 8e-3), "muon": (4e-3, 8e-3, 16e-3)}
 STEPS, SWEPT_STEPS = 2000, 500
-FIRST_RATE = 4e-3
 TIMED_STEPS, ROUNDS = 60, 3
 RECIPE = """
 model = {{ use = "gpt2"; vars = {{ vocab = "data_vocab"; context = 64; width = 128; depth = 4;
@@ -55,19 +54,15 @@ class Comparison:
         )
 
     def tuned_rate(self, optimizer):
-        """Move by factors of two, until both neighbours are worse."""
-        rate, steps = FIRST_RATE, SWEPT_STEPS
-        for factor in (2, 0.5):
-            while self.loss(optimizer, rate * factor, steps) < self.loss(optimizer, rate, steps):
-                rate *= factor
-        return rate
+        return min(RATES[optimizer], key=lambda rate: self.loss(optimizer, rate, SWEPT_STEPS))
 
     def step_ms(self):
         """By optimizer: the median step of the best round. They take turns."""
-        rounds = {optimizer: [] for optimizer in OPTIMIZERS}
+        rounds = {optimizer: [] for optimizer in RATES}
         for _ in range(ROUNDS):
             for optimizer, medians in rounds.items():
-                rows = self.train(optimizer, FIRST_RATE, TIMED_STEPS, "-s", "eval.samples=1")
+                rate = RATES[optimizer][1]
+                rows = self.train(optimizer, rate, TIMED_STEPS, "-s", "eval.samples=1")
                 medians.append(statistics.median(row["step_ms"] for row in rows))
         return {optimizer: min(medians) for optimizer, medians in rounds.items()}
 
@@ -80,7 +75,7 @@ def main():
     args = parser.parse_args()
     comparison = Comparison(args.build.resolve(), args.text, args.results)
     if args.stage != "times":
-        rates = {optimizer: comparison.tuned_rate(optimizer) for optimizer in OPTIMIZERS}
+        rates = {optimizer: comparison.tuned_rate(optimizer) for optimizer in RATES}
     if args.stage != "rates":
         ms = comparison.kept("step_ms", comparison.step_ms)
     if args.stage:
