@@ -14,6 +14,24 @@ static int code_of(option_list options, int index)
     return options.at[index]->letter ? options.at[index]->letter : FIRST_LONG_ONLY + index;
 }
 
+/* getopt takes any abbreviation that fits only one name, and an exact match before all others. */
+static const struct option *long_options(struct arena *arena, option_list options)
+{
+    LIST(struct option) longs = {0};
+
+    EACH (row, options) {
+        size_t whole = strlen(row->name);
+
+        for (size_t length = row->owns_prefixes ? 1 : whole; length <= whole; length++)
+            PUSH(arena, longs,
+                 (struct option){.name = arena_strndup(arena, row->name, length),
+                                 .has_arg = row->value != NULL,
+                                 .val = code_of(options, row_index)});
+    }
+    PUSH(arena, longs, (struct option){0});
+    return longs.at;
+}
+
 static int read_number(const struct option_row *row, const char *text, void *member,
                        struct error *err)
 {
@@ -123,12 +141,10 @@ int arguments_parse(struct arena *arena, const struct command *command, int argc
                     struct arguments *arguments, struct error *err)
 {
     option_list options = options_of(arena, command);
-    struct option *longs = NEW_ARRAY(arena, struct option, options.count + 1);
+    const struct option *longs = long_options(arena, options);
     const char *shorts = ":";
 
     EACH (row, options) {
-        longs[row_index] = (struct option){
-            .name = row->name, .has_arg = row->value != NULL, .val = code_of(options, row_index)};
         if (row->letter)
             shorts = arena_printf(arena, "%s%c%s", shorts, row->letter, row->value ? ":" : "");
         if (row->dflt)

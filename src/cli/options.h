@@ -17,6 +17,7 @@ struct option_row {
     const char *dflt; /* of a number, as it would be typed */
     /* NULL: the commands that list the name. Else the one that this row is for, or "*" for all. */
     const char *command;
+    bool owns_prefixes; /* a later option starts alike, and released abbreviations mean this one */
 };
 
 typedef LIST(const struct option_row *) option_list;

@@ -10,13 +10,18 @@
 
 enum { KEYS_PER_RANK = 1024 }; /* between two exchanges */
 
-uint64_t reference_checksum(const struct job *job, const struct stored_weights *weights)
+uint64_t reference_checksum(const struct config *config, const struct stored_weights *weights)
 {
-    bool draws = !weights || job->config->model.fresh.count; /* a new adapter adds nothing */
+    bool draws = !weights || config->model.fresh.count; /* a new adapter adds nothing */
     const uint64_t parts[] = {weights ? weights->pieces.fingerprint : 0,
-                              draws ? (uint64_t)job->config->train.seed : 0};
+                              draws ? (uint64_t)config->train.seed : 0};
 
     return XXH3_64bits(parts, sizeof parts) | 1;
+}
+
+uint64_t reference_checksum_as_saved(const struct stored_weights *checkpoint)
+{
+    return XXH3_64bits(&checkpoint->pieces.fingerprint, sizeof(uint64_t)) | 1;
 }
 
 int reference_restore(struct job *job, const struct stored_weights *weights, struct error *err)
@@ -104,29 +109,51 @@ static int open_start(const struct job *job, struct config config, struct stored
                : -1;
 }
 
-/* `scorer` has the settings of the starting model, and may be the job itself. */
-static int open_same_model(struct job *job, const struct job *scorer,
+/* Whether model.load names the checkpoint at which the run turned to DPO. That holds its adapter
+ * and its fresh parameters already, so *config then loses the keys that would draw them anew. */
+static bool open_turning_point(const struct job *job, const struct config **config,
+                               struct stored_weights **weights)
+{
+    struct config *as_saved = arena_copy(job->arena, *config, 1, sizeof **config);
+    struct error told_later;
+
+    as_saved->lora = (struct lora_config){0};
+    as_saved->model.fresh.count = 0;
+    if (open_start(job, *as_saved, weights, &told_later) != 0 || !*weights)
+        return false;
+    if (reference_checksum_as_saved(*weights) != job->reference.model) {
+        pieces_release(&(*weights)->pieces);
+        return false;
+    }
+    *config = as_saved;
+    return true;
+}
+
+/* *config is the settings of the starting model. */
+static int open_same_model(struct job *job, const struct config **config,
                            struct stored_weights **weights, struct error *err)
 {
     uint64_t *model = &job->reference.model;
 
-    if (!scorer->config)
+    if (!*config)
         return FAIL(err, NOWHERE, "the run file has no model");
-    TRY(open_start(job, *scorer->config, weights, err));
-    if (*model && *model != reference_checksum(scorer, *weights))
+    if (*model && open_turning_point(job, config, weights))
+        return 0;
+    TRY(open_start(job, **config, weights, err));
+    if (*model && *model != reference_checksum(*config, *weights))
         return FAIL(err, NOWHERE, "%s gives other weights than those that scored the earlier pairs",
                     *weights ? (*weights)->pieces.source : "train.seed");
-    *model = reference_checksum(scorer, *weights);
+    *model = reference_checksum(*config, *weights);
     return 0;
 }
 
-static int open_reference(struct job *job, const struct job *scorer,
+static int open_reference(struct job *job, const struct config **config,
                           const struct unscored *unscored, struct stored_weights **weights,
                           struct error *err)
 {
     int count = unscored->pairs.count;
 
-    if (comm_agree(job->comm, open_same_model(job, scorer, weights, err), err,
+    if (comm_agree(job->comm, open_same_model(job, config, weights, err), err,
                    "open the reference model") == 0)
         return 0;
     return FAIL(err, NOWHERE,
@@ -137,10 +164,11 @@ static int open_reference(struct job *job, const struct job *scorer,
 
 int reference_load(struct job *job, const struct unscored *unscored, struct error *err)
 {
+    const struct config *config = job->config;
     struct originals kept = job->originals;
     struct stored_weights *weights = NULL;
 
-    TRY(open_reference(job, job, unscored, &weights, err));
+    TRY(open_reference(job, &config, unscored, &weights, err));
     job->originals = (struct originals){0}; /* no checkpoint will hold these weights */
 
     int status = job_fill(job, weights, err);
@@ -209,7 +237,7 @@ int reference_score_apart(struct job *job, const struct config *config, struct u
 
     if (unscored->pairs.count == 0)
         return 0;
-    TRY(open_reference(job, &scorer, unscored, &weights, err));
+    TRY(open_reference(job, &scorer.config, unscored, &weights, err));
 
     int status = run_scorer(&scorer, weights, unscored, err);
     EACH (key, unscored->keys)

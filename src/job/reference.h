@@ -22,9 +22,10 @@ struct unscored {
     int done;     /* by reference_score */
 };
 
-/* What tells one reference model from another. `weights` is NULL if they are drawn from the seed.
- */
-uint64_t reference_checksum(const struct job *job, const struct stored_weights *weights);
+/* What tells one reference model from another. A new run's is made of its settings and its loaded
+ * weights, which may be NULL. That of a run which turns to DPO is its checkpoint, as it is. */
+uint64_t reference_checksum(const struct config *config, const struct stored_weights *weights);
+uint64_t reference_checksum_as_saved(const struct stored_weights *checkpoint);
 
 /* Takes the margins that the weights carry, if they are a checkpoint that has any. */
 int reference_restore(struct job *job, const struct stored_weights *weights, struct error *err);

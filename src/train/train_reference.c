@@ -95,11 +95,14 @@ static enum stop_reason own_request(struct scoring *s)
     return limit > 0 && now - t->launched + reserve > limit ? STOP_TIME_LIMIT : STOP_NONE;
 }
 
+/* No pair is scored twice, so an epoch ends only with the scoring. */
 static bool save_is_due(const struct scoring *s)
 {
     const struct config *config = s->training->job.config;
     struct interval every = config->checkpoint.every;
 
+    if (every.is_epoch)
+        return false;
     return every.steps ? s->unscored.done / config->train.batch % every.steps == 0
                        : clock_seconds() - s->last_kept >= every.seconds;
 }
@@ -196,7 +199,9 @@ int train_reference_resume(struct training *t, const struct stored_weights *save
         return 0;
     TRY(reference_restore(job, saved, err));
     if (!job->reference.model) {
-        say(job->comm, "note: DPO starts here, so its reference is the model of %s",
+        say(job->comm,
+            "note: DPO starts here, so its reference is the model of %s; keep that if the run may "
+            "get new pairs",
             saved->manifest.folder);
         return 0;
     }
@@ -218,7 +223,8 @@ int train_reference_begin(struct training *t, const struct stored_weights *start
 
     if (!job->dataset.spec.is_paired || job->reference.model)
         return 0;
-    job->reference.model = reference_checksum(job, start);
+    job->reference.model = t->control.saved ? reference_checksum_as_saved(start)
+                                            : reference_checksum(job->config, start);
     TRY(find_unscored(t, &s, err));
     return score(&s, err);
 }

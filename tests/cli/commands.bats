@@ -181,3 +181,14 @@ EOF
   run -0 train threaded 1 mlp/run.cfg train.threads=3
   said "3 threads"
 }
+
+@test "an abbreviation keeps its meaning when a later option starts alike" {
+  for word in --f --fr; do
+    run -2 apt-train -c x.cfg "$word=yes"
+    said "--fresh takes no value"
+  done
+  run -2 apt-train sample absent --p a --promp b
+  said "--prompt is given twice"
+  run -2 apt-train sample absent --s x
+  said '--seed is "x"'
+}

@@ -166,6 +166,30 @@ follows_pytorch() { agree "$1/metrics.jsonl" "$EXPECTED" 1e-5 2e-5; }
   holds run '.[1].loss > 1 and .[2].reward_margin == 0 and .[3].reward_margin != 0'
 }
 
+@test "the checkpoint at which a run turned to DPO scores new pairs, with its adapter and fresh layers" {
+  own_case
+  for key in lora.rank=4 model.fresh=block.0.mlp; do
+    rm -rf sft whole run
+    train sft 1 dpo.cfg "$key" objective.type=sft train.steps=2 data.valid=
+    train whole 1 dpo.cfg "$key" --from=sft train.steps=6
+    train run 1 dpo.cfg "$key" --from=sft train.steps=4 data.valid=
+    apt-train eval run -c dpo.cfg -s "$key" -s model.load=sft
+    run -0 train run 1 dpo.cfg "$key" --amend train.steps=6 model.load=sft
+    said "scoring 19 pairs"
+    same_bits run whole
+  done
+}
+
+@test "a checkpoint every epoch does not write the margins after every batch" {
+  mkdir run
+  touch run/STOP
+  run -3 train run 1 chat/dpo.cfg checkpoint.every=epoch
+  # With a folder in its place, each attempt to write the file gives a warning.
+  for file in run/scoring-*; do rm "$file" && mkdir "$file"; done
+  run -0 train run 1 chat/dpo.cfg checkpoint.every=epoch
+  [ "$(sed '/^before training/q' <<<"$output" | grep -c 'warning:.*scoring-')" = 1 ]
+}
+
 @test "dropout is off, and each side of a pair has a table of positions to itself" {
   cat >gpt.cfg <<END
 model = { use = "gpt2"; vars = { vocab = 256; context = 24; width = 16; depth = 1; heads = 2; }; };
