@@ -1,7 +1,7 @@
 /* export.h: stored weights to a folder for other programs. It needs no ranks, and holds at most one
  * tensor at a time. */
-#ifndef APT_WEIGHTS_EXPORT_H
-#define APT_WEIGHTS_EXPORT_H
+#ifndef APT_EXPORT_EXPORT_H
+#define APT_EXPORT_EXPORT_H
 
 #include "os/output.h"
 #include "weights/stored.h"

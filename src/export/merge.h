@@ -1,6 +1,6 @@
 /* merge.h: an adapter, added into its base's weights. */
-#ifndef APT_WEIGHTS_MERGE_H
-#define APT_WEIGHTS_MERGE_H
+#ifndef APT_EXPORT_MERGE_H
+#define APT_EXPORT_MERGE_H
 
 #include "weights/stored.h"
 

@@ -7,9 +7,9 @@ const struct layer *vocabulary_head_of(const struct layer *loss)
 {
     const struct node *node = loss->logits ? loss->logits->producer : NULL;
 
-    while (node && !node->op->flops)
+    while (node && !node->op->flops && !node->layer->adapts)
         node = node->ninputs == 1 || node->op->adds == ADDS_BIAS ? node->in[0]->producer : NULL;
-    return node ? node->layer : NULL;
+    return !node ? NULL : node->layer->adapts ? node->layer->adapts : node->layer;
 }
 
 static int64_t rows_of(const struct parameter *parameter)

@@ -13,7 +13,8 @@ void vocabulary_mark_tables(struct graph *graph);
 int vocabulary_fit(struct arena *arena, const struct config *config, const struct data_spec *data,
                    struct model_source *source, const char **notice, struct error *err);
 
-/* The layer whose product made a loss's logits, behind any bias, scale or softcap; or NULL. */
+/* The layer whose product made a loss's logits, behind any bias, scale, softcap or adapter; or
+ * NULL. */
 const struct layer *vocabulary_head_of(const struct layer *loss);
 
 #endif

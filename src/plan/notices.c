@@ -42,6 +42,38 @@ static const char *dropout_notice(const struct plan *plan)
     return NULL;
 }
 
+/* An adapter freezes these two kinds with the rest of its base, though nothing has trained them. */
+static const char *fresh_notice(struct arena *arena, const struct plan *plan)
+{
+    struct error told_before;
+    bool *is_fresh;
+
+    if (model_match_parameters(plan->graph, "model.fresh", plan->request.config->model.fresh,
+                               &is_fresh, &told_before) != 0)
+        return NULL;
+    EACH (parameter, plan->graph->parameters)
+        if (parameter->in_base && is_fresh[parameter->index])
+            return arena_printf(
+                arena,
+                "model.fresh draws %s, which then stays frozen; to train it, add it "
+                "to lora.train",
+                parameter->name);
+    return NULL;
+}
+
+static const char *added_tokens_notice(struct arena *arena, const struct plan *plan)
+{
+    EACH (parameter, plan->graph->parameters)
+        if (parameter->in_base && parameter->has_token_rows &&
+            plan->request.config->data.add_tokens.count)
+            return arena_printf(
+                arena,
+                "the rows of data.add_tokens in %s stay frozen, so those tokens can "
+                "hardly be learned; add it to lora.train",
+                parameter->name);
+    return NULL;
+}
+
 /* By mesh: the axes over which some computation is split. */
 static axis_set *working_axes(struct arena *arena, const struct plan *plan)
 {
@@ -91,8 +123,11 @@ name_list plan_notices(struct arena *arena, const struct plan *plan)
     const axis_set *working = working_axes(arena, plan);
     name_list notices = {0};
 
-    if (plan->purpose == PURPOSE_TRAIN)
+    if (plan->purpose == PURPOSE_TRAIN) {
         notices = update_notices(arena, plan->graph, plan->request.config);
+        add_notice(arena, &notices, fresh_notice(arena, plan));
+        add_notice(arena, &notices, added_tokens_notice(arena, plan));
+    }
     add_notice(arena, &notices, device_notice(plan));
     add_notice(arena, &notices, group_notice(arena, plan));
     add_notice(arena, &notices, dropout_notice(plan));

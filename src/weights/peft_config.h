@@ -1,5 +1,4 @@
-/* peft_config.h: PEFT's adapter_config.json. Modules have the names that transformers gives them.
- */
+/* peft_config.h: PEFT's adapter_config.json. Modules have transformers' names. */
 #ifndef APT_WEIGHTS_PEFT_CONFIG_H
 #define APT_WEIGHTS_PEFT_CONFIG_H
 

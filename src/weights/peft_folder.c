@@ -28,6 +28,7 @@ struct import {
     struct stored_weights *weights;
     struct hf_model model;
     mapped_list tensors; /* of the model */
+    bool resizes;        /* the folder's vocabulary is not the base's */
     struct adapter *adapter;
     stored_list ours;
     struct error *err;
@@ -43,14 +44,22 @@ static const struct stored_tensor *find(const struct import *im, const char *mod
     return pieces_first(&im->theirs, arena_printf(im->arena, PEFT_PREFIX "%s%s", module, rest));
 }
 
+/* One of the model's tensors, with `wrapper` between its module and its role; or NULL. */
+static const struct stored_tensor *find_in(const struct import *im,
+                                           const struct mapped_tensor *tensor, const char *wrapper)
+{
+    const char *role = tensor->name + strlen(tensor->module);
+
+    return find(im, tensor->module, arena_printf(im->arena, "%s%s", wrapper, role));
+}
+
 /* The folder's own copy of one of the model's tensors, or NULL. */
 static const struct stored_tensor *find_whole(const struct import *im,
                                               const struct mapped_tensor *tensor)
 {
-    const char *role = tensor->name + strlen(tensor->module);
-    const struct stored_tensor *found = find(im, tensor->module, role);
+    const struct stored_tensor *found = find_in(im, tensor, "");
 
-    return found ? found : find(im, tensor->module, arena_printf(im->arena, ".base_layer%s", role));
+    return found ? found : find_in(im, tensor, ".base_layer");
 }
 
 static int use(struct import *im, const struct stored_tensor *stored, struct box wanted)
@@ -71,6 +80,17 @@ static void add_rows(struct import *im, const char *name, const struct stored_te
     PUSH(im->arena, im->ours, view);
 }
 
+/* PEFT writes a resized table that trains three times, and computes with the plain name's. */
+static int pass_over_copies(struct import *im, const struct mapped_tensor *tensor)
+{
+    static const char *const wrappers[] = {".modules_to_save", ".original_module"};
+
+    for (int i = 0; i < COUNT(wrappers); i++)
+        if (find_in(im, tensor, wrappers[i]))
+            TRY(use(im, find_in(im, tensor, wrappers[i]), mapped_box(tensor)));
+    return 0;
+}
+
 /* If the folder has a tied weight twice, reading it compares the two. */
 static int take_whole(struct import *im, const struct mapped_tensor *tensor, bool is_adapted)
 {
@@ -86,6 +106,7 @@ static int take_whole(struct import *im, const struct mapped_tensor *tensor, boo
     if (!stored)
         return 0;
     TRY(use(im, stored, mapped_box(tensor)));
+    TRY(pass_over_copies(im, tensor));
     EACH (part, tensor->parts) {
         bool is_second = adapter_find_whole(im->adapter, part->name) != NULL;
 
@@ -153,6 +174,21 @@ static int check_all_used(const struct import *im)
     return 0;
 }
 
+/* PEFT leaves out a resized embedding if the head has an adapter. */
+static int check_resized_tables(const struct import *im)
+{
+    EACH (tensor, im->tensors) {
+        const struct parameter *table = tensor.parts.at[0];
+
+        if (im->resizes && table->has_token_rows && !adapter_find_whole(im->adapter, table->name))
+            return FAIL(im->err, IN_FILE(im->folder),
+                        "this adapter makes the vocabulary %" PRId64 " tokens, and has no %s of "
+                        "that size; train it with that module in modules_to_save",
+                        table->master->shape.dim[0], tensor.name);
+    }
+    return 0;
+}
+
 static int map_model(struct import *im)
 {
     struct model_source source;
@@ -193,8 +229,10 @@ static void follow_tables(struct import *im)
 
         if (!tensor.parts.at[0]->has_token_rows)
             continue;
-        if (stored && stored->box.at[0].end != mapped_box(&tensor).at[0].end)
+        if (stored && stored->box.at[0].end != mapped_box(&tensor).at[0].end) {
             set_var(im, "vocab", SETTING_INT, stored->box.at[0].end);
+            im->resizes = true;
+        }
         trains_one |= peft_saves(&im->config, tensor.module);
         if (tensor.is_twin && trains_one && !im->config.keeps_ties)
             untie(im, &tensor);
@@ -217,6 +255,21 @@ static void lay_over_base(struct import *im)
     pieces->fingerprint = XXH3_64bits_withSeed(&im->theirs.fingerprint,
                                                sizeof im->theirs.fingerprint, pieces->fingerprint);
     pieces_sort(pieces);
+}
+
+/* If the base is a checkpoint, its run's scores and DPO margins say nothing of the adapter, and its
+ * rounding is only for the tensors that remain. */
+static void forget_base_run(struct import *im)
+{
+    struct manifest *manifest = &im->weights->manifest;
+    text_table storage = {0};
+
+    EACH (rounded, manifest->storage)
+        if (!adapter_find_whole(im->adapter, rounded.name))
+            PUSH(im->arena, storage, rounded);
+    manifest->storage = storage;
+    manifest->attachments = (attachment_list){0};
+    manifest->progress = (struct progress){0};
 }
 
 static void take_tokenizer(struct import *im)
@@ -244,7 +297,9 @@ static int add_adapter(struct import *im)
     EACH (tensor, im->tensors)
         TRY(take_tensor(im, &tensor));
     TRY(check_all_used(im));
+    TRY(check_resized_tables(im));
     lay_over_base(im);
+    forget_base_run(im);
     im->weights->adapter = im->adapter;
     take_tokenizer(im);
     return 0;

@@ -20,6 +20,15 @@ lora() { train "$1" "$2" hf/run.cfg model.load="$3" lora.rank=3 optimizer.lr=0.2
 
 tensors_of() { header_of "$1" | jq -r 'keys[] | select(. != "__metadata__")'; }
 
+# add_zeros ADAPTER NAME ROWS COLUMNS: one more tensor in that folder.
+add_zeros() {
+  local file=$1/adapter_model.safetensors bytes=$(($3 * $4 * 4))
+  tail -c +$((9 + $(header_of "$file" | wc -c))) "$file" >data
+  write_tensors "$file" "$(header_of "$file" | jq -c --argjson at "$(wc -c <data)" \
+    ".[\"base_model.model.$2\"] = {dtype: \"F32\", shape: [$3, $4], data_offsets: [\$at, \$at + $bytes]}")" ""
+  cat data <(head -c "$bytes" /dev/zero) >>"$file"
+}
+
 @test "PEFT's adapters train as in PEFT, and the run and both its exports score alike" {
   while read -r family ranks layout; do
     # shellcheck disable=SC2086
@@ -168,6 +177,43 @@ END
   said "the adapter of head cannot be merged" "--format peft"
   apt-train export head --to on-head --format peft
   scores_as head on-head
+}
+
+@test "PEFT's spare copies of resized tables are passed over, and a table that it lost is named" {
+  lora run 1 "$HF/llama" model.vars.vocab=260 'lora.train=["embed", "head"]'
+  apt-train export run --to adapter --format peft
+  for name in {lm_head,model.embed_tokens}.{modules_to_save,original_module}.weight; do
+    add_zeros adapter "$name" 260 24
+  done
+  scores_as run adapter
+
+  lora plain 1 "$HF/llama"
+  apt-train export plain --to half-grown --format peft
+  add_zeros half-grown lm_head.weight 260 24
+  run -2 score half-grown
+  said "makes the vocabulary 260" "has no model.embed_tokens.weight"
+}
+
+@test "new tokens and fresh parameters that an adapter leaves frozen are pointed out" {
+  run -2 lora run 1 "$HF/llama" model.vars.vocab=260 lora.train=embed lora.layers=head
+  said "head.weight must train in full"
+
+  planned() { apt-train plan -c "$HF/run.cfg" -n 1 -s model.load="$HF/llama" -s lora.rank=2 "$@"; }
+  run -0 planned -s model.fresh=head
+  said "model.fresh draws head.weight" "add it to lora.train"
+  spare_rows=(-s model.vars.vocab=300 -s data.tokenizer="$CASES/tokenizer" -s 'data.add_tokens=["<new>"]')
+  run -0 planned "${spare_rows[@]}" -s lora.train=embed
+  said "data.add_tokens" "head.weight" "add it to lora.train"
+  run -0 planned "${spare_rows[@]}" -s model.fresh=head -s 'lora.train=["embed", "head"]'
+  [[ $output != *lora.train* ]]
+}
+
+@test "a PEFT folder is not scored against the reference of the DPO run that is its base" {
+  train base 1 chat/dpo.cfg train.steps=2
+  train run 1 chat/dpo.cfg train.steps=2 model.load=base lora.rank=2
+  apt-train export run --to adapter --format peft
+  loss=$(apt-train eval adapter -c "$CASES/chat/dpo.cfg" -s model.load=base --json | jq .valid_loss)
+  holds run "(.[-1].valid_loss - $loss | fabs) < 1e-5"
 }
 
 @test "an adapter for another model, and an option that would be ignored, are refused by name" {

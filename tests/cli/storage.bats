@@ -75,6 +75,13 @@ weight_bytes() { apt-train plan -c wide.cfg -n 1 -s model.load=base -s lora.rank
   [ "$(weight rounded)" != "$(weight original)" ]
 }
 
+@test "a PEFT folder's own weights are not rounded as those of its base were" {
+  train base 1 hf/run.cfg model.load="$CASES/hf/llama" train.freeze=block.1 model.storage=nf4
+  train run 1 hf/run.cfg model.load=base lora.rank=2 lora.train=block.1.mlp.up
+  apt-train export run --to adapter --format peft
+  holds run "(.[-1].valid_loss - $(apt-train eval adapter -c "$CASES/hf/run.cfg" --json | jq .valid_loss) | fabs) < 2e-6"
+}
+
 @test "a base in 16 bits stays so, which changes no bit" {
   write_base --dtype bf16
   tune narrow 1
