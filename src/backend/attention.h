@@ -35,7 +35,20 @@ static inline const struct tensor *attention_origins(const struct call *call)
     return attention_positions(call) + 1;
 }
 
-/* All that decides which keys the queries of one sample see. A GPU's kernel takes it by value. */
+static inline const struct tensor *attention_mask(const struct call *call)
+{
+    return attention_positions(call) + 2;
+}
+
+/* One sample's part of it, by local key, in the device's memory: 0 hides a key. May be NULL. */
+static inline const int32_t *keys_shown(const struct call *call, int64_t sample)
+{
+    const struct tensor *mask = attention_mask(call);
+
+    return mask->data ? (const int32_t *)mask->data + sample * mask->pitch : NULL;
+}
+
+/* All that decides which range of keys each query of a sample sees. A GPU takes it by value. */
 struct key_mask {
     bool causal;
     int64_t window;           /* 0 for none */

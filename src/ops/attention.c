@@ -1,13 +1,19 @@
-/* attention.c: for each sample and head, y = dropout(softmax(q k^T / sqrt(head_size))) v.
+/* attention.c: for each sample and head, y = dropout(softmax(softcap(scale q k^T))) v.
  * The second output is each row's logsumexp, from which the backward kernel rebuilds the scores.
  * Each group of query heads reads one key head. Each query sees one range of keys, which
- * backend/attention.h works out from the settings and from the positions, if those are given. */
+ * backend/attention.h works out from the settings and from the positions, if those are given. A
+ * mask may hide any keys of that range. A query that is left with none has a y and a logsumexp of
+ * 0. */
 #include "ops/attention.h"
+
+#include <math.h>
 
 #include "ops/builder.h"
 
 /* The inputs. The gradient has the first three, in and out. */
-enum { Q, K, V, POSITIONS, ORIGINS };
+enum { Q, K, V, POSITIONS, ORIGINS, MASK };
+
+static const char INPUTS[] = "q, k and v, and perhaps a mask of the keys";
 
 /* Label h counts query heads, so key ranges overlap where a group is cut between ranks. */
 static struct grain head_grain(const struct node *node, int operand)
@@ -57,10 +63,10 @@ static double repeated_share(const struct node *node)
     return 0.2;
 }
 
-/* q, k, v, y, logsumexp, dy, positions, origins > dq, dk, dv. */
+/* q, k, v, y, logsumexp, dy, positions, origins, mask > dq, dk, dv. */
 const struct op op_attention_grad = {
     .name = "attention_grad",
-    .signature = "0th,0sh,0sh,0th,0ht,0th,0t,0t>0th,0sh,0sh",
+    .signature = "0th,0sh,0sh,0th,0ht,0th,0t,0t,0s>0th,0sh,0sh",
     .splits = "0h",
     .grained = 'h',
     .grain = head_grain,
@@ -72,9 +78,9 @@ const struct op op_attention_grad = {
 static void grad(struct backward *b)
 {
     const struct node *forward = b->node;
-    struct node *node = BACKWARD_NODE(b, &op_attention_grad, forward->in[Q], forward->in[K],
-                                      forward->in[V], forward->out[0], forward->out[1], b->dy[0],
-                                      forward->in[POSITIONS], forward->in[ORIGINS]);
+    struct node *node = BACKWARD_NODE(
+        b, &op_attention_grad, forward->in[Q], forward->in[K], forward->in[V], forward->out[0],
+        forward->out[1], b->dy[0], forward->in[POSITIONS], forward->in[ORIGINS], forward->in[MASK]);
 
     for (int i = Q; i <= V; i++)
         backward_yield(b, node, i);
@@ -82,7 +88,7 @@ static void grad(struct backward *b)
 
 const struct op op_attention = {
     .name = "attention",
-    .signature = "0th,0sh,0sh,0t,0t>0th,0ht",
+    .signature = "0th,0sh,0sh,0t,0t,0s>0th,0ht",
     .splits = "0h",
     .grained = 'h',
     .grain = head_grain,
@@ -116,12 +122,31 @@ static int check_shapes(const struct layer_builder *b, const struct attention_se
     return 0;
 }
 
-static int read_mask(const struct layer_builder *b, struct attention_settings *s)
+/* The layer's fourth input, or NULL. */
+static int read_mask(const struct layer_builder *b, struct value **mask)
+{
+    const struct shape keys = shape_drop_last(b->in[K]->shape);
+
+    *mask = b->ninputs > 3 ? b->in[3] : NULL;
+    if (b->ninputs > 4)
+        return REFUSE(b, "it has %d inputs; attention takes %s", b->ninputs, INPUTS);
+    if (!*mask)
+        return 0;
+    if ((*mask)->dtype != DTYPE_I32)
+        return REFUSE(b, "%s holds reals; a mask holds integers, with 0 for a key to hide",
+                      (*mask)->name);
+    if (!shape_equal(&(*mask)->shape, &keys))
+        return REFUSE(b, "k is %s, so the mask %s must be %s, not %s",
+                      shape_format(&b->in[K]->shape).text, (*mask)->name, shape_format(&keys).text,
+                      shape_format(&(*mask)->shape).text);
+    return need_integers(b, 3, INT32_MAX);
+}
+
+static int read_range(const struct layer_builder *b, struct attention_settings *s)
 {
     s->causal = true;
     TRY(key_bool(b, "causal", &s->causal));
-    if (has_key(b, "window"))
-        TRY(key_size(b, "window", &s->window));
+    TRY(key_count(b, "window", &s->window));
     if (!s->causal && s->window)
         return REFUSE(b, "%s needs causal attention; remove it, or causal = false", "window");
     return 0;
@@ -131,14 +156,19 @@ static int build(struct layer_builder *b, struct value **result)
 {
     struct attention_settings *s = NEW_SETTINGS(b, attention);
     struct shape shape = b->in[0]->shape, per_row = shape;
+    struct value *mask;
 
     TRY(key_size(b, "head_size", &s->head_size));
-    TRY(read_mask(b, s));
+    TRY(read_range(b, s));
+    s->scale = 1 / sqrt((double)s->head_size);
+    TRY(key_positive(b, "scale", &s->scale));
+    TRY(key_not_negative(b, "softcap", &s->softcap));
     TRY(key_probability(b, "dropout", &s->dropout));
     TRY(check_shapes(b, s));
+    TRY(read_mask(b, &mask));
     s->heads = shape_width(&shape) / s->head_size;
     s->group_size = shape_width(&shape) / shape_width(&b->in[1]->shape);
-    *result = APPLY(b, &op_attention, shape, b->in[Q], b->in[K], b->in[V]);
+    *result = APPLY(b, &op_attention, shape, b->in[Q], b->in[K], b->in[V], [MASK] = mask);
 
     per_row.dim[1] = s->heads; /* [samples, heads, positions] */
     per_row.kind[1] = EXTENT_FIXED;
@@ -150,9 +180,10 @@ static int build(struct layer_builder *b, struct value **result)
 
 const struct layer_kind layer_attention = {
     .name = "attention",
-    .keys = "head_size causal dropout window",
-    .inputs = "q, k and v",
+    .keys = "head_size causal dropout window scale softcap",
+    .inputs = INPUTS,
     .min_inputs = 3,
+    .takes_more_inputs = true,
     .precision = PRECISION_WHITE,
     .build = build,
 };

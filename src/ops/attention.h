@@ -9,6 +9,8 @@ struct attention_settings {
     int64_t heads;      /* of queries */
     int64_t group_size; /* query heads for each key head */
     int64_t window;     /* the most keys that a query sees, with its own; 0 for no limit */
+    double scale;       /* of q . k */
+    double softcap;     /* of the scaled scores; 0 for none */
     double dropout;
     bool causal;
 };

@@ -30,6 +30,15 @@ int key_size(const struct layer_builder *b, const char *name, int64_t *value)
     return 0;
 }
 
+int key_count(const struct layer_builder *b, const char *name, int64_t *value)
+{
+    if (has_key(b, name))
+        TRY(expr_int(b->scope, setting_find(b->keys, name), value, b->err));
+    if (*value < 0 || *value > LARGEST_SIZE)
+        return out_of_range(b, name, (double)*value, "from 0 to 2147483647");
+    return 0;
+}
+
 int key_real(const struct layer_builder *b, const char *name, double *value)
 {
     if (has_key(b, name))
@@ -43,6 +52,12 @@ int key_positive(const struct layer_builder *b, const char *name, double *value)
 {
     TRY(key_real(b, name, value));
     return *value > 0 || !has_key(b, name) ? 0 : out_of_range(b, name, *value, "above 0");
+}
+
+int key_not_negative(const struct layer_builder *b, const char *name, double *value)
+{
+    TRY(key_real(b, name, value));
+    return *value >= 0 ? 0 : out_of_range(b, name, *value, "at least 0");
 }
 
 int key_probability(const struct layer_builder *b, const char *name, double *value)
@@ -176,11 +191,8 @@ static int add_tied(struct layer_builder *b, struct parameter_spec spec, struct 
 
 int add_parameter(struct layer_builder *b, struct parameter_spec spec, struct value **master)
 {
-    if (spec.init_key) {
-        TRY(key_real(b, spec.init_key, &spec.deviation));
-        if (spec.deviation < 0)
-            return out_of_range(b, spec.init_key, spec.deviation, "at least 0");
-    }
+    if (spec.init_key)
+        TRY(key_not_negative(b, spec.init_key, &spec.deviation));
     if (spec.tie_key && has_key(b, spec.tie_key))
         return add_tied(b, spec, master);
     *master = add_untied(b, spec);

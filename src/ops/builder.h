@@ -12,6 +12,7 @@ struct layer_builder {
     const struct scope *scope;
     struct value **in;
     int ninputs;
+    const struct layer *lender;  /* whose parameters it takes, where they fit; or NULL */
     struct op_settings settings; /* that the next nodes get */
     struct error *err;
 };
@@ -24,8 +25,10 @@ bool has_key(const struct layer_builder *b, const char *name);
 int need_key(const struct layer_builder *b, const char *name);
 /* Each leaves *value, the default, if the key is absent. A size with default 0 is required. */
 int key_size(const struct layer_builder *b, const char *name, int64_t *value);
+int key_count(const struct layer_builder *b, const char *name, int64_t *value); /* may be 0 */
 int key_real(const struct layer_builder *b, const char *name, double *value);
 int key_positive(const struct layer_builder *b, const char *name, double *value);
+int key_not_negative(const struct layer_builder *b, const char *name, double *value);
 int key_probability(const struct layer_builder *b, const char *name, double *value);
 int key_bool(const struct layer_builder *b, const char *name, bool *value);
 

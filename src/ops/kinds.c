@@ -4,6 +4,7 @@
 /* clang-format off */
 #define KINDS(X) \
     X(embedding) X(position) X(linear) X(layer_norm) X(rms_norm) X(gelu) X(relu) X(silu) X(tanh) \
+    X(sigmoid) X(softplus) X(exp) X(log) X(abs) \
     X(softcap) X(add) X(mul) X(scale) X(mean) X(dropout) X(rope) X(attention) X(cross_entropy) \
     X(mse)
 /* clang-format on */

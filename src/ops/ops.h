@@ -21,6 +21,11 @@ struct node as_seed(struct node node); /* the gradient of the loss, which is the
 /* Whether a rope's scaling of that type has the key; false for an unknown type. */
 bool rope_scaling_reads(const char *type, const char *key);
 
+/* Whether the node takes the log of what it reads. */
+bool node_needs_positive_inputs(const struct node *node);
+/* Whether the node gives a mean of negative log-likelihoods alone, with a perplexity. */
+bool loss_is_likelihood(const struct node *node);
+
 /* Puts DPO's loss in the place of the model's cross_entropy, with the inputs and the outputs that
  * it brings. It comes before the passes. */
 int dpo_replace_loss(struct graph *graph, double beta, struct error *err);

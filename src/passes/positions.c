@@ -108,6 +108,19 @@ void positions_separate_texts(struct graph *graph)
             give_positions(graph, node);
 }
 
+/* Each input must be cached, or be read at the result's own positions. A mask of keys is neither.
+ */
+static bool needs_only_cache(const struct node *node)
+{
+    if (!is_causal(node) || !node->op->cached_inputs)
+        return false;
+    EACH_INPUT (i, node)
+        if (!(node->op->cached_inputs & OPERAND(i)) &&
+            operand_dim(node, i, operand_label(node, node->ninputs, 1)) < 0)
+            return false;
+    return true;
+}
+
 bool positions_may_be_cached(const struct graph *graph, const struct value *result)
 {
     bool *needed = NEW_ARRAY(graph->arena, bool, graph->values.count);
@@ -121,7 +134,7 @@ bool positions_may_be_cached(const struct graph *graph, const struct value *resu
             is_needed |= needed[node->out[o]->id];
         if (!is_needed)
             continue;
-        if (mixes_positions(node) && !(is_causal(node) && node->op->cached_inputs))
+        if (mixes_positions(node) && !needs_only_cache(node))
             return false;
         EACH_INPUT (i, node)
             needed[node->in[i]->id] = true;

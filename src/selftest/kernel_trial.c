@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "host/device_open.h"
 #include "host/resources.h"
+#include "ops/ops.h"
 #include "plan/memplan.h"
 
 static int64_t place_of(const struct tensor *t, int64_t index)
@@ -53,11 +54,14 @@ static void derive_origins(const struct tensor *origins, const int32_t *position
     }
 }
 
-/* Statistics are sums of exponentials or their logs, so they are drawn positive. Padding is NaN.
- * Coarse numbers have exact products and sums, which every back end then rounds alike. */
-static void draw_tensor(struct arena *arena, struct tensor *t, const struct value *value,
-                        int64_t seed, bool is_coarse)
+/* Statistics are sums of exponentials or their logs, so they are drawn positive, as is what a log
+ * reads. Padding is NaN. Coarse numbers have exact products and sums, which every back end then
+ * rounds alike. */
+static void draw_tensor(struct arena *arena, struct tensor *t, const struct node *node,
+                        const struct value *value, int64_t seed)
 {
+    bool is_positive = value->is_statistic || node_needs_positive_inputs(node);
+    bool is_coarse = node->op->rounds_within;
     struct random_stream stream = random_stream(seed, "trial", value->id);
     uint32_t words[1024];
 
@@ -76,9 +80,9 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct valu
             ((int32_t *)t->data)[i] = integer_from(word, value);
         else
             element_set(t->data, t->dtype, place_of(t, i),
-                        value->is_statistic ? 3 + x
-                        : is_coarse         ? roundf(4 * x) / 16
-                                            : 2 * x);
+                        is_positive ? 3 + x
+                        : is_coarse ? roundf(4 * x) / 16
+                                    : 2 * x);
     }
     if (t->dtype == DTYPE_I32)
         t->counted = tensor_count_not_negative(t);
@@ -110,8 +114,7 @@ struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank
     call.first_sample = 2;
     call.accumulate = node->gradient_of && seed % 2 == 1;
     EACH_OPERAND (i, node)
-        draw_tensor(arena, call_operand(&call, i), node_operand(node, i), seed,
-                    node->op->rounds_within);
+        draw_tensor(arena, call_operand(&call, i), node, node_operand(node, i), seed);
     EACH_INPUT (i, node)
         if (has_role(node->in[i], INPUT_ORIGINS))
             derive_origins(&call.in[i],

@@ -58,7 +58,9 @@ int fused_open(struct cuda_state *state, struct error *err);
 void fused_close(struct fused *fused);
 /* The library's words if the newest shape would not compile, or else where to read on. */
 const char *fused_failure(const struct fused *fused);
-/* What cuDNN's graph, which is plain or causal and square, cannot express of the mask; or NULL. */
+/* What cuDNN's graph, which is plain or causal and square, cannot express of the call; or NULL. The
+ * first goes by what no length of its documents changes. */
+const char *fused_always_lacks(const struct call *call);
 const char *fused_lacks(const struct call *call);
 /* Whether the call is of a kind that cuDNN is offered. */
 bool fused_suits(const struct call *call);

@@ -53,12 +53,21 @@ void fused_close(struct fused *fused)
     cudnn_close(fused->handle);
 }
 
+const char *fused_always_lacks(const struct call *call)
+{
+    if (attention_mask(call)->shape)
+        return "a mask of keys";
+    return attention_of(call)->softcap > 0 ? "a softcap" : NULL;
+}
+
 const char *fused_lacks(const struct call *call)
 {
     struct range queries = call->in[Q].box.at[1], keys = call->in[K].box.at[1];
     const struct tensor *positions = attention_positions(call);
     int64_t window = attention_of(call)->window;
 
+    if (fused_always_lacks(call))
+        return fused_always_lacks(call);
     if (window && window < (positions->on_host ? longest_document(positions) : queries.end))
         return "a window that is shorter than the text";
     if (queries.begin != keys.begin || queries.end != keys.end)
@@ -179,8 +188,7 @@ static struct matrix operand_of(const struct heads *h, enum role role, struct ro
 static void run(const struct cuda_state *state, const struct fusion_graph *graph,
                 const struct heads *h)
 {
-    float scale = (float)(1 / sqrt((double)attention_of(h->call)->head_size)),
-          minus_infinity = -INFINITY, one = 1;
+    float scale = (float)attention_of(h->call)->scale, minus_infinity = -INFINITY, one = 1;
     struct room scratch = state->scratch;
     struct matrix operands[ROLES];
     void *data[IDS] = {[ID_SCALE] = &scale, [ID_MINUS_INFINITY] = &minus_infinity, [ID_ONE] = &one};

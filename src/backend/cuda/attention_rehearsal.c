@@ -144,6 +144,9 @@ static bool is_new(struct cuda_state *state, const struct call *call)
             attention_of(&seen)->head_size == attention_of(call)->head_size &&
             attention_of(&seen)->causal == attention_of(call)->causal &&
             attention_of(&seen)->window == attention_of(call)->window &&
+            attention_of(&seen)->scale == attention_of(call)->scale &&
+            attention_of(&seen)->softcap == attention_of(call)->softcap &&
+            !attention_mask(&seen)->shape == !attention_mask(call)->shape &&
             attention_of(&seen)->dropout == attention_of(call)->dropout &&
             box_equal(&seen.in[Q].box, &call->in[Q].box) &&
             box_equal(&seen.in[K].box, &call->in[K].box))
@@ -177,7 +180,7 @@ const char *attention_rehearse(const struct backend *backend, const struct call 
     if (backend->is_on_trial || !state->fused || call->in[Q].dtype == DTYPE_F32 ||
         tensor_count(&call->in[Q]) == 0 || !is_new(state, call))
         return NULL;
-    if (fused_lacks(call) && !attention_positions(call)->shape)
+    if (attention_positions(call)->shape ? fused_always_lacks(call) : fused_lacks(call))
         return warn_of_settings(state, call);
     t.call.batch = &without_dropout;
 

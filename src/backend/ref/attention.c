@@ -8,10 +8,11 @@ enum { Q, K, V, Y, LOGSUMEXP, DY }; /* the backward kernel's inputs; forward has
 
 /* One query of one head. */
 struct row {
-    int64_t at;        /* its features in q, y, dy and dq */
-    int64_t keys_at;   /* the first key's features in k, v, dk and dv */
-    struct range keys; /* that it sees */
-    int64_t mask_at;   /* its scores in the batch, for dropout */
+    int64_t at;           /* its features in q, y, dy and dq */
+    int64_t keys_at;      /* the first key's features in k, v, dk and dv */
+    struct range keys;    /* that it sees */
+    const int32_t *shown; /* by key; may be NULL */
+    int64_t mask_at;      /* its scores in the batch, for dropout */
 };
 
 /* Rows are numbered as the logsumexps are: [samples, heads, queries]. */
@@ -29,6 +30,7 @@ static struct row row_of(const struct call *c, int64_t index)
         .at = (sample * queries + query) * tensor_width(q) + head * head_size,
         .keys_at = sample * tensor_dim(k, 1) * tensor_width(k) + key_head_of(c, head) * head_size,
         .keys = local_keys_seen(&mask, query),
+        .shown = keys_shown(c, sample),
         .mask_at = batch_index_of_scores(&places, head, query),
     };
 }
@@ -47,9 +49,20 @@ static double dot(const struct call *c, int a, int64_t a_at, int b, int64_t b_at
     return sum;
 }
 
-static double score(const struct call *c, struct row row, int64_t key)
+struct score {
+    double value, slope; /* the latter by q . k */
+};
+
+static struct score score_of(const struct call *c, struct row row, int64_t key)
 {
-    return dot(c, Q, row.at, K, key_at(c, row, key)) / sqrt((double)attention_of(c)->head_size);
+    double scale = attention_of(c)->scale, cap = attention_of(c)->softcap;
+    double scaled = scale * dot(c, Q, row.at, K, key_at(c, row, key));
+
+    if (row.shown && !row.shown[key])
+        return (struct score){-INFINITY, 0};
+    if (cap > 0)
+        return (struct score){cap * tanh(scaled / cap), scale * (1 - pow(tanh(scaled / cap), 2))};
+    return (struct score){scaled, scale};
 }
 
 /* A cache may hold as many keys as were declared. */
@@ -67,8 +80,12 @@ REF_KERNEL(attention)
         double max = -INFINITY, sum = 0;
 
         for (int64_t key = row.keys.begin; key < row.keys.end; key++) {
-            weights[key] = score(c, row, key);
+            weights[key] = score_of(c, row, key).value;
             max = fmax(max, weights[key]);
+        }
+        if (max == -INFINITY) { /* it sees no key */
+            max = 0;
+            sum = 1;
         }
         for (int64_t key = row.keys.begin; key < row.keys.end; key++) {
             sum += exp(weights[key] - max);
@@ -108,10 +125,10 @@ REF_KERNEL(attention_grad)
 
         for (int64_t key = row.keys.begin; key < row.keys.end; key++) {
             int64_t at = key_at(c, row, key);
-            double p = exp(score(c, row, key) - get(&c->in[LOGSUMEXP], index));
+            struct score score = score_of(c, row, key);
+            double p = exp(score.value - get(&c->in[LOGSUMEXP], index));
             double kept = dropout_factor(c, attention_dropout(c), row.mask_at + key);
-            double dscore = p * (kept * dot(c, DY, row.at, V, at) - mean_effect) /
-                            sqrt((double)attention_of(c)->head_size);
+            double dscore = p * (kept * dot(c, DY, row.at, V, at) - mean_effect) * score.slope;
 
             for (int64_t n = 0; n < attention_of(c)->head_size; n++) {
                 sums[Q][row.at + n] += dscore * get(&c->in[K], at + n);

@@ -59,6 +59,17 @@ static struct point evaluate(enum activation function, double x)
     case ACTIVATION_GELU:
         t = erfc(-x / M_SQRT2) / 2;
         return (struct point){x * t, t + x * root / 2 * exp(-x * x / 2)};
+    case ACTIVATION_SIGMOID:
+        t = 1 / (1 + exp(-x));
+        return (struct point){t, t * (1 - t)};
+    case ACTIVATION_SOFTPLUS:
+        return (struct point){(x < 0 ? 0 : x) + log1p(exp(-fabs(x))), 1 / (1 + exp(-x))};
+    case ACTIVATION_EXP:
+        return (struct point){exp(x), exp(x)};
+    case ACTIVATION_LOG:
+        return (struct point){log(x), 1 / x};
+    case ACTIVATION_ABS:
+        return (struct point){fabs(x), (x > 0) - (x < 0)};
     case ACTIVATION_GELU_TANH:
         break;
     }

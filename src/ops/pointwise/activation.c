@@ -1,4 +1,4 @@
-/* activation.c: y = f(x) for gelu, relu, silu and tanh. */
+/* activation.c: y = f(x) for each element, where f is one of enum activation. */
 #include "ops/pointwise/activation.h"
 
 #include "ops/builder.h"
@@ -22,6 +22,15 @@ const struct op op_activation = {
     .grad = grad,
 };
 
+bool node_needs_positive_inputs(const struct node *node)
+{
+    const struct op *op = node->op;
+    bool activates =
+        op == &op_activation || op == &op_activation_grad || op == &op_gated || op == &op_gated_grad;
+
+    return activates && SETTINGS(node, activation)->function == ACTIVATION_LOG;
+}
+
 static int build(struct layer_builder *b, enum activation function, struct value **result)
 {
     TRY(need_samples(b, 0));
@@ -38,22 +47,23 @@ static int build_gelu(struct layer_builder *b, struct value **result)
     return build(b, approximate ? ACTIVATION_GELU_TANH : ACTIVATION_GELU, result);
 }
 
-static int build_relu(struct layer_builder *b, struct value **result)
-{
-    return build(b, ACTIVATION_RELU, result);
-}
-
-static int build_silu(struct layer_builder *b, struct value **result)
-{
-    return build(b, ACTIVATION_SILU, result);
-}
-
-static int build_tanh(struct layer_builder *b, struct value **result)
-{
-    return build(b, ACTIVATION_TANH, result);
-}
-
 const struct layer_kind layer_gelu = {.name = "gelu", .keys = "approximate", .build = build_gelu};
-const struct layer_kind layer_relu = {.name = "relu", .build = build_relu};
-const struct layer_kind layer_silu = {.name = "silu", .build = build_silu};
-const struct layer_kind layer_tanh = {.name = "tanh", .build = build_tanh};
+
+/* Defines layer_NAME, which has no keys. */
+#define PLAIN_KIND(NAME, function, class)                                   \
+    static int build_##NAME(struct layer_builder *b, struct value **result) \
+    {                                                                       \
+        return build(b, function, result);                                  \
+    }                                                                       \
+    const struct layer_kind layer_##NAME = {                                \
+        .name = #NAME, .precision = (class), .build = build_##NAME}
+
+PLAIN_KIND(relu, ACTIVATION_RELU, PRECISION_FOLLOWS);
+PLAIN_KIND(silu, ACTIVATION_SILU, PRECISION_FOLLOWS);
+PLAIN_KIND(tanh, ACTIVATION_TANH, PRECISION_FOLLOWS);
+PLAIN_KIND(sigmoid, ACTIVATION_SIGMOID, PRECISION_FOLLOWS);
+PLAIN_KIND(abs, ACTIVATION_ABS, PRECISION_FOLLOWS);
+/* The results or the slopes of these three soon leave fp16's range. */
+PLAIN_KIND(softplus, ACTIVATION_SOFTPLUS, PRECISION_BLACK);
+PLAIN_KIND(exp, ACTIVATION_EXP, PRECISION_BLACK);
+PLAIN_KIND(log, ACTIVATION_LOG, PRECISION_BLACK);

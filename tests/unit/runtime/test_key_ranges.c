@@ -6,7 +6,7 @@
 #include "selftest/kernel_trial.h"
 #include "unit/unit.h"
 
-enum { Q, K, V, POSITIONS };
+enum { Q, K, V, POSITIONS, ORIGINS, MASK };
 
 static const struct node *attention_in(const struct plan *plan, const char *path, enum phase phase)
 {
@@ -51,6 +51,23 @@ static struct call draw_call(struct fixture *f, const struct plan *plan, const c
 }
 
 /* With q = 0 all keys weigh the same, and with v = 2^t their mean tells which they were. */
+static void assert_means(struct fixture *f, const struct plan *plan, struct call call,
+                         const double *means)
+{
+    memset(call.in[Q].data, 0, (size_t)tensor_bytes(&call.in[Q]));
+    for (int64_t i = 0; i < tensor_count(&call.in[V]); i++)
+        ((float *)call.in[V].data)[i] = (float)(1 << i / tensor_width(&call.in[V]));
+    for (int is_fast = 0; is_fast < 2; is_fast++) {
+        struct tensor y = run(f, plan, call, is_fast).out[0];
+
+        for (int64_t i = 0; i < tensor_count(&y); i++) {
+            double mean = means[i / tensor_width(&y)];
+
+            assert_near(((const float *)y.data)[i], mean, 1e-6 * mean);
+        }
+    }
+}
+
 TEST(a_query_sees_its_own_document_within_the_window)
 {
     static const int32_t positions[] = {0, 1, 2, 3, 4, 0, 0, 1, 2};
@@ -59,15 +76,20 @@ TEST(a_query_sees_its_own_document_within_the_window)
     struct call call = draw_call(f, plan, "dropped", PHASE_FORWARD);
 
     memcpy(call.in[POSITIONS].data, positions, sizeof positions);
-    memset(call.in[Q].data, 0, (size_t)tensor_bytes(&call.in[Q]));
-    for (int64_t i = 0; i < tensor_count(&call.in[V]); i++)
-        ((float *)call.in[V].data)[i] = (float)(1 << i / tensor_width(&call.in[V]));
-    for (int is_fast = 0; is_fast < 2; is_fast++) {
-        struct tensor y = run(f, plan, call, is_fast).out[0];
+    assert_means(f, plan, call, means);
+}
 
-        for (int64_t i = 0; i < tensor_count(&y); i++)
-            assert_near(((const float *)y.data)[i] / means[i / tensor_width(&y)], 1, 1e-6);
-    }
+/* Queries 0 and 5 are left with no key. */
+TEST(a_mask_hides_keys_and_a_query_without_any_gives_zeros)
+{
+    static const int32_t positions[] = {0, 1, 2, 3, 4, 0, 1}, mask[] = {0, 1, 0, 7, -1, 0, 1};
+    static const double means[] = {0, 2, 2, 5, 26 / 3.0, 0, 64};
+    const struct plan *plan = documents_plan(f, "data.seq_len=7");
+    struct call call = draw_call(f, plan, "masked", PHASE_FORWARD);
+
+    memcpy(call.in[POSITIONS].data, positions, sizeof positions);
+    memcpy(call.in[MASK].data, mask, sizeof mask);
+    assert_means(f, plan, call, means);
 }
 
 /* Of a tensor of one sample, with a row for each position. */
@@ -172,7 +194,7 @@ TEST(masks_need_causal_attention)
 {
     assert_refused(f, !fixture_plan(f, windowed, "model.vars.causal=false", 1),
                    "block.0.attention|window needs causal");
-    assert_refused(f, !fixture_plan(f, windowed, "model.vars.window=0", 1), "window is 0");
+    assert_refused(f, !fixture_plan(f, windowed, "model.vars.window=-1", 1), "window is -1");
     assert_refused(f, !fixture_plan(f, every_op, "data.document_mask=true", 1),
                    "full|data.document_mask needs causal");
 }
@@ -202,6 +224,7 @@ TEST(any_box_of_the_positions_can_be_read)
 }
 
 SUITE(key_ranges, CASE(a_query_sees_its_own_document_within_the_window),
+      CASE(a_mask_hides_keys_and_a_query_without_any_gives_zeros),
       CASE(queries_and_keys_are_placed_by_their_boxes),
       CASE(generation_past_the_window_gives_a_full_pass_s_logits),
       CASE(masks_need_causal_attention), CASE(any_box_of_the_positions_can_be_read));

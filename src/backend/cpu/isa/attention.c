@@ -24,7 +24,8 @@ struct work {
     int64_t head_size, width, keys, padded_keys;
     int64_t masked_sample; /* the one that `seen` is for; -1 before the first */
     struct range *seen;    /* the keys of each query, padded to whole strips */
-    float scale;
+    const int32_t *shown;  /* that sample's mask, by key; may be NULL */
+    float scale, cap;      /* the latter of the dot products, before they are scaled; 0 for none */
     double dropout;
     struct random_stream stream;
     float *k_panels, *v_panels; /* transposed and packed */
@@ -84,7 +85,8 @@ static struct work start_work(const struct call *c)
     struct work w = {.call = c, .masked_sample = -1, .dropout = attention_dropout(c)};
 
     lay_out(&w, tensor_dim(&c->in[K], 1), WIDTH_UNIT, own_workspace(c));
-    w.scale = (float)(1 / sqrt((double)w.head_size));
+    w.scale = (float)attention_of(c)->scale;
+    w.cap = (float)(attention_of(c)->softcap / attention_of(c)->scale);
     if (w.dropout > 0)
         w.stream = dropout_stream(c);
     return w;
@@ -123,6 +125,7 @@ static void pack_transposed(const struct work *w, struct matrix rows, float *pan
 /* Without positions, all samples have the same ranges. */
 static void find_keys_seen(struct work *w, int64_t sample)
 {
+    w->shown = keys_shown(w->call, sample);
     if (w->masked_sample == sample ||
         (w->masked_sample >= 0 && !attention_positions(w->call)->data))
         return;
@@ -255,6 +258,32 @@ static void clear_head(const struct work *w, float *row, int64_t query, struct r
     zero_floats(row + MIN(begin, end) - keys.begin, MAX(end - begin, 0));
 }
 
+/* Caps a row of dot products, which starts at that key, and leaves the cap's slopes if asked. Those
+ * with hidden keys become minus infinity. */
+INLINE void cap_and_hide(const struct work *w, float *row, int64_t first_key, int64_t count,
+                         float *slopes)
+{
+    const float cap = w->cap;
+
+    if (cap > 0) {
+#pragma omp simd
+        for (int64_t j = 0; j < count; j++) {
+            float t = fast_tanh(row[j] * (1 / cap));
+
+            row[j] = cap * t;
+            if (slopes)
+                slopes[j] = 1 - t * t;
+        }
+    }
+    if (w->shown) {
+        const int32_t *shown = w->shown + first_key;
+
+#pragma omp simd
+        for (int64_t j = 0; j < count; j++)
+            row[j] = shown[j] ? row[j] : -INFINITY;
+    }
+}
+
 /* Turns a row of dot products into exponentials, and gives their sum and its log. The row is
  * padded to whole vectors first, so that no loop has a scalar tail. */
 static float exponentiate(float *row, int64_t seen, float scale, float *logsumexp)
@@ -267,6 +296,10 @@ static float exponentiate(float *row, int64_t seen, float scale, float *logsumex
 #pragma omp simd reduction(max : max)
     for (int64_t j = 0; j < padded; j++)
         max = row[j] > max ? row[j] : max;
+    if (max == -INFINITY) { /* it sees no key */
+        max = 0;
+        sum = 1;
+    }
     max *= scale;
 #pragma omp simd reduction(+ : sum)
     for (int64_t j = 0; j < padded; j++) {
@@ -317,6 +350,7 @@ static void forward_block(const struct work *w, int64_t sample, int64_t head, st
             clear_head(w, row, query, keys);
             row += seen.begin - keys.begin;
         }
+        cap_and_hide(w, row, seen.begin, range_size(seen), NULL);
         sums[i] = exponentiate(row, range_size(seen), w->scale, &logsumexp[i]);
         if (w->dropout > 0)
             drop_weights(w, row, range_size(seen),
@@ -361,12 +395,13 @@ static void attention(const struct backend *backend, const struct call *c)
 
 /* One query's dot products with k and v become, in place, the weights that v was summed with and
  * the gradients of the dot products with k. `effect` is dy . y. */
-static void differentiate_row(const struct work *w, float *scores, float *dscores, int64_t seen,
-                              float logsumexp, float effect, int64_t mask_at)
+static void differentiate_row(const struct work *w, float *scores, float *dscores,
+                              struct range keys, float logsumexp, float effect, int64_t mask_at)
 {
-    int64_t padded = round_up(seen, LANES);
-    float scale = w->scale, factors[BLOCK_KEYS];
+    int64_t seen = MAX(keys.end - keys.begin, 0), padded = round_up(seen, LANES);
+    float scale = w->scale, factors[BLOCK_KEYS], slopes[BLOCK_KEYS];
 
+    cap_and_hide(w, scores, keys.begin, seen, slopes);
     if (w->dropout > 0) {
         ISA(dropout_factors)(w->stream, w->dropout, mask_at, padded, factors);
 #pragma omp simd
@@ -382,6 +417,11 @@ static void differentiate_row(const struct work *w, float *scores, float *dscore
             scores[j] = fast_exp(scores[j] * scale - logsumexp);
             dscores[j] = scores[j] * (dscores[j] - effect) * scale;
         }
+    }
+    if (w->cap > 0) {
+#pragma omp simd
+        for (int64_t j = 0; j < seen; j++)
+            dscores[j] *= slopes[j];
     }
     clear_tail(scores, seen);
     clear_tail(dscores, seen);
@@ -424,10 +464,10 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
                 scores += begin - first;
                 dscores += begin - first;
             }
-            differentiate_row(w, scores, dscores, MAX(MIN(w->seen[query].end, keys.end) - begin, 0),
-                              logsumexp[i], effects[i],
-                              w->dropout > 0 ? batch_index_of_scores(&places, head, query) + begin
-                                             : 0);
+            differentiate_row(
+                w, scores, dscores, (struct range){begin, MIN(w->seen[query].end, keys.end)},
+                logsumexp[i], effects[i],
+                w->dropout > 0 ? batch_index_of_scores(&places, head, query) + begin : 0);
         }
         sum_over_keys(w, w->dscores, ROW, queries, keys, w->k, dq);
         sum_over_queries(w, queries, keys);

@@ -20,6 +20,34 @@ INLINE float fast_exp(float x)
     return x < -87 ? 0 : e * bits_float(float_bits(shifted) << 23);
 }
 
+/* For any x: the square overflows and underflows as e^x does. */
+INLINE float fast_exp_unbounded(float x)
+{
+    float root = fast_exp(x > 174 ? 87 : x / 2);
+
+    return root * root;
+}
+
+/* For -1/2 <= x <= 1. log(1 + x) = 2 atanh(x / (2 + x)), whose series is quick. */
+INLINE float fast_log1p(float x)
+{
+    float r = x / (2 + x), s = r * r;
+    float tail = 1.0F / 9 + s * (1.0F / 11 + s * (1.0F / 13 + s / 15));
+
+    return 2 * r * (1 + s * (1.0F / 3 + s * (1.0F / 5 + s * (1.0F / 7 + s * tail))));
+}
+
+/* x = 2^n m, with n whole and m from 3/4 to 3/2. */
+INLINE float fast_log(float x)
+{
+    bool is_subnormal = x < 0x1p-126F;
+    uint32_t above = float_bits(is_subnormal ? x * 0x1p23F : x) - float_bits(0.75F);
+    float n = (float)((int32_t)above >> 23) - (is_subnormal ? 23.0F : 0.0F);
+    float y = n * 0.693147181F + fast_log1p(bits_float((above & 0x7fffff) + float_bits(0.75F)) - 1);
+
+    return x < 0 ? NAN : x == 0 ? -INFINITY : x < INFINITY ? y : x;
+}
+
 INLINE float fast_sigmoid(float x)
 {
     return 1 / (1 + fast_exp(x < -87 ? 87 : -x));

@@ -84,6 +84,16 @@ CHUNK_FUNCTION(gelu_grad, (b * gelu_slope(a)))
 CHUNK_FUNCTION(gelu_tanh, (a * fast_sigmoid(a * (GELU_C1 + GELU_C3 * a * a))))
 CHUNK_FUNCTION(gelu_tanh_grad,
                (b * gated_slope(a, a *(GELU_C1 + GELU_C3 * a * a), GELU_C1 + 3 * GELU_C3 * a * a)))
+CHUNK_FUNCTION(sigmoid, fast_sigmoid(a))
+CHUNK_FUNCTION(sigmoid_grad, (b * fast_sigmoid(a) * fast_sigmoid(-a)))
+CHUNK_FUNCTION(softplus, (a < 0 ? 0 : a) + fast_log1p(fast_exp(-fabsf(a))))
+CHUNK_FUNCTION(softplus_grad, (b * fast_sigmoid(a)))
+CHUNK_FUNCTION(exp_chunk, fast_exp_unbounded(a))
+CHUNK_FUNCTION(exp_grad, (b * fast_exp_unbounded(a)))
+CHUNK_FUNCTION(log_chunk, fast_log(a))
+CHUNK_FUNCTION(log_grad, b / a)
+CHUNK_FUNCTION(abs_chunk, fabsf(a))
+CHUNK_FUNCTION(abs_grad, a > 0 ? b : a < 0 ? -b : 0)
 
 static const struct {
     chunk_fn *forward, *backward;
@@ -93,6 +103,11 @@ static const struct {
     [ACTIVATION_TANH] = {tanh_chunk, tanh_grad},
     [ACTIVATION_GELU] = {gelu, gelu_grad},
     [ACTIVATION_GELU_TANH] = {gelu_tanh, gelu_tanh_grad},
+    [ACTIVATION_SIGMOID] = {sigmoid, sigmoid_grad},
+    [ACTIVATION_SOFTPLUS] = {softplus, softplus_grad},
+    [ACTIVATION_EXP] = {exp_chunk, exp_grad},
+    [ACTIVATION_LOG] = {log_chunk, log_grad},
+    [ACTIVATION_ABS] = {abs_chunk, abs_grad},
 };
 
 static void copy(const struct backend *backend, const struct call *c)

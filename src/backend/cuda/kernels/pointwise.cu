@@ -104,6 +104,18 @@ template <activation FUNCTION> DEVICE point evaluate(float x)
     case ACTIVATION_GELU:
         t = (1 + erff(x * 0.707106781F)) / 2;
         return {x * t, t + x * 0.39894228F * expf(-x * x / 2)};
+    case ACTIVATION_SIGMOID:
+        t = 1 / (1 + expf(-x));
+        return {t, t * (1 - t)};
+    case ACTIVATION_SOFTPLUS:
+        return {(x < 0 ? 0 : x) + log1pf(expf(-fabsf(x))), 1 / (1 + expf(-x))};
+    case ACTIVATION_EXP:
+        t = expf(x);
+        return {t, t};
+    case ACTIVATION_LOG:
+        return {logf(x), 1 / x};
+    case ACTIVATION_ABS:
+        return {fabsf(x), (float)((x > 0) - (x < 0))};
     case ACTIVATION_GELU_TANH:
         break;
     }
@@ -159,6 +171,16 @@ CUDA_KERNEL(any_activation)
         return activate<ACTIVATION_GELU>(backend, c);
     case ACTIVATION_GELU_TANH:
         return activate<ACTIVATION_GELU_TANH>(backend, c);
+    case ACTIVATION_SIGMOID:
+        return activate<ACTIVATION_SIGMOID>(backend, c);
+    case ACTIVATION_SOFTPLUS:
+        return activate<ACTIVATION_SOFTPLUS>(backend, c);
+    case ACTIVATION_EXP:
+        return activate<ACTIVATION_EXP>(backend, c);
+    case ACTIVATION_LOG:
+        return activate<ACTIVATION_LOG>(backend, c);
+    case ACTIVATION_ABS:
+        return activate<ACTIVATION_ABS>(backend, c);
     }
 }
 

@@ -10,7 +10,8 @@ struct geometry {
     struct key_mask key_mask;
     struct score_places places;
     int64_t first_head, head_step;
-    float scale;
+    float scale, softcap;
+    const int32_t *shown; /* by the call's key; may be NULL */
     struct mask mask;
 };
 
@@ -33,7 +34,9 @@ static geometry geometry_of(const score_block *b)
             .places = score_places_of(c, b->sample),
             .first_head = b->first_head,
             .head_step = b->head_step,
-            .scale = (float)(1 / sqrt((double)attention_of(c)->head_size)),
+            .scale = (float)attention_of(c)->scale,
+            .softcap = (float)attention_of(c)->softcap,
+            .shown = keys_shown(c, b->sample),
             .mask = mask_of(c, attention_dropout(c))};
 }
 
@@ -51,9 +54,21 @@ DEVICE query query_of(const geometry &g, int64_t row)
                 g.first_key};
 }
 
-DEVICE bool sees(const query &q, int64_t key)
+DEVICE bool sees(const geometry &g, const query &q, int64_t key)
 {
-    return key >= q.seen.begin && key < q.seen.end;
+    return key >= q.seen.begin && key < q.seen.end && (!g.shown || g.shown[g.first_key + key]);
+}
+
+DEVICE float score_of(const geometry &g, float dot)
+{
+    return g.softcap > 0 ? g.softcap * tanhf(dot * g.scale / g.softcap) : dot * g.scale;
+}
+
+DEVICE float slope_of(const geometry &g, float dot)
+{
+    float t = g.softcap > 0 ? score_of(g, dot) / g.softcap : 0;
+
+    return g.scale * (1 - t * t);
 }
 
 /* exp(score - shift) for the keys that the query sees, and 0 for the rest. */
@@ -62,7 +77,7 @@ DEVICE floats weights_of(const geometry &g, query q, matrix scores, chunk k, flo
     floats s = load(scores, k);
 
     EACH_LANE (i)
-        s.at[i] = sees(q, k.column + i) ? expf(s.at[i] * g.scale - shift) : 0;
+        s.at[i] = sees(g, q, k.column + i) ? expf(score_of(g, s.at[i]) - shift) : 0;
     return s;
 }
 
@@ -79,12 +94,16 @@ void softmax_scores(cudaStream_t stream, const score_block *block)
             floats s = load(scores, k);
 
             EACH_LANE (i)
-                largest = sees(q, k.column + i) ? fmaxf(largest, s.at[i] * g.scale) : largest;
+                largest = sees(g, q, k.column + i) ? fmaxf(largest, score_of(g, s.at[i])) : largest;
         });
         largest = t.max(largest);
         t.each(q.seen.end,
                [&](chunk k) { sum += sum_of(weights_of(g, q, scores, k, largest), k); });
         sum = t.sum(sum);
+        if (sum == 0) { /* it sees no key */
+            largest = 0;
+            sum = 1;
+        }
         t.each([&](chunk k) {
             floats kept = mask_factors(g.mask, q.mask_at + k.column);
 
@@ -113,9 +132,10 @@ void softmax_scores_grad(cudaStream_t stream, const score_block *block)
         t.each([&](chunk k) {
             floats p = weights_of(g, q, b.scores, k, get(b.logsumexp, q.head, q.index));
             floats kept = mask_factors(g.mask, q.mask_at + k.column), d = load(b.dscores, k);
+            floats dots = load(b.scores, k);
 
             EACH_LANE (i)
-                d.at[i] = p.at[i] * (kept.at[i] * d.at[i] - effect) * g.scale;
+                d.at[i] = p.at[i] * (kept.at[i] * d.at[i] - effect) * slope_of(g, dots.at[i]);
             store(b.weights, k, p * kept);
             store(b.dweights, k, d);
         });
