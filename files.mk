@@ -9,16 +9,16 @@ common_sources = \
 	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/cpu/cpu.c \
 	src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h src/backend/cuda/cuda.h \
 	src/backend/dequantize.h src/backend/documents.c src/backend/documents.h src/backend/gpu.h \
-	src/backend/head.h src/backend/host_view.c src/backend/host_view.h src/backend/product.h \
-	src/backend/ref/attention.c src/backend/ref/dpo.c src/backend/ref/element.h \
-	src/backend/ref/head.c src/backend/ref/layers.c src/backend/ref/losses.c \
-	src/backend/ref/pointwise.c src/backend/ref/ref.c src/backend/ref/ref.h \
-	src/backend/ref/updates.c src/backend/update.h src/base/anchor.c src/base/anchor.h \
-	src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c src/base/box.h \
-	src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c src/base/error.h \
-	src/base/name_table.c src/base/name_table.h src/base/random.c src/base/random.h \
-	src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c src/base/text.h \
-	src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
+	src/backend/head.h src/backend/host_view.c src/backend/host_view.h src/backend/loss.h \
+	src/backend/product.h src/backend/ref/attention.c src/backend/ref/dpo.c \
+	src/backend/ref/element.h src/backend/ref/head.c src/backend/ref/layers.c \
+	src/backend/ref/losses.c src/backend/ref/pointwise.c src/backend/ref/ref.c \
+	src/backend/ref/ref.h src/backend/ref/updates.c src/backend/update.h src/base/anchor.c \
+	src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c \
+	src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c \
+	src/base/error.h src/base/name_table.c src/base/name_table.h src/base/random.c \
+	src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c \
+	src/base/text.h src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
 	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
 	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
 	src/checkpoint/margins.c src/checkpoint/margins.h src/checkpoint/places.c \
@@ -67,14 +67,14 @@ common_sources = \
 	src/model/adapter_layers.h src/model/build.c src/model/compare.c src/model/family.c \
 	src/model/family.h src/model/hf_check.c src/model/hf_config.h src/model/hf_match.c \
 	src/model/hf_normalise.c src/model/hf_read.c src/model/model.h src/model/pattern.c \
-	src/model/shard.c src/model/shard.h src/model/source.c src/model/vocabulary.c \
-	src/model/vocabulary.h src/ops/attention.c src/ops/attention.h src/ops/builder.c \
-	src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h src/ops/embedding.c \
-	src/ops/embedding.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h src/ops/norm.c \
-	src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h \
-	src/ops/optimizers/muon.c src/ops/optimizers/muon.h src/ops/optimizers/optimizer.c \
-	src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h \
-	src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
+	src/model/shard.c src/model/shard.h src/model/source.c src/model/tie.c src/model/tie.h \
+	src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c src/ops/attention.h \
+	src/ops/builder.c src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h \
+	src/ops/embedding.c src/ops/embedding.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h \
+	src/ops/norm.c src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c \
+	src/ops/optimizers/adamw.h src/ops/optimizers/muon.c src/ops/optimizers/muon.h \
+	src/ops/optimizers/optimizer.c src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c \
+	src/ops/optimizers/sgd.h src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
 	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
 	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/gated.c \
 	src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
@@ -102,28 +102,28 @@ common_sources = \
 	src/pipeline/timeline.h src/pipeline/verify.c src/plan/advice.c src/plan/choices.c \
 	src/plan/choices.h src/plan/compile.c src/plan/estimate.c src/plan/estimate.h src/plan/make.c \
 	src/plan/memplan.c src/plan/memplan.h src/plan/memplan_verify.c src/plan/notices.c \
-	src/plan/pack.c src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search.c \
-	src/plan/search.h src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h \
-	src/readers/csv_rows.c src/readers/decompress.c src/readers/decompress.h src/readers/format.c \
-	src/readers/format.h src/readers/json_rows.c src/readers/parquet.h src/readers/parquet_rows.c \
-	src/readers/row_reader.c src/readers/row_reader.h src/readers/text_file.c \
-	src/readers/text_file.h src/report/events.c src/report/events.h src/report/flops.c \
-	src/report/flops.h src/report/history.c src/report/history.h src/report/metrics.c \
-	src/report/metrics.h src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
-	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
-	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/rows.c \
-	src/report/rows.h src/report/say.c src/report/say.h src/report/show/fold.c \
-	src/report/show/fold.h src/report/show/show.h src/report/show/show_graph.c \
-	src/report/show/show_json.c src/report/show/show_schedule.c src/report/show/show_settings.c \
-	src/report/show/show_summary.c src/report/trace.c src/report/trace.h src/rows/chat.c \
-	src/rows/chat.h src/rows/chat_answers.c src/rows/chat_answers.h src/rows/chat_choose.c \
-	src/rows/chat_format.c src/rows/chat_format.h src/rows/chat_messages.c \
-	src/rows/chat_messages.h src/rows/chat_omissions.c src/rows/chat_omissions.h src/rows/roles.c \
-	src/rows/roles.h src/rows/row.c src/rows/row.h src/rows/row_ids.c src/rows/row_pairs.c \
-	src/rows/row_pairs.h src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c \
-	src/rows/tally.h src/save/audit.c src/save/audit.h src/save/identity_load.c \
-	src/save/identity_load.h src/save/restore.c src/save/restore.h src/save/saver.c \
-	src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
+	src/plan/pack.c src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/repetitions.c \
+	src/plan/repetitions.h src/plan/search.c src/plan/search.h src/plan/sketch.c src/plan/sketch.h \
+	src/plan/timing.c src/plan/timing.h src/readers/csv_rows.c src/readers/decompress.c \
+	src/readers/decompress.h src/readers/format.c src/readers/format.h src/readers/json_rows.c \
+	src/readers/parquet.h src/readers/parquet_rows.c src/readers/row_reader.c \
+	src/readers/row_reader.h src/readers/text_file.c src/readers/text_file.h src/report/events.c \
+	src/report/events.h src/report/flops.c src/report/flops.h src/report/history.c \
+	src/report/history.h src/report/metrics.c src/report/metrics.h src/report/page/charts.c \
+	src/report/page/memory.c src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
+	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
+	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
+	src/report/show/fold.c src/report/show/fold.h src/report/show/show.h \
+	src/report/show/show_graph.c src/report/show/show_json.c src/report/show/show_schedule.c \
+	src/report/show/show_settings.c src/report/show/show_summary.c src/report/trace.c \
+	src/report/trace.h src/rows/chat.c src/rows/chat.h src/rows/chat_answers.c \
+	src/rows/chat_answers.h src/rows/chat_choose.c src/rows/chat_format.c src/rows/chat_format.h \
+	src/rows/chat_messages.c src/rows/chat_messages.h src/rows/chat_omissions.c \
+	src/rows/chat_omissions.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
+	src/rows/row_ids.c src/rows/row_pairs.c src/rows/row_pairs.h src/rows/row_shapes.c \
+	src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c src/save/audit.h \
+	src/save/identity_load.c src/save/identity_load.h src/save/restore.c src/save/restore.h \
+	src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
 	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
 	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
 	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \

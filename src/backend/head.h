@@ -2,8 +2,8 @@
 #ifndef APT_BACKEND_HEAD_H
 #define APT_BACKEND_HEAD_H
 
+#include "backend/loss.h"
 #include "backend/product.h"
-#include "ops/reductions/head.h"
 
 /* A chunk's rows are padded to this multiple with zeros, so that libraries see few shapes. */
 enum { HEAD_ROW_MULTIPLE = 16 };
@@ -49,6 +49,7 @@ static inline struct head_room head_room_of(const struct call *call, int64_t chu
 struct head_chunk {
     const struct call *call; /* for the host alone */
     struct head_room room;
+    struct loss_weights weights;
     const int32_t *targets;
     int64_t vocabulary, first_column; /* of this rank's piece of the weight */
     const int32_t *rows;              /* this chunk's part of room.rows */
@@ -65,6 +66,7 @@ static inline struct head_chunk head_chunks_start(const struct call *call, struc
 
     chunk.call = call;
     chunk.room = room;
+    chunk.weights = loss_weights_from(&SETTINGS(call->node, head)->loss);
     chunk.targets = (const int32_t *)call->in[HEAD_TARGETS].data;
     chunk.vocabulary = tensor_dim(&call->in[HEAD_WEIGHT], 0);
     chunk.first_column = call->in[HEAD_WEIGHT].box.at[0].begin;

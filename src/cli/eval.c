@@ -6,6 +6,7 @@
 #include "job/feed.h"
 #include "job/job_inputs.h"
 #include "job/reference.h"
+#include "ops/ops.h"
 #include "report/progress.h"
 #include "train/announce.h"
 #include "weights/base.h"
@@ -89,7 +90,7 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
 static void print_score(const struct job *job, struct batch_result score, bool json)
 {
     const struct value *loss = graph_find_output(job->plan->graph, OUTPUT_LOSS)->parts.at[0];
-    bool has_perplexity = loss->producer->op->loss == LOSS_OVER_TARGETS;
+    bool has_perplexity = loss_is_likelihood(loss->producer);
     double perplexity = has_perplexity ? exp(score.loss) : NAN;
     int64_t pairs = job->dataset.spec.is_paired ? feed_validation_samples(job) : 0;
 

@@ -149,6 +149,10 @@ static enum exit_status run(struct invocation *call)
     name_list notices = plan_notices(call->arena, plan);
     EACH (notice, notices)
         say(call->comm, "note: %s", notice);
+
+    const char *warning = plan_warning(call->arena, plan);
+    if (warning)
+        say(call->comm, "warning: %s", warning);
     if (plan->graph->most_positions && config.data.seq_len > plan->graph->most_positions)
         say(call->comm,
             "warning: dynamic RoPE is supported only within max_position_embeddings, %" PRId64

@@ -8,6 +8,30 @@
 
 enum { DEFAULT_BATCH = 16 };
 
+/* The model was built once, so a name that is now unknown was one of its data's. Any other mistake
+ * shows when it is compiled. */
+static int check_inputs(struct invocation *call, const struct model_source *model, int64_t context,
+                        const struct tokenizer *tokenizer)
+{
+    int64_t vocab = tokenizer->kind == TOKENIZER_NONE ? 1 : tokenizer_size(tokenizer);
+    struct arena arena = {0};
+    struct data_spec prompts = data_spec_for_tokens(&arena, MAX(context, 1), vocab);
+    const char *lacked = NULL;
+    struct graph *graph;
+    struct error unused;
+
+    prompts.lacked = &lacked;
+
+    bool is_fed = model_build_plain(&arena, model, &prompts, &graph, &unused) == 0 || !lacked;
+    arena_free(&arena);
+    if (is_fed)
+        return 0;
+    return FAIL(&call->err, IN_FILE(call->arguments.path),
+                "this model has the input \"%s\", which sample cannot feed, as it has only a "
+                "prompt's tokens; use eval, on data with that input",
+                lacked);
+}
+
 static int open_weights(struct invocation *call, struct stored_weights *weights,
                         struct model_source *model, int64_t *context)
 {
@@ -18,6 +42,7 @@ static int open_weights(struct invocation *call, struct stored_weights *weights,
     TRY(base_verify(call->comm, weights, NULL, err));
     TRY(weights_own_model(call->arena, weights, model, err));
     TRY(weights_context(call->arena, weights, context, err));
+    TRY(check_inputs(call, model, *context, &weights->tokenizer));
     if (!*context)
         return FAIL(err, IN_FILE(a->path),
                     "this model was not trained on tokens, so it cannot write text");

@@ -25,6 +25,13 @@ static int check_length(const struct graph *graph, int64_t length, int64_t most_
 
 int generation_check(const struct graph *graph, const struct generation *g, struct error *err)
 {
+    EACH (node, graph->nodes)
+        EACH_INPUT (i, node)
+            if (node->in[i]->input && node->in[i]->input->role == INPUT_TARGETS)
+                return FAIL(err, node->layer->loc,
+                            "%s reads the input \"targets\", which sample cannot feed, as those "
+                            "are the tokens that it is to write",
+                            node->layer->path);
     EACH (prompt, g->prompts) {
         TRY(check_ids(graph_input(graph, INPUT_TOKENS), prompt, err));
         TRY(check_length(graph, prompt.length, g->most_tokens, err));

@@ -55,7 +55,8 @@ text_table identity_of_model(const struct job *job)
         struct error unused_var;
         double value;
 
-        if (var->type == SETTING_GROUP)
+        if (var->type == SETTING_GROUP || var->type == SETTING_LIST ||
+            expr_needs_index(&scope, var))
             add(arena, &table, name, identity_checksum_text(arena, hash_layers(arena, var)));
         else if (expr_real(&scope, var, &value, &unused_var) == 0)
             add(arena, &table, name, arena_strdup(arena, format_real(value).text));

@@ -90,5 +90,9 @@ int job_compile(struct job *job, enum purpose purpose, struct error *err)
     name_list notices = plan_notices(job->arena, job->plan);
     EACH (notice, notices)
         say(job->comm, "note: %s", notice);
+
+    const char *warning = plan_warning(job->arena, job->plan);
+    if (warning)
+        say(job->comm, "warning: %s", warning);
     return comm_agree(job->comm, job_check_data(job, err), err, "check the data");
 }

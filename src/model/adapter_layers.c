@@ -149,7 +149,7 @@ void adapting_end(const struct adapting *adapting, struct graph *graph)
     EACH (whole, adapting->adapter->whole) {
         struct parameter *parameter = graph_find_parameter(graph, whole.name);
 
-        if (!parameter) /* the planner folds a model to its first repetitions */
+        if (!parameter) /* the planner leaves repetitions out */
             continue;
         parameter->in_base = false;
         parameter->frozen = !whole.trains;

@@ -4,6 +4,7 @@
 #include "model/adapter_layers.h"
 #include "model/model.h"
 #include "model/shard.h"
+#include "model/tie.h"
 #include "model/vocabulary.h"
 
 enum { MOST_LAYERS = 50000, MOST_NAMES = 2 * MOST_LAYERS, LONGEST_PATH = 1024 };
@@ -18,6 +19,7 @@ struct named_value {
 
 struct walk {
     struct graph *graph;
+    const struct data_spec *data;
     struct scope scope;
     const char *op_names;           /* as choices */
     LIST(struct named_value) names; /* of the layers and groups that have ended */
@@ -28,7 +30,9 @@ struct walk {
     setting_list shards;
     bool *shard_applied;
     struct adapting adapting;
-    const char *opening; /* the outermost group that has no layer yet */
+    struct name_table first_shared;   /* layers' indices, by their groups' shared_path and name */
+    const struct name_table *skipped; /* or NULL */
+    const char *opening;              /* the outermost group that has no layer yet */
     struct error *err;
 };
 
@@ -39,6 +43,8 @@ struct group {
     struct value *in;   /* NULL if the model's first layer must name its input */
     struct value *last; /* the default input of the next layer */
     const struct setting *pin;
+    const struct scope *pin_scope; /* that of the group that has the pin */
+    const char *shared_path; /* the path, with * for each shared repeat's index; NULL if none is */
 };
 
 static const char *child_path(const struct walk *w, const char *group_path, const char *name)
@@ -76,6 +82,8 @@ static int unknown_input(const struct walk *w, const struct group *group, const 
     struct arena *arena = w->graph->arena;
     name_list known = {0}, inputs = input_names(w);
 
+    if (w->data->lacked)
+        *w->data->lacked = name->text;
     for (; group; group = group->outer) {
         size_t prefix = strlen(group->path) + (*group->path != '\0');
 
@@ -128,16 +136,28 @@ static int missing_input(const struct walk *w, const struct setting *keys, const
                 join_choices(w->graph->arena, input_names(w)));
 }
 
-static int new_layer(struct walk *w, const struct setting *keys, const char *path,
-                     const struct layer_kind *kind, const struct setting *pin, struct layer **out)
+/* Gives the group the entry's own `stage`, if it has one. */
+static struct group with_pin(struct group group, const struct setting *keys,
+                             const struct scope *scope)
 {
+    if (setting_find(keys, "stage")) {
+        group.pin = setting_find(keys, "stage");
+        group.pin_scope = scope;
+    }
+    return group;
+}
+
+static int new_layer(struct walk *w, const struct setting *keys, const char *path,
+                     const struct layer_kind *kind, const struct group *pinned, struct layer **out)
+{
+    const struct setting *pin = pinned ? pinned->pin : NULL;
     struct layer *layer = NEW(w->graph->arena, struct layer);
     int64_t stage = -1;
 
     if (w->graph->layers.count == MOST_LAYERS)
         return FAIL(w->err, keys->loc, "the model has over %d layers; lower repeat", MOST_LAYERS);
     if (pin) {
-        TRY(expr_int(&w->scope, pin, &stage, w->err));
+        TRY(expr_int(pinned->pin_scope, pin, &stage, w->err));
         if (stage < 0 || stage > INT32_MAX)
             return FAIL(w->err, pin->loc, "%s: stage is %" PRId64 "; stages count from 0", path,
                         stage);
@@ -234,15 +254,47 @@ static int build_sharded(struct walk *w, struct layer_builder *b, const struct l
     return shard_layer(b, kind, shard, lenient, &layer->result, applied);
 }
 
+/* The same layer in an earlier repetition of a shared group; NULL if this is the first. */
+static const struct layer *first_of_shared(struct walk *w, const struct group *group,
+                                           const struct layer *layer)
+{
+    if (!group->shared_path)
+        return NULL;
+
+    const char *path = child_path(w, group->shared_path, strrchr(layer->path, '.') + 1);
+    int first = name_table_find(&w->first_shared, path);
+    if (first != NOT_FOUND)
+        return w->graph->layers.at[first];
+    name_table_set(w->graph->arena, &w->first_shared, path, layer->index);
+    return NULL;
+}
+
+/* Makes the layer that `tie` names the lender, looking outward as `in` does. A parameter's name is
+ * left to the layer's kind. */
+static int find_tied_layer(const struct walk *w, const struct group *group, struct layer_builder *b)
+{
+    const char *name;
+
+    TRY(setting_text(setting_find(b->keys, "tie"), &name, w->err));
+    if (graph_find_parameter(w->graph, name))
+        return 0;
+    for (; group && !b->lender; group = group->outer) {
+        const struct layer *layer = graph_find_layer(w->graph, child_path(w, group->path, name));
+
+        b->lender = layer == b->layer ? NULL : layer;
+    }
+    return 0;
+}
+
 static int build_layer(struct walk *w, const struct group *group, const struct setting *keys,
                        const struct layer_kind *kind, const char *path, struct value **result)
 {
-    const struct setting *pin = setting_find(keys, "stage");
+    const struct group pinned = with_pin(*group, keys, &w->scope);
     struct layer_builder b = {.graph = w->graph, .keys = keys, .scope = &w->scope, .err = w->err};
     int least = MAX(kind->min_inputs, 1);
     value_list in;
 
-    TRY(new_layer(w, keys, path, kind, pin ? pin : group->pin, &b.layer));
+    TRY(new_layer(w, keys, path, kind, &pinned, &b.layer));
     TRY(read_inputs(w, group, keys, path, &in));
     if (in.count == 0)
         return missing_input(w, keys, path);
@@ -253,7 +305,12 @@ static int build_layer(struct walk *w, const struct group *group, const struct s
     b.ninputs = in.count;
 
     const struct value *unpinned = in.at[0];
+    const struct layer *first = first_of_shared(w, group, b.layer);
+    b.lender = first;
+    if (!first && setting_find(keys, "tie"))
+        TRY(find_tied_layer(w, group, &b));
     TRY(build_sharded(w, &b, kind));
+    TRY(first ? tie_check_repetition(&b) : tie_check(&b));
     *result = b.layer->result;
     return adapting_follow(&w->adapting, &b, unpinned, result);
 }
@@ -274,48 +331,82 @@ static int close_residual(struct walk *w, struct group *group, const struct sett
 
 static int build_list(struct walk *w, struct group *group, const struct setting *layers);
 
+/* Builds the group's layers once. The walk's scope has the repetition's index. */
+static int build_repetition(struct walk *w, struct group group, const struct setting *keys,
+                            struct value **result)
+{
+    const struct setting *residual_key = setting_find(keys, "residual");
+    const struct scope scope = w->scope;
+    bool residual = false;
+
+    if (w->names.count > MOST_NAMES)
+        return FAIL(w->err, keys->loc, "the model has over %d layers and groups; lower repeat",
+                    MOST_NAMES);
+    if (residual_key)
+        TRY(expr_bool(&scope, residual_key, &residual, w->err));
+    if (!w->opening)
+        w->opening = group.path;
+    group = with_pin(group, keys, &scope);
+    group.in = group.last = *result;
+    TRY(build_list(w, &group, setting_find(keys, "layers")));
+    if (residual)
+        TRY(close_residual(w, &group, keys));
+    *result = group.last;
+    return 0;
+}
+
+static int build_repeat(struct walk *w, const struct group *group, const struct setting *keys,
+                        struct value **result)
+{
+    const struct setting *repeat = setting_find(keys, "repeat");
+    const struct scope outside = w->scope;
+    int64_t count;
+    bool shared = false;
+
+    TRY(expr_int(&outside, repeat, &count, w->err));
+    if (count < 0 || count > MOST_LAYERS)
+        return FAIL(w->err, repeat->loc, "%s: repeat is %" PRId64 "; it must be from 0 to %d",
+                    group->path, count, MOST_LAYERS);
+    if (setting_find(keys, "shared"))
+        TRY(expr_bool(&outside, setting_find(keys, "shared"), &shared, w->err));
+    w->scope.in_repeat = true;
+    for (int64_t i = 0; i < count; i++) {
+        const char *number = arena_printf(w->graph->arena, "%" PRId64, i);
+        struct group one = *group;
+
+        one.path = child_path(w, group->path, number);
+        if (w->skipped && name_table_find(w->skipped, one.path) != NOT_FOUND)
+            continue;
+        if (shared || group->shared_path)
+            one.shared_path = child_path(w, group->shared_path ? group->shared_path : group->path,
+                                         shared ? "*" : number);
+        w->scope.index = i;
+        TRY(build_repetition(w, one, keys, result));
+        add_name(w, (struct named_value){.path = one.path, .value = *result});
+    }
+    w->scope = outside;
+    return 0;
+}
+
 static int build_group(struct walk *w, const struct group *outer, const struct setting *keys,
                        const char *path, struct value **result)
 {
-    const struct setting *repeat = setting_find(keys, "repeat"), *pin = setting_find(keys, "stage");
-    const struct setting *residual_key = setting_find(keys, "residual");
-    int64_t count = 1;
-    bool residual = false;
+    struct group group = {
+        .outer = outer, .path = path, .pin = outer->pin, .pin_scope = outer->pin_scope};
+    const struct setting *shared = setting_find(keys, "shared");
     value_list in;
 
-    if (repeat)
-        TRY(expr_int(&w->scope, repeat, &count, w->err));
-    if (repeat && (count < 0 || count > MOST_LAYERS))
-        return FAIL(w->err, repeat->loc, "%s: repeat is %" PRId64 "; it must be from 0 to %d", path,
-                    count, MOST_LAYERS);
-    if (residual_key)
-        TRY(expr_bool(&w->scope, residual_key, &residual, w->err));
+    if (shared && !setting_find(keys, "repeat"))
+        return FAIL(w->err, shared->loc,
+                    "%s: shared has no effect without repeat; add that, or tie its layers", path);
     TRY(read_inputs(w, outer, keys, path, &in));
     if (in.count > 1)
         return FAIL(w->err, keys->loc, "%s has %d inputs; a group takes one", path, in.count);
-
+    if (outer->shared_path)
+        group.shared_path = child_path(w, outer->shared_path, strrchr(path, '.') + 1);
     *result = in.count ? in.at[0] : NULL;
-    for (int64_t i = 0; i < count; i++) {
-        struct group group = {.outer = outer,
-                              .path = path,
-                              .in = *result,
-                              .last = *result,
-                              .pin = pin ? pin : outer->pin};
-
-        if (w->names.count > MOST_NAMES)
-            return FAIL(w->err, keys->loc, "the model has over %d layers and groups; lower repeat",
-                        MOST_NAMES);
-        if (repeat)
-            group.path = arena_printf(w->graph->arena, "%s.%" PRId64, path, i);
-        if (!w->opening)
-            w->opening = group.path;
-        TRY(build_list(w, &group, setting_find(keys, "layers")));
-        if (residual)
-            TRY(close_residual(w, &group, keys));
-        *result = group.last;
-        if (repeat)
-            add_name(w, (struct named_value){.path = group.path, .value = *result});
-    }
+    TRY(setting_find(keys, "repeat") ? build_repeat(w, &group, keys, result)
+                                     : build_repetition(w, group, keys, result));
     return *result ? 0 : missing_input(w, keys, path);
 }
 
@@ -344,9 +435,10 @@ static int read_name(const struct walk *w, const struct setting *keys,
 static int check_entry_keys(const struct walk *w, const struct setting *keys,
                             const struct layer_kind *kind)
 {
-    const char *known = kind ? arena_printf(w->graph->arena, "name op in when stage shard %s",
-                                            kind->keys ? kind->keys : "")
-                             : "name layers in when repeat residual stage";
+    const char *known =
+        kind ? arena_printf(w->graph->arena, "name op in when stage shard %s%s",
+                            kind->parameters ? "tie " : "", kind->keys ? kind->keys : "")
+             : "name layers in when repeat shared residual stage";
 
     return setting_check_keys(keys, known, w->err);
 }
@@ -461,14 +553,13 @@ static int check_shards_applied(const struct walk *w)
 static int check_vars(const struct walk *w)
 {
     struct scope any_data = w->scope;
-    double value;
 
     any_data.seq_len = MAX(any_data.seq_len, 1);
     any_data.data_vocab = MAX(any_data.data_vocab, 1);
     if (w->scope.vars)
         EACH (var, w->scope.vars->items)
             if (var->type != SETTING_GROUP)
-                TRY(expr_real(&any_data, var, &value, w->err));
+                TRY(expr_check(&any_data, var, w->err));
     return 0;
 }
 
@@ -494,6 +585,7 @@ int model_build(struct arena *arena, const struct model_source *source,
 {
     struct walk w = {
         .graph = NEW(arena, struct graph),
+        .data = data,
         .scope = {.vars = source->vars,
                   .seq_len = data->seq_len,
                   .data_vocab = data->vocab,
@@ -503,6 +595,7 @@ int model_build(struct arena *arena, const struct model_source *source,
         .shards = shards,
         .shard_applied = NEW_ARRAY(arena, bool, shards.count),
         .adapting = adapting_start(arena, source->adapter),
+        .skipped = source->skipped,
         .err = err,
     };
     struct group model = {.path = ""};

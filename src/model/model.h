@@ -28,6 +28,8 @@ struct data_spec {
     /* If any samples are examples, these are over all samples; else they are 0. */
     double mean_length;  /* positions */
     double target_share; /* of those: from the first target on */
+
+    const char **lacked; /* if not NULL, gets the name of an input that fails a build by absence */
 };
 
 /* The most that a sample has; 0 if it has none. */
@@ -40,6 +42,7 @@ static inline int64_t data_spec_positions(const struct data_spec *spec)
 struct model_source {
     const struct setting *vars, *layers; /* vars may be NULL */
     const struct adapter *adapter;       /* or NULL */
+    const struct name_table *skipped;    /* repetitions to leave out, by path; or NULL */
 };
 
 /* `tokens` and `targets`, as a stream of tokens offers them. */

@@ -146,11 +146,15 @@ static struct value *hold(struct layer_builder *b, const char *role, struct para
     return parameter->master;
 }
 
-static struct value *add_untied(struct layer_builder *b, struct parameter_spec spec)
+/* The lender's, if that fits; or else a new one. */
+static struct value *add_own_or_lent(struct layer_builder *b, struct parameter_spec spec)
 {
     struct graph *graph = b->graph;
-    struct parameter *parameter = NEW(graph->arena, struct parameter);
+    struct parameter *parameter = b->lender ? layer_find_parameter(b->lender, spec.role) : NULL;
 
+    if (parameter && shape_equal(&parameter->master->shape, &spec.shape))
+        return hold(b, spec.role, parameter);
+    parameter = NEW(graph->arena, struct parameter);
     parameter->name = arena_printf(graph->arena, "%s.%s", b->layer->path, spec.role);
     parameter->owner = b->layer;
     parameter->init_mean = spec.mean;
@@ -176,10 +180,12 @@ static int add_tied(struct layer_builder *b, struct parameter_spec spec, struct 
         name_list earlier = {0};
 
         EACH (parameter, b->graph->parameters)
-            if (parameter->owner != b->layer)
+            if (parameter->owner != b->layer) {
                 PUSH(b->graph->arena, earlier, parameter->name);
-        return REFUSE(b, "%s names %s, which is no earlier parameter; %s", spec.tie_key, name,
-                      suggest(b->graph->arena, name, earlier));
+                PUSH(b->graph->arena, earlier, parameter->owner->path);
+            }
+        return REFUSE(b, "%s names %s, which is no earlier parameter or layer; %s", spec.tie_key,
+                      name, suggest(b->graph->arena, name, earlier));
     }
     if (!shape_equal(&tied->master->shape, &spec.shape))
         return REFUSE(b, "the %s is %s, and cannot be tied to %s, which is %s", spec.role,
@@ -193,9 +199,9 @@ int add_parameter(struct layer_builder *b, struct parameter_spec spec, struct va
 {
     if (spec.init_key)
         TRY(key_not_negative(b, spec.init_key, &spec.deviation));
-    if (spec.tie_key && has_key(b, spec.tie_key))
+    if (spec.tie_key && has_key(b, spec.tie_key) && !b->lender)
         return add_tied(b, spec, master);
-    *master = add_untied(b, spec);
+    *master = add_own_or_lent(b, spec);
     return 0;
 }
 
@@ -216,7 +222,7 @@ int add_weight(struct layer_builder *b, struct shape shape, double mean, double 
 
 struct value *add_bias(struct layer_builder *b, int64_t size)
 {
-    return add_untied(b, (struct parameter_spec){.role = "bias", .shape = VECTOR(size)});
+    return add_own_or_lent(b, (struct parameter_spec){.role = "bias", .shape = VECTOR(size)});
 }
 
 void *new_settings(struct layer_builder *b, size_t bytes)

@@ -12,6 +12,12 @@ struct prices {
     double link, reduction;
 };
 
+/* The weights that were last read this many places before. A stage with both readers keeps one. */
+struct rereads {
+    int distance;
+    struct load *before; /* [count + 1]: the sum over earlier places */
+};
+
 struct cutter {
     struct graph *graph;
     const struct layout *layout;
@@ -19,8 +25,9 @@ struct cutter {
     struct stage_memory *memory;
     int count, stages;
     struct layer **order;
-    int *place;           /* in the order, by layer */
-    struct load *before;  /* [count + 1]: the sum over earlier places */
+    int *place;          /* in the order, by layer */
+    struct load *before; /* [count + 1]: the sum over earlier places */
+    LIST(struct rereads) rereads;
     double **work_before; /* [stage][count + 1]: the same of seconds, on one of its ranks */
     double *crossing;     /* [count + 1]: bytes that a cut before this place would send */
     const struct cut_reductions *reductions; /* [count + 1]: those that it would add */
@@ -164,6 +171,48 @@ static void add_weight(struct load *load, const struct value *weight)
         load->frozen_bytes += count * (double)dtype_size(weight->dtype);
 }
 
+static void add_load(struct load *sum, struct load load, double times)
+{
+    sum->parameters += times * load.parameters;
+    sum->frozen_bytes += times * load.frozen_bytes;
+    sum->activation_bytes += times * load.activation_bytes;
+}
+
+/* NULL past a number of distances that bounds a stage's cost; such weights count twice. */
+static struct load *rereads_at(struct cutter *c, int distance)
+{
+    enum { MOST_DISTANCES = 16 };
+    struct arena *arena = c->graph->arena;
+
+    EACH (known, c->rereads)
+        if (known.distance == distance)
+            return known.before;
+    if (c->rereads.count == MOST_DISTANCES)
+        return NULL;
+    PUSH(arena, c->rereads,
+         (struct rereads){distance, NEW_ARRAY(arena, struct load, c->count + 1)});
+    return c->rereads.at[c->rereads.count - 1].before;
+}
+
+static void measure_rereads(struct cutter *c)
+{
+    int *read_until = NEW_ARRAY(c->graph->arena, int, c->graph->parameters.count);
+
+    c->rereads.count = 0;
+    for (int end = 1; end <= c->count; end++)
+        EACH (held, c->order[end - 1]->parameters) {
+            int *last = &read_until[held.parameter->index];
+            struct load *before = *last ? rereads_at(c, end - *last) : NULL;
+
+            if (before)
+                add_weight(&before[end], held.parameter->master);
+            *last = end;
+        }
+    EACH (rereads, c->rereads)
+        for (int i = 1; i <= c->count; i++)
+            add_load(&rereads.before[i], rereads.before[i - 1], 1);
+}
+
 static void measure_loads(struct cutter *c)
 {
     struct arena *arena = c->graph->arena;
@@ -199,9 +248,7 @@ static void measure_loads(struct cutter *c)
         }
     }
     for (int i = 1; i <= c->count; i++) {
-        c->before[i].parameters += c->before[i - 1].parameters;
-        c->before[i].frozen_bytes += c->before[i - 1].frozen_bytes;
-        c->before[i].activation_bytes += c->before[i - 1].activation_bytes;
+        add_load(&c->before[i], c->before[i - 1], 1);
         c->crossing[i] += c->crossing[i - 1];
     }
 }
@@ -232,11 +279,13 @@ static double stage_work(const struct cutter *c, int stage, int begin, int end)
 static double stage_bytes(const void *context, int stage, int begin, int end)
 {
     const struct cutter *c = context;
-    const struct load *from = &c->before[begin], *to = &c->before[end];
-    struct load load = {.parameters = to->parameters - from->parameters,
-                        .frozen_bytes = to->frozen_bytes - from->frozen_bytes,
-                        .activation_bytes = to->activation_bytes - from->activation_bytes};
+    struct load load = c->before[end];
 
+    add_load(&load, c->before[begin], -1);
+    EACH (rereads, c->rereads) {
+        add_load(&load, rereads.before[MIN(begin + rereads.distance, end)], 1);
+        add_load(&load, rereads.before[end], -1);
+    }
     return c->memory->bytes(c->memory->context, stage, load);
 }
 
@@ -318,6 +367,7 @@ static int cut_by_cost(struct cutter *c, int *firsts, struct error *err)
     int declared = 0;
 
     measure_loads(c);
+    measure_rereads(c);
     c->reductions = cut_reductions_find(c->graph, c->layout, c->place);
     find_prices(c);
     find_allowed_starts(c);

@@ -136,3 +136,19 @@ name_list plan_notices(struct arena *arena, const struct plan *plan)
             add_notice(arena, &notices, repetition_notice(arena, &plan->layout, working, axis));
     return notices;
 }
+
+const char *plan_warning(struct arena *arena, const struct plan *plan)
+{
+    const struct data_input *next_tokens = graph_input(plan->graph, INPUT_TARGETS);
+
+    if (plan->purpose == PURPOSE_GENERATE || !next_tokens || !next_tokens->is_target)
+        return NULL;
+    EACH (node, plan->graph->nodes)
+        if (node->op->is_causal && !node->op->is_causal(node))
+            return arena_printf(arena,
+                                "%s is not causal, and a text's targets are its next tokens, so "
+                                "the model reads its own targets; remove causal = false, or give "
+                                "the targets in a tensors file",
+                                node->layer->path);
+    return NULL;
+}

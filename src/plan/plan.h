@@ -118,6 +118,8 @@ static inline enum device plan_device(const struct plan *plan, int mesh)
 
 /* What to tell the user where the plan may not be what was meant. */
 name_list plan_notices(struct arena *arena, const struct plan *plan);
+/* Likewise where its loss will mislead; or NULL. */
+const char *plan_warning(struct arena *arena, const struct plan *plan);
 
 /* What a micro-batch of that many of the data's samples comes to, on average. */
 struct binding plan_typical_binding(const struct plan *plan, int64_t samples);

@@ -3,13 +3,12 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "config/expr.h"
 #include "parallel/owners.h"
 #include "plan/choices.h"
 #include "plan/estimate.h"
+#include "plan/repetitions.h"
 
 /* Folding */
 
@@ -48,51 +47,12 @@ static int64_t repetitions_to_keep(const struct config *config)
     return keep;
 }
 
-static struct setting *limit_repeats(struct arena *arena, const struct setting *setting,
-                                     const struct scope *scope, int64_t keep)
-{
-    struct setting *copy = arena_copy(arena, setting, 1, sizeof *setting);
-    struct error unused;
-    int64_t count;
-
-    if (same_text(setting->name, "repeat") && expr_int(scope, setting, &count, &unused) == 0 &&
-        count > keep)
-        *copy = (struct setting){
-            .name = "repeat", .type = SETTING_INT, .integer = keep, .real = (double)keep};
-    copy->items = (setting_list){0};
-    EACH (item, setting->items) {
-        struct setting *limited = limit_repeats(arena, item, scope, keep);
-
-        PUSH(arena, copy->items, limited);
-    }
-    return copy;
-}
-
-/* The path, with each index lowered to `last` at most. */
-static const char *fold_path(struct arena *arena, const char *path, int64_t last)
-{
-    char *folded = arena_strdup(arena, path), *end = folded;
-
-    while (*path) {
-        bool opens_index = *path == '.' && isdigit((unsigned char)path[1]);
-
-        *end++ = *path++;
-        if (opens_index) {
-            int64_t index = strtol(path, (char **)&path, 10);
-
-            end += sprintf(end, "%" PRId64, MIN(index, last));
-        }
-    }
-    *end = 0;
-    return folded;
-}
-
-static bool count_layers(const struct graph *whole, const struct graph *graph, int64_t last,
+static bool count_layers(const struct graph *whole, const struct graph *graph, const int *stand_ins,
                          double *counts)
 {
     EACH (layer, whole->layers) {
         const struct layer *folded =
-            graph_find_layer(graph, fold_path(whole->arena, layer->path, last));
+            graph_find_layer(graph, whole->layers.at[stand_ins[layer->index]]->path);
 
         if (!folded)
             return false;
@@ -121,22 +81,20 @@ int fold_model(struct arena *arena, const struct plan_request *request, struct f
                struct error *err)
 {
     struct model_source *source = arena_copy(arena, request->model, 1, sizeof *source);
-    struct scope scope = {.vars = source->vars,
-                          .seq_len = request->data->seq_len,
-                          .data_vocab = request->data->vocab};
-    int64_t keep = repetitions_to_keep(request->config);
+    struct repetitions *repetitions = NEW(arena, struct repetitions);
     struct graph *whole, *graph;
     struct error unused;
 
     TRY(build(arena, request, &whole, err));
-    source->layers = limit_repeats(arena, source->layers, &scope, keep);
+    *repetitions = repetitions_find(arena, whole, repetitions_to_keep(request->config));
+    source->skipped = &repetitions->skipped;
     *folded = (struct folded_model){.request = *request,
                                     .counts = NEW_ARRAY(arena, double, whole->layers.count),
                                     .layers = whole->layers.count};
     folded->request.model = source;
     folded->request.reopened |= 1U << CHOICE_CUTS;
     if (build(arena, &folded->request, &graph, &unused) != 0 ||
-        !count_layers(whole, graph, keep - 1, folded->counts)) {
+        !count_layers(whole, graph, repetitions->stand_ins, folded->counts)) {
         folded->request.model = request->model; /* as when a layer reads block.5 */
         graph = whole;
         for (int i = 0; i < whole->layers.count; i++)

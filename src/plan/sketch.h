@@ -1,9 +1,10 @@
 /*
  * sketch.h: a quick guess at a layout's time and memory, to say which are worth compiling.
  *
- * Method: the model is folded, so that each repeated block stands twice, and is compiled as one
- *         stage on one of the layout's meshes. Each layer counts for as many as it stands for. The
- *         totals are spread evenly over the pipeline, whose bubble comes from a formula.
+ * Method: the model is folded, so that a repeated block keeps its first repetition and one of each
+ *         kind among the rest, and is compiled as one stage on one of the layout's meshes. Each
+ *         layer counts for as many as it stands for. The totals are spread evenly over the
+ *         pipeline, whose bubble comes from a formula.
  */
 #ifndef APT_PLAN_SKETCH_H
 #define APT_PLAN_SKETCH_H

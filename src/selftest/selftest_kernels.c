@@ -100,12 +100,13 @@ static const char *model_settings(struct arena *arena, struct size size)
                             size.vocab, size.width);
     return arena_printf(arena,
                         "model = { use = \"every_op\"; vars = { vocab = %d; width = %d; head = %d; "
-                        "causal = %d; mse = %d; }; storage = \"%s\"; };"
+                        "causal = %d; mse = %d; smoothing = %s; }; storage = \"%s\"; };"
                         "optimizer = { weight_decay = 0.2; momentum = %s; groups = ("
                         "{ parameters = [\"q\"]; type = \"sgd\"; lr_scale = 2; },"
                         "{ parameters = [\"v\"]; type = \"muon\"; lr_scale = 3; }); };",
                         size.vocab, size.width, size.head, size.has_documents || size.is_packed,
-                        !size.is_packed, storage_name(size.storage), size.batch > 1 ? "0.9" : "0");
+                        !size.is_packed, size.storage || size.has_documents ? "0" : "0.2",
+                        storage_name(size.storage), size.batch > 1 ? "0.9" : "0");
 }
 
 static int start_setup(struct setup *s, struct size size, struct error *err)

@@ -155,12 +155,60 @@ static struct drawn_value attention(struct writer *w, struct drawn_value x)
         q = unary(w, q, FORMAT(w, "op = \"rope\"; head_size = %d;", run));
         k = unary(w, k, FORMAT(w, "op = \"rope\"; head_size = %d;", run));
     }
+
+    const char *mask = ONE_OF(w, "", "", ", \"tokens\"");
+    const char *range = ONE_OF(w, "", "", "window = 2;", "causal = false;");
+    const char *scores = ONE_OF(w, "", "", "scale = 0.4;", "softcap = 0.7;");
     return add_value(w,
                      FORMAT(w,
-                            "op = \"attention\"; in = [\"%s\", \"%s\", \"%s\"]; head_size = %d; "
-                            "causal = %d; dropout = %s;",
-                            q.name, k.name, v.name, run, !one_in(w, 4), ONE_OF(w, "0", "0.25")),
+                            "op = \"attention\"; in = [\"%s\", \"%s\", \"%s\"%s]; head_size = %d; "
+                            "%s %s dropout = %s;",
+                            q.name, k.name, v.name, mask, run, range, scores,
+                            ONE_OF(w, "0", "0.25")),
                      "", q.width);
+}
+
+/* Rounding would flip the slope of relu and abs. What exp and log read is bounded first. */
+static struct drawn_value activation(struct writer *w, struct drawn_value x)
+{
+    const char *op = ONE_OF(w, "gelu", "silu", "softplus", "exp", "log",
+                            w->is_half ? "tanh" : "relu", w->is_half ? "sigmoid" : "abs");
+
+    if (same_text(op, "exp") || same_text(op, "log"))
+        x = unary(w, x, "op = \"sigmoid\";");
+    return unary(w, x, FORMAT(w, "op = \"%s\";", op));
+}
+
+/* A layer that is used twice, each time under its own annotations. */
+static struct drawn_value tied_pair(struct writer *w, struct drawn_value x)
+{
+    bool is_norm = one_in(w, 2);
+    const char *keys = is_norm ? "op = \"layer_norm\"; eps = 0.1;"
+                               : FORMAT(w, "op = \"linear\"; size = %d;", x.width);
+    struct drawn_value first = unary(w, x, FORMAT(w, "%s %s", keys, is_norm ? "" : "init = 0.35;"));
+    const char *shard = one_in(w, 3) ? FORMAT(w, "weight = %s;", axes(w, is_norm ? 1 : 2)) : "";
+
+    x = activation(w, first);
+    return add_value(w, FORMAT(w, "%s tie = \"%s\";", keys, first.name), shard, x.width);
+}
+
+/* Repetitions that differ, and that may share their parameters. */
+static struct drawn_value repeated_group(struct writer *w, struct drawn_value x)
+{
+    const char *name = FORMAT(w, "l%d", w->count++), *shard = FORMAT(w, "weight = %s;", axes(w, 2));
+    const char *opening = FORMAT(
+        w,
+        "\n{ name = \"%s\"; in = \"%s\"; repeat = 3; shared = %d; residual = \"index == 1\"; "
+        "layers = ({ op = \"rms_norm\"; eps = 0.1; when = \"index != 1\"; }, "
+        "{ op = \"linear\"; size = %d; init = \"0.8 / sqrt(%d)\";",
+        name, x.name, !one_in(w, 4), x.width, x.width);
+    const char *closing = "}, { op = \"softcap\"; cap = \"2 + index\"; }); },";
+
+    w->layers = FORMAT(w, "%s%s shard = { %s }; %s", w->layers, opening, shard, closing);
+    w->bare_layers = FORMAT(w, "%s%s %s", w->bare_layers, opening, closing);
+    x.name = name;
+    PUSH(&w->f->arena, w->values, x);
+    return x;
 }
 
 static struct drawn_value next_value(struct writer *w, struct drawn_value x)
@@ -175,10 +223,10 @@ static struct drawn_value next_value(struct writer *w, struct drawn_value x)
         return unary(w, x,
                      ONE_OF(w, "op = \"layer_norm\"; eps = 0.1;", "op = \"rms_norm\"; eps = 0.1;",
                             "op = \"position\"; rows = 7;"));
-    case 4: /* rounding would flip relu's gate */
-        return unary(
-            w, x,
-            FORMAT(w, "op = \"%s\";", ONE_OF(w, "gelu", "silu", w->is_half ? "tanh" : "relu")));
+    case 4:
+        return one_in(w, 2)   ? activation(w, x)
+               : one_in(w, 2) ? tied_pair(w, x)
+                              : repeated_group(w, x);
     case 5:
         return unary(w, x,
                      ONE_OF(w, "op = \"dropout\"; p = 0.3;", "op = \"scale\"; by = -0.7;",
@@ -233,8 +281,11 @@ static const char *draw_layers(struct writer *w)
             one_in(w, 3) ? FORMAT(w, "weight = %s;", axes(w, 2)) : "", DRAWN_VOCAB);
 
     const char *last = one_in(w, 3) ? second_loss(w, "ce") : "";
-    return FORMAT(w, "{ name = \"ce\"; op = \"cross_entropy\"; in = [\"%s\", \"targets\"]; }, %s",
-                  x.name, last);
+    const char *terms =
+        ONE_OF(w, "", "smoothing = 0.2;", "z_loss = 0.1;", "smoothing = 0.1; z_loss = 0.05;");
+    return FORMAT(w,
+                  "{ name = \"ce\"; op = \"cross_entropy\"; in = [\"%s\", \"targets\"]; %s }, %s",
+                  x.name, terms, last);
 }
 
 enum { ON_DP, ON_MP, ON_FURTHER, ON_PP = ON_FURTHER + COUNT(FURTHER_AXES), DEGREES };

@@ -25,6 +25,18 @@ static int64_t target_of(const struct call *c, int64_t row)
     return get_id(&c->in[HEAD_TARGETS], row) - c->in[HEAD_WEIGHT].box.at[0].begin;
 }
 
+static const struct cross_entropy_settings *loss_of(const struct call *c)
+{
+    return &SETTINGS(c->node, head)->loss;
+}
+
+/* This rank's part of sums[1]. */
+static double mean_of(const struct call *c, struct row_scores s, double max)
+{
+    return (s.is_held > 0 ? loss_of(c)->on_target * (s.picked - max) : 0) +
+           (loss_of(c)->on_each > 0 ? loss_of(c)->on_each * (s.total - s.count * max) : 0);
+}
+
 static struct workspace_size one_row(const struct call *c)
 {
     return (struct workspace_size){.bytes = vocabulary(c) * (int64_t)sizeof(double)};
@@ -35,7 +47,7 @@ static struct row_scores score(const struct call *c, int64_t row)
 {
     int64_t width = tensor_width(&c->in[HEAD_X]), target = target_of(c, row);
     struct row_scores s = {.max = -INFINITY};
-    double *logits = c->workspace, sum = 0;
+    double *logits = c->workspace, sum = 0, total = 0;
 
     for (int64_t v = 0; v < vocabulary(c); v++) {
         double z = c->in[HEAD_BIAS].data ? get(&c->in[HEAD_BIAS], v) : 0;
@@ -47,6 +59,7 @@ static struct row_scores score(const struct call *c, int64_t row)
     }
     for (int64_t v = 0; v < vocabulary(c); v++) {
         sum += exp(logits[v] - s.max);
+        total += logits[v];
         if (v < target && logits[v] == s.max)
             s.is_tied = 1;
         if (v == target) {
@@ -55,6 +68,10 @@ static struct row_scores score(const struct call *c, int64_t row)
         }
     }
     s.sum = (float)sum;
+    if (loss_of(c)->on_each > 0) {
+        s.total = (float)total;
+        s.count = (float)vocabulary(c);
+    }
     return s;
 }
 
@@ -79,7 +96,7 @@ REF_KERNEL(head_sums)
         double max = get(&c->in[1], row);
 
         put(c, 2 * row, s.sum * exp(s.max - max));
-        put(c, 2 * row + 1, s.is_held > 0 ? s.picked - max : 0);
+        put(c, 2 * row + 1, mean_of(c, s, max));
         set(&c->out[1], row, (s.is_held > 0 && s.picked != max) || (s.is_tied > 0 && s.max == max));
     }
 }
@@ -95,13 +112,16 @@ static void differentiate(const struct call *c, int64_t row, struct row_scores s
     const struct tensor *sums = HEAD_OUTPUT(c, sums);
     double share = sums ? get(&c->in[HEAD_DLOSS], 0) * head_target_weight(c) : 0;
     double max = sums ? s.max : get(&c->in[HEAD_MAX], row);
-    double dsum = sums ? share / s.sum : get(&c->in[HEAD_DSUMS], 2 * row);
-    double dpicked = sums ? -share : get(&c->in[HEAD_DSUMS], 2 * row + 1);
+    double slope = 1 + 2 * loss_of(c)->z_loss * (s.max + log((double)s.sum));
+    double dsum = sums ? share * slope / s.sum : get(&c->in[HEAD_DSUMS], 2 * row);
+    double dmean = sums ? -share : get(&c->in[HEAD_DSUMS], 2 * row + 1);
     double *logits = c->workspace;
 
-    for (int64_t v = 0; v < vocabulary(c); v++)
-        logits[v] =
-            rounded(c, exp(logits[v] - max) * dsum + (v == target_of(c, row) ? dpicked : 0));
+    for (int64_t v = 0; v < vocabulary(c); v++) {
+        double wanted = loss_of(c)->on_each + (v == target_of(c, row) ? loss_of(c)->on_target : 0);
+
+        logits[v] = rounded(c, exp(logits[v] - max) * dsum + wanted * dmean);
+    }
 }
 
 static void add_gradients(const struct call *c, int64_t row)
@@ -128,7 +148,7 @@ static void add_gradients(const struct call *c, int64_t row)
 
 REF_KERNEL(head_grad)
 {
-    const struct tensor *sums = HEAD_OUTPUT(c, sums);
+    const struct tensor *sums = HEAD_OUTPUT(c, sums), *maxima = HEAD_OUTPUT(c, max);
 
     for (int o = c->accumulate; o < c->node->noutputs; o++)
         memset(c->out[o].data, 0, (size_t)tensor_bytes(&c->out[o]));
@@ -142,8 +162,10 @@ REF_KERNEL(head_grad)
         }
         if (sums) {
             set(sums, 2 * row, s.sum);
-            set(sums, 2 * row + 1, s.picked - s.max);
+            set(sums, 2 * row + 1, mean_of(c, s, s.max));
         }
+        if (maxima)
+            set(maxima, row, s.max);
     }
 }
 

@@ -23,6 +23,14 @@ static bool is_target(const struct call *c, int64_t row, int64_t column)
     return get_id(&c->in[2], row) == tensor_first_column(&c->in[0]) + column;
 }
 
+/* Its probability in the target's distribution. */
+static double share_of(const struct call *c, int64_t row, int64_t column)
+{
+    const struct cross_entropy_settings *s = SETTINGS(c->node, cross_entropy);
+
+    return s->on_each + (is_target(c, row, column) ? s->on_target : 0);
+}
+
 REF_KERNEL(softmax_sums)
 {
     int64_t width = tensor_width(&c->in[0]);
@@ -34,7 +42,7 @@ REF_KERNEL(softmax_sums)
             double z = get(&c->in[0], row * width + v) - get(&c->in[1], row);
 
             sum += exp(z);
-            picked += is_target(c, row, v) ? z : 0;
+            picked += share_of(c, row, v) > 0 ? share_of(c, row, v) * z : 0;
         }
         put(c, 2 * row, sum);
         put(c, 2 * row + 1, picked);
@@ -50,7 +58,7 @@ REF_KERNEL(softmax_sums_grad)
 
         put(c, i,
             exp(get(&c->in[0], i) - get(&c->in[1], row)) * get(&c->in[3], 2 * row) +
-                (is_target(c, row, i % width) ? get(&c->in[3], 2 * row + 1) : 0));
+                share_of(c, row, i % width) * get(&c->in[3], 2 * row + 1));
     }
 }
 
@@ -61,22 +69,33 @@ static double weight_of(const struct call *c, int64_t row)
                                       : 1 / (double)c->batch->targets[log_loss_targets(c->node)];
 }
 
+/* 0 without a z-loss, which alone needs it. */
+static double logsumexp_of(const struct call *c, const struct tensor *maxima, int64_t row)
+{
+    return maxima->data ? get(maxima, row) + log(get(&c->in[0], 2 * row)) : 0;
+}
+
 REF_KERNEL(log_loss)
 {
-    double sum = 0;
+    double sum = 0, z_loss = SETTINGS(c->node, cross_entropy)->z_loss;
 
     for (int64_t row = 0, rows = tensor_count(&c->in[1]); row < rows; row++)
         if (weight_of(c, row) > 0)
-            sum += (log(get(&c->in[0], 2 * row)) - get(&c->in[0], 2 * row + 1)) * weight_of(c, row);
+            sum += (log(get(&c->in[0], 2 * row)) - get(&c->in[0], 2 * row + 1) +
+                    z_loss * pow(logsumexp_of(c, &c->in[LOG_LOSS_MAX], row), 2)) *
+                   weight_of(c, row);
     put(c, 0, sum);
 }
 
 REF_KERNEL(log_loss_grad)
 {
+    double z_loss = SETTINGS(c->node, cross_entropy)->z_loss;
+
     for (int64_t row = 0, rows = tensor_count(&c->in[1]); row < rows; row++) {
         double dloss = get(&c->in[2], 0) * weight_of(c, row);
+        double slope = 1 + 2 * z_loss * logsumexp_of(c, &c->in[LOG_LOSS_GRAD_MAX], row);
 
-        put(c, 2 * row, dloss / get(&c->in[0], 2 * row));
+        put(c, 2 * row, dloss * slope / get(&c->in[0], 2 * row));
         put(c, 2 * row + 1, -dloss);
     }
 }

@@ -25,8 +25,8 @@ const struct op op_activation = {
 bool node_needs_positive_inputs(const struct node *node)
 {
     const struct op *op = node->op;
-    bool activates =
-        op == &op_activation || op == &op_activation_grad || op == &op_gated || op == &op_gated_grad;
+    bool activates = op == &op_activation || op == &op_activation_grad || op == &op_gated ||
+                     op == &op_gated_grad;
 
     return activates && SETTINGS(node, activation)->function == ACTIVATION_LOG;
 }

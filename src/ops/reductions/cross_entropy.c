@@ -1,4 +1,5 @@
-/* cross_entropy.c: the mean of -log softmax(logits)[target] over the whole batch's targets.
+/* cross_entropy.c: the mean of -log softmax(logits)[target] over the whole batch's targets,
+ * with label smoothing and a z-loss if they are set.
  * It is three nodes, so that logits split over the vocabulary are never gathered: only three
  * numbers for each row are reduced. Two more nodes give the accuracy, in forward-only passes.
  * Straight after a linear layer, they are fused with it (head.h). */
@@ -32,7 +33,8 @@ static void softmax_sums_grad(struct backward *b)
     GRADIENT(b, 0, &op_softmax_sums_grad, b->node->in[0], b->node->in[1], b->node->in[2], b->dy[0]);
 }
 
-/* logits, max, targets > sums, with z = logits - max: sums[0] = sum(exp z), sums[1] = z[target]. */
+/* logits, max, targets > sums. With z = logits - max, sums[0] = sum(exp z), and sums[1] is the mean
+ * of z under the target's distribution, which without smoothing is z[target]. */
 const struct op op_softmax_sums = {
     .name = "softmax_sums",
     .signature = "*v,*,*>*c",
@@ -43,16 +45,17 @@ const struct op op_softmax_sums = {
     .wants_padding = true,
 };
 
-/* sums, targets, dloss > dsums. */
+/* sums, targets, dloss, max > dsums. */
 const struct op op_log_loss_grad = {
     .name = "log_loss_grad",
-    .signature = "*c,*,>*c",
+    .signature = "*c,*,,*>*c",
     .splits = "*",
 };
 
 static void log_loss_grad(struct backward *b)
 {
-    GRADIENT(b, 0, &op_log_loss_grad, b->node->in[0], b->node->in[1], b->dy[0]);
+    GRADIENT(b, 0, &op_log_loss_grad, b->node->in[0], b->node->in[1], b->dy[0],
+             b->node->in[LOG_LOSS_MAX]);
 }
 
 /* Padding has no targets. */
@@ -62,10 +65,11 @@ static bool skips_padding(const struct node *node)
     return true;
 }
 
-/* sums, targets > the sum of log sums[0] - sums[1] where target >= 0, over the batch's count. */
+/* sums, targets, max > the sum of log sums[0] - sums[1] + z_loss (max + log sums[0])^2 where
+ * target >= 0, over the batch's count. */
 const struct op op_log_loss = {
     .name = "log_loss",
-    .signature = "*c,*>",
+    .signature = "*c,*,*>",
     .splits = "*",
     .grad = log_loss_grad,
     .is_causal = skips_padding,
@@ -91,6 +95,22 @@ const struct op op_count_hits = {
     .is_causal = skips_padding,
 };
 
+bool loss_is_likelihood(const struct node *node)
+{
+    return node->op == &op_log_loss && SETTINGS(node, cross_entropy)->on_each == 0 &&
+           SETTINGS(node, cross_entropy)->z_loss == 0;
+}
+
+static int read_settings(struct layer_builder *b, struct cross_entropy_settings *s)
+{
+    double smoothing = 0;
+
+    TRY(key_probability(b, "smoothing", &smoothing));
+    s->on_target = 1 - smoothing;
+    s->on_each = smoothing / (double)shape_width(&b->in[0]->shape);
+    return key_not_negative(b, "z_loss", &s->z_loss);
+}
+
 static void report_accuracy(struct layer_builder *b, struct value *max)
 {
     const struct graph_output declared = {
@@ -106,8 +126,10 @@ static void report_accuracy(struct layer_builder *b, struct value *max)
 static int build(struct layer_builder *b, struct value **result)
 {
     struct value *logits = b->in[0], *targets = b->in[1];
+    struct cross_entropy_settings *s = NEW_SETTINGS(b, cross_entropy);
 
     TRY(need_features(b, 0));
+    TRY(read_settings(b, s));
     TRY(need_integers(b, 1, shape_width(&logits->shape)));
     if (!targets->input) /* the batch's targets are counted before the step */
         return REFUSE(b, "%s is computed; cross_entropy needs targets from the data",
@@ -123,13 +145,15 @@ static int build(struct layer_builder *b, struct value **result)
 
     struct value *max = statistic(b, APPLY(b, &op_logit_max, rows, logits), "max");
     struct value *sums = APPLY(b, &op_softmax_sums, shape_append(rows, 2), logits, max, targets);
-    *result = APPLY(b, &op_log_loss, SCALAR, statistic(b, sums, "sums"), targets);
+    *result = APPLY(b, &op_log_loss, SCALAR, statistic(b, sums, "sums"), targets,
+                    s->z_loss > 0 ? max : NULL);
     report_accuracy(b, max);
     return 0;
 }
 
 const struct layer_kind layer_cross_entropy = {
     .name = "cross_entropy",
+    .keys = "smoothing z_loss",
     .inputs = "prediction and target",
     .min_inputs = 2,
     .precision = PRECISION_BLACK,

@@ -84,6 +84,11 @@ int dpo_replace_loss(struct graph *graph, double beta, struct error *err)
                     "%s: objective.type = \"dpo\" needs a model whose last layer is the "
                     "cross_entropy of its logits and targets",
                     node->layer->path);
+    if (!loss_is_likelihood(node))
+        return FAIL(err, node->layer->loc,
+                    "%s: objective.type = \"dpo\" compares plain log-probabilities; set smoothing "
+                    "and z_loss to 0",
+                    node->layer->path);
 
     struct shape tokens = node->in[1]->shape;
     struct data_input *sides = graph_add_input(graph, "sides", INPUT_SIDES, tokens, DTYPE_I32);

@@ -3,7 +3,6 @@
 
 #include "ops/linear.h"
 #include "ops/ops.h"
-#include "ops/reductions/cross_entropy.h"
 
 /* A rank's logits up to this size are kept, where the alternative is to compute them twice. */
 static const int64_t MOST_KEPT_BYTES = 128 * MIB;
@@ -18,7 +17,7 @@ static int product_count(const struct node *node)
 {
     const struct head_settings *s = SETTINGS(node, head);
 
-    return s ? 1 + (s->dweight != NOT_WANTED) + (s->dx != NOT_WANTED) : 1;
+    return 1 + (s->dweight != NOT_WANTED) + (s->dx != NOT_WANTED);
 }
 
 static double flops(const struct node *node, const struct box *operands)
@@ -136,7 +135,8 @@ static node_list nodes_after_sweep(const struct fusion *f, const struct head *h)
     node_list after = {0};
 
     if (h->sums->in[1] != h->max->out[0] || dsums->op != &op_log_loss_grad ||
-        dsums->in[0] != h->sums->out[0])
+        dsums->in[0] != h->sums->out[0] ||
+        (dsums->in[LOG_LOSS_GRAD_MAX] && dsums->in[LOG_LOSS_GRAD_MAX] != h->max->out[0]))
         return after;
     follows[h->sums->out[0]->id] = true;
     EACH (node, f->graph->nodes) {
@@ -158,13 +158,10 @@ static void replace_in(value_list values, const struct value *old, struct value 
             values.at[i] = new;
 }
 
-/* The originals stay, for passes that only go forward. */
-static void repeat_after_sweep(struct graph *graph, node_list after, const struct value *old_sums,
-                               struct value *sums)
+/* `copies` has the sweep's outputs, by the ids of the values that they stand for. The originals
+ * stay, for passes that only go forward. */
+static void repeat_after_sweep(struct graph *graph, node_list after, struct value **copies)
 {
-    struct value **copies = NEW_ARRAY(graph->arena, struct value *, graph->values.count);
-
-    copies[old_sums->id] = sums;
     EACH (node, after) {
         struct node *copy = graph_append(graph, *node);
 
@@ -226,10 +223,29 @@ static void add_to_accumulator(const struct fusion *f, struct node *node)
     adding->op = NULL;
 }
 
+/* Gives the sweep an output like `original`, and gives its index. */
+static int copy_output(struct graph *graph, struct node *node, const struct value *original,
+                       const char *labels, struct value **copies)
+{
+    node->signature = arena_printf(graph->arena, "%s%s,", node->signature, labels);
+    copies[original->id] = node_produce(node, graph_value_like(graph, original));
+    return node->noutputs - 1;
+}
+
+/* They want no output yet. */
+static struct head_settings *new_head_settings(struct arena *arena, const struct head *h)
+{
+    struct head_settings *s = NEW(arena, struct head_settings);
+
+    s->loss = *SETTINGS(h->sums, cross_entropy);
+    s->dweight = s->dx = s->dbias = s->sums = s->max = NOT_WANTED;
+    return s;
+}
+
 static void fuse_backward(const struct fusion *f, const struct head *h, node_list after)
 {
     struct arena *arena = f->graph->arena;
-    struct head_settings *s = NEW(arena, struct head_settings);
+    struct head_settings *s = new_head_settings(arena, h);
     struct node *node = h->dlogits;
     struct value *x = h->linear->in[0], *bias = h->bias ? h->bias->in[1] : NULL;
     struct value *weight = (h->dx ? h->dx : h->linear)->in[1]; /* ZeRO 3 gathers it again */
@@ -245,13 +261,13 @@ static void fuse_backward(const struct fusion *f, const struct head *h, node_lis
     s->dweight = take_output(arena, node, h->dweight, "nk");
     s->dx = take_output(arena, node, h->dx, "*k");
     s->dbias = take_output(arena, node, h->dbias, "n");
-    s->sums = after.count ? node->noutputs : NOT_WANTED;
     if (after.count) {
-        const struct value *sums = h->sums->out[0];
+        struct value **copies = NEW_ARRAY(arena, struct value *, f->graph->values.count);
 
-        node->signature = arena_printf(arena, "%s*c", node->signature);
-        repeat_after_sweep(f->graph, after, sums,
-                           node_produce(node, graph_value_like(f->graph, sums)));
+        s->sums = copy_output(f->graph, node, h->sums->out[0], "*c", copies);
+        if (s->loss.z_loss > 0)
+            s->max = copy_output(f->graph, node, max, "*", copies);
+        repeat_after_sweep(f->graph, after, copies);
     }
     if (h->dweight)
         add_to_accumulator(f, node);
@@ -261,7 +277,9 @@ static void fuse_forward(struct graph *graph, const struct head *h)
 {
     struct value *own_max = h->max->out[0], *max = h->sums->in[1], *sums = h->sums->out[0];
     struct value *scores = graph_value_like(graph, own_max);
+    const struct head_settings *s = new_head_settings(graph->arena, h);
 
+    h->max->settings = h->sums->settings = (struct op_settings){s, sizeof *s};
     scores->name = arena_printf(graph->arena, "%s:scores", h->sums->layer->path);
     scores->shape = shape_append(scores->shape, SCORES_WIDTH);
     BECOME(h->max, &op_head_scores, h->linear->in[0], h->linear->in[1],

@@ -12,7 +12,7 @@
 #ifndef APT_OPS_REDUCTIONS_HEAD_H
 #define APT_OPS_REDUCTIONS_HEAD_H
 
-#include "graph/op.h"
+#include "ops/reductions/cross_entropy.h"
 
 /* The inputs. The bias may be absent. The last two are head_grad's; head_sweep has dloss. */
 enum { HEAD_X, HEAD_WEIGHT, HEAD_BIAS, HEAD_TARGETS, HEAD_MAX, HEAD_DSUMS, HEAD_DLOSS = HEAD_MAX };
@@ -22,14 +22,17 @@ struct row_scores {
     float max, sum; /* of exp(logit - max) */
     float picked;   /* the target's logit, if it is held here */
     float is_held;
-    float is_tied; /* a logit before the target's is the max */
+    float is_tied;      /* a logit before the target's is the max */
+    float total, count; /* of the logits; both are 0 without smoothing */
 };
 
 enum { SCORES_WIDTH = sizeof(struct row_scores) / sizeof(float), NOT_WANTED = -1 };
 
-/* Which output each is, or NOT_WANTED. The weight's gradient comes first, so it may accumulate. */
+/* Of all four ops. */
 struct head_settings {
-    int dweight, dx, dbias, sums;
+    struct cross_entropy_settings loss;
+    /* Which output each is, or NOT_WANTED. The weight's gradient is first, so it may accumulate. */
+    int dweight, dx, dbias, sums, max;
 };
 
 extern const struct op op_head_scores, op_head_sums, op_head_grad, op_head_sweep;

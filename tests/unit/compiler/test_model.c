@@ -40,6 +40,100 @@ TEST(expressions_use_vars_in_any_order)
     assert_null(graph_find_parameter(plan->graph, "linear.bias"));
 }
 
+TEST(expressions_have_the_values_of_c)
+{
+    static const struct {
+        const char *text;
+        int value;
+    } rows[] = {
+        {"2 + 17 % 5 * 3", 8},
+        {"-1 % 3", 2},
+        {"(1 < 2) + (2 < 2) * 2 + (2 <= 2) * 4 + (3 <= 2) * 8", 5},
+        {"(3 > 2) + (2 > 2) * 2 + (2 >= 2) * 4 + (1 >= 2) * 8", 5},
+        {"(1 + 1 == 2) + (1 != 1) * 2 + (1 != 2) * 4 + (1 == 2) * 8", 5},
+        {"1 || 0 && 0", 1},
+        {"(5 && 7) + (0 || 3) + !0 + !4 + !!4 - -!0", 5},
+        {"0 ? 1 : 0 ? 2 : 3", 3},
+        {"1 ? 0 ? 4 : 5 : 6", 5},
+        {"sizes[1] + sizes[flags[0] + 1]", 11},
+        {"1 ? 2 : sizes[9] / 0 + data_vocab + index", 2},
+        {"(0 && sizes[9]) + (1 || sizes[9])", 1},
+    };
+
+    for (int i = 0; i < COUNT(rows); i++) {
+        const struct plan *plan = MUST(with_layers(
+            f, "sizes = (3, 5, \"2 * sizes[0]\"); flags = [true, false];",
+            arena_printf(&f->arena, "{ op = \"linear\"; size = \"%s\"; }", rows[i].text)));
+
+        assert_int_equal(graph_find_parameter(plan->graph, "linear.weight")->master->shape.dim[0],
+                         rows[i].value);
+    }
+}
+
+TEST(index_is_the_innermost_repeats)
+{
+    const struct graph *graph =
+        MUST(with_layers(
+                 f, "sizes = [3, 5]; size = \"sizes[index]\";",
+                 "{ name = \"g\"; repeat = 2; stage = \"index\"; layers = ("
+                 "  { name = \"h\"; repeat = \"index + 1\"; layers = ("
+                 "    { op = \"linear\"; size = \"size\"; }); },"
+                 "  { name = \"k\"; layers = ({ op = \"linear\"; size = \"10 + index\"; }); }); }"))
+            ->graph;
+    static const struct {
+        const char *path;
+        int size, stage;
+    } layers[] = {{"g.0.h.0.linear", 3, 0},
+                  {"g.0.k.linear", 10, 0},
+                  {"g.1.h.0.linear", 3, 1},
+                  {"g.1.h.1.linear", 5, 1},
+                  {"g.1.k.linear", 11, 1}};
+
+    assert_int_equal(graph->layers.count, COUNT(layers) + 3);
+    for (int i = 0; i < COUNT(layers); i++) {
+        const struct layer *layer = MUST(graph_find_layer(graph, layers[i].path));
+
+        assert_int_equal(shape_width(&layer->result->shape), layers[i].size);
+        assert_int_equal(layer->pinned_stage, layers[i].stage);
+    }
+}
+
+static const char *parameters_of(struct fixture *f, const char *layers)
+{
+    const struct plan *plan = MUST(with_layers(f, "", layers));
+    name_list names = {0};
+
+    EACH (parameter, plan->graph->parameters)
+        if (parameter->owner->loc.line == 2 && !same_text(parameter->owner->path, "head"))
+            PUSH(&f->arena, names, parameter->name);
+    return join_texts(&f->arena, names, " ");
+}
+
+TEST(tied_layers_and_shared_groups_add_no_parameters)
+{
+    static const char *const rows[][2] = {
+        {"{ name = \"a\"; op = \"linear\"; size = 8; }, { op = \"linear\"; size = 8; tie = \"a\"; "
+         "}",
+         "a.weight a.bias"},
+        {"{ op = \"linear\"; size = 9; tie = \"embed\"; }", "linear.bias"},
+        {"{ name = \"g\"; repeat = 2; layers = ({ name = \"a\"; op = \"rms_norm\"; },"
+         "  { op = \"rms_norm\"; tie = \"a\"; }); }",
+         "g.0.a.weight g.1.a.weight"},
+        {"{ name = \"g\"; repeat = 4; shared = true; layers = ({ op = \"layer_norm\"; },"
+         "  { op = \"rms_norm\"; when = \"index % 2\"; }); }",
+         "g.0.layer_norm.weight g.0.layer_norm.bias g.1.rms_norm.weight"},
+        {"{ name = \"g\"; repeat = 2; shared = true; layers = ("
+         "  { name = \"h\"; repeat = 2; layers = ({ op = \"rms_norm\"; }); }); }",
+         "g.0.h.0.rms_norm.weight g.0.h.1.rms_norm.weight"},
+        {"{ name = \"g\"; repeat = 2; layers = ("
+         "  { name = \"h\"; repeat = 2; shared = true; layers = ({ op = \"rms_norm\"; }); }); }",
+         "g.0.h.0.rms_norm.weight g.1.h.0.rms_norm.weight"},
+    };
+
+    for (int i = 0; i < COUNT(rows); i++)
+        assert_string_equal(parameters_of(f, rows[i][0]), rows[i][1]);
+}
+
 TEST(names_are_found_inside_then_outward)
 {
     const struct plan *plan = MUST(with_layers(
@@ -94,6 +188,44 @@ TEST(model_mistakes_name_the_layer_and_the_line)
         {"", "{ op = \"relu\"; when = 2; }", "when|true or false"},
         {"s = 2;", "{ op = \"rope\"; head_size = 4; scaling = \"s\"; }", "scaling must be a group"},
         {"", "{ op = \"add\"; }", "two or more"},
+        {"", "{ op = \"linear\"; size = \"index\"; }", "index has no value|repeat"},
+        {"", "{ op = \"linear\"; size = \"1 < 2 < 3\"; }", "do not chain"},
+        {"", "{ op = \"linear\"; size = \"1 ? 2\"; }", "expected an operator or :"},
+        {"", "{ op = \"linear\"; size = \"1 = 1\"; }", "expected an operator at character 3"},
+        {"", "{ op = \"linear\"; size = \"0 / 0 < 1 ? 2 : 3\"; }", "no finite value"},
+        {"", "{ op = \"linear\"; size = \"4 % 0\"; }", "no finite value"},
+        {"wide = 4;", "{ op = \"linear\"; size = \"1 ? 2 : wid\"; }", "did you mean wide"},
+        {"a = \"index + bb\"; b = 1;", "{ op = \"relu\"; }", "unknown var bb"},
+        {"a = [\"a[0]\"];", "{ op = \"relu\"; }", "depends on itself"},
+        {"a = [4];", "{ op = \"linear\"; size = \"a\"; }", "write a[i]"},
+        {"a = [4];", "{ op = \"linear\"; size = \"a[1]\"; }", "a[1]|1 items"},
+        {"a = [4];", "{ op = \"linear\"; size = \"a[-1]\"; }", "a[-1]|1 items"},
+        {"a = 4;", "{ op = \"linear\"; size = \"a[0]\"; }", "a is no list"},
+        {"", "{ op = \"linear\"; size = 8; tie = \"embed\"; }", "[8, 8]|embed|[9, 8]"},
+        {"", "{ op = \"linear\"; size = 9; tie = \"embd\"; }", "did you mean embed"},
+        {"", "{ op = \"linear\"; size = 9; tie = \"embed\"; init = 1; }", "init has no effect"},
+        {"", "{ op = \"relu\"; }, { op = \"rms_norm\"; tie = \"relu\"; }", "has no parameters"},
+        {"", "{ op = \"layer_norm\"; }, { op = \"rms_norm\"; tie = \"layer_norm\"; }", "no bias"},
+        {"", "{ name = \"g\"; shared = true; layers = ({ op = \"relu\"; }); }", "without repeat"},
+        {"",
+         "{ name = \"g\"; repeat = 2; shared = true; layers = ({ op = \"linear\"; size = 5; }); }",
+         "g.1.linear|[5, 5]|g.0.linear|[5, 8]"},
+        {"",
+         "{ name = \"g\"; repeat = 2; shared = true; layers = ({ op = \"layer_norm\"; bias = "
+         "\"index\"; }); }",
+         "g.1.layer_norm|no bias"},
+        {"",
+         "{ op = \"attention\"; in = [\"embed\", \"embed\", \"embed\", \"embed\"]; head_size = 4; "
+         "}",
+         "a mask holds integers"},
+        {"",
+         "{ op = \"attention\"; in = [\"embed\", \"embed\", \"embed\", \"tokens\", \"tokens\"]; "
+         "head_size = 4; }",
+         "5 inputs"},
+        {"",
+         "{ op = \"attention\"; in = [\"embed\", \"embed\", \"embed\"]; head_size = 4; scale = 0; "
+         "}",
+         "scale is 0"},
         {"", "{ op = \"dropout\"; p = 1; }", "below 1"},
         {"", "{ op = \"position\"; rows = 3; }", "3 rows|4 positions"},
         {"", "{ op = \"rope\"; head_size = 3; }", "8 wide|3"},
@@ -157,6 +289,7 @@ TEST(rope_scalings_match_transformers)
 }
 
 SUITE(model, CASE(shipped_models_have_their_published_sizes),
-      CASE(expressions_use_vars_in_any_order), CASE(names_are_found_inside_then_outward),
-      CASE(when_leaves_an_entry_out), CASE(model_mistakes_name_the_layer_and_the_line),
-      CASE(rope_scalings_match_transformers));
+      CASE(expressions_use_vars_in_any_order), CASE(expressions_have_the_values_of_c),
+      CASE(index_is_the_innermost_repeats), CASE(tied_layers_and_shared_groups_add_no_parameters),
+      CASE(names_are_found_inside_then_outward), CASE(when_leaves_an_entry_out),
+      CASE(model_mistakes_name_the_layer_and_the_line), CASE(rope_scalings_match_transformers));

@@ -61,16 +61,11 @@ static bool next_chunk(const struct backend *backend, struct head_chunk *k)
 /* All but is_tied. */
 static struct row_scores score(const struct head_chunk *k, int64_t i)
 {
-    int64_t at = i * k->room.logits.stride, target = head_target_column(k, i);
+    int64_t at = i * k->room.logits.stride;
     const struct tensor logits = logits_of(k);
-    struct row_scores s = {.max = row_max(&logits, at, k->vocabulary)};
 
-    s.sum = row_sum(&logits, at, k->vocabulary, s.max);
-    if (target >= 0 && target < k->vocabulary) {
-        s.picked = element_get(logits.data, logits.dtype, at + target);
-        s.is_held = 1;
-    }
-    return s;
+    return row_score(&logits, at, k->vocabulary, row_max(&logits, at, k->vocabulary),
+                     head_target_column(k, i), k->weights);
 }
 
 static void head_scores(const struct backend *backend, const struct call *c)
@@ -99,26 +94,25 @@ static void head_scores(const struct backend *backend, const struct call *c)
 static struct row_gradient gradient_of_row(const struct head_chunk *k, int64_t i)
 {
     const struct call *c = k->call;
-    const struct tensor *sums = HEAD_OUTPUT(c, sums);
+    const struct tensor *sums = HEAD_OUTPUT(c, sums), *maxima = HEAD_OUTPUT(c, max);
     int64_t row = k->rows[i];
 
     if (!sums) {
         const float *dsums = (const float *)c->in[HEAD_DSUMS].data + 2 * row;
 
-        return (struct row_gradient){.max = ((const float *)c->in[HEAD_MAX].data)[row],
-                                     .dsum = dsums[0],
-                                     .dpicked = dsums[1],
-                                     .target = head_target_column(k, i)};
+        return row_gradient_from(k->weights, ((const float *)c->in[HEAD_MAX].data)[row], dsums[0],
+                                 dsums[1], head_target_column(k, i));
     }
 
     struct row_scores s = score(k, i);
     double share = *(const float *)c->in[HEAD_DLOSS].data * head_target_weight(c);
     ((float *)sums->data)[2 * row] = s.sum;
-    ((float *)sums->data)[2 * row + 1] = s.picked - s.max;
-    return (struct row_gradient){.max = s.max,
-                                 .dsum = (float)(share / s.sum),
-                                 .dpicked = (float)-share,
-                                 .target = head_target_column(k, i)};
+    ((float *)sums->data)[2 * row + 1] = target_mean(k->weights, s, s.max);
+    if (maxima)
+        ((float *)maxima->data)[row] = s.max;
+    return row_gradient_from(k->weights, s.max,
+                             (float)(share * loss_slope(k->weights, s.max, s.sum) / s.sum),
+                             (float)-share, head_target_column(k, i));
 }
 
 static void differentiate(const struct backend *backend, const struct head_chunk *k)
@@ -175,6 +169,7 @@ static void head_grad(const struct backend *backend, const struct call *c)
     bool adds = c->accumulate;
 
     clear(dbias);
+    clear(HEAD_OUTPUT(c, max));
     if (k.left < tensor_rows(&c->in[HEAD_X]))
         clear(dx);
     for (int64_t i = 0, count = sums ? tensor_count(sums) : 0; i < count; i++)

@@ -1,6 +1,5 @@
 /* losses.c: the passes of cross_entropy over the logits. */
 #include "backend/cpu/isa/softmax.h"
-#include "ops/reductions/cross_entropy.h"
 
 static void logit_max(const struct backend *backend, const struct call *c)
 {
@@ -25,12 +24,11 @@ static void softmax_sums(const struct backend *backend, const struct call *c)
 #pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
     for (int64_t row = 0; row < rows; row++) {
         float max = ((const float *)c->in[1].data)[row], *out = (float *)c->out[0].data + 2 * row;
-        int64_t target = target_column(c, row);
+        struct row_scores s =
+            row_score(logits, row * width, width, max, target_column(c, row), loss_weights_of(c));
 
-        out[0] = row_sum(logits, row * width, width, max);
-        out[1] = target >= 0 && target < width
-                     ? element_get(logits->data, logits->dtype, row * width + target) - max
-                     : 0;
+        out[0] = s.sum;
+        out[1] = target_mean(loss_weights_of(c), s, max);
     }
 }
 
@@ -41,10 +39,9 @@ static void softmax_sums_grad(const struct backend *backend, const struct call *
 #pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
     for (int64_t row = 0; row < rows; row++) {
         const float *dsums = (const float *)c->in[3].data + 2 * row;
-        struct row_gradient gradient = {.max = ((const float *)c->in[1].data)[row],
-                                        .dsum = dsums[0],
-                                        .dpicked = dsums[1],
-                                        .target = target_column(c, row)};
+        struct row_gradient gradient =
+            row_gradient_from(loss_weights_of(c), ((const float *)c->in[1].data)[row], dsums[0],
+                              dsums[1], target_column(c, row));
 
         row_differentiate(&c->in[0], row * width, width, gradient, &c->out[0]);
     }

@@ -3,6 +3,7 @@
 #define APT_BACKEND_CPU_ISA_SOFTMAX_H
 
 #include "backend/cpu/isa/functions.h"
+#include "backend/loss.h"
 
 INLINE float row_max(const struct tensor *logits, int64_t at, int64_t width)
 {
@@ -54,10 +55,39 @@ INLINE bool row_reaches(const struct tensor *logits, int64_t at, int64_t count, 
     return found;
 }
 
-struct row_gradient {
-    float max, dsum, dpicked;
-    int64_t target; /* a column; outside the row if another rank holds that logit */
-};
+INLINE float row_total(const struct tensor *logits, int64_t at, int64_t width)
+{
+    double total = 0;
+
+    for (int64_t first = 0; first < width; first += CHUNK) {
+        float sum = 0, spare[CHUNK];
+        int64_t count = MIN(CHUNK, width - first);
+        const float *x = read_floats(logits, at + first, count, spare);
+
+#pragma omp simd reduction(+ : sum)
+        for (int64_t v = 0; v < count; v++)
+            sum += x[v];
+        total += sum;
+    }
+    return (float)total;
+}
+
+/* All but is_tied, from that maximum. `target` is a column, which may lie outside the row. */
+INLINE struct row_scores row_score(const struct tensor *logits, int64_t at, int64_t width,
+                                   float max, int64_t target, struct loss_weights weights)
+{
+    struct row_scores s = {.max = max, .sum = row_sum(logits, at, width, max)};
+
+    if (target >= 0 && target < width) {
+        s.picked = element_get(logits->data, logits->dtype, at + target);
+        s.is_held = 1;
+    }
+    if (weights.on_each > 0) {
+        s.total = row_total(logits, at, width);
+        s.count = (float)width;
+    }
+    return s;
+}
 
 /* `dlogits` may be the logits themselves. */
 INLINE void row_differentiate(const struct tensor *logits, int64_t at, int64_t width,
@@ -72,9 +102,9 @@ INLINE void row_differentiate(const struct tensor *logits, int64_t at, int64_t w
 
 #pragma omp simd
         for (int64_t v = 0; v < count; v++)
-            dx[v] = fast_exp(x[v] - g.max) * g.dsum;
+            dx[v] = fast_exp(x[v] - g.max) * g.dsum + g.each;
         if (g.target >= first && g.target < first + count)
-            dx[g.target - first] += g.dpicked;
+            dx[g.target - first] += g.picked;
         end_write(dlogits, at + first, count, dx);
     }
 }

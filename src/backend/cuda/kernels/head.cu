@@ -60,7 +60,7 @@ static bool next_chunk(const cuda_state *state, const call *c, head_chunk *next)
 DEVICE row_scores score(const head_chunk &h, const team &t)
 {
     int64_t target = t.row < h.count ? head_target_column(&h, t.row) : -1;
-    row_scores s = {-INFINITY, 0, 0, 0, 0};
+    row_scores s = {-INFINITY, 0, 0, 0, 0, 0, 0};
 
     t.each([&](chunk k) {
         floats z = load(h.room.logits, k);
@@ -75,6 +75,7 @@ DEVICE row_scores score(const head_chunk &h, const team &t)
         EACH_LANE (i)
             if (i < k.count) {
                 s.sum += expf(z.at[i] - s.max);
+                s.total += z.at[i];
                 s.is_tied = k.column + i < target && z.at[i] == s.max ? 1 : s.is_tied;
                 s.picked = k.column + i == target ? z.at[i] : s.picked;
             }
@@ -82,6 +83,8 @@ DEVICE row_scores score(const head_chunk &h, const team &t)
     s.sum = t.sum(s.sum);
     s.is_tied = t.max(s.is_tied);
     s.picked = t.sum(s.picked);
+    s.total = h.weights.on_each > 0 ? t.sum(s.total) : 0;
+    s.count = h.weights.on_each > 0 ? (float)h.vocabulary : 0;
     s.is_held = target >= 0 && target < h.vocabulary;
     return s;
 }
@@ -94,7 +97,7 @@ CUDA_KERNEL(head_scores)
 
     for_chunks(state->stream, tensor_count(&c->out[0]), 1, [=] __device__(chunk k) {
         maxima[k.row] = 0;
-        scores[k.row] = {0, 1, 0, 0, 0};
+        scores[k.row] = {0, 1, 0, 0, 0, 0, 0};
     });
     for (head_chunk h = start_chunks(state, c); next_chunk(state, c, &h);)
         for_rows(state->stream, h.count, h.vocabulary, [=] __device__(team t) {
@@ -112,41 +115,45 @@ CUDA_KERNEL(head_sums)
     const row_scores *scores = (const row_scores *)c->in[0].data;
     const float *maxima = (const float *)c->in[1].data;
     float *sums = (float *)c->out[0].data, *misses = (float *)c->out[1].data;
+    loss_weights weights = loss_weights_from(&SETTINGS(c->node, head)->loss);
 
     for_chunks(state_of(backend)->stream, tensor_count(&c->in[1]), 1, [=] __device__(chunk k) {
         row_scores s = scores[k.row];
         float max = maxima[k.row];
 
         sums[2 * k.row] = s.sum * expf(s.max - max);
-        sums[2 * k.row + 1] = s.is_held > 0 ? s.picked - max : 0;
+        sums[2 * k.row + 1] = target_mean(weights, s, max);
         misses[k.row] = (s.is_held > 0 && s.picked != max) || (s.is_tied > 0 && s.max == max);
     });
 }
 
 /* Replaces logits by their gradients. */
-DEVICE void differentiate(const head_chunk &h, chunk k, float max, float dsum, float dpicked)
+DEVICE void differentiate(const head_chunk &h, chunk k, float max, float dsum, float dmean)
 {
     floats z = load(h.room.logits, k);
-    int64_t target = head_target_column(&h, k.row) - k.column;
+    row_gradient g = row_gradient_from(h.weights, max, dsum, dmean, head_target_column(&h, k.row));
 
     EACH_LANE (i)
-        z.at[i] = expf(z.at[i] - max) * dsum + (i == target ? dpicked : 0);
+        z.at[i] = expf(z.at[i] - max) * dsum + g.each + (k.column + i == g.target ? g.picked : 0);
     store(h.room.logits, k, z);
 }
 
 static void sweep_rows(cudaStream_t stream, const call *c, head_chunk h)
 {
     float *sums = (float *)HEAD_OUTPUT(c, sums)->data, weight = (float)head_target_weight(c);
+    float *maxima = HEAD_OUTPUT(c, max) ? (float *)HEAD_OUTPUT(c, max)->data : nullptr;
     const float *dloss = (const float *)c->in[HEAD_DLOSS].data;
 
     for_rows(stream, h.count, h.vocabulary, [=] __device__(team t) {
         row_scores s = score(h, t);
-        float share = *dloss * weight;
+        float share = *dloss * weight, dsum = share * loss_slope(h.weights, s.max, s.sum) / s.sum;
 
-        t.each([&](chunk k) { differentiate(h, k, s.max, share / s.sum, -share); });
+        t.each([&](chunk k) { differentiate(h, k, s.max, dsum, -share); });
         if (t.leads) {
             sums[2 * (int64_t)h.rows[t.row]] = s.sum;
-            sums[2 * (int64_t)h.rows[t.row] + 1] = s.picked - s.max;
+            sums[2 * (int64_t)h.rows[t.row] + 1] = target_mean(h.weights, s, s.max);
+            if (maxima)
+                maxima[h.rows[t.row]] = s.max;
         }
     });
 }
@@ -192,6 +199,7 @@ CUDA_KERNEL(head_grad)
     bool adds = c->accumulate;
 
     clear(state->stream, dbias);
+    clear(state->stream, HEAD_OUTPUT(c, max));
     if (c->in[HEAD_TARGETS].counted < rows)
         clear(state->stream, dx);
     for_chunks(state->stream, sums ? rows : 0, 1, [=] __device__(chunk k) {

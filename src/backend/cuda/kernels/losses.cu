@@ -1,6 +1,6 @@
 /* losses.cu: the kernels of cross_entropy and mse. Rows of logits may be padded. */
 #include "backend/cuda/kernels/reductions.cuh"
-#include "ops/reductions/cross_entropy.h"
+#include "backend/loss.h"
 #include "ops/reductions/mse.h"
 
 CUDA_KERNEL(logit_max)
@@ -30,12 +30,13 @@ struct scored {
     const float *maxima;
     const int32_t *targets;
     int64_t first_column;
+    loss_weights weights;
 };
 
 static scored scored_of(const call *c)
 {
     return {matrix_of(&c->in[0]), (const float *)c->in[1].data, (const int32_t *)c->in[2].data,
-            tensor_first_column(&c->in[0])};
+            tensor_first_column(&c->in[0]), loss_weights_of(c)};
 }
 
 DEVICE floats exponentials(const scored &s, chunk k)
@@ -55,17 +56,23 @@ CUDA_KERNEL(softmax_sums)
 
     for_rows(state_of(backend)->stream, tensor_rows(&c->in[0]), tensor_width(&c->in[0]),
              [=] __device__(team t) {
-                 float sum = 0;
+                 row_scores own = {};
 
-                 t.each([&](chunk k) { sum += sum_of(exponentials(s, k), k); });
-                 sum = t.sum(sum);
+                 t.each([&](chunk k) { own.sum += sum_of(exponentials(s, k), k); });
+                 own.sum = t.sum(own.sum);
+                 if (s.weights.on_each > 0) {
+                     t.each([&](chunk k) { own.total += sum_of(load(s.logits, k), k); });
+                     own.total = t.sum(own.total);
+                     own.count = (float)t.width;
+                 }
                  if (!t.leads)
                      return;
 
                  int64_t target = s.targets[t.row] - s.first_column;
-                 bool is_held = target >= 0 && target < t.width;
-                 sums[2 * t.row] = sum;
-                 sums[2 * t.row + 1] = is_held ? get(s.logits, t.row, target) - s.maxima[t.row] : 0;
+                 own.is_held = target >= 0 && target < t.width;
+                 own.picked = own.is_held > 0 ? get(s.logits, t.row, target) : 0;
+                 sums[2 * t.row] = own.sum;
+                 sums[2 * t.row + 1] = target_mean(s.weights, own, s.maxima[t.row]);
              });
 }
 
@@ -77,12 +84,13 @@ CUDA_KERNEL(softmax_sums_grad)
 
     for_chunks(state_of(backend)->stream, tensor_rows(&c->in[0]), tensor_width(&c->in[0]),
                [=] __device__(chunk k) {
-                   floats d = exponentials(s, k) * dsums[2 * k.row];
-                   int64_t target = s.targets[k.row] - s.first_column - k.column;
+                   row_gradient g =
+                       row_gradient_from(s.weights, s.maxima[k.row], dsums[2 * k.row],
+                                         dsums[2 * k.row + 1], s.targets[k.row] - s.first_column);
+                   floats d = exponentials(s, k) * g.dsum;
 
                    EACH_LANE (i)
-                       if (i == target)
-                           d.at[i] += dsums[2 * k.row + 1];
+                       d.at[i] += g.each + (k.column + i == g.target ? g.picked : 0);
                    store(dlogits, k, d);
                });
 }
@@ -117,10 +125,14 @@ CUDA_KERNEL(log_loss)
 {
     const float *sums = (const float *)c->in[0].data;
     const int32_t *targets = (const int32_t *)c->in[1].data;
+    const float *maxima = (const float *)c->in[LOG_LOSS_MAX].data;
+    float z_loss = loss_weights_of(c).z_loss;
 
     sum_to_scalar(backend, c, tensor_count(&c->in[1]), target_weight(c),
                   [=] __device__(int64_t row) {
-                      return targets[row] < 0 ? 0 : logf(sums[2 * row]) - sums[2 * row + 1];
+                      float log_sum = logf(sums[2 * row]), z = maxima ? maxima[row] + log_sum : 0;
+
+                      return targets[row] < 0 ? 0 : log_sum - sums[2 * row + 1] + z_loss * z * z;
                   });
 }
 
@@ -130,11 +142,14 @@ CUDA_KERNEL(log_loss_grad)
     const int32_t *targets = (const int32_t *)c->in[1].data;
     matrix dloss = repeated_row(&c->in[2]);
     float *dsums = (float *)c->out[0].data, weight = (float)target_weight(c);
+    const float *maxima = (const float *)c->in[LOG_LOSS_GRAD_MAX].data;
+    loss_weights weights = loss_weights_of(c);
 
     for_chunks(state_of(backend)->stream, tensor_count(&c->in[1]), 1, [=] __device__(chunk k) {
         float share = get(dloss, 0, 0) * (targets[k.row] < 0 ? 0 : weight);
+        float sum = sums[2 * k.row];
 
-        dsums[2 * k.row] = share / sums[2 * k.row];
+        dsums[2 * k.row] = share * loss_slope(weights, maxima ? maxima[k.row] : 0, sum) / sum;
         dsums[2 * k.row + 1] = -share;
     });
 }
