@@ -11,6 +11,9 @@
 #include "train/announce.h"
 #include "weights/base.h"
 
+/* With these PATH takes the place of model.load, so the run file need not name a model. */
+static const char *const path_overrides[] = {"model.load=\"\"", "model.fresh=[]"};
+
 /* PATH is scored as it is, with its own adapter or with none. */
 static int open_path(struct invocation *call, struct config *config, struct stored_weights *weights)
 {
@@ -19,7 +22,6 @@ static int open_path(struct invocation *call, struct config *config, struct stor
     if (config->lora.load)
         PUSH(call->arena, config->notices, "PATH takes the place of lora.load too");
     config->lora = (struct lora_config){0};
-    config->model.fresh.count = 0;
     return weights_open(call->arena, a->path, a->base, NOWHERE, weights, &call->err);
 }
 
@@ -45,7 +47,7 @@ static const struct config *written_settings(struct invocation *call)
     struct config *config = NEW(call->arena, struct config);
     name_list overrides = call->arguments.overrides;
 
-    overrides.count -= call->arguments.path != NULL;
+    overrides.count -= call->arguments.path ? COUNT(path_overrides) : 0;
     return config_load(call->arena, call->arguments.config, overrides, config, &call->err) == 0
                ? config
                : NULL;
@@ -119,9 +121,8 @@ static enum exit_status run(struct invocation *call)
     struct job job = {.arena = call->arena, .comm = call->comm, .config = &config};
     enum exit_status status = EXIT_DONE;
 
-    /* PATH takes the place of model.load, so the run file need not name a model. */
-    if (call->arguments.path)
-        PUSH(call->arena, call->arguments.overrides, "model.load=\"\"");
+    for (int i = 0; call->arguments.path && i < COUNT(path_overrides); i++)
+        PUSH(call->arena, call->arguments.overrides, path_overrides[i]);
     if (invocation_config(call, &config) == 0 && prepare(call, &config, &job) == 0) {
         announce_job(&job);
 

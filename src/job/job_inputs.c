@@ -173,7 +173,8 @@ static bool is_fresh(const struct config *config, const struct parameter *parame
     return false;
 }
 
-/* The weights' tensors, and from the seed those of a new adapter and of model.fresh. */
+/* The weights' tensors, and from the seed those of a new adapter and of model.fresh. A checkpoint
+ * that was opened as it is has trained those already. */
 static struct pieces with_drawn(const struct job *job, const struct stored_weights *weights)
 {
     struct pieces all = {.source = weights->pieces.source};
@@ -181,7 +182,9 @@ static struct pieces with_drawn(const struct job *job, const struct stored_weigh
     EACH (piece, weights->pieces.sorted)
         PUSH(job->arena, all.sorted, piece);
     EACH (parameter, job->plan->graph->parameters)
-        if (is_fresh(job->config, parameter) || (parameter->owner->adapts && !weights->adapter))
+        if ((is_fresh(job->config, parameter) &&
+             !pieces_first(&weights->pieces, parameter->name)) ||
+            (parameter->owner->adapts && !weights->adapter))
             PUSH(job->arena, all.sorted,
                  stored_drawn(job->arena, parameter->name,
                               shape_bind(&parameter->master->shape, (struct binding){0}),

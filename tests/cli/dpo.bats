@@ -169,14 +169,17 @@ follows_pytorch() { agree "$1/metrics.jsonl" "$EXPECTED" 1e-5 2e-5; }
 @test "the checkpoint at which a run turned to DPO scores new pairs, with its adapter and fresh layers" {
   own_case
   for key in lora.rank=4 model.fresh=block.0.mlp; do
-    rm -rf sft whole run
+    rm -rf sft whole run short
     train sft 1 dpo.cfg "$key" objective.type=sft train.steps=2 data.valid=
     train whole 1 dpo.cfg "$key" --from=sft train.steps=6
     train run 1 dpo.cfg "$key" --from=sft train.steps=4 data.valid=
-    apt-train eval run -c dpo.cfg -s "$key" -s model.load=sft
+    apt-train eval run -c dpo.cfg -s "$key" -s model.load=sft --json >early.json
     run -0 train run 1 dpo.cfg "$key" --amend train.steps=6 model.load=sft
     said "scoring 19 pairs"
     same_bits run whole
+    apt-train eval run/step-00000004 -c dpo.cfg -s "$key" -s model.load=sft --json >late.json
+    train short 1 dpo.cfg "$key" --from=sft train.steps=4
+    jq -es --slurpfile rows short/metrics.jsonl 'length == 2 and all((.valid_loss / $rows[-1].valid_loss - 1 | fabs) < 1e-6)' early.json late.json
   done
 }
 
