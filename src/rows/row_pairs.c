@@ -2,6 +2,7 @@
 #include "rows/row_pairs.h"
 
 #include "rows/chat_messages.h"
+#include "rows/roles.h"
 
 static const char *const keys[PAIR] = {"chosen", "rejected"};
 
@@ -32,14 +33,57 @@ static int make_list(json_t *row, const char *key, const char *role, struct erro
     return 0;
 }
 
-/* How many messages both lists start with. */
-static size_t common_start(const json_t *a, const json_t *b)
+/* Other keys, such as an id or a time, often differ between the copies of a message. */
+static bool same_message(const json_t *a, const json_t *b)
 {
-    size_t count = 0;
+    static const char *const spoken[] = {"role",
+                                         "content",
+                                         "from",
+                                         "value",
+                                         "name",
+                                         "tool_calls",
+                                         "function_call",
+                                         "tool_call_id",
+                                         "thinking",
+                                         "reasoning",
+                                         "reasoning_content"};
 
-    while (json_equal(json_array_get(a, count), json_array_get(b, count)))
-        count++;
-    return count;
+    for (int i = 0; i < COUNT(spoken); i++) {
+        const json_t *x = json_given(a, spoken[i]), *y = json_given(b, spoken[i]);
+
+        if ((x || y) && !json_equal(x, y))
+            return false;
+    }
+    return json_is_object(a) && json_is_object(b);
+}
+
+/* Whether `whole` has all of `part`, from that index on. */
+static bool has_at(const json_t *whole, size_t first, const json_t *part)
+{
+    for (size_t i = 0; i < json_array_size(part); i++)
+        if (!same_message(json_array_get(whole, first + i), json_array_get(part, i)))
+            return false;
+    return true;
+}
+
+static bool ends_with_messages(const json_t *whole, const json_t *part)
+{
+    return json_array_size(whole) >= json_array_size(part) &&
+           has_at(whole, json_array_size(whole) - json_array_size(part), part);
+}
+
+static bool speaks(const json_t *messages, size_t index, const char *role)
+{
+    const json_t *message = json_array_get(messages, index);
+    const char *meant =
+        role_meant_by(json_member_text(message, json_given(message, "role") ? "role" : "from"));
+
+    return meant && same_text(meant, role);
+}
+
+static bool starts_with_question(const json_t *messages)
+{
+    return speaks(messages, 0, "user") || speaks(messages, 0, "system");
 }
 
 static bool any_says(const json_t *messages, const json_t *text)
@@ -57,7 +101,7 @@ static json_t *take_common_start(json_t *chosen, json_t *rejected)
     json_t *taken = json_array();
 
     while (json_array_size(chosen) > 1 && json_array_size(rejected) > 1 &&
-           json_equal(json_array_get(chosen, 0), json_array_get(rejected, 0))) {
+           same_message(json_array_get(chosen, 0), json_array_get(rejected, 0))) {
         json_array_append(taken, json_array_get(chosen, 0));
         json_array_remove(chosen, 0);
         json_array_remove(rejected, 0);
@@ -65,7 +109,29 @@ static json_t *take_common_start(json_t *chosen, json_t *rejected)
     return taken;
 }
 
-/* Whole conversations often come with a copy of their prompt, as messages or as a string. */
+/* Whole conversations often come with a copy of their prompt, or of its start or its end. */
+static void drop_copy(json_t *prompt, json_t *common, struct row_outcome *outcome)
+{
+    bool asks = starts_with_question(common);
+
+    if (has_at(common, 0, prompt) || (asks && ends_with_messages(common, prompt)))
+        json_array_clear(prompt);
+    else if (asks && ends_with_messages(prompt, common))
+        json_array_clear(common);
+    else if (asks && speaks(prompt, json_array_size(prompt) - 1, "user"))
+        remark(outcome, REMARK_PAIR_STRAY_QUESTION);
+}
+
+/* A prompt that was a string has no place beside whole conversations. */
+static void drop_string(json_t *prompt, const json_t *common, struct row_outcome *outcome)
+{
+    const json_t *text = json_object_get(json_array_get(prompt, 0), "content");
+
+    if (json_string_length(text) > 0 && !any_says(common, text))
+        remark(outcome, REMARK_PAIR_PROMPT_UNREAD);
+    json_array_clear(prompt);
+}
+
 static int settle_messages(json_t *row, struct row_outcome *outcome, struct error *err)
 {
     bool is_listed = has_messages(row, "prompt");
@@ -74,17 +140,16 @@ static int settle_messages(json_t *row, struct row_outcome *outcome, struct erro
         TRY(make_list(row, keys[side], "assistant", err));
     TRY(make_list(row, "prompt", "user", err));
 
-    json_t *prompt = json_object_get(row, "prompt");
-    json_t *common =
-        take_common_start(json_object_get(row, keys[CHOSEN]), json_object_get(row, keys[REJECTED]));
-    const json_t *text = json_object_get(json_array_get(prompt, 0), "content");
+    json_t *prompt = json_object_get(row, "prompt"), *chosen = json_object_get(row, keys[CHOSEN]);
+    json_t *rejected = json_object_get(row, keys[REJECTED]);
+    json_t *common = take_common_start(chosen, rejected);
 
-    if (is_listed ? common_start(prompt, common) == json_array_size(prompt)
-                  : json_array_size(common) > 0) {
-        if (!is_listed && json_string_length(text) > 0 && !any_says(common, text))
-            remark(outcome, REMARK_PAIR_PROMPT_UNREAD);
-        json_array_clear(prompt);
-    }
+    if (is_listed)
+        drop_copy(prompt, common, outcome);
+    else if (json_array_size(common) > 0)
+        drop_string(prompt, common, outcome);
+    if (starts_with_question(chosen) || starts_with_question(rejected))
+        remark(outcome, REMARK_PAIR_STRAY_QUESTION);
     json_array_extend(prompt, common);
     json_decref(common);
     if (json_array_size(prompt) == 0)

@@ -64,6 +64,11 @@ static const struct {
     [REMARK_PAIR_TOO_LONG] = {.is_warning = true,
                               .text = "a pair's prompt leaves no room for its answers, so the row "
                                       "is skipped; raise data.seq_len"},
+    [REMARK_PAIR_STRAY_QUESTION] =
+        {.is_warning = true,
+         .text =
+             "a pair's prompt is followed by a user's or system message, and not by an answer; "
+             "check that prompt, chosen and rejected have the same messages before the answers"},
 };
 
 void tally_row(struct row_counts *counts, struct row_outcome outcome)

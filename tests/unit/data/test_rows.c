@@ -50,8 +50,9 @@ static struct recipe *recipe_with(struct fixture *f, const char *template)
 static char *encoded(struct fixture *f, const struct recipe *recipe, const char *row)
 {
     static const char *const words[REMARKS] = {
-        "reasoning", "call", "tool", "text", "unmarked", "unended",    "doubled", "null",  "bad",
-        "shape",     "key",  "mask", "role", "unused",   "unprompted", "prompt",  "alike", "long"};
+        "reasoning",  "call",   "tool",  "text", "unmarked", "unended", "doubled",
+        "null",       "bad",    "shape", "key",  "mask",     "role",    "unused",
+        "unprompted", "prompt", "alike", "long", "question"};
     struct encoder encoder = {.tokenizer = recipe->tokenizer};
     struct decoder decoder = {.tokenizer = recipe->tokenizer};
     struct row_outcome outcome;
@@ -472,6 +473,8 @@ TEST(rows_that_cannot_be_read_are_refused_by_name)
 
 #define PAIR(prompt, chosen, rejected) "{" prompt "'chosen': " chosen ", 'rejected': " rejected "}"
 #define END "<|endoftext|>"
+#define SYSTEM SAYS("system", "s")
+#define OTHER_Q SAYS("user", "r")
 
 static struct recipe *recipe_for_pairs(struct fixture *f, int64_t seq_len)
 {
@@ -492,8 +495,17 @@ TEST(rows_of_pairs_give_two_examples_however_the_prompt_is_given)
         PAIR("'prompt': [" Q "],", "[" Q "," A("x") "]", "[" Q "," A("y") "]"),
         PAIR("'prompt': 'q', 'messages': [" Q "," A("x") "],", "[" Q "," A("x") "]",
              "[" Q "," A("y") "]"),
+        PAIR("'prompt': [" Q "],", "[{'role': 'user', 'content': 'q', 'id': 1}," A("x") "]",
+             "[{'role': 'user', 'content': 'q', 'id': 2, 'name': null}," A("y") "]"),
         PAIR("'prompt': [{'from': 'human', 'value': 'q'}],", "{'from': 'gpt', 'value': 'x'}",
              "'[{`from`: `gpt`, `value`: `y`}]'"),
+    };
+    static const char *const with_system[] = {
+        PAIR("'system': 's', 'prompt': [" Q "],", "'x'", "'y'"),
+        PAIR("'prompt': [" SYSTEM "],", "[" Q "," A("x") "]", "[" Q "," A("y") "]"),
+        PAIR("'prompt': [" SYSTEM "," Q "],", "[" Q "," A("x") "]", "[" Q "," A("y") "]"),
+        PAIR("'prompt': [" Q "],", "[" SYSTEM "," Q "," A("x") "]",
+             "[" SYSTEM "," Q "," A("y") "]"),
     };
     static const char *const others[][2] = {
         {PAIR("'prompt': 'p',", "'x'", "'y'"), "<s>p⟦x" END "⟧ | <s>p⟦y" END "⟧"},
@@ -502,8 +514,6 @@ TEST(rows_of_pairs_give_two_examples_however_the_prompt_is_given)
         {PAIR("'prompt': null,", "'p,'", "'p,y'"), "<s>p,⟦" END "⟧ | <s>p,⟦y" END "⟧"},
         {PAIR("", "[" Q "," A("w") "," Q "," A("x") "]", "[" Q "," A("w") "," Q "," A("y") "]"),
          "<t>u:q<e>;<t>a:w<e>;<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>u:q<e>;<t>a:w<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;"},
-        {PAIR("'system': 's', 'prompt': [" Q "],", "'x'", "'y'"),
-         "<t>s:s<e>;<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>s:s<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;"},
         {PAIR("'prompt': 'p',", "'x'", "null"), ""},
     };
     const struct recipe *recipe = recipe_for_pairs(f, 64);
@@ -511,6 +521,9 @@ TEST(rows_of_pairs_give_two_examples_however_the_prompt_is_given)
     for (int i = 0; i < COUNT(chats); i++)
         assert_string_equal(MUST(encoded(f, recipe, chats[i])),
                             "<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>u:q<e>;<t>a:⟦y<e>⟧;");
+    for (int i = 0; i < COUNT(with_system); i++)
+        assert_string_equal(MUST(encoded(f, recipe, with_system[i])),
+                            "<t>s:s<e>;<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>s:s<e>;<t>u:q<e>;<t>a:⟦y<e>⟧;");
     for (int i = 0; i < COUNT(others); i++)
         assert_string_equal(MUST(encoded(f, recipe, others[i][0])), others[i][1]);
 }
@@ -526,6 +539,14 @@ TEST(rows_of_pairs_tell_what_is_amiss)
         {PAIR("'prompt': 'p,q',", "'x'", "'y'"), "<s>p,q⟦x" END "⟧ | <s>p,q⟦y" END "⟧"},
         {PAIR("'prompt': 'p,q,',", "'x'", "'y'"), " !long"},
     };
+    static const char *const chats[][2] = {
+        {PAIR("'prompt': 'p',", "[" Q "," A("x") "]", "[" Q "," A("y") "]"),
+         "<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>u:q<e>;<t>a:⟦y<e>⟧; !prompt"},
+        {PAIR("", "[" SYSTEM "," Q "," A("x") "]", "[" SYSTEM "," OTHER_Q "," A("y") "]"),
+         "<t>s:s<e>;<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>s:s<e>;<t>u:r<e>;<t>a:⟦y<e>⟧; !question"},
+        {PAIR("'prompt': [" OTHER_Q "],", "[" Q "," A("x") "]", "[" Q "," A("y") "]"),
+         "<t>u:r<e>;<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>u:r<e>;<t>u:q<e>;<t>a:⟦y<e>⟧; !question"},
+    };
     static const char *const refused[][2] = {
         {"{'prompt': 'p', 'completion': 'x'}", "prompt, completion|dpo|chosen|data.columns"},
         {"{'prompt': 'p', 'chosen': 'x'}", "prompt, chosen|dpo|rejected"},
@@ -538,10 +559,8 @@ TEST(rows_of_pairs_tell_what_is_amiss)
         assert_string_equal(MUST(encoded(f, recipe_for_pairs(f, 4), cases[i][0])), cases[i][1]);
     for (int i = 0; i < COUNT(refused); i++)
         assert_refused(f, !encoded(f, recipe_for_pairs(f, 64), refused[i][0]), refused[i][1]);
-    assert_string_equal(
-        MUST(encoded(f, recipe_for_pairs(f, 64),
-                     PAIR("'prompt': 'p',", "[" Q "," A("x") "]", "[" Q "," A("y") "]"))),
-        "<t>u:q<e>;<t>a:⟦x<e>⟧; | <t>u:q<e>;<t>a:⟦y<e>⟧; !prompt");
+    for (int i = 0; i < COUNT(chats); i++)
+        assert_string_equal(MUST(encoded(f, recipe_for_pairs(f, 64), chats[i][0])), chats[i][1]);
 }
 
 TEST(rows_of_pairs_give_another_objective_the_chosen_answer)
