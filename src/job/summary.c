@@ -74,10 +74,10 @@ static const char *describe_data(const struct job *job, bool trains)
                         tokenizer_size(&data->tokenizer), tokenizer_name(&data->tokenizer));
 }
 
-static const char *describe_training(const struct job *job, int64_t steps)
+static const char *describe_training(const struct job *job, int64_t steps, int64_t samples)
 {
     int64_t batch = job->config->train.batch;
-    double epochs = (double)steps * (double)batch / (double)sources_samples(job->dataset.train);
+    double epochs = (double)samples / (double)sources_samples(job->dataset.train);
 
     return arena_printf(
         job->arena, "%" PRId64 " steps of %" PRId64 " samples, or %.3g epochs; %s, %s rate of %g",
@@ -117,7 +117,7 @@ static const char *describe_memory(const struct job *job)
                         format_bytes(limit).text);
 }
 
-text_table summary_of(const struct job *job, int64_t steps)
+text_table summary_of(const struct job *job, int64_t steps, int64_t samples)
 {
     struct arena *arena = job->arena;
     const struct layout *layout = &job->plan->layout;
@@ -126,7 +126,7 @@ text_table summary_of(const struct job *job, int64_t steps)
     PUSH(arena, lines, (struct named_text){"model", describe_model(job)});
     PUSH(arena, lines, (struct named_text){"data", describe_data(job, steps > 0)});
     if (steps)
-        PUSH(arena, lines, (struct named_text){"train", describe_training(job, steps)});
+        PUSH(arena, lines, (struct named_text){"train", describe_training(job, steps, samples)});
     PUSH(arena, lines, (struct named_text){"layout", layout_describe(arena, layout)});
     if (layout_stages(layout) > 1)
         PUSH(arena, lines, (struct named_text){"stages", describe_stages(job)});

@@ -4,8 +4,8 @@
 
 #include "job/job.h"
 
-/* Collective. `steps` is 0 unless the job trains. */
-text_table summary_of(const struct job *job, int64_t steps);
+/* Collective. The run's steps and their samples are 0 unless the job trains. */
+text_table summary_of(const struct job *job, int64_t steps, int64_t samples);
 
 /* The value in force of each key that has one, and of each of the model's vars. */
 struct resolved_setting {

@@ -26,15 +26,15 @@ static void say_start(const struct job *job, text_table summary)
 
 void announce_job(const struct job *job)
 {
-    say_start(job, summary_of(job, 0));
+    say_start(job, summary_of(job, 0, 0));
 }
 
 /* The job's summary, with the lines on the run's course after that on its training. */
 static text_table summarise(const struct training *t)
 {
     struct arena *arena = t->job.arena;
-    text_table of_job = summary_of(&t->job, t->control.steps),
-               course = control_describe(&t->control);
+    text_table of_job = summary_of(&t->job, t->control.steps, budget_samples(&t->control));
+    text_table course = control_describe(&t->control);
     text_table lines = {0};
 
     if (t->parent.path)

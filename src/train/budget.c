@@ -6,9 +6,24 @@
 #include "data/phases.h"
 #include "train/control.h"
 
-double budget_epoch_steps(const struct dataset *dataset, double epochs, int64_t batch)
+double budget_epoch_steps(const struct dataset *dataset, double epochs, int64_t batch,
+                          struct progress done)
 {
-    return ceil(epochs * (double)sources_samples(dataset->train) / (double)batch * (1 - 1e-15));
+    double samples = ceil(epochs * (double)sources_samples(dataset->train) * (1 - 1e-15));
+
+    return fmax((double)done.step + ceil((samples - (double)done.samples) / (double)batch), 1);
+}
+
+static struct progress progress_so_far(const struct control *c)
+{
+    return c->saved ? c->saved->progress : (struct progress){0};
+}
+
+int64_t budget_samples(const struct control *c)
+{
+    struct progress done = progress_so_far(c);
+
+    return done.samples + (c->steps - done.step) * c->config->train.batch;
 }
 
 int64_t budget_step_tokens(const struct control *c, int64_t step)
@@ -29,7 +44,7 @@ int64_t budget_spent(const struct control *c)
 
 static int64_t steps_for_tokens(const struct control *c)
 {
-    int64_t step = c->saved ? c->saved->progress.step : 0;
+    int64_t step = progress_so_far(c).step;
 
     for (int64_t left = c->config->train.tokens - budget_spent(c); left > 0;) {
         int64_t each = MAX(budget_step_tokens(c, step + 1), 1);
@@ -54,7 +69,8 @@ int budget_settle(struct control *c, struct error *err)
     if (config->train.tokens)
         steps = (double)steps_for_tokens(c);
     else if (config->train.epochs > 0 && !c->dataset->is_unread)
-        steps = budget_epoch_steps(c->dataset, config->train.epochs, config->train.batch);
+        steps = budget_epoch_steps(c->dataset, config->train.epochs, config->train.batch,
+                                   progress_so_far(c));
     if (steps > INT32_MAX)
         return FAIL(err, config_loc(config, key),
                     "%s makes %.0f steps; at most 2147483647 are allowed", key, steps);

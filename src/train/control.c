@@ -91,6 +91,16 @@ static const char *describe_tokens(const struct control *c)
                         format_count((double)budget_step_tokens(c, next)).text);
 }
 
+/* The samples of earlier steps count, though they may have come from other data. */
+static const char *describe_epochs_spent(const struct control *c)
+{
+    int64_t spent = c->saved->progress.samples;
+
+    return arena_printf(
+        c->arena, "a budget of %g, of which the %" PRId64 " samples of earlier steps are %.3g",
+        c->config->train.epochs, spent, (double)spent / (double)sources_samples(c->dataset->train));
+}
+
 static const char *describe_phases(const struct control *c)
 {
     name_list texts = {0};
@@ -136,6 +146,8 @@ text_table control_describe(const struct control *c)
 
     if (config->train.tokens)
         PUSH(c->arena, lines, (struct named_text){"tokens", describe_tokens(c)});
+    if (config->train.epochs > 0 && c->saved && !c->dataset->is_unread)
+        PUSH(c->arena, lines, (struct named_text){"epochs", describe_epochs_spent(c)});
     if (config->data.parsed_phases.count)
         PUSH(c->arena, lines, (struct named_text){"phases", describe_phases(c)});
     if (config->train.skipped_steps.count)

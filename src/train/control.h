@@ -26,8 +26,12 @@ int budget_settle(struct control *control, struct error *err);
 /* What train.tokens is charged: before this job's first step, and for one step. */
 int64_t budget_spent(const struct control *control);
 int64_t budget_step_tokens(const struct control *control, int64_t step);
-/* For that many passes over the data. It may be past the limit on steps. */
-double budget_epoch_steps(const struct dataset *dataset, double epochs, int64_t batch);
+/* The last step of that many passes over the data, if those after `done` have that batch. It may be
+ * past the limit on steps. */
+double budget_epoch_steps(const struct dataset *dataset, double epochs, int64_t batch,
+                          struct progress done);
+/* Of the whole run, whose earlier steps may have had another batch. */
+int64_t budget_samples(const struct control *control);
 
 /* control.c */
 

@@ -85,8 +85,9 @@ static int64_t saved_steps(const struct control *c, const struct config *old)
         return c->saved->steps ? c->saved->steps : old->train.steps;
     if (c->dataset->is_unread || !old->train.batch)
         return 0;
-    return (int64_t)fmin(budget_epoch_steps(c->dataset, old->train.epochs, old->train.batch),
-                         INT32_MAX);
+    return (int64_t)fmin(
+        budget_epoch_steps(c->dataset, old->train.epochs, old->train.batch, (struct progress){0}),
+        INT32_MAX);
 }
 
 /* Both schedules are asked for the same step, so that a steep one is no jump. */

@@ -90,6 +90,20 @@ snapshot() { find "$1" -printf '%p %T@\n' -type f -exec cksum {} + | sort; }
   said "train.skip names step 13"
 }
 
+@test "a budget of epochs outlasts another batch, and says how much of it other data has left" {
+  write_run
+  local epochs=(data.train=a.txt train.epochs=2 eval.every=epoch) # 62 samples
+  train run 1 run.cfg "${epochs[@]}" train.batch=2 --stop-at=10
+  run -0 train smaller 1 run.cfg "${epochs[@]}" train.batch=1 --from=run
+  holds smaller 'map(select(.valid_loss).step) == [21, 52]'
+  run -0 train other 1 run.cfg "${epochs[@]}" data.train=b.txt --from=run
+  said "epochs: a budget of 2" "the 20 samples of earlier steps"
+  run -0 train run 1 run.cfg "${epochs[@]}" train.batch=10 --amend --stop-at=12
+  said "15 steps of 10 samples, or 2.26 epochs"
+  train run 1 run.cfg "${epochs[@]}" train.batch=10
+  holds run 'map(select(.valid_loss).step) == [12, 15]'
+}
+
 @test "each epoch's last step is validated and saved, and other data starts its own epochs" {
   write_run
   local epochs=(eval.every=epoch checkpoint.every=epoch checkpoint.keep=all train.batch=10)
