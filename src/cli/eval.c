@@ -8,6 +8,7 @@
 #include "job/reference.h"
 #include "ops/ops.h"
 #include "report/progress.h"
+#include "report/say.h"
 #include "train/announce.h"
 #include "weights/base.h"
 
@@ -62,6 +63,9 @@ static int score_reference(struct invocation *call, struct job *job,
 
     if (call->arguments.path)
         TRY(reference_restore(job, weights, err));
+    else
+        say(job->comm, "note: the starting model is its own reference, so its rewards are 0; give "
+                       "a tuned model as PATH");
     TRY(reference_find_unscored(job, (sample_list){0}, &unscored, err));
     return reference_score_apart(job, written_settings(call), &unscored, err);
 }

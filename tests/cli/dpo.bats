@@ -156,6 +156,12 @@ follows_pytorch() { agree "$1/metrics.jsonl" "$EXPECTED" 1e-5 2e-5; }
     jq -es 'map(.valid_reward_margin | numbers) | (.[0] | fabs) > 1e-5 and (.[0] - .[1] | fabs) < 1e-6'
 }
 
+@test "eval without a PATH says that the model is its own reference" {
+  run -0 apt-train eval -c "$CASES/chat/dpo.cfg"
+  said "note:" "its own reference" PATH
+  said "valid loss 0.693147 over 7 pairs"
+}
+
 @test "a run that turns to DPO takes its weights at that step as the reference" {
   run -0 train run 1 chat/dpo.cfg objective.type=sft train.steps=2
   said "warning:" "57 of 57 rows" "preference pair" objective.type
