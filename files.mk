@@ -8,17 +8,18 @@ apt_train_SOURCES = \
 common_sources = \
 	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/cpu/cpu.c \
 	src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h src/backend/cuda/cuda.h \
-	src/backend/dequantize.h src/backend/documents.c src/backend/documents.h src/backend/gpu.h \
-	src/backend/head.h src/backend/host_view.c src/backend/host_view.h src/backend/loss.h \
-	src/backend/product.h src/backend/ref/attention.c src/backend/ref/dpo.c \
-	src/backend/ref/element.h src/backend/ref/head.c src/backend/ref/layers.c \
-	src/backend/ref/losses.c src/backend/ref/pointwise.c src/backend/ref/ref.c \
-	src/backend/ref/ref.h src/backend/ref/updates.c src/backend/update.h src/base/anchor.c \
-	src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c \
-	src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c \
-	src/base/error.h src/base/name_table.c src/base/name_table.h src/base/random.c \
-	src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c \
-	src/base/text.h src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
+	src/backend/dequantize.h src/backend/documents.c src/backend/documents.h \
+	src/backend/epilogue.h src/backend/gpu.h src/backend/head.h src/backend/host_view.c \
+	src/backend/host_view.h src/backend/loss.h src/backend/product.h src/backend/ref/attention.c \
+	src/backend/ref/dpo.c src/backend/ref/element.h src/backend/ref/head.c \
+	src/backend/ref/layers.c src/backend/ref/losses.c src/backend/ref/pointwise.c \
+	src/backend/ref/ref.c src/backend/ref/ref.h src/backend/ref/updates.c src/backend/siblings.c \
+	src/backend/siblings.h src/backend/update.h src/base/anchor.c src/base/anchor.h \
+	src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c src/base/box.h \
+	src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c src/base/error.h \
+	src/base/name_table.c src/base/name_table.h src/base/random.c src/base/random.h \
+	src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c src/base/text.h \
+	src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
 	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
 	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
 	src/checkpoint/margins.c src/checkpoint/margins.h src/checkpoint/places.c \
@@ -76,25 +77,27 @@ common_sources = \
 	src/ops/optimizers/optimizer.c src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c \
 	src/ops/optimizers/sgd.h src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
 	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
-	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/gated.c \
-	src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
+	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/epilogue.c \
+	src/ops/pointwise/epilogue.h src/ops/pointwise/gated.c src/ops/pointwise/softcap.c \
+	src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
 	src/ops/reductions/cross_entropy.c src/ops/reductions/cross_entropy.h src/ops/reductions/dpo.c \
 	src/ops/reductions/dpo.h src/ops/reductions/head.c src/ops/reductions/head.h \
 	src/ops/reductions/mean.c src/ops/reductions/mean.h src/ops/reductions/mse.c \
-	src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/os/file.c src/os/file.h \
-	src/os/glob.c src/os/glob.h src/os/held_file.c src/os/held_file.h src/os/interrupt.c \
-	src/os/interrupt.h src/os/library.c src/os/library.h src/os/output.c src/os/output.h \
-	src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
-	src/parallel/annotations.h src/parallel/complete.c src/parallel/complete.h \
-	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
-	src/parallel/meshes.c src/parallel/meshes.h src/parallel/owners.c src/parallel/owners.h \
-	src/parallel/reshard.c src/parallel/reshard.h src/parallel/route.c src/parallel/route.h \
-	src/parallel/sync.c src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h \
-	src/passes/autodiff.c src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h \
-	src/passes/graph_verify.c src/passes/graph_verify.h src/passes/hidden_matrices.c \
-	src/passes/hidden_matrices.h src/passes/padding.c src/passes/padding.h src/passes/positions.c \
-	src/passes/positions.h src/passes/precision.c src/passes/precision.h src/passes/recompute.c \
-	src/passes/recompute.h src/passes/storage.c src/passes/storage.h src/passes/update.c \
+	src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/ops/siblings.c src/ops/siblings.h \
+	src/os/file.c src/os/file.h src/os/glob.c src/os/glob.h src/os/held_file.c src/os/held_file.h \
+	src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h src/os/output.c \
+	src/os/output.h src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h \
+	src/parallel/annotations.c src/parallel/annotations.h src/parallel/complete.c \
+	src/parallel/complete.h src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c \
+	src/parallel/layout.h src/parallel/meshes.c src/parallel/meshes.h src/parallel/owners.c \
+	src/parallel/owners.h src/parallel/reshard.c src/parallel/reshard.h src/parallel/route.c \
+	src/parallel/route.h src/parallel/sync.c src/parallel/sync.h src/parallel/zero.c \
+	src/parallel/zero.h src/passes/autodiff.c src/passes/autodiff.h src/passes/fusion.c \
+	src/passes/fusion.h src/passes/graph_verify.c src/passes/graph_verify.h \
+	src/passes/hidden_matrices.c src/passes/hidden_matrices.h src/passes/padding.c \
+	src/passes/padding.h src/passes/positions.c src/passes/positions.h src/passes/precision.c \
+	src/passes/precision.h src/passes/recompute.c src/passes/recompute.h src/passes/stacking.c \
+	src/passes/stacking.h src/passes/storage.c src/passes/storage.h src/passes/update.c \
 	src/passes/update.h src/passes/widening.c src/passes/widening.h src/pipeline/cut_reductions.c \
 	src/pipeline/cut_reductions.h src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c \
 	src/pipeline/partition.h src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c \
@@ -164,13 +167,14 @@ common_sources = \
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/dequantize.c \
-	src/backend/cpu/isa/functions.h src/backend/cpu/isa/gemm.c src/backend/cpu/isa/gemm.h \
-	src/backend/cpu/isa/gemm_few_rows.c src/backend/cpu/isa/gemm_threads.c \
-	src/backend/cpu/isa/head.c src/backend/cpu/isa/isa.h src/backend/cpu/isa/lookahead.h \
-	src/backend/cpu/isa/losses.c src/backend/cpu/isa/muon.c src/backend/cpu/isa/norms.c \
-	src/backend/cpu/isa/pack.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
+	src/backend/cpu/isa/functions.h src/backend/cpu/isa/gemm/blocks.c \
+	src/backend/cpu/isa/gemm/few_rows.c src/backend/cpu/isa/gemm/gemm.h \
+	src/backend/cpu/isa/gemm/group.c src/backend/cpu/isa/gemm/lookahead.h \
+	src/backend/cpu/isa/gemm/pack.c src/backend/cpu/isa/gemm/threads.c src/backend/cpu/isa/head.c \
+	src/backend/cpu/isa/isa.h src/backend/cpu/isa/losses.c src/backend/cpu/isa/muon.c \
+	src/backend/cpu/isa/norms.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
 	src/backend/cpu/isa/softmax.h src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c \
-	src/backend/cpu/isa/tile.h src/backend/cpu/isa/updates.c
+	src/backend/cpu/isa/tile.h src/backend/cpu/isa/updates.c src/backend/cpu/isa/words.h
 
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \

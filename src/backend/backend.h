@@ -18,8 +18,8 @@ struct tensor {
     enum dtype dtype;
     struct box box;            /* in the micro-batch's indices */
     const struct shape *shape; /* as declared */
-    int64_t pitch;   /* elements from row to row; differs from the width only if value.pads_rows */
-    int64_t counted; /* of the data's targets on a GPU: how many are not negative */
+    int64_t pitch;       /* elements from row to row; more than the width if padded or stacked */
+    int64_t counted;     /* of the data's targets on a GPU: how many are not negative */
     const void *on_host; /* of the data's inputs on a GPU: a copy that the host can read */
 };
 
@@ -47,7 +47,7 @@ enum { WORKSPACE_ALIGNMENT = 256 };
 struct call {
     const struct node *node;
     struct tensor in[MAX_INPUTS], out[MAX_OUTPUTS];
-    bool accumulate; /* add to out[0]; only if the op accumulates, or adds to an accumulator */
+    bool accumulate; /* add to the node's accumulated_outputs */
     const struct batch_context *batch;
     int64_t first_sample;    /* of the micro-batch, in the batch */
     void *workspace;         /* NULL unless the kernel asked for one */
@@ -135,6 +135,14 @@ static inline int64_t tensor_rows(const struct tensor *t)
 
     rows.ndims--;
     return box_count(&rows);
+}
+
+/* In memory, of the element that has this index among all in the piece. */
+static inline int64_t tensor_offset(const struct tensor *t, int64_t index)
+{
+    int64_t width = t->box.ndims ? tensor_width(t) : 1;
+
+    return t->pitch <= width ? index : index / width * t->pitch + index % width;
 }
 
 /* Of integers in the host's memory. */

@@ -17,6 +17,7 @@ struct matrix {
 struct product {
     int64_t m, n, k;
     struct matrix a, b, c, bias, addend;
+    const struct epilogue *epilogue; /* on a CPU; or NULL */
 };
 
 static inline struct matrix matrix_of(const struct tensor *t)

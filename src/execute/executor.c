@@ -134,11 +134,11 @@ static struct transfer *start_reshard(const struct event_context *s, const struc
 static bool is_finite(const struct backend *backend, const struct tensor *t)
 {
     struct host_view view = view_for_reading(backend, t->data, tensor_bytes(t));
-    int64_t width = t->box.ndims ? tensor_width(t) : 1, count = tensor_count(t);
+    int64_t count = tensor_count(t);
     bool finite = true;
 
     for (int64_t i = 0; t->dtype != DTYPE_I32 && i < count && finite; i++)
-        finite = isfinite(element_get(view.data, t->dtype, i / width * t->pitch + i % width));
+        finite = isfinite(element_get(view.data, t->dtype, tensor_offset(t, i)));
     view_close(&view);
     return finite;
 }

@@ -33,11 +33,22 @@ double value_bytes(const struct value *value, struct binding binding)
     return (double)box_count(&box) * (double)dtype_size(value->dtype);
 }
 
+static int64_t stack_width(const struct stack *stack)
+{
+    int64_t width = 0;
+
+    for (int i = 0; i < stack->count; i++)
+        width += shape_width(&stack->at[i]->shape);
+    return width;
+}
+
 int64_t value_pitch(const struct value *value, const struct box *piece)
 {
     enum { PADDED_MULTIPLE = 64 }; /* 128 bytes of a 16-bit type: a GPU's cache line */
     int64_t width = piece->ndims ? range_size(piece->at[piece->ndims - 1]) : 1;
 
+    if (value->stack) /* on every rank, the pieces' widths are in the wholes' proportions */
+        return width * stack_width(value->stack) / shape_width(&value->shape);
     return value->pads_rows ? round_up(width, PADDED_MULTIPLE) : width;
 }
 

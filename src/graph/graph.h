@@ -39,9 +39,18 @@ struct value {
     bool is_statistic;           /* stays fp32 at every level */
     bool is_gradient, is_accumulator;
     bool pads_rows; /* in memory, as value_pitch says */
+    /* Likewise: the values whose rows lie side by side with its own; passes/stacking.h. Or NULL. */
+    const struct stack *stack;
 };
 
 typedef LIST(struct value *) value_list;
+
+/* Values that one product takes as one matrix. */
+enum { MOST_STACKED = 3 };
+struct stack {
+    struct value *at[MOST_STACKED];
+    int count;
+};
 
 /* How an output's parts add up: over its values, micro-batches, ranks and batches alike. */
 enum total {
@@ -218,6 +227,7 @@ struct graph {
     LIST(struct persistent) persistent;
     LIST(struct data_input *) inputs;
     LIST(struct graph_output *) outputs; /* what is reported */
+    LIST(struct stack) stacks;           /* to lie together in memory; passes/stacking.h */
     value_list objective;                /* scalars, on any stages, whose sum is differentiated */
     int64_t most_positions; /* within which a dynamic rope is a plain one; 0 if there is none */
 

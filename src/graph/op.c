@@ -70,3 +70,20 @@ void node_become(struct node *node, const struct op *op, struct value *const in[
     for (node->ninputs = MAX_INPUTS; node->ninputs > 0 && !in[node->ninputs - 1];)
         node->ninputs--;
 }
+
+bool split_alike(const struct node *a, const struct node *b)
+{
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (a->rule[axis].label != b->rule[axis].label)
+            return false;
+    return true;
+}
+
+bool goes_by_pitch(const struct node *node, int operand, bool on_gpu)
+{
+    const struct op *op = node->op;
+
+    return (on_gpu || op->is_pitched_on_cpu) &&
+           (operand < node->ninputs ? op->pitched_inputs & OPERAND(operand)
+                                    : op->pitched_outputs & OPERAND(operand - node->ninputs));
+}

@@ -33,6 +33,8 @@ struct fusion {
     struct binding binding;         /* the largest micro-batch */
     const struct axes *const *axes; /* by stage */
     const bool *on_gpu;             /* likewise */
+    const int *segment;             /* by layer: what it is recomputed with; 0 for nothing */
+    bool generates;                 /* a KV cache will copy some values */
 };
 
 static inline node_list readers_of(const struct fusion *fusion, const struct value *value)
@@ -102,20 +104,44 @@ struct op {
      */
     enum addition adds;
     int bias_input, addend_input; /* where those kernels take each; 0 if they cannot */
-    bool accumulates;             /* they obey call.accumulate */
+    int accumulates;              /* how many outputs, from the first on, obey call.accumulate */
     /* May rewrite the node and its neighbours into fewer. Nodes may then be out of order. One that
      * has handed its outputs to another gets a NULL op. */
     void (*fuse)(const struct fusion *fusion, struct node *node);
+    void (*fuse_late)(const struct fusion *fusion, struct node *node); /* after the additions */
     bool reads_pending; /* made by fusion, to work on each rank's own part of a pending value */
 
-    /* The operands whose rows may be padded on a GPU, as its kernel goes by their pitch. */
+    /* Its nodes are several products, whose operands keep their own placements. Gives the index-th
+     * set of operands that its kernels take as one matrix if they lie so; empty past the last. */
+    struct stack (*stack)(const struct node *node, int index);
+
+    /* The operands whose rows may be padded or stacked on a GPU, as its kernel goes by their pitch.
+     */
     unsigned pitched_inputs, pitched_outputs;
-    bool wants_padding; /* those have a vocabulary's width, which is often odd */
+    bool is_pitched_on_cpu; /* there they may be stacked too */
+    bool may_overwrite;     /* its kernels still work if the output is the first input */
+    bool wants_padding;     /* those have a vocabulary's width, which is often odd */
 
     bool rounds_within; /* its kernels round what they work on to the first input's type */
     bool looks_up;      /* its first input holds the numbers of rows of its second, a parameter */
     enum loss loss;
 };
+
+/* In each micro-batch but the one that opens an accumulator: how many outputs it adds to. */
+static inline int accumulated_outputs(const struct node *node)
+{
+    return node->gradient_of ? MAX(MIN(node->op->accumulates, node->noutputs), 1) : 0;
+}
+
+/* It alone adds to the accumulator that is its first output. */
+static inline bool accumulates_alone(const struct node *node)
+{
+    return node->opens_accumulator && node->out[0]->producer == node;
+}
+
+/* On each axis they split the same label. */
+bool split_alike(const struct node *a, const struct node *b);
+bool goes_by_pitch(const struct node *node, int operand, bool on_gpu);
 
 /* That input only says which numbers are drawn, so it is no addend of a pending sum. */
 static inline bool takes_origins_at(const struct node *node, int operand)

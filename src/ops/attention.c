@@ -73,6 +73,9 @@ const struct op op_attention_grad = {
     .flops = flops,
     .keys = keys,
     .repeated_share = repeated_share,
+    .pitched_inputs = OPERAND(Q) | OPERAND(K) | OPERAND(V),
+    .pitched_outputs = OPERAND(Q) | OPERAND(K) | OPERAND(V),
+    .is_pitched_on_cpu = true,
 };
 
 static void grad(struct backward *b)
@@ -100,6 +103,8 @@ const struct op op_attention = {
     .is_random = drops,
     .origins_input = ORIGINS,
     .cached_inputs = OPERAND(K) | OPERAND(V),
+    .pitched_inputs = OPERAND(Q) | OPERAND(K) | OPERAND(V),
+    .is_pitched_on_cpu = true,
 };
 
 static int check_shapes(const struct layer_builder *b, const struct attention_settings *s)

@@ -3,14 +3,14 @@
 #include "ops/linear.h"
 
 #include "ops/builder.h"
+#include "ops/pointwise/epilogue.h"
+#include "ops/siblings.h"
 
-/* Each of the three products has two operands with rows, and the weight. */
-static double product_flops(const struct node *node, const struct box *operands)
+double linear_flops(const struct node *node, const struct box *operands)
 {
     const struct box *a = &operands[0], *c = &operands[node->ninputs];
-    const struct box *other = node->op == &op_linear_weight_grad ? &operands[1] : c;
 
-    return 2.0 * (double)box_count(a) * (double)range_size(other->at[other->ndims - 1]);
+    return 2.0 * (double)box_count(a) * (double)range_size(c->at[c->ndims - 1]);
 }
 
 /* dy, weight > dx. */
@@ -18,9 +18,12 @@ const struct op op_linear_input_grad = {
     .name = "linear_input_grad",
     .signature = "*n,nk,k,*k>*k",
     .splits = "*nk",
-    .flops = product_flops,
+    .flops = linear_flops,
     .addend_input = PRODUCT_ADDEND,
+    .fuse_late = siblings_fuse_input_grads,
     .pitched_inputs = OPERAND(0),
+    .pitched_outputs = OPERAND(0),
+    .is_pitched_on_cpu = true,
 };
 
 /* dy, x > dweight. */
@@ -28,9 +31,11 @@ const struct op op_linear_weight_grad = {
     .name = "linear_weight_grad",
     .signature = "*n,*k>nk",
     .splits = "*nk",
-    .flops = product_flops,
+    .flops = linear_flops,
     .accumulates = true,
-    .pitched_inputs = OPERAND(0),
+    .fuse_late = siblings_fuse_weight_grads,
+    .pitched_inputs = OPERAND(0) | OPERAND(1),
+    .is_pitched_on_cpu = true,
 };
 
 static void linear_grad(struct backward *b)
@@ -44,10 +49,13 @@ const struct op op_linear = {
     .signature = "*k,nk,n,*n>*n",
     .splits = "*nk",
     .grad = linear_grad,
-    .flops = product_flops,
+    .flops = linear_flops,
     .bias_input = PRODUCT_BIAS,
     .addend_input = PRODUCT_ADDEND,
+    .fuse_late = siblings_fuse,
+    .pitched_inputs = OPERAND(0),
     .pitched_outputs = OPERAND(0),
+    .is_pitched_on_cpu = true,
 };
 
 const struct op op_bias_grad = {
@@ -55,6 +63,9 @@ const struct op op_bias_grad = {
     .signature = "*n>n",
     .splits = "*n",
     .accumulates = true,
+    .fuse_late = epilogue_fuse_bias_grad,
+    .pitched_inputs = OPERAND(0),
+    .is_pitched_on_cpu = true,
 };
 
 static void bias_grad(struct backward *b)

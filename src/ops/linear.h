@@ -10,4 +10,6 @@ enum { PRODUCT_BIAS = 2, PRODUCT_ADDEND };
 extern const struct op op_linear, op_linear_input_grad, op_linear_weight_grad;
 extern const struct op op_bias, op_bias_grad;
 
+double linear_flops(const struct node *node, const struct box *operands); /* of any of the three */
+
 #endif

@@ -20,6 +20,8 @@ const struct op op_rope_grad = {
     .splits = "*h",
     .grained = 'h',
     .grain = whole_heads,
+    .pitched_outputs = OPERAND(0),
+    .is_pitched_on_cpu = true,
 };
 
 static void grad(struct backward *b)
@@ -35,6 +37,10 @@ const struct op op_rope = {
     .grain = whole_heads,
     .grad = grad,
     .positions_input = 1,
+    .pitched_inputs = OPERAND(0),
+    .pitched_outputs = OPERAND(0),
+    .is_pitched_on_cpu = true,
+    .may_overwrite = true,
 };
 
 enum { LARGEST_HEAD = 4096 };

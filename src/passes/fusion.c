@@ -1,5 +1,5 @@
 /* fusion.c: first the ops' own hooks. Then each node that only adds takes over its producer's work,
- * and pruning removes the producer. */
+ * and pruning removes the producer. The late hooks come last. */
 #include "passes/fusion.h"
 
 #include "graph/op.h"
@@ -85,43 +85,64 @@ static const node_list *list_readers(const struct graph *graph)
     return readers;
 }
 
+struct order {
+    struct graph *graph;
+    bool *placed;       /* by node id */
+    node_list *waiting; /* likewise: those that are to follow the node */
+};
+
 /* Appends it after whatever it reads. */
-static void put_in_order(struct graph *graph, struct node *node, bool *placed)
+static void put_in_order(const struct order *o, struct node *node)
 {
-    if (!node || !node->op || placed[node->id])
+    if (!node || !node->op || o->placed[node->id])
         return;
-    placed[node->id] = true;
+    o->placed[node->id] = true;
     EACH_INPUT (i, node)
-        put_in_order(graph, node->in[i]->producer, placed);
-    PUSH(graph->arena, graph->nodes, node);
+        put_in_order(o, node->in[i]->producer);
+    PUSH(o->graph->arena, o->graph->nodes, node);
+    EACH (follower, o->waiting[node->id])
+        put_in_order(o, follower);
 }
 
-static void run_hooks(const struct fusion *fusion)
+/* Only the optimizer needs what is done to a weight's gradient, so that brings no node forward. */
+static void restore_order(struct graph *graph)
 {
-    struct graph *graph = fusion->graph;
-
-    for (int n = 0, count = graph->nodes.count; n < count; n++)
-        if (graph->nodes.at[n]->op && graph->nodes.at[n]->op->fuse)
-            graph->nodes.at[n]->op->fuse(fusion, graph->nodes.at[n]);
-
     node_list before = graph->nodes;
-    bool *placed = NEW_ARRAY(graph->arena, bool, graph->node_ids);
+    struct order o = {.graph = graph,
+                      .placed = NEW_ARRAY(graph->arena, bool, graph->node_ids),
+                      .waiting = NEW_ARRAY(graph->arena, node_list, graph->node_ids)};
+
     graph->nodes = (node_list){0};
-    EACH (node, before)
-        put_in_order(graph, node, placed);
+    EACH (node, before) {
+        const struct value *x = node->in[0];
+
+        if (node->op && node->phase >= PHASE_WEIGHT_GRAD && node->ninputs == 1 && x->is_gradient &&
+            x->shape.kind[0] != EXTENT_SAMPLES && !o.placed[x->producer->id])
+            PUSH(graph->arena, o.waiting[x->producer->id], node);
+        else
+            put_in_order(&o, node);
+    }
 }
 
-void fusion_run(struct graph *graph, struct binding binding, const struct axes *const *axes,
-                const bool *on_gpu)
+static void run_hooks(struct fusion fusion, bool late)
 {
-    run_hooks(&(struct fusion){.graph = graph,
-                               .readers = list_readers(graph),
-                               .value_count = graph->values.count,
-                               .binding = binding,
-                               .axes = axes,
-                               .on_gpu = on_gpu});
+    struct graph *graph = fusion.graph;
 
+    fusion.readers = list_readers(graph);
+    fusion.value_count = graph->values.count;
+    for (int n = 0, count = graph->nodes.count; n < count; n++) {
+        const struct op *op = graph->nodes.at[n]->op;
+
+        if (op && (late ? op->fuse_late : op->fuse))
+            (late ? op->fuse_late : op->fuse)(&fusion, graph->nodes.at[n]);
+    }
+    restore_order(graph);
+}
+
+static void fold_additions(struct graph *graph)
+{
     const int *readers = graph_count_readers(graph);
+
     EACH (node, graph->nodes)
         switch (node->op->adds) {
         case ADDS_NOTHING:
@@ -138,4 +159,11 @@ void fusion_run(struct graph *graph, struct binding binding, const struct axes *
             break;
         }
     graph_prune(graph);
+}
+
+void fusion_run(struct fusion fusion)
+{
+    run_hooks(fusion, false);
+    fold_additions(fusion.graph);
+    run_hooks(fusion, true);
 }

@@ -40,7 +40,8 @@ static int check_operands(struct arena *arena, const struct node *node, struct e
 
         if (value->stage != node->stage)
             return fault(node, "on another stage", value, err);
-        if (!node->op->reads_pending && !placement_equal(&value->placement, &wanted))
+        if (!node->op->reads_pending && !node->op->stack &&
+            !placement_equal(&value->placement, &wanted))
             return fault(node, "in the wrong placement", value, err);
         if (i < node->ninputs && !is_addend && value->dtype != node_reads_as(node, value))
             return fault(node, "in the wrong type", value, err);

@@ -5,12 +5,12 @@
 
 struct recompute {
     struct graph *graph;
-    int *segment;         /* by layer; 0 for none */
+    const int *segment;   /* by layer; 0 for none */
     struct value **again; /* by id of a forward value: its copy, once made */
     node_list wanted;     /* a stack, since a segment can be as deep as the model */
 };
 
-static int *number_segments(const struct graph *graph, setting_list patterns)
+const int *recompute_segments(const struct graph *graph, setting_list patterns)
 {
     int *segment = NEW_ARRAY(graph->arena, int, graph->layers.count);
     const char *current = "";
@@ -102,11 +102,11 @@ static void copy_inputs(struct recompute *r, const struct node *node)
     }
 }
 
-void recompute_run(struct graph *graph, setting_list patterns)
+void recompute_run(struct graph *graph, const int *segment)
 {
     struct recompute r = {
         .graph = graph,
-        .segment = number_segments(graph, patterns),
+        .segment = segment,
         .again = NEW_ARRAY(graph->arena, struct value *, graph->values.count),
     };
     node_list before = graph->nodes;

@@ -13,6 +13,8 @@
 #include "config/setting.h"
 #include "graph/graph.h"
 
-void recompute_run(struct graph *graph, setting_list patterns);
+/* By layer: the number of its segment, or 0 for none. */
+const int *recompute_segments(const struct graph *graph, setting_list patterns);
+void recompute_run(struct graph *graph, const int *segment);
 
 #endif

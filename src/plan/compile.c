@@ -13,6 +13,7 @@
 #include "passes/positions.h"
 #include "passes/precision.h"
 #include "passes/recompute.h"
+#include "passes/stacking.h"
 #include "passes/storage.h"
 #include "passes/update.h"
 #include "passes/widening.h"
@@ -118,9 +119,17 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     }
     widening_insert(graph, axes, on_gpu);
     reshard_insert(graph, layout);
-    fusion_run(graph, layout_binding(layout), axes, on_gpu);
-    recompute_run(graph, layout->recompute);
+
+    const int *segment = recompute_segments(graph, layout->recompute);
+    fusion_run((struct fusion){.graph = graph,
+                               .binding = layout_binding(layout),
+                               .axes = axes,
+                               .on_gpu = on_gpu,
+                               .segment = segment,
+                               .generates = plan->purpose == PURPOSE_GENERATE});
+    recompute_run(graph, segment);
     reshard_mark_in_place(graph, layout);
+    stacking_assign(graph, axes, on_gpu);
     padding_assign(graph, on_gpu);
     return 0;
 }

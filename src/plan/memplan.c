@@ -194,6 +194,45 @@ static void share_storage(struct planner *p, const struct node *node)
         place_within(in, out, box_offset(&to, &from) * element);
 }
 
+/* The first one's buffer holds all the rows, and one more for kernels that take rows whole. */
+static void lay_side_by_side(struct planner *p, const struct stack *stack)
+{
+    struct buffer *first = &p->buffers[stack->at[0]->id];
+    int64_t row_bytes = 0;
+
+    for (int i = 0; i < stack->count; i++) {
+        struct box piece = piece_of(p, stack->at[i]);
+
+        if (i > 0)
+            place_within(&p->buffers[stack->at[i]->id], first, row_bytes);
+        row_bytes += range_size(piece.at[piece.ndims - 1]) * dtype_size(stack->at[i]->dtype);
+    }
+    first->size += row_bytes;
+}
+
+/* If each has a buffer to itself, the first one's grows to hold the others. */
+static void lay_in_a_run(struct planner *p, const struct stack *stack)
+{
+    bool on_gpu = plan_device(p->plan, p->out->coords.mesh) == DEVICE_CUDA;
+    struct buffer *roots[MOST_STACKED];
+
+    for (int i = 0; i < stack->count; i++) {
+        struct buffer *own = &p->buffers[stack->at[i]->id];
+
+        roots[i] = root_of(own);
+        if (!own->size || roots[i]->size != own->size || roots[i]->lifetime != roots[0]->lifetime ||
+            (on_gpu && own->size % BLOCK_ALIGNMENT != 0))
+            return;
+        for (int j = 0; j < i; j++)
+            if (roots[j] == roots[i])
+                return;
+    }
+    for (int i = 1; i < stack->count; i++) {
+        place_within(roots[i], roots[0], roots[0]->size);
+        roots[0]->size += roots[i]->size;
+    }
+}
+
 static void touch(struct planner *p, int index, int unit, int instruction)
 {
     struct buffer *buffer = root_of(&p->buffers[index]);
@@ -398,6 +437,9 @@ struct memplan *memplan_build(struct arena *arena, const struct plan *plan,
     EACH (node, plan->graph->nodes)
         if (node->in_place && is_here(&p, node->out[0]))
             share_storage(&p, node);
+    EACH (stack, plan->graph->stacks)
+        if (is_here(&p, stack.at[0]))
+            (stack.at[0]->stack ? lay_side_by_side : lay_in_a_run)(&p, &stack);
     find_touches(&p);
     make_frames(&p);
     for (int pass = 0; pass < plan_pass_count(plan); pass++) {

@@ -104,6 +104,8 @@ static struct holding value_holding(const struct verifier *v, const struct value
 {
     if (!value || !plan_holds(v->plan, v->memplan->coords, value))
         return (struct holding){0};
+    if (value->stack) /* their rows interleave, so they count as one */
+        value = value->stack->at[0];
 
     struct box piece =
         plan_piece(v->plan, v->memplan->coords, value, layout_binding(&v->plan->layout));
@@ -153,12 +155,12 @@ static int end_node(struct verifier *v, const struct node *node)
 
 static int start_node(struct verifier *v, const struct node *node)
 {
-    bool accumulates = node->gradient_of && !(node->opens_accumulator && v->micro == 0);
+    int added_to = node->opens_accumulator && v->micro == 0 ? 0 : accumulated_outputs(node);
 
     EACH_INPUT (i, node)
         TRY(check_read(v, value_holding(v, node->in[i])));
     for (int i = 0; i < node->noutputs; i++)
-        TRY((accumulates && i == 0 ? check_read : check_write)(v, value_holding(v, node->out[i])));
+        TRY((i < added_to ? check_read : check_write)(v, value_holding(v, node->out[i])));
     return check_write(v, scratch_holding(v, node));
 }
 

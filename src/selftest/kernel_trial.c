@@ -10,13 +10,6 @@
 #include "ops/ops.h"
 #include "plan/memplan.h"
 
-static int64_t place_of(const struct tensor *t, int64_t index)
-{
-    int64_t width = t->box.ndims ? tensor_width(t) : 1;
-
-    return width == t->pitch ? index : index / width * t->pitch + index % width;
-}
-
 static bool has_role(const struct value *value, enum input_role role)
 {
     return value && value->input && value->input->role == role;
@@ -79,7 +72,7 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct node
         else if (t->dtype == DTYPE_I32)
             ((int32_t *)t->data)[i] = integer_from(word, value);
         else
-            element_set(t->data, t->dtype, place_of(t, i),
+            element_set(t->data, t->dtype, tensor_offset(t, i),
                         is_positive ? 3 + x
                         : is_coarse ? roundf(4 * x) / 16
                                     : 2 * x);
@@ -122,11 +115,11 @@ struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank
     return call;
 }
 
-/* The reference back end knows no padding. */
-static int place_operand(const struct backend *backend, const struct tensor *host, bool keeps,
-                         struct tensor *placed, struct error *err)
+/* CPU kernels know no padding. */
+static int place_operand(const struct backend *backend, const struct tensor *host, bool is_padded,
+                         bool keeps, struct tensor *placed, struct error *err)
 {
-    if (!backend->gpu && host->box.ndims)
+    if (!backend->gpu && is_padded)
         placed->pitch = tensor_width(host);
     TRY(backend_reserve(backend, tensor_bytes(placed), &placed->data, err));
 
@@ -230,14 +223,14 @@ int trial_run(struct arena *arena, const struct backend *backend, const struct c
 {
     const struct node *node = call->node;
     struct call host = *call, placed = *call;
-    int status = 0;
+    int status = 0, kept = node->ninputs + (call->accumulate ? accumulated_outputs(node) : 0);
 
     EACH_OPERAND (i, node) {
         call_operand(&placed, i)->data = NULL;
         if (status == 0)
             status =
-                place_operand(backend, call_operand(&host, i), i < node->ninputs + call->accumulate,
-                              call_operand(&placed, i), err);
+                place_operand(backend, call_operand(&host, i), node_operand(node, i)->pads_rows,
+                              i < kept, call_operand(&placed, i), err);
     }
     *result = placed;
     if (status == 0)
@@ -255,8 +248,8 @@ double trial_error(const struct tensor *got, const struct tensor *expected)
     if (got->dtype == DTYPE_I32)
         return memcmp(got->data, expected->data, (size_t)tensor_bytes(got)) != 0;
     for (int64_t i = 0, count = tensor_count(got); i < count; i++) {
-        double a = element_get(got->data, got->dtype, place_of(got, i));
-        double b = element_get(expected->data, expected->dtype, place_of(expected, i));
+        double a = element_get(got->data, got->dtype, tensor_offset(got, i));
+        double b = element_get(expected->data, expected->dtype, tensor_offset(expected, i));
 
         if (a != b && !isfinite(a - b))
             return NAN;

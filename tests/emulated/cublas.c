@@ -21,7 +21,7 @@ struct layout {
 struct operation {
     int32_t transposes[2];
     uint32_t epilogue;
-    const void *bias;
+    void *bias; /* or its gradient */
 };
 
 /* An algorithm is the preference that it was chosen under, which it holds the call to. */
@@ -167,8 +167,11 @@ static struct matmul check_shapes(cublasLtMatmulDesc_t operation,
     REQUIRE(p.k == (b_turned ? l[B].columns : l[B].rows));
     REQUIRE(l[A].dtype == l[B].dtype && l[C].dtype == l[D].dtype);
     REQUIRE(l[D].dtype == l[A].dtype || l[D].dtype == DTYPE_F32);
-    REQUIRE(p.operation.epilogue ==
-            (p.operation.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT));
+    if (p.operation.epilogue == CUBLASLT_EPILOGUE_BGRADB)
+        REQUIRE(p.operation.bias && b_turned && l[B].count == 1);
+    else
+        REQUIRE(p.operation.epilogue ==
+                (p.operation.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT));
     return p;
 }
 
@@ -216,9 +219,16 @@ static bool multiply(void *payload)
         for (int64_t j = 0; j < p->n; j++)
             for (int64_t i = 0; i < p->m; i++)
                 element_set((void *)p->data[D], d->dtype, index * d->step + j * d->lead + i,
-                            c[j * p->m + i] + (p->operation.bias
+                            c[j * p->m + i] + (p->operation.epilogue == CUBLASLT_EPILOGUE_BIAS
                                                    ? element_get(p->operation.bias, d->dtype, i)
                                                    : 0));
+        for (int64_t j = 0; j < p->n && p->operation.epilogue == CUBLASLT_EPILOGUE_BGRADB; j++) {
+            float sum = 0;
+
+            for (int64_t k = 0; k < p->k; k++)
+                sum += b[k * ldb + j];
+            element_set(p->operation.bias, d->dtype, j, sum);
+        }
         free(a);
         free(b);
         free(c);
@@ -255,7 +265,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     REQUIRE((uintptr_t)workspace % 256 == 0 && workspaceSizeInBytes >= chosen.workspace);
     REQUIRE(is_device_memory(workspace, workspaceSizeInBytes));
     REQUIRE(!p.operation.bias ||
-            is_device_memory(p.operation.bias, (size_t)(p.m * dtype_size(p.layouts[D].dtype))));
+            is_device_memory(p.operation.bias,
+                             (size_t)((p.operation.epilogue == CUBLASLT_EPILOGUE_BIAS ? p.m : p.n) *
+                                      dtype_size(p.layouts[D].dtype))));
     for (int i = 0; i < OPERANDS; i++)
         check_memory(&p.layouts[i], p.data[i], chosen.alignments[i]);
     tally("cublas", 2.0 * (double)p.layouts[D].count * p.m * p.n * p.k);

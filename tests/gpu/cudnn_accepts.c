@@ -10,8 +10,6 @@ static bool is_accepted(struct arena *arena, descriptor target, struct attention
 {
     struct fusion_graph graph = {.arena = arena};
 
-    shape.query_pitch = shape.heads * shape.head_size;
-    shape.key_pitch = shape.key_heads * shape.head_size;
     attention_graph(&graph, &shape);
     cudnn_choose(&graph, target, !shape.atomic_sums);
 

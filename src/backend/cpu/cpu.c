@@ -31,6 +31,26 @@ enum isa cpu_best_isa(void)
     return ISA_BASELINE;
 }
 
+bool cpu_has_bf16_pairs(void)
+{
+#ifdef __x86_64__
+    return cpu_best_isa() == ISA_AVX512 && __builtin_cpu_supports("avx512bf16");
+#else
+    return false;
+#endif
+}
+
+/* AMD's cores multiply pairs as often as floats. Intel's put their bf16 rate into AMX, which oneDNN
+ * uses. */
+static bool pairs_are_fast(void)
+{
+#ifdef __x86_64__
+    return cpu_has_bf16_pairs() && __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
 const char *cpu_isa_name(enum isa isa)
 {
     return isas[isa]->name;
@@ -46,7 +66,10 @@ int cpu_default_options(int threads, struct cpu_options *options, struct error *
     const char *isa = getenv("APT_TRAIN_ISA"), *gemm = getenv("APT_TRAIN_GEMM");
     enum isa best = cpu_best_isa();
 
-    *options = (struct cpu_options){.threads = threads, .isa = best, .onednn_always = gemm != NULL};
+    *options = (struct cpu_options){.threads = threads,
+                                    .isa = best,
+                                    .bf16_pairs = pairs_are_fast(),
+                                    .onednn_always = gemm != NULL};
     if (gemm && (strcasecmp(gemm, "onednn") != 0 || !onednn_is_linked()))
         return FAIL(err, IN_FILE("APT_TRAIN_GEMM"), "%s; unset it",
                     onednn_is_linked() ? "the only choice is onednn" : "this build has no oneDNN");
@@ -116,12 +139,14 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
     bool uses_bf16 = false;
 
     state->isa = isa;
+    state->bf16_pairs = options.bf16_pairs && options.isa == ISA_AVX512;
     state->cache_bytes = second_level_cache_bytes();
     EACH (node, graph->nodes)
         uses_bf16 |= node->operand_type == DTYPE_BF16;
 
-    bool native_bf16 = uses_bf16 && onednn_has_bf16();
-    if (options.onednn_always || native_bf16)
+    bool onednn_bf16 =
+        uses_bf16 && onednn_has_bf16() && (options.onednn_always || !state->bf16_pairs);
+    if (options.onednn_always || onednn_bf16)
         state->onednn = onednn_open(options.threads, options.onednn_always);
     flush_subnormals(options.threads);
     isa->install_updates(&backend);
@@ -129,10 +154,9 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
     backend.kernel = find;
     backend.state = state;
     backend.close = close_backend;
-    backend.description = arena_printf(arena, "cpu, %s, %d thread%s, %s", isa->name,
-                                       options.threads, options.threads > 1 ? "s" : "",
-                                       native_bf16     ? "oneDNN's bf16 products"
-                                       : state->onednn ? "oneDNN's fp32 products"
-                                                       : "built-in fp32 products");
+    backend.description =
+        arena_printf(arena, "cpu, %s, %d thread%s, %s %s products", isa->name, options.threads,
+                     options.threads > 1 ? "s" : "", state->onednn ? "oneDNN's" : "built-in",
+                     onednn_bf16 || (uses_bf16 && state->bf16_pairs) ? "bf16" : "fp32");
     return backend;
 }

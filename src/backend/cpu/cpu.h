@@ -9,11 +9,13 @@ enum isa { ISA_BASELINE, ISA_AVX2, ISA_AVX512, ISAS };
 struct cpu_options {
     int threads;
     enum isa isa;
+    bool bf16_pairs;    /* our own bf16 products and attention use AVX-512 BF16 */
     bool onednn_always; /* products go to oneDNN even where the built-in ones are the default */
 };
 
 /* The best that this processor runs; it runs the lesser ones too. */
 enum isa cpu_best_isa(void);
+bool cpu_has_bf16_pairs(void);
 const char *cpu_isa_name(enum isa isa);
 int cpu_isa_lanes(enum isa isa); /* floats in a vector */
 /* The defaults, as APT_TRAIN_ISA and APT_TRAIN_GEMM change them. */

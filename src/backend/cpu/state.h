@@ -17,6 +17,7 @@ struct isa_kernels {
 struct cpu_state {
     const struct isa_kernels *isa;
     int64_t cache_bytes;   /* of a core's second level */
+    bool bf16_pairs;       /* as isa/words.h describes them */
     struct onednn *onednn; /* NULL: every product is built in */
 };
 

@@ -149,18 +149,20 @@ static const struct fusion_graph *graph_for(const struct cuda_state *state, cons
 {
     const struct tensor *q = &h->call->in[Q];
     const struct attention_settings *s = attention_of(h->call);
-    const struct attention_shape shape = {.backward = h->backward,
-                                          .causal = s->causal,
-                                          .atomic_sums = !state->deterministic,
-                                          .dtype = q->dtype,
-                                          .samples = h->samples,
-                                          .heads = h->count,
-                                          .key_heads = h->count / h->group_size,
-                                          .positions = positions_of(h),
-                                          .head_size = s->head_size,
-                                          .query_pitch = pitch_of(h, Q),
-                                          .key_pitch = pitch_of(h, K)};
+    struct attention_shape shape = {
+        .backward = h->backward,
+        .causal = s->causal,
+        .atomic_sums = !state->deterministic,
+        .dtype = q->dtype,
+        .samples = h->samples,
+        .heads = h->count,
+        .key_heads = h->count / h->group_size,
+        .positions = positions_of(h),
+        .head_size = s->head_size,
+    };
 
+    for (enum role role = Q; role < ROLES && role_tensor(h->call, role); role++)
+        shape.pitches[role] = role == LOGSUMEXP ? 0 : pitch_of(h, role);
     EACH (known, state->fused->known)
         if (memcmp(&known->shape, &shape, sizeof shape) == 0)
             return &known->graph;

@@ -5,12 +5,12 @@
 static struct term in_memory(const struct attention_shape *s, enum role role)
 {
     bool of_keys = role == K || role == V || role == DK || role == DV;
-    int64_t pitch = of_keys ? s->key_pitch : s->query_pitch;
-    struct term t = {
-        .type = s->dtype == DTYPE_BF16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF,
-        .id = 0,
-        .dims = {s->samples, of_keys ? s->key_heads : s->heads, s->positions, s->head_size},
-        .strides = {s->positions * pitch, s->head_size, pitch, 1}};
+    int64_t heads = of_keys ? s->key_heads : s->heads;
+    int64_t pitch = s->pitches[role] ? s->pitches[role] : heads * s->head_size;
+    struct term t = {.type = s->dtype == DTYPE_BF16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF,
+                     .id = 0,
+                     .dims = {s->samples, heads, s->positions, s->head_size},
+                     .strides = {s->positions * pitch, s->head_size, pitch, 1}};
 
     if (role == LOGSUMEXP)
         t = term_virtual(CUDNN_DATA_FLOAT, (int64_t[]){s->samples, s->heads, s->positions, 1});

@@ -20,7 +20,7 @@ enum {
 struct attention_shape {
     int64_t backward, causal, atomic_sums, dtype;
     int64_t samples, heads, key_heads, positions, head_size;
-    int64_t query_pitch, key_pitch; /* elements from one position to the next */
+    int64_t pitches[ROLES]; /* elements from one position to the next; 0 for no gaps */
 };
 
 void attention_graph(struct fusion_graph *graph, const struct attention_shape *shape);

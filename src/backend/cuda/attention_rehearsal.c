@@ -37,9 +37,9 @@ static double difference(const struct backend *backend, const struct tensor *a,
     double errors = 0, squares = 0;
 
     for (int64_t i = 0; i < rows * tensor_width(a); i++) {
-        double y = element_get(wanted.data, b->dtype, i);
+        double y = element_get(wanted.data, b->dtype, tensor_offset(b, i));
 
-        errors += pow(element_get(got.data, a->dtype, i) - y, 2);
+        errors += pow(element_get(got.data, a->dtype, tensor_offset(a, i)) - y, 2);
         squares += y * y;
     }
     view_close(&got);

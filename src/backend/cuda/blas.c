@@ -133,12 +133,15 @@ static void pose(struct problem *p, const struct products *all, bool tf32)
         f->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
         f->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (f->bias.data) {
+    void *vector = all->row_sums ? all->row_sums : f->bias.data;
+    if (vector) {
+        uint32_t epilogue = all->row_sums ? CUBLASLT_EPILOGUE_BGRADB : CUBLASLT_EPILOGUE_BIAS;
+
         SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t,
-            CUBLASLT_EPILOGUE_BIAS);
+            epilogue);
         SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, void *,
-            f->bias.data);
-        note(p, &(int64_t){alignment_of((uintptr_t)f->bias.data)}, 1);
+            vector);
+        note(p, (const int64_t[]){epilogue, alignment_of((uintptr_t)vector)}, 2);
     }
     describe(p, LEFT, f->b, f->k, f->n, all->count, all->b_step);
     describe(p, RIGHT, f->a, f->m, f->k, all->count, all->a_step);

@@ -3,6 +3,9 @@
 
 #include <math.h>
 
+#include "backend/epilogue.h"
+#include "backend/siblings.h"
+
 enum {
     FAST_MULTIPLE = 8,  /* of 16-bit elements: tensor-core kernels load 16 bytes at a time */
     WORTH_CUTTING = 512 /* the least size whose odd end gets a product of its own */
@@ -149,9 +152,35 @@ static void linear(const struct backend *backend, const struct call *c)
     cuda_multiply_any_size(state_of(backend), product_of(c));
 }
 
+/* The library overwrites the bias gradient, so one that accumulates goes by way of a spare row. */
+static void parameter_grads(const struct backend *backend, const struct call *c)
+{
+    const struct cuda_state *state = state_of(backend);
+    struct room room = state->for_widening;
+    struct matrix dbias = matrix_of(&c->out[1]), sums = dbias;
+    struct unfused u;
+
+    unfuse(c, &u);
+
+    struct product p = product_of(&u.product);
+    bool suits = p.m > 0 && p.n > 0 && p.k > 1 && has_library_types(&p) &&
+                 p.m % FAST_MULTIPLE == 0 && p.m * (int64_t)sizeof(float) <= room.bytes;
+    if (suits && c->accumulate)
+        sums.data = room_take(&room, p.m * (int64_t)sizeof(float));
+    if (!suits ||
+        !blas_multiply(state, &(struct products){.first = p, .count = 1, .row_sums = sums.data}))
+        run_unfused(backend, c);
+    else if (c->accumulate)
+        cuda_add_matrices(state->stream, 1, p.m, dbias, dbias, sums, ABSENT);
+}
+
 const struct kernel cuda_products[] = {
     {.op = &op_linear, .run = linear},
     {.op = &op_linear_input_grad, .run = linear},
     {.op = &op_linear_weight_grad, .run = linear},
+    {.op = &op_linear_parameter_grads, .run = parameter_grads},
+    {.op = &op_linears, .run = siblings_run},
+    {.op = &op_linears_input_grad, .run = siblings_run},
+    {.op = &op_linears_weight_grad, .run = siblings_run},
     {0},
 };

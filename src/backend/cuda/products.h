@@ -8,6 +8,8 @@
 struct products {
     struct product first;
     int64_t count, a_step, b_step, c_step;
+    float
+        *row_sums; /* for blas_multiply: gets those of a transposed a, if c is fp32 with no bias */
 };
 
 /* Neither c nor the addend is transposed. */

@@ -13,7 +13,7 @@
 
 static inline double get(const struct tensor *t, int64_t index)
 {
-    return element_get(t->data, t->dtype, index);
+    return element_get(t->data, t->dtype, tensor_offset(t, index));
 }
 
 static inline int64_t get_id(const struct tensor *t, int64_t index)
@@ -23,7 +23,7 @@ static inline int64_t get_id(const struct tensor *t, int64_t index)
 
 static inline void set(const struct tensor *t, int64_t index, double x)
 {
-    element_set(t->data, t->dtype, index, (float)x);
+    element_set(t->data, t->dtype, tensor_offset(t, index), (float)x);
 }
 
 static inline void set_id(const struct tensor *t, int64_t index, int64_t id)

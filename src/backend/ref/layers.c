@@ -2,7 +2,9 @@
 #include <math.h>
 
 #include "backend/dequantize.h"
+#include "backend/epilogue.h"
 #include "backend/ref/element.h"
+#include "backend/siblings.h"
 #include "ops/embedding.h"
 #include "ops/linear.h"
 #include "ops/norm.h"
@@ -24,9 +26,9 @@ static void product(const struct call *c, struct strides a, struct strides b, in
         for (int64_t k = 0; k < depth; k++)
             sum += get(&c->in[0], i / width * a.row + k * a.column) *
                    get(&c->in[1], k * b.row + i % width * b.column);
-        if (c->node->in[PRODUCT_BIAS])
+        if (c->in[PRODUCT_BIAS].shape)
             sum += get(&c->in[PRODUCT_BIAS], i % width);
-        if (c->node->in[PRODUCT_ADDEND])
+        if (c->in[PRODUCT_ADDEND].shape)
             sum += get(&c->in[PRODUCT_ADDEND], i);
         put(c, i, sum);
     }
@@ -225,6 +227,12 @@ const struct kernel ref_layers[] = {
     {.op = &op_linear, .run = linear},
     {.op = &op_linear_input_grad, .run = linear_input_grad},
     {.op = &op_linear_weight_grad, .run = linear_weight_grad},
+    {.op = &op_linear_activation, .run = run_unfused},
+    {.op = &op_linear_activation_grad, .run = run_unfused},
+    {.op = &op_linear_parameter_grads, .run = run_unfused},
+    {.op = &op_linears, .run = siblings_run},
+    {.op = &op_linears_input_grad, .run = siblings_run},
+    {.op = &op_linears_weight_grad, .run = siblings_run},
     {.op = &op_bias, .run = bias},
     {.op = &op_bias_grad, .run = bias_grad},
     {.op = &op_norm_bias_grad, .run = bias_grad},

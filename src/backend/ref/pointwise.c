@@ -165,13 +165,15 @@ REF_KERNEL(rope)
     const struct tensor *x = &c->in[0];
     int64_t half = s->head_size / 2;
 
-    EACH_ELEMENT (i) {
+    for (int64_t pair = 0; pair < tensor_count(x) / 2; pair++) {
+        int64_t i = pair / half * s->head_size + pair % half;
         int64_t position = position_of_row(x, &c->in[1], i / tensor_width(x));
         double angle =
             (double)position * s->frequencies[i % half] * (c->node->op == &op_rope_grad ? -1 : 1);
-        double partner = i % s->head_size < half ? -get(x, i + half) : get(x, i - half);
+        double first = get(x, i), second = get(x, i + half);
 
-        put(c, i, (get(x, i) * cos(angle) + partner * sin(angle)) * s->attention_factor);
+        put(c, i, (first * cos(angle) - second * sin(angle)) * s->attention_factor);
+        put(c, i + half, (second * cos(angle) + first * sin(angle)) * s->attention_factor);
     }
 }
 

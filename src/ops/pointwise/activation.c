@@ -2,12 +2,14 @@
 #include "ops/pointwise/activation.h"
 
 #include "ops/builder.h"
+#include "ops/pointwise/epilogue.h"
 
 /* x, dy > dx = f'(x) dy. */
 const struct op op_activation_grad = {
     .name = "activation_grad",
     .signature = "*,*>*",
     .splits = "*",
+    .fuse_late = epilogue_fuse_activation_grad,
 };
 
 static void grad(struct backward *b)
@@ -20,6 +22,7 @@ const struct op op_activation = {
     .signature = "*>*",
     .splits = "*",
     .grad = grad,
+    .fuse_late = epilogue_fuse_activation,
 };
 
 bool node_needs_positive_inputs(const struct node *node)

@@ -2,12 +2,26 @@
  * makes y again for the weight gradient that reads it, so only gate and up are kept. */
 #include "ops/pointwise/activation.h"
 #include "ops/pointwise/elementwise.h"
+#include "ops/pointwise/epilogue.h"
 
 /* gate, up > y. */
-const struct op op_gated = {.name = "gated", .signature = "*,*>*", .splits = "*"};
+const struct op op_gated = {
+    .name = "gated",
+    .signature = "*,*>*",
+    .splits = "*",
+    .fuse_late = epilogue_fuse_activation,
+    .pitched_inputs = OPERAND(0) | OPERAND(1),
+};
 
 /* gate, up, dy > dgate, dup, y. */
-const struct op op_gated_grad = {.name = "gated_grad", .signature = "*,*,*>*,*,*", .splits = "*"};
+const struct op op_gated_grad = {
+    .name = "gated_grad",
+    .signature = "*,*,*>*,*,*",
+    .splits = "*",
+    .fuse_late = epilogue_fuse_activation_grad,
+    .pitched_inputs = OPERAND(0) | OPERAND(1),
+    .pitched_outputs = OPERAND(0) | OPERAND(1),
+};
 
 static bool feeds_only(const struct fusion *f, const struct value *value, const struct node *reader)
 {

@@ -17,6 +17,11 @@ static backend_list every_backend(struct fixture *f, const struct graph *graph)
             PUSH(&f->arena, backends,
                  backend_cpu(&f->arena, graph,
                              (struct cpu_options){.threads = threads, .isa = isa}));
+    if (cpu_has_bf16_pairs())
+        PUSH(
+            &f->arena, backends,
+            backend_cpu(&f->arena, graph,
+                        (struct cpu_options){.threads = 2, .isa = ISA_AVX512, .bf16_pairs = true}));
     if (onednn_is_linked())
         PUSH(&f->arena, backends,
              backend_cpu(
@@ -110,6 +115,7 @@ TEST(kernels_match_under_documents_and_windows)
         "data.seq_len=7 train.batch=4 parallel.mp=3 parallel.sequence=true",
         "data.seq_len=67 train.batch=3 model.vars.window=1 amp.level=O2",
         "data.seq_len=203 train.batch=3 model.vars.window=77",
+        "data.seq_len=205 train.batch=3 model.vars.window=76 model.vars.head=70 amp.level=O2",
         "data.seq_len=601 train.batch=1 model.vars.window=199 model.vars.head=4",
     };
 
@@ -184,6 +190,7 @@ TEST(kernels_match_across_blocks_of_rows_keys_and_features)
     check_model(f, every_op, "data.seq_len=33 train.batch=2 model.vars.head=70", 1);
     check_model(f, every_op, "model.vars.vocab=1201 model.vars.width=401 train.batch=3", 1);
     check_model(f, every_op, "train.batch=131 amp.level=O1", 1);
+    check_model(f, every_op, "data.seq_len=203 train.batch=3 model.vars.width=67 amp.level=O2", 1);
     check_model(f, every_op,
                 "data.seq_len=1 train.batch=1 model.vars.vocab=701 model.vars.width=203", 1);
 }

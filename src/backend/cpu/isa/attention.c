@@ -1,6 +1,6 @@
 /* attention.c: attention in blocks of queries, so that the score matrix is never stored.
  *
- * A thread takes one key head of one sample, copies its k and v into padded fp32 buffers, and
+ * A thread takes one key head of one sample, copies its k and v into padded buffers, and
  * then serves each query head that reads it. Padding is zero, so tiles need no edge cases, and
  * each strip of rows visits only the keys that some query of it sees. Weights that a strip reads,
  * but that one of its queries does not see, are set to zero. */
@@ -32,12 +32,15 @@ struct work {
     float *k, *v, *dk, *dv;
     float *q, *dy, *y; /* one block; y is dq in the backward pass */
     float *scores, *dscores;
+    /* Products in pairs take rounded weights, and q and dy once more, paired across queries. */
+    bool in_pairs;
+    float *rounded, *q_across, *dy_across;
 };
 
 /* Gives the floats that it takes. Rows are padded to a multiple of `unit`. */
 static int64_t lay_out(struct work *w, int64_t keys, int64_t unit, float *memory)
 {
-    enum { FORWARD_PARTS = 5 };
+    enum { FORWARD_PARTS = 6 };
     int64_t head_size = attention_of(w->call)->head_size;
     int64_t width = round_up(head_size, unit), padded = round_up(keys, BLOCK_KEYS);
     int64_t used = round_up(w->call->in[Q].shape->dim[1], BLOCK_QUERIES) *
@@ -52,12 +55,15 @@ static int64_t lay_out(struct work *w, int64_t keys, int64_t unit, float *memory
         {&w->q, BLOCK_QUERIES * width},
         {&w->y, BLOCK_QUERIES * width},
         {&w->scores, MAX(FORWARD_QUERIES * (padded + SKEW), block_scores)},
+        {&w->rounded, MAX(TILE_ROWS * padded / 2, block_scores)},
         {&w->v_panels, head_size * padded},
         {&w->k, padded * width},
         {&w->dk, padded * width},
         {&w->dv, padded * width},
         {&w->dy, BLOCK_QUERIES * width},
         {&w->dscores, block_scores},
+        {&w->q_across, BLOCK_QUERIES / 2 * width},
+        {&w->dy_across, BLOCK_QUERIES / 2 * width},
     };
 
     w->head_size = head_size;
@@ -80,7 +86,7 @@ static struct workspace_size workspace(const struct call *c)
     return floats_per_thread(lay_out(&w, c->in[K].shape->dim[1], (int64_t)2 * MOST_LANES, NULL));
 }
 
-static struct work start_work(const struct call *c)
+static struct work start_work(const struct backend *backend, const struct call *c)
 {
     struct work w = {.call = c, .masked_sample = -1, .dropout = attention_dropout(c)};
 
@@ -89,6 +95,8 @@ static struct work start_work(const struct call *c)
     w.cap = (float)(attention_of(c)->softcap / attention_of(c)->scale);
     if (w.dropout > 0)
         w.stream = dropout_stream(c);
+    w.in_pairs = multiplies_in_pairs(backend->state, c->in[Q].dtype, c->in[K].dtype) &&
+                 c->in[V].dtype == DTYPE_BF16;
     return w;
 }
 
@@ -110,6 +118,29 @@ static void load_rows(const struct work *w, struct matrix from, int64_t rows, fl
     zero_floats(to + rows * w->width, (round_up(rows, TILE_ROWS) - rows) * w->width);
 }
 
+/* For a product that sums over a head's features. */
+static void load_along(const struct work *w, struct matrix from, int64_t rows, float *to)
+{
+    if (!w->in_pairs) {
+        load_rows(w, from, rows, to);
+        return;
+    }
+    for (int64_t i = 0; i < rows; i++)
+        words_along(matrix_from(from, i, 0).data, from.dtype, w->head_size, true,
+                    to + i * w->width);
+    zero_floats(to + rows * w->width, (round_up(rows, TILE_ROWS) - rows) * w->width);
+}
+
+/* For one that sums over these rows. */
+static void load_across(const struct work *w, struct matrix from, int64_t rows, float *to)
+{
+    for (int64_t i = 0; i < word_count(rows, w->in_pairs); i++) {
+        words_across(from, rows, i, w->head_size, w->in_pairs, to + i * w->width);
+        if (w->head_size < w->width)
+            zero_floats(to + i * w->width + w->head_size, w->width - w->head_size);
+    }
+}
+
 static void store_rows(const struct work *w, const float *from, int64_t rows, struct matrix to)
 {
     for (int64_t i = 0; i < rows; i++)
@@ -119,7 +150,7 @@ static void store_rows(const struct work *w, const float *from, int64_t rows, st
 static void pack_transposed(const struct work *w, struct matrix rows, float *panels)
 {
     rows.transposed = true;
-    ISA(pack_panels)(rows, w->head_size, w->keys, panels);
+    ISA(pack_panels)(rows, w->head_size, w->keys, w->in_pairs, panels);
 }
 
 /* Without positions, all samples have the same ranges. */
@@ -157,16 +188,19 @@ static struct range block_keys(const struct work *w, struct range queries, int64
 static void multiply_by_keys(const struct work *w, const float *rows, struct range queries,
                              const float *panels, struct range keys, float *out, int64_t out_row)
 {
+    int64_t words = word_count(w->head_size, w->in_pairs);
+
     for (int64_t j = keys.begin; j < keys.end; j += TILE_COLUMNS)
         for (int64_t i = 0; i < range_size(queries); i += TILE_ROWS) {
             struct range seen = strip_keys(w, queries.begin + i);
 
             if (j < seen.end && j + TILE_COLUMNS > seen.begin)
-                multiply_tile(&(struct tile){.depth = w->head_size,
+                multiply_tile(&(struct tile){.in_pairs = w->in_pairs,
+                                             .depth = words,
                                              .a = rows + i * w->width,
                                              .a_row = w->width,
                                              .a_step = 1,
-                                             .b = panels + j * w->head_size,
+                                             .b = panels + j * words,
                                              .b_step = TILE_COLUMNS,
                                              .c = out + i * out_row + j - keys.begin,
                                              .c_row = out_row},
@@ -177,6 +211,7 @@ static void multiply_by_keys(const struct work *w, const float *rows, struct ran
 /* One strip of a product whose b and c are `width` wide. */
 INLINE void multiply_strip(const struct work *w, struct tile t, bool accumulate)
 {
+    t.in_pairs = w->in_pairs;
     t.b_step = t.c_row = t.start_row = w->width;
     for (int64_t left = w->width; left > 0;) {
         int64_t columns = left >= TILE_COLUMNS ? TILE_COLUMNS : WIDTH_UNIT;
@@ -199,44 +234,61 @@ static void sum_over_keys(const struct work *w, const float *weights, int64_t we
 {
     for (int64_t i = 0; i < range_size(queries); i += TILE_ROWS) {
         struct range seen = strip_keys(w, queries.begin + i);
-        int64_t first = MAX(seen.begin, keys.begin), depth = MIN(seen.end, keys.end) - first;
+        int64_t first = MAX(seen.begin, keys.begin), end = MIN(seen.end, keys.end);
+        int64_t word = first >> w->in_pairs, begin = word << w->in_pairs;
+        struct tile t = {.depth = word_count(end, w->in_pairs) - word,
+                         .a = weights + i * weights_row + begin - keys.begin,
+                         .a_row = weights_row,
+                         .a_step = 1,
+                         .b = rows + word * w->width,
+                         .c = out + i * w->width};
 
-        if (depth > 0)
-            multiply_strip(w,
-                           (struct tile){.depth = depth,
-                                         .a = weights + i * weights_row + first - keys.begin,
-                                         .a_row = weights_row,
-                                         .a_step = 1,
-                                         .b = rows + first * w->width,
-                                         .c = out + i * w->width},
-                           first > seen.begin);
+        if (end <= first)
+            continue;
+        if (w->in_pairs) {
+            for (int r = 0; r < TILE_ROWS; r++)
+                words_along(t.a + r * t.a_row, DTYPE_F32, end - begin, true,
+                            w->rounded + r * t.depth);
+            t.a = w->rounded;
+            t.a_row = t.depth;
+        }
+        multiply_strip(w, t, first > seen.begin);
     }
 }
 
-/* dk[key] += the sum over the queries that see it of dscores[query, key] * q[query], and likewise
- * dv from the scores and dy. Those queries are a range too, which rises with the keys. */
-static void sum_over_queries(const struct work *w, struct range queries, struct range keys)
+/* sums[key] += the sum over the queries that see it of weights[query, key] * rows[query]. Those
+ * queries are a range too, which rises with the keys. */
+static void sum_over_queries(const struct work *w, const float *weights, struct range queries,
+                             struct range keys, const float *rows, float *sums)
 {
     enum { WEIGHTS_ROW = BLOCK_KEYS + SKEW };
     const struct range *seen = w->seen + queries.begin;
-    const float *const weights[] = {w->dscores, w->scores}, *const rows[] = {w->q, w->dy};
-    float *const sums[] = {w->dk, w->dv};
     int64_t count = range_size(queries), first = 0;
     int64_t end = seen[count - 1].begin <= keys.begin ? count : 0;
 
+    if (w->in_pairs) {
+        struct matrix all = {.data = (float *)weights, .dtype = DTYPE_F32, .stride = WEIGHTS_ROW};
+
+        for (int64_t i = 0; i < word_count(count, true); i++)
+            words_across(all, count, i, round_up(range_size(keys), TILE_ROWS), true,
+                         w->rounded + i * WEIGHTS_ROW);
+        weights = w->rounded;
+    }
     for (int64_t j = keys.begin; j < keys.end; j += TILE_ROWS) {
         while (seen[first].end <= j)
             first++;
         while (end < count && seen[end].begin < j + TILE_ROWS)
             end++;
-        for (int k = 0; first < end && k < COUNT(sums); k++)
+
+        int64_t word = first >> w->in_pairs;
+        if (first < end)
             multiply_strip(w,
-                           (struct tile){.depth = end - first,
-                                         .a = weights[k] + first * WEIGHTS_ROW + j - keys.begin,
+                           (struct tile){.depth = word_count(end, w->in_pairs) - word,
+                                         .a = weights + word * WEIGHTS_ROW + j - keys.begin,
                                          .a_row = 1,
                                          .a_step = WEIGHTS_ROW,
-                                         .b = rows[k] + first * w->width,
-                                         .c = sums[k] + j * w->width},
+                                         .b = rows + word * w->width,
+                                         .c = sums + j * w->width},
                            true);
     }
 }
@@ -339,7 +391,7 @@ static void forward_block(const struct work *w, int64_t sample, int64_t head, st
     const struct score_places places = score_places_of(c, sample);
     float sums[FORWARD_QUERIES];
 
-    load_rows(w, matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0), rows, w->q);
+    load_along(w, matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0), rows, w->q);
     multiply_by_keys(w, w->q, queries, w->k_panels, keys, w->scores, scores_row);
     for (int64_t i = 0; i < rows; i++) {
         int64_t query = queries.begin + i;
@@ -375,7 +427,7 @@ static void attention(const struct backend *backend, const struct call *c)
 
 #pragma omp parallel num_threads(threads_for(backend, tensor_count(&c->in[Q])))
     {
-        struct work w = start_work(c);
+        struct work w = start_work(backend, c);
         struct range tasks = own_share(tensor_dim(&c->in[Q], 0) * heads);
 
         for (int64_t task = tasks.begin; task < tasks.end; task++) {
@@ -384,7 +436,7 @@ static void attention(const struct backend *backend, const struct call *c)
             if (task == tasks.begin || head == 0 || key_head != key_head_of(c, head - 1)) {
                 find_keys_seen(&w, sample);
                 pack_transposed(&w, head_of(&w, &c->in[K], sample, key_head), w.k_panels);
-                load_rows(&w, head_of(&w, &c->in[V], sample, key_head), w.keys, w.v);
+                load_across(&w, head_of(&w, &c->in[V], sample, key_head), w.keys, w.v);
             }
             for (int64_t first = 0; first < queries; first += FORWARD_QUERIES)
                 forward_block(&w, sample, head,
@@ -435,11 +487,13 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
     int64_t rows = range_size(queries);
     struct range all_keys = block_keys(w, queries, BLOCK_KEYS);
     const struct score_places places = score_places_of(c, sample);
+    struct matrix q = matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0);
+    struct matrix dy = matrix_from(head_of(w, &c->in[DY], sample, head), queries.begin, 0);
     float effects[BLOCK_QUERIES], *dq = w->y;
 
-    load_rows(w, matrix_from(head_of(w, &c->in[Q], sample, head), queries.begin, 0), rows, w->q);
+    load_along(w, q, rows, w->q);
     load_rows(w, matrix_from(head_of(w, &c->in[Y], sample, head), queries.begin, 0), rows, w->y);
-    load_rows(w, matrix_from(head_of(w, &c->in[DY], sample, head), queries.begin, 0), rows, w->dy);
+    load_rows(w, dy, rows, w->dy);
     for (int64_t i = 0; i < rows; i++) {
         float effect = 0;
 
@@ -447,6 +501,11 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
         for (int64_t n = i * w->width; n < (i + 1) * w->width; n++)
             effect += w->y[n] * w->dy[n];
         effects[i] = effect;
+    }
+    if (w->in_pairs) {
+        load_along(w, dy, rows, w->dy);
+        load_across(w, dy, rows, w->dy_across);
+        load_across(w, q, rows, w->q_across);
     }
     for (int64_t first = all_keys.begin; first < all_keys.end; first += BLOCK_KEYS) {
         struct range keys = {.begin = first, .end = MIN(first + BLOCK_KEYS, all_keys.end)};
@@ -470,7 +529,8 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
                 w->dropout > 0 ? batch_index_of_scores(&places, head, query) + begin : 0);
         }
         sum_over_keys(w, w->dscores, ROW, queries, keys, w->k, dq);
-        sum_over_queries(w, queries, keys);
+        sum_over_queries(w, w->dscores, queries, keys, w->in_pairs ? w->q_across : w->q, w->dk);
+        sum_over_queries(w, w->scores, queries, keys, w->in_pairs ? w->dy_across : w->dy, w->dv);
     }
     store_rows(w, dq, rows, matrix_from(head_of(w, &c->out[Q], sample, head), queries.begin, 0));
 }
@@ -483,7 +543,7 @@ static void backward_key_head(struct work *w, int64_t sample, int64_t key_head)
     find_keys_seen(w, sample);
     pack_transposed(w, head_of(w, &c->in[K], sample, key_head), w->k_panels);
     pack_transposed(w, head_of(w, &c->in[V], sample, key_head), w->v_panels);
-    load_rows(w, head_of(w, &c->in[K], sample, key_head), w->keys, w->k);
+    load_across(w, head_of(w, &c->in[K], sample, key_head), w->keys, w->k);
     zero_floats(w->dk, round_up(w->keys, TILE_ROWS) * w->width);
     zero_floats(w->dv, round_up(w->keys, TILE_ROWS) * w->width);
     for (int64_t head = 0; head < heads; head++)
@@ -501,7 +561,7 @@ static void attention_grad(const struct backend *backend, const struct call *c)
 
 #pragma omp parallel num_threads(threads_for(backend, tensor_count(&c->in[Q])))
     {
-        struct work w = start_work(c);
+        struct work w = start_work(backend, c);
 
 #pragma omp for schedule(dynamic) nowait
         for (int64_t task = 0; task < tensor_dim(&c->in[K], 0) * key_heads; task++)

@@ -35,6 +35,19 @@ extern const struct kernel ISA(products)[], ISA(attention)[], ISA(pointwise)[], 
     ISA(norms)[], ISA(losses)[], ISA(head)[], ISA(updates)[], ISA(muon)[], ISA(dequantize)[];
 void ISA(install_updates)(struct backend *backend);
 
+/* Does a pointwise call's work on `count` elements from `at` on; at most CHUNK. */
+typedef void span_fn(const struct call *call, int64_t at, int64_t count);
+span_fn *ISA(activation_span)(const struct op *op); /* NULL unless activation.h has it */
+
+enum { MOST_BESIDE_C = 4 };
+
+/* A call that gemm makes as it goes, on what it has in the cache. */
+struct epilogue {
+    const struct call *call;
+    span_fn *on_c; /* for each finished span; if NULL, the call sums the rows of a transposed a */
+    void *beside_c[MOST_BESIDE_C]; /* what on_c also touches, laid out as c is; or NULL */
+};
+
 /* On oneDNN, if that is open and takes it, and else by gemm. It may be empty. */
 void ISA(multiply)(const struct backend *backend, const struct call *call, struct product product);
 /* Threaded, in the call's workspace. c is neither empty nor transposed. */

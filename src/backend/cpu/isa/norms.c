@@ -177,7 +177,7 @@ static void add_weight_grad_row(const struct call *c, int64_t at, int64_t width,
 static void add_plain_row(const struct call *c, int64_t at, int64_t width, float *sums,
                           float *spare)
 {
-    add_floats(sums, read_floats(&c->in[0], at, width, spare), width);
+    add_floats(sums, read_floats(&c->in[0], tensor_offset(&c->in[0], at), width, spare), width);
 }
 
 static void norm_weight_grad(const struct backend *backend, const struct call *c)

@@ -12,22 +12,26 @@
 /* y = f(a, b) over one chunk. For an op with one input, b is a. A formula may use a factor. */
 typedef void chunk_fn(float factor, const float *a, const float *b, float *y, int64_t count);
 
+static void map_span(const struct call *c, const struct tensor *second, chunk_fn *function,
+                     double factor, int64_t at, int64_t count)
+{
+    float spare[3][CHUNK];
+    const float *a = read_floats(&c->in[0], at, count, spare[0]);
+    const float *b = second ? read_floats(second, at, count, spare[1]) : a;
+    float *y = begin_write(&c->out[0], at, spare[2]);
+
+    function((float)factor, a, b, y, count);
+    end_write(&c->out[0], at, count, y);
+}
+
 static void map(const struct backend *backend, const struct call *c, const struct tensor *second,
                 chunk_fn *function, double factor)
 {
     int64_t total = tensor_count(&c->out[0]);
 
 #pragma omp parallel for num_threads(threads_for(backend, total)) schedule(static)
-    for (int64_t at = 0; at < total; at += CHUNK) {
-        float spare[3][CHUNK];
-        int64_t count = MIN(CHUNK, total - at);
-        const float *a = read_floats(&c->in[0], at, count, spare[0]);
-        const float *b = second ? read_floats(second, at, count, spare[1]) : a;
-        float *y = begin_write(&c->out[0], at, spare[2]);
-
-        function((float)factor, a, b, y, count);
-        end_write(&c->out[0], at, count, y);
-    }
+    for (int64_t at = 0; at < total; at += CHUNK)
+        map_span(c, second, function, factor, at, MIN(CHUNK, total - at));
 }
 
 /* Defines a chunk_fn from a formula in a and b. */
@@ -95,7 +99,7 @@ CHUNK_FUNCTION(log_grad, b / a)
 CHUNK_FUNCTION(abs_chunk, fabsf(a))
 CHUNK_FUNCTION(abs_grad, a > 0 ? b : a < 0 ? -b : 0)
 
-static const struct {
+static const struct activation_chunks {
     chunk_fn *forward, *backward;
 } activations[] = {
     [ACTIVATION_RELU] = {relu, relu_grad},
@@ -130,60 +134,70 @@ static void scale(const struct backend *backend, const struct call *c)
     map(backend, c, NULL, scale_chunk, SETTINGS(c->node, scale)->by);
 }
 
-static void activation(const struct backend *backend, const struct call *c)
+static const struct activation_chunks *chunks_of(const struct call *c)
 {
-    map(backend, c, NULL, activations[SETTINGS(c->node, activation)->function].forward, 1);
+    return &activations[SETTINGS(c->node, activation)->function];
 }
 
-static void activation_grad(const struct backend *backend, const struct call *c)
+static void activation_span(const struct call *c, int64_t at, int64_t count)
 {
-    map(backend, c, &c->in[1], activations[SETTINGS(c->node, activation)->function].backward, 1);
+    map_span(c, NULL, chunks_of(c)->forward, 1, at, count);
 }
 
-static void gated(const struct backend *backend, const struct call *c)
+static void activation_grad_span(const struct call *c, int64_t at, int64_t count)
 {
-    chunk_fn *activate = activations[SETTINGS(c->node, activation)->function].forward;
-    int64_t total = tensor_count(&c->out[0]);
-
-#pragma omp parallel for num_threads(threads_for(backend, total)) schedule(static)
-    for (int64_t at = 0; at < total; at += CHUNK) {
-        float spare[3][CHUNK], active[CHUNK];
-        int64_t count = MIN(CHUNK, total - at);
-        const float *gate = read_floats(&c->in[0], at, count, spare[0]);
-        float *y = begin_write(&c->out[0], at, spare[2]);
-
-        activate(1, gate, gate, active, count);
-        mul_chunk(1, active, read_floats(&c->in[1], at, count, spare[1]), y, count);
-        end_write(&c->out[0], at, count, y);
-    }
+    map_span(c, &c->in[1], chunks_of(c)->backward, 1, at, count);
 }
 
-static void gated_grad(const struct backend *backend, const struct call *c)
+static void gated_span(const struct call *c, int64_t at, int64_t count)
 {
-    enum activation function = SETTINGS(c->node, activation)->function;
-    int64_t total = tensor_count(&c->out[0]);
+    float spare[3][CHUNK], active[CHUNK];
+    const float *gate = read_floats(&c->in[0], at, count, spare[0]);
+    float *y = begin_write(&c->out[0], at, spare[2]);
 
-#pragma omp parallel for num_threads(threads_for(backend, total)) schedule(static)
-    for (int64_t at = 0; at < total; at += CHUNK) {
-        float spare[6][CHUNK], active[CHUNK], dactive[CHUNK], *out[3];
-        int64_t count = MIN(CHUNK, total - at);
-        const float *gate = read_floats(&c->in[0], at, count, spare[0]);
-        const float *up = read_floats(&c->in[1], at, count, spare[1]);
-        const float *dy = read_floats(&c->in[2], at, count, spare[2]);
+    chunks_of(c)->forward(1, gate, gate, active, count);
+    mul_chunk(1, active, read_floats(&c->in[1], at, count, spare[1]), y, count);
+    end_write(&c->out[0], at, count, y);
+}
 
-        for (int o = 0; o < COUNT(out); o++)
-            out[o] = begin_write(&c->out[o], at, spare[3 + o]);
-        activations[function].forward(1, gate, gate, active, count);
+static void gated_grad_span(const struct call *c, int64_t at, int64_t count)
+{
+    float spare[6][CHUNK], active[CHUNK], dactive[CHUNK], *out[3];
+    const float *gate = read_floats(&c->in[0], at, count, spare[0]);
+    const float *up = read_floats(&c->in[1], at, count, spare[1]);
+    const float *dy = read_floats(&c->in[2], at, count, spare[2]);
+
+    for (int o = 0; o < COUNT(out); o++)
+        out[o] = begin_write(&c->out[o], at, spare[3 + o]);
+    chunks_of(c)->forward(1, gate, gate, active, count);
 #pragma omp simd
-        for (int64_t i = 0; i < count; i++) {
-            dactive[i] = dy[i] * up[i];
-            out[1][i] = active[i] * dy[i];
-            out[2][i] = active[i] * up[i];
-        }
-        activations[function].backward(1, gate, dactive, out[0], count);
-        for (int o = 0; o < COUNT(out); o++)
-            end_write(&c->out[o], at, count, out[o]);
+    for (int64_t i = 0; i < count; i++) {
+        dactive[i] = dy[i] * up[i];
+        out[1][i] = active[i] * dy[i];
+        out[2][i] = active[i] * up[i];
     }
+    chunks_of(c)->backward(1, gate, dactive, out[0], count);
+    for (int o = 0; o < COUNT(out); o++)
+        end_write(&c->out[o], at, count, out[o]);
+}
+
+span_fn *ISA(activation_span)(const struct op *op)
+{
+    return op == &op_activation        ? activation_span
+           : op == &op_activation_grad ? activation_grad_span
+           : op == &op_gated           ? gated_span
+           : op == &op_gated_grad      ? gated_grad_span
+                                       : NULL;
+}
+
+static void activate(const struct backend *backend, const struct call *c)
+{
+    span_fn *span = ISA(activation_span)(c->node->op);
+    int64_t total = tensor_count(&c->out[0]);
+
+#pragma omp parallel for num_threads(threads_for(backend, total)) schedule(static)
+    for (int64_t at = 0; at < total; at += CHUNK)
+        span(c, at, MIN(CHUNK, total - at));
 }
 
 static void softcap(const struct backend *backend, const struct call *c)
@@ -294,12 +308,13 @@ static void rope(const struct backend *backend, const struct call *c)
         float *cosines = own_workspace(c), *sines = cosines + half, *spare = sines + half;
 
         for (int64_t row = t, rows = tensor_dim(x, 0) * length; row < rows; row += length) {
-            float *y = begin_write(&c->out[0], row * width, spare + width);
+            float *y = begin_write(&c->out[0], row * c->out[0].pitch, spare + width);
 
             if (row == t || (positions && positions[row] != positions[row - length]))
                 find_angles(c, position_of_row(x, &c->in[1], row), cosines, sines);
-            rotate_row(read_floats(x, row * width, width, spare), cosines, sines, half, width, y);
-            end_write(&c->out[0], row * width, width, y);
+            rotate_row(read_floats(x, row * x->pitch, width, spare), cosines, sines, half, width,
+                       y);
+            end_write(&c->out[0], row * c->out[0].pitch, width, y);
         }
     }
 }
@@ -310,10 +325,10 @@ const struct kernel ISA(pointwise)[] = {
     {.op = &op_add, .run = add},
     {.op = &op_mul, .run = mul},
     {.op = &op_scale, .run = scale},
-    {.op = &op_activation, .run = activation},
-    {.op = &op_activation_grad, .run = activation_grad},
-    {.op = &op_gated, .run = gated},
-    {.op = &op_gated_grad, .run = gated_grad},
+    {.op = &op_activation, .run = activate},
+    {.op = &op_activation_grad, .run = activate},
+    {.op = &op_gated, .run = activate},
+    {.op = &op_gated_grad, .run = activate},
     {.op = &op_softcap, .run = softcap},
     {.op = &op_softcap_grad, .run = softcap_grad},
     {.op = &op_dropout, .run = dropout},

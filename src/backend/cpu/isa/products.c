@@ -1,7 +1,8 @@
 /* products.c: the three products of a linear layer. */
-#include "backend/cpu/isa/tile.h"
+#include "backend/cpu/isa/isa.h"
 #include "backend/cpu/onednn.h"
-#include "ops/linear.h"
+#include "backend/epilogue.h"
+#include "backend/siblings.h"
 
 /* c = bias + addend, for oneDNN to add to. */
 static void start_sums(const struct backend *backend, const struct call *c, const struct product *p)
@@ -12,21 +13,29 @@ static void start_sums(const struct backend *backend, const struct call *c, cons
     ISA(gemm)(backend, c, &empty);
 }
 
+static bool adds_anything(const struct product *p)
+{
+    return p->bias.data || p->addend.data;
+}
+
+static bool goes_to_onednn(const struct cpu_state *state, const struct product *p)
+{
+    return state->onednn && onednn_accepts(state->onednn, p, adds_anything(p));
+}
+
 void ISA(multiply)(const struct backend *backend, const struct call *c, struct product p)
 {
     const struct cpu_state *state = backend->state;
 
     if (p.m == 0 || p.n == 0)
         return;
-
-    bool adds = p.bias.data || p.addend.data;
-    if (!state->onednn || !onednn_accepts(state->onednn, &p, adds)) {
+    if (!goes_to_onednn(state, &p)) {
         ISA(gemm)(backend, c, &p);
         return;
     }
-    if (adds && p.addend.data != p.c.data)
+    if (adds_anything(&p) && p.addend.data != p.c.data)
         start_sums(backend, c, &p);
-    onednn_multiply(state->onednn, &p, adds);
+    onednn_multiply(state->onednn, &p, adds_anything(&p));
 }
 
 static void multiply(const struct backend *backend, const struct call *c)
@@ -34,9 +43,49 @@ static void multiply(const struct backend *backend, const struct call *c)
     ISA(multiply)(backend, c, product_of(c));
 }
 
+static void multiply_with_epilogue(const struct backend *backend, const struct call *c)
+{
+    struct unfused u;
+
+    unfuse(c, &u);
+
+    struct product p = product_of(&u.product);
+    struct epilogue epilogue = {.call = &u.follower,
+                                .on_c = ISA(activation_span)(u.follower_node.op),
+                                .beside_c = {c->in[EPILOGUE_GATE].data, c->in[EPILOGUE_UP].data,
+                                             c->out[1].data, c->out[2].data}};
+    if (p.m == 0 || p.n == 0 || goes_to_onednn(backend->state, &p)) {
+        run_unfused(backend, c);
+        return;
+    }
+    p.epilogue = &epilogue;
+    ISA(gemm)(backend, c, &p);
+}
+
+/* Beside oneDNN, the bias gradient's own kernel needs two rows of all the siblings' dy. */
+static struct workspace_size with_bias_grad_workspace(const struct call *c)
+{
+    int64_t width = 0;
+
+    for (int i = 0; i < MOST_STACKED; i++)
+        width += c->in[i].shape ? tensor_width(&c->in[i]) : 0;
+    return (struct workspace_size){.per_thread = MAX(ISA(gemm_workspace)(c).per_thread,
+                                                     floats_per_thread(2 * width).per_thread)};
+}
+
 const struct kernel ISA(products)[] = {
     {.op = &op_linear, .run = multiply, .workspace = ISA(gemm_workspace)},
     {.op = &op_linear_input_grad, .run = multiply, .workspace = ISA(gemm_workspace)},
     {.op = &op_linear_weight_grad, .run = multiply, .workspace = ISA(gemm_workspace)},
+    {.op = &op_linear_activation, .run = multiply_with_epilogue, .workspace = ISA(gemm_workspace)},
+    {.op = &op_linear_activation_grad,
+     .run = multiply_with_epilogue,
+     .workspace = ISA(gemm_workspace)},
+    {.op = &op_linear_parameter_grads,
+     .run = multiply_with_epilogue,
+     .workspace = with_bias_grad_workspace},
+    {.op = &op_linears, .run = siblings_run, .workspace = ISA(gemm_workspace)},
+    {.op = &op_linears_input_grad, .run = siblings_run, .workspace = ISA(gemm_workspace)},
+    {.op = &op_linears_weight_grad, .run = siblings_run, .workspace = with_bias_grad_workspace},
     {0},
 };

@@ -3,7 +3,7 @@
 #ifndef APT_BACKEND_CPU_ISA_TILE_H
 #define APT_BACKEND_CPU_ISA_TILE_H
 
-#include "backend/cpu/isa/isa.h"
+#include "backend/cpu/isa/words.h"
 
 enum {
     TILE_ROWS = 6,
@@ -14,8 +14,9 @@ enum {
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
 
-/* c = a b + start + bias, over TILE_ROWS rows. Strides are in floats. */
+/* c = a b + start + bias, over TILE_ROWS rows. a and b hold words, as words.h describes them. */
 struct tile {
+    bool in_pairs;
     int64_t depth;
     const float *a; /* (i, k) is at i * a_row + k * a_step */
     int64_t a_row, a_step;
@@ -42,8 +43,28 @@ INLINE vector multiply_add(vector a, vector b, vector sum)
 #endif
 }
 
+/* Each lane adds the two products of its pairs. The instruction is named by hand, so that the
+ * compiler may use it nowhere else. */
+INLINE vector multiply_add_pairs(vector a, vector b, vector sum)
+{
+#ifdef BUILD_AVX512
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#else
+    (void)a, (void)b;
+#endif
+    return sum;
+}
+
+/* As an integer, since a pair may look like a subnormal float. */
+INLINE vector broadcast(const float *word)
+{
+    typedef uint32_t integers __attribute__((vector_size(sizeof(vector))));
+
+    return (vector)(float_bits(*word) | (integers){0});
+}
+
 /* Adds the products of column k of a and row k of b. */
-INLINE void add_outer_product(const struct tile *t, int64_t k, int vectors,
+INLINE void add_outer_product(const struct tile *t, int64_t k, int vectors, bool in_pairs,
                               vector sums[TILE_ROWS][TILE_VECTORS])
 {
     const float *a = t->a + k * t->a_step, *b = t->b + k * t->b_step;
@@ -54,16 +75,16 @@ INLINE void add_outer_product(const struct tile *t, int64_t k, int vectors,
         right[j] = ((const vector *)b)[j];
 #pragma GCC unroll 6
     for (int i = 0; i < TILE_ROWS; i++) {
-        vector left = a[i * t->a_row] - (vector){0};
+        vector left = broadcast(&a[i * t->a_row]);
 
 #pragma GCC unroll 4
         for (int j = 0; j < vectors; j++)
-            sums[i][j] = multiply_add(left, right[j], sums[i][j]);
+            sums[i][j] = in_pairs ? multiply_add_pairs(left, right[j], sums[i][j])
+                                  : multiply_add(left, right[j], sums[i][j]);
     }
 }
 
-/* `vectors` is a constant, so that every loop but those over k unrolls away. */
-INLINE void multiply_tile(const struct tile *t, int vectors)
+INLINE void multiply_words(const struct tile *t, int vectors, bool in_pairs)
 {
     vector sums[TILE_ROWS][TILE_VECTORS] = {0};
     int64_t k = 0;
@@ -75,10 +96,10 @@ INLINE void multiply_tile(const struct tile *t, int vectors)
                 __builtin_prefetch(t->ahead[run] + byte, 0, 2); /* as far as the second level */
 #pragma GCC unroll 8
         for (int step = 0; step < DEPTH_UNROLLED; step++)
-            add_outer_product(t, k + step, vectors, sums);
+            add_outer_product(t, k + step, vectors, in_pairs, sums);
     }
     for (; k < t->depth; k++)
-        add_outer_product(t, k, vectors, sums);
+        add_outer_product(t, k, vectors, in_pairs, sums);
 #pragma GCC unroll 6
     for (int i = 0; i < TILE_ROWS; i++)
 #pragma GCC unroll 4
@@ -91,7 +112,17 @@ INLINE void multiply_tile(const struct tile *t, int vectors)
         }
 }
 
-/* Copies b[depth, columns] into panels of [depth][TILE_COLUMNS] floats, padded with zeros. */
-void ISA(pack_panels)(struct matrix b, int64_t depth, int64_t columns, float *panels);
+/* `vectors` is a constant, so that every loop but those over k unrolls away. */
+INLINE void multiply_tile(const struct tile *t, int vectors)
+{
+    if (HAS_PAIRS && t->in_pairs)
+        multiply_words(t, vectors, true);
+    else
+        multiply_words(t, vectors, false);
+}
+
+/* Copies b[depth, columns] into panels of [words][TILE_COLUMNS], padded with zeros. */
+void ISA(pack_panels)(struct matrix b, int64_t depth, int64_t columns, bool in_pairs,
+                      float *panels);
 
 #endif

@@ -152,7 +152,8 @@ CUDA_KERNEL(bias_grad)
     int64_t width = tensor_count(&c->out[0]);
 
     sum_columns(state->stream, state->scratch, c, tensor_count(&c->in[0]) / MAX(width, 1),
-                matrix_term{by_group(&c->in[0], width)});
+                matrix_term{c->node->op == &op_bias_grad ? matrix_of(&c->in[0])
+                                                         : by_group(&c->in[0], width)});
 }
 
 CUDA_KERNEL(mean)

@@ -122,26 +122,39 @@ template <activation FUNCTION> DEVICE point evaluate(float x)
     return gated(x, x * (GELU_C1 + GELU_C3 * x * x), GELU_C1 + 3 * GELU_C3 * x * x);
 }
 
+template <activation FUNCTION> CUDA_KERNEL(gate)
+{
+    matrix gates = matrix_of(&c->in[0]), ups = matrix_of(&c->in[1]), ys = matrix_of(&c->out[0]);
+
+    for_chunks(state_of(backend)->stream, tensor_rows(&c->out[0]), tensor_width(&c->out[0]),
+               [=] __device__(chunk k) {
+                   floats active = load(gates, k);
+
+                   EACH_LANE (i)
+                       active.at[i] = evaluate<FUNCTION>(active.at[i]).y;
+                   store(ys, k, active * load(ups, k));
+               });
+}
+
 template <activation FUNCTION> CUDA_KERNEL(gated_grad)
 {
-    matrix gates = repeated_row(&c->in[0]), ups = repeated_row(&c->in[1]),
-           dys = repeated_row(&c->in[2]);
-    matrix dgates = repeated_row(&c->out[0]), dups = repeated_row(&c->out[1]),
-           ys = repeated_row(&c->out[2]);
+    matrix gates = matrix_of(&c->in[0]), ups = matrix_of(&c->in[1]), dys = matrix_of(&c->in[2]);
+    matrix dgates = matrix_of(&c->out[0]), dups = matrix_of(&c->out[1]), ys = matrix_of(&c->out[2]);
 
-    for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), [=] __device__(chunk k) {
-        floats active = load(gates, k), up = load(ups, k), dy = load(dys, k), slope;
+    for_chunks(state_of(backend)->stream, tensor_rows(&c->out[0]), tensor_width(&c->out[0]),
+               [=] __device__(chunk k) {
+                   floats active = load(gates, k), up = load(ups, k), dy = load(dys, k), slope;
 
-        EACH_LANE (i) {
-            point f = evaluate<FUNCTION>(active.at[i]);
+                   EACH_LANE (i) {
+                       point f = evaluate<FUNCTION>(active.at[i]);
 
-            active.at[i] = f.y;
-            slope.at[i] = f.slope;
-        }
-        store(dgates, k, slope * dy * up);
-        store(dups, k, active * dy);
-        store(ys, k, active * up);
-    });
+                       active.at[i] = f.y;
+                       slope.at[i] = f.slope;
+                   }
+                   store(dgates, k, slope * dy * up);
+                   store(dups, k, active * dy);
+                   store(ys, k, active * up);
+               });
 }
 
 template <activation FUNCTION> CUDA_KERNEL(activate)
@@ -149,8 +162,7 @@ template <activation FUNCTION> CUDA_KERNEL(activate)
     if (c->node->op == &op_activation)
         map(backend, c, nullptr, [] __device__(float x, float) { return evaluate<FUNCTION>(x).y; });
     else if (c->node->op == &op_gated)
-        map(backend, c, &c->in[1],
-            [] __device__(float x, float up) { return evaluate<FUNCTION>(x).y * up; });
+        gate<FUNCTION>(backend, c);
     else if (c->node->op == &op_gated_grad)
         gated_grad<FUNCTION>(backend, c);
     else
@@ -234,7 +246,7 @@ static const char *upload_turns(const backend *backend, const call *c)
     return nullptr;
 }
 
-/* A row here is one head. The angle is reduced in double, as positions reach the millions. */
+/* A launch's row is one head. The angle is reduced in double, as positions reach the millions. */
 CUDA_KERNEL(rope)
 {
     const tensor *t = &c->in[0];
@@ -242,17 +254,17 @@ CUDA_KERNEL(rope)
     int64_t half = a->head_size / 2, heads = tensor_width(t) / a->head_size;
     int64_t first = t->box.at[1].begin, length = tensor_dim(t, 1);
     const int32_t *positions = (const int32_t *)c->in[1].data;
-    matrix x = {t->data, t->dtype, a->head_size, false},
-           y = {c->out[0].data, c->out[0].dtype, a->head_size, false};
+    matrix x = matrix_of(t), y = matrix_of(&c->out[0]);
     const double *turns = (const double *)cuda_constants(state_of(backend), c->node);
     float factor = (float)a->attention_factor, sign = c->node->op == &op_rope_grad ? -1 : 1;
 
     for_chunks(state_of(backend)->stream, tensor_rows(t) * heads, half, [=] __device__(chunk k) {
-        chunk partner = {k.row, k.column + half, k.count};
         int64_t token = quotient(k.row, heads);
+        chunk own = {token, (k.row - token * heads) * 2 * half + k.column, k.count};
+        chunk partner = {token, own.column + half, k.count};
         double position = (double)(positions ? positions[token]
                                              : first + token - quotient(token, length) * length);
-        floats u = load(x, k), v = load(x, partner), turned_u, turned_v;
+        floats u = load(x, own), v = load(x, partner), turned_u, turned_v;
 
         EACH_LANE (i) {
             double angle = i < k.count ? position * turns[k.column + i] : 0;
@@ -262,20 +274,21 @@ CUDA_KERNEL(rope)
             turned_u.at[i] = u.at[i] * cosine - v.at[i] * sine;
             turned_v.at[i] = v.at[i] * cosine + u.at[i] * sine;
         }
-        store(y, k, turned_u * factor);
+        store(y, own, turned_u * factor);
         store(y, partner, turned_v * factor);
     });
 }
 
 void cuda_fill_noise(cudaStream_t stream, const tensor *t, uint64_t seed)
 {
-    matrix out = repeated_row(t);
+    matrix out = matrix_of(t);
+    int64_t width = tensor_width(t);
 
-    for_chunks(stream, 1, tensor_count(t), [=] __device__(chunk k) {
+    for_chunks(stream, tensor_rows(t), width, [=] __device__(chunk k) {
         uint32_t words[LANES];
         floats x;
 
-        draw_words({seed, 0}, k.column, words);
+        draw_words({seed, 0}, k.row * width + k.column, words);
         EACH_LANE (i)
             x.at[i] = (float)(words[i] >> 8) * 0x1p-23F - 1;
         store(out, k, x);

@@ -1,7 +1,7 @@
 /* lookahead.h: the memory that a product will read next, dealt out in runs among the tiles that
  * come before. Each tile fetches its runs while it multiplies, so that nothing waits for memory. */
-#ifndef APT_BACKEND_CPU_ISA_LOOKAHEAD_H
-#define APT_BACKEND_CPU_ISA_LOOKAHEAD_H
+#ifndef APT_BACKEND_CPU_ISA_GEMM_LOOKAHEAD_H
+#define APT_BACKEND_CPU_ISA_GEMM_LOOKAHEAD_H
 
 #include "backend/cpu/isa/tile.h"
 
@@ -10,6 +10,12 @@ struct lookahead {
     const char *row;
     int64_t row_bytes, stride, done; /* in bytes; `done` is of this row */
     int64_t runs_left, runs_per_tile;
+};
+
+/* For the next rows of a, and for the finishing of c. */
+struct lookaheads {
+    struct lookahead at[2 + MOST_BESIDE_C];
+    int count;
 };
 
 /* Of the first rows and columns of m, to be fetched within that many tiles. */

@@ -1,8 +1,14 @@
-/* gemm.h: between gemm_threads.c, which shares a product out, and gemm.c, which does the parts. */
-#ifndef APT_BACKEND_CPU_ISA_GEMM_H
-#define APT_BACKEND_CPU_ISA_GEMM_H
+/* gemm.h: threads.c shares a product out in rectangles, blocks.c cuts each into blocks, and
+ * group.c multiplies a block by a few rows at a time. */
+#ifndef APT_BACKEND_CPU_ISA_GEMM_GEMM_H
+#define APT_BACKEND_CPU_ISA_GEMM_GEMM_H
 
-#include "backend/cpu/isa/tile.h"
+#include "backend/cpu/isa/gemm/lookahead.h"
+
+enum {
+    BLOCK_WORDS = 256,          /* of depth; the same for every cache, since it orders the sums */
+    GROUP_ROWS = 8 * TILE_ROWS, /* whole cache lines of a transposed a */
+};
 
 struct rectangle {
     struct range rows, columns;
@@ -14,6 +20,19 @@ void ISA(gemm_part)(const struct cpu_state *state, const struct product *p,
                     struct rectangle rectangle, float *workspace);
 /* How many columns of b it packs at a time. It goes through a once for each such block. */
 int64_t ISA(gemm_block_columns)(const struct cpu_state *state);
+
+/* Rows of a, up to a whole tile: word k of row i is at i * row + k * step. */
+struct group {
+    const float *data;
+    int64_t row, step;
+    bool in_pairs;
+};
+
+/* In these two, p has at most GROUP_ROWS rows and BLOCK_WORDS words, and `spare` has room for them.
+ * Its c, bias and addend are fp32. */
+struct group ISA(group_of)(const struct product *p, bool in_pairs, float *spare);
+void ISA(multiply_group)(const struct product *p, struct group a, const float *panels,
+                         struct lookaheads *ahead);
 
 /* As dot products, with nothing packed. b is transposed, and all else is fp32 and not. `spare` has
  * room for TILE_VECTORS columns of b. */

@@ -1,10 +1,10 @@
-/* gemm_threads.c: shares a matrix product among threads.
+/* threads.c: shares a matrix product among threads.
  *
  * Each thread has a rectangle of c, and needs no barrier. Cores that are shared, or of two kinds,
  * differ in speed, so the last slices of each rectangle go to whichever thread is free first. */
 #include <math.h>
 
-#include "backend/cpu/isa/gemm.h"
+#include "backend/cpu/isa/gemm/gemm.h"
 
 enum {
     LEAST_PARALLEL_PRODUCT = 1 << 16, /* multiplications */

@@ -1,6 +1,6 @@
-/* gemm_few_rows.c: b is read from memory once, a few of its columns at a time, and each row of a
+/* few_rows.c: b is read from memory once, a few of its columns at a time, and each row of a
  * meets those in the first-level cache. A row's result does not depend on the other rows. */
-#include "backend/cpu/isa/gemm.h"
+#include "backend/cpu/isa/gemm/gemm.h"
 
 enum { COLUMNS = TILE_VECTORS, ROWS = 4, COLUMNS_AHEAD = 2 * COLUMNS };
 
