@@ -122,9 +122,14 @@ END
   apt-train export first --to base
   lora run 3 base data.valid= --stop-at=1
   lora run 2 base data.valid= --stop-at=2
-  printf '\x01' | dd of=base/model.safetensors bs=1 seek=1500000 conv=notrunc status=none
-  run -2 lora run 2 base data.valid=
-  said "has other weights than the base"
+  mv base sound
+  # In a table's first block of rows, and in its last, which is short.
+  for offset in 1500000 8900000; do
+    rm -rf base && cp -r sound base
+    printf '\x01' | dd of=base/model.safetensors bs=1 seek="$offset" conv=notrunc status=none
+    run -2 lora run 2 base data.valid=
+    said "has other weights than the base"
+  done
 }
 
 @test "an adapter's shape cannot be amended, and a branch or a new run goes on from it" {
