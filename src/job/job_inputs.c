@@ -200,8 +200,11 @@ static int check_growth(const struct job *job, struct range new_tokens, struct e
         if (range_size(new_tokens) && parameter->has_token_rows && parameter->in_base)
             return FAIL(err, config_loc(job->config, "lora.train"),
                         "the vocabulary grows from %" PRId64 " to %" PRId64
-                        ", so %s must train in full; add it to lora.train",
-                        new_tokens.begin, new_tokens.end, parameter->name);
+                        ", so %s must train in full; %sadd it to lora.train",
+                        new_tokens.begin, new_tokens.end, parameter->name,
+                        job->config->lora.rank
+                            ? ""
+                            : "merge the adapter with apt-train export, start a new one, and ");
     return 0;
 }
 

@@ -29,6 +29,11 @@ static int no_parameter(const struct graph *graph, const char *key, const struct
             if (pattern_covers(pattern->text, layer->path))
                 return FAIL(err, pattern->loc, "%s: %s uses the tied weight %s; name that", key,
                             layer->path, held.parameter->name);
+            /* Such as transformers' lm_head and embed_tokens. */
+            if (held.parameter->has_token_rows && !strchr(pattern->text, '.') &&
+                strstr(pattern->text, layer->path))
+                return FAIL(err, pattern->loc, "%s: \"%s\" matches no parameter; did you mean %s?",
+                            key, pattern->text, held.parameter->owner->path);
             if (held.parameter->owner == layer)
                 push_paths(graph->arena, &names, held.parameter->name);
         }

@@ -274,10 +274,19 @@ static void forget_base_run(struct import *im)
 
 static void take_tokenizer(struct import *im)
 {
+    static const char *const settings[] = {"tokenizer_config.json", "chat_template.jinja"};
     struct tokenizer own;
 
-    if (!folder_has_tokenizer(im->folder))
+    if (!folder_has_tokenizer(im->folder)) {
+        for (int i = 0; i < COUNT(settings); i++)
+            if (path_exists(path_join(im->arena, im->folder, settings[i])))
+                PUSH(im->arena, im->weights->notices,
+                     arena_printf(im->arena,
+                                  "%s: %s is left out, as there is no tokenizer.json beside it; to "
+                                  "use it, copy the base's there",
+                                  im->folder, settings[i]));
         return;
+    }
     if (tokenizer_open(im->arena, im->folder, NOWHERE, &own, im->err) == 0)
         im->weights->tokenizer = own;
     else

@@ -213,6 +213,25 @@ END
   [[ $output != *lora.train* ]]
 }
 
+@test "PEFT's name for a table gets ours" {
+  run -2 lora run 1 "$HF/llama" lora.train=lm_head
+  said '"lm_head" matches no parameter; did you mean head?'
+  run -2 lora run 1 "$HF/qwen2" lora.train=lm_head
+  said "did you mean embed?"
+}
+
+@test "a loaded adapter, which takes no lora.train, has another way to a larger vocabulary" {
+  run -2 train run 1 peft/run.cfg model.vars.vocab=260
+  said "embed.weight must train in full" "merge the adapter"
+}
+
+@test "a PEFT folder's template is not passed over in silence, if it comes without a tokenizer" {
+  copy "$PEFT/gpt2" adapter
+  echo "{{ messages }}" >adapter/chat_template.jinja
+  run -0 apt-train export adapter --base "$HF/gpt2" --to merged
+  said "warning:" "chat_template.jinja is left out"
+}
+
 @test "a PEFT folder is not scored against the reference of the DPO run that is its base" {
   train base 1 chat/dpo.cfg train.steps=2
   train run 1 chat/dpo.cfg train.steps=2 model.load=base lora.rank=2
