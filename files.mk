@@ -200,18 +200,19 @@ unit_sources = \
 	tests/unit/compiler/test_memory.c tests/unit/compiler/test_model.c \
 	tests/unit/compiler/test_muon.c tests/unit/compiler/test_ops.c \
 	tests/unit/compiler/test_placements.c tests/unit/compiler/test_precision.c \
-	tests/unit/compiler/test_routes.c tests/unit/compiler/test_schedules.c \
-	tests/unit/compiler/test_search.c tests/unit/compiler/test_suggest.c \
-	tests/unit/data/test_corpus.c tests/unit/data/test_data.c tests/unit/data/test_formats.c \
-	tests/unit/data/test_jinja.c tests/unit/data/test_mix.c tests/unit/data/test_packing.c \
-	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
+	tests/unit/compiler/test_repetitions.c tests/unit/compiler/test_routes.c \
+	tests/unit/compiler/test_schedules.c tests/unit/compiler/test_search.c \
+	tests/unit/compiler/test_suggest.c tests/unit/data/test_corpus.c tests/unit/data/test_data.c \
+	tests/unit/data/test_formats.c tests/unit/data/test_jinja.c tests/unit/data/test_mix.c \
+	tests/unit/data/test_packing.c tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
 	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_control.c \
-	tests/unit/runtime/test_dpo.c tests/unit/runtime/test_gradients.c \
-	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_key_ranges.c \
-	tests/unit/runtime/test_manifest.c tests/unit/runtime/test_outputs.c \
-	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
-	tests/unit/runtime/test_storage.c tests/unit/runtime/test_store.c tests/unit/test_base.c \
-	tests/unit/test_escape.c tests/unit/unit.h
+	tests/unit/runtime/test_dpo.c tests/unit/runtime/test_formulas.c \
+	tests/unit/runtime/test_gradients.c tests/unit/runtime/test_kernels.c \
+	tests/unit/runtime/test_key_ranges.c tests/unit/runtime/test_manifest.c \
+	tests/unit/runtime/test_outputs.c tests/unit/runtime/test_report.c \
+	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_storage.c \
+	tests/unit/runtime/test_store.c tests/unit/test_base.c tests/unit/test_escape.c \
+	tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \

@@ -264,6 +264,22 @@ write_long_examples() {
   jq -en "$(tallied cudnn tally110) > 2 * $(tallied cudnn tally30)"
 }
 
+@test "cuDNN takes attention's scale, and leaves a softcap or a mask of keys to the products" {
+  with() {
+    sed "$2" "$SOURCE/models/llama.cfg" >"$1.cfg"
+    short "cpu-$1" 1 llama/run.cfg model.use="$PWD/$1.cfg" train.device=cpu
+    EMULATED_TALLY=$1.tally run -0 short "$1" 1 llama/run.cfg model.use="$PWD/$1.cfg" amp.level=O2
+    follows "$1/metrics.jsonl" "cpu-$1/metrics.jsonl" bf16
+  }
+  with scaled 's/op = "attention";/& scale = 2;/'
+  [[ $output != *warning* ]]
+  [ "$(tallied cudnn scaled.tally)" -gt 0 ]
+  with capped 's/op = "attention";/& softcap = 0.1;/'
+  said "cuDNN is not used" "a softcap"
+  with masked 's/"k_rope", "v"/&, "tokens"/'
+  said "cuDNN is not used" "a mask of keys"
+}
+
 @test "a GPU masks documents and windows, and skips the blocks that they hide" {
   write_documents gpt2 "context=12;"
   like_cpu 2 documents.cfg parallel.mp=2 parallel.sequence=true
