@@ -48,8 +48,9 @@ int64_t estimate_overhead_bytes(const struct plan *plan, int mesh)
     if (plan_device(plan, mesh) == DEVICE_CUDA)
         return DEVICE_WORKSPACE_BYTES + CONTEXT_BYTES + in_use * AXIS_BYTES +
                (layout->pp > 1) * PIPELINE_BYTES;
-    return PROGRAM_BYTES + (layout->ranks > 1) * MPI_BYTES + threads_on(plan, mesh) * THREAD_BYTES +
-           plan->graph->nodes.count * BYTES_PER_NODE + plan->request.data->vocab * BYTES_PER_TOKEN;
+    return PROGRAM_BYTES + (layout->ranks > 1) * (MPI_BYTES + 2 * (int64_t)WINDOW_BYTES) +
+           threads_on(plan, mesh) * THREAD_BYTES + plan->graph->nodes.count * BYTES_PER_NODE +
+           plan->request.data->vocab * BYTES_PER_TOKEN;
 }
 
 int64_t estimate_snapshot_bytes(const struct plan *plan, struct rank_coords coords)

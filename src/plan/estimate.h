@@ -6,6 +6,9 @@
 #include "plan/memplan.h"
 #include "plan/timing.h"
 
+/* What a CPU rank shares with the others of its node. As much of theirs may become resident. */
+enum { WINDOW_BYTES = 4 * MIB };
+
 struct rank_estimate {
     int64_t peak_bytes; /* of the process, or on a GPU of the device: the next six together */
     int64_t parameter_bytes, gradient_bytes, state_bytes, activation_bytes;

@@ -4,7 +4,7 @@
  * File                Carries                           Its transfers advance
  * transport_nccl.c    moves between GPUs                on the GPU, by themselves
  * transport_pinned.c  a GPU's other moves, over MPI     when polled
- * transport_host.c    a CPU's moves, over MPI           when polled
+ * transport_host.c    a CPU's moves, over MPI, windows  when polled
  *
  * Another is a file that fills in this table, and a line in transfer.c's list. All ranks that take
  * part in a move must choose transports that can talk to each other.

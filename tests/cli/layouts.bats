@@ -58,6 +58,10 @@ load helpers
     run -0 on 4 random-layouts "$first" 40
     said "40 of 40 draws match"
   done
+  APT_TRAIN_WINDOW=0 run -0 on 4 random-layouts 160 40
+  said "40 of 40 draws match"
+  APT_TRAIN_WINDOW=12KiB run -0 on 4 random-layouts 200 40 # outboxes of one page, which fill up
+  said "40 of 40 draws match"
   APT_TRAIN_UNBUFFERED=1 run -0 on 6 random-layouts 1000 60
   said "60 of 60 draws match"
   run -0 on 16 random-layouts 2000 30
