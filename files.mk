@@ -10,8 +10,9 @@ common_sources = \
 	src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h src/backend/cuda/cuda.h \
 	src/backend/dequantize.h src/backend/documents.c src/backend/documents.h \
 	src/backend/epilogue.h src/backend/gpu.h src/backend/head.h src/backend/host_view.c \
-	src/backend/host_view.h src/backend/loss.h src/backend/product.h src/backend/ref/attention.c \
-	src/backend/ref/dpo.c src/backend/ref/element.h src/backend/ref/head.c \
+	src/backend/host_view.h src/backend/loops.c src/backend/loops.h src/backend/loss.h \
+	src/backend/product.h src/backend/ref/attention.c src/backend/ref/dpo.c \
+	src/backend/ref/element.h src/backend/ref/general.c src/backend/ref/head.c \
 	src/backend/ref/layers.c src/backend/ref/losses.c src/backend/ref/pointwise.c \
 	src/backend/ref/ref.c src/backend/ref/ref.h src/backend/ref/updates.c src/backend/siblings.c \
 	src/backend/siblings.h src/backend/update.h src/base/anchor.c src/base/anchor.h \
@@ -72,23 +73,28 @@ common_sources = \
 	src/model/shard.c src/model/shard.h src/model/source.c src/model/tie.c src/model/tie.h \
 	src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c src/ops/attention.h \
 	src/ops/builder.c src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h \
-	src/ops/embedding.c src/ops/embedding.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h \
-	src/ops/norm.c src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c \
-	src/ops/optimizers/adamw.h src/ops/optimizers/muon.c src/ops/optimizers/muon.h \
-	src/ops/optimizers/optimizer.c src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c \
-	src/ops/optimizers/sgd.h src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
+	src/ops/embedding.c src/ops/embedding.h src/ops/general/broadcast.c \
+	src/ops/general/broadcast.h src/ops/general/formula.c src/ops/general/formula.h \
+	src/ops/general/labels.c src/ops/general/labels.h src/ops/general/matmul.c \
+	src/ops/general/matmul.h src/ops/general/parameter.c src/ops/general/parameter.h \
+	src/ops/general/reduce.c src/ops/general/reshape.c src/ops/general/reshape.h \
+	src/ops/general/slice.c src/ops/general/slice.h src/ops/general/softmax.c \
+	src/ops/general/softmax.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h src/ops/norm.c \
+	src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h \
+	src/ops/optimizers/muon.c src/ops/optimizers/muon.h src/ops/optimizers/optimizer.c \
+	src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h \
+	src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
 	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
 	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/epilogue.c \
 	src/ops/pointwise/epilogue.h src/ops/pointwise/gated.c src/ops/pointwise/softcap.c \
 	src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
 	src/ops/reductions/cross_entropy.c src/ops/reductions/cross_entropy.h src/ops/reductions/dpo.c \
 	src/ops/reductions/dpo.h src/ops/reductions/head.c src/ops/reductions/head.h \
-	src/ops/reductions/mean.c src/ops/reductions/mean.h src/ops/reductions/mse.c \
-	src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/ops/siblings.c src/ops/siblings.h \
-	src/os/file.c src/os/file.h src/os/glob.c src/os/glob.h src/os/held_file.c src/os/held_file.h \
-	src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h src/os/output.c \
-	src/os/output.h src/os/shared_memory.c src/os/shared_memory.h src/os/signature.c \
-	src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
+	src/ops/reductions/mse.c src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h \
+	src/ops/siblings.c src/ops/siblings.h src/os/file.c src/os/file.h src/os/glob.c src/os/glob.h \
+	src/os/held_file.c src/os/held_file.h src/os/interrupt.c src/os/interrupt.h src/os/library.c \
+	src/os/library.h src/os/output.c src/os/output.h src/os/shared_memory.c src/os/shared_memory.h \
+	src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
 	src/parallel/annotations.h src/parallel/complete.c src/parallel/complete.h \
 	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
 	src/parallel/meshes.c src/parallel/meshes.h src/parallel/owners.c src/parallel/owners.h \
@@ -172,11 +178,13 @@ isa_sources = \
 	src/backend/cpu/isa/functions.h src/backend/cpu/isa/gemm/blocks.c \
 	src/backend/cpu/isa/gemm/few_rows.c src/backend/cpu/isa/gemm/gemm.h \
 	src/backend/cpu/isa/gemm/group.c src/backend/cpu/isa/gemm/lookahead.h \
-	src/backend/cpu/isa/gemm/pack.c src/backend/cpu/isa/gemm/threads.c src/backend/cpu/isa/head.c \
-	src/backend/cpu/isa/isa.h src/backend/cpu/isa/losses.c src/backend/cpu/isa/muon.c \
-	src/backend/cpu/isa/norms.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
-	src/backend/cpu/isa/softmax.h src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c \
-	src/backend/cpu/isa/tile.h src/backend/cpu/isa/updates.c src/backend/cpu/isa/words.h
+	src/backend/cpu/isa/gemm/pack.c src/backend/cpu/isa/gemm/threads.c \
+	src/backend/cpu/isa/general/formulas.c src/backend/cpu/isa/general/matmul.c \
+	src/backend/cpu/isa/general/softmax.c src/backend/cpu/isa/head.c src/backend/cpu/isa/isa.h \
+	src/backend/cpu/isa/losses.c src/backend/cpu/isa/muon.c src/backend/cpu/isa/norms.c \
+	src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c src/backend/cpu/isa/softmax.h \
+	src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h \
+	src/backend/cpu/isa/updates.c src/backend/cpu/isa/words.h
 
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \
@@ -190,10 +198,11 @@ cuda_kernel_sources = \
 	src/backend/cuda/kernels/boxes.cu src/backend/cuda/kernels/chunks.cuh \
 	src/backend/cuda/kernels/dequantize.cu src/backend/cuda/kernels/documents.cu \
 	src/backend/cuda/kernels/dpo.cu src/backend/cuda/kernels/dropout.cuh \
-	src/backend/cuda/kernels/head.cu src/backend/cuda/kernels/losses.cu \
-	src/backend/cuda/kernels/norms.cu src/backend/cuda/kernels/pointwise.cu \
-	src/backend/cuda/kernels/reductions.cuh src/backend/cuda/kernels/softmax.cu \
-	src/backend/cuda/kernels/tables.cu src/backend/cuda/kernels/updates.cu
+	src/backend/cuda/kernels/general.cu src/backend/cuda/kernels/head.cu \
+	src/backend/cuda/kernels/losses.cu src/backend/cuda/kernels/norms.cu \
+	src/backend/cuda/kernels/pointwise.cu src/backend/cuda/kernels/reductions.cuh \
+	src/backend/cuda/kernels/softmax.cu src/backend/cuda/kernels/tables.cu \
+	src/backend/cuda/kernels/updates.cu
 
 unit_sources = \
 	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \
@@ -224,9 +233,9 @@ dist_man_MANS = \
 	man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
 
 model_files = \
-	models/every_op.cfg models/gpt2.cfg models/hf/common/any.cfg models/hf/common/llama-like.cfg \
-	models/hf/common/qwen.cfg models/hf/gpt2.cfg models/hf/llama.cfg models/hf/qwen2.cfg \
-	models/hf/qwen3.cfg models/llama.cfg models/mlp.cfg
+	models/every_op.cfg models/general_ops.cfg models/gpt2.cfg models/hf/common/any.cfg \
+	models/hf/common/llama-like.cfg models/hf/common/qwen.cfg models/hf/gpt2.cfg \
+	models/hf/llama.cfg models/hf/qwen2.cfg models/hf/qwen3.cfg models/llama.cfg models/mlp.cfg
 
 config_files = \
 	configs/clusters/a100.cfg configs/clusters/h100.cfg configs/gpt-2x2x2.cfg configs/gpt.cfg \

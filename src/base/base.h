@@ -43,6 +43,17 @@ static inline int64_t round_up(int64_t n, int64_t multiple)
     return ceil_div(n, multiple) * multiple;
 }
 
+static inline int64_t gcd(int64_t a, int64_t b)
+{
+    while (b) {
+        int64_t rest = a % b;
+
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 /* Piece `index` of [0, total) cut into `parts`. The first pieces take the remainder, so no piece
  * shrinks when total grows: a buffer planned for the largest total fits every smaller one. */
 static inline struct range even_piece(int64_t total, int64_t parts, int64_t index)

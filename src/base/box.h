@@ -4,7 +4,7 @@
 
 #include "base/base.h"
 
-enum { MAX_DIMS = 4 };
+enum { MAX_DIMS = 6 };
 
 /* With no dimensions, a box holds one element. */
 struct box {

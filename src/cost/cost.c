@@ -51,7 +51,7 @@ double cost_of_node(const struct machine *machine, const struct node *node, stru
 {
     struct box pieces[MAX_INPUTS + MAX_OUTPUTS];
 
-    if (node->op->has_no_kernel)
+    if (node->op->has_no_kernel || node->op->is_view)
         return 0;
     memset(pieces, 0, (size_t)node_operand_count(node) * sizeof *pieces);
     EACH_OPERAND (i, node) {

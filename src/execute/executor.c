@@ -167,7 +167,8 @@ static enum activity run_node(const struct event_context *s, const struct node *
         .thread_pitch = e->memplan->thread_bytes,
     };
 
-    if (node->op == &op_reshard) /* an idle one: its output is another name for its input */
+    /* The output of an idle reshard, or of a view, is another name for its input. */
+    if (node->op == &op_reshard || (node->op->is_view && node->in_place))
         return ACTIVITY_COMPUTE;
     EACH_OPERAND (i, node)
         *call_operand(&call, i) = tensor_of(s, node_operand(node, i));

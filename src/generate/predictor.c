@@ -1,6 +1,8 @@
 /* predictor.c: feeds the model only the positions that its cache of keys and values lacks. */
 #include "generate/predictor.h"
 
+#include "passes/positions.h"
+
 static void read_segments(void *owner, const struct data_input *input, int64_t first_sample,
                           const struct tensor *piece)
 {
@@ -8,6 +10,7 @@ static void read_segments(void *owner, const struct data_input *input, int64_t f
     int32_t *out = piece->data;
 
     (void)first_sample;
+    memset(out, 0, (size_t)tensor_bytes(piece)); /* any padding */
     EACH (segment, p->job->executor.cache.segments) {
         const struct predicted_text *text = &p->texts[segment.text];
 
@@ -42,7 +45,8 @@ struct predictor predictor_start(struct job *job)
     struct predictor p = {
         .job = job,
         .choices = shape_width(&graph_find_output(graph, OUTPUT_LOGITS)->parts.at[0]->shape),
-        .count = MAX(job->texts, 1)};
+        .count = MAX(job->texts, 1),
+        .pads = !positions_may_be_fewer(graph)};
 
     for (int i = 0; i < COUNT(limits); i++)
         if (limits[i])
@@ -103,6 +107,8 @@ void predictor_run(struct predictor *p)
         if (p->texts[i].ids)
             move_window(p->job, &p->texts[i]);
     while ((batch.size.positions = choose_segments(p, &executor->cache.segments)) > 0) {
+        if (p->pads)
+            batch.size.positions = 0;
         executor_run(executor, PASS_FORWARD, &batch);
         EACH (segment, executor->cache.segments)
             p->texts[segment.text].cached.end += range_size(segment.positions);

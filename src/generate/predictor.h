@@ -16,6 +16,7 @@ struct predicted_text {
 /* The job is compiled for PURPOSE_GENERATE, and sees at most a text's seq_len last tokens. */
 struct predictor {
     struct job *job;
+    bool pads;       /* each text to the declared length, which the model needs */
     int64_t choices; /* a model's vocabulary may be padded beyond its tokenizer's */
     int count;
     struct predicted_text *texts;

@@ -85,6 +85,14 @@ struct value *node_produce(struct node *node, struct value *value)
     return value;
 }
 
+int node_operand_with_samples(const struct node *node)
+{
+    EACH_OPERAND (i, node)
+        if (shape_has_samples(&node_operand(node, i)->shape))
+            return i;
+    return -1;
+}
+
 struct parameter *layer_find_parameter(const struct layer *layer, const char *role)
 {
     EACH (held, layer->parameters)

@@ -270,6 +270,9 @@ static inline int node_next_operand(const struct node *node, int operand)
     return operand;
 }
 
+/* The first operand that has samples, or -1. */
+int node_operand_with_samples(const struct node *node);
+
 /* Loops over the indices of those that are present. */
 #define EACH_INPUT(i, node) EACH_PRESENT(i, node, (node)->ninputs)
 #define EACH_OPERAND(i, node) EACH_PRESENT(i, node, node_operand_count(node))

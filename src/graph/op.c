@@ -24,7 +24,7 @@ void backward_yield(struct backward *backward, struct node *node, int input)
 
     if (!of->parameter) { /* earlier layers wait for it, so no schedule may defer the node */
         node->phase = PHASE_INPUT_GRAD;
-        gradient->dtype = node_reads_as(backward->node, of);
+        gradient->dtype = gradient_dtype(of, node_reads_as(backward->node, of));
     } else if (node->noutputs == 0) {
         node->phase = PHASE_WEIGHT_GRAD;
     }

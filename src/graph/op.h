@@ -10,6 +10,9 @@
 /* For sets of inputs or outputs. */
 #define OPERAND(index) (1U << (index))
 
+/* In a signature: a dimension that is never split, and that matches no other. */
+enum { NO_LABEL = '_' };
+
 /* Units [a, b) of a label are an operand's elements [floor(a / share), ceil(b / share)) * size. */
 struct grain {
     int64_t size, share;
@@ -72,13 +75,18 @@ struct op {
     bool has_no_kernel; /* the executor runs it: input, output and reshard */
 
     /* A letter for each dimension of each operand, as in "*k,nk>*n". `*` stands for the leading
-     * dimensions, whose labels are the digits. rules.h derives the placement rules from it. */
+     * dimensions, whose labels are the digits. rules.h derives the placement rules from it. NULL
+     * if each node has its own, made from its shapes. */
     const char *signature;
     const char *splits;     /* the labels that a mesh axis may split; `*` is any digit */
     enum pending reduction; /* of outputs that lack the split label; PENDING_NONE means a sum */
     bool keeps_partial;     /* linear in all inputs together, so a pending sum may pass */
     char grained;           /* the label, if any, that splits only in the units of `grain` */
     struct grain (*grain)(const struct node *node, int operand);
+
+    /* Its output is its input's elements in their order, so the two share storage. A label whose
+     * extent differs between them splits only where both can be cut. */
+    bool is_view;
 
     /* Without either of these, training through the op is refused. */
     void (*grad)(struct backward *backward);
@@ -163,6 +171,12 @@ void backward_yield(struct backward *backward, struct node *node, int input);
     backward_emit(backward, input, op, (struct value *[MAX_INPUTS]){__VA_ARGS__})
 struct node *backward_emit(struct backward *backward, int input, const struct op *op,
                            struct value *const in[MAX_INPUTS]);
+
+/* For a gradient that would have that type. A sum over samples stays fp32, as a weight's does. */
+static inline enum dtype gradient_dtype(const struct value *of, enum dtype dtype)
+{
+    return shape_has_samples(&of->shape) ? dtype : DTYPE_F32;
+}
 
 /* A grad hook for ops whose inputs all take dy as it is. */
 void grad_passes_through(struct backward *backward);

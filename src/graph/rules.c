@@ -48,15 +48,35 @@ int operand_dim(const struct node *node, int operand, char label)
 {
     struct labels labels = labels_of(node, operand);
 
-    for (int dim = 0; dim < labels.count; dim++)
+    for (int dim = 0; dim < labels.count && label != NO_LABEL; dim++)
         if (label_at(labels, dim) == label)
             return dim;
     return -1;
 }
 
+/* 1 if the operand lacks the label. */
+static int64_t extent_of(const struct node *node, int operand, char label)
+{
+    int dim = operand_dim(node, operand, label);
+
+    return dim < 0 ? 1 : node_operand(node, operand)->shape.dim[dim];
+}
+
+bool label_is_grained(const struct node *node, char label)
+{
+    return node->op->is_view ? extent_of(node, 0, label) != extent_of(node, 1, label)
+                             : label == node->op->grained;
+}
+
 struct grain operand_grain(const struct node *node, int operand, char label)
 {
-    return label == node->op->grained ? node->op->grain(node, operand) : (struct grain){1, 1};
+    if (!label_is_grained(node, label))
+        return (struct grain){1, 1};
+    if (!node->op->is_view)
+        return node->op->grain(node, operand);
+
+    int64_t units = gcd(extent_of(node, 0, label), extent_of(node, 1, label));
+    return (struct grain){.size = extent_of(node, operand, label) / units, .share = 1};
 }
 
 static const struct ranges *units_to_elements(struct arena *arena, const struct ranges *units,
@@ -168,7 +188,7 @@ bool rule_following(struct arena *arena, const struct node *node, int operand,
     if (!may_split(node, label) || would_reduce_integers(node, label))
         return false;
     *rule = (struct rule){.label = label, .ranges = split.ranges};
-    if (label == node->op->grained) {
+    if (label_is_grained(node, label)) {
         const struct ranges *elements =
             split.ranges ? split.ranges : ranges_even(arena, extent, 1, degree);
 
@@ -220,7 +240,7 @@ bool rule_nests(const struct node *node, const struct axes *axes, int axis, stru
     }
     if (!others)
         return true;
-    if (rule->label == node->op->grained)
+    if (label_is_grained(node, rule->label))
         return others_even && is_even(rule->ranges) && !overlaps &&
                units_divide(node, rule->label, axes_size(axes, others | 1U << axis));
     if (is_inner)

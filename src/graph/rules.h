@@ -22,6 +22,8 @@
 char operand_label(const struct node *node, int operand, int dim);
 /* -1 if the operand lacks the label. */
 int operand_dim(const struct node *node, int operand, char label);
+/* Whether it splits only in units of several elements, which operand_grain then gives. */
+bool label_is_grained(const struct node *node, char label);
 struct grain operand_grain(const struct node *node, int operand, char label);
 /* Whether the node can compute any range of the label from that range alone. */
 bool label_is_independent(const struct node *node, char label);

@@ -19,7 +19,8 @@ struct shape shape_drop_last(struct shape shape)
 
 bool shape_equal(const struct shape *a, const struct shape *b)
 {
-    return a->ndims == b->ndims && memcmp(a->dim, b->dim, (size_t)a->ndims * sizeof *a->dim) == 0;
+    return a->ndims == b->ndims && shape_has_samples(a) == shape_has_samples(b) &&
+           memcmp(a->dim, b->dim, (size_t)a->ndims * sizeof *a->dim) == 0;
 }
 
 int64_t shape_count(const struct shape *shape)
@@ -48,7 +49,7 @@ struct label shape_format(const struct shape *shape)
     struct label label = {"["};
     char *end = label.text + sizeof label.text, *at = label.text + 1;
 
-    for (int d = 0; d < shape->ndims; d++)
+    for (int d = 0; d < shape->ndims && end - at > (int)sizeof ", 9223372036854775807]"; d++)
         if (shape->kind[d] == EXTENT_SAMPLES)
             at += snprintf(at, (size_t)(end - at), "samples");
         else

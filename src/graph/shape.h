@@ -28,6 +28,12 @@ static inline int64_t shape_width(const struct shape *shape)
     return shape->dim[shape->ndims - 1];
 }
 
+/* A loss has none, and nor has what is made from parameters alone. */
+static inline bool shape_has_samples(const struct shape *shape)
+{
+    return shape->ndims > 0 && shape->kind[0] == EXTENT_SAMPLES;
+}
+
 struct shape shape_append(struct shape shape, int64_t width);
 struct shape shape_drop_last(struct shape shape);
 bool shape_equal(const struct shape *a, const struct shape *b);

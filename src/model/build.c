@@ -286,25 +286,35 @@ static int find_tied_layer(const struct walk *w, const struct group *group, stru
     return 0;
 }
 
+static int give_inputs(const struct walk *w, const struct group *group,
+                       const struct layer_kind *kind, struct layer_builder *b)
+{
+    int least = MAX(kind->min_inputs, 1);
+    value_list in;
+
+    if (kind->takes_no_input)
+        return has_key(b, "in") ? REFUSE(b, "%s takes no input; remove in", kind->name) : 0;
+    TRY(read_inputs(w, group, b->keys, b->layer->path, &in));
+    if (in.count == 0)
+        return missing_input(w, b->keys, b->layer->path);
+    if (in.count < least || (in.count > least && !kind->takes_more_inputs))
+        return REFUSE(b, "it has %d input%s; %s takes %s", in.count, in.count == 1 ? "" : "s",
+                      kind->name, kind->inputs ? kind->inputs : "one");
+    b->in = in.at;
+    b->ninputs = in.count;
+    return 0;
+}
+
 static int build_layer(struct walk *w, const struct group *group, const struct setting *keys,
                        const struct layer_kind *kind, const char *path, struct value **result)
 {
     const struct group pinned = with_pin(*group, keys, &w->scope);
     struct layer_builder b = {.graph = w->graph, .keys = keys, .scope = &w->scope, .err = w->err};
-    int least = MAX(kind->min_inputs, 1);
-    value_list in;
 
     TRY(new_layer(w, keys, path, kind, &pinned, &b.layer));
-    TRY(read_inputs(w, group, keys, path, &in));
-    if (in.count == 0)
-        return missing_input(w, keys, path);
-    if (in.count < least || (in.count > least && !kind->takes_more_inputs))
-        return REFUSE(&b, "it has %d input%s; %s takes %s", in.count, in.count == 1 ? "" : "s",
-                      kind->name, kind->inputs ? kind->inputs : "one");
-    b.in = in.at;
-    b.ninputs = in.count;
+    TRY(give_inputs(w, group, kind, &b));
 
-    const struct value *unpinned = in.at[0];
+    const struct value *unpinned = b.in ? b.in[0] : NULL;
     const struct layer *first = first_of_shared(w, group, b.layer);
     b.lender = first;
     if (!first && setting_find(keys, "tie"))
@@ -323,6 +333,10 @@ static int close_residual(struct walk *w, struct group *group, const struct sett
     if (!group->in)
         return missing_input(w, keys, group->path);
     TRY(new_layer(w, keys, group->path, residual_kind, NULL, &b.layer));
+    if (!shape_equal(&in[0]->shape, &in[1]->shape)) /* to broadcast would hide a mistake */
+        return REFUSE(&b, "a residual needs equal shapes, but %s is %s and %s is %s", in[0]->name,
+                      shape_format(&in[0]->shape).text, in[1]->name,
+                      shape_format(&in[1]->shape).text);
     b.layer->closes_group = true;
     TRY(residual_kind->build(&b, &b.layer->result));
     group->last = b.layer->result;
@@ -569,7 +583,8 @@ static int check_leads_to_loss(struct graph *graph, const struct value *loss, st
     int *readers = graph_count_readers(graph);
 
     if (loss->shape.ndims != 0)
-        return FAIL(err, last->loc, "the last layer, %s, is no loss; end with cross_entropy or mse",
+        return FAIL(err, last->loc,
+                    "the last layer, %s, is no loss; end with cross_entropy, mse or average",
                     last->path);
     EACH (layer, graph->layers)
         if (layer->result != loss && readers[layer->result->id] == 0)

@@ -17,6 +17,8 @@ static bool same_node(const struct node *a, const struct node *b)
 {
     if (a->op != b->op || a->noutputs != b->noutputs || !same_settings(a->settings, b->settings))
         return false;
+    if (!a->signature != !b->signature || (a->signature && !same_text(a->signature, b->signature)))
+        return false;
     for (int i = 0; i < MAX_INPUTS; i++)
         if (!a->in[i] != !b->in[i])
             return false;

@@ -113,6 +113,8 @@ int shard_inputs(struct layer_builder *b, const struct setting *shard)
 
     if (!in)
         return 0;
+    if (b->ninputs == 0)
+        return REFUSE_AT(b, in, "%s has no input; remove shard.in", b->layer->op_name);
     if (in->items.count == 0 || in->items.at[0]->type != SETTING_LIST)
         return pin_input(b, in, 0);
     if (in->items.count != b->ninputs)

@@ -71,6 +71,36 @@ int key_bool(const struct layer_builder *b, const char *name, bool *value)
     return has_key(b, name) ? expr_bool(b->scope, setting_find(b->keys, name), value, b->err) : 0;
 }
 
+int key_list(const struct layer_builder *b, const char *name, int most, int64_t *items, int *count)
+{
+    TRY(need_key(b, name));
+
+    setting_list given = setting_items(b->graph->arena, setting_find(b->keys, name));
+    if (given.count > most)
+        return REFUSE(b, "%s has %d entries; a value has at most %d dimensions, with any samples",
+                      name, given.count, MAX_DIMS);
+    for (*count = 0; *count < given.count; ++*count)
+        TRY(expr_int(b->scope, given.at[*count], &items[*count], b->err));
+    return 0;
+}
+
+int key_axis(const struct layer_builder *b, const struct value *x, int *axis)
+{
+    int ndims = x->shape.ndims;
+    int64_t given = -1;
+
+    if (has_key(b, "axis"))
+        TRY(expr_int(b->scope, setting_find(b->keys, "axis"), &given, b->err));
+    if (given < -ndims || given >= ndims)
+        return REFUSE(b, "axis is %" PRId64 ", but %s is %s; count from 0, or back from -1", given,
+                      x->name, shape_format(&x->shape).text);
+    *axis = (int)(given < 0 ? given + ndims : given);
+    if (x->shape.kind[*axis] == EXTENT_SAMPLES)
+        return REFUSE(b, "axis %" PRId64 " of %s, which is %s, is the samples; %s cannot mix them",
+                      given, x->name, shape_format(&x->shape).text, b->layer->op_name);
+    return 0;
+}
+
 int need_reals(const struct layer_builder *b, int input)
 {
     if (b->in[input]->dtype == DTYPE_I32)
@@ -88,16 +118,22 @@ static int wrong_shape(const struct layer_builder *b, int input, const char *wan
 }
 
 /* Anything but a sum of a loss would depend on how the batch is cut into micro-batches. */
-int need_samples(const struct layer_builder *b, int input)
+int need_tensor(const struct layer_builder *b, int input)
 {
     if (b->in[input]->shape.ndims == 0)
         return REFUSE(b, "%s is a loss, which may feed only scale and add", b->in[input]->name);
     return need_reals(b, input);
 }
 
+int need_samples(const struct layer_builder *b, int input)
+{
+    TRY(need_tensor(b, input));
+    return shape_has_samples(&b->in[input]->shape) ? 0 : wrong_shape(b, input, "[samples, ...]");
+}
+
 int need_features(const struct layer_builder *b, int input)
 {
-    TRY(need_samples(b, input));
+    TRY(need_tensor(b, input));
     return b->in[input]->shape.ndims >= 2 ? 0 : wrong_shape(b, input, "[samples, ..., features]");
 }
 

@@ -31,10 +31,15 @@ int key_positive(const struct layer_builder *b, const char *name, double *value)
 int key_not_negative(const struct layer_builder *b, const char *name, double *value);
 int key_probability(const struct layer_builder *b, const char *name, double *value);
 int key_bool(const struct layer_builder *b, const char *name, bool *value);
+/* A required list of whole numbers, one for each of up to `most` dimensions. */
+int key_list(const struct layer_builder *b, const char *name, int most, int64_t *items, int *count);
+/* The key `axis`, by default the last: a dimension of x other than the samples, counted from 0. */
+int key_axis(const struct layer_builder *b, const struct value *x, int *axis);
 
 /* Requirements on an input. Features are a last dimension other than the samples. */
 int need_reals(const struct layer_builder *b, int input);
-int need_samples(const struct layer_builder *b, int input); /* reals, and not a loss */
+int need_tensor(const struct layer_builder *b, int input);  /* reals, and not a loss */
+int need_samples(const struct layer_builder *b, int input); /* a tensor that has them */
 int need_features(const struct layer_builder *b, int input);
 int need_sequence(const struct layer_builder *b, int input); /* [samples, positions, features] */
 int need_width_divided(const struct layer_builder *b, int input, const char *key, int64_t size);

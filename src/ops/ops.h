@@ -49,7 +49,7 @@ struct layer_kind {
     const char *parameters; /* the roles of those that it may add, as in "weight bias" */
     const char *inputs;     /* what they are, for messages; NULL for a single one */
     int min_inputs;         /* 0 means 1 */
-    bool takes_more_inputs;
+    bool takes_more_inputs, takes_no_input;
     enum precision_class precision;
     const char *impls;       /* the choices of `impl` after replicated... */
     const char *impl_labels; /* ...and the label that each one splits */

@@ -30,8 +30,10 @@ static int build(struct layer_builder *b, struct value **result)
 {
     struct value *x = b->in[0], *weight;
     int64_t rows = 0;
+    const struct data_input *tokens = graph_input(b->graph, INPUT_TOKENS);
     /* A pair may be longer than data.seq_len, but its positions start again. */
-    int64_t longest = graph_input(b->graph, INPUT_TOKENS) ? b->scope->seq_len : x->shape.dim[1];
+    bool has_each_token = tokens && tokens->value->shape.dim[1] == x->shape.dim[1];
+    int64_t longest = has_each_token ? b->scope->seq_len : x->shape.dim[1];
 
     TRY(need_sequence(b, 0));
     TRY(key_size(b, "rows", &rows));

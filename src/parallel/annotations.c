@@ -166,10 +166,9 @@ struct axis_placement annotation_places(struct arena *arena, const struct annota
     if (degree == 1)
         return REPLICATED;
     if (!use) { /* samples stay split unless their axis is named elsewhere */
-        bool has_samples = value->shape.ndims > 0 && value->shape.kind[0] == EXTENT_SAMPLES;
+        bool splits = shape_has_samples(&value->shape) && axes->at[axis].role == SPLITS_SAMPLES;
 
-        return has_samples && axes->at[axis].role == SPLITS_SAMPLES ? split_along(0, 1, NULL)
-                                                                    : REPLICATED;
+        return splits ? split_along(0, 1, NULL) : REPLICATED;
     }
     if (use->dim == PARTIAL_DIM)
         return PARTIAL_SUM;

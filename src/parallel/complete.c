@@ -183,11 +183,19 @@ static void obey_pin(struct completion *c, struct node *node)
     decide(c, node, rule);
 }
 
+/* What is made from parameters alone, each replica makes whole. Sums of losses stay undecided. */
+static void split_samples(struct completion *c, struct node *node)
+{
+    int operand = node_operand_with_samples(node);
+    struct rule rule = {0};
+
+    if (operand < 0 ? node->out[0]->shape.ndims > 0
+                    : follow(c, node, operand, split_along(0, 1, NULL), &rule))
+        decide(c, node, rule);
+}
+
 static void obey_annotations(struct completion *c, struct node *node)
 {
-    int first = node_next_operand(node, 0);
-    struct rule samples;
-
     obey_parameters(c, node);
     if (degree_at(c, node->stage) == 1)
         decide(c, node, (struct rule){0});
@@ -195,10 +203,8 @@ static void obey_annotations(struct completion *c, struct node *node)
         obey_pin(c, node);
     else if (obeys_impl(c, node))
         obey_impl(c, node);
-    else if (c->role == SPLITS_SAMPLES && !node->layer->annotates_dp &&
-             node->in[first]->shape.ndims > 0 &&
-             follow(c, node, first, split_along(0, 1, NULL), &samples))
-        decide(c, node, samples);
+    else if (c->role == SPLITS_SAMPLES && !node->layer->annotates_dp)
+        split_samples(c, node);
 }
 
 /* Sweeps */
@@ -336,13 +342,13 @@ static bool can_keep_partial(const struct completion *c, const struct node *node
 
 static struct rule last_resort(const struct completion *c, const struct node *node)
 {
-    int input = node_next_operand(node, 0);
-    const struct shape *first = &node->in[input]->shape;
+    int operand = node_operand_with_samples(node);
+    const struct shape *first = operand < 0 ? &SCALAR : &node_operand(node, operand)->shape;
     struct rule rule;
 
     if (c->role == SPLITS_WEIGHTS && c->layout->sequence && first->ndims > 1 &&
         first->kind[1] == EXTENT_POSITIONS &&
-        follow(c, node, input, split_along(1, 1, NULL), &rule))
+        follow(c, node, operand, split_along(1, 1, NULL), &rule))
         return rule;
     return (struct rule){.keeps_partial = can_keep_partial(c, node)};
 }

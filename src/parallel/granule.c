@@ -5,16 +5,8 @@
 
 static int64_t lcm(int64_t a, int64_t b)
 {
-    int64_t gcd = a;
-
     assert(a > 0 && b > 0);
-    for (int64_t rest = b; rest;) {
-        int64_t next = gcd % rest;
-
-        gcd = rest;
-        rest = next;
-    }
-    return a / gcd * b;
+    return a / gcd(a, b) * b;
 }
 
 /* Raises one dimension's needs to include these. True if that changed them. */
@@ -32,7 +24,7 @@ static bool spread_to(const struct node *node, int operand, int dim, struct gran
     const struct value *value = node_operand(node, operand);
     char label = operand_label(node, operand, dim);
     struct grain grain = operand_grain(node, operand, label);
-    bool is_grained = label == node->op->grained, changed = false;
+    bool is_grained = label_is_grained(node, label), changed = false;
 
     /* A norm over the whole width cannot follow any split, so it asks for nothing. */
     if (grain.size < value->shape.dim[dim] || grain.share > 1)
@@ -57,7 +49,7 @@ static bool has_needs(const struct node *node, const struct granules *granules)
             if (granules[value->id].of_dim[dim] > 1 || granules[value->id].shared[dim])
                 return true;
     }
-    return node->op->grained;
+    return node->op->grained || node->op->is_view;
 }
 
 static bool spread(const struct node *node, struct granules *granules)

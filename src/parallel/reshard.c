@@ -262,6 +262,15 @@ bool reshard_is_idle(const struct node *node, const struct layout *layout)
            placement_equal(&node->in[0]->placement, &node->out[0]->placement);
 }
 
+/* Whether one node alone reads the value's storage, under any of its names. */
+static bool has_one_reader(const struct value *value, const int *readers)
+{
+    while (readers[value->id] == 1 && value->producer && value->producer->in_place &&
+           value->lifetime == LIVES_MICRO_BATCH)
+        value = value->producer->in[0];
+    return readers[value->id] == 1;
+}
+
 static bool may_overwrite(const struct node *node, int axes, const int *readers)
 {
     const struct value *from = node->in[0], *to = node->out[0];
@@ -280,7 +289,7 @@ static bool may_overwrite(const struct node *node, int axes, const int *readers)
         return false; /* a piece that waits for its wave would hold room for the whole matrix */
     if (from->parameter)
         return node->phase == PHASE_PROLOGUE;
-    return readers[from->id] == 1 && from->lifetime == to->lifetime;
+    return has_one_reader(from, readers) && from->lifetime == to->lifetime;
 }
 
 void reshard_mark_in_place(struct graph *graph, const struct layout *layout)
@@ -288,7 +297,9 @@ void reshard_mark_in_place(struct graph *graph, const struct layout *layout)
     const int *readers = graph_count_readers(graph);
 
     EACH (node, graph->nodes)
-        if (node->op == &op_reshard)
+        if (node->op->is_view)
+            node->in_place = node->in[0]->dtype == node->out[0]->dtype;
+        else if (node->op == &op_reshard)
             node->in_place = reshard_is_idle(node, layout) ||
                              (!reshard_is_link(node, layout) &&
                               may_overwrite(node, layout_axes(layout)->count, readers));

@@ -17,8 +17,8 @@
 
 void reshard_insert(struct graph *graph, const struct layout *layout);
 
-/* Marks the reshards whose output may share its input's storage. It comes after the last pass
- * that changes who reads what. */
+/* Marks the reshards and views whose output may share its input's storage. It comes after the last
+ * pass that changes who reads what. */
 void reshard_mark_in_place(struct graph *graph, const struct layout *layout);
 
 /* About what a reshard on one axis sends, as a multiple of the tensor's size. */

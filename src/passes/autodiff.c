@@ -20,7 +20,7 @@ static struct value *add_gradients(struct autodiff *a, const struct layer *layer
     struct value *sum = node_produce(node, graph_value_like(graph, x));
 
     sum->name = arena_printf(graph->arena, "d(%s)", of->name);
-    sum->dtype = of->dtype;
+    sum->dtype = gradient_dtype(of, of->dtype);
     node_work_in(node, placement);
     return sum;
 }

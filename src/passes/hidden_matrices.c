@@ -6,14 +6,23 @@
 /* What the node's loss compares with the targets; NULL if it has none. */
 static const struct value *prediction_of(const struct node *node)
 {
-    return node->op->loss == LOSS_OVER_ELEMENTS ? node->in[0] : node->layer->logits;
+    bool compares_inputs = node->op->loss == LOSS_OVER_ELEMENTS && node->ninputs > 1;
+
+    return compares_inputs ? node->in[0] : node->layer->logits;
 }
 
-/* As a bias, a scale or a softcap does. */
-static bool only_adjusts(const struct node *node)
+/* The input that the node only adjusts, as a bias, a softcap, a reshape or a learned scale does; or
+ * else NULL. */
+static const struct value *adjusted_input(const struct node *node)
 {
-    return !node->op->flops && (node->ninputs == 1 || node->op->adds == ADDS_BIAS) &&
-           shape_equal(&node->in[0]->shape, &node->out[0]->shape);
+    const struct value *x = node->in[node->ninputs > 1 && !shape_has_samples(&node->in[0]->shape)];
+
+    EACH_INPUT (i, node)
+        if (node->in[i] != x && node->op->adds != ADDS_BIAS &&
+            (node->in[i]->parameter || shape_has_samples(&node->in[i]->shape)))
+            return NULL;
+    return !node->op->flops && shape_count(&x->shape) == shape_count(&node->out[0]->shape) ? x
+                                                                                           : NULL;
 }
 
 static void leave_out_head(const struct graph *graph, const struct value *prediction,
@@ -21,8 +30,8 @@ static void leave_out_head(const struct graph *graph, const struct value *predic
 {
     const struct node *node = prediction->producer;
 
-    while (node && only_adjusts(node))
-        node = node->in[0]->producer;
+    while (node && adjusted_input(node))
+        node = adjusted_input(node)->producer;
     if (!node)
         return;
 

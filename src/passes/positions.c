@@ -3,6 +3,24 @@
 
 #include "graph/rules.h"
 
+/* As where a learned table with a row for each position is added. */
+static bool has_fixed_extent(const struct node *node, char label)
+{
+    EACH_OPERAND (i, node) {
+        int dim = operand_dim(node, i, label);
+
+        if (dim >= 0 && node_operand(node, i)->shape.kind[dim] == EXTENT_FIXED)
+            return true;
+    }
+    return false;
+}
+
+static bool treats_each_alike(const struct node *node, char label)
+{
+    return label_is_independent(node, label) && !label_is_grained(node, label) &&
+           !has_fixed_extent(node, label);
+}
+
 static bool mixes_positions(const struct node *node)
 {
     EACH_OPERAND (i, node) {
@@ -10,7 +28,7 @@ static bool mixes_positions(const struct node *node)
 
         for (int dim = 0; dim < shape->ndims; dim++)
             if (shape->kind[dim] == EXTENT_POSITIONS &&
-                !label_is_independent(node, operand_label(node, i, dim)))
+                !treats_each_alike(node, operand_label(node, i, dim)))
                 return true;
     }
     return false;
@@ -25,6 +43,14 @@ bool positions_may_be_padded(const struct graph *graph)
 {
     EACH (node, graph->nodes)
         if (node->phase == PHASE_FORWARD && !is_causal(node) && mixes_positions(node))
+            return false;
+    return true;
+}
+
+bool positions_may_be_fewer(const struct graph *graph)
+{
+    EACH (node, graph->nodes)
+        if (!node->op->has_no_kernel && !node->op->is_causal && mixes_positions(node))
             return false;
     return true;
 }
@@ -83,6 +109,12 @@ int positions_separate_documents(struct graph *graph, struct error *err)
                         "%s: data.document_mask needs causal attention; remove it, or causal = "
                         "false",
                         node->layer->path);
+        if (!takes_positions(node) && !node->op->loss && !node->op->stops_gradient &&
+            mixes_positions(node))
+            return FAIL(err, node->layer->loc,
+                        "%s: this %s works across a sample's positions, and cannot keep documents "
+                        "apart; remove data.document_mask",
+                        node->layer->path, node->layer->op_name);
         give_positions(graph, node);
     }
     return 0;

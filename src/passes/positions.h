@@ -2,8 +2,8 @@
  * positions.h: what a model's results at one position owe to the other positions.
  *
  * A node treats each position alone if its signature lets a mesh axis split the positions, with
- * nothing to reduce. Any other node mixes them, and is taken to read all, unless its op says that
- * it is causal.
+ * nothing to reduce, and no operand has a fixed number of them. Any other node mixes them, and is
+ * taken to read all, unless its op says that it is causal.
  */
 #ifndef APT_PASSES_POSITIONS_H
 #define APT_PASSES_POSITIONS_H
@@ -13,6 +13,10 @@
 /* Whether the loss is the same however much padding follows each sample. If not, all samples must
  * be padded to the declared length, or the layout would change the result. */
 bool positions_may_be_padded(const struct graph *graph);
+
+/* Whether the graph can run on fewer positions than were declared. Of the ops that mix them, only
+ * those that can be causal are taken to. */
+bool positions_may_be_fewer(const struct graph *graph);
 
 /* Keeps a sample's documents apart, by giving the data's positions to each node that takes them.
  * This and the next two come before the other passes. */

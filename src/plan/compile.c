@@ -172,7 +172,8 @@ static int score_pairs(struct graph *graph, const struct config *config, struct 
     if (!positions_separate_examples(graph, false))
         return FAIL(err, config_loc(config, "objective.type"),
                     "objective.type = \"dpo\" needs a causal model, in which a pair's answers do "
-                    "not see each other; remove causal = false");
+                    "not see each other; remove causal = false, and any other layer that works "
+                    "across positions");
     return 0;
 }
 

@@ -188,7 +188,9 @@ static void share_storage(struct planner *p, const struct node *node)
     struct box from = piece_of(p, node->in[0]), to = piece_of(p, node->out[0]);
     int64_t element = dtype_size(node->out[0]->dtype);
 
-    if (can_hold(p, &from, &to, element))
+    if (node->op->is_view)
+        place_within(out, in, 0);
+    else if (can_hold(p, &from, &to, element))
         place_within(out, in, out->size ? box_offset(&from, &to) * element : 0);
     else if (can_hold(p, &to, &from, element) && !in->outer && in->size)
         place_within(in, out, box_offset(&to, &from) * element);

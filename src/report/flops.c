@@ -11,7 +11,7 @@ double model_flops(const struct graph *graph)
         struct box whole[MAX_INPUTS + MAX_OUTPUTS] = {0};
 
         if (!node->op->flops || node->recomputes || node->forward_only ||
-            node->phase == PHASE_UPDATE)
+            node_operand_with_samples(node) < 0)
             continue;
         EACH_OPERAND (i, node)
             whole[i] = shape_bind(&node_operand(node, i)->shape, (struct binding){.samples = 1});

@@ -82,6 +82,19 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct node
     t->on_host = t->data;
 }
 
+/* If it nearly cancelled, no other would be there to set the scale of the errors. */
+static bool is_lone_sum(const struct call *call)
+{
+    return call->node->signature && call->node->noutputs == 1 && tensor_count(&call->out[0]) < 4;
+}
+
+static void make_positive(const struct tensor *t)
+{
+    for (int64_t i = 0; i < tensor_count(t); i++)
+        element_set(t->data, t->dtype, place_of(t, i),
+                    fabsf(element_get(t->data, t->dtype, place_of(t, i))));
+}
+
 struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank_coords coords,
                        const struct node *node, int64_t seed)
 {
@@ -109,7 +122,9 @@ struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank
     EACH_OPERAND (i, node)
         draw_tensor(arena, call_operand(&call, i), node, node_operand(node, i), seed);
     EACH_INPUT (i, node)
-        if (has_role(node->in[i], INPUT_ORIGINS))
+        if (is_lone_sum(&call) && call.in[i].dtype != DTYPE_I32)
+            make_positive(&call.in[i]);
+        else if (has_role(node->in[i], INPUT_ORIGINS))
             derive_origins(&call.in[i],
                            call.in[i - has_role(node->in[i - 1], INPUT_POSITIONS)].data);
     return call;

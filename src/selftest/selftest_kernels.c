@@ -1,5 +1,5 @@
-/* selftest_kernels.c: runs the nodes of models/every_op.cfg one by one, at awkward sizes against
- * the reference, and at large ones against the clock. */
+/* selftest_kernels.c: runs the nodes of models/every_op.cfg and general_ops.cfg one by one, at
+ * awkward sizes against the reference, and at large ones against the clock. */
 #include <math.h>
 
 #include "backend/host_view.h"
@@ -12,7 +12,7 @@
 struct size {
     int batch, positions, vocab, width, head;
     int mp, dp;
-    bool has_documents, is_packed, has_pairs;
+    bool has_documents, is_packed, has_pairs, is_general;
     enum storage storage; /* of two layers, which are then frozen */
 };
 
@@ -56,6 +56,22 @@ static const struct size awkward[] = {
      .dp = 1,
      .is_packed = true},
     {.batch = 3, .positions = 21, .vocab = 5, .width = 4, .mp = 1, .dp = 2, .has_pairs = true},
+    {.batch = 1,
+     .positions = 4,
+     .vocab = 5,
+     .width = 10,
+     .head = 4,
+     .mp = 2,
+     .dp = 2,
+     .is_general = true},
+    {.batch = 4,
+     .positions = 17,
+     .vocab = 5,
+     .width = 520,
+     .head = 8,
+     .mp = 1,
+     .dp = 1,
+     .is_general = true},
 };
 /* Timing goes on to the next of these while the device is quick enough for it. */
 static const struct size large[] = {
@@ -93,6 +109,11 @@ struct setup {
 /* DPO takes a model with one loss. */
 static const char *model_settings(struct arena *arena, struct size size)
 {
+    if (size.is_general)
+        return arena_printf(
+            arena,
+            "model = { use = \"general_ops\"; vars = { vocab = %d; width = %d; head = %d; }; };",
+            size.vocab, size.width, size.head);
     if (size.has_pairs)
         return arena_printf(arena,
                             "model = { use = \"llama\"; vars = { vocab = %d; width = %d; depth = "
@@ -275,7 +296,11 @@ int selftest_kernels(struct selftest *test, finding_list *findings, struct error
         for (int i = 0; i < COUNT(awkward); i++)
             TRY(run_setup(setup, awkward[i], NULL, err));
         for (int i = 0; i < COUNT(large) && busy < quick; i++) {
+            struct size general = large[i];
+
             busy = 0;
+            general.is_general = true;
+            TRY(run_setup(setup, general, &busy, err));
             TRY(run_setup(setup, large[i], &busy, err));
         }
     }

@@ -5,6 +5,7 @@
 #include "backend/cuda/kernels/dequantize.cu"
 #include "backend/cuda/kernels/documents.cu"
 #include "backend/cuda/kernels/dpo.cu"
+#include "backend/cuda/kernels/general.cu"
 #include "backend/cuda/kernels/head.cu"
 #include "backend/cuda/kernels/losses.cu"
 #include "backend/cuda/kernels/norms.cu"

@@ -67,7 +67,7 @@ const char *with_documents(struct fixture *f);
 
 /* A run file for a shipped model at a small, awkward size. It reads tokens.u16 with 13 ids. */
 extern const char small_gpt2[], small_llama[];
-/* Every op, and every variant of each, in one model. It reads the same file. */
-extern const char every_op[];
+/* Between them, every op and every variant of each. They read the same file. */
+extern const char every_op[], general_ops[];
 
 #endif

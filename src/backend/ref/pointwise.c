@@ -2,12 +2,13 @@
 #include <math.h>
 
 #include "backend/ref/element.h"
+#include "ops/general/parameter.h"
+#include "ops/general/reshape.h"
 #include "ops/plumbing.h"
 #include "ops/pointwise/activation.h"
 #include "ops/pointwise/dropout.h"
 #include "ops/pointwise/elementwise.h"
 #include "ops/pointwise/softcap.h"
-#include "ops/reductions/mean.h"
 #include "ops/rope.h"
 
 REF_KERNEL(copy)
@@ -140,25 +141,6 @@ REF_KERNEL(dropout)
     }
 }
 
-REF_KERNEL(mean)
-{
-    int64_t width = tensor_width(&c->in[0]);
-
-    EACH_ELEMENT (row) {
-        double sum = 0;
-
-        for (int64_t n = 0; n < width; n++)
-            sum += get(&c->in[0], row * width + n);
-        put(c, row, sum * mean_weight(c->in[0].shape));
-    }
-}
-
-REF_KERNEL(mean_grad)
-{
-    EACH_ELEMENT (i)
-        put(c, i, get(&c->in[0], i / tensor_width(&c->out[0])) * mean_weight(c->out[0].shape));
-}
-
 REF_KERNEL(rope)
 {
     const struct rope_settings *s = SETTINGS(c->node, rope);
@@ -180,6 +162,8 @@ REF_KERNEL(rope)
 const struct kernel ref_pointwise[] = {
     {.op = &op_cast, .run = copy},
     {.op = &op_accumulate, .run = copy},
+    {.op = &op_parameter, .run = copy},
+    {.op = &op_reshape, .run = copy},
     {.op = &op_seed, .run = seed},
     {.op = &op_add, .run = add},
     {.op = &op_mul, .run = mul},
@@ -191,8 +175,6 @@ const struct kernel ref_pointwise[] = {
     {.op = &op_softcap, .run = softcap},
     {.op = &op_softcap_grad, .run = softcap_grad},
     {.op = &op_dropout, .run = dropout},
-    {.op = &op_mean, .run = mean},
-    {.op = &op_mean_grad, .run = mean_grad},
     {.op = &op_rope, .run = rope},
     {.op = &op_rope_grad, .run = rope},
     {0},

@@ -36,7 +36,7 @@ bool node_needs_positive_inputs(const struct node *node)
 
 static int build(struct layer_builder *b, enum activation function, struct value **result)
 {
-    TRY(need_samples(b, 0));
+    TRY(need_tensor(b, 0));
     NEW_SETTINGS(b, activation)->function = function;
     *result = APPLY(b, &op_activation, b->in[0]->shape, b->in[0]);
     return 0;

@@ -1,7 +1,7 @@
 /* elementwise.c: add, mul and scale. */
 #include "ops/pointwise/elementwise.h"
 
-#include "ops/builder.h"
+#include "ops/general/broadcast.h"
 #include "ops/pointwise/activation.h"
 
 const struct op op_add = {
@@ -49,33 +49,33 @@ const struct op op_scale = {
     .grad = scale_grad,
 };
 
-/* Combines the inputs from left to right. */
-static int build_chain(struct layer_builder *b, const struct op *op, struct value **result)
+/* Combines the inputs from left to right: by `op` where shapes are equal, and else by `term`. */
+static int build_chain(struct layer_builder *b, const struct op *op, enum term term,
+                       struct value **result)
 {
-    const struct value *first = b->in[0];
-
-    TRY(need_reals(b, 0));
+    for (int i = 0; i < b->ninputs; i++)
+        TRY(term == TERM_SUM ? need_reals(b, i) : need_tensor(b, i));
     *result = b->in[0];
     for (int i = 1; i < b->ninputs; i++) {
-        TRY(need_reals(b, i));
-        if (!shape_equal(&first->shape, &b->in[i]->shape))
-            return REFUSE(b, "%s needs equal shapes, but %s is %s and %s is %s", op->name,
-                          first->name, shape_format(&first->shape).text, b->in[i]->name,
-                          shape_format(&b->in[i]->shape).text);
-        *result = APPLY(b, op, first->shape, *result, b->in[i]);
+        struct value *x = *result, *y = b->in[i];
+        struct shape shape;
+
+        TRY(broadcast_shapes(b, x, y, 0, &shape));
+        b->settings = (struct op_settings){0};
+        *result = shape_equal(&x->shape, &y->shape) ? APPLY(b, op, shape, x, y)
+                                                    : broadcast_combine(b, term, shape, x, y);
     }
     return 0;
 }
 
 static int build_add(struct layer_builder *b, struct value **result)
 {
-    return build_chain(b, &op_add, result);
+    return build_chain(b, &op_add, TERM_SUM, result);
 }
 
 static int build_mul(struct layer_builder *b, struct value **result)
 {
-    TRY(need_samples(b, 0));
-    return build_chain(b, &op_mul, result);
+    return build_chain(b, &op_mul, TERM_PRODUCT, result);
 }
 
 static int build_scale(struct layer_builder *b, struct value **result)

@@ -26,7 +26,7 @@ static int build(struct layer_builder *b, struct value **result)
 {
     struct softcap_settings *s = NEW_SETTINGS(b, softcap);
 
-    TRY(need_samples(b, 0));
+    TRY(need_tensor(b, 0));
     TRY(need_key(b, "cap"));
     TRY(key_positive(b, "cap", &s->cap));
     *result = APPLY(b, &op_softcap, b->in[0]->shape, b->in[0]);

@@ -82,6 +82,17 @@ TEST(every_gradient_matches_finite_differences)
     check_every_op(f, "train.batch=2 data.seq_len=4");
 }
 
+/* The CPU's kernels too, since their own trial draws no ties for the maximum. */
+TEST(general_gradients_match_finite_differences)
+{
+    struct job *job = MUST(
+        fixture_job(f, general_ops, "train.batch=3 train.micro_batches=2 data.seq_len=4", NULL));
+
+    check_gradients(f, job);
+    job->backend.kernel = find_reference;
+    check_gradients(f, job);
+}
+
 TEST(gradients_match_finite_differences_under_a_document_mask)
 {
     static const uint16_t ids[] = {3, END_TOKEN, 5, 1, 8, 2, 7, 4, END_TOKEN, 9, 6, 0, 2};
@@ -113,13 +124,15 @@ TEST(gradients_hold_for_absent_inputs_and_several_outputs)
 /* Or else its gradient and its kernels would go untested. */
 TEST(every_op_has_a_layer_of_each_kind)
 {
-    const struct graph *graph = MUST(fixture_plan(f, every_op, "", 1))->graph;
+    const struct graph *graphs[] = {MUST(fixture_plan(f, every_op, "", 1))->graph,
+                                    MUST(fixture_plan(f, general_ops, "", 1))->graph};
 
     for (int i = 0; layer_kind_at(i); i++) {
         bool used = false;
 
-        EACH (layer, graph->layers)
-            used |= same_text(layer->op_name, layer_kind_at(i)->name);
+        for (int g = 0; g < COUNT(graphs); g++)
+            EACH (layer, graphs[g]->layers)
+                used |= same_text(layer->op_name, layer_kind_at(i)->name);
         if (!used)
             FAIL_TEST("models/every_op.cfg has no %s", layer_kind_at(i)->name);
     }
@@ -138,6 +151,7 @@ TEST(frozen_layers_cost_no_gradient_work)
 }
 
 SUITE(gradients, CASE(every_gradient_matches_finite_differences),
+      CASE(general_gradients_match_finite_differences),
       CASE(gradients_match_finite_differences_under_a_document_mask),
       CASE(gradients_hold_for_absent_inputs_and_several_outputs),
       CASE(every_op_has_a_layer_of_each_kind), CASE(frozen_layers_cost_no_gradient_work));

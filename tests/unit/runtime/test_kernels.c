@@ -176,6 +176,17 @@ TEST(kernels_match_on_narrow_weights)
                     3);
 }
 
+/* The last two have rows longer than a chunk, and sums that are cut into parts. */
+TEST(kernels_match_in_the_general_ops)
+{
+    check_model(f, general_ops, "train.batch=1 parallel.mp=4 parallel.dp=2", 8);
+    check_model(f, general_ops, "parallel.mp=2 parallel.sequence=true amp.level=O1", 2);
+    check_model(f, general_ops, "amp.level=O2 amp.dtype=fp16 amp.black=k model.vars.head=18", 1);
+    check_model(f, general_ops, "data.seq_len=1 train.batch=1 model.vars.head=1", 1);
+    check_model(f, general_ops, "data.seq_len=66 train.batch=1 model.vars.width=1100", 1);
+    check_model(f, general_ops, "data.seq_len=1030 train.batch=1 model.vars.head=1", 1);
+}
+
 TEST(kernels_match_in_16_bits)
 {
     check_model(f, every_op, "amp.level=O1 parallel.mp=2 model.vars.width=37", 2);
@@ -327,8 +338,8 @@ TEST(vector_functions_are_as_close_as_stated)
 SUITE(kernels, CASE(vector_functions_are_as_close_as_stated),
       CASE(addends_from_ranks_are_summed_in_fp32_and_rounded_once),
       CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_the_fused_head),
-      CASE(kernels_match_in_16_bits), CASE(kernels_match_on_narrow_weights),
-      CASE(kernels_match_on_packed_examples_with_dropout),
+      CASE(kernels_match_in_the_general_ops), CASE(kernels_match_in_16_bits),
+      CASE(kernels_match_on_narrow_weights), CASE(kernels_match_on_packed_examples_with_dropout),
       CASE(kernels_match_under_documents_and_windows),
       CASE(kernels_match_across_blocks_of_rows_keys_and_features),
       CASE(products_and_attention_do_not_depend_on_who_takes_a_part), CASE(updates_match),

@@ -2,6 +2,8 @@
 #include <Random123/philox.h>
 
 #include "backend/cpu/isa/functions.h"
+#include "ops/general/parameter.h"
+#include "ops/general/reshape.h"
 #include "ops/plumbing.h"
 #include "ops/pointwise/activation.h"
 #include "ops/pointwise/dropout.h"
@@ -322,6 +324,8 @@ static void rope(const struct backend *backend, const struct call *c)
 const struct kernel ISA(pointwise)[] = {
     {.op = &op_cast, .run = copy},
     {.op = &op_accumulate, .run = copy},
+    {.op = &op_parameter, .run = copy},
+    {.op = &op_reshape, .run = copy},
     {.op = &op_add, .run = add},
     {.op = &op_mul, .run = mul},
     {.op = &op_scale, .run = scale},

@@ -228,10 +228,16 @@ static inline row_map map_rows(const box *rows, const box *array)
 
 DEVICE int64_t row_start(const row_map &map, int64_t row)
 {
-    int64_t middle = quotient(row, map.sizes[0]), outer = quotient(middle, map.sizes[1]);
+    int64_t start = map.origin;
 
-    return map.origin + (row - middle * map.sizes[0]) * map.strides[0] +
-           (middle - outer * map.sizes[1]) * map.strides[1] + outer * map.strides[2];
+#pragma unroll
+    for (int i = 0; i < MAX_DIMS - 1; i++) {
+        int64_t outer = row < map.sizes[i] ? 0 : quotient(row, map.sizes[i]);
+
+        start += (row - outer * map.sizes[i]) * map.strides[i];
+        row = outer;
+    }
+    return start;
 }
 
 #endif

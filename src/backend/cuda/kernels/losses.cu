@@ -10,15 +10,8 @@ CUDA_KERNEL(logit_max)
 
     for_rows(state_of(backend)->stream, tensor_rows(&c->in[0]), tensor_width(&c->in[0]),
              [=] __device__(team t) {
-                 float largest = -INFINITY;
+                 float largest = row_max(t, logits);
 
-                 t.each([&](chunk k) {
-                     floats z = load(logits, k);
-
-                     EACH_LANE (i)
-                         largest = i < k.count ? fmaxf(largest, z.at[i]) : largest;
-                 });
-                 largest = t.max(largest);
                  if (t.leads)
                      maxima[t.row] = largest;
              });

@@ -1,9 +1,8 @@
-/* norms.cu: norms, means, and the gradients of biases. A row here is one normalised group; a team
+/* norms.cu: norms, and the gradients of biases. A row here is one normalised group; a team
  * reads it several times, but only the first read goes past the cache. */
 #include "backend/cuda/kernels/reductions.cuh"
 #include "ops/linear.h"
 #include "ops/norm.h"
-#include "ops/reductions/mean.h"
 
 struct moments {
     float mean, scale; /* normalised = (x - mean) * scale */
@@ -156,37 +155,6 @@ CUDA_KERNEL(bias_grad)
                                                          : by_group(&c->in[0], width)});
 }
 
-CUDA_KERNEL(mean)
-{
-    matrix x = matrix_of(&c->in[0]), y = repeated_row(&c->out[0]);
-    float factor = (float)mean_weight(c->in[0].shape);
-
-    for_rows(state_of(backend)->stream, tensor_count(&c->out[0]), tensor_width(&c->in[0]),
-             [=] __device__(team t) {
-                 float sum = 0;
-
-                 t.each([&](chunk k) { sum += sum_of(load(x, k), k); });
-                 sum = t.sum(sum);
-                 if (t.leads)
-                     set(y, 0, t.row, sum * factor);
-             });
-}
-
-CUDA_KERNEL(mean_grad)
-{
-    matrix dy = repeated_row(&c->in[0]), dx = matrix_of(&c->out[0]);
-    float factor = (float)mean_weight(c->out[0].shape);
-
-    for_chunks(state_of(backend)->stream, tensor_count(&c->in[0]), tensor_width(&c->out[0]),
-               [=] __device__(chunk k) {
-                   floats spread;
-
-                   EACH_LANE (i)
-                       spread.at[i] = get(dy, 0, k.row) * factor;
-                   store(dx, k, spread);
-               });
-}
-
 const struct kernel cuda_norms[] = {
     {.op = &op_norm, .run = norm},
     {.op = &op_norm_input_grad, .run = norm_input_grad},
@@ -194,7 +162,5 @@ const struct kernel cuda_norms[] = {
     {.op = &op_norm_grad, .run = norm_grad},
     {.op = &op_bias_grad, .run = bias_grad},
     {.op = &op_norm_bias_grad, .run = bias_grad},
-    {.op = &op_mean, .run = mean},
-    {.op = &op_mean_grad, .run = mean_grad},
     {},
 };

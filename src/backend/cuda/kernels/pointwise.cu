@@ -1,5 +1,7 @@
 /* pointwise.cu: kernels whose every output depends on a few elements of their inputs. */
 #include "backend/cuda/kernels/dropout.cuh"
+#include "ops/general/parameter.h"
+#include "ops/general/reshape.h"
 #include "ops/linear.h"
 #include "ops/plumbing.h"
 #include "ops/pointwise/activation.h"
@@ -298,6 +300,8 @@ void cuda_fill_noise(cudaStream_t stream, const tensor *t, uint64_t seed)
 const struct kernel cuda_pointwise[] = {
     {.op = &op_cast, .run = copy},
     {.op = &op_accumulate, .run = copy},
+    {.op = &op_parameter, .run = copy},
+    {.op = &op_reshape, .run = copy},
     {.op = &op_seed, .run = seed},
     {.op = &op_add, .run = add},
     {.op = &op_mul, .run = mul},

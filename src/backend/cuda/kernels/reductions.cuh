@@ -58,6 +58,20 @@ struct team {
     }
 };
 
+/* All of a team's threads must call it. */
+DEVICE float row_max(const team &t, matrix m)
+{
+    float largest = -INFINITY;
+
+    t.each([&](chunk k) {
+        floats x = load(m, k);
+
+        EACH_LANE (i)
+            largest = i < k.count ? fmaxf(largest, x.at[i]) : largest;
+    });
+    return t.max(largest);
+}
+
 template <typename Body>
 static __global__ void run_teams(int64_t rows, int64_t width, int size, Body body)
 {
