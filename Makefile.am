@@ -46,9 +46,10 @@ EXTRA_DIST = bootstrap HACKING.md
 # The examples' data is made here, so that they need no download. It is not made in configs, where
 # another build would find the links that bootstrap leaves in the source tree, and make none.
 configsdir = $(pkgdatadir)/configs
-configs_DATA = examples/corpus.txt examples/points.safetensors
-noinst_PROGRAMS = configs/draw-points
+configs_DATA = examples/corpus.txt examples/points.safetensors examples/shapes.safetensors
+noinst_PROGRAMS = configs/draw-points configs/draw-shapes
 configs_draw_points_SOURCES = configs/draw_points.c
+configs_draw_shapes_SOURCES = configs/draw_shapes.c
 corpus_sources = $(dist_man_MANS) $(common_sources) $(isa_sources) $(apt_train_SOURCES)
 CLEANFILES = $(configs_DATA)
 
@@ -58,6 +59,9 @@ examples/corpus.txt: $(corpus_sources)
 
 examples/points.safetensors: configs/draw-points$(EXEEXT)
 	$(AM_V_GEN)$(MKDIR_P) examples && configs/draw-points $@
+
+examples/shapes.safetensors: configs/draw-shapes$(EXEEXT)
+	$(AM_V_GEN)$(MKDIR_P) examples && configs/draw-shapes $@
 
 # An uninstalled binary finds the models, the machine descriptions and libduckdb through links
 # beside it.

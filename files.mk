@@ -10,27 +10,28 @@ common_sources = \
 	src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h src/backend/cuda/cuda.h \
 	src/backend/dequantize.h src/backend/documents.c src/backend/documents.h \
 	src/backend/epilogue.h src/backend/gpu.h src/backend/head.h src/backend/host_view.c \
-	src/backend/host_view.h src/backend/loops.c src/backend/loops.h src/backend/loss.h \
-	src/backend/product.h src/backend/ref/attention.c src/backend/ref/dpo.c \
+	src/backend/host_view.h src/backend/images.h src/backend/loops.c src/backend/loops.h \
+	src/backend/loss.h src/backend/product.h src/backend/ref/attention.c src/backend/ref/dpo.c \
 	src/backend/ref/element.h src/backend/ref/general.c src/backend/ref/head.c \
-	src/backend/ref/layers.c src/backend/ref/losses.c src/backend/ref/pointwise.c \
-	src/backend/ref/ref.c src/backend/ref/ref.h src/backend/ref/updates.c src/backend/siblings.c \
-	src/backend/siblings.h src/backend/update.h src/base/anchor.c src/base/anchor.h \
-	src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c src/base/box.h \
-	src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c src/base/error.h \
-	src/base/name_table.c src/base/name_table.h src/base/random.c src/base/random.h \
-	src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c src/base/text.h \
-	src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
-	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
-	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
-	src/checkpoint/margins.c src/checkpoint/margins.h src/checkpoint/places.c \
-	src/checkpoint/places.h src/checkpoint/run_claim.c src/checkpoint/run_claim.h \
-	src/checkpoint/run_folder.c src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c \
-	src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h src/comm/outbox.c src/comm/outbox.h \
-	src/comm/watchdog.c src/comm/watchdog.h src/comm/windows.c src/comm/windows.h \
-	src/config/config.c src/config/config.h src/config/expr.c src/config/expr.h \
-	src/config/foreign.c src/config/foreign.h src/config/groups.c src/config/guess.c \
-	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
+	src/backend/ref/images.c src/backend/ref/layers.c src/backend/ref/losses.c \
+	src/backend/ref/pointwise.c src/backend/ref/ref.c src/backend/ref/ref.h \
+	src/backend/ref/updates.c src/backend/siblings.c src/backend/siblings.h src/backend/update.h \
+	src/base/anchor.c src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h \
+	src/base/box.c src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h \
+	src/base/error.c src/base/error.h src/base/name_table.c src/base/name_table.h \
+	src/base/random.c src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c \
+	src/base/text.c src/base/text.h src/checkpoint/adapter_record.c \
+	src/checkpoint/adapter_record.h src/checkpoint/checkpoint_open.c \
+	src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c src/checkpoint/manifest.h \
+	src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h src/checkpoint/margins.c \
+	src/checkpoint/margins.h src/checkpoint/places.c src/checkpoint/places.h \
+	src/checkpoint/run_claim.c src/checkpoint/run_claim.h src/checkpoint/run_folder.c \
+	src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c src/comm/launcher.h \
+	src/comm/mpi.c src/comm/nccl.h src/comm/outbox.c src/comm/outbox.h src/comm/watchdog.c \
+	src/comm/watchdog.h src/comm/windows.c src/comm/windows.h src/config/config.c \
+	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
+	src/config/foreign.h src/config/groups.c src/config/guess.c src/config/key_value.c \
+	src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
 	src/config/named_steps.c src/config/setting.c src/config/setting.h src/config/syntax.c \
 	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
 	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \
@@ -79,7 +80,9 @@ common_sources = \
 	src/ops/general/matmul.h src/ops/general/parameter.c src/ops/general/parameter.h \
 	src/ops/general/reduce.c src/ops/general/reshape.c src/ops/general/reshape.h \
 	src/ops/general/slice.c src/ops/general/slice.h src/ops/general/softmax.c \
-	src/ops/general/softmax.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h src/ops/norm.c \
+	src/ops/general/softmax.h src/ops/images/conv2d.c src/ops/images/conv2d.h \
+	src/ops/images/max_pool.c src/ops/images/max_pool.h src/ops/images/window.c \
+	src/ops/images/window.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h src/ops/norm.c \
 	src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h \
 	src/ops/optimizers/muon.c src/ops/optimizers/muon.h src/ops/optimizers/optimizer.c \
 	src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h \
@@ -180,11 +183,13 @@ isa_sources = \
 	src/backend/cpu/isa/gemm/group.c src/backend/cpu/isa/gemm/lookahead.h \
 	src/backend/cpu/isa/gemm/pack.c src/backend/cpu/isa/gemm/threads.c \
 	src/backend/cpu/isa/general/formulas.c src/backend/cpu/isa/general/matmul.c \
-	src/backend/cpu/isa/general/softmax.c src/backend/cpu/isa/head.c src/backend/cpu/isa/isa.h \
-	src/backend/cpu/isa/losses.c src/backend/cpu/isa/muon.c src/backend/cpu/isa/norms.c \
-	src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c src/backend/cpu/isa/softmax.h \
-	src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h \
-	src/backend/cpu/isa/updates.c src/backend/cpu/isa/words.h
+	src/backend/cpu/isa/general/softmax.c src/backend/cpu/isa/head.c \
+	src/backend/cpu/isa/images/conv2d.c src/backend/cpu/isa/images/max_pool.c \
+	src/backend/cpu/isa/images/unfold.c src/backend/cpu/isa/images/unfold.h \
+	src/backend/cpu/isa/isa.h src/backend/cpu/isa/losses.c src/backend/cpu/isa/muon.c \
+	src/backend/cpu/isa/norms.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
+	src/backend/cpu/isa/softmax.h src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c \
+	src/backend/cpu/isa/tile.h src/backend/cpu/isa/updates.c src/backend/cpu/isa/words.h
 
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \
@@ -199,10 +204,10 @@ cuda_kernel_sources = \
 	src/backend/cuda/kernels/dequantize.cu src/backend/cuda/kernels/documents.cu \
 	src/backend/cuda/kernels/dpo.cu src/backend/cuda/kernels/dropout.cuh \
 	src/backend/cuda/kernels/general.cu src/backend/cuda/kernels/head.cu \
-	src/backend/cuda/kernels/losses.cu src/backend/cuda/kernels/norms.cu \
-	src/backend/cuda/kernels/pointwise.cu src/backend/cuda/kernels/reductions.cuh \
-	src/backend/cuda/kernels/softmax.cu src/backend/cuda/kernels/tables.cu \
-	src/backend/cuda/kernels/updates.cu
+	src/backend/cuda/kernels/images.cu src/backend/cuda/kernels/losses.cu \
+	src/backend/cuda/kernels/norms.cu src/backend/cuda/kernels/pointwise.cu \
+	src/backend/cuda/kernels/reductions.cuh src/backend/cuda/kernels/softmax.cu \
+	src/backend/cuda/kernels/tables.cu src/backend/cuda/kernels/updates.cu
 
 unit_sources = \
 	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \
@@ -233,11 +238,12 @@ dist_man_MANS = \
 	man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
 
 model_files = \
-	models/every_op.cfg models/general_ops.cfg models/gpt2.cfg models/hf/common/any.cfg \
-	models/hf/common/llama-like.cfg models/hf/common/qwen.cfg models/hf/gpt2.cfg \
-	models/hf/llama.cfg models/hf/qwen2.cfg models/hf/qwen3.cfg models/llama.cfg models/mlp.cfg
+	models/convnet.cfg models/encoder.cfg models/every_op.cfg models/general_ops.cfg \
+	models/gpt2.cfg models/hf/common/any.cfg models/hf/common/llama-like.cfg \
+	models/hf/common/qwen.cfg models/hf/gpt2.cfg models/hf/llama.cfg models/hf/qwen2.cfg \
+	models/hf/qwen3.cfg models/llama.cfg models/mlp.cfg models/vit.cfg
 
 config_files = \
-	configs/clusters/a100.cfg configs/clusters/h100.cfg configs/gpt-2x2x2.cfg configs/gpt.cfg \
-	configs/gpt2-124m.cfg configs/mlp.cfg configs/smollm2-dpo.cfg configs/smollm2-finetune.cfg \
-	configs/smollm2-lora.cfg
+	configs/clusters/a100.cfg configs/clusters/h100.cfg configs/convnet.cfg configs/gpt-2x2x2.cfg \
+	configs/gpt.cfg configs/gpt2-124m.cfg configs/mlp.cfg configs/smollm2-dpo.cfg \
+	configs/smollm2-finetune.cfg configs/smollm2-lora.cfg configs/vit.cfg

@@ -52,7 +52,8 @@ bench-growth: all
 tidy_sources = $(libapt_a_SOURCES) $(isa_sources) $(apt_train_SOURCES) $(unit_tests_SOURCES) \
 	$(apt_train_parquet_SOURCES) \
 	$(random_layouts_SOURCES) $(apt_train_faulty_SOURCES) $(tests_apt_train_emulated_SOURCES) \
-	$(cudnn_accepts_SOURCES) $(fma_peak_SOURCES) $(configs_draw_points_SOURCES)
+	$(cudnn_accepts_SOURCES) $(fma_peak_SOURCES) $(configs_draw_points_SOURCES) \
+	$(configs_draw_shapes_SOURCES)
 
 .PHONY: tidy
 tidy:

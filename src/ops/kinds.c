@@ -6,8 +6,8 @@
     X(embedding) X(position) X(linear) X(layer_norm) X(rms_norm) X(gelu) X(relu) X(silu) X(tanh) \
     X(sigmoid) X(softplus) X(exp) X(log) X(abs) \
     X(softcap) X(add) X(mul) X(scale) X(mean) X(dropout) X(rope) X(attention) X(cross_entropy) \
-    X(mse) \
-    X(learned) X(reshape) X(transpose) X(slice) X(concat) X(reduce) X(average) X(softmax) X(matmul)
+    X(mse) X(learned) X(reshape) X(transpose) X(slice) X(concat) X(reduce) X(average) X(softmax) \
+    X(matmul) X(conv2d) X(max_pool)
 /* clang-format on */
 
 #define DECLARATION(name) extern const struct layer_kind layer_##name;

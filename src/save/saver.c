@@ -65,7 +65,8 @@ static void take_snapshot(struct saver *s)
             continue;
         for (struct box_walk walk = box_walk_start(&piece->box, &piece->array, &piece->box);
              box_walk_next(&walk);)
-            copy_to_host(&s->job->backend, next + walk.offset[1], piece->data + walk.offset[0],
+            copy_to_host(&s->job->backend, next + walk.offset[1],
+                         (const float *)piece->data + walk.offset[0],
                          walk.length * (int64_t)sizeof(float));
         piece->array = piece->box;
         piece->data = next;

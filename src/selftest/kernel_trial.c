@@ -91,8 +91,8 @@ static bool is_lone_sum(const struct call *call)
 static void make_positive(const struct tensor *t)
 {
     for (int64_t i = 0; i < tensor_count(t); i++)
-        element_set(t->data, t->dtype, place_of(t, i),
-                    fabsf(element_get(t->data, t->dtype, place_of(t, i))));
+        element_set(t->data, t->dtype, tensor_offset(t, i),
+                    fabsf(element_get(t->data, t->dtype, tensor_offset(t, i))));
 }
 
 struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank_coords coords,

@@ -51,7 +51,8 @@ int safetensors_read(int fd, const struct stored_tensor *tensor, const struct bo
 struct tensor_to_save {
     const char *name;
     struct box box, array;
-    const float *data;
+    const void *data;
+    bool is_int32; /* in place of fp32 */
     int fd;
     int64_t offset;
 };

@@ -36,7 +36,8 @@ static const char *header_bytes(struct arena *arena, const struct tensor_to_save
         for (int d = 0; d < t->box.ndims; d++)
             json_array_append_new(shape, json_integer(range_size(t->box.at[d])));
         json_object_set_new(header, t->name,
-                            json_pack("{s:s, s:o, s:[II]}", "dtype", types[dtype], "shape", shape,
+                            json_pack("{s:s, s:o, s:[II]}", "dtype",
+                                      t->is_int32 ? "I32" : types[dtype], "shape", shape,
                                       "data_offsets", offset, end));
         if (as_pieces)
             json_object_set_new(metadata, t->name, json_string(origin_text(arena, &t->box)));
@@ -90,7 +91,7 @@ static int emit_tensor(struct writer *w, const struct tensor_to_save *t, struct 
     if (t->data) {
         for (struct box_walk walk = box_walk_start(&t->box, &t->array, &t->array);
              box_walk_next(&walk);)
-            emit(w, t->data + walk.offset[0], walk.length * (int64_t)sizeof(float));
+            emit(w, (const float *)t->data + walk.offset[0], walk.length * (int64_t)sizeof(float));
         return 0;
     }
     for (int64_t done = 0; done < bytes; done += COUNT(chunk)) {

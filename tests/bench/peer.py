@@ -2,7 +2,7 @@
 
     peer.py WORKLOAD eager|compiled [dp|mp|pp]
 
-With a layout it runs under torchrun, on two ranks.
+With a layout, a language model runs under torchrun, on two ranks.
 """
 
 import dataclasses
@@ -16,17 +16,18 @@ from torch import nn
 from torch.distributed import pipelining
 from torch.distributed.tensor import parallel
 from torch.nn import functional
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Images
 
 MICRO_BATCHES = 4
 
 
 class Block(nn.Module):
-    """GPT-2's or Llama's, with sibling products fused as a tuned model has them."""
+    """GPT-2's, Llama's or a ViT's, with sibling products fused as a tuned model has them."""
 
     def __init__(self, w):
         super().__init__()
-        self.llama = w.model == "llama"
+        self.llama, self.causal = w.model == "llama", w.model != "vit"
+        self.approximate = "tanh" if w.model == "gpt2" else "none"
         self.head_size, self.share = w.width // w.heads, w.heads // (w.kv_heads or w.heads)
         norm, bias = (nn.RMSNorm, False) if self.llama else (nn.LayerNorm, True)
         hidden = w.ffn or 4 * w.width
@@ -49,13 +50,15 @@ class Block(nn.Module):
         q, k, v = heads.split([kv_heads * self.share, kv_heads, kv_heads], 1)
         if self.llama:
             q, k = self.rotate(q), self.rotate(k)
-        y = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=self.llama)
+        y = functional.scaled_dot_product_attention(
+            q, k, v, is_causal=self.causal, enable_gqa=self.llama
+        )
         x = x + self.out(y.transpose(1, 2).flatten(2))
         hidden = self.up(self.mlp_norm(x))
         if self.llama:
             gate, up = hidden.chunk(2, -1)
             return x + self.down(functional.silu(gate) * up)
-        return x + self.down(functional.gelu(hidden, approximate="tanh"))
+        return x + self.down(functional.gelu(hidden, approximate=self.approximate))
 
 
 class Embedding(nn.Module):
@@ -70,7 +73,42 @@ class Embedding(nn.Module):
         return x if self.positions is None else x + self.positions.weight
 
 
+class Vit(nn.Module):
+    def __init__(self, w):
+        super().__init__()
+        self.patches = nn.Conv2d(3, w.width, w.patch, w.patch)
+        self.class_token = nn.Parameter(0.02 * torch.randn(1, 1, w.width))
+        self.positions = nn.Parameter(0.02 * torch.randn(w.seq_len, w.width))
+        self.blocks = nn.Sequential(*(Block(w) for _ in range(w.depth)))
+        self.head = nn.Sequential(nn.LayerNorm(w.width), nn.Linear(w.width, w.classes))
+
+    def forward(self, images):
+        x = self.patches(images).flatten(2).transpose(1, 2)
+        x = torch.cat([self.class_token.expand(len(x), -1, -1), x], 1) + self.positions
+        return self.head(self.blocks(x)[:, 0])
+
+
+def convnet(w):
+    layers = []
+    for k, n in w.blocks():
+        layers += [nn.Conv2d(k, n, 3, padding=1), nn.ReLU(inplace=True)]
+        layers += [nn.Conv2d(n, n, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(inplace=True)]
+    head = nn.Linear(w.widths[-1], w.classes)
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
+
+
+def draw_batch(w):
+    """Give inputs and targets. Images come with their channels last, as oneDNN likes them."""
+    if isinstance(w, Images):
+        images = torch.rand(w.batch, w.side, w.side, 3).permute(0, 3, 1, 2)
+        return images, torch.randint(w.classes, (w.batch,))
+    ids = torch.randint(w.vocab, (w.batch, w.seq_len + 1), device=w.device)
+    return ids[:, :-1], ids[:, 1:]
+
+
 def build(w, tied):
+    if isinstance(w, Images):
+        return (Vit if w.model == "vit" else convnet)(w).to(memory_format=torch.channels_last)
     embedding, head = Embedding(w), nn.Linear(w.width, w.vocab, False)
     if tied:
         head.weight = embedding.tokens.weight
@@ -79,7 +117,7 @@ def build(w, tied):
 
 
 def loss_of(logits, targets):
-    return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+    return functional.cross_entropy(logits.flatten(0, -2), targets.flatten())
 
 
 def split_blocks(model):
@@ -91,7 +129,7 @@ def split_blocks(model):
 
 
 def distribute(w, layout, prepare):
-    """Give this rank's module, and a function that takes ids and leaves gradients."""
+    """Give this rank's module, and a function that takes a batch and leaves gradients."""
     model = build(w, tied=w.model == "gpt2" and layout != "pp").to(w.device)
     if layout == "pp":
         rank, middle = dist.get_rank(), 1 + w.depth // 2
@@ -99,18 +137,18 @@ def distribute(w, layout, prepare):
         stage = pipelining.PipelineStage(prepare(model), rank, 2, torch.device("cpu"))
         schedule = pipelining.Schedule1F1B(stage, MICRO_BATCHES, loss_of)
         if rank:
-            return model, lambda ids: schedule.step(target=ids[:, 1:])
-        return model, lambda ids: schedule.step(ids[:, :-1])
+            return model, lambda _, targets: schedule.step(target=targets)
+        return model, lambda inputs, _: schedule.step(inputs)
     if layout == "mp":
         split_blocks(model)
     forward = prepare(nn.parallel.DistributedDataParallel(model) if layout == "dp" else model)
     loss = prepare(loss_of)
 
-    def differentiate(ids):
-        own = ids.chunk(2)[dist.get_rank()] if layout == "dp" else ids
-        for part in own.chunk(w.micro_batches):
+    def differentiate(*batch):
+        own = [x.chunk(2)[dist.get_rank()] if layout == "dp" else x for x in batch]
+        for inputs, targets in zip(*(x.chunk(w.micro_batches) for x in own), strict=True):
             with torch.autocast(w.device, torch.bfloat16, enabled=w.device == "cuda"):
-                part_loss = loss(forward(part[:, :-1]), part[:, 1:]) / w.micro_batches
+                part_loss = loss(forward(inputs), targets) / w.micro_batches
             part_loss.backward()
 
     return model, differentiate
@@ -132,9 +170,9 @@ def main(name, mode, layout=None):
     optimizer = torch.optim.AdamW([{"params": group} for group in groups], lr=1e-4, fused=True)
     times = []
     for _ in range(w.steps):
-        ids = torch.randint(w.vocab, (w.batch, w.seq_len + 1), device=w.device)
+        batch = draw_batch(w)
         began = time.perf_counter()
-        differentiate(ids)
+        differentiate(*batch)
         for group in groups:
             nn.utils.clip_grad_norm_(group, 1.0)
         optimizer.step()

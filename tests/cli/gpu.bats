@@ -38,6 +38,23 @@ through_cudnn() {
   said "attention_grad" "ok"
 }
 
+@test "convolutions on GPUs match PyTorch, also split by channels" {
+  matches 1 conv train.micro_batches=2
+  matches 4 conv parallel.mp=2 parallel.dp=2
+}
+
+@test "a GPU unfolds a batch that is too large for its workspace in parts" {
+  cat >wide.cfg <<'EOF'
+model = { layers = (
+  { name = "first"; op = "conv2d"; in = "image"; size = 2; kernel = 1; init = 1; },
+  { op = "conv2d"; size = 1; kernel = 23; padding = 22; },
+  { op = "tanh"; }, { op = "abs"; }, { op = "average"; }
+); };
+train = { batch = 7; micro_batches = 1; }; optimizer = { type = "sgd"; lr = 0.01; };
+EOF
+  like_cpu 1 wide.cfg data.train="$BUILD/examples/shapes.safetensors"
+}
+
 @test "an adapter on two GPUs trains as in PEFT" {
   train run 2 peft/run.cfg parallel.mp=2
   agree run/metrics.jsonl "$CASES/peft/gpt2/expected.jsonl" 1e-5 2e-5

@@ -7,6 +7,7 @@
 #include "backend/cuda/kernels/dpo.cu"
 #include "backend/cuda/kernels/general.cu"
 #include "backend/cuda/kernels/head.cu"
+#include "backend/cuda/kernels/images.cu"
 #include "backend/cuda/kernels/losses.cu"
 #include "backend/cuda/kernels/norms.cu"
 #include "backend/cuda/kernels/pointwise.cu"

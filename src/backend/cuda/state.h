@@ -59,8 +59,8 @@ int cuda_allocate(int64_t bytes, void **memory, struct error *err);
 void *room_take(struct room *room, int64_t bytes);
 
 extern const struct kernel cuda_products[], cuda_attention[], cuda_pointwise[], cuda_tables[],
-    cuda_norms[], cuda_losses[], cuda_head[], cuda_dpo[], cuda_general[], cuda_updates[],
-    cuda_dequantize[];
+    cuda_norms[], cuda_losses[], cuda_head[], cuda_dpo[], cuda_general[], cuda_images[],
+    cuda_updates[], cuda_dequantize[];
 
 /* Each sets its members of the back end. */
 void cuda_install_streams(struct backend *backend);

@@ -2,6 +2,7 @@
  * build without CUDA plans for GPUs too. */
 #include "backend/cuda/cuda.h"
 #include "backend/head.h"
+#include "backend/images.h"
 #include "backend/update.h"
 #include "ops/embedding.h"
 #include "ops/norm.h"
@@ -37,6 +38,19 @@ static struct workspace_size row_squares(const struct call *c)
     return (struct workspace_size){.bytes = rows ? (rows + 1) * (int64_t)sizeof(float) : 0};
 }
 
+static struct workspace_size unfolded_samples(const struct call *c)
+{
+    struct convolution v = convolution_of(c);
+
+    return (struct workspace_size){.bytes =
+                                       gpu_unfolded_samples(&v) * gpu_unfolded_sample_bytes(&v)};
+}
+
+static struct workspace_size plane_sums(const struct call *c)
+{
+    return (struct workspace_size){.bytes = tensor_planes(&c->in[0]) * (int64_t)sizeof(float)};
+}
+
 struct kernel cuda_planned_kernel(const struct op *op)
 {
     static const struct kernel workspaces[] = {
@@ -44,6 +58,10 @@ struct kernel cuda_planned_kernel(const struct op *op)
         {.op = &op_position_grad, .workspace = token_links},
         {.op = &op_norm_weight_grad, .workspace = group_moments},
         {.op = &op_norm_grad, .workspace = group_moments},
+        {.op = &op_conv2d, .workspace = unfolded_samples},
+        {.op = &op_conv2d_input_grad, .workspace = unfolded_samples},
+        {.op = &op_conv2d_weight_grad, .workspace = unfolded_samples},
+        {.op = &op_conv2d_bias_grad, .workspace = plane_sums},
         {.op = &op_head_scores, .workspace = head_chunk},
         {.op = &op_head_grad, .workspace = head_chunk},
         {.op = &op_head_sweep, .workspace = head_chunk},

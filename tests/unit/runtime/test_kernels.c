@@ -206,6 +206,83 @@ TEST(kernels_match_across_blocks_of_rows_keys_and_features)
                 "data.seq_len=1 train.batch=1 model.vars.vocab=701 model.vars.width=203", 1);
 }
 
+/* The layers lie between an image of `shape` and a loss. */
+static const char *on_image(struct fixture *f, const int shape[3], const char *layers)
+{
+    return arena_printf(
+        &f->arena,
+        "model = { layers = ({ op = \"embedding\"; in = \"tokens\"; rows = 13; size = %d; },"
+        "{ op = \"reduce\"; how = \"sum\"; axis = 1; }, { op = \"reshape\"; shape = [%d, %d, %d]; "
+        "},"
+        "%s, { op = \"average\"; }); }; data = { seq_len = 1; }; train = { batch = 3; };",
+        shape[0] * shape[1] * shape[2], shape[0], shape[1], shape[2], layers);
+}
+
+TEST(kernels_match_on_any_window)
+{
+    static const struct {
+        int image[3];
+        const char *conv2d, *max_pool, *settings;
+    } rows[] = {
+        /* Several slabs of channels; several bands; a row that is wider than a band. */
+        {{35, 5, 4}, "size = 7; kernel = 3; padding = 1;", "kernel = 2;", ""},
+        {{2, 19, 34}, "size = 3; kernel = 3; padding = 1;", "kernel = 2;", "amp.level=O2"},
+        {{1, 4, 261}, "size = 2; kernel = 2;", "kernel = 3; stride = 1;", ""},
+        /* Pixels that no window has, and windows that have no pixel. */
+        {{2, 12, 9}, "size = 3; kernel = 2; stride = 3;", "kernel = 1; stride = 2;", ""},
+        {{2, 2, 130}, "size = 2; kernel = 1; padding = 2;", "kernel = 3;", "amp.level=O1"},
+        {{3, 9, 11},
+         "size = 5; kernel = 5; stride = 2; padding = 3;",
+         "kernel = 3; stride = 2;",
+         ""},
+        {{2, 36, 18}, "size = 17; kernel = 18; stride = 18;", "kernel = 1;", "train.batch=1"},
+        /* More samples than the weight's gradient has groups. */
+        {{1, 3, 3}, "size = 2; kernel = 2;", "kernel = 2;", "train.batch=37"},
+    };
+
+    for (int r = 0; r < COUNT(rows); r++)
+        check_model(
+            f,
+            on_image(f, rows[r].image,
+                     arena_printf(&f->arena, "{ op = \"conv2d\"; %s }, { op = \"max_pool\"; %s }",
+                                  rows[r].conv2d, rows[r].max_pool)),
+            rows[r].settings, 1);
+}
+
+/* The expected values are PyTorch's. */
+TEST(max_pool_takes_the_last_nan_or_else_the_first_maximum)
+{
+    static const float x[] = {1, 3, NAN, 9, -INFINITY, -INFINITY, 0, 0, 7,
+                              3, 2, NAN, 1, -INFINITY, -INFINITY, 5, 5, 7};
+    static const float y[] = {3, NAN, -INFINITY, 5}, dy[] = {1, 2, 3, 4};
+    static const float dx[] = {0, 1, 0, 0, 3, 0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 4, 0, 0};
+    const char *text = on_image(f, (int[]){1, 2, 9}, "{ op = \"max_pool\"; kernel = 2; }");
+    const struct plan *plan = MUST(fixture_plan(f, text, "train.batch=1", 1));
+    backend_list backends = every_backend(f, plan->graph);
+    int checked = 0;
+
+    PUSH(&f->arena, backends, backend_reference());
+    EACH (node, plan->graph->nodes) {
+        if (!same_text(node->layer->path, "max_pool"))
+            continue;
+
+        struct call call = trial_draw(&f->arena, plan, layout_coords(&plan->layout, 0), node, 0);
+        const float *expected = node->phase == PHASE_FORWARD ? y : dx;
+        call.in[0].data = arena_copy(&f->arena, x, COUNT(x), sizeof *x);
+        call.in[1].data = arena_copy(&f->arena, dy, COUNT(dy), sizeof *dy);
+        EACH (backend, backends) {
+            struct tensor got = run_on(f, &f->arena, &backend, call).out[0];
+
+            assert_memory_equal(got.data, expected, (size_t)tensor_bytes(&got));
+        }
+        checked++;
+    }
+    assert_int_equal(checked, 2);
+    EACH (backend, backends)
+        if (backend.close)
+            backend.close(&backend);
+}
+
 static void check_same_on_any_threads(struct fixture *f, const struct plan *plan,
                                       const struct node *node, enum isa isa)
 {
@@ -343,4 +420,6 @@ SUITE(kernels, CASE(vector_functions_are_as_close_as_stated),
       CASE(kernels_match_under_documents_and_windows),
       CASE(kernels_match_across_blocks_of_rows_keys_and_features),
       CASE(products_and_attention_do_not_depend_on_who_takes_a_part), CASE(updates_match),
+      CASE(kernels_match_on_any_window),
+      CASE(max_pool_takes_the_last_nan_or_else_the_first_maximum),
       CASE(dropout_keeps_the_mean_and_draws_a_fresh_mask_each_step));

@@ -3,7 +3,7 @@
  */
 #include "ops/general/matmul.h"
 
-#include "backend/cpu/isa/gemm.h"
+#include "backend/cpu/isa/gemm/gemm.h"
 #include "backend/loops.h"
 
 static void matmul(const struct backend *backend, const struct call *c)
