@@ -211,13 +211,14 @@ cuda_kernel_sources = \
 
 unit_sources = \
 	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \
-	tests/unit/compiler/test_hf.c tests/unit/compiler/test_lifetimes.c \
-	tests/unit/compiler/test_lora.c tests/unit/compiler/test_machine.c \
-	tests/unit/compiler/test_memory.c tests/unit/compiler/test_model.c \
-	tests/unit/compiler/test_muon.c tests/unit/compiler/test_ops.c \
-	tests/unit/compiler/test_placements.c tests/unit/compiler/test_precision.c \
-	tests/unit/compiler/test_repetitions.c tests/unit/compiler/test_routes.c \
-	tests/unit/compiler/test_schedules.c tests/unit/compiler/test_search.c \
+	tests/unit/compiler/test_fusion.c tests/unit/compiler/test_hf.c \
+	tests/unit/compiler/test_lifetimes.c tests/unit/compiler/test_lora.c \
+	tests/unit/compiler/test_machine.c tests/unit/compiler/test_memory.c \
+	tests/unit/compiler/test_model.c tests/unit/compiler/test_muon.c \
+	tests/unit/compiler/test_ops.c tests/unit/compiler/test_placements.c \
+	tests/unit/compiler/test_precision.c tests/unit/compiler/test_repetitions.c \
+	tests/unit/compiler/test_routes.c tests/unit/compiler/test_schedules.c \
+	tests/unit/compiler/test_search.c tests/unit/compiler/test_spmd_rules.c \
 	tests/unit/compiler/test_suggest.c tests/unit/data/test_corpus.c tests/unit/data/test_data.c \
 	tests/unit/data/test_formats.c tests/unit/data/test_jinja.c tests/unit/data/test_mix.c \
 	tests/unit/data/test_packing.c tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \

@@ -15,7 +15,8 @@ unit_tests_LDFLAGS = $(test_ldflags) -Wl,--wrap=calloc
 unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
 
 random_layouts_SOURCES = $(test_support) tests/layouts/draw.c tests/layouts/draw.h \
-	tests/layouts/faults.c tests/layouts/faults.h tests/layouts/main.c
+	tests/layouts/faults.c tests/layouts/faults.h tests/layouts/general.c tests/layouts/main.c \
+	tests/layouts/model.c tests/layouts/writer.c tests/layouts/writer.h
 random_layouts_CPPFLAGS = $(test_cppflags)
 random_layouts_LDFLAGS = $(test_ldflags)
 

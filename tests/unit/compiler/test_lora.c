@@ -96,7 +96,7 @@ TEST(an_adapter_adds_as_it_writes_and_nothing_below_it_gets_a_gradient)
         if (node->layer->adapts && !node->op->flops)
             assert_int_equal(shape_width(&node->out[0]->shape), 2);
         assert_true(node->phase == PHASE_FORWARD || node->layer->index > first);
-        gates += same_text(node->op->name, "gated_grad");
+        gates += same_text(node->op->name, "linear_activation_grad");
         sweeps += same_text(node->op->name, "head_sweep");
     }
     assert_int_equal(gates, 2);

@@ -209,7 +209,9 @@ TEST(offsets_on_a_gpu_are_aligned)
             memplan_build(&f->arena, plan, layout_coords(&plan->layout, rank));
 
         EACH (value, plan->graph->values)
-            assert_int_equal(memplan_offset(m, m->values[value->id], PASS_TRAIN, 0) % 256, 0);
+            assert_int_equal(memplan_offset(m, m->values[value->id], PASS_TRAIN, 0) %
+                                 (value->stack ? 16 : 256), /* a stacked one starts within a row */
+                             0);
     }
 }
 

@@ -47,6 +47,62 @@ TEST(a_block_costs_two_all_reduces_each_way)
     }
 }
 
+/* The layers follow an embedding of 12 features, and make the loss's only input. */
+static const struct plan *plan_of_layers(struct fixture *f, const char *layers, int mp)
+{
+    const char *text = arena_printf(
+        &f->arena,
+        "model = { layers = ({ name = \"x\"; op = \"embedding\"; in = \"tokens\"; rows = 13; size "
+        "= 12; },"
+        "{ name = \"net\"; layers = (%s); }, { op = \"tanh\"; }, { op = \"average\"; }); };"
+        "data = { seq_len = 7; }; train = { batch = 2; }; parallel = { mp = %d; };",
+        layers, mp);
+
+    return MUST(fixture_plan(f, text, "", mp));
+}
+
+#define HEADS(name, keys)                                                                         \
+    "{ name = \"" name "\"; in = \"x\"; layers = ({ op = \"linear\"; size = 12; " keys " },"      \
+    "{ op = \"reshape\"; shape = [-1, 3, 4]; }, { op = \"transpose\"; order = [0, 2, 1, 3]; }); " \
+    "},"
+
+TEST(attention_written_by_hand_splits_by_heads_from_one_annotation)
+{
+    static const char layers[] =
+        HEADS("q", "shard = { weight = [\"mp\", \"-\"]; };") HEADS("k", "") HEADS(
+            "v",
+            "") "{ name = \"scores\"; op = \"matmul\"; in = [\"q\", \"k\"]; transpose_b = true; },"
+                "{ op = \"softmax\"; }, { op = \"matmul\"; in = [\"softmax\", \"v\"]; },"
+                "{ op = \"transpose\"; order = [0, 2, 1, 3]; }, { op = \"reshape\"; shape = [-1, "
+                "12]; },"
+                "{ name = \"out\"; op = \"linear\"; size = 12; }";
+    const struct plan *plan = plan_of_layers(f, layers, 2);
+
+    assert_string_equal(placement_of(f, plan, "net.v.linear.weight"), "mp: split 0 0:8 8:12");
+    assert_string_equal(placement_of(f, plan, "net.out.weight"), "mp: split 1 0:8 8:12");
+    for (enum action_kind kind = ACTION_FORWARD; kind <= ACTION_BACKWARD; kind++) {
+        assert_int_equal(count_transfers(plan, kind, "*", ""), 1);
+        assert_int_equal(count_transfers(plan, kind, "*", "all-reduce over mp"), 1);
+    }
+}
+
+TEST(a_pending_sum_passes_through_the_general_ops_that_are_linear)
+{
+    const struct plan *plan = plan_of_layers(
+        f,
+        "{ name = \"a\"; op = \"linear\"; size = 6; bias = false; shard = { impl = \"row\"; }; },"
+        "{ name = \"b\"; op = \"linear\"; in = \"x\"; size = 2; bias = false; shard = { impl = "
+        "\"row\"; }; },"
+        "{ op = \"concat\"; in = [\"a\", \"b\"]; }, { op = \"reshape\"; shape = [-1, 4, 2]; },"
+        "{ op = \"transpose\"; order = [0, 3, 2, 1]; }, { op = \"slice\"; axis = 2; end = 3; },"
+        "{ op = \"reduce\"; how = \"mean\"; }",
+        2);
+
+    assert_true(
+        placement_is_pending(&graph_find_layer(plan->graph, "net.reduce")->result->placement));
+    assert_int_equal(count_transfers(plan, ACTION_FORWARD, "*", "all-reduce over mp"), 1);
+}
+
 TEST(splits_fall_between_heads_and_key_heads_are_shared)
 {
     const struct plan *plan = MUST(fixture_plan(f, small_gpt2, "parallel.mp=4", 4));
@@ -394,6 +450,8 @@ TEST(mistakes_with_axes_are_refused_by_name)
 }
 
 SUITE(placements, CASE(a_block_costs_two_all_reduces_each_way),
+      CASE(attention_written_by_hand_splits_by_heads_from_one_annotation),
+      CASE(a_pending_sum_passes_through_the_general_ops_that_are_linear),
       CASE(splits_fall_between_heads_and_key_heads_are_shared),
       CASE(sizes_travel_to_the_neighbours), CASE(partial_sums_are_added_before_they_are_reduced),
       CASE(sequence_parallelism_scatters_and_gathers_again),

@@ -365,7 +365,7 @@ static struct tensor on_ones(struct fixture *f, const struct job *job, const cha
     call.batch = &batch;
     EACH_INPUT (i, found)
         for (int64_t n = 0; n < tensor_count(&call.in[i]); n++)
-            element_set(call.in[i].data, call.in[i].dtype, n, 1);
+            element_set(call.in[i].data, call.in[i].dtype, tensor_offset(&call.in[i], n), 1);
     return run_on(f, &f->arena, &job->backend, call).out[0];
 }
 

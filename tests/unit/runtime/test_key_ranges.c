@@ -56,7 +56,8 @@ static void assert_means(struct fixture *f, const struct plan *plan, struct call
 {
     memset(call.in[Q].data, 0, (size_t)tensor_bytes(&call.in[Q]));
     for (int64_t i = 0; i < tensor_count(&call.in[V]); i++)
-        ((float *)call.in[V].data)[i] = (float)(1 << i / tensor_width(&call.in[V]));
+        ((float *)call.in[V].data)[tensor_offset(&call.in[V], i)] =
+            (float)(1 << i / tensor_width(&call.in[V]));
     for (int is_fast = 0; is_fast < 2; is_fast++) {
         struct tensor y = run(f, plan, call, is_fast).out[0];
 
