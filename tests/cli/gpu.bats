@@ -51,8 +51,10 @@ model = { layers = (
   { op = "tanh"; }, { op = "abs"; }, { op = "average"; }
 ); };
 train = { batch = 7; micro_batches = 1; }; optimizer = { type = "sgd"; lr = 0.01; };
+data = { train = "shapes.safetensors"; };
 EOF
-  like_cpu 1 wide.cfg data.train="$BUILD/examples/shapes.safetensors"
+  cp "$BUILD/examples/shapes.safetensors" .
+  like_cpu 1 wide.cfg
 }
 
 @test "an adapter on two GPUs trains as in PEFT" {
@@ -288,7 +290,7 @@ write_long_examples() {
     EMULATED_TALLY=$1.tally run -0 short "$1" 1 llama/run.cfg model.use="$PWD/$1.cfg" amp.level=O2
     follows "$1/metrics.jsonl" "cpu-$1/metrics.jsonl" bf16
   }
-  with scaled 's/op = "attention";/& scale = 2;/'
+  with scaled 's/op = "attention";/& scale = 0.1;/'
   [[ $output != *warning* ]]
   [ "$(tallied cudnn scaled.tally)" -gt 0 ]
   with capped 's/op = "attention";/& softcap = 0.1;/'

@@ -8,7 +8,7 @@ example() { train "$1" "$2" "$SOURCE/configs/$3.cfg" data.train="$BUILD/examples
 # refused LAYER TEXT...: the layer, on line 2 and after a batch of [1, 16, 16] images, gives that error.
 refused() {
   printf 'model = { layers = (\n{ name = "odd"; in = "image"; %s },\n{ op = "average"; }); };\n' "$1" >odd.cfg
-  run -1 apt-train plan -c odd.cfg -s data.train="$BUILD/examples/shapes.safetensors" -s train.batch=2 -s train.steps=1
+  run -2 apt-train plan -n 1 -c odd.cfg -s data.train="$BUILD/examples/shapes.safetensors" -s train.batch=2 -s train.steps=1 -s optimizer.lr=1
   said "odd.cfg:2: odd: " "${@:2}"
 }
 
@@ -41,7 +41,7 @@ refused() {
   example frozen 1 vit "${lora[@]}" model.storage=int8
   example full 1 vit "${lora[@]}" model.storage=int8 lora.train=embed
   differ {frozen,full}/metrics.jsonl
-  run -1 example refused 1 vit "${lora[@]}" lora.layers=embed
+  run -2 example refused 1 vit "${lora[@]}" lora.layers=embed
   said '"embed" matches no linear layer'
 }
 
@@ -53,7 +53,7 @@ refused() {
   refused 'op = "max_pool"; kernel = 2; stride = 0;' "stride is 0"
   refused 'op = "conv2d"; size = 2;' "needs the key kernel"
   sed 's/"image"/"x"/; s/size = 2;/& kernel = 1;/' odd.cfg >flat.cfg
-  run -1 apt-train plan -c flat.cfg -s data.train="$BUILD/examples/points.safetensors" -s train.batch=2 -s train.steps=1
+  run -2 apt-train plan -n 1 -c flat.cfg -s data.train="$BUILD/examples/points.safetensors" -s train.batch=2 -s train.steps=1 -s optimizer.lr=1
   said "flat.cfg:2: odd: x has shape [samples, 2]" "[samples, channels, height, width]"
 }
 
@@ -66,8 +66,15 @@ refused() {
   grep "<figcaption>Validation accuracy" shapes.html
 }
 
+@test "a ViT and a padded encoder match PyTorch, on one rank and on meshes" {
+  for name in vit encoder; do
+    matches 1 $name
+    matches 6 $name parallel.mp=3 parallel.pp=2 train.micro_batches=3
+  done
+}
+
 @test "the shipped encoder trains alike on any layout, and reads its mask" {
-  local small=(model.vars.{vocab=23,context=16,classes=3,width=12,depth=2,heads=3} train.steps=3 train.batch=7)
+  local small=(model.vars.{vocab=23,context=16,classes=3,width=12,depth=2,heads=3} train.steps=3 train.batch=7 optimizer.lr=0.01)
   echo 'model = { use = "encoder"; };' >encoder.cfg
   train one 1 encoder.cfg "${small[@]}" data.train="$CASES/encoder/train.safetensors"
   train many 4 encoder.cfg "${small[@]}" data.train="$CASES/encoder/train.safetensors" parallel.mp=2 parallel.pp=2

@@ -54,9 +54,9 @@ END
   write_model
   run -0 train run 1 examples.cfg train.steps=1 model.vars.causal=false
   said "warning: block.0.attention is not causal" "its own targets"
-  run -0 apt-train plan -c examples.cfg -s model.vars.causal=false
+  run -0 apt-train plan -n 1 -c examples.cfg -s model.vars.causal=false
   said "warning: block.0.attention is not causal"
-  run -0 apt-train plan -c examples.cfg
+  run -0 apt-train plan -n 1 -c examples.cfg
   [[ $output != *warning* ]]
 }
 

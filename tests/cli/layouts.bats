@@ -72,7 +72,7 @@ load helpers
 @test "the random draws catch faults that only 16 bits have" {
   local fault symptom
   while read -r fault symptom; do
-    LAYOUTS_FAULT=$fault run -1 on 4 random-layouts 0 20
+    LAYOUTS_FAULT=$fault run -1 on 4 random-layouts 4 20
     said "of 20 draws match"
     grep -E "^seed [0-9]+: $symptom: .* is off by [0-9]" <<<"$output"
     run -1 grep -E "^seed [0-9]+: in (fp32|another order)" <<<"$output"

@@ -50,6 +50,7 @@ accuracy() { jq -es 'last.valid_accuracy | numbers' "$1/metrics.jsonl"; }
 
 @test "a gate and its product are fused also where amp treats them differently" {
   write_examples
+  sed -i 's/lr = 0.5/lr = 0.2/' examples.cfg # three steps of 0.5 magnify any rounding tenfold
   train plain 1 examples.cfg
   train one 1 examples.cfg amp.level=O2 amp.white=mul 'amp.black=block.*.mlp.gate'
   train other 1 examples.cfg amp.level=O1 amp.white=silu 'amp.black=block.*.mlp.up'
