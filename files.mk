@@ -106,38 +106,39 @@ common_sources = \
 	src/passes/autodiff.c src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h \
 	src/passes/graph_verify.c src/passes/graph_verify.h src/passes/hidden_matrices.c \
 	src/passes/hidden_matrices.h src/passes/padding.c src/passes/padding.h src/passes/positions.c \
-	src/passes/positions.h src/passes/precision.c src/passes/precision.h src/passes/recompute.c \
-	src/passes/recompute.h src/passes/stacking.c src/passes/stacking.h src/passes/storage.c \
-	src/passes/storage.h src/passes/update.c src/passes/update.h src/passes/widening.c \
-	src/passes/widening.h src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h \
-	src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h \
-	src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h \
-	src/pipeline/simulate.c src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c \
-	src/plan/advice.c src/plan/choices.c src/plan/choices.h src/plan/compile.c src/plan/estimate.c \
-	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
+	src/passes/positions.h src/passes/recompute.c src/passes/recompute.h src/passes/stacking.c \
+	src/passes/stacking.h src/passes/types/precision.c src/passes/types/precision.h \
+	src/passes/types/storage.c src/passes/types/storage.h src/passes/types/widening.c \
+	src/passes/types/widening.h src/passes/update.c src/passes/update.h \
+	src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h src/pipeline/cuts.c \
+	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
+	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
+	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/compile.c \
+	src/plan/estimate.c src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
 	src/plan/memplan_verify.c src/plan/notices.c src/plan/pack.c src/plan/pack.h src/plan/plan.c \
-	src/plan/plan.h src/plan/repetitions.c src/plan/repetitions.h src/plan/search.c \
-	src/plan/search.h src/plan/sketch.c src/plan/sketch.h src/plan/timing.c src/plan/timing.h \
-	src/readers/csv_rows.c src/readers/decompress.c src/readers/decompress.h src/readers/format.c \
-	src/readers/format.h src/readers/json_rows.c src/readers/parquet.h src/readers/parquet_rows.c \
-	src/readers/row_reader.c src/readers/row_reader.h src/readers/text_file.c \
-	src/readers/text_file.h src/report/events.c src/report/events.h src/report/flops.c \
-	src/report/flops.h src/report/history.c src/report/history.h src/report/metrics.c \
-	src/report/metrics.h src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
-	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
-	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/rows.c \
-	src/report/rows.h src/report/say.c src/report/say.h src/report/show/fold.c \
-	src/report/show/fold.h src/report/show/show.h src/report/show/show_graph.c \
-	src/report/show/show_json.c src/report/show/show_schedule.c src/report/show/show_settings.c \
-	src/report/show/show_summary.c src/report/trace.c src/report/trace.h src/rows/chat.c \
-	src/rows/chat.h src/rows/chat_answers.c src/rows/chat_answers.h src/rows/chat_choose.c \
-	src/rows/chat_format.c src/rows/chat_format.h src/rows/chat_messages.c \
-	src/rows/chat_messages.h src/rows/chat_omissions.c src/rows/chat_omissions.h src/rows/roles.c \
-	src/rows/roles.h src/rows/row.c src/rows/row.h src/rows/row_ids.c src/rows/row_pairs.c \
-	src/rows/row_pairs.h src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c \
-	src/rows/tally.h src/save/audit.c src/save/audit.h src/save/identity_load.c \
-	src/save/identity_load.h src/save/restore.c src/save/restore.h src/save/saver.c \
-	src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
+	src/plan/plan.h src/plan/search/advice.c src/plan/search/choices.c src/plan/search/choices.h \
+	src/plan/search/repetitions.c src/plan/search/repetitions.h src/plan/search/search.c \
+	src/plan/search/search.h src/plan/search/sketch.c src/plan/search/sketch.h src/plan/timing.c \
+	src/plan/timing.h src/readers/csv_rows.c src/readers/decompress.c src/readers/decompress.h \
+	src/readers/format.c src/readers/format.h src/readers/json_rows.c src/readers/parquet.h \
+	src/readers/parquet_rows.c src/readers/row_reader.c src/readers/row_reader.h \
+	src/readers/text_file.c src/readers/text_file.h src/report/events.c src/report/events.h \
+	src/report/flops.c src/report/flops.h src/report/history.c src/report/history.h \
+	src/report/metrics.c src/report/metrics.h src/report/page/charts.c src/report/page/memory.c \
+	src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
+	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
+	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
+	src/report/show/fold.c src/report/show/fold.h src/report/show/show.h \
+	src/report/show/show_graph.c src/report/show/show_json.c src/report/show/show_schedule.c \
+	src/report/show/show_settings.c src/report/show/show_summary.c src/report/trace.c \
+	src/report/trace.h src/rows/chat.c src/rows/chat.h src/rows/chat_answers.c \
+	src/rows/chat_answers.h src/rows/chat_choose.c src/rows/chat_format.c src/rows/chat_format.h \
+	src/rows/chat_messages.c src/rows/chat_messages.h src/rows/chat_omissions.c \
+	src/rows/chat_omissions.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
+	src/rows/row_ids.c src/rows/row_pairs.c src/rows/row_pairs.h src/rows/row_shapes.c \
+	src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c src/save/audit.h \
+	src/save/identity_load.c src/save/identity_load.h src/save/restore.c src/save/restore.h \
+	src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
 	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
 	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
 	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \

@@ -2,7 +2,7 @@
 #include "config/keys.h"
 #include "job/summary.h"
 #include "pipeline/cuts.h"
-#include "plan/choices.h"
+#include "plan/search/choices.h"
 
 static const char *chosen_cuts(const struct job *job)
 {

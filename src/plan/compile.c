@@ -11,14 +11,14 @@
 #include "passes/fusion.h"
 #include "passes/padding.h"
 #include "passes/positions.h"
-#include "passes/precision.h"
 #include "passes/recompute.h"
 #include "passes/stacking.h"
-#include "passes/storage.h"
+#include "passes/types/precision.h"
+#include "passes/types/storage.h"
+#include "passes/types/widening.h"
 #include "passes/update.h"
-#include "passes/widening.h"
 #include "pipeline/cuts.h"
-#include "plan/choices.h"
+#include "plan/search/choices.h"
 #include "plan/timing.h"
 
 enum { PROMPT_POSITIONS = 128 }; /* that a causal model takes at a time when generating */

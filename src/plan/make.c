@@ -1,7 +1,7 @@
 /* make.c: settles what a plan is for, runs the search, and sees whether saves have room. */
 #include "passes/graph_verify.h"
 #include "plan/estimate.h"
-#include "plan/search.h"
+#include "plan/search/search.h"
 
 static int fill_in(struct arena *arena, struct plan_request *request, struct error *err)
 {

@@ -8,7 +8,7 @@
 
 #include "cost/cost.h"
 #include "model/model.h"
-#include "passes/storage.h"
+#include "passes/types/storage.h"
 #include "pipeline/timeline.h"
 
 enum purpose {

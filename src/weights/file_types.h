@@ -2,7 +2,7 @@
 #ifndef APT_WEIGHTS_FILE_TYPES_H
 #define APT_WEIGHTS_FILE_TYPES_H
 
-#include "passes/storage.h"
+#include "passes/types/storage.h"
 #include "weights/stored.h"
 
 /* The weights may be NULL, and must outlive the result. */

@@ -1,6 +1,6 @@
 /* show_settings.c: a plan's choices, as a group to paste into the run file. */
 #include "pipeline/cuts.h"
-#include "plan/choices.h"
+#include "plan/search/choices.h"
 #include "report/show/show.h"
 
 enum { MOST_PASTED_STAGES = 16 };

@@ -1,7 +1,7 @@
 /* test_muon.c: which parameters Muon takes, and how a plan shares out its work. */
 #include "parallel/owners.h"
 #include "plan/estimate.h"
-#include "plan/sketch.h"
+#include "plan/search/sketch.h"
 #include "report/flops.h"
 #include "unit/unit.h"
 

@@ -1,7 +1,7 @@
 /* test_repetitions.c: the planner and the cuts, on repetitions that differ or that share weights.
  */
 #include "plan/estimate.h"
-#include "plan/sketch.h"
+#include "plan/search/sketch.h"
 #include "unit/unit.h"
 
 static const char run[] =

@@ -1,5 +1,5 @@
 /* widening.c: one sweep over the nodes. */
-#include "passes/widening.h"
+#include "passes/types/widening.h"
 
 #include "graph/rules.h"
 #include "ops/ops.h"

@@ -1,14 +1,14 @@
 /* sketch.c: folds the model, and scales what the folded one takes. */
-#include "plan/sketch.h"
+#include "plan/search/sketch.h"
 
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "parallel/owners.h"
-#include "plan/choices.h"
 #include "plan/estimate.h"
-#include "plan/repetitions.h"
+#include "plan/search/choices.h"
+#include "plan/search/repetitions.h"
 
 /* Folding */
 

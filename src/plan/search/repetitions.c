@@ -1,6 +1,6 @@
 /* repetitions.c: a repetition is a run of layers whose paths start alike, and is known by a hash.
  */
-#include "plan/repetitions.h"
+#include "plan/search/repetitions.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

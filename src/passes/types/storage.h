@@ -7,8 +7,8 @@
  *           its readers take, or that its file has, and no result changes. So has an
  *           adapter, which exports take as it is.
  */
-#ifndef APT_PASSES_STORAGE_H
-#define APT_PASSES_STORAGE_H
+#ifndef APT_PASSES_TYPES_STORAGE_H
+#define APT_PASSES_TYPES_STORAGE_H
 
 #include "config/config.h"
 #include "graph/graph.h"

@@ -1,5 +1,5 @@
 /* choices.c: the space that the search covers. */
-#include "plan/choices.h"
+#include "plan/search/choices.h"
 
 #include "parallel/meshes.h"
 #include "parallel/zero.h"

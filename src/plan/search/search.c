@@ -1,12 +1,12 @@
 /* search.c: a best-first search, with sketches as its guesses. */
-#include "plan/search.h"
+#include "plan/search/search.h"
 
 #include <float.h>
 #include <math.h>
 
-#include "plan/choices.h"
 #include "plan/estimate.h"
-#include "plan/sketch.h"
+#include "plan/search/choices.h"
+#include "plan/search/sketch.h"
 
 enum {
     RUNNERS_UP = 3,

@@ -1,5 +1,5 @@
 /* precision.c: one forward sweep over the nodes. */
-#include "passes/precision.h"
+#include "passes/types/precision.h"
 
 #include <strings.h>
 

@@ -6,8 +6,8 @@
  *         layer counts for as many as it stands for. The totals are spread evenly over the
  *         pipeline, whose bubble comes from a formula.
  */
-#ifndef APT_PLAN_SKETCH_H
-#define APT_PLAN_SKETCH_H
+#ifndef APT_PLAN_SEARCH_SKETCH_H
+#define APT_PLAN_SEARCH_SKETCH_H
 
 #include "plan/plan.h"
 

@@ -8,8 +8,8 @@
  *     window       -  -  w  -  -  w  -  -  w
  *     stands as    0  1  2  1  1  2  1  1  2
  */
-#ifndef APT_PLAN_REPETITIONS_H
-#define APT_PLAN_REPETITIONS_H
+#ifndef APT_PLAN_SEARCH_REPETITIONS_H
+#define APT_PLAN_SEARCH_REPETITIONS_H
 
 #include "graph/graph.h"
 

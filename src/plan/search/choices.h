@@ -1,7 +1,7 @@
 /* choices.h: which parts of the layout are open, and the values that are worth trying for each.
  * Every list has its plainest value first, which wins a tie. */
-#ifndef APT_PLAN_CHOICES_H
-#define APT_PLAN_CHOICES_H
+#ifndef APT_PLAN_SEARCH_CHOICES_H
+#define APT_PLAN_SEARCH_CHOICES_H
 
 #include "plan/plan.h"
 

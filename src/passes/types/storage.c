@@ -1,5 +1,5 @@
 /* storage.c: one sweep over the parameters' readers, and a choice for each. */
-#include "passes/storage.h"
+#include "passes/types/storage.h"
 
 #include "passes/hidden_matrices.h"
 

@@ -1,7 +1,7 @@
 /* advice.c: when nothing fits, looks for the least change that would. */
-#include "plan/choices.h"
 #include "plan/estimate.h"
-#include "plan/search.h"
+#include "plan/search/choices.h"
+#include "plan/search/search.h"
 
 enum { MOST_DOUBLINGS = 6 }; /* of the rank count */
 

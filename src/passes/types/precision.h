@@ -8,8 +8,8 @@
  *           at O1 or when amp.black names them. Others write their widest input's type at O1,
  *           and 16 bits at O2. Kernels compute in fp32 whatever the storage.
  */
-#ifndef APT_PASSES_PRECISION_H
-#define APT_PASSES_PRECISION_H
+#ifndef APT_PASSES_TYPES_PRECISION_H
+#define APT_PASSES_TYPES_PRECISION_H
 
 #include "config/config.h"
 #include "graph/graph.h"

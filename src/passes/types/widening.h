@@ -6,8 +6,8 @@
  *           read a weight as it is kept, a node just before it converts the weight, for that use
  *           alone. Ranks exchange weights as they are kept.
  */
-#ifndef APT_PASSES_WIDENING_H
-#define APT_PASSES_WIDENING_H
+#ifndef APT_PASSES_TYPES_WIDENING_H
+#define APT_PASSES_TYPES_WIDENING_H
 
 #include "graph/graph.h"
 

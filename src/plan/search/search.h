@@ -7,8 +7,8 @@
  *           simulated and given real memory plans; what the sketch was off by corrects the others
  *           with the same meshes and schedule; and so on, until none promises to beat the best.
  */
-#ifndef APT_PLAN_SEARCH_H
-#define APT_PLAN_SEARCH_H
+#ifndef APT_PLAN_SEARCH_SEARCH_H
+#define APT_PLAN_SEARCH_SEARCH_H
 
 #include "plan/plan.h"
 
