@@ -185,12 +185,15 @@ isa_sources = \
 	src/backend/cpu/isa/gemm/pack.c src/backend/cpu/isa/gemm/threads.c \
 	src/backend/cpu/isa/general/formulas.c src/backend/cpu/isa/general/matmul.c \
 	src/backend/cpu/isa/general/softmax.c src/backend/cpu/isa/head.c \
+	src/backend/cpu/isa/images/channels_last.c src/backend/cpu/isa/images/channels_last.h \
 	src/backend/cpu/isa/images/conv2d.c src/backend/cpu/isa/images/max_pool.c \
 	src/backend/cpu/isa/images/unfold.c src/backend/cpu/isa/images/unfold.h \
+	src/backend/cpu/isa/images/winograd.c src/backend/cpu/isa/images/winograd.h \
 	src/backend/cpu/isa/isa.h src/backend/cpu/isa/losses.c src/backend/cpu/isa/muon.c \
 	src/backend/cpu/isa/norms.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
 	src/backend/cpu/isa/softmax.h src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c \
-	src/backend/cpu/isa/tile.h src/backend/cpu/isa/updates.c src/backend/cpu/isa/words.h
+	src/backend/cpu/isa/tile.h src/backend/cpu/isa/transpose.h src/backend/cpu/isa/updates.c \
+	src/backend/cpu/isa/words.h
 
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \

@@ -42,7 +42,7 @@ bench: all fma-peak
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/ratios.py .
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/finetune.py \
 		./apt-train $(FINETUNE)
-	test -n "$(BENCH)" || $(PYTHON) $(srcdir)/tests/bench/generate.py ./apt-train
+	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/generate.py ./apt-train
 	test -n "$(BENCH)" || $(MAKE) bench-growth
 
 # This part needs no PyTorch. GROWTH picks rows and rounds: GROWTH="blocks --rounds 1".

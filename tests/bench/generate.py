@@ -15,6 +15,7 @@ import time
 import torch
 import transformers
 from huggingface_hub import snapshot_download
+from tuning import WITHOUT_PRELOAD, keep_freed_pages
 
 SHORT, LONG = 4, 44
 
@@ -28,7 +29,7 @@ def ours(args, count, tokens):
     options = ["--prompts", "-", "--temperature", "0", "--tokens", str(tokens)]
     began = time.perf_counter()
     printed = subprocess.check_output(
-        [args.binary, "sample", args.model, *options], input=rows, text=True
+        [*WITHOUT_PRELOAD, args.binary, "sample", args.model, *options], input=rows, text=True
     )
     seconds = time.perf_counter() - began
     return seconds, [json.loads(line)["completion"] for line in printed.splitlines()]
@@ -49,6 +50,7 @@ def main():
     parser.add_argument("--model")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
+    keep_freed_pages()
     args.model = args.model or snapshot_download(
         "HuggingFaceTB/SmolLM2-135M-Instruct",
         allow_patterns=["*config.json", "tokenizer.json", "model.safetensors"],

@@ -16,6 +16,7 @@ from torch import nn
 from torch.distributed import pipelining
 from torch.distributed.tensor import parallel
 from torch.nn import functional
+from tuning import keep_freed_pages
 from workloads import WORKLOADS, Images
 
 MICRO_BATCHES = 4
@@ -160,6 +161,7 @@ def main(name, mode, layout=None):
         w = dataclasses.replace(w, vocab=w.vocab + -w.vocab % 64)
     if layout:
         dist.init_process_group("gloo")
+    keep_freed_pages()
     torch.manual_seed(1)
     model, differentiate = distribute(
         w, layout, torch.compile if mode == "compiled" else lambda f: f

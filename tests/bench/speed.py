@@ -14,6 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tuning import WITHOUT_PRELOAD
 from workloads import WORKLOADS
 
 ON_CPU = [name for name, w in WORKLOADS.items() if w.device == "cpu"]
@@ -23,8 +24,8 @@ os.environ.update(OMPI_ALLOW_RUN_AS_ROOT="1", OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1"
 
 def run(command):
     """Give the command's output, and the peak MiB of its largest process."""
-    if command[0] != sys.executable:  # a BLAS that is preloaded for PyTorch brings its own OpenMP
-        command = ["env", "-u", "LD_PRELOAD", *command]
+    if command[0] != sys.executable:
+        command = [*WITHOUT_PRELOAD, *command]
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
         output = process.stdout.read()

@@ -5,7 +5,6 @@ trl_peer.py MODEL CHATS padded|padding-free|"one at a time" STEPS BATCH LENGTH R
 A rank of 0 trains the whole model.
 """
 
-import ctypes
 import sys
 import tempfile
 import time
@@ -15,8 +14,7 @@ import peft
 import torch
 import transformers
 import trl
-
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+from tuning import keep_freed_pages
 
 
 class Clock(transformers.TrainerCallback):
@@ -25,13 +23,6 @@ class Clock(transformers.TrainerCallback):
 
     def on_step_end(self, *_, **__):
         self.ends.append(time.perf_counter())
-
-
-def keep_freed_pages():
-    """Otherwise each large tensor is mapped and faulted in anew, which slows PyTorch down."""
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_MMAP_MAX, 0)
-    libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def main():

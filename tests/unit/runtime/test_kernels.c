@@ -236,6 +236,11 @@ TEST(kernels_match_on_any_window)
          "kernel = 3; stride = 2;",
          ""},
         {{2, 36, 18}, "size = 17; kernel = 18; stride = 18;", "kernel = 1;", "train.batch=1"},
+        /* Winograd's: odd sides, each padding, a narrow last slab, and batches within a sample. */
+        {{16, 5, 7}, "size = 16; kernel = 3;", "kernel = 1;", "train.batch=37"},
+        {{83, 3, 1}, "size = 113; kernel = 3; padding = 2;", "kernel = 1;", ""},
+        {{17, 21, 38}, "size = 35; kernel = 3; padding = 1;", "kernel = 1;", "train.batch=2"},
+        {{16, 6, 6}, "size = 19; kernel = 3; padding = 1;", "kernel = 1;", "amp.level=O2"},
         /* More samples than the weight's gradient has groups. */
         {{1, 3, 3}, "size = 2; kernel = 2;", "kernel = 2;", "train.batch=37"},
     };
@@ -247,6 +252,16 @@ TEST(kernels_match_on_any_window)
                      arena_printf(&f->arena, "{ op = \"conv2d\"; %s }, { op = \"max_pool\"; %s }",
                                   rows[r].conv2d, rows[r].max_pool)),
             rows[r].settings, 1);
+    for (int dim = 0; dim < 2; dim++) /* a rank may have few channels, or none */
+        check_model(f,
+                    on_image(f, (int[]){16, 4, 5},
+                             "{ op = \"conv2d\"; size = 16; kernel = 3; padding = 1; }"),
+                    arena_printf(
+                        &f->arena,
+                        "parallel.mp=3 "
+                        "parallel.shard={layer=\"conv2d\";weight=[%s,\"-\",\"-\"];sizes=[13,0,3];}",
+                        dim ? "\"-\",\"mp\"" : "\"mp\",\"-\""),
+                    3);
 }
 
 /* The expected values are PyTorch's. */

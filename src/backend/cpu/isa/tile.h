@@ -121,6 +121,17 @@ INLINE void multiply_tile(const struct tile *t, int vectors)
         multiply_words(t, vectors, false);
 }
 
+/* The same for 1, 2 or TILE_VECTORS, which need not be a constant. */
+INLINE void multiply_vectors(const struct tile *t, int64_t vectors)
+{
+    if (vectors == 1)
+        multiply_tile(t, 1);
+    else if (vectors == 2)
+        multiply_tile(t, 2);
+    else
+        multiply_tile(t, TILE_VECTORS);
+}
+
 /* Copies b[depth, columns] into panels of [words][TILE_COLUMNS], padded with zeros. */
 void ISA(pack_panels)(struct matrix b, int64_t depth, int64_t columns, bool in_pairs,
                       float *panels);

@@ -61,16 +61,6 @@ INLINE bool is_tile_width(int64_t columns)
     return columns == LANES || columns == (int64_t)2 * LANES || columns == TILE_COLUMNS;
 }
 
-INLINE void multiply_vectors(const struct tile *t, int64_t vectors)
-{
-    if (vectors == 1)
-        multiply_tile(t, 1);
-    else if (vectors == 2)
-        multiply_tile(t, 2);
-    else
-        multiply_tile(t, TILE_VECTORS);
-}
-
 /* The two layouts of a get their own copies of the loop, with constant strides. */
 static void multiply_whole_tile(struct tile t, int64_t vectors)
 {

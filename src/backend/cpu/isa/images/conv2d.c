@@ -1,8 +1,9 @@
 /* conv2d.c: convolutions as products with the unfolded x, which exists only a block at a time, in
  * a thread's cache. A block is a slab of channels by a band of rows of windows. Blocks go by the
- * shapes alone, so the number of threads changes no bit. */
+ * shapes alone, so the number of threads changes no bit. Most 3 x 3 ones go to winograd.c. */
 #include "backend/cpu/isa/gemm/gemm.h"
 #include "backend/cpu/isa/images/unfold.h"
+#include "backend/cpu/isa/images/winograd.h"
 
 enum {
     SLAB_DEPTH = 288, /* 32 channels of 3 x 3 */
@@ -23,7 +24,8 @@ static struct blocks blocks_of(const struct backend *backend, const struct call 
     struct blocks b = {.backend = backend, .call = c, .v = convolution_of(c)};
     const struct windows *w = &b.v.windows;
 
-    b.slab_channels = MAX(MIN(SLAB_DEPTH / b.v.taps, b.v.channels), 1);
+    b.slab_channels = ISA(winograd_suits)(c) ? WINOGRAD_SLAB_CHANNELS
+                                             : MAX(MIN(SLAB_DEPTH / b.v.taps, b.v.channels), 1);
     b.slabs = ceil_div(b.v.channels, b.slab_channels);
     b.band_rows = MAX(MIN(BAND_WINDOWS / w->columns, w->rows), 1);
     b.bands = ceil_div(w->rows, b.band_rows);
@@ -53,7 +55,7 @@ static struct offsets offsets_of(const struct blocks *b)
 /* One block of one sample, in the calling thread's memory. */
 struct block {
     struct unfolded_block unfolded;
-    int64_t first_k, depth, windows;
+    int64_t depth, windows;
     struct matrix matrix;       /* [depth, windows] */
     struct matrix x, weight, y; /* from the block's corner */
     float *planes;              /* x, or room for it as floats */
@@ -71,7 +73,6 @@ static struct block block_at(const struct blocks *b, int64_t sample, int64_t sla
                      .data = memory + at.unfolded,
                      .pitch = b->pitch,
                      .pixels = (int32_t *)(memory + at.pixels)},
-        .first_k = channel * v->taps,
         .matrix = {.data = memory + at.unfolded, .dtype = DTYPE_F32, .stride = b->pitch},
         .x = matrix_from(v->x, sample * v->channels + channel, 0),
         .weight = matrix_from(v->weight, 0, channel * v->taps),
@@ -152,6 +153,10 @@ static void conv2d(const struct backend *backend, const struct call *c)
 {
     const struct blocks b = blocks_of(backend, c);
 
+    if (ISA(winograd_suits)(c)) {
+        ISA(winograd_convolve)(backend, c);
+        return;
+    }
 #pragma omp parallel for num_threads(threads_of(&b)) schedule(guided)
     for (int64_t task = 0; task < b.v.samples * b.bands; task++)
         convolve_band(&b, task / b.bands, task % b.bands);
@@ -183,6 +188,10 @@ static void conv2d_input_grad(const struct backend *backend, const struct call *
 {
     const struct blocks b = blocks_of(backend, c);
 
+    if (ISA(winograd_suits)(c)) {
+        ISA(winograd_convolve)(backend, c);
+        return;
+    }
 #pragma omp parallel for num_threads(threads_of(&b)) schedule(guided)
     for (int64_t task = 0; task < b.v.samples * b.slabs; task++)
         differentiate_slab(&b, task / b.slabs, task % b.slabs);
@@ -202,12 +211,18 @@ static float *group_sums(const struct blocks *b, int64_t group, int64_t k)
 
 static void sum_slab(const struct blocks *b, int64_t group, int64_t slab)
 {
-    const struct block first = block_at(b, 0, slab, 0);
+    struct range channels = {slab * b->slab_channels,
+                             MIN((slab + 1) * b->slab_channels, b->v.channels)};
     struct range samples = even_piece(b->v.samples, sample_groups(b), group);
-    struct matrix sums = {
-        .data = group_sums(b, group, first.first_k), .dtype = DTYPE_F32, .stride = b->v.size};
+    struct matrix sums = {.data = group_sums(b, group, channels.begin * b->v.taps),
+                          .dtype = DTYPE_F32,
+                          .stride = b->v.size};
 
-    zero_floats(sums.data, first.depth * b->v.size);
+    if (ISA(winograd_suits)(b->call)) {
+        ISA(winograd_weight_grad)(b->call, samples, channels.begin, sums.data);
+        return;
+    }
+    zero_floats(sums.data, range_size(channels) * b->v.taps * b->v.size);
     for (int64_t sample = samples.begin; sample < samples.end; sample++)
         for (int64_t band = 0; band < b->bands; band++) {
             const struct block k = block_at(b, sample, slab, band);
@@ -251,7 +266,8 @@ static void conv2d_weight_grad(const struct backend *backend, const struct call 
 static struct workspace_size workspace(const struct call *c)
 {
     const struct blocks b = blocks_of(NULL, c);
-    struct workspace_size size = floats_per_thread(offsets_of(&b).end);
+    struct workspace_size size =
+        ISA(winograd_suits)(c) ? ISA(winograd_workspace)(c) : floats_per_thread(offsets_of(&b).end);
 
     if (c->node->op == &op_conv2d_weight_grad)
         size.bytes = sample_groups(&b) * b.v.depth * b.v.size * (int64_t)sizeof(float);
