@@ -17,7 +17,7 @@ import transformers
 from huggingface_hub import snapshot_download
 from tuning import WITHOUT_PRELOAD, keep_freed_pages
 
-SHORT, LONG = 4, 44
+SHORT, LONG = 4, 132  # far enough apart that the noise of starting up does not count
 
 
 def prompts(count):
