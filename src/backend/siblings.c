@@ -1,6 +1,7 @@
 /* siblings.c: takes a joined node apart, and widens the first sibling's call where it can. */
 #include "backend/siblings.h"
 
+#include "ops/ops.h"
 #include "ops/pointwise/epilogue.h"
 
 /* One sibling's call. Its node must outlive it. */
@@ -70,21 +71,64 @@ static bool widen(struct call *wide, const struct call *next)
            append(&wide->out[1], &next->out[1]);
 }
 
+static bool is_one_product(const struct call *call, struct node *node, struct call *wide)
+{
+    *wide = sibling_call(call, 0, node);
+    for (int i = 1; i < sibling_count(call->node); i++) {
+        struct call next = sibling_call(call, i, node);
+
+        if (!widen(wide, &next))
+            return false;
+    }
+    return true;
+}
+
+struct workspace_size siblings_weights_workspace(const struct call *call)
+{
+    struct workspace_size size = {0};
+
+    for (int i = 0; i < sibling_count(call->node); i++)
+        size.bytes += tensor_bytes(&call->in[SIBLINGS_SECOND + i]);
+    return size;
+}
+
+/* The input gradient is a sum over the siblings, which one product rounds otherwise than several.
+ * Whether weights lie in a run depends on ZeRO and recomputation, which must move no rounding. */
+static bool is_one_after_copying(const struct backend *backend, const struct call *call,
+                                 struct node *node, struct call *wide)
+{
+    struct call moved = *call;
+    char *room = call->workspace;
+    int end = SIBLINGS_SECOND + sibling_count(call->node);
+
+    for (int i = SIBLINGS_SECOND; i < end; i++) {
+        moved.in[i].data = room;
+        room += tensor_bytes(&moved.in[i]);
+    }
+    if (!is_one_product(&moved, node, wide))
+        return false;
+    for (int i = SIBLINGS_SECOND; i < end; i++) {
+        struct node cast = as_cast((struct node){.layer = node->layer}, call->node->in[i]);
+
+        backend_run(backend, &(struct call){.node = &cast,
+                                            .in = {call->in[i]},
+                                            .out = {moved.in[i]},
+                                            .batch = call->batch});
+    }
+    return true;
+}
+
 void siblings_run(const struct backend *backend, const struct call *call)
 {
-    int count = sibling_count(call->node);
     struct node node;
-    struct call wide = sibling_call(call, 0, &node);
-    bool is_stacked = true;
+    struct call wide;
 
-    for (int i = 1; i < count && is_stacked; i++) {
-        struct call next = sibling_call(call, i, &node);
-
-        is_stacked = widen(&wide, &next);
-    }
-    if (is_stacked)
+    if (is_one_product(call, &node, &wide) || (call->node->op == &op_linears_input_grad &&
+                                               is_one_after_copying(backend, call, &node, &wide))) {
         backend_run(backend, &wide);
-    for (int i = 0; i < count && !is_stacked; i++) {
+        return;
+    }
+    for (int i = 0; i < sibling_count(call->node); i++) {
         struct call one = sibling_call(call, i, &node);
 
         backend_run(backend, &one);

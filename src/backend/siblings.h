@@ -8,5 +8,7 @@
 /* Runs the back end's plain product once if the operands lie stacked, and else for each sibling. It
  * needs that product's workspace. */
 void siblings_run(const struct backend *backend, const struct call *call);
+/* What linears_input_grad needs besides. */
+struct workspace_size siblings_weights_workspace(const struct call *call);
 
 #endif

@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "generate/generate.h"
 #include "generate/prompt_file.h"
+#include "passes/positions.h"
 #include "report/say.h"
 #include "rows/chat.h"
 #include "weights/base.h"
@@ -125,6 +126,21 @@ static int64_t longest_prompt(struct invocation *call, prompt_list prompts, int6
     return longest;
 }
 
+/* Room for fewer positions than the context saves memory. Any model that cannot be cached might
+ * depend on their number. */
+static bool may_be_shortened(const struct model_source *model, int64_t context, int64_t vocab)
+{
+    struct arena arena = {0};
+    struct data_spec whole = data_spec_for_tokens(&arena, context, vocab);
+    struct graph *graph;
+    struct error unused;
+    bool may = model_build_plain(&arena, model, &whole, &graph, &unused) == 0 &&
+               model_logits(graph) && positions_may_be_cached(graph, model_logits(graph));
+
+    arena_free(&arena);
+    return may;
+}
+
 static int prepare(struct invocation *call, struct config *config, struct job *job,
                    struct generation *g)
 {
@@ -153,9 +169,11 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     config->model.storage = (enum storage)storage;
 
     int64_t most = longest_prompt(call, g->prompts, context) + g->most_tokens;
+    int64_t vocab = tokenizer_size(&weights->tokenizer);
+    if (most < context && may_be_shortened(&job->model, context, vocab))
+        context = most;
     job->dataset.tokenizer = weights->tokenizer;
-    job->dataset.spec =
-        data_spec_for_tokens(arena, MIN(context, most), tokenizer_size(&weights->tokenizer));
+    job->dataset.spec = data_spec_for_tokens(arena, context, vocab);
     job->weights = weights;
     job->texts = (int)MIN(g->prompts.count, a->batch ? a->batch : DEFAULT_BATCH);
     TRY(job_compile(job, PURPOSE_GENERATE, err));

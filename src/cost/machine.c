@@ -45,7 +45,7 @@ struct machine machine_of_cpu(struct arena *arena, const char *isa, int lanes, i
 {
     /* Of a core, beside the typical one. Wider vectors come with lower clocks, and the baseline has
      * no FMA. A dozen cores use up a socket's memory bandwidth. */
-    double core = lanes >= 16 ? 1.15 : lanes >= 8 ? 0.8 : 0.25, streams = 0.85 * MIN(threads, 12);
+    double core = lanes >= 16 ? 1.55 : lanes >= 8 ? 0.9 : 0.25, streams = 0.85 * MIN(threads, 12);
     struct machine machine = typical_cpu;
 
     machine.name = arena_printf(arena, "a typical CPU rank, with %s and %d thread%s", isa, threads,

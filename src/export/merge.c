@@ -11,7 +11,8 @@ int merge_check(const struct stored_weights *weights, struct error *err)
             if (layer.is_tied)
                 return FAIL(err, IN_FILE(weights->pieces.source),
                             "the adapter of %s cannot be merged, as that layer's weight is tied to "
-                            "another's; use --format peft",
+                            "another's; use --format peft if transformers has the model, or sample "
+                            "and eval the run as it is",
                             layer.path);
     return 0;
 }

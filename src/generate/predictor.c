@@ -57,21 +57,17 @@ struct predictor predictor_start(struct job *job)
     return p;
 }
 
-static bool has_cache(const struct job *job)
-{
-    return job->plan->layout.positions > 0;
-}
-
 /* Cached positions cannot be renumbered, so a full window is computed anew. It then drops its
  * oldest quarter, which makes that cost three positions for each token. */
 static void move_window(const struct job *job, struct predicted_text *text)
 {
     int64_t room = job->dataset.spec.seq_len, length = text->length;
 
-    if (has_cache(job) && length - text->cached.begin <= room)
+    if (plan_caches_keys(job->plan) && length - text->cached.begin <= room)
         return;
 
-    int64_t kept = has_cache(job) && range_size(text->cached) ? room - room / 4 : MIN(room, length);
+    int64_t kept = plan_caches_keys(job->plan) && range_size(text->cached) ? room - room / 4
+                                                                           : MIN(room, length);
     text->cached = (struct range){length - kept, length - kept};
 }
 
@@ -79,11 +75,13 @@ static void move_window(const struct job *job, struct predicted_text *text)
 static int64_t choose_segments(const struct predictor *p, segment_list *segments)
 {
     const struct job *job = p->job;
-    int64_t room = has_cache(job) ? job->plan->layout.positions : job->dataset.spec.seq_len,
+    int64_t room = plan_caches_keys(job->plan) ? job->plan->layout.positions
+                                               : job->dataset.spec.seq_len,
             used = 0;
 
     segments->count = 0;
-    for (int i = 0; i < p->count && used < room && (has_cache(job) || used == 0); i++) {
+    for (int i = 0; i < p->count && used < room && (plan_caches_keys(job->plan) || used == 0);
+         i++) {
         const struct predicted_text *text = &p->texts[i];
         int64_t first = range_size(text->cached);
         int64_t count = text->ids ? MIN(text->length - text->cached.end, room - used) : 0;

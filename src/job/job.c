@@ -65,7 +65,7 @@ static int start_own(struct job *job, struct error *err)
                                                      .comm = job->comm,
                                                      .backend = &job->backend,
                                                      .trace = &job->trace});
-    if (job->plan->purpose != PURPOSE_GENERATE)
+    if (!plan_caches_keys(job->plan))
         return 0;
 
     struct kv_cache *cache = &job->executor.cache;

@@ -34,9 +34,22 @@ static bool mixes_positions(const struct node *node)
     return false;
 }
 
+/* An op that can be causal goes along dimension 1. That need not be where the positions are. */
+static bool goes_along_positions(const struct node *node)
+{
+    EACH_INPUT (i, node) {
+        const struct shape *shape = &node->in[i]->shape;
+
+        for (int dim = 1; dim < shape->ndims; dim++)
+            if ((shape->kind[dim] == EXTENT_POSITIONS) != (dim == 1))
+                return false;
+    }
+    return node->op->is_causal;
+}
+
 static bool is_causal(const struct node *node)
 {
-    return node->op->is_causal && node->op->is_causal(node);
+    return goes_along_positions(node) && node->op->is_causal(node);
 }
 
 bool positions_may_be_padded(const struct graph *graph)
@@ -50,9 +63,27 @@ bool positions_may_be_padded(const struct graph *graph)
 bool positions_may_be_fewer(const struct graph *graph)
 {
     EACH (node, graph->nodes)
-        if (!node->op->has_no_kernel && !node->op->is_causal && mixes_positions(node))
+        if (!node->op->has_no_kernel && !goes_along_positions(node) && mixes_positions(node))
             return false;
     return true;
+}
+
+const struct node *positions_first_summed(const struct graph *graph)
+{
+    EACH (node, graph->nodes) {
+        if (node->phase != PHASE_FORWARD || !node->signature ||
+            !shape_has_samples(&node->out[0]->shape))
+            continue;
+        EACH_INPUT (i, node)
+            for (int dim = 0; dim < node->in[i]->shape.ndims; dim++) {
+                char label = operand_label(node, i, dim);
+
+                if (node->in[i]->shape.kind[dim] == EXTENT_POSITIONS && label != NO_LABEL &&
+                    operand_dim(node, node->ninputs, label) < 0)
+                    return node;
+            }
+    }
+    return NULL;
 }
 
 static bool is_random(const struct node *node)
@@ -120,11 +151,18 @@ int positions_separate_documents(struct graph *graph, struct error *err)
     return 0;
 }
 
-bool positions_separate_examples(struct graph *graph, bool drops)
+const struct node *positions_joining_examples(const struct graph *graph, bool drops)
 {
     EACH (node, graph->nodes)
         if (sees_other_examples(node, drops))
-            return false;
+            return node;
+    return NULL;
+}
+
+bool positions_separate_examples(struct graph *graph, bool drops)
+{
+    if (positions_joining_examples(graph, drops))
+        return false;
     EACH (node, graph->nodes) {
         give_positions(graph, node);
         if (drops && is_random(node))

@@ -18,13 +18,18 @@ bool positions_may_be_padded(const struct graph *graph);
  * those that can be causal are taken to. */
 bool positions_may_be_fewer(const struct graph *graph);
 
+/* A general op that reduces a sample over all its positions, later ones included; or NULL. */
+const struct node *positions_first_summed(const struct graph *graph);
+
 /* Keeps a sample's documents apart, by giving the data's positions to each node that takes them.
- * This and the next two come before the other passes. */
+ * All that separate come before the other passes. */
 int positions_separate_documents(struct graph *graph, struct error *err);
 /* Likewise lets examples share a sample. If the pass `drops`, random nodes get the tokens' origins
  * too. False, with nothing changed, if sharing would change the result. */
 bool positions_separate_examples(struct graph *graph, bool drops);
-/* The same for texts that are generated together. The cache runs its nodes on each text alone, so
+/* The first node that makes that false, or NULL. */
+const struct node *positions_joining_examples(const struct graph *graph, bool drops);
+/* Keeps texts apart that are generated together. The cache runs its nodes on each text alone, so
  * those get no positions. */
 void positions_separate_texts(struct graph *graph);
 

@@ -169,11 +169,16 @@ static enum batching choose_batching(struct plan *plan)
 static int score_pairs(struct graph *graph, const struct config *config, struct error *err)
 {
     TRY(dpo_replace_loss(graph, config->objective.beta, err));
-    if (!positions_separate_examples(graph, false))
-        return FAIL(err, config_loc(config, "objective.type"),
-                    "objective.type = \"dpo\" needs a causal model, in which a pair's answers do "
-                    "not see each other; remove causal = false, and any other layer that works "
-                    "across positions");
+    if (!positions_separate_examples(graph, false)) {
+        const struct layer *layer = positions_joining_examples(graph, false)->layer;
+
+        return FAIL(
+            err, layer->loc,
+            "%s: objective.type = \"dpo\" needs a causal model, in which a pair's answers do "
+            "not see each other; remove causal = false, and any other layer that works "
+            "across positions",
+            layer->path);
+    }
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /* notices.c: what works as it was set, but may not be what the user meant. */
 #include "ops/ops.h"
 #include "parallel/zero.h"
+#include "passes/positions.h"
 #include "passes/update.h"
 #include "plan/plan.h"
 
@@ -150,5 +151,12 @@ const char *plan_warning(struct arena *arena, const struct plan *plan)
                                 "the model reads its own targets; remove causal = false, or give "
                                 "the targets in a tensors file",
                                 node->layer->path);
-    return NULL;
+
+    const struct node *sum = positions_first_summed(plan->graph);
+    return sum ? arena_printf(
+                     arena,
+                     "%s works over all positions, and a text's targets are its next tokens, so "
+                     "unless later positions are masked, the model reads its own targets",
+                     sum->layer->path)
+               : NULL;
 }

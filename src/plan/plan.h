@@ -132,4 +132,10 @@ struct box plan_piece(const struct plan *plan, struct rank_coords coords, const 
 struct box plan_owned_piece(const struct plan *plan, struct rank_coords coords,
                             const struct value *value);
 
+/* Whether it generates text a few positions at a time, from a cache of keys and values. */
+static inline bool plan_caches_keys(const struct plan *plan)
+{
+    return plan->layout.positions > 0;
+}
+
 #endif

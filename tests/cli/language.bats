@@ -79,3 +79,46 @@ END
   run -2 apt-train sample run --prompt a
   said 'block.0.attention reads the input "targets"' "sample cannot feed"
 }
+
+# write_letters LAYERS: letters.cfg, which learns the alphabet's start. The layers follow the embedding e.
+write_letters() {
+  printf 'abcdefghij%.0s' {1..400} >letters.txt
+  cat >letters.cfg <<END
+model = { layers = ({ name = "e"; op = "embedding"; in = "tokens"; rows = "data_vocab"; size = 16; init = 1; }, $1,
+  { name = "head"; op = "linear"; size = "data_vocab"; }, { op = "cross_entropy"; in = ["head", "targets"]; }); };
+data = { train = "letters.txt"; seq_len = 16; };
+train = { steps = 200; batch = 4; }; optimizer = { lr = 0.02; };
+END
+}
+
+@test "sample continues the text under a learned prefix, a table of positions, and reshapes" {
+  local layers attend='op = "attention"; in = ["x", "x", "x"]; head_size = 16;'
+  while read -r layers; do
+    write_letters "$layers"
+    train run 1 letters.cfg --fresh
+    prints abcdefghijabcdef apt-train sample run --prompt abc --tokens 13 --temperature 0
+    prints abcde apt-train sample run --prompt abc --tokens 2 --temperature 0
+  done <<END
+{ name = "p"; op = "parameter"; shape = [3, 16]; }, { name = "x"; op = "concat"; in = ["p", "e"]; axis = 1; }, { $attend }, { op = "slice"; axis = 1; begin = 3; }
+{ name = "p"; op = "parameter"; shape = ["seq_len", "16"]; }, { name = "x"; op = "add"; in = ["p", "e"]; }, { $attend }
+{ op = "reshape"; shape = [-1]; }, { name = "x"; op = "reshape"; shape = ["seq_len", "16"]; }, { $attend }
+END
+}
+
+@test "a mean over the positions gets a warning, and what is sampled does not depend on --tokens" {
+  write_letters '{ op = "reduce"; how = "mean"; axis = 1; keep = true; }, { op = "add"; in = ["e", "reduce"]; }'
+  run -0 train run 1 letters.cfg train.steps=3
+  said "warning: reduce works over all positions" "its own targets"
+  short=$(apt-train sample run --prompt abc --tokens 4 --seed 1 | od -An -N7 -tx1)
+  [ "$short" = "$(apt-train sample run --prompt abc --tokens 13 --seed 1 | od -An -N7 -tx1)" ]
+}
+
+@test "attention along the features of examples gives one loss for any micro-batches" {
+  write_examples
+  write_letters '{ name = "x"; op = "transpose"; order = [0, 2, 1]; },
+    { op = "attention"; in = ["x", "x", "x"]; head_size = 4; }, { op = "transpose"; order = [0, 2, 1]; }'
+  for count in 1 6; do
+    train "in-$count" 1 letters.cfg data.{train=rows.jsonl,tokenizer=bytes,seq_len=40} train.{steps=2,batch=6,micro_batches=$count}
+  done
+  same_to_rounding in-6 in-1
+}

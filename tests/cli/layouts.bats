@@ -69,6 +69,12 @@ load helpers
   [[ $output != *" and 0" ]] # some had four axes
 }
 
+@test "q, k and v round alike wherever ZeRO and recomputation leave their weights" {
+  for seed in 1166 1375 1401; do
+    run -0 on 3 random-layouts $seed 1
+  done
+}
+
 @test "the random draws catch faults that only 16 bits have" {
   local fault symptom
   while read -r fault symptom; do

@@ -7,8 +7,8 @@
  *                 random, serial (the order of issue, one at a time) or eager
  * EMULATED_FAULT  a fault to plant: barrier, kernel-wait, transfer-wait, transpose, send, mask,
  *                 or engine, with which cuDNN has none for over 64 positions
- * EMULATED_TALLY  a file, to which the flops of each of cuBLASLt's and cuDNN's products are
- * appended EMULATED_MISSING  part of the name of a library that is not to be found
+ * EMULATED_TALLY  a file, to which the flops of cuBLASLt's and cuDNN's products are appended
+ * EMULATED_MISSING  part of the name of a library that is not to be found
  */
 #ifndef APT_TESTS_EMULATED_EMULATOR_H
 #define APT_TESTS_EMULATED_EMULATOR_H

@@ -3,6 +3,7 @@
 #include "backend/cuda/cuda.h"
 #include "backend/head.h"
 #include "backend/images.h"
+#include "backend/siblings.h"
 #include "backend/update.h"
 #include "ops/embedding.h"
 #include "ops/norm.h"
@@ -58,6 +59,7 @@ struct kernel cuda_planned_kernel(const struct op *op)
         {.op = &op_position_grad, .workspace = token_links},
         {.op = &op_norm_weight_grad, .workspace = group_moments},
         {.op = &op_norm_grad, .workspace = group_moments},
+        {.op = &op_linears_input_grad, .workspace = siblings_weights_workspace},
         {.op = &op_conv2d, .workspace = unfolded_samples},
         {.op = &op_conv2d_input_grad, .workspace = unfolded_samples},
         {.op = &op_conv2d_weight_grad, .workspace = unfolded_samples},

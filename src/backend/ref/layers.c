@@ -231,7 +231,7 @@ const struct kernel ref_layers[] = {
     {.op = &op_linear_activation_grad, .run = run_unfused},
     {.op = &op_linear_parameter_grads, .run = run_unfused},
     {.op = &op_linears, .run = siblings_run},
-    {.op = &op_linears_input_grad, .run = siblings_run},
+    {.op = &op_linears_input_grad, .run = siblings_run, .workspace = siblings_weights_workspace},
     {.op = &op_linears_weight_grad, .run = siblings_run},
     {.op = &op_bias, .run = bias},
     {.op = &op_bias_grad, .run = bias_grad},

@@ -41,14 +41,15 @@ static int check_has_effect(const struct graph *graph, const struct config *conf
     EACH (parameter, graph->parameters) {
         if (parameter->storage == asked)
             return 0;
-        if (!example && (asked < STORAGE_INT8 || is_hidden[parameter->index]))
+        if (!example && !parameter->owner->adapts &&
+            (asked < STORAGE_INT8 || is_hidden[parameter->index]))
             example = parameter;
     }
     if (!example)
         return FAIL(
             err, loc,
             "model.storage = \"%s\" is for linear layers other than the head, and the model "
-            "has none; remove it",
+            "has none whose weight is not shared; remove it",
             storage_name(asked));
     return FAIL(err, loc,
                 "model.storage = \"%s\" is for frozen weights, and %s trains, as do all that it "

@@ -323,14 +323,20 @@ static void check_same_on_any_threads(struct fixture *f, const struct plan *plan
 /* Large enough that rectangles are sliced, some between rows and some between columns. */
 TEST(products_and_attention_do_not_depend_on_who_takes_a_part)
 {
-    const struct plan *plan = MUST(fixture_plan(
-        f, every_op, "data.seq_len=203 train.batch=6 model.vars.vocab=1601 model.vars.width=41",
-        1));
+    const char *convolutions = on_image(f, (int[]){16, 18, 18},
+                                        "{ op = \"conv2d\"; size = 17; kernel = 3; }, { name = "
+                                        "\"unfolded\"; op = \"conv2d\"; size = 9; kernel = 2; }");
+    const struct plan *plans[] = {
+        MUST(fixture_plan(
+            f, every_op, "data.seq_len=203 train.batch=6 model.vars.vocab=1601 model.vars.width=41",
+            1)),
+        MUST(fixture_plan(f, convolutions, "train.batch=9", 1))};
 
-    for (enum isa isa = 0; isa <= cpu_best_isa(); isa++)
-        EACH (node, plan->graph->nodes)
-            if (node->op->flops)
-                check_same_on_any_threads(f, plan, node, isa);
+    for (int p = 0; p < COUNT(plans); p++)
+        for (enum isa isa = 0; isa <= cpu_best_isa(); isa++)
+            EACH (node, plans[p]->graph->nodes)
+                if (node->op->flops)
+                    check_same_on_any_threads(f, plans[p], node, isa);
 }
 
 static float *random_floats(struct fixture *f, int64_t count, float offset)

@@ -73,6 +73,12 @@ static struct workspace_size with_bias_grad_workspace(const struct call *c)
                                                      floats_per_thread(2 * width).per_thread)};
 }
 
+static struct workspace_size with_weights_workspace(const struct call *c)
+{
+    return (struct workspace_size){.bytes = siblings_weights_workspace(c).bytes,
+                                   .per_thread = ISA(gemm_workspace)(c).per_thread};
+}
+
 const struct kernel ISA(products)[] = {
     {.op = &op_linear, .run = multiply, .workspace = ISA(gemm_workspace)},
     {.op = &op_linear_input_grad, .run = multiply, .workspace = ISA(gemm_workspace)},
@@ -85,7 +91,7 @@ const struct kernel ISA(products)[] = {
      .run = multiply_with_epilogue,
      .workspace = with_bias_grad_workspace},
     {.op = &op_linears, .run = siblings_run, .workspace = ISA(gemm_workspace)},
-    {.op = &op_linears_input_grad, .run = siblings_run, .workspace = ISA(gemm_workspace)},
+    {.op = &op_linears_input_grad, .run = siblings_run, .workspace = with_weights_workspace},
     {.op = &op_linears_weight_grad, .run = siblings_run, .workspace = with_bias_grad_workspace},
     {0},
 };
