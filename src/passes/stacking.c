@@ -77,8 +77,14 @@ static void overwrite_stacked(struct graph *graph, const bool *on_gpu)
 
 void stacking_assign(struct graph *graph, const struct axes *const *axes, const bool *on_gpu)
 {
-    EACH (node, graph->nodes)
-        for (int index = 0; node->op->stack && node->op->stack(node, index).count; index++)
-            take(graph, node->op->stack(node, index), axes[node->stage], on_gpu[node->stage]);
+    /* Weight gradients choose last: which of them are joined depends on ZeRO, and stacking moves
+     * no rounding in them, as it does in the input's. */
+    for (int is_last = 0; is_last < 2; is_last++)
+        EACH (node, graph->nodes) {
+            if (!node->op->stack || (node->phase == PHASE_WEIGHT_GRAD) != is_last)
+                continue;
+            for (int index = 0; node->op->stack(node, index).count; index++)
+                take(graph, node->op->stack(node, index), axes[node->stage], on_gpu[node->stage]);
+        }
     overwrite_stacked(graph, on_gpu);
 }

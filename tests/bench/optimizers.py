@@ -14,7 +14,7 @@ from pathlib import Path
 
 from speed import run
 
-RATES = {"adamw": (2e-3, 4e-3, 8e-3), "muon": (4e-3, 8e-3, 16e-3)}
+RATES = {"adamw": (2e-3, 4e-3, 8e-3), "muon": (4e-3, 8e-3, 16e-3, 32e-3)}
 STEPS, SWEPT_STEPS = 2000, 500
 TIMED_STEPS, ROUNDS = 60, 3
 RECIPE = """

@@ -73,6 +73,7 @@ load helpers
   for seed in 1166 1375 1401; do
     run -0 on 3 random-layouts $seed 1
   done
+  run -0 on 4 random-layouts 11023 1
 }
 
 @test "the random draws catch faults that only 16 bits have" {
