@@ -71,19 +71,18 @@ TEST(a_graph_that_breaks_its_rules_is_found)
     const struct plan *plan =
         MUST(fixture_plan(f, small_llama, "parallel.mp=2 parallel.pp=2 amp.level=O2", 4));
     struct graph *graph = plan->graph;
-    struct value *q = (struct value *)value_named(plan, "block.0.attn.norm"), sound = *q;
+    struct value *q = (struct value *)value_named(plan, "block.0.attn.q"), sound = *q;
     struct value *state = (struct value *)value_named(plan, "exp_avg/embed.weight");
     struct value *x = q->producer->in[0];
 
     q->placement = x->placement;
-    assert_refused(f, graph_verify(graph, &f->err) != 0,
-                   "block.0.attn.norm in the wrong placement");
+    assert_refused(f, graph_verify(graph, &f->err) != 0, "block.0.attn.q in the wrong placement");
     *q = sound;
     q->stage = 1;
-    assert_refused(f, graph_verify(graph, &f->err) != 0, "block.0.attn.norm on another stage");
+    assert_refused(f, graph_verify(graph, &f->err) != 0, "block.0.attn.q on another stage");
     *q = sound;
     q->producer->in[0] = q;
-    assert_refused(f, graph_verify(graph, &f->err) != 0, "block.0.attn.norm too early");
+    assert_refused(f, graph_verify(graph, &f->err) != 0, "block.0.attn.q too early");
     q->producer->in[0] = x;
     x->dtype = DTYPE_F32;
     assert_refused(f, graph_verify(graph, &f->err) != 0, "in the wrong type");
