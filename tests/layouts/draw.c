@@ -3,6 +3,7 @@
 
 #include "layouts/writer.h"
 
+enum { MOST_POSITIONS = 6 };
 enum { ON_DP, ON_MP, ON_FURTHER, ON_PP = ON_FURTHER + MOST_FURTHER, DEGREES };
 
 /* Deals out the prime factors of `ranks`, at random, or in turn so that many axes are above 1. */
@@ -105,7 +106,7 @@ static const char *draw_storage(const struct writer *w, const char *run_file)
 struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
 {
     struct writer writer = {.f = f, .layers = "", .bare_layers = ""}, *w = &writer;
-    int pp, batch = draw_int(f, least_batch, 9), seq_len = draw_int(f, 2, 6);
+    int pp, batch = draw_int(f, least_batch, 9), seq_len = draw_int(f, 2, MOST_POSITIONS);
     const char *meshes = draw_meshes(w, ranks, &pp);
     int chunks = pp <= 4 ? draw_int(f, 1, 2) : 1;
     bool is_v = one_in(w, 3);
@@ -117,6 +118,8 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
 
         draw.amp = FORMAT(w, "amp.level=%s amp.dtype=%s", level, type);
         draw.unit_roundoff = same_text(type, "bf16") ? 0x1p-8 : 0x1p-11;
+        /* The loss is held to half a rounding, which only a mean over several targets can meet. */
+        seq_len = MAX(seq_len, (int)ceil_div(MOST_POSITIONS, batch));
     }
 
     const char *opening = "model = { layers = ({ name = \"net\"; layers = (",
