@@ -230,7 +230,7 @@ struct product_loops loops_of_matmul(const struct call *call)
 
     if (tensor_count(&call->out[0]) == 0)
         return (struct product_loops){.summed = NO_LOOPS};
-    for (char digit = '0'; digit < '0' + MAX_DIMS - 2; digit++)
+    for (char digit = '0'; digit < (char)('0' + MAX_DIMS - 2); digit++)
         nest_add(operand_dim(node, OUT, digit) < 0 ? &p.summed : &p.kept,
                  product_loop(call, left, digit));
     if (p.summed.size == 0) {

@@ -31,13 +31,19 @@ static inline struct matrix matrix_transposed(struct matrix m)
     return m;
 }
 
-/* The part that starts at element (row, column). */
-static inline struct matrix matrix_from(struct matrix m, int64_t row, int64_t column)
+static inline void *matrix_at(struct matrix m, int64_t row, int64_t column)
 {
     int64_t index = m.transposed ? column * m.stride + row : row * m.stride + column;
 
+    assert(m.data);
+    return (char *)m.data + index * dtype_size(m.dtype);
+}
+
+/* The part that starts at element (row, column). That of an absent matrix is absent. */
+static inline struct matrix matrix_from(struct matrix m, int64_t row, int64_t column)
+{
     if (m.data)
-        m.data = (char *)m.data + index * dtype_size(m.dtype);
+        m.data = matrix_at(m, row, column);
     return m;
 }
 

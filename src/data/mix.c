@@ -120,6 +120,7 @@ struct mix mix_reweight(struct arena *arena, const struct mix *mix, weight_list 
 {
     struct mix reweighted = mix_advance(arena, mix, consumed);
 
+    assert(weights.count <= reweighted.places.count);
     EACH (weight, weights)
         reweighted.places.at[weight_index].weight = weight;
     return mix_same_shares(arena, mix, &reweighted) ? *mix : reweighted;

@@ -64,13 +64,15 @@ void dataset_set_mix(struct arena *arena, struct dataset *dataset, struct mix mi
 int64_t dataset_into_epoch(const struct dataset *dataset, int64_t consumed)
 {
     uint64_t given = (uint64_t)(consumed - dataset->mix.start);
+    int64_t samples = sources_samples(dataset->train);
 
+    assert(samples > 0);
     for (int i = 0; i < dataset->train.count; i++) {
         const struct place *place = &dataset->mix.places.at[i];
 
         given += (uint64_t)place->epoch * (uint64_t)place->samples + (uint64_t)place->taken;
     }
-    return (int64_t)(given % (uint64_t)sources_samples(dataset->train));
+    return (int64_t)(given % (uint64_t)samples);
 }
 
 struct sample dataset_training_sample(const struct dataset *dataset, int64_t consumed)

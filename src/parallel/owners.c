@@ -162,8 +162,9 @@ void owners_assign(struct graph *graph, const struct layout *layout)
         const struct mesh *mesh = layout_mesh(layout, stage);
         chain_list chains = by_stage[stage];
 
-        if (chains.at)
-            qsort(chains.at, (size_t)chains.count, sizeof *chains.at, dearest_first);
+        if (!chains.at)
+            continue;
+        qsort(chains.at, (size_t)chains.count, sizeof *chains.at, dearest_first);
         for (int dealt = 0; dealt < chains.count;) {
             chain_list wave = deal_wave(chains.at + dealt, chains.count - dealt, mesh->size);
 

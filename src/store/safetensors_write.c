@@ -29,6 +29,7 @@ static const char *header_bytes(struct arena *arena, const struct tensor_to_save
     json_t *header = json_pack("{s:o}", "__metadata__", metadata);
     json_int_t offset = 0;
 
+    assert(dtype <= DTYPE_F16);
     for (const struct tensor_to_save *t = tensors; t < tensors + count; t++) {
         json_int_t end = offset + box_count(&t->box) * dtype_size(dtype);
         json_t *shape = json_array();

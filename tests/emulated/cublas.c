@@ -192,7 +192,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
 static float *gather(const struct matmul *p, int operand, int64_t index)
 {
     const struct layout *l = &p->layouts[operand];
-    float *packed = malloc((size_t)(l->rows * l->columns) * sizeof *packed);
+    float *packed = calloc((size_t)(l->rows * l->columns), sizeof *packed);
 
     REQUIRE(packed);
     for (int64_t j = 0; j < l->columns && (operand != C || p->beta != 0); j++)

@@ -103,6 +103,7 @@ static void describe(struct problem *p, int operand, struct matrix m, int64_t ro
     cublasLtMatrixLayout_t layout = &p->layouts[operand];
     int64_t size = dtype_size(m.dtype);
 
+    assert(m.dtype <= DTYPE_F16);
     BLAS(cublasLtMatrixLayoutInit_internal, layout, sizeof *layout, types[m.dtype],
          (uint64_t)(m.transposed ? rows : columns), (uint64_t)(m.transposed ? columns : rows),
          m.stride);

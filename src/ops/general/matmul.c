@@ -49,7 +49,7 @@ static void fuse(const struct fusion *fusion, struct node *node)
     node_list readers = readers_of(fusion, node->out[0]);
 
     EACH_INPUT (i, node) {
-        const struct node *before = in[i].value->producer;
+        const struct node *before = node->in[i]->producer;
 
         if (before->op == &op_transpose && look_through(before, 1, &in[i].entry))
             in[i].value = before->in[0];

@@ -41,7 +41,7 @@ static const char *placement_of(struct arena *arena, const struct plan *plan, co
         struct axis_placement on = value->placement.on[axis];
 
         if (on.split)
-            dims[on.dim] = dims[on.dim] == '-' ? axes->at[axis].name[0] : '2'; /* 2: by both */
+            dims[on.dim] = *(dims[on.dim] == '-' ? axes->at[axis].name : "2"); /* 2: by both */
         if (on.pending)
             pending = arena_printf(arena, "%s+%s", pending, axes->at[axis].name);
     }

@@ -111,7 +111,7 @@ static struct matrix head_of(const struct work *w, const struct tensor *t, int64
 static void load_rows(const struct work *w, struct matrix from, int64_t rows, float *to)
 {
     for (int64_t i = 0; i < rows; i++) {
-        ISA(widen)(matrix_from(from, i, 0).data, from.dtype, w->head_size, to + i * w->width);
+        ISA(widen)(matrix_at(from, i, 0), from.dtype, w->head_size, to + i * w->width);
         if (w->head_size < w->width)
             zero_floats(to + i * w->width + w->head_size, w->width - w->head_size);
     }
@@ -126,14 +126,14 @@ static void load_along(const struct work *w, struct matrix from, int64_t rows, f
         return;
     }
     for (int64_t i = 0; i < rows; i++)
-        words_along(matrix_from(from, i, 0).data, from.dtype, w->head_size, true,
-                    to + i * w->width);
+        words_along(matrix_at(from, i, 0), from.dtype, w->head_size, true, to + i * w->width);
     zero_floats(to + rows * w->width, (round_up(rows, TILE_ROWS) - rows) * w->width);
 }
 
 /* For one that sums over these rows. */
 static void load_across(const struct work *w, struct matrix from, int64_t rows, float *to)
 {
+    assert(from.data);
     for (int64_t i = 0; i < word_count(rows, w->in_pairs); i++) {
         words_across(from, rows, i, w->head_size, w->in_pairs, to + i * w->width);
         if (w->head_size < w->width)
@@ -144,7 +144,7 @@ static void load_across(const struct work *w, struct matrix from, int64_t rows, 
 static void store_rows(const struct work *w, const float *from, int64_t rows, struct matrix to)
 {
     for (int64_t i = 0; i < rows; i++)
-        ISA(narrow)(from + i * w->width, w->head_size, to.dtype, matrix_from(to, i, 0).data);
+        ISA(narrow)(from + i * w->width, w->head_size, to.dtype, matrix_at(to, i, 0));
 }
 
 static void pack_transposed(const struct work *w, struct matrix rows, float *panels)

@@ -65,7 +65,7 @@ static void normalize(const struct backend *backend, const struct call *c)
 static void form_polynomial(const struct backend *backend, const struct newton_schulz *step)
 {
     const struct tensor s = {.data = step->gram.c.data, .dtype = step->gram.c.dtype};
-    const float *square = step->square.c.data;
+    const float *square = matrix_at(step->square.c, 0, 0);
     int64_t side = step->side;
 
 #pragma omp parallel for num_threads(threads_for(backend, side *side)) schedule(static)

@@ -90,10 +90,11 @@ INLINE void multiply_words(const struct tile *t, int vectors, bool in_pairs)
     int64_t k = 0;
 
     for (int64_t run = 0; k + DEPTH_UNROLLED <= t->depth; k += DEPTH_UNROLLED, run++) {
-        if (run < t->ahead_count)
+        if (run < t->ahead_count) {
 #pragma GCC unroll 4
             for (int byte = 0; byte < RUN_BYTES; byte += CACHE_LINE)
                 __builtin_prefetch(t->ahead[run] + byte, 0, 2); /* as far as the second level */
+        }
 #pragma GCC unroll 8
         for (int step = 0; step < DEPTH_UNROLLED; step++)
             add_outer_product(t, k + step, vectors, in_pairs, sums);

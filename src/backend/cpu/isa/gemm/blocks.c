@@ -88,15 +88,15 @@ static void round_sums(const struct product *p, struct matrix sums)
     if (p->bias.data)
         ISA(widen)(p->bias.data, p->bias.dtype, p->n, bias);
     for (int64_t i = 0; i < p->m; i++) {
-        float *row = matrix_from(sums, i, 0).data;
+        float *row = matrix_at(sums, i, 0);
 
         if (p->bias.data)
             add_floats(row, bias, p->n);
         if (p->addend.data) {
-            ISA(widen)(matrix_from(p->addend, i, 0).data, p->addend.dtype, p->n, addend);
+            ISA(widen)(matrix_at(p->addend, i, 0), p->addend.dtype, p->n, addend);
             add_floats(row, addend, p->n);
         }
-        ISA(narrow)(row, p->n, p->c.dtype, matrix_from(p->c, i, 0).data);
+        ISA(narrow)(row, p->n, p->c.dtype, matrix_at(p->c, i, 0));
     }
 }
 

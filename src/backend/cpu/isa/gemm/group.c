@@ -7,7 +7,7 @@ static struct group pack_rows(const struct product *p, bool in_pairs, float *out
     int64_t words = word_count(p->k, in_pairs);
 
     for (int64_t i = 0; i < p->m && words > 0; i++)
-        words_along(matrix_from(p->a, i, 0).data, p->a.dtype, p->k, in_pairs, out + i * words);
+        words_along(matrix_at(p->a, i, 0), p->a.dtype, p->k, in_pairs, out + i * words);
     zero_floats(out + p->m * words, (round_up(p->m, TILE_ROWS) - p->m) * words);
     return (struct group){.data = out, .row = words, .step = 1, .in_pairs = in_pairs};
 }

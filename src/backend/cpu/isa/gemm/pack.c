@@ -14,7 +14,7 @@ static void pack_straight(struct matrix b, int64_t depth, int64_t columns, bool 
         struct matrix part = matrix_from(b, 0, first);
 
         for (int64_t k = 0; k < words; k++) {
-            const float *row = b.dtype == DTYPE_F32 ? matrix_from(part, k, 0).data : spare;
+            const float *row = b.dtype == DTYPE_F32 ? matrix_at(part, k, 0) : spare;
             float *out = panels + first * words + k * TILE_COLUMNS;
 
             for (int64_t i = k * rows_in_word; i < (k + 1) * rows_in_word; i++)
@@ -66,7 +66,7 @@ static void pack_transposed(struct matrix b, int64_t depth, int64_t columns, boo
             const float *rows[LANES];
 
             for (int i = 0; i < LANES; i++) {
-                const void *row = j + i < columns ? matrix_from(b, k, j + i).data : NULL;
+                const void *row = j + i < columns ? matrix_at(b, k, j + i) : NULL;
 
                 rows[i] = !row ? zeros : b.dtype == DTYPE_F32 ? row : spare[i];
                 if (rows[i] == spare[i])

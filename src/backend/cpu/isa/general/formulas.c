@@ -59,7 +59,7 @@ static void evaluate(const struct formula_loops *f, struct offsets at, int64_t c
     switch (f->term) {
     case TERM_FIRST:
         FOR_RUN(a[i]);
-    case TERM_SUM:
+    case TERM_SUM: /* NOLINT(bugprone-branch-clone): the check cannot see into OpenMP's loops */
         FOR_RUN(a[i] + b[i]);
     case TERM_PRODUCT:
         FOR_RUN(a[i] * b[i]);

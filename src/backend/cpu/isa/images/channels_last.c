@@ -21,7 +21,7 @@ static struct range find_places(const struct images *images, const struct band *
 
 INLINE vector load_lanes(struct matrix m, int64_t row, int64_t count)
 {
-    const void *from = matrix_from(m, row, 0).data;
+    const void *from = matrix_at(m, row, 0);
     float lanes[LANES] = {0};
 
     if (m.dtype == DTYPE_F32 && count == LANES)
@@ -32,7 +32,7 @@ INLINE vector load_lanes(struct matrix m, int64_t row, int64_t count)
 
 INLINE void store_lanes(vector x, struct matrix m, int64_t row, int64_t count)
 {
-    void *to = matrix_from(m, row, 0).data;
+    void *to = matrix_at(m, row, 0);
     float lanes[LANES];
 
     if (m.dtype == DTYPE_F32 && count == LANES) {

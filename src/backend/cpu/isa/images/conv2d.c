@@ -81,7 +81,7 @@ static struct block block_at(const struct blocks *b, int64_t sample, int64_t sla
 
     k.depth = k.unfolded.channels * v->taps;
     k.windows = range_size(k.unfolded.band) * v->windows.columns;
-    k.planes = v->x.dtype == DTYPE_F32 ? k.x.data : memory + at.planes;
+    k.planes = v->x.dtype == DTYPE_F32 ? matrix_at(k.x, 0, 0) : memory + at.planes;
     return k;
 }
 
@@ -123,7 +123,7 @@ static void convolve_band(const struct blocks *b, int64_t sample, int64_t band)
                                .dtype = DTYPE_F32,
                                .stride = b->pitch};
     for (int64_t n = 0; n < v->size; n++) {
-        float *row = matrix_from(sums, n, 0).data;
+        float *row = matrix_at(sums, n, 0);
         float bias = v->bias.data ? element_get(v->bias.data, v->bias.dtype, n) : 0;
 
 #pragma omp simd
@@ -143,9 +143,9 @@ static void convolve_band(const struct blocks *b, int64_t sample, int64_t band)
                                           .addend = sums});
     }
     for (int64_t n = 0; first.y.dtype != DTYPE_F32 && n < v->size; n++) {
-        const float *row = matrix_from(sums, n, 0).data;
+        const float *row = matrix_at(sums, n, 0);
 
-        ISA(narrow)(row, first.windows, first.y.dtype, matrix_from(first.y, n, 0).data);
+        ISA(narrow)(row, first.windows, first.y.dtype, matrix_at(first.y, n, 0));
     }
 }
 

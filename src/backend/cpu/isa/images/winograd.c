@@ -160,7 +160,7 @@ static struct winograd winograd_of(const struct call *c, int64_t first_channel, 
     w.rows = ceil_div(w.out.height, 2);
     w.columns = ceil_div(w.out.width, 2);
     w.batch_rows = ceil_div(
-        MAX(BATCH_FLOATS / MAX(widest + v.size, 2 * LEAST_CHANNELS), LEAST_PATCHES), w.columns);
+        MAX(BATCH_FLOATS / MAX(widest + v.size, 2L * LEAST_CHANNELS), LEAST_PATCHES), w.columns);
     w.inputs = points_for(w.batch_rows * w.columns, in_pitch);
     w.outputs = points_for(w.batch_rows * w.columns, out_pitch);
     w.kernels = points_for(w.in.channels, out_pitch);
@@ -173,6 +173,15 @@ static struct winograd winograd_of(const struct call *c, int64_t first_channel, 
     w.taps = take(&w, memory, TAPS * out_pitch);
     w.kernels.data = in_slabs ? take(&w, memory, POINTS * w.kernels.size) : c->workspace;
     return w;
+}
+
+/* In this thread's memory. */
+static struct winograd own_winograd(const struct call *c, int64_t first_channel)
+{
+    float *memory = own_workspace(c);
+
+    assert(memory);
+    return winograd_of(c, first_channel, memory);
 }
 
 enum step { READ_INPUTS, READ_OUTPUTS, WRITE_OUTPUTS };
@@ -226,7 +235,7 @@ static void transform_kernels(const struct winograd *w, struct matrix weight, bo
 {
     zero_floats(w->taps, TAPS * w->kernels.pitch);
     for (int64_t to = 0; to < w->out.channels; to++) {
-        const void *g = matrix_from(weight, turns ? from : to, (turns ? to : from) * TAPS).data;
+        const void *g = matrix_at(weight, turns ? from : to, (turns ? to : from) * TAPS);
 
         for (int tap = 0; tap < TAPS; tap++)
             w->taps[tap * w->kernels.pitch + to] =
@@ -242,7 +251,7 @@ void ISA(winograd_convolve)(const struct backend *backend, const struct call *c)
 
 #pragma omp parallel num_threads(threads_for(backend, tensor_count(&c->out[0])))
     {
-        const struct winograd w = winograd_of(c, 0, own_workspace(c));
+        const struct winograd w = own_winograd(c, 0);
         int64_t rows = v.samples * w.rows;
 
 #pragma omp for schedule(static)
@@ -263,7 +272,7 @@ void ISA(winograd_convolve)(const struct backend *backend, const struct call *c)
 void ISA(winograd_weight_grad)(const struct call *c, struct range samples, int64_t first_channel,
                                float *sums)
 {
-    const struct winograd w = winograd_of(c, first_channel, own_workspace(c));
+    const struct winograd w = own_winograd(c, first_channel);
     int64_t end = samples.end * w.rows;
 
     zero_floats(w.kernels.data, POINTS * w.kernels.size);
