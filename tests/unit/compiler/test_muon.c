@@ -136,7 +136,7 @@ TEST(muon_is_planned_with_its_time_and_a_few_matrices_of_memory)
     assert_true(timing_of_update(alone, 0) > 5 * timing_of_update(adamw, 0));
     assert_true(timing_of_update(alone, 0) > 5 * timing_of_update(shared, 0));
     for (int rank = 0; rank < 12; rank++) {
-        assert_true(ranks[rank].state_bytes < 1.01 * (double)ranks[rank].parameter_bytes);
+        assert_true((double)ranks[rank].state_bytes < 1.01 * (double)ranks[rank].parameter_bytes);
         assert_true(ranks[rank].activation_bytes < 5 * matrix);
     }
 }
