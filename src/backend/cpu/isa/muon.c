@@ -65,7 +65,6 @@ static void normalize(const struct backend *backend, const struct call *c)
 static void form_polynomial(const struct backend *backend, const struct newton_schulz *step)
 {
     const struct tensor s = {.data = step->gram.c.data, .dtype = step->gram.c.dtype};
-    const float *square = matrix_at(step->square.c, 0, 0);
     int64_t side = step->side;
 
 #pragma omp parallel for num_threads(threads_for(backend, side *side)) schedule(static)
@@ -74,10 +73,11 @@ static void form_polynomial(const struct backend *backend, const struct newton_s
             int64_t at = row * side + column, length = MIN(CHUNK, side - column);
             float spare[CHUNK], *sum = begin_write(&s, at, spare);
             const float *gram = read_floats(&s, at, length, spare);
+            const float *square = matrix_at(step->square.c, row, column);
 
 #pragma omp simd
             for (int64_t i = 0; i < length; i++)
-                sum[i] = (float)NEWTON_SCHULZ_B * gram[i] + (float)NEWTON_SCHULZ_C * square[at + i];
+                sum[i] = (float)NEWTON_SCHULZ_B * gram[i] + (float)NEWTON_SCHULZ_C * square[i];
             if (row >= column && row < column + length)
                 sum[row - column] += (float)NEWTON_SCHULZ_A;
             end_write(&s, at, length, sum);
