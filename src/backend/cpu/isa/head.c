@@ -30,11 +30,6 @@ static struct tensor logits_of(const struct head_chunk *k)
     return (struct tensor){.data = k->room.logits.data, .dtype = k->room.logits.dtype};
 }
 
-static void *row_of(struct matrix m, int64_t row)
-{
-    return element_at(m.data, m.dtype, row * m.stride);
-}
-
 static size_t row_bytes(struct matrix m)
 {
     return (size_t)(m.stride * dtype_size(m.dtype));
@@ -51,9 +46,9 @@ static bool next_chunk(const struct backend *backend, struct head_chunk *k)
 #pragma omp parallel for num_threads(threads_for(backend, k->count *x.stride)) schedule(static)
     for (int64_t i = 0; i < k->padded; i++)
         if (i < k->count)
-            memcpy(row_of(k->room.x, i), row_of(x, k->rows[i]), row_bytes(x));
+            memcpy(matrix_at(k->room.x, i, 0), matrix_at(x, k->rows[i], 0), row_bytes(x));
         else
-            memset(row_of(k->room.x, i), 0, row_bytes(x));
+            memset(matrix_at(k->room.x, i, 0), 0, row_bytes(x));
     ISA(multiply)(backend, k->call, head_logits(k->call, &k->room, k->padded));
     return true;
 }
@@ -126,7 +121,7 @@ static void differentiate(const struct backend *backend, const struct head_chunk
             row_differentiate(&logits, i * k->room.logits.stride, k->vocabulary,
                               gradient_of_row(k, i), &logits);
         else
-            memset(row_of(k->room.logits, i), 0, row_bytes(k->room.logits));
+            memset(matrix_at(k->room.logits, i, 0), 0, row_bytes(k->room.logits));
 }
 
 static void add_bias_grad(const struct backend *backend, const struct head_chunk *k, float *dbias)
@@ -152,7 +147,7 @@ static void write_input_grad(const struct backend *backend, const struct head_ch
     ISA(multiply)(backend, k->call, head_input_grad(k->call, &k->room, k->padded));
 #pragma omp parallel for num_threads(threads_for(backend, k->count *dx.stride)) schedule(static)
     for (int64_t i = 0; i < k->count; i++)
-        memcpy(row_of(dx, k->rows[i]), row_of(k->room.dx, i), row_bytes(dx));
+        memcpy(matrix_at(dx, k->rows[i], 0), matrix_at(k->room.dx, i, 0), row_bytes(dx));
 }
 
 static void clear(const struct tensor *t)

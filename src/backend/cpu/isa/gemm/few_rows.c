@@ -25,7 +25,7 @@ INLINE float sum_of_lanes(vector x)
 INLINE void multiply_rows(const struct product *p, const struct columns *b, int64_t first, int rows)
 {
     const float *a = (const float *)p->a.data + first * p->a.stride, *bias = p->bias.data;
-    const char *ahead = matrix_from(p->b, 0, b->first + COLUMNS_AHEAD).data;
+    const char *ahead = matrix_at(p->b, 0, b->first + COLUMNS_AHEAD);
     int64_t whole = p->k / LANES * LANES, ahead_step = first ? 0 : COLUMNS * dtype_size(p->b.dtype);
     vector sums[ROWS][COLUMNS] = {0};
 
