@@ -1,6 +1,8 @@
 /* siblings.c: the joined products, and the rewriting that puts them in a graph. */
 #include "ops/siblings.h"
 
+#include "ops/pointwise/epilogue.h"
+
 /* Of the wide product, [rows, features] by [features, width]. */
 struct sides {
     double rows, features, width;
@@ -240,17 +242,31 @@ void siblings_fuse_input_grads(const struct fusion *fusion, struct node *node)
         join_links(fusion, link);
 }
 
+/* Siblings are alike only once each has its bias's gradient, whichever of their hooks comes first. */
+static void take_bias_grads(const struct fusion *fusion, node_list products)
+{
+    EACH (product, products) {
+        struct node *bias = product->op == &op_linear_weight_grad
+                                ? reader_with_op(fusion, product->in[0], &op_bias_grad)
+                                : NULL;
+
+        if (bias)
+            epilogue_fuse_bias_grad(fusion, bias);
+    }
+}
+
 void siblings_fuse_weight_grads(const struct fusion *fusion, struct node *node)
 {
     node_list readers = readers_of(fusion, node->in[1]);
     struct value *in[MAX_INPUTS] = {[SIBLINGS_SHARED] = node->in[1]};
     struct siblings s = {0};
 
+    take_bias_grads(fusion, readers);
     EACH (other, readers)
         if (are_alike(fusion, node, other) && other->in[1] == node->in[1] &&
             (node->gradient_of ? accumulates_alone(other) : !other->gradient_of))
             enlist(&s, other);
-    /* The first layer's comes last, when the others have their bias gradients. */
+    /* The first layer's comes last, when all their dy have been made. */
     if (s.count < 2 || s.at[0] != node)
         return;
     for (int i = 0; i < s.count; i++)

@@ -1,4 +1,5 @@
 /* test_fusion.c: the work that products take over from their neighbours. */
+#include "ops/siblings.h"
 #include "plan/memplan.h"
 #include "unit/unit.h"
 
@@ -26,6 +27,19 @@ TEST(a_block_is_only_products_norms_and_attention)
     assert_null(strstr(ops_of(f, small_gpt2, "block.1", PHASE_WEIGHT_GRAD), "bias"));
 }
 
+TEST(q_k_and_v_have_one_weight_gradient_under_amp_too)
+{
+    const struct plan *plan = MUST(fixture_plan(f, small_gpt2, "amp.level=O2", 1));
+    int joined = 0;
+
+    EACH (node, plan->graph->nodes)
+        if (node->op == &op_linears_weight_grad) {
+            assert_int_equal(sibling_count(node), 3);
+            joined++;
+        }
+    assert_true(joined > 0);
+}
+
 TEST(q_k_and_v_lie_side_by_side_and_their_weights_in_a_run)
 {
     const struct plan *plan = MUST(fixture_plan(f, small_llama, "", 1));
@@ -46,4 +60,5 @@ TEST(q_k_and_v_lie_side_by_side_and_their_weights_in_a_run)
 }
 
 SUITE(fusion, CASE(a_block_is_only_products_norms_and_attention),
+      CASE(q_k_and_v_have_one_weight_gradient_under_amp_too),
       CASE(q_k_and_v_lie_side_by_side_and_their_weights_in_a_run));
