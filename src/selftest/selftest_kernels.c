@@ -13,6 +13,7 @@ struct size {
     int batch, positions, vocab, width, head;
     int mp, dp;
     bool has_documents, is_packed, has_pairs, is_general;
+    bool is_o2;           /* in bf16, which is otherwise tried at O1; fp16 always is at O2 */
     enum storage storage; /* of two layers, which are then frozen */
 };
 
@@ -30,6 +31,22 @@ static const struct size awkward[] = {
     {.batch = 2, .positions = 8, .vocab = 1201, .width = 64, .head = 8, .mp = 1, .dp = 1},
     {.batch = 2, .positions = 64, .vocab = 13, .width = 24, .head = 16, .mp = 3, .dp = 1},
     {.batch = 1, .positions = 3, .vocab = 2100, .width = 11, .head = 4, .mp = 1, .dp = 1},
+    {.batch = 3,
+     .positions = 13,
+     .vocab = 9,
+     .width = 328,
+     .head = 8,
+     .mp = 1,
+     .dp = 1,
+     .is_o2 = true},
+    {.batch = 1,
+     .positions = 5,
+     .vocab = 32771,
+     .width = 8,
+     .head = 8,
+     .mp = 1,
+     .dp = 1,
+     .is_o2 = true},
     {.batch = 1, .positions = 259, .vocab = 5, .width = 6, .head = 2, .mp = 1, .dp = 1},
     {.batch = 1,
      .positions = 2,
@@ -132,7 +149,8 @@ static const char *model_settings(struct arena *arena, struct size size)
 
 static int start_setup(struct setup *s, struct size size, struct error *err)
 {
-    static const char *const amp[] = {"", "level = \"O1\";", "level = \"O2\"; dtype = \"fp16\";"};
+    const char *const amp[] = {"", size.is_o2 ? "level = \"O2\";" : "level = \"O1\";",
+                               "level = \"O2\"; dtype = \"fp16\";"};
     const char *text =
         arena_printf(&s->arena,
                      "%s train = { batch = %d; micro_batches = 1; freeze = [%s]; }; amp = { %s };"
@@ -296,12 +314,13 @@ int selftest_kernels(struct selftest *test, finding_list *findings, struct error
         for (int i = 0; i < COUNT(awkward); i++)
             TRY(run_setup(setup, awkward[i], NULL, err));
         for (int i = 0; i < COUNT(large) && busy < quick; i++) {
-            struct size general = large[i];
+            struct size size = large[i];
 
             busy = 0;
-            general.is_general = true;
-            TRY(run_setup(setup, general, &busy, err));
-            TRY(run_setup(setup, large[i], &busy, err));
+            size.is_o2 = size.is_general = true;
+            TRY(run_setup(setup, size, &busy, err));
+            size.is_general = false;
+            TRY(run_setup(setup, size, &busy, err));
         }
     }
     return check_sum_squares((struct setup){.test = test, .findings = findings, .dtype = DTYPE_F32},

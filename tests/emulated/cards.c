@@ -83,7 +83,8 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
     *prop = (struct cudaDeviceProp){.name = "an emulated GPU",
                                     .uuid = {{(char)(device + 1)}},
                                     .totalGlobalMem = 80 * GIB,
-                                    .major = 9};
+                                    .major = 9,
+                                    .multiProcessorCount = 2};
     return cudaSuccess;
 }
 

@@ -42,6 +42,7 @@ int cuda_describe_card(int index, struct card *card, struct error *err)
     snprintf(card->name, sizeof card->name, "%.63s", properties.name);
     memcpy(card->uuid, properties.uuid.bytes, sizeof card->uuid);
     card->memory = (int64_t)properties.totalGlobalMem;
+    card->processors = properties.multiProcessorCount;
     return blas_load(err);
 }
 
@@ -132,6 +133,7 @@ int backend_cuda(struct arena *arena, const struct graph *graph, struct cuda_opt
         return FAIL(err, NOWHERE, "cannot use GPU %d: %s", options.card,
                     cudaGetErrorString(result));
     state->arena = arena;
+    state->processors = card.processors;
     state->deterministic = options.deterministic;
     state->drops = options.drops;
     *backend = (struct backend){.kernel = find, .state = state, .close = close_backend};

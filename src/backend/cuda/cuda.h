@@ -8,6 +8,7 @@ struct card {
     char name[64];
     unsigned char uuid[16];
     int64_t memory; /* bytes */
+    int processors;
 };
 
 /* The visible GPUs, at least one; or fails with the reason why there are none. */

@@ -28,6 +28,7 @@ struct cuda_state {
     struct arena *arena;
     struct gpu gpu;
     cudaStream_t stream;
+    int processors; /* the card's multiprocessors */
     struct room for_blas, for_widening, scratch;
     bool deterministic, drops;
     struct blas *blas;

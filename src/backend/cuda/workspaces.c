@@ -9,8 +9,8 @@
 #include "ops/norm.h"
 #include "ops/position.h"
 
-/* For each token: the next with its id, and whether it is the first. */
-static struct workspace_size token_links(const struct call *c)
+/* The tokens in the order of their ids, and the length of each id's run. */
+static struct workspace_size sorted_tokens(const struct call *c)
 {
     const struct tensor *ids = &c->in[c->node->op == &op_position_grad]; /* may be absent */
 
@@ -55,8 +55,8 @@ static struct workspace_size plane_sums(const struct call *c)
 struct kernel cuda_planned_kernel(const struct op *op)
 {
     static const struct kernel workspaces[] = {
-        {.op = &op_embedding_grad, .workspace = token_links},
-        {.op = &op_position_grad, .workspace = token_links},
+        {.op = &op_embedding_grad, .workspace = sorted_tokens},
+        {.op = &op_position_grad, .workspace = sorted_tokens},
         {.op = &op_norm_weight_grad, .workspace = group_moments},
         {.op = &op_norm_grad, .workspace = group_moments},
         {.op = &op_linears_input_grad, .workspace = siblings_weights_workspace},

@@ -19,6 +19,9 @@ static const uint3 &gridDim = running.blocks;
 #undef __shared__
 #define __shared__ static /* blocks run one at a time */
 #define __syncthreads block_barrier
+#define __expf expf
+#undef __launch_bounds__
+#define __launch_bounds__(...)
 #define __fdividef(x, y) ((x) / (y))
 
 static inline float __shfl_xor_sync(unsigned lanes, float value, int lane_mask)
@@ -49,6 +52,8 @@ template <typename Thread> struct queued_grid {
     {
         const queued_grid *grid = (const queued_grid *)payload;
 
+        if (is_planted("hang"))
+            return false;
         run_grid(
             grid->blocks, grid->threads, [](const void *body) { (*(const Thread *)body)(); },
             &grid->thread);

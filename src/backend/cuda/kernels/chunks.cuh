@@ -1,12 +1,17 @@
 /* chunks.cuh: how kernels reach memory. A thread works on eight neighbours in a row, as floats,
- * and moves them in 16-byte accesses wherever they are aligned. Types are chosen at run time: the
- * branch is the same for all threads, and these kernels wait for memory anyway. */
+ * and moves them in 16-byte accesses wherever they are aligned.
+ *
+ * Types are chosen at run time, and those branches make a thread's loads wait for each other. So a
+ * kernel may name its large operands, and is then compiled a second time for the usual case, in
+ * which they are all plain: bf16, in aligned rows. */
 #ifndef APT_BACKEND_CUDA_KERNELS_CHUNKS_CUH
 #define APT_BACKEND_CUDA_KERNELS_CHUNKS_CUH
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
+
+#include <initializer_list>
 
 #include "backend/cuda/state.h"
 
@@ -18,12 +23,25 @@ constexpr int LANES = 8, BLOCK_THREADS = 256;
 
 struct chunk {
     int64_t row, column;
-    int count; /* lanes that lie within the row */
+    int count;     /* lanes that lie within the row */
+    bool is_plain; /* known when compiling: it is whole or empty, and used on plain matrices only */
 };
 
-struct floats {
-    float at[LANES];
+template <int COUNT> struct values {
+    float at[COUNT];
 };
+
+using floats = values<LANES>;
+using operands = std::initializer_list<matrix>;
+
+/* An absent one counts as plain. */
+static inline bool are_plain(operands all)
+{
+    for (matrix m : all)
+        if (m.data && (m.dtype != DTYPE_BF16 || m.stride % LANES || (uintptr_t)m.data % 16))
+            return false;
+    return true;
+}
 
 /* A matrix whose every row is the same one. */
 static inline matrix repeated_row(const tensor *t)
@@ -34,6 +52,12 @@ static inline matrix repeated_row(const tensor *t)
 DEVICE chunk chunk_at(int64_t row, int64_t column, int64_t width)
 {
     return {row, column, (int)MIN(width - column, (int64_t)LANES)};
+}
+
+/* For an operand that the launch has not named. */
+DEVICE chunk of_any_type(chunk c)
+{
+    return {c.row, c.column, c.count};
 }
 
 DEVICE float widen(uint32_t bits, dtype type)
@@ -76,6 +100,25 @@ DEVICE uint4 *words_of(matrix m, chunk c)
     return c.count == LANES && (uintptr_t)first % sizeof(uint4) == 0 ? (uint4 *)first : nullptr;
 }
 
+DEVICE uint4 *plain_word(matrix m, chunk c)
+{
+#ifndef __CUDA_ARCH__ /* as in the emulator */
+    assert(m.dtype == DTYPE_BF16 && words_of(m, c));
+#endif
+    return (uint4 *)((uint16_t *)m.data + c.row * m.stride + c.column);
+}
+
+/* Starts the chunk on its way to the L2 cache, without taking registers for it. */
+DEVICE void prefetch(matrix m, chunk c)
+{
+#ifdef __CUDA_ARCH__
+    int size = c.is_plain || m.dtype != DTYPE_F32 ? 2 : 4;
+
+    if (m.data && c.count > 0)
+        asm("prefetch.L2 [%0];" ::"l"((char *)m.data + (c.row * m.stride + c.column) * size));
+#endif
+}
+
 template <dtype TYPE> DEVICE floats widen_all(uint4 word)
 {
     const uint32_t pairs[] = {word.x, word.y, word.z, word.w};
@@ -88,10 +131,15 @@ template <dtype TYPE> DEVICE floats widen_all(uint4 word)
 
 template <dtype TYPE> DEVICE uint4 narrow_all(const floats &x)
 {
-    uint32_t pairs[LANES / 2] = {};
+    uint32_t pairs[LANES / 2];
 
-    EACH_LANE (i)
-        pairs[i / 2] |= narrow(x.at[i], TYPE) << (i % 2 * 16);
+#pragma unroll
+    for (int i = 0; i < LANES; i += 2) { /* one instruction rounds two */
+        __nv_bfloat162 brains = __floats2bfloat162_rn(x.at[i], x.at[i + 1]);
+        __half2 halves = __floats2half2_rn(x.at[i], x.at[i + 1]);
+
+        memcpy(&pairs[i / 2], TYPE == DTYPE_BF16 ? (void *)&brains : &halves, sizeof *pairs);
+    }
     return {pairs[0], pairs[1], pairs[2], pairs[3]};
 }
 
@@ -100,6 +148,8 @@ DEVICE floats load(matrix m, chunk c)
 {
     floats x = {};
 
+    if (c.is_plain)
+        return widen_all<DTYPE_BF16>(m.data && c.count > 0 ? *plain_word(m, c) : uint4{});
     if (!m.data)
         return x;
 
@@ -121,7 +171,10 @@ DEVICE void store(matrix m, chunk c, const floats &x)
 {
     uint4 *words = words_of(m, c);
 
-    if (!words) {
+    if (c.is_plain) {
+        if (c.count > 0)
+            *plain_word(m, c) = narrow_all<DTYPE_BF16>(x);
+    } else if (!words) {
         EACH_LANE (i)
             if (i < c.count)
                 set(m, c.row, c.column + i, x.at[i]);
@@ -154,6 +207,11 @@ DEVICE floats operator*(floats a, float factor)
     return a;
 }
 
+DEVICE float sum_of(const floats &x)
+{
+    return (x.at[0] + x.at[1]) + (x.at[2] + x.at[3]) + ((x.at[4] + x.at[5]) + (x.at[6] + x.at[7]));
+}
+
 /* Of the lanes within the row. */
 DEVICE float sum_of(const floats &x, chunk c)
 {
@@ -184,24 +242,34 @@ static void launch(void (*kernel)(Parameters...), int64_t blocks, int threads, c
         CUDA(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
-template <typename Body>
+template <bool PLAIN, typename Body>
 static __global__ void run_chunks(int64_t rows, int64_t width, int64_t per_row, Body body)
 {
     int64_t index = (int64_t)blockIdx.x * BLOCK_THREADS + threadIdx.x;
-    int64_t row = quotient(index, per_row);
+    int64_t row = rows == 1 ? index >= per_row : quotient(index, per_row);
+    int64_t column = (index - row * per_row) * LANES;
 
     if (row < rows)
-        body(chunk_at(row, (index - row * per_row) * LANES, width));
+        body(PLAIN ? chunk{row, column, LANES, true} : chunk_at(row, column, width));
 }
 
 /* Runs body(chunk) over [rows, width], with a thread for each chunk. */
-template <typename Body>
+template <bool PLAIN = false, typename Body>
 static void for_chunks(cudaStream_t stream, int64_t rows, int64_t width, Body body)
 {
     int64_t per_row = ceil_div(width, LANES);
 
-    launch(run_chunks<Body>, ceil_div(rows * per_row, BLOCK_THREADS), BLOCK_THREADS, stream, rows,
-           width, per_row, body);
+    launch(run_chunks<PLAIN, Body>, ceil_div(rows * per_row, BLOCK_THREADS), BLOCK_THREADS, stream,
+           rows, width, per_row, body);
+}
+
+template <typename Body>
+static void for_chunks(cudaStream_t stream, int64_t rows, int64_t width, operands large, Body body)
+{
+    if (are_plain(large) && width % LANES == 0)
+        for_chunks<true>(stream, rows, width, body);
+    else
+        for_chunks(stream, rows, width, body);
 }
 
 /* Where each row of a box starts in an array that holds it, in elements. */

@@ -1,5 +1,7 @@
 /* head.cu: the fused head. The host knows how many rows have a target, which sizes the products,
  * and the GPU lists them. */
+#include <float.h>
+
 #include "backend/cuda/kernels/reductions.cuh"
 #include "backend/head.h"
 
@@ -56,37 +58,44 @@ static bool next_chunk(const cuda_state *state, const call *c, head_chunk *next)
     return true;
 }
 
-/* All of a block's threads call it. Only those of a real row may use the result. */
-DEVICE row_scores score(const head_chunk &h, const team &t)
+/* All but is_tied, in one pass: a thread's sum is scaled down as its maximum grows. All of a
+ * block's threads call it. Only those of a real row may use the result. */
+DEVICE row_scores score(const head_chunk &h, const team &t, int64_t target)
 {
-    int64_t target = t.row < h.count ? head_target_column(&h, t.row) : -1;
-    row_scores s = {-INFINITY, 0, 0, 0, 0, 0, 0};
+    float max = -INFINITY, base = -FLT_MAX, sum = 0, picked = 0, total = 0;
 
     t.each([&](chunk k) {
-        floats z = load(h.room.logits, k);
+        floats z = load(h.room.logits, k), powers;
 
         EACH_LANE (i)
-            s.max = i < k.count ? fmaxf(s.max, z.at[i]) : s.max;
-    });
-    s.max = t.max(s.max);
-    t.each([&](chunk k) {
-        floats z = load(h.room.logits, k);
-
+            max = i < k.count ? fmaxf(max, z.at[i]) : max;
+        if (max > base) {
+            sum *= __expf(base - max);
+            base = max;
+        }
         EACH_LANE (i)
-            if (i < k.count) {
-                s.sum += expf(z.at[i] - s.max);
-                s.total += z.at[i];
-                s.is_tied = k.column + i < target && z.at[i] == s.max ? 1 : s.is_tied;
-                s.picked = k.column + i == target ? z.at[i] : s.picked;
-            }
+            powers.at[i] = __expf(z.at[i] - base);
+        sum += sum_of(powers, k);
+        total += sum_of(z);
+        if ((uint64_t)(target - k.column) < (uint64_t)k.count)
+            picked = get(h.room.logits, k.row, target);
     });
-    s.sum = t.sum(s.sum);
-    s.is_tied = t.max(s.is_tied);
-    s.picked = t.sum(s.picked);
-    s.total = h.weights.on_each > 0 ? t.sum(s.total) : 0;
-    s.count = h.weights.on_each > 0 ? (float)h.vocabulary : 0;
-    s.is_held = target >= 0 && target < h.vocabulary;
-    return s;
+    max = t.max(max);
+
+    values<3> sums = t.sums<3>({sum > 0 ? sum * __expf(base - max) : sum, picked, total});
+    bool smooths = h.weights.on_each > 0;
+    return {.max = max,
+            .sum = sums.at[0],
+            .picked = sums.at[1],
+            .is_held = (float)(target >= 0 && target < h.vocabulary),
+            .is_tied = 0,
+            .total = smooths ? sums.at[2] : 0,
+            .count = smooths ? (float)h.vocabulary : 0};
+}
+
+DEVICE int64_t target_of(const head_chunk &h, const team &t)
+{
+    return t.row < h.count ? head_target_column(&h, t.row) : -1;
 }
 
 CUDA_KERNEL(head_scores)
@@ -100,9 +109,17 @@ CUDA_KERNEL(head_scores)
         scores[k.row] = {0, 1, 0, 0, 0, 0, 0};
     });
     for (head_chunk h = start_chunks(state, c); next_chunk(state, c, &h);)
-        for_rows(state->stream, h.count, h.vocabulary, [=] __device__(team t) {
-            row_scores s = score(h, t);
+        for_rows(state->stream, h.count, h.vocabulary, {h.room.logits}, [=] __device__(team t) {
+            int64_t target = target_of(h, t);
+            row_scores s = score(h, t, target);
 
+            t.each(MIN(target, h.vocabulary), [&](chunk k) {
+                floats z = load(h.room.logits, k);
+
+                EACH_LANE (i)
+                    s.is_tied = i < k.count && z.at[i] == s.max ? 1 : s.is_tied;
+            });
+            s.is_tied = t.max(s.is_tied);
             if (t.leads) {
                 maxima[h.rows[t.row]] = s.max;
                 scores[h.rows[t.row]] = s;
@@ -128,14 +145,17 @@ CUDA_KERNEL(head_sums)
 }
 
 /* Replaces logits by their gradients. */
-DEVICE void differentiate(const head_chunk &h, chunk k, float max, float dsum, float dmean)
+DEVICE void differentiate(matrix logits, chunk k, const row_gradient &g)
 {
-    floats z = load(h.room.logits, k);
-    row_gradient g = row_gradient_from(h.weights, max, dsum, dmean, head_target_column(&h, k.row));
+    floats z = load(logits, k);
 
     EACH_LANE (i)
-        z.at[i] = expf(z.at[i] - max) * dsum + g.each + (k.column + i == g.target ? g.picked : 0);
-    store(h.room.logits, k, z);
+        z.at[i] = __expf(z.at[i] - g.max) * g.dsum + g.each;
+    if ((uint64_t)(g.target - k.column) < LANES) {
+        EACH_LANE (i)
+            z.at[i] += k.column + i == g.target ? g.picked : 0;
+    }
+    store(logits, k, z);
 }
 
 static void sweep_rows(cudaStream_t stream, const call *c, head_chunk h)
@@ -144,11 +164,15 @@ static void sweep_rows(cudaStream_t stream, const call *c, head_chunk h)
     float *maxima = HEAD_OUTPUT(c, max) ? (float *)HEAD_OUTPUT(c, max)->data : nullptr;
     const float *dloss = (const float *)c->in[HEAD_DLOSS].data;
 
-    for_rows(stream, h.count, h.vocabulary, [=] __device__(team t) {
-        row_scores s = score(h, t);
-        float share = *dloss * weight, dsum = share * loss_slope(h.weights, s.max, s.sum) / s.sum;
+    for_rows(stream, h.count, h.vocabulary, {h.room.logits}, [=] __device__(team t) {
+        t.each([&](chunk k) { prefetch(h.room.logits, k); });
 
-        t.each([&](chunk k) { differentiate(h, k, s.max, dsum, -share); });
+        int64_t target = target_of(h, t);
+        row_scores s = score(h, t, target);
+        float share = *dloss * weight, dsum = share * loss_slope(h.weights, s.max, s.sum) / s.sum;
+        row_gradient g = row_gradient_from(h.weights, s.max, dsum, -share, target);
+
+        t.each([&](chunk k) { differentiate(h.room.logits, k, g); });
         if (t.leads) {
             sums[2 * (int64_t)h.rows[t.row]] = s.sum;
             sums[2 * (int64_t)h.rows[t.row] + 1] = target_mean(h.weights, s, s.max);
@@ -163,10 +187,12 @@ static void differentiate_rows(cudaStream_t stream, const call *c, head_chunk h)
     const float *maxima = (const float *)c->in[HEAD_MAX].data;
     const float *dsums = (const float *)c->in[HEAD_DSUMS].data;
 
-    for_chunks(stream, h.count, h.vocabulary, [=] __device__(chunk k) {
+    for_chunks(stream, h.count, h.vocabulary, {h.room.logits}, [=] __device__(chunk k) {
         int64_t row = h.rows[k.row];
 
-        differentiate(h, k, maxima[row], dsums[2 * row], dsums[2 * row + 1]);
+        differentiate(h.room.logits, k,
+                      row_gradient_from(h.weights, maxima[row], dsums[2 * row], dsums[2 * row + 1],
+                                        head_target_column(&h, k.row)));
     });
 }
 
@@ -215,8 +241,7 @@ CUDA_KERNEL(head_grad)
         if (dweight)
             cuda_multiply_any_size(state, head_weight_grad(c, &h.room, h.padded, adds));
         if (dbias)
-            fold_rows(state->stream, h.count, h.vocabulary, 1, repeated_row(dbias),
-                      repeated_row(dbias), matrix_term{h.room.logits});
+            sum_columns(state, dbias, true, h.count, h.room.logits);
     }
     if (!adds)
         clear(state->stream, dweight);

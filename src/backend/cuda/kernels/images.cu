@@ -182,8 +182,8 @@ CUDA_KERNEL(conv2d_bias_grad)
         if (t.leads)
             by_plane[t.row] = sum;
     });
-    sum_columns(state->stream, state->scratch, c, tensor_dim(&c->in[0], IMAGE_SAMPLES),
-                matrix_term{{by_plane, DTYPE_F32, tensor_count(&c->out[0])}});
+    sum_columns(state, &c->out[0], c->accumulate, tensor_dim(&c->in[0], IMAGE_SAMPLES),
+                {by_plane, DTYPE_F32, tensor_count(&c->out[0])});
 }
 
 struct window_maximum {

@@ -60,45 +60,69 @@ CUDA_KERNEL(norm)
     matrix weight = repeated_row(&c->in[1]), y = by_group(&c->out[0], r.size);
     matrix bias = c->node->in[NORM_BIAS] ? repeated_row(&c->in[NORM_BIAS]) : matrix{};
 
-    for_rows(state_of(backend)->stream, r.count, r.size, [=] __device__(team t) {
-        moments m = moments_of(r, t);
+    for_rows(state_of(backend)->stream, r.count, r.size, {r.x, y}, [=] __device__(team t) {
+        t.each([&](chunk k) { prefetch(r.x, k); });
 
-        t.each(
-            [&](chunk k) { store(y, k, normalised(r, k, m) * load(weight, k) + load(bias, k)); });
+        moments m = moments_of(r, t);
+        t.each([&](chunk k) {
+            chunk any = of_any_type(k);
+
+            store(y, k, normalised(r, k, m) * load(weight, any) + load(bias, any));
+        });
     });
 }
 
+struct gradient_operands {
+    matrix weight, dy, addend, dx;
+};
+
+static gradient_operands gradient_operands_of(const call *c, int64_t size)
+{
+    return {repeated_row(&c->in[1]), by_group(&c->in[2], size), by_group(&c->in[NORM_ADDEND], size),
+            by_group(&c->out[0], size)};
+}
+
 /* With g = dy * weight and u normalised: dx = scale * (g - mean(g) - u * mean(g u)). */
+DEVICE floats input_gradient(floats g, const floats &u, float scale, float mean_g, float mean_gu)
+{
+    EACH_LANE (i)
+        g.at[i] = scale * (g.at[i] - mean_g - u.at[i] * mean_gu);
+    return g;
+}
+
 CUDA_KERNEL(norm_input_grad)
 {
     groups r = groups_of(c);
+    gradient_operands o = gradient_operands_of(c, r.size);
     moments *by_row = (moments *)c->workspace; /* only norm_grad has one */
-    matrix weight = repeated_row(&c->in[1]), addend = by_group(&c->in[NORM_ADDEND], r.size);
-    matrix dy = by_group(&c->in[2], r.size), dx = by_group(&c->out[0], r.size);
 
-    for_rows(state_of(backend)->stream, r.count, r.size, [=] __device__(team t) {
-        moments m = moments_of(r, t);
-        float sum_g = 0, sum_gu = 0;
+    for_rows(state_of(backend)->stream, r.count, r.size, {r.x, o.dy, o.addend, o.dx},
+             [=] __device__(team t) {
+                 t.each(
+                     [&](chunk k) { prefetch(r.x, k), prefetch(o.dy, k), prefetch(o.addend, k); });
 
-        t.each([&](chunk k) {
-            floats g = load(dy, k) * load(weight, k);
+                 moments m = moments_of(r, t);
+                 values<2> sums = {}; /* of g, and of g u */
+                 t.each([&](chunk k) {
+                     floats g = load(o.dy, k) * load(o.weight, of_any_type(k));
 
-            sum_g += sum_of(g, k);
-            sum_gu += sum_of(g * normalised(r, k, m), k);
-        });
+                     sums.at[0] += sum_of(g, k);
+                     sums.at[1] += sum_of(g * normalised(r, k, m), k);
+                 });
+                 sums = t.sums(sums);
 
-        float mean_g = r.centered ? t.sum(sum_g) / (float)r.size : 0;
-        float mean_gu = t.sum(sum_gu) / (float)r.size;
-        t.each([&](chunk k) {
-            floats g = load(dy, k) * load(weight, k), u = normalised(r, k, m);
+                 float mean_g = r.centered ? sums.at[0] / (float)r.size : 0;
+                 float mean_gu = sums.at[1] / (float)r.size;
+                 t.each([&](chunk k) {
+                     floats g = load(o.dy, k) * load(o.weight, of_any_type(k));
 
-            EACH_LANE (i)
-                g.at[i] = m.scale * (g.at[i] - mean_g - u.at[i] * mean_gu);
-            store(dx, k, g + load(addend, k));
-        });
-        if (by_row && t.leads)
-            by_row[t.row] = m;
-    });
+                     store(o.dx, k,
+                           input_gradient(g, normalised(r, k, m), m.scale, mean_g, mean_gu) +
+                               load(o.addend, k));
+                 });
+                 if (by_row && t.leads)
+                     by_row[t.row] = m;
+             });
 }
 
 struct weight_term {
@@ -117,6 +141,7 @@ CUDA_KERNEL(norm_weight_grad)
     const cuda_state *state = state_of(backend);
     moments *by_row = (moments *)c->workspace;
     groups r = groups_of(c);
+    matrix dy = by_group(&c->in[1], r.size);
 
     static_assert(sizeof(moments) == 2 * sizeof(float), "as workspaces.c counts it");
     for_rows(state->stream, r.count, r.size, [=] __device__(team t) {
@@ -125,34 +150,92 @@ CUDA_KERNEL(norm_weight_grad)
         if (t.leads)
             by_row[t.row] = m;
     });
-    sum_columns(state->stream, state->scratch, c, r.count,
-                weight_term{r, by_group(&c->in[1], r.size), by_row});
+    sum_columns(state, &c->out[0], c->accumulate, r.count, {r.x, dy}, weight_term{r, dy, by_row});
+}
+
+/* One pass over memory. A thread keeps to one chunk of every `teams`-th row, and so can hold its
+ * part of the parameters' gradients, which it leaves in that team's row of `partials`. */
+template <bool PLAIN>
+static void sweep_norm(cudaStream_t stream, groups r, gradient_operands o, int64_t teams,
+                       matrix dweights, matrix dbiases)
+{
+    float share = 1 / (float)r.size;
+    int rounds = (int)ceil_div(r.count, MAX(teams, 1));
+
+    for_teams<PLAIN>(stream, teams, r.size, (int)team_to_cover(r.size), [=] __device__(team t) {
+        chunk own = chunk_at(t.row, t.member * LANES, t.width);
+        floats dweight = {}, dbias = {};
+
+        int64_t row = t.row;
+        for (int round = 0; round < rounds; round++, row += teams) {
+            chunk k = {row, own.column, row < r.count ? own.count : 0, t.is_plain};
+            chunk next = {row + teams, k.column, row + teams < r.count ? k.count : 0, t.is_plain};
+            floats u = load(r.x, k), dy = load(o.dy, k);
+            prefetch(r.x, next), prefetch(o.dy, next), prefetch(o.addend, k);
+
+            floats g = dy * load(o.weight, own);
+            values<2> means = {}; /* of x, and of g */
+            if (r.centered)
+                means = t.sums<2>({sum_of(u) * share, sum_of(g) * share});
+            EACH_LANE (i)
+                u.at[i] = i < k.count ? u.at[i] - means.at[0] : 0;
+
+            values<2> seconds = t.sums<2>({sum_of(u * u) * share, sum_of(g * u) * share});
+            float scale = 1 / sqrtf(seconds.at[0] + r.eps);
+            u = u * scale;
+            store(o.dx, k,
+                  input_gradient(g, u, scale, means.at[1], seconds.at[1] * scale) +
+                      load(o.addend, k));
+            dweight = dweight + dy * u;
+            dbias = dbias + dy;
+        }
+        store(dweights, own, dweight);
+        if (dbiases.data)
+            store(dbiases, own, dbias);
+    });
 }
 
 CUDA_KERNEL(norm_grad)
 {
     const cuda_state *state = state_of(backend);
     groups r = groups_of(c);
-    matrix dy = by_group(&c->in[2], r.size);
-    call sums = *c;
+    gradient_operands o = gradient_operands_of(c, r.size);
+    bool has_bias = c->node->noutputs > 2;
+    int64_t team_size = team_to_cover(r.size), pitch = team_size * LANES;
 
-    norm_input_grad(backend, c);
-    sums.out[0] = c->out[1];
-    sum_columns(state->stream, state->scratch, &sums, r.count,
-                weight_term{r, dy, (const moments *)c->workspace});
-    sums.out[0] = c->out[2];
-    if (c->node->noutputs > 2)
-        sum_columns(state->stream, state->scratch, &sums, r.count, matrix_term{dy});
+    bool is_plain = are_plain({r.x, o.dy, o.addend, o.dx});
+    int most = is_plain ? LARGEST_TEAM<true> : LARGEST_TEAM<false>;
+
+    if (team_size > most) {
+        norm_input_grad(backend, c);
+        sum_columns(state, &c->out[1], false, r.count, {r.x, o.dy},
+                    weight_term{r, o.dy, (const moments *)c->workspace});
+        if (has_bias)
+            sum_columns(state, &c->out[2], false, r.count, o.dy);
+        return;
+    }
+
+    /* As many as the card runs at once. */
+    int64_t teams = MIN(r.count, state->processors * (most / team_size));
+    room scratch = state->scratch;
+    matrix dweights = {room_take(&scratch, teams * pitch * 4), DTYPE_F32, pitch}, dbiases = {};
+
+    if (has_bias)
+        dbiases = {room_take(&scratch, teams * pitch * 4), DTYPE_F32, pitch};
+    (is_plain ? sweep_norm<true> : sweep_norm<false>)(state->stream, r, o, teams, dweights,
+                                                      dbiases);
+    add_rows(state->stream, dweights, teams, &c->out[1], false);
+    if (has_bias)
+        add_rows(state->stream, dbiases, teams, &c->out[2], false);
 }
 
 CUDA_KERNEL(bias_grad)
 {
-    const cuda_state *state = state_of(backend);
     int64_t width = tensor_count(&c->out[0]);
 
-    sum_columns(state->stream, state->scratch, c, tensor_count(&c->in[0]) / MAX(width, 1),
-                matrix_term{c->node->op == &op_bias_grad ? matrix_of(&c->in[0])
-                                                         : by_group(&c->in[0], width)});
+    sum_columns(state_of(backend), &c->out[0], c->accumulate,
+                tensor_count(&c->in[0]) / MAX(width, 1),
+                c->node->op == &op_bias_grad ? matrix_of(&c->in[0]) : by_group(&c->in[0], width));
 }
 
 const struct kernel cuda_norms[] = {

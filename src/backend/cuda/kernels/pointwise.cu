@@ -17,20 +17,21 @@ static void map(const backend *backend, const call *c, const tensor *second, Fun
     matrix out = repeated_row(&c->out[0]), as = repeated_row(&c->in[0]);
     matrix bs = second ? repeated_row(second) : matrix{};
 
-    for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), [=] __device__(chunk k) {
-        floats a = load(as, k), b = load(bs, k);
+    for_chunks(state_of(backend)->stream, 1, tensor_count(&c->out[0]), {out, as, bs},
+               [=] __device__(chunk k) {
+                   floats a = load(as, k), b = load(bs, k);
 
-        EACH_LANE (i)
-            a.at[i] = f(a.at[i], b.at[i]);
-        store(out, k, a);
-    });
+                   EACH_LANE (i)
+                       a.at[i] = f(a.at[i], b.at[i]);
+                   store(out, k, a);
+               });
 }
 
 void cuda_add_matrices(cudaStream_t stream, int64_t rows, int64_t width, matrix out, matrix a,
                        matrix b, matrix bias)
 {
     bias.stride = 0;
-    for_chunks(stream, rows, width,
+    for_chunks(stream, rows, width, {out, a, b, bias},
                [=] __device__(chunk k) { store(out, k, load(a, k) + load(bias, k) + load(b, k)); });
 }
 
@@ -84,7 +85,7 @@ struct point {
 /* x sigmoid(u), where u has slope du. */
 DEVICE point gated(float x, float u, float du)
 {
-    float s = __fdividef(1, 1 + expf(-u));
+    float s = __fdividef(1, 1 + __expf(-u));
 
     return {x * s, s + x * s * (1 - s) * du};
 }
@@ -129,12 +130,12 @@ template <activation FUNCTION> CUDA_KERNEL(gate)
     matrix gates = matrix_of(&c->in[0]), ups = matrix_of(&c->in[1]), ys = matrix_of(&c->out[0]);
 
     for_chunks(state_of(backend)->stream, tensor_rows(&c->out[0]), tensor_width(&c->out[0]),
-               [=] __device__(chunk k) {
-                   floats active = load(gates, k);
+               {gates, ups, ys}, [=] __device__(chunk k) {
+                   floats active = load(gates, k), up = load(ups, k);
 
                    EACH_LANE (i)
                        active.at[i] = evaluate<FUNCTION>(active.at[i]).y;
-                   store(ys, k, active * load(ups, k));
+                   store(ys, k, active * up);
                });
 }
 
@@ -144,7 +145,7 @@ template <activation FUNCTION> CUDA_KERNEL(gated_grad)
     matrix dgates = matrix_of(&c->out[0]), dups = matrix_of(&c->out[1]), ys = matrix_of(&c->out[2]);
 
     for_chunks(state_of(backend)->stream, tensor_rows(&c->out[0]), tensor_width(&c->out[0]),
-               [=] __device__(chunk k) {
+               {gates, ups, dys, dgates, dups, ys}, [=] __device__(chunk k) {
                    floats active = load(gates, k), up = load(ups, k), dy = load(dys, k), slope;
 
                    EACH_LANE (i) {

@@ -19,39 +19,40 @@ CUDA_KERNEL(embedding)
         });
 }
 
-/* The tokens with one id, chained in order. */
-struct token_link {
-    int32_t next; /* 0 ends the chain */
-    bool is_first;
+/* An entry of the tokens, sorted by id and then by place. */
+struct sorted_token {
+    int32_t token;
+    int32_t run; /* at an id's first entry, how many it has; 0 at the others */
 };
 
-static_assert(sizeof(token_link) == 2 * sizeof(int32_t), "as workspaces.c counts it");
+static_assert(sizeof(sorted_token) == 2 * sizeof(int32_t), "as workspaces.c counts it");
 
-static void link_tokens(cudaStream_t stream, const int32_t *ids, int64_t count, token_link *links)
+/* A team finds its token's entry by counting those before it. */
+static void sort_tokens(cudaStream_t stream, const int32_t *ids, int count, sorted_token *sorted)
 {
-    for_rows(stream, count, MIN(count, (int64_t)WARP * LANES), [=] __device__(team t) {
-        float earlier = 0, nearest = -(float)count; /* negated, so that the maximum finds it */
+    for_rows(stream, count, MIN(count, WARP * LANES), [=] __device__(team t) {
+        int own = (int)t.row, id = t.width ? ids[own] : 0, lower = 0, equal = 0, earlier = 0;
 
-        for (int64_t other = t.member; t.width && other < count; other += t.size)
-            if (ids[other] == ids[t.row]) {
-                earlier += other < t.row ? 1.0F : 0.0F;
-                nearest = other > t.row ? fmaxf(nearest, -(float)other) : nearest;
-            }
-        earlier = t.sum(earlier);
-        nearest = -t.max(nearest);
+        for (int other = t.member; other < count; other += t.size) {
+            lower += ids[other] < id;
+            equal += ids[other] == id;
+            earlier += ids[other] == id && other < own;
+        }
+
+        values<3> all = t.sums<3>({(float)lower, (float)equal, (float)earlier});
         if (t.leads)
-            links[t.row] = {nearest < (float)count ? (int32_t)nearest : 0, earlier == 0};
+            sorted[(int)(all.at[0] + all.at[2])] = {own, all.at[2] == 0 ? (int)all.at[1] : 0};
     });
 }
 
-/* An id's first token sums its chain, so no two threads write one row. Linking takes the square of
+/* An id's first entry sums its run, so no two threads write one row. Sorting takes the square of
  * the tokens' number, so they are taken a window at a time. */
 static void add_to_rows(const backend *backend, const call *c, const tensor *all_ids,
                         const tensor *all_dy)
 {
     constexpr int64_t WINDOW = 4096;
     const cuda_state *state = state_of(backend);
-    token_link *links = (token_link *)c->workspace;
+    sorted_token *sorted = (sorted_token *)c->workspace;
     matrix table = matrix_of(&c->out[0]);
     range held = c->out[0].box.at[0];
 
@@ -62,17 +63,21 @@ static void add_to_rows(const backend *backend, const call *c, const tensor *all
         const int32_t *ids = (const int32_t *)all_ids->data + first;
         matrix dy = matrix_from(matrix_of(all_dy), first, 0);
 
-        link_tokens(state->stream, ids, count, links);
-        for_chunks(state->stream, count, tensor_width(&c->out[0]), [=] __device__(chunk k) {
-            int64_t id = ids[k.row];
+        sort_tokens(state->stream, ids, (int)count, sorted);
+        for_chunks(state->stream, count, tensor_width(&c->out[0]), {dy}, [=] __device__(chunk k) {
+            const sorted_token *entries = sorted + k.row;
+            int64_t id = ids[entries->token];
 
-            if (!links[k.row].is_first || id < held.begin || id >= held.end)
+            if (!entries->run || id < held.begin || id >= held.end)
                 return;
 
             chunk row = {id - held.begin, k.column, k.count};
-            floats sum = load(dy, k);
-            while ((k.row = links[k.row].next))
+            floats sum = {};
+#pragma unroll 8
+            for (int i = 0; i < entries->run; i++) {
+                k.row = entries[i].token;
                 sum = sum + load(dy, k);
+            }
             store(table, row, load(table, row) + sum);
         });
     }
@@ -116,7 +121,6 @@ CUDA_KERNEL(position)
 CUDA_KERNEL(position_grad)
 {
     const cuda_state *state = state_of(backend);
-    call used = *c;
 
     if (c->in[1].shape) {
         add_to_rows(backend, c, &c->in[1], &c->in[0]);
@@ -124,9 +128,9 @@ CUDA_KERNEL(position_grad)
     }
     if (!c->accumulate)
         CUDA(cudaMemsetAsync(c->out[0].data, 0, (size_t)tensor_bytes(&c->out[0]), state->stream));
-    used.out[0] = rows_for(&c->out[0], &c->in[0]);
-    sum_columns(state->stream, state->scratch, &used, tensor_dim(&c->in[0], 0),
-                matrix_term{by_sample(&c->in[0])});
+
+    tensor used = rows_for(&c->out[0], &c->in[0]);
+    sum_columns(state, &used, c->accumulate, tensor_dim(&c->in[0], 0), by_sample(&c->in[0]));
 }
 
 const struct kernel cuda_tables[] = {
