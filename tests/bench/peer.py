@@ -39,7 +39,7 @@ class Block(nn.Module):
         self.down = nn.Linear(hidden, w.width, bias)
         frequencies = 10000.0 ** -(torch.arange(0, self.head_size, 2) / self.head_size)
         angles = torch.outer(torch.arange(w.seq_len), frequencies)
-        self.cos, self.sin = angles.cos(), angles.sin()
+        self.cos, self.sin = nn.Buffer(angles.cos()), nn.Buffer(angles.sin())
 
     def rotate(self, x):
         a, b = x.chunk(2, -1)

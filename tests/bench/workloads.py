@@ -128,4 +128,6 @@ WORKLOADS = {
     "vit": Vit(side=224, classes=1000, batch=16, steps=6),
     "convnet": Convnet(side=32, classes=10, batch=128, steps=20),
     "gpt2-gpu": Text("gpt2", 50257, 768, 12, 12, 512, 1024, 8, device="cuda", micro_batches=16),
+    # An eighth of Llama 3 8B: four of its blocks, and that share of its vocabulary.
+    "llama-gpu": Text("llama", 16032, 4096, 4, 32, 8, 8192, 8, 8, 14336, "cuda", micro_batches=8),
 }
