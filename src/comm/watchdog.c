@@ -28,8 +28,10 @@ static void *watch(void *argument)
     while (!w->stopped) {
         if (w->subject && clock_seconds() - w->fed > comm_timeout(w->comm) + grace) {
             struct arena arena = {0};
-            const char *awaited =
-                arena_printf(&arena, "rank %d or another to exchange %s", w->peer, w->subject);
+            const char *awaited = w->peer == OWN_GPU
+                                      ? arena_printf(&arena, "the GPU to %s", w->subject)
+                                      : arena_printf(&arena, "rank %d or another to exchange %s",
+                                                     w->peer, w->subject);
 
             console_from_any_rank(comm_timeout_message(&arena, w->comm, awaited));
             _exit(1);

@@ -177,10 +177,12 @@ static enum activity run_node(const struct event_context *s, const struct node *
     } else if (node->op == &op_output) {
         batch_io_output(&e->io, batch, &call);
     } else {
+        transfers_expect_gpu(&e->transfers, "take a kernel");
         if (e->cache.memory && node->op->cached_inputs)
             kv_cache_run(&e->cache, backend, &call);
         else
             backend_run(backend, &call);
+        transfers_expect_gpu(&e->transfers, NULL);
         if (batch->non_finite)
             note_non_finite(&e->transfers, &call, batch->non_finite);
     }

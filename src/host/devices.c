@@ -2,6 +2,7 @@
 #include "host/devices.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
 
 #include "backend/cuda/cuda.h"
 #include "parallel/meshes.h"
@@ -116,11 +117,27 @@ static int take_card(const struct config *config, int rank, int place, int *inde
                 cause.message);
 }
 
+/* Collective. NCCL refuses two ranks on one card, unless NCCL_HOSTID says that they are on
+ * different hosts. That lets one card try NCCL's network path. */
+static bool nccl_sees_a_shared_card(struct arena *arena, struct comm *comm, const bool *shares)
+{
+    const char *host = getenv("NCCL_HOSTID");
+    uint64_t own = host ? XXH3_64bits(host, strlen(host)) : 0;
+    uint64_t *all = NEW_ARRAY(arena, uint64_t, comm_size(comm));
+    int alike = 0;
+
+    comm_gather(comm, &own, sizeof own, all, "share the GPUs");
+    for (int other = 0; other < comm_size(comm); other++)
+        alike += shares[other] && all[other] == own;
+    return !comm_min(comm, alike <= 1, "share the GPUs");
+}
+
 int devices_find(struct arena *arena, struct comm *comm, const struct config *config,
                  struct devices *devices, struct error *err)
 {
     int rank = comm_rank(comm), ranks = comm_size(comm), sharers = 0;
     struct card own = {0}, *all = NEW_ARRAY(arena, struct card, ranks);
+    bool *shares = NEW_ARRAY(arena, bool, ranks);
 
     *devices = (struct devices){.card = NO_CARD};
     TRY(choose_for_job(arena, comm, config, devices, err));
@@ -131,10 +148,12 @@ int devices_find(struct arena *arena, struct comm *comm, const struct config *co
         devices->on_gpu[rank] ? take_card(config, rank, place, &devices->card, &own, err) : 0;
     TRY(comm_agree(comm, status, err, "share the GPUs"));
     comm_gather(comm, &own, sizeof own, all, "share the GPUs");
-    for (int other = 0; other < ranks; other++)
-        sharers +=
+    for (int other = 0; other < ranks; other++) {
+        shares[other] =
             devices->on_gpu[other] && memcmp(all[other].uuid, own.uuid, sizeof own.uuid) == 0;
+        sharers += shares[other];
+    }
     devices->card_memory = own.memory / MAX(sharers, 1);
-    devices->cards_shared = !comm_min(comm, sharers <= 1, "share the GPUs");
+    devices->cards_shared = nccl_sees_a_shared_card(arena, comm, shares);
     return 0;
 }

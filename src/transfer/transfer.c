@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "comm/watchdog.h"
 #include "transfer/transport.h"
 
 int transfers_open(struct transfers *all, const struct devices *devices, move_list moves,
@@ -96,6 +97,12 @@ void transfers_watch(struct transfers *all)
     EACH (transport, all->transports)
         if (transport->watch)
             transport->watch(transport);
+}
+
+void transfers_expect_gpu(struct transfers *all, const char *deed)
+{
+    if (all->for_kernels)
+        watchdog_feed(all->for_kernels, deed, OWN_GPU);
 }
 
 void transfers_await_kernels(struct transfers *all)

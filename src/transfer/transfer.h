@@ -22,6 +22,7 @@ struct transfers {
     /* These start as zeros. */
     LIST(struct transport *) transports; /* the fastest first */
     const char *why_no_nccl;             /* if GPUs exchange through MPI */
+    struct watchdog *for_kernels;        /* on a GPU without NCCL, whose peers would notice */
     double delay; /* seconds added to whatever MPI receives: APT_TRAIN_TRANSFER_DELAY */
     int moving;   /* transfers that get no further unless they are polled */
 };
@@ -49,6 +50,8 @@ void transfer_take_turn(struct transfer *transfer);
 void transfer_wait(struct transfers *all, struct transfer *transfer);
 void transfers_poll(struct transfers *all);
 
+/* Until it is called with NULL, the timeout covers the host's wait for the GPU to do that. */
+void transfers_expect_gpu(struct transfers *all, const char *deed);
 /* Waits for the kernels launched so far, with the timeout on any transfer that holds them up. */
 void transfers_await_kernels(struct transfers *all);
 /* The same, once every transfer has been waited for. */

@@ -1,6 +1,7 @@
 /* transport_pinned.c: MPI for a GPU, through pinned memory. The peer may be a GPU or a CPU. Each
  * round makes the host wait for the GPU, which is why this is slow. */
 #include "base/clock.h"
+#include "comm/watchdog.h"
 #include "transfer/gpu_round.h"
 #include "transfer/mpi_rounds.h"
 
@@ -20,10 +21,12 @@ static void await_kernels(struct transport *transport)
     const struct gpu *gpu = transport->all->backend->gpu;
     double since = clock_seconds();
 
+    transfers_expect_gpu(transport->all, "finish its kernels");
     for (gpu->record_event(done, gpu->compute); !gpu->event_is_done(done);) {
         transfers_watch(transport->all);
         comm_keep_waiting(transport->all->comm, since);
     }
+    transfers_expect_gpu(transport->all, NULL);
 }
 
 /* MPI moves messages only while it is called, and a peer that this rank's GPU waits for may itself
@@ -85,6 +88,12 @@ static struct transfer *new_transfer(struct transport *transport)
     return &t->mpi.base;
 }
 
+static void stop_watchdog(struct transport *transport)
+{
+    watchdog_stop(transport->all->for_kernels);
+    transport->all->for_kernels = NULL;
+}
+
 int pinned_transport_open(struct transfers *all, const struct traffic *traffic, struct error *err)
 {
     (void)traffic, (void)err;
@@ -97,6 +106,10 @@ int pinned_transport_open(struct transfers *all, const struct traffic *traffic, 
     pinned->base.watch = keep_messages_moving;
     pinned->base.await_kernels = await_kernels;
     pinned->kernels_done = all->backend->gpu->new_event(all->backend);
+    if (all->transports.count == 0) {
+        all->for_kernels = watchdog_start(all->arena, all->comm);
+        pinned->base.close = stop_watchdog;
+    }
     PUSH(all->arena, all->transports, &pinned->base);
     return 0;
 }

@@ -319,3 +319,21 @@ write_long_examples() {
   EMULATED_TALLY=window short near 1 long.cfg data.document_mask=false model.use="$PWD/windowed.cfg"
   jq -en "([$(tallied cublas masked), $(tallied cublas window)] | max) < 0.7 * $(tallied cublas open)"
 }
+
+@test "products that cuBLASLt declines are computed in fp32, with one warning" {
+  EMULATED_FAULT=kernel run -0 train half 1 mlp/run.cfg amp.level=O2 checkpoint.keep=none
+  said "warning: cuBLASLt has no bf16 kernel" "slow"
+  follows half/metrics.jsonl "$CASES/mlp/expected.jsonl" bf16
+}
+
+@test "a kernel that hangs ends in a timeout, without NCCL too" {
+  EMULATED_FAULT=hang run -1 short stuck 1 mlp/run.cfg train.timeout=1 data.valid=
+  said "waited 1 s for the GPU"
+}
+
+@test "ranks on one card use NCCL if it takes them to be on different hosts" {
+  printf '#!/bin/sh\nNCCL_HOSTID=$OMPI_COMM_WORLD_RANK$PMI_RANK exec "%s" "$@"\n' "$PROGRAM" >apart
+  chmod +x apart
+  PROGRAM=$PWD/apart EMULATED_GPUS=1 run -0 like_cpu 2 mlp/run.cfg parallel.dp=2
+  [[ $output != *"through MPI"* ]]
+}

@@ -184,7 +184,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     REQUIRE(lightHandle && requestedAlgoCount > 0);
     check_shapes(operationDesc, (cublasLtMatrixLayout_t[]){Adesc, Bdesc, Cdesc, Ddesc});
     memcpy(&heuristicResultsArray[0].algo, preference, sizeof(struct preference));
-    *returnAlgoCount = 1;
+    *returnAlgoCount = !is_planted("kernel") || ((struct layout *)Adesc)->dtype == DTYPE_F32;
     return CUBLAS_STATUS_SUCCESS;
 }
 

@@ -6,7 +6,8 @@
  * EMULATED_ORDER  which stream runs when several can: kernels-first (the default), transfers-first,
  *                 random, serial (the order of issue, one at a time) or eager
  * EMULATED_FAULT  a fault to plant: barrier, kernel-wait, transfer-wait, transpose, send, mask,
- *                 or engine, with which cuDNN has none for over 64 positions
+ *                 engine, with which cuDNN has none for over 64 positions; kernel, with which
+ *                 cuBLASLt has none for 16 bits; or hang, with which no kernel of ours ends
  * EMULATED_TALLY  a file, to which the flops of cuBLASLt's and cuDNN's products are appended
  * EMULATED_MISSING  part of the name of a library that is not to be found
  */

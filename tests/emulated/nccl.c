@@ -2,6 +2,7 @@
  * host that blocks at its first exchange with one. */
 #include <mpi.h>
 #include <nccl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,6 +14,7 @@ enum { JOINING, CONNECTING, CARRYING, TAGS_PER_COMMUNICATOR };
 
 struct member {
     int rank, card, index;
+    char host[32]; /* NCCL_HOSTID */
 };
 
 struct ncclComm {
@@ -79,6 +81,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
     struct identity id;
 
     memcpy(&id, &commId, sizeof id);
+    snprintf(own.host, sizeof own.host, "%s", getenv("NCCL_HOSTID") ? getenv("NCCL_HOSTID") : "");
     REQUIRE(config->size == sizeof *config && config->maxCTAs > 0);
     REQUIRE(c && id.tag > COMM_TAGS && rank >= 0 && rank < nranks && nranks <= MOST_MEMBERS);
     MPI_Comm_rank(MPI_COMM_WORLD, &own.rank);
@@ -100,7 +103,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
                          id.tag + JOINING, MPI_COMM_WORLD);
     }
     for (int i = 0; i < nranks; i++)
-        REQUIRE(c->members[i].index == i && (i == rank || c->members[i].card != own.card));
+        REQUIRE(c->members[i].index == i && (i == rank || c->members[i].card != own.card ||
+                                             strcmp(c->members[i].host, own.host) != 0));
     communicators++;
     *comm = c;
     return ncclSuccess;

@@ -1,10 +1,6 @@
 #!/usr/bin/env bats
 # The reference cases on real GPUs. tests/gpu/run starts this.
-visible=${CUDA_VISIBLE_DEVICES-all}
-load ../cli/helpers
-if [ "$visible" = all ]; then unset CUDA_VISIBLE_DEVICES; else CUDA_VISIBLE_DEVICES=$visible; fi
-
-gpu=(train.device=cuda train.timeout=60)
+load helpers
 
 # near TYPE RANKS CASE [KEY=VALUE]...: 16-bit steps are near PyTorch's in float64, with cuDNN trusted.
 near() {

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "backend/cuda/products.h"
+#include "console/console.h"
 #include "os/library.h"
 
 /* clang-format off */
@@ -29,7 +30,7 @@ enum { CHOICES = 4096 };
 
 struct blas {
     cublasLtHandle_t handle;
-    bool tf32;
+    bool tf32, has_warned;
     struct choice choices[CHOICES];
 };
 
@@ -196,4 +197,16 @@ bool blas_multiply(const struct cuda_state *state, const struct products *produc
              &p.layouts[ADDEND], p.data[RESULT], &p.layouts[RESULT], &choice->algorithm,
              state->for_blas.memory, (size_t)state->for_blas.bytes, state->stream);
     return choice->exists;
+}
+
+void blas_warn_of_decline(const struct cuda_state *state, const struct product *p)
+{
+    if (state->blas->has_warned)
+        return;
+    state->blas->has_warned = true;
+    console_from_any_rank(arena_printf(
+        state->arena,
+        "warning: cuBLASLt has no %s kernel for a product of %" PRId64 " x %" PRId64 " by %" PRId64
+        " x %" PRId64 ", so it and any like it run in fp32, which will be slow",
+        dtype_name(p->a.dtype), p->m, p->k, p->k, p->n));
 }

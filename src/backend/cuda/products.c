@@ -98,7 +98,10 @@ static bool multiply_directly(const struct cuda_state *state, struct products al
         cuda_add_matrices(state->stream, 1, p->n, cast, p->bias, ABSENT, ABSENT);
         p->bias = cast;
     }
-    return blas_multiply(state, &all);
+    if (blas_multiply(state, &all))
+        return true;
+    blas_warn_of_decline(state, p);
+    return false;
 }
 
 void cuda_multiply(const struct cuda_state *state, struct products all)

@@ -25,5 +25,7 @@ void blas_close(struct blas *blas);
 /* No size is 0. a and b have one type; c has that or fp32, and the bias and addend have c's.
  * False, with nothing done, if the library has no kernel for it. */
 bool blas_multiply(const struct cuda_state *state, const struct products *products);
+/* Once in a job. */
+void blas_warn_of_decline(const struct cuda_state *state, const struct product *p);
 
 #endif

@@ -1,0 +1,7 @@
+# The Bats helpers, with the GPUs left visible.
+visible=${CUDA_VISIBLE_DEVICES-all}
+load ../cli/helpers
+if [ "$visible" = all ]; then unset CUDA_VISIBLE_DEVICES; else CUDA_VISIBLE_DEVICES=$visible; fi
+
+# shellcheck disable=SC2034 # the tests use it
+gpu=(train.device=cuda train.timeout=60)
