@@ -104,7 +104,7 @@ static int read_keys(struct arena *arena, const struct setting *root, struct fam
 {
     TRY(setting_check_keys(root,
                            "extends architecture model vars context settings complete ignored "
-                           "prefix tensors skipped zeros whole",
+                           "prefix tensors skipped zeros whole gguf",
                            err));
     TRY(read_text(root, "architecture", &family->architecture, err));
     TRY(read_text(root, "context", &family->context, err));
@@ -123,6 +123,7 @@ static int read_keys(struct arena *arena, const struct setting *root, struct fam
     TRY(read_names(arena, setting_find(root, "ignored"), &family->ignored, err));
     TRY(read_names(arena, setting_find(root, "skipped"), &family->skipped, err));
     family->whole = setting_find(root, "whole");
+    family->gguf = setting_find(root, "gguf");
     return read_vars(arena, family, setting_find(root, "zeros"), &family->zeros, err);
 }
 

@@ -42,6 +42,7 @@ struct family {
     name_list ignored, skipped;  /* shell patterns of keys, and of tensors */
     name_list zeros;             /* vars that export may turn on, as they add only biases */
     const struct setting *whole; /* an expression that export needs to be whole, or NULL */
+    const struct setting *gguf;  /* llama.cpp's names, or NULL */
 };
 
 name_list family_types(struct arena *arena);
