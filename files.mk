@@ -238,9 +238,10 @@ unit_sources = \
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
 	man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 man/apt-train-dpo.7 \
-	man/apt-train-finetune.7 man/apt-train-lora.7 man/apt-train-migration.7 man/apt-train-model.5 \
-	man/apt-train-muon.7 man/apt-train-parallel.7 man/apt-train-performance.7 \
-	man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
+	man/apt-train-family.5 man/apt-train-finetune.7 man/apt-train-lora.7 man/apt-train-migration.7 \
+	man/apt-train-model.5 man/apt-train-muon.7 man/apt-train-parallel.7 \
+	man/apt-train-performance.7 man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 \
+	man/apt-train.cfg.5
 
 model_files = \
 	models/convnet.cfg models/encoder.cfg models/every_op.cfg models/general_ops.cfg \

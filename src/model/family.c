@@ -141,7 +141,7 @@ int family_read(struct arena *arena, const char *type, struct loc named_at, stru
     if (!family->type)
         return FAIL(err, named_at,
                     "model_type \"%.100s\" has no mapping in %s; use %s, or add one as "
-                    "apt-train-model(5) describes",
+                    "apt-train-family(5) describes",
                     type, folder, join_choices(arena, types));
     family->path = arena_printf(arena, "%s/%s.cfg", folder, type);
     TRY(setting_read_extended(arena, family->path, &root, err));

@@ -2,7 +2,7 @@
  * family.h: Hugging Face architectures, as the files in models/hf map them to our models.
  *
  * A family gives config.json's keys as vars, and tensors' names as parameters, in both directions.
- * apt-train-model(5) describes the files. All memory belongs to the arena.
+ * apt-train-family(5) describes the files. All memory belongs to the arena.
  */
 #ifndef APT_MODEL_FAMILY_H
 #define APT_MODEL_FAMILY_H

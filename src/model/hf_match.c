@@ -192,7 +192,7 @@ static int refuse(const char *name, const char *reasons, struct error *err)
 {
     return FAIL(err, IN_FILE(name),
                 "no Hugging Face architecture computes this model (%s); use --format safetensors, "
-                "or add a mapping as apt-train-model(5) describes",
+                "or add a mapping as apt-train-family(5) describes",
                 reasons);
 }
 

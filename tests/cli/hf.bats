@@ -319,7 +319,7 @@ EOF
   cp "$BUILD/apt-train" bin
   cp -r "$SOURCE/models" "$SOURCE/configs" bin/source
   chmod -R u+w bin
-  sed -n '/^extends = "common/,/^\.Ed/{/^\./!p}' "$SOURCE/man/apt-train-model.5" >bin/source/models/hf/mistral.cfg
+  sed -n '/^extends = "common/,/^\.Ed/{/^\./!p}' "$SOURCE/man/apt-train-family.5" >bin/source/models/hf/mistral.cfg
   train run 1 llama/run.cfg train.steps=1
   apt-train export run --to model
   jq '.model_type = "mistral" | .architectures = ["MistralForCausalLM"] | .sliding_window = null
