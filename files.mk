@@ -210,8 +210,9 @@ cuda_kernel_sources = \
 	src/backend/cuda/kernels/general.cu src/backend/cuda/kernels/head.cu \
 	src/backend/cuda/kernels/images.cu src/backend/cuda/kernels/losses.cu \
 	src/backend/cuda/kernels/norms.cu src/backend/cuda/kernels/pointwise.cu \
-	src/backend/cuda/kernels/reductions.cuh src/backend/cuda/kernels/softmax.cu \
-	src/backend/cuda/kernels/tables.cu src/backend/cuda/kernels/updates.cu
+	src/backend/cuda/kernels/reductions.cuh src/backend/cuda/kernels/rope.cu \
+	src/backend/cuda/kernels/softmax.cu src/backend/cuda/kernels/tables.cu \
+	src/backend/cuda/kernels/updates.cu
 
 unit_sources = \
 	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \

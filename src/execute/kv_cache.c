@@ -8,9 +8,31 @@ static bool is_cached(const struct node *node, int input)
     return node->op->cached_inputs & OPERAND(input);
 }
 
-static int64_t stored_bytes(const struct value *value)
+/* Which positions a node's cache holds. Under a window they move on a block at a time: the queries
+ * of one block find the `earlier` positions before it, and the block itself. */
+struct retention {
+    int64_t block, earlier; /* the first divides the second */
+};
+
+static struct retention retention_of(const struct node *node)
 {
-    return round_up(shape_count(&value->shape) * dtype_size(value->dtype), 256);
+    enum { BLOCKS_IN_A_WINDOW = 4 };
+    struct box whole[MAX_INPUTS];
+    int64_t all = node->out[0]->shape.dim[1];
+
+    EACH_INPUT (i, node)
+        whole[i] = box_whole(node->in[i]->shape.ndims, node->in[i]->shape.dim);
+
+    int64_t window = (int64_t)node->op->keys(node, whole);
+    int64_t block = ceil_div(window, BLOCKS_IN_A_WINDOW), earlier = round_up(window - 1, block);
+    return block + earlier < all ? (struct retention){block, earlier} : (struct retention){all, 0};
+}
+
+static int64_t stored_bytes(const struct value *value, struct retention r)
+{
+    int64_t row_bytes = shape_count(&value->shape) / value->shape.dim[1] * dtype_size(value->dtype);
+
+    return round_up((r.earlier + r.block) * row_bytes, 256);
 }
 
 struct kv_cache kv_cache_plan(struct arena *arena, const struct graph *graph, int texts)
@@ -21,7 +43,8 @@ struct kv_cache kv_cache_plan(struct arena *arena, const struct graph *graph, in
         if (node->op->cached_inputs)
             cache.offsets[node->out[0]->id] = cache.text_bytes;
         EACH_INPUT (i, node)
-            cache.text_bytes += is_cached(node, i) ? stored_bytes(node->in[i]) : 0;
+            cache.text_bytes +=
+                is_cached(node, i) ? stored_bytes(node->in[i], retention_of(node)) : 0;
     }
     cache.bytes = texts * cache.text_bytes;
     return cache;
@@ -39,38 +62,68 @@ static void narrow_to(struct tensor *t, struct segment segment, int64_t first)
         }
 }
 
-/* The input is [1, positions, ...], and becomes all positions so far. */
-static void append(const struct backend *backend, struct call *call, int input, char *stored)
+/* Of an input, [1, positions, ...]: that many positions at `from`, to `to`. */
+static void copy_positions(const struct backend *backend, const struct call *call, int input,
+                           int64_t count, char *from, char *to)
+{
+    struct node node = as_cast((struct node){.layer = call->node->layer}, call->node->in[input]);
+    struct tensor t = call->in[input];
+
+    t.box.at[1] = (struct range){0, count};
+
+    struct call copy = {.node = &node, .in = {t}, .out = {t}, .batch = call->batch};
+    copy.in[0].data = from;
+    copy.out[0].data = to;
+    backend_run(backend, &copy);
+}
+
+/* The input lies within one block, and becomes all the positions that are kept. */
+static void append(const struct backend *backend, struct call *call, int input, struct retention r,
+                   char *stored)
 {
     struct tensor *fresh = &call->in[input];
-    struct node node = as_cast((struct node){.layer = call->node->layer}, call->node->in[input]);
-    struct call copy = {.node = &node, .in = {*fresh}, .out = {*fresh}, .batch = call->batch};
+    struct range *positions = &fresh->box.at[1];
+    int64_t row_bytes = tensor_bytes(fresh) / tensor_dim(fresh, 1);
+    int64_t first_kept = MAX(positions->begin / r.block * r.block - r.earlier, 0);
 
     assert(fresh->shape->kind[1] == EXTENT_POSITIONS && tensor_dim(fresh, 0) == 1);
-    copy.out[0].data = stored + tensor_bytes(fresh) / tensor_dim(fresh, 1) * fresh->box.at[1].begin;
-    backend_run(backend, &copy);
+    if (first_kept > 0 && positions->begin % r.block == 0)
+        for (int64_t t = 0; t < r.earlier; t += r.block)
+            copy_positions(backend, call, input, r.block, stored + (t + r.block) * row_bytes,
+                           stored + t * row_bytes);
+    copy_positions(backend, call, input, range_size(*positions), fresh->data,
+                   stored + (positions->begin - first_kept) * row_bytes);
     fresh->data = stored;
-    fresh->box.at[1].begin = 0;
+    positions->begin = first_kept;
+}
+
+/* The segment lies within one block, and starts at index `first` of the run. */
+static void run_segment(const struct kv_cache *cache, const struct backend *backend,
+                        struct call call, struct segment segment, int64_t first)
+{
+    const struct node *node = call.node;
+    struct retention r = retention_of(node);
+    int64_t offset = segment.text * cache->text_bytes + cache->offsets[node->out[0]->id];
+
+    EACH_OPERAND (i, node)
+        narrow_to(call_operand(&call, i), segment, first);
+    EACH_INPUT (i, node)
+        if (is_cached(node, i)) {
+            append(backend, &call, i, r, cache->memory + offset);
+            offset += stored_bytes(node->in[i], r);
+        }
+    backend_run(backend, &call);
 }
 
 void kv_cache_run(const struct kv_cache *cache, const struct backend *backend,
                   const struct call *call)
 {
-    const struct node *node = call->node;
-    int64_t first = 0;
+    int64_t block = retention_of(call->node).block, first = 0;
 
-    EACH (segment, cache->segments) {
-        int64_t offset = segment.text * cache->text_bytes + cache->offsets[node->out[0]->id];
-        struct call part = *call;
-
-        EACH_OPERAND (i, node)
-            narrow_to(call_operand(&part, i), segment, first);
-        EACH_INPUT (i, node)
-            if (is_cached(node, i)) {
-                append(backend, &part, i, cache->memory + offset);
-                offset += stored_bytes(node->in[i]);
-            }
-        backend_run(backend, &part);
-        first += range_size(segment.positions);
-    }
+    EACH (segment, cache->segments)
+        for (int64_t t = segment.positions.begin, end; t < segment.positions.end; t = end) {
+            end = MIN(segment.positions.end, round_up(t + 1, block));
+            run_segment(cache, backend, *call, (struct segment){segment.text, {t, end}}, first);
+            first += end - t;
+        }
 }

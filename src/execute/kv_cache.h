@@ -1,7 +1,7 @@
 /* kv_cache.h: lets a run of the graph cover only the newest positions of several texts, by keeping
  * the ops' cached inputs, such as attention's keys and values, from earlier runs. The run has one
  * sample, on one rank, with each text's positions after the last one's. It gives the whole texts'
- * results only if positions_may_be_cached. */
+ * results only if positions_may_be_cached. Under a window, only that and a quarter more is kept. */
 #ifndef APT_EXECUTE_KV_CACHE_H
 #define APT_EXECUTE_KV_CACHE_H
 

@@ -229,7 +229,8 @@ struct graph {
     LIST(struct graph_output *) outputs; /* what is reported */
     LIST(struct stack) stacks;           /* to lie together in memory; passes/stacking.h */
     value_list objective;                /* scalars, on any stages, whose sum is differentiated */
-    int64_t most_positions; /* within which a dynamic rope is a plain one; 0 if there is none */
+    int64_t most_positions;  /* within which a dynamic rope is a plain one; 0 if there is none */
+    int64_t short_positions; /* a LongRoPE's original context, if seq_len is past it; or 0 */
 
     struct name_table layer_indices, parameter_indices; /* by path, and by name */
 };

@@ -1,6 +1,6 @@
-/* rope.c: turns features i and i + head_size / 2 of each head by position * frequencies[i], and
- * multiplies by attention_factor. The position is the second input, or the index in the sample if
- * that is absent. The gradient is the opposite turn. */
+/* rope.c: turns features i and i + pairs of each head by position * frequencies[i], and multiplies
+ * them by attention_factor. The position is the second input, or the index in the sample if that
+ * is absent. The gradient is the opposite turn. */
 #include "ops/rope.h"
 
 #include <math.h>
@@ -45,9 +45,16 @@ const struct op op_rope = {
 
 enum { LARGEST_HEAD = 4096 };
 
-enum scaling_type { SCALING_NONE, SCALING_LINEAR, SCALING_DYNAMIC, SCALING_LLAMA3, SCALING_YARN };
+enum scaling_type {
+    SCALING_NONE,
+    SCALING_LINEAR,
+    SCALING_DYNAMIC,
+    SCALING_LLAMA3,
+    SCALING_YARN,
+    SCALING_LONG
+};
 
-static const char scaling_types[] = "default linear dynamic llama3 yarn";
+static const char scaling_types[] = "default linear dynamic llama3 yarn longrope";
 static const char *const scaling_keys[] = {
     [SCALING_NONE] = "rope_type type",
     [SCALING_LINEAR] = "rope_type type factor",
@@ -56,15 +63,20 @@ static const char *const scaling_keys[] = {
                        "high_freq_factor",
     [SCALING_YARN] = "rope_type type factor original_max_position_embeddings beta_slow beta_fast "
                      "attention_factor mscale mscale_all_dim truncate",
+    [SCALING_LONG] = "rope_type type factor original_max_position_embeddings short_factor "
+                     "long_factor attention_factor max_position_embeddings",
 };
 
-/* Every scaling blends each frequency with that frequency divided by `factor`. */
+/* A LongRoPE divides each frequency by a factor of its own. The other scalings blend each with that
+ * frequency divided by `factor`. */
 struct scaling {
     enum scaling_type type;
     double factor, context;       /* context: the length before scaling */
     double few_turns, many_turns; /* within that context; the blend runs between the two */
     double attention_factor;
     bool truncates; /* yarn: the blend starts and ends at whole indices */
+    int64_t pairs;
+    double *factors[2]; /* LongRoPE: [pairs], those in use and the others */
 };
 
 bool rope_scaling_reads(const char *type, const char *key)
@@ -131,6 +143,48 @@ static int read_dynamic(const struct layer_builder *b, struct scaling *s)
     return 0;
 }
 
+static int read_factors(const struct layer_builder *b, const char *name, int64_t pairs,
+                        double **factors)
+{
+    TRY(need_key(b, name));
+
+    setting_list given = setting_items(b->graph->arena, setting_find(b->keys, name));
+    if (given.count != pairs)
+        return REFUSE(b, "%s has %d entries, and %" PRId64 " pairs of features turn", name,
+                      given.count, pairs);
+    *factors = NEW_ARRAY(b->graph->arena, double, pairs);
+    EACH (item, given) {
+        double *factor = *factors + item_index;
+
+        TRY(expr_real(b->scope, item, factor, b->err));
+        if (!(*factor > 0))
+            return REFUSE(b, "%s holds %g; each must be above 0", name, *factor);
+    }
+    return 0;
+}
+
+/* Transformers chooses the factors by each batch's longest sample, which would make the result
+ * depend on the layout. So seq_len chooses them for the whole job. */
+static int read_long(const struct layer_builder *b, struct scaling *s)
+{
+    double longest = 0;
+
+    TRY(required_positive(b, "original_max_position_embeddings", &s->context));
+    TRY(key_positive(b, "max_position_embeddings", &longest));
+    if (!longest && !has_key(b, "attention_factor"))
+        TRY(need_key(b, "factor"));
+    s->factor = longest / s->context;
+    TRY(key_positive(b, "factor", &s->factor));
+    s->attention_factor = sqrt(1 + log(fmax(s->factor, 1)) / log(fmax(s->context, 2)));
+    TRY(key_positive(b, "attention_factor", &s->attention_factor));
+
+    bool is_long = (double)b->scope->seq_len > s->context;
+    if (is_long)
+        b->graph->short_positions = (int64_t)s->context;
+    TRY(read_factors(b, "short_factor", s->pairs, &s->factors[is_long]));
+    return read_factors(b, "long_factor", s->pairs, &s->factors[!is_long]);
+}
+
 /* The builder's keys are those of the scaling group. */
 static int read_group(const struct layer_builder *b, struct scaling *s)
 {
@@ -141,6 +195,8 @@ static int read_group(const struct layer_builder *b, struct scaling *s)
     TRY(setting_choice(setting_find(b->keys, type_key), scaling_types, &type, b->err));
     TRY(setting_check_keys(b->keys, scaling_keys[type], b->err));
     s->type = (unsigned)type;
+    if (s->type == SCALING_LONG)
+        return read_long(b, s);
     if (s->type != SCALING_NONE)
         TRY(required_positive(b, "factor", &s->factor));
     if (s->type == SCALING_DYNAMIC)
@@ -148,11 +204,11 @@ static int read_group(const struct layer_builder *b, struct scaling *s)
     return s->type >= SCALING_LLAMA3 ? read_blend(b, s) : 0;
 }
 
-static int read_scaling(const struct layer_builder *b, struct scaling *s)
+static int read_scaling(const struct layer_builder *b, int64_t pairs, struct scaling *s)
 {
     struct layer_builder group = *b;
 
-    *s = (struct scaling){.factor = 1, .attention_factor = 1};
+    *s = (struct scaling){.factor = 1, .attention_factor = 1, .pairs = pairs};
     group.keys = setting_find(b->keys, "scaling");
     if (!group.keys)
         return 0;
@@ -185,29 +241,43 @@ static double unscaled_share(const struct scaling *s, double theta, int64_t pair
     return fmin(fmax(share, 0), 1);
 }
 
+static int read_pairs(const struct layer_builder *b, int64_t head_size, int64_t *pairs)
+{
+    const char *key = has_key(b, "rotary_size") ? "rotary_size" : "head_size";
+    int64_t size = 0, most = MIN(head_size, LARGEST_HEAD);
+
+    TRY(key_size(b, key, &size));
+    if (size % 2 != 0 || size > most)
+        return REFUSE(b, "%s is %" PRId64 "; rope needs an even one, of at most %" PRId64, key,
+                      size, has_key(b, "rotary_size") ? most : LARGEST_HEAD);
+    *pairs = size / 2;
+    return 0;
+}
+
 static int build(struct layer_builder *b, struct value **result)
 {
-    int64_t head_size = 0;
+    int64_t head_size = 0, pairs = 0;
     struct scaling scaling;
     double theta = 10000;
 
     TRY(need_sequence(b, 0));
     TRY(key_size(b, "head_size", &head_size));
     TRY(need_width_divided(b, 0, "head_size", head_size));
-    if (head_size % 2 != 0 || head_size > LARGEST_HEAD)
-        return REFUSE(b, "head_size is %" PRId64 "; rope needs an even one, of at most %d",
-                      head_size, LARGEST_HEAD);
+    TRY(read_pairs(b, head_size, &pairs));
     TRY(key_positive(b, "theta", &theta));
-    TRY(read_scaling(b, &scaling));
+    TRY(read_scaling(b, pairs, &scaling));
 
-    int64_t pairs = head_size / 2;
-    struct rope_settings *s = new_settings(b, sizeof *s + (size_t)pairs * sizeof(double));
-    for (int64_t i = 0; i < pairs; i++) {
-        double share = unscaled_share(&scaling, theta, pairs, i);
+    int sets = scaling.type == SCALING_LONG ? COUNT(scaling.factors) : 1;
+    struct rope_settings *s = new_settings(b, sizeof *s + (size_t)(sets * pairs) * sizeof(double));
+    for (int set = 0; set < sets; set++)
+        for (int64_t i = 0; i < pairs; i++) {
+            double share = unscaled_share(&scaling, theta, pairs, i);
+            double factor = scaling.factors[set] ? scaling.factors[set][i] : scaling.factor;
 
-        s->frequencies[i] =
-            pow(theta, -(double)i / (double)pairs) * (share + (1 - share) / scaling.factor);
-    }
+            s->frequencies[set * pairs + i] =
+                pow(theta, -(double)i / (double)pairs) * (share + (1 - share) / factor);
+        }
+    s->pairs = pairs;
     s->head_size = head_size;
     s->attention_factor = scaling.attention_factor;
     *result = APPLY(b, &op_rope, b->in[0]->shape, b->in[0]);
@@ -216,6 +286,6 @@ static int build(struct layer_builder *b, struct value **result)
 
 const struct layer_kind layer_rope = {
     .name = "rope",
-    .keys = "head_size theta scaling",
+    .keys = "head_size rotary_size theta scaling",
     .build = build,
 };

@@ -5,9 +5,11 @@
 #include "graph/op.h"
 
 struct rope_settings {
-    int64_t head_size;
+    int64_t head_size, pairs; /* a head's first 2 * pairs features turn */
     double attention_factor;
-    double frequencies[]; /* [head_size / 2], in radians per position */
+    /* [pairs], in radians per position. A LongRoPE's other set follows, so that it counts when
+     * models are compared. */
+    double frequencies[];
 };
 
 extern const struct op op_rope, op_rope_grad;

@@ -118,6 +118,16 @@ static void add_notice(struct arena *arena, name_list *notices, const char *noti
         PUSH(arena, *notices, notice);
 }
 
+static const char *long_rope_notice(struct arena *arena, const struct graph *graph)
+{
+    if (!graph->short_positions)
+        return NULL;
+    return arena_printf(arena,
+                        "texts may pass %" PRId64 " tokens, so LongRoPE's long factors apply to "
+                        "all; transformers takes the short ones for a batch that stays within that",
+                        graph->short_positions);
+}
+
 name_list plan_notices(struct arena *arena, const struct plan *plan)
 {
     const struct axes *axes = layout_axes(&plan->layout);
@@ -132,6 +142,7 @@ name_list plan_notices(struct arena *arena, const struct plan *plan)
     add_notice(arena, &notices, device_notice(plan));
     add_notice(arena, &notices, group_notice(arena, plan));
     add_notice(arena, &notices, dropout_notice(plan));
+    add_notice(arena, &notices, long_rope_notice(arena, plan->graph));
     for (int axis = 0; axis < axes->count; axis++)
         if (axes->at[axis].role == SPLITS_WEIGHTS)
             add_notice(arena, &notices, repetition_notice(arena, &plan->layout, working, axis));

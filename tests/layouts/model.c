@@ -13,7 +13,7 @@ static struct drawn_value attention(struct writer *w, struct drawn_value x)
         k = unary(w, k, FORMAT(w, "op = \"rms_norm\"; size = %d; eps = 0.1;", run));
     if (one_in(w, 2)) {
         q = unary(w, q, FORMAT(w, "op = \"rope\"; head_size = %d;", run));
-        k = unary(w, k, FORMAT(w, "op = \"rope\"; head_size = %d;", run));
+        k = unary(w, k, FORMAT(w, "op = \"rope\"; head_size = %d; rotary_size = 2;", run));
     }
 
     const char *mask = ONE_OF(w, "", "", ", \"tokens\"");

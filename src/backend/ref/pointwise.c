@@ -145,17 +145,22 @@ REF_KERNEL(rope)
 {
     const struct rope_settings *s = SETTINGS(c->node, rope);
     const struct tensor *x = &c->in[0];
-    int64_t half = s->head_size / 2;
 
-    for (int64_t pair = 0; pair < tensor_count(x) / 2; pair++) {
-        int64_t i = pair / half * s->head_size + pair % half;
+    for (int64_t i = 0; i < tensor_count(x); i++) {
+        int64_t feature = i % s->head_size;
+
+        if (feature >= 2 * s->pairs)
+            put(c, i, get(x, i));
+        if (feature >= s->pairs)
+            continue;
+
         int64_t position = position_of_row(x, &c->in[1], i / tensor_width(x));
         double angle =
-            (double)position * s->frequencies[i % half] * (c->node->op == &op_rope_grad ? -1 : 1);
-        double first = get(x, i), second = get(x, i + half);
+            (double)position * s->frequencies[feature] * (c->node->op == &op_rope_grad ? -1 : 1);
+        double first = get(x, i), second = get(x, i + s->pairs);
 
         put(c, i, (first * cos(angle) - second * sin(angle)) * s->attention_factor);
-        put(c, i + half, (second * cos(angle) + first * sin(angle)) * s->attention_factor);
+        put(c, i + s->pairs, (second * cos(angle) + first * sin(angle)) * s->attention_factor);
     }
 }
 

@@ -229,8 +229,13 @@ TEST(model_mistakes_name_the_layer_and_the_line)
         {"", "{ op = \"dropout\"; p = 1; }", "below 1"},
         {"", "{ op = \"position\"; rows = 3; }", "3 rows|4 positions"},
         {"", "{ op = \"rope\"; head_size = 3; }", "8 wide|3"},
-        {"", "{ op = \"rope\"; head_size = 4; scaling = { type = \"longrope\"; }; }",
-         "longrope|yarn"},
+        {"", "{ op = \"rope\"; head_size = 4; scaling = { type = \"spiral\"; }; }", "spiral|yarn"},
+        {"", "{ op = \"rope\"; head_size = 4; rotary_size = 6; }", "rotary_size is 6|at most 4"},
+        {"", "{ op = \"rope\"; head_size = 4; rotary_size = 3; }", "rotary_size is 3|even"},
+        {"",
+         "{ op = \"rope\"; head_size = 4; scaling = { type = \"longrope\"; factor = 2;"
+         "original_max_position_embeddings = 64; short_factor = [1, 2]; long_factor = [1]; }; }",
+         "long_factor has 1|2 pairs"},
         {"", "{ op = \"linear\"; size = 8; tie = \"embed.weight\"; }", "[8, 8]|[9, 8]"},
         {"", "{ name = \"g\"; residual = true; layers = ({ op = \"linear\"; size = 5; }); }",
          "5]|8]"},
@@ -262,6 +267,8 @@ static const struct rope_settings *rope_with(struct fixture *f, const char *scal
     FAIL_TEST("no rope");
 }
 
+#define LONG_ROPE "type = \"longrope\"; short_factor = [1, 2, 4, 5]; long_factor = [2, 4, 8, 10];"
+
 /* The expected values are those of transformers' rope initialisers. */
 TEST(rope_scalings_match_transformers)
 {
@@ -277,6 +284,8 @@ TEST(rope_scalings_match_transformers)
         {"rope_type = \"yarn\"; original_max_position_embeddings = 512;",
          {1, 0.056250002, 0.00125, 0.00012500001},
          1.2079442},
+        {LONG_ROPE "original_max_position_embeddings = 512;", {1, 0.05, 0.0025, 0.0002}, 1.1547005},
+        {LONG_ROPE "original_max_position_embeddings = 2;", {0.5, 0.025, 0.00125, 0.0001}, 2},
     };
 
     for (int r = 0; r < COUNT(rows); r++) {

@@ -191,6 +191,13 @@ TEST(generation_past_the_window_gives_a_full_pass_s_logits)
     }
 }
 
+/* Two layers keep keys and values of 8 floats, for 6 of the 100 positions, in units of 256 bytes.
+ */
+TEST(the_cache_holds_little_more_than_the_window)
+{
+    assert_int_equal(generating_job(f)->executor.cache.bytes, 2 * 2 * 256);
+}
+
 TEST(masks_need_causal_attention)
 {
     assert_refused(f, !fixture_plan(f, windowed, "model.vars.causal=false", 1),
@@ -228,4 +235,5 @@ SUITE(key_ranges, CASE(a_query_sees_its_own_document_within_the_window),
       CASE(a_mask_hides_keys_and_a_query_without_any_gives_zeros),
       CASE(queries_and_keys_are_placed_by_their_boxes),
       CASE(generation_past_the_window_gives_a_full_pass_s_logits),
-      CASE(masks_need_causal_attention), CASE(any_box_of_the_positions_can_be_read));
+      CASE(the_cache_holds_little_more_than_the_window), CASE(masks_need_causal_attention),
+      CASE(any_box_of_the_positions_can_be_read));

@@ -261,17 +261,22 @@ static void dropout(const struct backend *backend, const struct call *c)
         }
 }
 
-static void rotate_row(const float *x, const float *cosines, const float *sines, int64_t half,
-                       int64_t width, float *y)
+static void rotate_row(const struct rope_settings *s, const float *x, const float *cosines,
+                       const float *sines, int64_t width, float *y)
 {
-    for (int64_t head = 0; head < width; head += 2 * half)
+    int64_t pairs = s->pairs, rest = s->head_size - 2 * pairs;
+
+    for (int64_t head = 0; head < width; head += s->head_size) {
 #pragma omp simd
-        for (int64_t i = 0; i < half; i++) {
-            float first = x[head + i], second = x[head + half + i];
+        for (int64_t i = 0; i < pairs; i++) {
+            float first = x[head + i], second = x[head + pairs + i];
 
             y[head + i] = first * cosines[i] - second * sines[i];
-            y[head + half + i] = second * cosines[i] + first * sines[i];
+            y[head + pairs + i] = second * cosines[i] + first * sines[i];
         }
+        if (rest > 0 && y != x)
+            memcpy(y + head + 2 * pairs, x + head + 2 * pairs, (size_t)rest * sizeof *y);
+    }
 }
 
 /* A head's cosines and sines, and two rows. */
@@ -285,10 +290,10 @@ static void find_angles(const struct call *c, int64_t position, float *cosines, 
     const struct rope_settings *s = SETTINGS(c->node, rope);
     double turns = (double)(c->node->op == &op_rope_grad ? -position : position) / (2 * M_PI);
     float factor = (float)s->attention_factor;
-    int64_t half = s->head_size / 2;
+    int64_t pairs = s->pairs;
 
 #pragma omp simd
-    for (int64_t i = 0; i < half; i++) {
+    for (int64_t i = 0; i < pairs; i++) {
         struct direction direction = fast_direction(turns * s->frequencies[i]);
 
         cosines[i] = direction.cosine * factor;
@@ -303,19 +308,18 @@ static void rope(const struct backend *backend, const struct call *c)
     const struct tensor *x = &c->in[0];
     const int32_t *positions = c->in[1].data;
     int64_t length = tensor_dim(x, 1), width = tensor_width(x);
-    int64_t half = SETTINGS(c->node, rope)->head_size / 2;
+    const struct rope_settings *s = SETTINGS(c->node, rope);
 
 #pragma omp parallel for num_threads(threads_for(backend, tensor_count(x))) schedule(static)
     for (int64_t t = 0; t < length; t++) {
-        float *cosines = own_workspace(c), *sines = cosines + half, *spare = sines + half;
+        float *cosines = own_workspace(c), *sines = cosines + s->pairs, *spare = sines + s->pairs;
 
         for (int64_t row = t, rows = tensor_dim(x, 0) * length; row < rows; row += length) {
             float *y = begin_write(&c->out[0], row * c->out[0].pitch, spare + width);
 
             if (row == t || (positions && positions[row] != positions[row - length]))
                 find_angles(c, position_of_row(x, &c->in[1], row), cosines, sines);
-            rotate_row(read_floats(x, row * x->pitch, width, spare), cosines, sines, half, width,
-                       y);
+            rotate_row(s, read_floats(x, row * x->pitch, width, spare), cosines, sines, width, y);
             end_write(&c->out[0], row * c->out[0].pitch, width, y);
         }
     }

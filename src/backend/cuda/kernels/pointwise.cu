@@ -8,7 +8,6 @@
 #include "ops/pointwise/dropout.h"
 #include "ops/pointwise/elementwise.h"
 #include "ops/pointwise/softcap.h"
-#include "ops/rope.h"
 
 /* out = f(a, b), with the tensors taken as flat. */
 template <typename Function>
@@ -233,55 +232,6 @@ CUDA_KERNEL(dropout)
     });
 }
 
-/* Radians become turns, in which the angle is reduced. */
-static const char *upload_turns(const backend *backend, const call *c)
-{
-    const rope_settings *s = SETTINGS(c->node, rope);
-    int64_t pairs = s->head_size / 2;
-
-    if (cuda_constants(state_of(backend), c->node))
-        return nullptr;
-
-    double *turns = (double *)arena_alloc(state_of(backend)->arena, pairs, sizeof(double));
-    for (int64_t i = 0; i < pairs; i++)
-        turns[i] = s->frequencies[i] / (2 * M_PI);
-    cuda_keep_constants(backend, c->node, turns, pairs * (int64_t)sizeof(double));
-    return nullptr;
-}
-
-/* A launch's row is one head. The angle is reduced in double, as positions reach the millions. */
-CUDA_KERNEL(rope)
-{
-    const tensor *t = &c->in[0];
-    const rope_settings *a = SETTINGS(c->node, rope);
-    int64_t half = a->head_size / 2, heads = tensor_width(t) / a->head_size;
-    int64_t first = t->box.at[1].begin, length = tensor_dim(t, 1);
-    const int32_t *positions = (const int32_t *)c->in[1].data;
-    matrix x = matrix_of(t), y = matrix_of(&c->out[0]);
-    const double *turns = (const double *)cuda_constants(state_of(backend), c->node);
-    float factor = (float)a->attention_factor, sign = c->node->op == &op_rope_grad ? -1 : 1;
-
-    for_chunks(state_of(backend)->stream, tensor_rows(t) * heads, half, [=] __device__(chunk k) {
-        int64_t token = quotient(k.row, heads);
-        chunk own = {token, (k.row - token * heads) * 2 * half + k.column, k.count};
-        chunk partner = {token, own.column + half, k.count};
-        double position = (double)(positions ? positions[token]
-                                             : first + token - quotient(token, length) * length);
-        floats u = load(x, own), v = load(x, partner), turned_u, turned_v;
-
-        EACH_LANE (i) {
-            double angle = i < k.count ? position * turns[k.column + i] : 0;
-            float sine, cosine;
-
-            sincospif(2 * sign * (float)(angle - rint(angle)), &sine, &cosine);
-            turned_u.at[i] = u.at[i] * cosine - v.at[i] * sine;
-            turned_v.at[i] = v.at[i] * cosine + u.at[i] * sine;
-        }
-        store(y, own, turned_u * factor);
-        store(y, partner, turned_v * factor);
-    });
-}
-
 void cuda_fill_noise(cudaStream_t stream, const tensor *t, uint64_t seed)
 {
     matrix out = matrix_of(t);
@@ -315,7 +265,5 @@ const struct kernel cuda_pointwise[] = {
     {.op = &op_softcap, .run = softcap},
     {.op = &op_softcap_grad, .run = softcap_grad},
     {.op = &op_dropout, .run = dropout},
-    {.op = &op_rope, .run = rope, .prepare = upload_turns},
-    {.op = &op_rope_grad, .run = rope, .prepare = upload_turns},
     {},
 };
