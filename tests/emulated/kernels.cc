@@ -11,6 +11,7 @@
 #include "backend/cuda/kernels/losses.cu"
 #include "backend/cuda/kernels/norms.cu"
 #include "backend/cuda/kernels/pointwise.cu"
+#include "backend/cuda/kernels/rope.cu"
 #include "backend/cuda/kernels/softmax.cu"
 #include "backend/cuda/kernels/tables.cu"
 #include "backend/cuda/kernels/updates.cu"
