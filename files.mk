@@ -69,28 +69,28 @@ common_sources = \
 	src/job/summary.c src/job/summary.h src/job/summary_settings.c src/job/totals.c \
 	src/job/totals.h src/model/adapter.c src/model/adapter.h src/model/adapter_layers.c \
 	src/model/adapter_layers.h src/model/build.c src/model/compare.c src/model/family.c \
-	src/model/family.h src/model/hf_check.c src/model/hf_config.h src/model/hf_match.c \
-	src/model/hf_normalise.c src/model/hf_read.c src/model/model.h src/model/pattern.c \
-	src/model/shard.c src/model/shard.h src/model/source.c src/model/tie.c src/model/tie.h \
-	src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c src/ops/attention.h \
-	src/ops/builder.c src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h \
-	src/ops/embedding.c src/ops/embedding.h src/ops/general/broadcast.c \
-	src/ops/general/broadcast.h src/ops/general/formula.c src/ops/general/formula.h \
-	src/ops/general/labels.c src/ops/general/labels.h src/ops/general/matmul.c \
-	src/ops/general/matmul.h src/ops/general/parameter.c src/ops/general/parameter.h \
-	src/ops/general/reduce.c src/ops/general/reshape.c src/ops/general/reshape.h \
-	src/ops/general/slice.c src/ops/general/slice.h src/ops/general/softmax.c \
-	src/ops/general/softmax.h src/ops/images/conv2d.c src/ops/images/conv2d.h \
-	src/ops/images/max_pool.c src/ops/images/max_pool.h src/ops/images/window.c \
-	src/ops/images/window.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h src/ops/norm.c \
-	src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h \
-	src/ops/optimizers/muon.c src/ops/optimizers/muon.h src/ops/optimizers/optimizer.c \
-	src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h \
-	src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
-	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
-	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/epilogue.c \
-	src/ops/pointwise/epilogue.h src/ops/pointwise/gated.c src/ops/pointwise/softcap.c \
-	src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
+	src/model/family.h src/model/family_map.c src/model/hf_apply.c src/model/hf_check.c \
+	src/model/hf_config.h src/model/hf_match.c src/model/hf_read.c src/model/hf_rope.c \
+	src/model/hf_write.c src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h \
+	src/model/source.c src/model/tie.c src/model/tie.h src/model/vocabulary.c \
+	src/model/vocabulary.h src/ops/attention.c src/ops/attention.h src/ops/builder.c \
+	src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h src/ops/embedding.c \
+	src/ops/embedding.h src/ops/general/broadcast.c src/ops/general/broadcast.h \
+	src/ops/general/formula.c src/ops/general/formula.h src/ops/general/labels.c \
+	src/ops/general/labels.h src/ops/general/matmul.c src/ops/general/matmul.h \
+	src/ops/general/parameter.c src/ops/general/parameter.h src/ops/general/reduce.c \
+	src/ops/general/reshape.c src/ops/general/reshape.h src/ops/general/slice.c \
+	src/ops/general/slice.h src/ops/general/softmax.c src/ops/general/softmax.h \
+	src/ops/images/conv2d.c src/ops/images/conv2d.h src/ops/images/max_pool.c \
+	src/ops/images/max_pool.h src/ops/images/window.c src/ops/images/window.h src/ops/kinds.c \
+	src/ops/linear.c src/ops/linear.h src/ops/norm.c src/ops/norm.h src/ops/ops.h \
+	src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h src/ops/optimizers/muon.c \
+	src/ops/optimizers/muon.h src/ops/optimizers/optimizer.c src/ops/optimizers/optimizer.h \
+	src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h src/ops/plumbing.c src/ops/plumbing.h \
+	src/ops/pointwise/activation.c src/ops/pointwise/activation.h src/ops/pointwise/dropout.c \
+	src/ops/pointwise/dropout.h src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h \
+	src/ops/pointwise/epilogue.c src/ops/pointwise/epilogue.h src/ops/pointwise/gated.c \
+	src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
 	src/ops/reductions/cross_entropy.c src/ops/reductions/cross_entropy.h src/ops/reductions/dpo.c \
 	src/ops/reductions/dpo.h src/ops/reductions/head.c src/ops/reductions/head.h \
 	src/ops/reductions/mse.c src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h \
@@ -245,10 +245,16 @@ dist_man_MANS = \
 	man/apt-train.cfg.5
 
 model_files = \
-	models/convnet.cfg models/encoder.cfg models/every_op.cfg models/general_ops.cfg \
-	models/gpt2.cfg models/hf/common/any.cfg models/hf/common/llama-like.cfg \
-	models/hf/common/qwen.cfg models/hf/gpt2.cfg models/hf/llama.cfg models/hf/qwen2.cfg \
-	models/hf/qwen3.cfg models/llama.cfg models/mlp.cfg models/vit.cfg
+	models/convnet.cfg models/encoder.cfg models/every_op.cfg models/gemma2.cfg models/gemma3.cfg \
+	models/general_ops.cfg models/gpt2.cfg models/gpt_neox.cfg models/granite.cfg \
+	models/hf/common/any.cfg models/hf/common/decoder.cfg models/hf/common/gemma.cfg \
+	models/hf/common/llama-like.cfg models/hf/common/llava-like.cfg models/hf/common/qwen.cfg \
+	models/hf/common/wrapper.cfg models/hf/gemma2.cfg models/hf/gemma3.cfg \
+	models/hf/gemma3_text.cfg models/hf/gpt2.cfg models/hf/gpt_neox.cfg models/hf/granite.cfg \
+	models/hf/llama.cfg models/hf/ministral.cfg models/hf/mistral.cfg models/hf/mistral3.cfg \
+	models/hf/olmo2.cfg models/hf/olmo3.cfg models/hf/phi3.cfg models/hf/qwen2.cfg \
+	models/hf/qwen3.cfg models/hf/smollm3.cfg models/llama.cfg models/mlp.cfg models/olmo.cfg \
+	models/vit.cfg
 
 config_files = \
 	configs/clusters/a100.cfg configs/clusters/h100.cfg configs/convnet.cfg configs/gpt-2x2x2.cfg \

@@ -12,6 +12,35 @@ void export_add_text(struct export *e, const char *name, const char *text)
          (struct document){.name = name, .text = text, .size = (int64_t)strlen(text)});
 }
 
+/* Adds the carried tensors that the family has a place for, and tells of any others. The family may
+ * be NULL. Gives their spelling, or NULL if none was added. */
+static const struct family_spelling *add_carried(struct export *e, const struct family *family)
+{
+    const struct family_spelling *spelling = NULL;
+    const char *left_out = NULL;
+
+    EACH (piece, e->weights->pieces.sorted) {
+        if (!starts_with(piece.name, CARRIED))
+            continue;
+
+        struct export_tensor tensor = {.name = piece.name + strlen(CARRIED), .box = piece.box};
+        const struct family_spelling *carrier = family ? family_carrier(family, tensor.name) : NULL;
+        if (!carrier) {
+            left_out = tensor.name;
+            continue;
+        }
+        spelling = spelling && spelling < carrier ? spelling : carrier;
+        PUSH(e->arena, tensor.parts, (struct export_part){.name = piece.name, .box = piece.box});
+        PUSH(e->arena, e->tensors, tensor);
+    }
+    if (left_out)
+        PUSH(e->arena, e->notices,
+             arena_printf(e->arena,
+                          "this export is only the language model, without tensors such as %s",
+                          left_out));
+    return spelling;
+}
+
 /* Names with a slash are no parameters. */
 static int prepare_plain(struct export *e, struct error *err)
 {
@@ -22,13 +51,15 @@ static int prepare_plain(struct export *e, struct error *err)
     EACH (piece, pieces->sorted) {
         struct export_tensor tensor = {.name = piece.name};
 
-        if (strchr(piece.name, '/') || pieces_first(pieces, piece.name)->path != piece.path ||
+        if (strchr(piece.name, '/') ||
+            pieces_first(pieces, piece.name) != &pieces->sorted.at[piece_index] ||
             merge_absorbs(e->arena, e->weights, piece.name))
             continue;
         pieces_extent(pieces, piece.name, &tensor.box);
         PUSH(e->arena, tensor.parts, (struct export_part){.name = piece.name, .box = tensor.box});
         PUSH(e->arena, e->tensors, tensor);
     }
+    add_carried(e, NULL);
     if (!e->weights->is_checkpoint && !e->weights->is_hugging_face)
         return 0;
     TRY(weights_own_model(e->arena, e->weights, &model, err));
@@ -41,27 +72,35 @@ static int prepare_plain(struct export *e, struct error *err)
 
 struct export_tensor export_tensor_of(const struct export *e, const struct mapped_tensor *from)
 {
-    struct export_tensor tensor = {
-        .name = from->name, .box = mapped_box(from), .transposed = from->transposed};
+    struct export_tensor tensor = {.name = from->name,
+                                   .box = mapped_box(from),
+                                   .transposed = from->transposed,
+                                   .minus_one = from->minus_one};
+    run_list runs = mapped_runs(e->arena, from);
 
-    EACH (parameter, from->parts) {
+    EACH (run, runs) {
+        const struct parameter *parameter = from->parts.at[run.part];
         const struct shape *shape = &parameter->master->shape;
         bool lacks = !pieces_first(&e->weights->pieces, parameter->name);
+        struct export_part part = {
+            .name = parameter->name,
+            .box = box_whole(shape->ndims, shape->dim),
+            .is_zero = lacks && parameter == layer_find_parameter(parameter->owner, "bias")};
 
-        PUSH(e->arena, tensor.parts,
-             (struct export_part){
-                 .name = parameter->name,
-                 .box = box_whole(shape->ndims, shape->dim),
-                 .is_zero = lacks && parameter == layer_find_parameter(parameter->owner, "bias")});
+        part.box.at[0] = run.rows;
+        PUSH(e->arena, tensor.parts, part);
     }
     return tensor;
 }
 
+/* In the spelling of the carried tensors, or else in the first. */
 static int add_mapped_tensors(struct export *e, const struct hf_model *model, struct error *err)
 {
+    const struct family_spelling *spelling = add_carried(e, &model->family);
     mapped_list mapped;
 
     TRY(family_map(&model->family, model->graph, &mapped, err));
+    mapped = spelt_tensors(e->arena, spelling ? spelling : model->family.spellings.at, mapped);
     EACH (from, mapped)
         if (!from.is_twin)
             PUSH(e->arena, e->tensors, export_tensor_of(e, &from));
@@ -121,11 +160,36 @@ static int add_generation_config(struct export *e, const json_t *config, struct 
     return 0;
 }
 
+/* A wrapper's parts are each loaded in their own type, if they name one. */
+static void set_dtype(json_t *config, enum dtype dtype, bool is_outermost)
+{
+    static const char *const keys[] = {"dtype", "torch_dtype"};
+    static const char *const types[] = {
+        [DTYPE_F32] = "float32", [DTYPE_BF16] = "bfloat16", [DTYPE_F16] = "float16"};
+
+    for (int i = 0; i < COUNT(keys); i++)
+        if (is_outermost || json_given(config, keys[i]))
+            json_object_set_new(config, keys[i], json_string(types[dtype]));
+    for (void *at = json_object_iter(config); at; at = json_object_iter_next(config, at))
+        if (is_outermost && ends_with(json_object_iter_key(at), "_config"))
+            set_dtype(json_object_iter_value(at), dtype, false);
+}
+
+/* A wrapper may repeat the special ids, and transformers then prefers those. */
+static void describe_wrapper(struct export *e, json_t *config)
+{
+    if (e->weights->has_other_tokenizer)
+        set_special_ids(e, config);
+    json_object_del(config, "transformers_version");
+    EACH (file, e->weights->files)
+        if (is_processor_file(file.name))
+            PUSH(e->arena, e->texts,
+                 (struct document){.name = file.name, .text = file.data, .size = file.bytes});
+}
+
 /* config.json comes last, so that a folder that has it is whole. */
 static int prepare_hf(struct export *e, json_t *config, struct error *err)
 {
-    static const char *const types[] = {
-        [DTYPE_F32] = "float32", [DTYPE_BF16] = "bfloat16", [DTYPE_F16] = "float16"};
     const struct stored_weights *weights = e->weights;
     struct model_source source;
     struct hf_model model;
@@ -135,12 +199,13 @@ static int prepare_hf(struct export *e, json_t *config, struct error *err)
                        &model, err));
     TRY(weights_check_tokenizer(weights, model.graph, err));
     TRY(add_mapped_tensors(e, &model, err));
-    e->architecture = model.family.architecture;
-    set_special_ids(e, config);
+    e->architecture = (model.family.wrapper ? model.family.wrapper : &model.family)->architecture;
+    set_special_ids(e, hf_text_config(config));
+    if (model.family.wrapper)
+        describe_wrapper(e, config);
     json_object_del(config, "_name_or_path");
-    json_object_set_new(config, "dtype", json_string(types[e->dtype]));
-    json_object_set_new(config, "torch_dtype", json_string(types[e->dtype]));
-    TRY(add_generation_config(e, config, err));
+    set_dtype(config, e->dtype, true);
+    TRY(add_generation_config(e, hf_text_config(config), err));
     export_add_text(e, HF_CONFIG, json_text(e->arena, config));
     return 0;
 }

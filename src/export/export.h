@@ -11,8 +11,8 @@ enum export_format { EXPORT_HF, EXPORT_SAFETENSORS, EXPORT_PEFT };
 /* A parameter's share of a tensor in the files. */
 struct export_part {
     const char *name;
-    struct box box;
-    bool is_zero; /* a bias, or rows of a B, that the architecture has and the weights lack */
+    struct box box; /* whole rows of it */
+    bool is_zero;   /* a bias, or rows of a B, that the architecture has and the weights lack */
 };
 
 struct export_tensor {
@@ -20,6 +20,7 @@ struct export_tensor {
     struct box box;
     LIST(struct export_part) parts; /* row after row, before any transposing */
     bool transposed;
+    bool minus_one; /* each element is written less 1 */
 };
 
 /* The caller sets the members from arena to file_bytes. */

@@ -9,6 +9,7 @@ struct choosing {
     struct arena *arena;
     const struct adapter *adapter;
     mapped_list tensors;
+    bool is_wrapped; /* the base has other modules too, with the same last parts */
     struct peft_config config;
 };
 
@@ -48,11 +49,12 @@ static int add_adapter(struct choosing *c, const struct mapped_tensor *weight,
                               .box = box_whole(2, (int64_t[]){rank, inputs})};
     struct export_tensor b = {.name = peft_name(c, weight->module, ".lora_B.weight"),
                               .box = box_whole(2, (int64_t[]){0, rank})};
+    run_list runs = mapped_runs(c->arena, weight);
 
     PUSH(c->arena, a.parts, (struct export_part){.name = adapted_a(c->arena, first), .box = a.box});
-    EACH (path, weight->layers) {
+    EACH (run, runs) {
+        const char *path = weight->layers.at[run.part];
         const struct adapted_layer *layer = adapter_find_layer(c->adapter, path);
-        int64_t rows = weight->parts.at[path_index]->master->shape.dim[0];
 
         if (layer && !same_text(layer->a_from, first->a_from))
             return FAIL(err, IN_FILE(c->export->weights->pieces.source),
@@ -60,9 +62,9 @@ static int add_adapter(struct choosing *c, const struct mapped_tensor *weight,
                         first->path, path, weight->module);
         PUSH(c->arena, b.parts,
              (struct export_part){.name = layer ? adapted_b(c->arena, layer) : path,
-                                  .box = box_whole(2, (int64_t[]){rows, rank}),
+                                  .box = {.ndims = 2, .at = {run.rows, {0, rank}}},
                                   .is_zero = !layer});
-        b.box.at[0].end += rows;
+        b.box.at[0].end = run.stored.end;
     }
     PUSH(c->arena, c->export->tensors, a);
     PUSH(c->arena, c->export->tensors, b);
@@ -96,7 +98,8 @@ static const char *target_name(const struct choosing *c, const char *module)
     const char *ending = strrchr(module, '.');
 
     EACH (other, c->tensors)
-        if (!ending || (ends_with(other.module, ending) && !first_adapted(c, &other)))
+        if (!ending || c->is_wrapped ||
+            (ends_with(other.module, ending) && !first_adapted(c, &other)))
             return module;
     return ending ? ending + 1 : module;
 }
@@ -116,7 +119,7 @@ static void list_modules(struct choosing *c)
 
         if (is_adapted)
             add_once(c->arena, &c->config.targets.endings, target_name(c, tensor.module));
-        else if (trains)
+        else if (trains && !tensor.is_bare)
             add_once(c->arena, &c->config.saved, tensor.module);
         adapted_biases += is_adapted && ends_with(tensor.name, ".bias");
         trained_biases += is_adapted && ends_with(tensor.name, ".bias") && trains;
@@ -161,6 +164,14 @@ static int check_has_base(const struct stored_weights *weights, struct error *er
     return 0;
 }
 
+static const struct family_spelling *spelling_in_memory(const struct family *family)
+{
+    for (int i = 0; i < family->spellings.count; i++)
+        if (family->spellings.at[i].in_memory)
+            return &family->spellings.at[i];
+    return family->spellings.at;
+}
+
 int export_choose_peft(struct export *e, struct error *err)
 {
     const struct stored_weights *weights = e->weights;
@@ -173,6 +184,8 @@ int export_choose_peft(struct export *e, struct error *err)
     TRY(weights_family(e->arena, weights, &source, &model, err));
     TRY(weights_check_tokenizer(weights, model.graph, err));
     TRY(family_map(&model.family, model.graph, &c.tensors, err));
+    c.tensors = spelt_tensors(e->arena, spelling_in_memory(&model.family), c.tensors);
+    c.is_wrapped = model.family.wrapper != NULL;
     c.config = (struct peft_config){.adapter = *weights->adapter, .base = weights->base.path};
     list_modules(&c);
     EACH (tensor, c.tensors)
@@ -183,7 +196,7 @@ int export_choose_peft(struct export *e, struct error *err)
              arena_printf(e->arena,
                           "the base, %s, is no Hugging Face folder; for PEFT, export it too",
                           weights->base.path));
-    e->architecture = model.family.architecture;
+    e->architecture = (c.is_wrapped ? model.family.wrapper : &model.family)->architecture;
     export_add_text(e, PEFT_CONFIG, peft_config_text(e->arena, &c.config));
     return 0;
 }

@@ -46,20 +46,25 @@ static int write_transposed(struct writing *w, struct arena *scratch,
 }
 
 /* A block of rows at a time. */
-static int write_part(struct writing *w, struct arena *scratch, const struct export_part *part)
+static int write_part(struct writing *w, struct arena *scratch, const struct export_part *part,
+                      bool minus_one)
 {
-    int64_t count = box_count(&part->box), rows = part->box.ndims ? part->box.at[0].end : 1;
+    struct range rows = part->box.ndims ? part->box.at[0] : (struct range){0, 1};
+    int64_t count = box_count(&part->box);
 
     if (count == 0)
         return 0;
 
-    int64_t block_rows = MIN(rows, ceil_div(BLOCK_ELEMENTS, count / rows));
-    float *data = NEW_ARRAY(scratch, float, block_rows *(count / rows));
-    for (int64_t row = 0; row < rows; row += block_rows) {
+    int64_t width = count / range_size(rows);
+    int64_t block_rows = MIN(range_size(rows), ceil_div(BLOCK_ELEMENTS, width));
+    float *data = NEW_ARRAY(scratch, float, (block_rows * width));
+    for (int64_t row = rows.begin; row < rows.end; row += block_rows) {
         struct box block = part->box;
 
-        block.at[0] = (struct range){row, MIN(row + block_rows, rows)};
+        block.at[0] = (struct range){row, MIN(row + block_rows, rows.end)};
         TRY(read_part(w, part, &block, data));
+        for (int64_t i = 0; minus_one && i < box_count(&block); i++)
+            data[i] -= 1;
         TRY(tensor_stream_put(&w->stream, part->name, data, box_count(&block), 1, w->err));
     }
     return 0;
@@ -72,7 +77,7 @@ static int write_tensor(struct writing *w, const struct export_tensor *tensor)
 
     EACH (part, tensor->parts)
         if (status == 0 && !tensor->transposed)
-            status = write_part(w, &scratch, &part);
+            status = write_part(w, &scratch, &part, tensor->minus_one);
     arena_free(&scratch);
     w->done += box_count(&tensor->box);
     bar_advance(&w->bar, w->done);

@@ -6,6 +6,11 @@
 
 #include "model/hf_config.h"
 
+static bool is_number(const struct setting *setting)
+{
+    return setting->type == SETTING_INT || setting->type == SETTING_REAL;
+}
+
 /* Of a list, every item must be the one value. */
 static int check_only(const struct hf_config *c, const struct setting *given,
                       const struct setting *only)
@@ -14,10 +19,21 @@ static int check_only(const struct hf_config *c, const struct setting *given,
     const char *wanted = setting_format(c->arena, only);
 
     EACH (value, values)
-        if (!same_text(setting_format(c->arena, value), wanted))
+        if (is_number(value) && is_number(only)
+                ? value->real != only->real
+                : !same_text(setting_format(c->arena, value), wanted))
             return FAIL(c->err, given->loc, "%s is %.100s; only %s is supported", given->name,
                         setting_format(c->arena, value), wanted);
     return 0;
+}
+
+/* Whether it is a group of strings that all match. An empty one is. */
+static bool is_excepted(const struct setting *given, name_list patterns)
+{
+    EACH (item, given->items)
+        if (item->type != SETTING_TEXT || !matches_any(patterns, item->text))
+            return false;
+    return given->type == SETTING_GROUP;
 }
 
 /* As in LlamaForSequenceClassification. */
@@ -50,23 +66,17 @@ static int check_architectures(struct hf_config *c, const struct setting *given)
 
 static int check_key(struct hf_config *c, const struct setting *given)
 {
-    const struct family *family = c->family;
-    bool is_empty = given->type == SETTING_GROUP && given->items.count == 0;
+    const struct family_setting *setting = family_find_setting(c->family, given->name);
 
     if (same_text(given->name, "architectures"))
         return check_architectures(c, given);
-    if (same_text(given->name, "model_type") || matches_any(family->ignored, given->name))
+    if (same_text(given->name, "model_type") || matches_any(c->family->ignored, given->name))
         return 0;
-    EACH (setting, family->settings) {
-        if (!same_text(setting.key, given->name))
-            continue;
-        if (setting.refused && !is_empty)
-            return FAIL(c->err, given->loc, "%s is not supported; %s", given->name,
-                        setting.refused);
-        return setting.only ? check_only(c, given, setting.only) : 0;
-    }
-    PUSH(c->arena, c->unread, given->name);
-    return 0;
+    if (setting && setting->refused && !is_excepted(given, setting->except))
+        return FAIL(c->err, given->loc, "%s is not supported; %s", given->name, setting->refused);
+    if (!setting || (setting->refused && given->items.count && c->family->complete))
+        PUSH(c->arena, c->unread, given->name);
+    return setting && setting->only ? check_only(c, given, setting->only) : 0;
 }
 
 int hf_config_check(struct hf_config *c, const struct setting *keys)

@@ -1,4 +1,4 @@
-/* hf_read.c: config.json to a model's vars. */
+/* hf_read.c: config.json to a family and its model. */
 #include <stdlib.h>
 
 #include "config/expr.h"
@@ -60,74 +60,6 @@ static struct setting *convert(struct arena *arena, json_t *json, const char *na
     return to;
 }
 
-static int look_up(struct arena *arena, const struct setting *values, const struct setting **value,
-                   struct error *err)
-{
-    const struct setting *given = *value;
-    name_list words = {0};
-    const char *word;
-
-    TRY(setting_text(given, &word, err));
-    *value = setting_find(values, word);
-    if (*value)
-        return 0;
-    EACH (known, values->items)
-        PUSH(arena, words, arena_printf(arena, "\"%s\"", known->name));
-    return FAIL(err, given->loc, "%s is \"%.100s\"; only %s is supported", given->name, word,
-                join_choices(arena, words));
-}
-
-/* A string would be taken for an expression. */
-static int check_type(const struct setting *value, const struct setting *var, struct error *err)
-{
-    double real;
-    bool flag;
-
-    if (var->type == SETTING_GROUP)
-        return value->type == SETTING_GROUP
-                   ? 0
-                   : FAIL(err, value->loc, "%s must be an object", value->name);
-    return var->type == SETTING_BOOL ? setting_bool(value, &flag, err)
-                                     : setting_real(value, &real, err);
-}
-
-static int apply(struct arena *arena, const struct family_setting *setting,
-                 const struct setting *config, struct hf_model *model, struct error *err)
-{
-    const struct setting *value = setting_find(config, setting->key);
-
-    if (!value)
-        value = setting->dflt;
-    if (!value)
-        return 0;
-    if (same_text(setting->key, model->family.context))
-        TRY(setting_int(value, &model->context, err));
-    if (setting->values)
-        TRY(look_up(arena, setting->values, &value, err));
-    EACH (var, setting->vars) {
-        TRY(check_type(value, setting_find(model->family.model.vars, var), err));
-        model_set_var(arena, &model->source, var, value);
-    }
-    return 0;
-}
-
-/* A var keeps its expression where that gives the same, and so follows an override of the vars
- * that it uses: dropout = 0 turns all three of GPT-2's off. */
-static void keep_expressions(struct arena *arena, struct hf_model *model)
-{
-    if (model->family.model.vars)
-        EACH (var, model->family.model.vars->items) {
-            struct scope scope = {.vars = model->source.vars};
-            struct error no_number;
-            double own, given;
-
-            if (var->type == SETTING_TEXT && expr_real(&scope, var, &own, &no_number) == 0 &&
-                expr_real(&scope, setting_find(scope.vars, var->name), &given, &no_number) == 0 &&
-                own == given)
-                model_set_var(arena, &model->source, var->name, var);
-        }
-}
-
 /* The fault shows in our model's file, but lies in the folder's. */
 static int blame_config(struct arena *arena, const char *path, struct error *err)
 {
@@ -138,21 +70,92 @@ static int blame_config(struct arena *arena, const char *path, struct error *err
                : FAIL(err, IN_FILE(path), "these settings make no model: %s", cause);
 }
 
-/* Finds the family, and gives the keys that it follows. */
+json_t *hf_text_config(json_t *config)
+{
+    json_t *text = json_object_get(config, HF_TEXT_CONFIG);
+
+    return json_is_object(text) ? text : config;
+}
+
+/* Rewrites in place what transformers takes in several forms: aliases, nulls, and the ropes. */
+static int normalise(struct hf_config *c, json_t *json)
+{
+    EACH (setting, c->family->settings) {
+        const json_t *enabled = setting.enabled_by ? json_given(json, setting.enabled_by) : NULL;
+
+        /* Transformers sets an alias last, so that one holds. */
+        if (setting.alias && json_given(json, setting.alias))
+            json_object_set(json, setting.key, json_given(json, setting.alias));
+        if (setting.alias)
+            json_object_del(json, setting.alias);
+        if (setting.internal && json_object_del(json, setting.key) == 0)
+            PUSH(c->arena, c->unread, setting.key);
+        if (setting.enabled_by && !json_is_true(enabled))
+            json_object_set_new(json, setting.key, json_null());
+        if (setting.null && json_is_null(json_object_get(json, setting.key)))
+            PUSH(c->arena, c->nulled, setting.key);
+    }
+    return hf_rope_gather(c, json);
+}
+
+/* Checks the wrapper's own keys, and hands its word on the tie down to the language model. */
+static int unwrap(struct hf_config *c, json_t *json, struct hf_model *model)
+{
+    json_t *text = hf_text_config(json), *tie = json_given(json, HF_TIE);
+
+    TRY(hf_config_check(c, convert(c->arena, json, "", IN_FILE(c->path))));
+    model->tie_is_disputed = json_is_true(tie) && json_is_false(json_object_get(text, HF_TIE));
+    if (tie)
+        json_object_set(text, HF_TIE, tie);
+    return 0;
+}
+
+static int read_context(const struct hf_config *c, const struct setting *keys, int64_t *context)
+{
+    const struct setting *given = setting_find(keys, c->family->context);
+
+    *context = family_default_context(c->family);
+    if (given)
+        TRY(setting_int(given, context, c->err));
+    return *context < 1
+               ? FAIL(c->err, IN_FILE(c->path), "%s must be at least 1", c->family->context)
+               : 0;
+}
+
 static int read_keys(struct arena *arena, const char *path, json_t *json, struct hf_model *model,
-                     struct setting **keys, struct error *err)
+                     struct error *err)
 {
     struct hf_config c = {.arena = arena, .path = path, .family = &model->family, .err = err};
-    const char *type = json_string_value(json_object_get(json, "model_type"));
+    struct hf_config outer = c;
 
-    if (!type)
-        return FAIL(err, IN_FILE(path), "model_type is missing; set it to %s",
-                    join_choices(arena, family_types(arena)));
-    TRY(family_read(arena, type, IN_FILE(path), &model->family, err));
-    TRY(hf_config_normalise(&c, json));
-    *keys = convert(arena, json, "", IN_FILE(path));
-    TRY(hf_config_check(&c, *keys));
+    TRY(family_of_config(arena, path, json, &model->family, err));
+    outer.family = model->family.wrapper;
+    if (outer.family) {
+        TRY(unwrap(&outer, json, model));
+        json = hf_text_config(json);
+    }
+    TRY(normalise(&c, json));
+
+    const struct setting *keys = convert(arena, json, "", IN_FILE(path));
+    TRY(hf_config_check(&c, keys));
+    EACH (key, outer.unread)
+        PUSH(arena, c.unread, key);
     model->note = hf_config_note(&c);
+    model->source = model->family.model;
+    TRY(read_context(&c, keys, &model->context));
+    return hf_config_apply(&c, keys, &model->source) == 0 ? 0 : blame_config(arena, path, err);
+}
+
+static int count_groups(struct hf_model *model, struct error *err)
+{
+    const struct scope scope = {.vars = model->source.vars};
+
+    for (int i = 0; i < model->family.tensors.count; i++) {
+        struct family_tensor *tensor = &model->family.tensors.at[i];
+
+        if (tensor->interleaved)
+            TRY(expr_int(&scope, tensor->interleaved, &tensor->groups, err));
+    }
     return 0;
 }
 
@@ -160,7 +163,6 @@ int hf_model_read(struct arena *arena, const char *path, const char *config_text
                   struct hf_model *model, struct error *err)
 {
     struct data_spec data = data_spec_for_tokens(arena, 1, 0);
-    struct setting *config = NULL;
     json_t *json;
 
     *model = (struct hf_model){0};
@@ -169,16 +171,10 @@ int hf_model_read(struct arena *arena, const char *path, const char *config_text
                     format_bytes(LARGEST_CONFIG).text);
     TRY(parse_object(path, config_text, json_parse_with_nan, &json, err));
 
-    int status = read_keys(arena, path, json, model, &config, err);
+    int status = read_keys(arena, path, json, model, err);
     json_decref(json);
     TRY(status);
-    model->source = model->family.model;
-    EACH (setting, model->family.settings)
-        TRY(apply(arena, &setting, config, model, err));
-    if (model->context < 1)
-        return FAIL(err, IN_FILE(path), "%s must be at least 1", model->family.context);
-    keep_expressions(arena, model);
     if (model_build_plain(arena, &model->source, &data, &model->graph, err) != 0)
         return blame_config(arena, path, err);
-    return 0;
+    return count_groups(model, err);
 }

@@ -37,6 +37,8 @@ static void list_owned_pieces(struct saver *s)
                  held.dtype == DTYPE_F32 ? piece
                                          : originals_piece(&job->originals, kept.parameter, owned));
     }
+    EACH (piece, job->originals.carried)
+        PUSH(&s->arena, s->pieces, piece);
 }
 
 static int reserve_snapshot(struct saver *s, struct error *err)

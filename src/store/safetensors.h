@@ -20,6 +20,7 @@ struct stored_tensor {
     struct box box;
     int64_t offset;        /* in the file */
     int64_t column_stride; /* not 0: a matrix that is stored transposed, in elements */
+    bool is_minus_one;     /* the file holds each element less 1, and reads add that */
 };
 
 typedef LIST(struct stored_tensor) stored_list;

@@ -43,6 +43,8 @@ bool stored_is_integer(const struct stored_tensor *tensor)
 
 enum dtype stored_dtype(const struct stored_tensor *tensor)
 {
+    if (tensor->is_minus_one)
+        return DTYPE_F32;
     if (tensor->type->kind == BRAIN_REAL)
         return DTYPE_BF16;
     return tensor->type->kind == REAL && tensor->type->size == 2 ? DTYPE_F16 : DTYPE_F32;
@@ -342,7 +344,12 @@ int safetensors_read(int fd, const struct stored_tensor *tensor, const struct bo
 {
     if (tensor->column_stride)
         return read_transposed(fd, tensor, box, into, data, err);
-    for (struct box_walk walk = box_walk_start(box, &tensor->box, into); box_walk_next(&walk);)
-        TRY(read_run(fd, tensor, walk.offset[0], walk.length, (float *)data + walk.offset[1], err));
+    for (struct box_walk walk = box_walk_start(box, &tensor->box, into); box_walk_next(&walk);) {
+        float *run = (float *)data + walk.offset[1];
+
+        TRY(read_run(fd, tensor, walk.offset[0], walk.length, run, err));
+        for (int64_t i = 0; tensor->is_minus_one && i < walk.length; i++)
+            run[i] += 1;
+    }
     return 0;
 }

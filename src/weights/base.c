@@ -6,6 +6,7 @@
 
 #include "checkpoint/run_folder.h"
 #include "os/file.h"
+#include "weights/hf_folder.h"
 #include "weights/peft_folder.h"
 #include "weights/weights.h"
 
@@ -179,6 +180,9 @@ int base_attach(struct arena *arena, const char *path, struct stored_weights *we
     }
     EACH (tensor, record->loaded)
         pieces_copy(arena, &base.pieces, tensor.name, tensor.name, &pieces->sorted);
+    EACH (piece, base.pieces.sorted)
+        if (starts_with(piece.name, CARRIED))
+            PUSH(arena, pieces->sorted, piece);
     EACH (tensor, record->drawn)
         PUSH(arena, pieces->sorted, stored_drawn(arena, tensor.name, tensor.box, tensor.from));
     pieces_sort(pieces);

@@ -3,6 +3,7 @@
 
 #include "checkpoint/run_folder.h"
 #include "os/file.h"
+#include "store/json_file.h"
 #include "weights/peft_folder.h"
 
 bool is_hf_folder(const char *path)
@@ -38,35 +39,65 @@ struct import {
     struct error *err;
 };
 
+/* In any spelling. */
 static const struct stored_tensor *find(const struct import *im, const char *name)
 {
-    const struct stored_tensor *found = pieces_first(&im->theirs, name);
+    EACH (spelling, im->family->spellings) {
+        const struct stored_tensor *found =
+            pieces_first(&im->theirs, spelt_name(im->arena, &spelling, name));
 
-    if (!found && starts_with(name, im->family->prefix))
-        return pieces_first(&im->theirs, name + strlen(im->family->prefix));
-    return found;
+        if (found)
+            return found;
+    }
+    return starts_with(name, im->family->prefix)
+               ? pieces_first(&im->theirs, name + strlen(im->family->prefix))
+               : NULL;
+}
+
+void cut_part(struct arena *arena, const struct mapped_tensor *tensor, int part,
+              const struct stored_tensor *stored, const char *name, stored_list *views)
+{
+    run_list runs = mapped_runs(arena, tensor);
+    struct stored_tensor whole = *stored;
+
+    if (tensor->unsqueezed) {
+        whole.box.ndims--;
+        for (int d = tensor->unsqueezed; d < whole.box.ndims; d++)
+            whole.box.at[d] = whole.box.at[d + 1];
+        whole.box.at[whole.box.ndims] = (struct range){0};
+    }
+    whole.name = name;
+    whole.is_minus_one = tensor->minus_one;
+    EACH (run, runs) {
+        struct stored_tensor view = stored_rows(&whole, run.stored, tensor->transposed);
+
+        view.box.at[0] = run.rows;
+        if (run.part == part)
+            PUSH(arena, *views, view);
+    }
+}
+
+static int check_reals(const struct import *im, const struct stored_tensor *stored)
+{
+    if (stored_is_integer(stored))
+        return FAIL(im->err, IN_FILE(stored->path),
+                    "%s holds integers; use a model that is not quantized", stored->name);
+    return 0;
 }
 
 static int take(struct import *im, const struct mapped_tensor *tensor,
                 const struct stored_tensor *stored, bool as_twin)
 {
     struct box wanted = mapped_box(tensor);
-    struct range rows = {0};
 
     if (!box_equal(&wanted, &stored->box))
         return FAIL(im->err, IN_FILE(stored->path), "%s is %s, but " HF_CONFIG " makes it %s",
                     stored->name, box_format(&stored->box).text, box_format(&wanted).text);
-    if (stored_is_integer(stored))
-        return FAIL(im->err, IN_FILE(stored->path),
-                    "%s holds integers; use a model that is not quantized", stored->name);
+    TRY(check_reals(im, stored));
     im->used[stored - im->theirs.sorted.at] = true;
-    EACH (part, tensor->parts) {
-        rows = (struct range){rows.end, rows.end + part->master->shape.dim[0]};
-
-        struct stored_tensor view = stored_rows(stored, rows, tensor->transposed);
-        view.name = as_twin ? twin_name(im->arena, part->name) : part->name;
-        PUSH(im->arena, im->ours, view);
-    }
+    EACH (part, tensor->parts)
+        cut_part(im->arena, tensor, part_index, stored,
+                 as_twin ? twin_name(im->arena, part->name) : part->name, &im->ours);
     return 0;
 }
 
@@ -88,11 +119,13 @@ static int take_with_twins(struct import *im, const struct mapped_tensor *tensor
     }
     if (!taken)
         return FAIL(im->err, IN_FILE(im->theirs.source),
-                    "there is no tensor %s, which the model in " HF_CONFIG " needs", tensor->name);
+                    "there is no tensor %s, which the model in " HF_CONFIG " needs",
+                    spelt_name(im->arena, im->family->spellings.at, tensor->name));
     return 0;
 }
 
-static int check_all_used(const struct import *im)
+/* Each tensor without a place must be skipped or carried. */
+static int take_the_rest(struct import *im)
 {
     EACH (stored, im->theirs.sorted) {
         const struct stored_tensor *first = pieces_first(&im->theirs, stored.name);
@@ -100,24 +133,36 @@ static int check_all_used(const struct import *im)
         if (first->path != stored.path)
             return FAIL(im->err, IN_FILE(stored.path), "%s is in %s too; keep one", stored.name,
                         first->path);
-        if (!im->used[stored_index] && !matches_any(im->family->skipped, stored.name))
+        if (im->used[stored_index] || matches_any(im->family->skipped, stored.name))
+            continue;
+        if (!family_carrier(im->family, stored.name))
             return FAIL(im->err, IN_FILE(stored.path),
                         "the %s model in " HF_CONFIG " has no use for %s, which would be lost",
                         im->family->type, stored.name);
+        TRY(check_reals(im, &stored));
+        stored.name = arena_printf(im->arena, CARRIED "%s", stored.name);
+        PUSH(im->arena, im->ours, stored);
     }
     return 0;
+}
+
+static int open_files(struct import *im, const char *folder, const struct hf_model *model,
+                      mapped_list *tensors)
+{
+    name_list files = {0};
+
+    TRY(weights_files(im->arena, folder, &files, im->err));
+    TRY(pieces_open(im->arena, folder, files, NOWHERE, &im->theirs, im->err));
+    return family_map(&model->family, model->graph, tensors, im->err);
 }
 
 int hf_folder_open(struct arena *arena, const char *folder, const struct hf_model *model,
                    struct pieces *pieces, struct error *err)
 {
     struct import im = {.arena = arena, .family = &model->family, .err = err};
-    name_list files = {0};
     mapped_list tensors, twins = {0};
 
-    TRY(weights_files(arena, folder, &files, err));
-    TRY(pieces_open(arena, folder, files, NOWHERE, &im.theirs, err));
-    TRY(family_map(&model->family, model->graph, &tensors, err));
+    TRY(open_files(&im, folder, model, &tensors));
     im.used = NEW_ARRAY(arena, bool, im.theirs.sorted.count);
     EACH (tensor, tensors)
         if (tensor.is_twin)
@@ -125,9 +170,45 @@ int hf_folder_open(struct arena *arena, const char *folder, const struct hf_mode
     EACH (tensor, tensors)
         if (!tensor.is_twin)
             TRY(take_with_twins(&im, &tensor, twins));
-    TRY(check_all_used(&im));
+    TRY(take_the_rest(&im));
     *pieces = pieces_of(folder, im.ours);
     pieces->fingerprint = im.theirs.fingerprint;
+    return 0;
+}
+
+/* Any fault shows again when the folder is opened. */
+static bool must_untie(const char *folder, const char *config)
+{
+    struct arena arena = {0};
+    struct error later;
+    struct hf_model model;
+    struct import im = {.arena = &arena, .family = &model.family, .err = &later};
+    mapped_list tensors;
+    bool has_head = false;
+
+    if (strstr(config, HF_TEXT_CONFIG) &&
+        hf_model_read(&arena, folder, config, &model, &later) == 0 && model.tie_is_disputed &&
+        open_files(&im, folder, &model, &tensors) == 0)
+        EACH (tensor, tensors)
+            has_head |= tensor.is_twin && find(&im, tensor.name);
+    arena_free(&arena);
+    return has_head;
+}
+
+int hf_folder_config(struct arena *arena, const char *folder, struct document *text,
+                     struct error *err)
+{
+    const char *path = path_join(arena, folder, HF_CONFIG);
+    json_t *config;
+
+    TRY(json_file_read(arena, path, text, err));
+    if (!must_untie(folder, text->text))
+        return 0;
+    TRY(json_object_parse(path, text->text, &config, err));
+    json_object_set_new(config, HF_TIE, json_false());
+    text->text = json_text(arena, config);
+    text->size = (int64_t)strlen(text->text);
+    json_decref(config);
     return 0;
 }
 
@@ -144,8 +225,8 @@ static int compare_twin(struct arena *scratch, const struct pieces *pieces, cons
     for (int64_t i = 0; i < box_count(box); i++)
         if (float_bits(copy[i]) != float_bits(data[i]))
             return FAIL(err, IN_FILE(pieces->source),
-                        "%s is tied, but the files hold two different tensors for it; set "
-                        "tie_word_embeddings to false in " HF_CONFIG,
+                        "%s is tied, but the files hold two different tensors for it; set " HF_TIE
+                        " to false in " HF_CONFIG,
                         name);
     return 0;
 }

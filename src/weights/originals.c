@@ -6,12 +6,16 @@
 #include <unistd.h>
 
 #include "os/file.h"
+#include "weights/hf_folder.h"
+
+enum { BLOCK_ELEMENTS = 1 << 20 };
 
 struct originals originals_beside(struct arena *arena, const char *run, int parameter_count)
 {
     while (!path_exists(run) && !same_text(run, path_folder(arena, run)))
         run = path_folder(arena, run);
-    return (struct originals){.folder = run, .ends = NEW_ARRAY(arena, int64_t, parameter_count)};
+    return (struct originals){
+        .arena = arena, .folder = run, .ends = NEW_ARRAY(arena, int64_t, parameter_count)};
 }
 
 static int open_unnamed(struct originals *originals, struct error *err)
@@ -29,17 +33,61 @@ static int open_unnamed(struct originals *originals, struct error *err)
     return status;
 }
 
-int originals_add(struct originals *originals, const struct parameter *parameter, const float *data,
-                  int64_t count, struct error *err)
+static int append(struct originals *originals, const float *data, int64_t count, struct error *err)
 {
     int64_t bytes = count * (int64_t)sizeof *data;
 
-    if (!originals->folder || parameter->in_base || bytes == 0)
-        return 0;
     if (originals->bytes == 0)
         TRY(open_unnamed(originals, err));
-    originals->ends[parameter->index] = originals->bytes += bytes;
+    originals->bytes += bytes;
     return file_write_all(originals->fd, originals->folder, data, bytes, err);
+}
+
+int originals_add(struct originals *originals, const struct parameter *parameter, const float *data,
+                  int64_t count, struct error *err)
+{
+    if (!originals->folder || parameter->in_base || count == 0)
+        return 0;
+    TRY(append(originals, data, count, err));
+    originals->ends[parameter->index] = originals->bytes;
+    return 0;
+}
+
+/* A carried tensor is one piece, so it can be read as a vector, a block at a time. */
+static int carry(struct arena *scratch, struct originals *originals, struct stored_tensor piece,
+                 struct error *err)
+{
+    struct tensor_to_save saved = {
+        .name = piece.name, .box = piece.box, .offset = originals->bytes};
+    int64_t count = box_count(&piece.box);
+    float *data = NEW_ARRAY(scratch, float, MIN(count, BLOCK_ELEMENTS));
+
+    piece.box = box_whole(1, &count);
+
+    const struct pieces vector = pieces_of(piece.path, (stored_list){.at = &piece, .count = 1});
+    for (int64_t first = 0; first < count; first += BLOCK_ELEMENTS) {
+        struct box block = {.ndims = 1, .at = {{first, MIN(first + BLOCK_ELEMENTS, count)}}};
+
+        TRY(pieces_read(&vector, piece.name, &block, data, err));
+        TRY(append(originals, data, box_count(&block), err));
+    }
+    saved.fd = originals->fd;
+    PUSH(originals->arena, originals->carried, saved);
+    return 0;
+}
+
+int originals_carry(struct originals *originals, const struct pieces *pieces, struct error *err)
+{
+    if (!originals->folder || originals->carried.count)
+        return 0;
+    EACH (piece, pieces->sorted) {
+        struct arena scratch = {0};
+        int status = starts_with(piece.name, CARRIED) ? carry(&scratch, originals, piece, err) : 0;
+
+        arena_free(&scratch);
+        TRY(status);
+    }
+    return 0;
 }
 
 struct tensor_to_save originals_piece(const struct originals *originals,

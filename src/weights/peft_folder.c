@@ -71,15 +71,6 @@ static int use(struct import *im, const struct stored_tensor *stored, struct box
     return 0;
 }
 
-static void add_rows(struct import *im, const char *name, const struct stored_tensor *stored,
-                     struct range rows, bool transposed)
-{
-    struct stored_tensor view = stored_rows(stored, rows, transposed);
-
-    view.name = name;
-    PUSH(im->arena, im->ours, view);
-}
-
 /* PEFT writes a resized table that trains three times, and computes with the plain name's. */
 static int pass_over_copies(struct import *im, const struct mapped_tensor *tensor)
 {
@@ -99,7 +90,6 @@ static int take_whole(struct import *im, const struct mapped_tensor *tensor, boo
                   (ends_with(tensor->name, ".bias") &&
                    (same_text(im->config.bias, "all") ||
                     (same_text(im->config.bias, "lora_only") && is_adapted)));
-    struct range rows = {0};
 
     if (!stored && trains && !tensor->is_twin)
         return ANOTHER_MODEL(im, "it trains %s in full, and has no tensor for it", tensor->name);
@@ -110,9 +100,8 @@ static int take_whole(struct import *im, const struct mapped_tensor *tensor, boo
     EACH (part, tensor->parts) {
         bool is_second = adapter_find_whole(im->adapter, part->name) != NULL;
 
-        rows = (struct range){rows.end, rows.end + part->master->shape.dim[0]};
-        add_rows(im, is_second ? twin_name(im->arena, part->name) : part->name, stored, rows,
-                 tensor->transposed);
+        cut_part(im->arena, tensor, part_index, stored,
+                 is_second ? twin_name(im->arena, part->name) : part->name, &im->ours);
         if (!is_second)
             PUSH(im->arena, im->adapter->whole,
                  (struct whole_parameter){.name = part->name, .trains = trains});
@@ -126,7 +115,7 @@ static int take_adapter(struct import *im, const struct mapped_tensor *weight)
     const struct stored_tensor *a = find(im, weight->module, ".lora_A.weight");
     const struct stored_tensor *b = find(im, weight->module, ".lora_B.weight");
     int64_t rank = im->adapter->rank, inputs = weight->parts.at[0]->master->shape.dim[1];
-    struct range rows = {0};
+    const struct mapped_tensor rows = {.parts = weight->parts, .groups = weight->groups};
 
     if (!a || !b)
         return ANOTHER_MODEL(im, "target_modules covers %s, for which it has no lora_%s",
@@ -134,15 +123,13 @@ static int take_adapter(struct import *im, const struct mapped_tensor *weight)
     TRY(use(im, a, box_whole(2, (int64_t[]){rank, inputs})));
     TRY(use(im, b, box_whole(2, (int64_t[]){mapped_box(weight).at[weight->transposed].end, rank})));
     adapter_add_stack(im->model.graph, weight->layers, im->adapter);
-    EACH (part, weight->parts) {
-        const struct adapted_layer *layer =
-            adapter_find_layer(im->adapter, weight->layers.at[part_index]);
+    EACH (path, weight->layers)
+        cut_part(im->arena, &rows, path_index, b,
+                 adapted_b(im->arena, adapter_find_layer(im->adapter, path)), &im->ours);
 
-        rows = (struct range){rows.end, rows.end + part->master->shape.dim[0]};
-        add_rows(im, adapted_b(im->arena, layer), b, rows, false);
-        if (part_index == 0)
-            add_rows(im, adapted_a(im->arena, layer), a, a->box.at[0], false);
-    }
+    struct stored_tensor shared = *a;
+    shared.name = adapted_a(im->arena, adapter_find_layer(im->adapter, weight->layers.at[0]));
+    PUSH(im->arena, im->ours, shared);
     return 0;
 }
 
@@ -156,11 +143,24 @@ static int take_tensor(struct import *im, const struct mapped_tensor *tensor)
     return take_whole(im, tensor, is_adapted);
 }
 
+/* An adapter for all of a wrapper's q_proj also has tensors for its vision tower's. */
+static bool is_beside_the_text(const struct import *im, const char *name)
+{
+    return starts_with(name, PEFT_PREFIX) &&
+           family_carrier(&im->model.family, name + strlen(PEFT_PREFIX));
+}
+
 static int check_all_used(const struct import *im)
 {
+    const char *left_out = NULL;
+
     EACH (stored, im->theirs.sorted) {
         if (im->used[stored_index])
             continue;
+        if (is_beside_the_text(im, stored.name)) {
+            left_out = stored.name;
+            continue;
+        }
         if (strstr(stored.name, ".lora_embedding_"))
             return FAIL(im->err, IN_FILE(im->folder),
                         "%s adapts an embedding, and only linear layers take adapters; merge it "
@@ -169,6 +169,12 @@ static int check_all_used(const struct import *im)
         return ANOTHER_MODEL(im, "under its " PEFT_CONFIG ", that model has no use for %s",
                              stored.name);
     }
+    if (left_out)
+        PUSH(im->arena, im->weights->notices,
+             arena_printf(im->arena,
+                          "%s: tensors outside the language model, such as %s, change no text and "
+                          "are left out, also of an export",
+                          im->folder, left_out));
     if (!im->adapter->layers.count)
         return ANOTHER_MODEL(im, "%s covers none of its linear layers", "target_modules");
     return 0;
@@ -189,13 +195,31 @@ static int check_resized_tables(const struct import *im)
     return 0;
 }
 
+static int count_found(const struct import *im, mapped_list tensors)
+{
+    int found = 0;
+
+    EACH (tensor, tensors)
+        found += find(im, tensor.module, ".lora_A.weight") || find_whole(im, &tensor);
+    return found;
+}
+
+/* The tensors take the spelling in which the folder has the most of them. */
 static int map_model(struct import *im)
 {
     struct model_source source;
+    mapped_list tensors;
 
     TRY(weights_own_model(im->arena, im->weights, &source, im->err));
     TRY(weights_family(im->arena, im->weights, &source, &im->model, im->err));
-    return family_map(&im->model.family, im->model.graph, &im->tensors, im->err);
+    TRY(family_map(&im->model.family, im->model.graph, &tensors, im->err));
+    EACH (spelling, im->model.family.spellings) {
+        mapped_list spelt = spelt_tensors(im->arena, &spelling, tensors);
+
+        if (spelling_index == 0 || count_found(im, spelt) > count_found(im, im->tensors))
+            im->tensors = spelt;
+    }
+    return 0;
 }
 
 static void set_var(struct import *im, const char *name, enum setting_type type, int64_t value)
@@ -247,7 +271,8 @@ static void lay_over_base(struct import *im)
     EACH (piece, pieces->sorted) {
         const char *name = untwinned_name(im->arena, piece.name);
 
-        if (!strchr(name, '/') && !adapter_find_whole(im->adapter, name))
+        if (starts_with(name, CARRIED) ||
+            (!strchr(name, '/') && !adapter_find_whole(im->adapter, name)))
             PUSH(im->arena, im->ours, piece);
     }
     pieces->source = im->folder;

@@ -14,10 +14,22 @@
 
 enum { MOST_END_IDS = 1024 };
 
+/* What a wrapper's processor reads, beside the tokenizer. */
+static const char *const processor_files[] = {"processor_config.json", "preprocessor_config.json",
+                                              "video_preprocessor_config.json"};
+
+bool is_processor_file(const char *name)
+{
+    for (int i = 0; i < COUNT(processor_files); i++)
+        if (same_text(name, processor_files[i]))
+            return true;
+    return false;
+}
+
 static bool is_tokenizer_file(const char *name)
 {
     return !same_text(name, HF_CONFIG) && !same_text(name, HF_GENERATION) &&
-           !same_text(name, DTYPE_FILE);
+           !same_text(name, DTYPE_FILE) && !is_processor_file(name);
 }
 
 static document_list attached_tokenizer(struct arena *arena, attachment_list files)
@@ -97,7 +109,8 @@ static int attach_settings(struct arena *arena, const char *name, struct stored_
 
     if (!path_exists(path))
         return 0;
-    TRY(json_file_read(arena, path, &text, err));
+    TRY(same_text(name, HF_CONFIG) ? hf_folder_config(arena, weights->pieces.source, &text, err)
+                                   : json_file_read(arena, path, &text, err));
     PUSH(arena, weights->files,
          (struct attachment){.name = name, .data = text.text, .bytes = text.size});
     return 0;
@@ -131,8 +144,10 @@ static int read_declared_dtype(struct arena *arena, struct stored_weights *weigh
 
     TRY(weights_json(arena, weights, HF_CONFIG, &config, err));
 
-    const char *name =
-        json_member_text(config, json_given(config, "dtype") ? "dtype" : "torch_dtype");
+    const json_t *own = json_given(config, "dtype") || json_given(config, "torch_dtype")
+                            ? config
+                            : hf_text_config(config);
+    const char *name = json_member_text(own, json_given(own, "dtype") ? "dtype" : "torch_dtype");
     weights->dtype = same_text(name, "bfloat16")  ? DTYPE_BF16
                      : same_text(name, "float16") ? DTYPE_F16
                                                   : DTYPE_F32;
@@ -155,6 +170,8 @@ static int open_hugging_face(struct arena *arena, const char *folder,
     weights->is_hugging_face = true;
     TRY(weights_origin(arena, weights, &model, err));
     weights->note = model.note;
+    for (int i = 0; model.family.wrapper && i < COUNT(processor_files); i++)
+        TRY(attach_if_there(arena, processor_files[i], weights, err));
     TRY(weights_end_ids(arena, weights, &ends, err)); /* a fault shows now, and not at export */
     TRY(read_declared_dtype(arena, weights, err));
     weights->lacks_tensors = hf_folder_open(arena, folder, &model, &weights->pieces, err) != 0;
@@ -252,7 +269,8 @@ static int drop_fresh(struct arena *arena, setting_list patterns, struct pieces 
 
         TRY(setting_text(pattern, &text, err));
         EACH (piece, pieces->sorted)
-            if (!pattern_covers(text, untwinned_name(arena, piece.name)))
+            if (starts_with(piece.name, CARRIED) ||
+                !pattern_covers(text, untwinned_name(arena, piece.name)))
                 PUSH(arena, kept, piece);
         pieces->sorted = kept;
     }
@@ -318,6 +336,8 @@ int weights_end_ids(struct arena *arena, const struct stored_weights *weights, i
 
         TRY(weights_json(arena, weights, names[i], &settings, err));
         add_json_ids(arena, json_object_get(settings, "eos_token_id"), ids);
+        if (!ids->count)
+            add_json_ids(arena, json_object_get(hf_text_config(settings), "eos_token_id"), ids);
         json_decref(settings);
         if (ids->count > MOST_END_IDS)
             return FAIL(err, IN_FILE(path_join(arena, weights->pieces.source, names[i])),

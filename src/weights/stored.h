@@ -87,6 +87,9 @@ int weights_check_tokenizer(const struct stored_weights *weights, const struct g
 /* As transformers reads them. They may be those of a tokenizer that we cannot run. */
 document_list weights_tokenizer_files(struct arena *arena, const struct stored_weights *weights);
 
+/* Whether that one of the weights' files is for a wrapper's images. */
+bool is_processor_file(const char *name);
+
 /* What a checkpoint carries that was trained from `start`, or NULL, with this tokenizer. */
 attachment_list weights_attachments(struct arena *arena, const struct stored_weights *start,
                                     const struct tokenizer *tokenizer);

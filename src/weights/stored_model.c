@@ -1,6 +1,5 @@
 /* stored_model.c: the model that stored weights bring, and how a run file's settings apply. */
 #include "os/file.h"
-#include "store/json_file.h"
 #include "weights/hf_folder.h"
 #include "weights/stored.h"
 
@@ -69,9 +68,8 @@ static int loaded_folder_model(struct arena *arena, const struct config *config,
         TRY(setting_path(arena, config->model.load, &path, err));
     if (!*path || !is_hf_folder(path) || config->lora.load)
         return 0;
-    path = path_join(arena, path, HF_CONFIG);
-    TRY(json_file_read(arena, path, &text, err));
-    TRY(hf_model_read(arena, path, text.text, &model, err));
+    TRY(hf_folder_config(arena, path, &text, err));
+    TRY(hf_model_read(arena, path_join(arena, path, HF_CONFIG), text.text, &model, err));
     *source = model.source;
     return 0;
 }
@@ -95,7 +93,8 @@ int weights_settle_model(struct arena *arena, const struct config *config,
         for (int i = 0; brought.vars && i < brought.vars->items.count; i++) {
             const struct setting *var = brought.vars->items.at[i];
 
-            if (setting_find(source->vars, var->name))
+            /* A list for each layer is no var of the model's, but another var reads it. */
+            if (setting_find(source->vars, var->name) || var->type == SETTING_LIST)
                 model_set_var(arena, source, var->name, var);
         }
     }

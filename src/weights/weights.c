@@ -256,6 +256,15 @@ static int fill_parameters(const struct filler *f, struct error *err)
     return 0;
 }
 
+/* Rank 0 saves what the model only carries. An adapter's checkpoints leave that to its base. */
+static bool saves_carried(const struct executor *executor)
+{
+    EACH (parameter, executor->plan->graph->parameters)
+        if (parameter->owner->adapts)
+            return false;
+    return executor->memplan->coords.rank == 0;
+}
+
 int weights_load(const struct executor *executor, const struct pieces *pieces,
                  struct originals *originals, struct error *err)
 {
@@ -263,7 +272,8 @@ int weights_load(const struct executor *executor, const struct pieces *pieces,
     struct filler filler = {.executor = executor, .pieces = pieces, .originals = originals};
 
     TRY(check_shapes(graph, pieces, range_size(weights_new_tokens(graph, pieces)), err));
-    return fill_parameters(&filler, err);
+    TRY(fill_parameters(&filler, err));
+    return saves_carried(executor) ? originals_carry(originals, pieces, err) : 0;
 }
 
 int weights_initialise(const struct executor *executor, int64_t seed, int threads,

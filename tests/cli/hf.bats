@@ -76,7 +76,7 @@ llama	del(.model_type)	model_type is missing	gpt2
 llama	.architectures = ["LlamaForSequenceClassification"]	Classification	LlamaForCausalLM
 llama	.hidden_act = "gelu"	hidden_act	"silu"
 llama	.quantization_config = {bits: 4}	quantization_config	not supported
-llama	.rope_scaling.rope_type = "longrope"	config.json	longrope
+llama	.rope_scaling.rope_type = "axial"	config.json	axial
 llama	.rope_parameters = {full_attention: {rope_theta: 7}}	full_attention	one rope
 llama	.original_max_position_embeddings = 99	original_max_position_embeddings	two values
 llama	.auto_map = {AutoModelForCausalLM: "own.Llama"}	auto_map	own code
@@ -91,8 +91,7 @@ llama	.intermediate_size = 21	mlp.up_proj.weight is [20, 24]	[21, 24]
 llama	.num_hidden_layers = 3	no tensor model.layers.2.	needs
 llama	.mlp_bias = false	no use for model.layers.0.mlp	bias
 llama	.tie_word_embeddings = true	two different tensors	tie_word_embeddings
-qwen2	. + {use_sliding_window: true, sliding_window: 4, max_window_layers: 1}	use_sliding_window	false
-qwen2	.layer_types[1] = "sliding_attention"	layer_types	full_attention
+qwen2	.layer_types[1] = "sliding_attention"	layer_types[1] is "sliding_attention"	no sliding_window
 qwen2	.tie_word_embeddings = false	no tensor lm_head.weight	needs
 gpt2	.activation_function = "relu"	activation_function	gelu_new
 gpt2	.scale_attn_by_inverse_layer_idx = true	inverse_layer_idx	false
@@ -319,18 +318,17 @@ EOF
   cp "$BUILD/apt-train" bin
   cp -r "$SOURCE/models" "$SOURCE/configs" bin/source
   chmod -R u+w bin
-  sed -n '/^extends = "common/,/^\.Ed/{/^\./!p}' "$SOURCE/man/apt-train-family.5" >bin/source/models/hf/mistral.cfg
+  sed -n '/^extends = "common/,/^\.Ed/{/^\./!p}' "$SOURCE/man/apt-train-family.5" >bin/source/models/hf/seed_oss.cfg
   train run 1 llama/run.cfg train.steps=1
   apt-train export run --to model
-  jq '.model_type = "mistral" | .architectures = ["MistralForCausalLM"] | .sliding_window = null
-    | del(.attention_bias, .mlp_bias)' model/config.json >config.json
+  jq '.model_type = "seed_oss" | .architectures = ["SeedOssForCausalLM"] | .sliding_window = null' model/config.json >config.json
   mv config.json model
   run -2 apt-train eval model -c "$HF/run.cfg"
-  said mistral "no mapping"
+  said seed_oss "no mapping"
   PATH=$PWD/bin:$PATH scores_as_run model run
   sed -i 's/"sliding_window": null/"sliding_window": 4/' model/config.json
   run -2 bin/apt-train eval model -c "$HF/run.cfg"
-  said sliding_window "not supported for mistral"
+  said sliding_window "not supported for seed_oss"
 }
 
 @test "a run resumes when its model's text has changed and its graph has not" {

@@ -1,0 +1,185 @@
+/* family_map.c: applies a family's names to a graph's parameters. */
+#include "model/family.h"
+
+/* `to`, with each `*` replaced by the part of `path` at which `from` has one. */
+static const char *translate(struct arena *arena, const char *path, const char *from,
+                             const char *to)
+{
+    for (const char *star; *from && (star = strchr(to, '*'));) {
+        size_t part = strcspn(path, "."), pattern_part = strcspn(from, ".");
+
+        if (*from == '*')
+            to = arena_printf(arena, "%.*s%.*s%s", (int)(star - to), to, (int)part, path, star + 1);
+        path += part + (path[part] != '\0');
+        from += pattern_part + (from[pattern_part] != '\0');
+    }
+    return to;
+}
+
+static bool matches_whole(const char *pattern, const char *name)
+{
+    return pattern_covers(pattern, name) == strlen(name);
+}
+
+static const struct parameter *parameter_of(const struct graph *graph, const char *path,
+                                            const char *role)
+{
+    const struct layer *layer = graph_find_layer(graph, path);
+
+    return layer ? layer_find_parameter(layer, role) : NULL;
+}
+
+static int add_part(const struct family *family, const struct graph *graph, const char *name,
+                    struct mapped_tensor *tensor, struct error *err)
+{
+    const char *role = strrchr(name, '.') + 1;
+    const char *path = arena_strndup(graph->arena, name, (size_t)(role - 1 - name));
+    const struct parameter *part = parameter_of(graph, path, role);
+    const struct parameter *first = tensor->parts.count ? tensor->parts.at[0] : part;
+
+    if (!part || part->master->shape.dim[1] != first->master->shape.dim[1])
+        return FAIL(err, IN_FILE(family->path),
+                    "%s stacks %s, which has no such parameter of the same width", tensor->name,
+                    path);
+    if (part->master->shape.dim[0] % tensor->groups != 0)
+        return FAIL(err, IN_FILE(family->path),
+                    "%s is interleaved %" PRId64 " times, which does not divide the rows of %s",
+                    tensor->name, tensor->groups, name);
+    if (tensor->unsqueezed > part->master->shape.ndims ||
+        (tensor->unsqueezed && part->master->shape.ndims == MAX_DIMS))
+        return FAIL(err, IN_FILE(family->path), "%s cannot be unsqueezed at %d", name,
+                    tensor->unsqueezed);
+    PUSH(graph->arena, tensor->parts, part);
+    PUSH(graph->arena, tensor->layers, path);
+    return 0;
+}
+
+/* Adds the rule's tensor, if that starts with the layer's parameter of that role. */
+static int add_tensor(const struct family *family, const struct family_tensor *rule,
+                      const struct graph *graph, const struct layer *layer, const char *role,
+                      mapped_list *tensors, struct error *err)
+{
+    struct arena *arena = graph->arena;
+    const struct parameter *first = layer_find_parameter(layer, role);
+    const char *from = rule->ours.at[0], *name = arena_printf(arena, "%s.%s", layer->path, role);
+    bool is_bare = !matches_whole(from, layer->path);
+
+    if (is_bare && !matches_whole(from, name))
+        return 0;
+
+    const char *ending = is_bare ? "" : name + strlen(layer->path);
+    struct mapped_tensor tensor = {
+        .name = arena_printf(arena, "%s%s", translate(arena, name, from, rule->theirs), ending),
+        .groups = MAX(rule->groups, 1),
+        .unsqueezed = same_text(role, "bias") ? 0 : (int)rule->unsqueezed,
+        .transposed = rule->transposed && first->master->shape.ndims == 2,
+        .minus_one = rule->minus_one && !same_text(role, "bias"),
+        .is_twin = first->owner != layer,
+        .is_bare = is_bare,
+    };
+    const char *dot = strrchr(tensor.name, '.');
+
+    tensor.module = arena_strndup(arena, tensor.name, dot ? (size_t)(dot - tensor.name) : 0);
+    EACH (pattern, rule->ours) {
+        const char *part =
+            arena_printf(arena, "%s%s", translate(arena, name, from, pattern), ending);
+
+        if (!strchr(part, '.'))
+            return FAIL(err, IN_FILE(family->path), "%s stacks a parameter and the layer %s",
+                        tensor.name, part);
+        TRY(add_part(family, graph, part, &tensor, err));
+    }
+    PUSH(arena, *tensors, tensor);
+    return 0;
+}
+
+static int check_all_placed(const struct family *family, const struct graph *graph,
+                            mapped_list tensors, struct error *err)
+{
+    int *places = NEW_ARRAY(graph->arena, int, graph->parameters.count);
+
+    EACH (tensor, tensors)
+        EACH (part, tensor.parts)
+            places[part->index] += !tensor.is_twin;
+    EACH (parameter, graph->parameters)
+        if (places[parameter->index] != 1)
+            return FAIL(err, IN_FILE(family->path), "tensors names %s %d times; name it once",
+                        parameter->owner->path, places[parameter->index]);
+    return 0;
+}
+
+int family_map(const struct family *family, const struct graph *graph, mapped_list *tensors,
+               struct error *err)
+{
+    *tensors = (mapped_list){0};
+    EACH (layer, graph->layers)
+        EACH (rule, family->tensors)
+            EACH (held, layer->parameters)
+                TRY(add_tensor(family, &rule, graph, layer, held.role, tensors, err));
+    return check_all_placed(family, graph, *tensors, err);
+}
+
+struct box mapped_box(const struct mapped_tensor *tensor)
+{
+    struct shape shape = tensor->parts.at[0]->master->shape;
+
+    shape.dim[0] = 0;
+    EACH (part, tensor->parts)
+        shape.dim[0] += part->master->shape.dim[0];
+    if (tensor->transposed)
+        shape = MATRIX(shape.dim[1], shape.dim[0]);
+    if (tensor->unsqueezed) {
+        for (int d = shape.ndims++; d > tensor->unsqueezed; d--)
+            shape.dim[d] = shape.dim[d - 1];
+        shape.dim[tensor->unsqueezed] = 1;
+    }
+    return box_whole(shape.ndims, shape.dim);
+}
+
+run_list mapped_runs(struct arena *arena, const struct mapped_tensor *tensor)
+{
+    struct range stored = {0};
+    run_list runs = {0};
+
+    for (int64_t group = 0; group < tensor->groups; group++)
+        EACH (part, tensor->parts) {
+            int64_t rows = part->master->shape.dim[0] / tensor->groups;
+
+            stored = (struct range){stored.end, stored.end + rows};
+            PUSH(arena, runs,
+                 (struct mapped_run){.part = part_index,
+                                     .rows = {group * rows, (group + 1) * rows},
+                                     .stored = stored});
+        }
+    return runs;
+}
+
+const char *spelt_name(struct arena *arena, const struct family_spelling *spelling,
+                       const char *name)
+{
+    size_t length = strcspn(name, ".");
+    const struct setting *start = setting_find(spelling->names, arena_strndup(arena, name, length));
+
+    return start ? arena_printf(arena, "%s%s", start->text, name + length) : name;
+}
+
+mapped_list spelt_tensors(struct arena *arena, const struct family_spelling *spelling,
+                          mapped_list tensors)
+{
+    mapped_list spelt = {0};
+
+    EACH (tensor, tensors) {
+        tensor.name = spelt_name(arena, spelling, tensor.name);
+        tensor.module = spelt_name(arena, spelling, tensor.module);
+        PUSH(arena, spelt, tensor);
+    }
+    return spelt;
+}
+
+const struct family_spelling *family_carrier(const struct family *family, const char *name)
+{
+    for (int i = 0; i < family->spellings.count; i++)
+        if (matches_any(family->spellings.at[i].carried, name))
+            return &family->spellings.at[i];
+    return NULL;
+}
