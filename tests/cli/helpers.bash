@@ -210,4 +210,4 @@ END
 }
 
 # write_windowed SIZE: windowed.cfg, the model of the llama case with that window.
-write_windowed() { sed "s/op = \"attention\";/& window = $1;/" "$SOURCE/models/llama.cfg" >windowed.cfg; }
+write_windowed() { sed "s/ window = 0;/ window = $1;/" "$SOURCE/models/llama.cfg" >windowed.cfg; }
