@@ -44,7 +44,11 @@ common_sources = \
 	src/data/packing.c src/data/packing.h src/data/phases.c src/data/phases.h src/data/sampler.c \
 	src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c src/execute/executor.h \
 	src/execute/kv_cache.c src/execute/kv_cache.h src/export/export.c src/export/export.h \
-	src/export/export_peft.c src/export/export_write.c src/export/merge.c src/export/merge.h \
+	src/export/export_peft.c src/export/export_write.c src/export/gguf/byte_level.c \
+	src/export/gguf/characters.c src/export/gguf/contents.h src/export/gguf/format.c \
+	src/export/gguf/format.h src/export/gguf/gguf.c src/export/gguf/gguf.h src/export/gguf/rope.c \
+	src/export/gguf/settings.c src/export/gguf/tensors.c src/export/gguf/tokenizer.c \
+	src/export/gguf/vocabulary.h src/export/gguf/write.c src/export/merge.c src/export/merge.h \
 	src/generate/generate.c src/generate/generate.h src/generate/predictor.c \
 	src/generate/predictor.h src/generate/prompt_file.c src/generate/prompt_file.h \
 	src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h src/graph/axes.c \
@@ -229,18 +233,19 @@ unit_sources = \
 	tests/unit/data/test_packing.c tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
 	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_control.c \
 	tests/unit/runtime/test_dpo.c tests/unit/runtime/test_formulas.c \
-	tests/unit/runtime/test_gradients.c tests/unit/runtime/test_kernels.c \
-	tests/unit/runtime/test_key_ranges.c tests/unit/runtime/test_manifest.c \
-	tests/unit/runtime/test_outputs.c tests/unit/runtime/test_report.c \
-	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_storage.c \
-	tests/unit/runtime/test_store.c tests/unit/runtime/test_windows.c tests/unit/test_base.c \
-	tests/unit/test_escape.c tests/unit/unit.h
+	tests/unit/runtime/test_gguf.c tests/unit/runtime/test_gradients.c \
+	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_key_ranges.c \
+	tests/unit/runtime/test_manifest.c tests/unit/runtime/test_outputs.c \
+	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
+	tests/unit/runtime/test_storage.c tests/unit/runtime/test_store.c \
+	tests/unit/runtime/test_windows.c tests/unit/test_base.c tests/unit/test_escape.c \
+	tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
 	man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 man/apt-train-dpo.7 \
-	man/apt-train-family.5 man/apt-train-finetune.7 man/apt-train-lora.7 man/apt-train-migration.7 \
-	man/apt-train-model.5 man/apt-train-muon.7 man/apt-train-parallel.7 \
+	man/apt-train-family.5 man/apt-train-finetune.7 man/apt-train-gguf.7 man/apt-train-lora.7 \
+	man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-muon.7 man/apt-train-parallel.7 \
 	man/apt-train-performance.7 man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 \
 	man/apt-train.cfg.5
 

@@ -31,7 +31,7 @@ static const struct command_row {
      .summary = "continue a text with a trained model",
      .example = "apt-train sample runs/gpt --prompt \"static int \" --tokens 80"},
     {.command = &command_export,
-     .usage = "PATH --to DIR",
+     .usage = "PATH --to DIR|NAME.gguf",
      .summary = "write a model for other programs to load",
      .example = "apt-train export runs/gpt --to exported --dtype bf16"},
     {.command = &command_tokenize,
