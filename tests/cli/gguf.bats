@@ -17,7 +17,8 @@ edited() {
 fresh() {
   rm -rf run
   echo "model = { use = \"$1\"; vars = { vocab = 600; width = 16; depth = 4; heads = 2; ffn = 32; }; };
-    data = { train = \"$CASES/mix/a.txt\"; seq_len = 16; }; train = { steps = 1; batch = 1; };" >small.cfg
+    data = { train = \"$CASES/mix/a.txt\"; seq_len = 16; }; train = { steps = 1; batch = 1; };
+    optimizer = { lr = 0.01; };" >small.cfg
   echo "extends = \"small.cfg\"; model = { vars = { $2 }; };" >fresh.cfg
   train run 1 fresh.cfg --quiet "${@:3}"
 }
@@ -106,16 +107,17 @@ pieces() {
 }
 
 @test "a GGUF file is whole or absent, and replaces nothing" {
-  apt-train export "$HF/gpt2" --to whole.gguf
+  fresh llama 'depth = 1;'
+  apt-train export run --to whole.gguf
   for fault in FAULT_FAIL FAULT_KILL; do
     for ((change = 1; ; change++)); do
       rm -rf place
       mkdir place
-      run env "$fault=$change" apt-train-faulty export "$HF/gpt2" --to place/out.gguf
+      run env "$fault=$change" apt-train-faulty export run --to place/out.gguf
       [[ $status != 0 ]] || break
       if [ ! -e place/out.gguf ]; then
         [[ $fault == FAULT_KILL || -z $(ls -A place) ]]
-        apt-train export "$HF/gpt2" --to place/out.gguf
+        apt-train export run --to place/out.gguf
       fi
       cmp whole.gguf place/out.gguf
     done
@@ -135,7 +137,8 @@ pieces() {
 
 @test "a rope's scaling becomes GGUF keys or divisors, or is refused" {
   apt-train export "$HF/llama" --to llama3.gguf
-  gguf_rows llama3.gguf rope_freqs.weight | jq -es '[., [1.0553963, 3.6713562, 8, 8]] | transpose | all(.[0] / .[1] - 1 | fabs < 1e-5)'
+  # Transformers' frequencies without the scaling, over those with it.
+  gguf_rows llama3.gguf rope_freqs.weight | jq -es '[., [1.0555005, 3.9635935, 8, 8]] | transpose | all(.[0] / .[1] - 1 | fabs < 1e-5)'
   local yarn='rope_type: "yarn", factor: 4, original_max_position_embeddings: 24'
   edited "$HF/llama" config.json ".rope_scaling = {$yarn, attention_factor: 2}"
   apt-train export edited --to yarn.gguf
@@ -169,6 +172,8 @@ pieces() {
     jq -eRs 'split("\n")[:-1] | map([scan("\\S+") | tonumber]) | length == 8 and all(.[0] / .[1] - 2 | fabs < 1e-6)'
   fresh gemma3 'kv_heads = 1; head_size = 8; window = 5; sliding = "index > 1";'
   refused run layer_types "layer 2"
+  fresh gemma3 'kv_heads = 1; head_size = 8; window = 5; sliding = true;'
+  refused run layer_types "a layer with full attention"
 
   fresh llama 'window = 5;'
   run -0 apt-train export run --to mistral.gguf
@@ -189,7 +194,7 @@ llama|qkv_bias = true;|qwen2|head_size = 4;|head_dim
 llama|qk_norm = true;|qwen3|qkv_bias = true; out_bias = true;|attention_bias
 llama|roped = "index != 3";|smollm3|mlp_bias = true;|mlp_bias
 gemma2|kv_heads = 1; head_size = 8;|gemma2|tied = false;|tie_word_embeddings
-gemma3|kv_heads = 1; head_size = 8;|gemma3|local_scaling = { rope_type = "linear"; factor = 2; };|sliding layers
+gemma3|kv_heads = 1; head_size = 8; window_period = 2;|gemma3|local_scaling = { rope_type = "linear"; factor = 2; };|sliding layers
 olmo|window = 4; tied = true;|olmo2|local_theta = 9;|rope_theta
 granite|kv_heads = 1;|granite|residual_scale = 0;|residual_multiplier
 gpt_neox||gptneox|attention_bias = false;|attention_bias
@@ -219,7 +224,8 @@ END
   fresh llama 'vocab = 256;'
   apt-train export run --to bytes.gguf
   has bytes.gguf '[.tokens[32, 97], .merges, .eos_token_id] == ["Ġ", "a", [], 255]'
-  fresh llama '' data.tokenizer=chars
+  seq -s ' ' 100 >spaced.txt
+  fresh llama '' data.tokenizer=chars data.train=spaced.txt
   apt-train export run --to chars.gguf
   has chars.gguf '[.tokens[1], .add_space_prefix, .eos_token_id] == ["▁", false, 599]'
   fresh llama 'vocab = "data_vocab";' data.tokenizer=chars
@@ -282,8 +288,8 @@ END
 
   pieces '.model.vocab.zq = 561'
   TOKENIZER=pieces refused run '"zq"' "no merge"
-  pieces '.model.vocab["z▁"] = 561 | .model.merges += [["z", "▁"]] | .pre_tokenizer.split = true'
-  TOKENIZER=pieces refused run '"z▁"' split
+  pieces '.pre_tokenizer.split = true'
+  TOKENIZER=pieces refused run '"▁▁"' split
   pieces '.pre_tokenizer |= {type: "Sequence", pretokenizers: [{type: "Digits"}, .]}'
   TOKENIZER=pieces refused run pre_tokenizer
 }

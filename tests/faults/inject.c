@@ -21,6 +21,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "export/gguf/gguf.h"
 #include "job/optimizer.h"
 #include "os/output.h"
 #include "train/train.h"
@@ -121,6 +122,12 @@ WRAP(output_open_folder,
 {
     is_victim = true;
     return __real_output_open_folder(output, folder, err);
+}
+
+WRAP(gguf_prepare, int __wrap_gguf_prepare(struct gguf_export *export, struct error *err))
+{
+    is_victim = true;
+    return __real_gguf_prepare(export, err);
 }
 
 WRAP(manifest_read,

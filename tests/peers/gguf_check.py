@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -66,9 +67,9 @@ MODELS = [  # model_type, and what it has beyond SMALL
     ("llama", {"rope_parameters": LINEAR, "attention_bias": True, "mlp_bias": True}),
     ("llama", {"rope_parameters": YARN | {"mscale": 3.0, "mscale_all_dim": 0.5}}),
     ("llama", {"rope_parameters": PLAIN | {"rope_type": "dynamic", "factor": 2.0}}),
+    ("llama", longrope(8, 8)),
     ("mistral", {"sliding_window": CONTEXT, "head_dim": 8}),
     ("qwen2", {"rope_parameters": YARN, "tie_word_embeddings": True}),
-    ("qwen2", {"use_sliding_window": False}),
     ("qwen3", {"head_dim": 32, "rope_parameters": YARN | {"attention_factor": 1.3}}),
     ("gpt2", {"n_inner": 96}),
     ("gemma2", GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 9.0}),
@@ -80,8 +81,7 @@ MODELS = [  # model_type, and what it has beyond SMALL
             "rope_parameters": {FULL: LINEAR, SLIDING: PLAIN | {"rope_theta": 9.0}},
         },
     ),
-    ("gemma3_text", GEMMA | {"layer_types": [SLIDING] * 4, "tie_word_embeddings": False}),
-    ("gemma3_text", GEMMA | {"layer_types": [FULL] * 4}),
+    ("gemma3_text", GEMMA | {"layer_types": [FULL] * 4, "tie_word_embeddings": False}),
     ("phi3", longrope(8, CONTEXT)),
     ("phi3", longrope(6, 8) | {"partial_rotary_factor": 0.75, "tie_word_embeddings": True}),
     ("smollm3", {"rope_parameters": YARN}),
@@ -110,6 +110,7 @@ QWEN2_PATTERN = LLAMA3_PATTERN.replace("{1,3}", "")
 QWEN35_PATTERN = QWEN2_PATTERN.replace(r"?\p{L}+", r"?[\p{L}\p{M}]+").replace(
     r"[^\s\p{L}", r"[^\s\p{L}\p{M}"
 )
+MARK_SPACES = normalizers.Replace(" ", "▁")
 QUESTION = [{"role": "user", "content": "Name three rivers, and say where each is."}]
 
 
@@ -241,12 +242,11 @@ def byte_fallback_tokenizers(text):
     learnt = learn(text, pre_tokenizers.Metaspace(split=False), max_token_length=8)
     vocab = learnt["vocab"] | {f"<0x{i:02X}>": len(learnt["vocab"]) + i for i in range(256)}
     plain = models.BPE(vocab, [tuple(pair) for pair in learnt["merges"]], byte_fallback=True)
-    replace = normalizers.Replace(" ", "▁")
     pieces = models.BPE(*train_pieces(text), byte_fallback=True)
     for name, model in ("SentencePiece's", pieces), ("the library's", plain):
-        for style, steps in ("Prepend", [normalizers.Prepend("▁"), replace]), ("Replace", [replace]):
+        for style, first in ("Prepend", [normalizers.Prepend("▁")]), ("Replace", []):
             tokenizer = Tokenizer(model)
-            tokenizer.normalizer = normalizers.Sequence(steps)
+            tokenizer.normalizer = normalizers.Sequence([*first, MARK_SPACES])
             yield f"{name} pieces with {style}", tokenizer, True
 
 
@@ -289,6 +289,20 @@ def check_tokenizers(c, llama):
     with Server(llama, export(c, model, "--tokenizer", folder), CONTEXT) as server:
         check_chat_ids(c, "Metaspace", server, folder)
         check_ids(c, "Metaspace", server, folder, [" " + x for x in awkward_texts(c.text)])
+
+
+def check_stripped_spaces(c, llama):
+    """Phi-3's added tokens take the white space after them."""
+    _, model = small_model(c, "phi3", {"vocab_size": 8192, "num_hidden_layers": 1})
+    tokenizer = Tokenizer(models.BPE(*train_pieces(c.text), byte_fallback=True))
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), MARK_SPACES])
+    tokenizer.add_special_tokens(["<unk>", "<s>", "<|endoftext|>"])
+    tokenizer.add_special_tokens([AddedToken(x, rstrip=True) for x in ("</s>", "<tag>")])
+    folder = Path(tempfile.mkdtemp(dir=c.scratch))
+    tokenizer.save(str(folder / "tokenizer.json"))
+    texts = [re.sub("[\xa0\u3000]", " ", x) for x in awkward_texts(c.text)]  # it strips only ASCII
+    with Server(llama, export(c, model, "--tokenizer", folder), CONTEXT) as server:
+        check_ids(c, "rstrip", server, folder, texts)
 
 
 def check_from_scratch(c, llama, tokenizer, vocab):
@@ -378,6 +392,7 @@ def main():
                 check_family(c, llama, model_type, settings)
         if wanted("tokenizers"):
             check_tokenizers(c, llama)
+            check_stripped_spaces(c, llama)
         if wanted("scratch"):
             check_from_scratch(c, llama, "bytes", "data_vocab")
             check_from_scratch(c, llama, "chars", "data_vocab + 1")

@@ -3,7 +3,7 @@ EXTRA_DIST += tests/peers
 
 # Compares with transformers on real models, which it downloads. PYTHON must have transformers,
 # TRL, PEFT and PyTorch. TEXT is any English text; INSTRUCTIONS is JSONL of messages, or
-# Self-Instruct's tasks.
+# Self-Instruct's tasks. LLAMA is the folder of llama.cpp's programs, unless they are on the PATH.
 TEXT = examples/corpus.txt
 
 # TEMPLATES names chat templates, or folders that have some.
@@ -22,3 +22,5 @@ check-peers: all
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/dpo_check.py ./apt-train
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/lora_check.py ./apt-train \
 	--text "$(TEXT)" --instructions "$(INSTRUCTIONS)"
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/gguf_check.py ./apt-train \
+	--text "$(TEXT)" --instructions "$(INSTRUCTIONS)" --llama "$(LLAMA)"

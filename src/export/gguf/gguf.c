@@ -43,6 +43,8 @@ static int choose_contents(struct gguf_export *export, struct error *err)
     TRY(merge_check(export->weights, err));
     TRY(find_family(&c));
     TRY(weights_check_tokenizer(export->weights, c.model.graph, err));
+    if (c.model.family.wrapper)
+        NOTIFY(&c, "warning: this export is only the language model, and sees no images");
     gguf_put_text(c.header, "general.architecture", text_of(export->architecture));
     gguf_put_file_type(c.header, export->type);
     TRY(gguf_add_settings(&c));

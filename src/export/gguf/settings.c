@@ -1,5 +1,6 @@
 /* settings.c: a model's vars to llama.cpp's keys, and what llama.cpp has no key for. */
 #include "export/gguf/contents.h"
+#include "model/hf_config.h"
 
 typedef int key_writer(struct gguf_contents *c, const char *key, const struct setting *value);
 
@@ -46,34 +47,19 @@ static int put_members(struct gguf_contents *c, const char *prefix, setting_list
     return 0;
 }
 
-/* Works an expression out with each block's `index`. */
-static int for_each_block(const struct gguf_contents *c, const struct setting *expression,
-                          int64_t **values, int64_t *depth)
-{
-    const struct setting *block_count;
-    struct scope scope = c->scope;
-
-    TRY(need_member(c, c->group, "counts.block_count", &block_count));
-    TRY(expr_int(&scope, block_count, depth, c->err));
-    *values = NEW_ARRAY(c->arena, int64_t, MAX(*depth, 0));
-    for (scope.in_repeat = true; scope.index < *depth; scope.index++)
-        TRY(expr_int(&scope, expression, *values + scope.index, c->err));
-    return 0;
-}
-
 /* *reason is NULL unless the rule holds in some block. */
 static int try_rule(const struct gguf_contents *c, const struct setting *rule, const char **reason)
 {
     const struct setting *when, *because;
-    int64_t *holds, depth;
+    block_values holds;
 
     *reason = NULL;
     TRY(setting_check_keys(rule, "when because", c->err));
     TRY(need_member(c, rule, "when", &when));
     TRY(need_member(c, rule, "because", &because));
-    TRY(for_each_block(c, when, &holds, &depth));
-    for (int64_t i = 0; i < depth; i++)
-        if (holds[i])
+    TRY(hf_block_values(c->arena, c->scope.vars, when, &holds, c->err));
+    EACH (value, holds)
+        if (value != 0)
             return setting_text(because, reason, c->err);
     return 0;
 }
@@ -98,11 +84,11 @@ static int check_rules(struct gguf_contents *c)
 }
 
 /* Up to a window's length, attention with it and without are the same. */
-static void stay_within(struct gguf_contents *c, const int64_t *windows, int64_t depth)
+static void stay_within(struct gguf_contents *c, block_values windows)
 {
-    for (int64_t i = 0; i < depth; i++)
-        if (windows[i] > 0)
-            c->context = MIN(c->context, windows[i]);
+    EACH (size, windows)
+        if (size > 0)
+            c->context = MIN(c->context, (int64_t)size);
     if (c->context < c->model.context)
         NOTIFY(c,
                "warning: sliding_window: llama.cpp's %s has no window, so the file gives its "
@@ -111,24 +97,28 @@ static void stay_within(struct gguf_contents *c, const int64_t *windows, int64_t
                c->export->architecture, c->context, c->model.context);
 }
 
-/* llama.cpp has one size, in all blocks but the last of each period. A period of 0 has no last. */
-static int put_windows(struct gguf_contents *c, const int64_t *windows, int64_t depth)
+/* llama.cpp has one size, in all blocks but the last of each period. It crashes unless there is
+ * such a block. */
+static int put_windows(struct gguf_contents *c, block_values windows)
 {
-    int64_t period = 0;
+    int period = 0;
 
-    for (int64_t i = 0; i < depth && !period; i++)
-        if (!windows[i])
-            period = i + 1;
-    for (int64_t i = 0; i < depth; i++)
-        if (windows[i] != (period && (i + 1) % period == 0 ? 0 : windows[0]))
+    EACH (size, windows)
+        if (size == 0 && !period)
+            period = size_index + 1;
+    if (!period)
+        return CANNOT_EXPORT(c, "layer_types: llama.cpp needs a layer with full attention; use "
+                                "--format hf");
+    EACH (size, windows)
+        if (size != ((size_index + 1) % period ? windows.at[0] : 0))
             return CANNOT_EXPORT(c,
                                  "layer_types: llama.cpp has full attention in every Nth layer "
-                                 "and one window in the others, and layer %" PRId64
-                                 " breaks that pattern; use --format hf",
-                                 i);
-    if (depth > 0 && windows[0]) {
+                                 "and one window in the others, and layer %d breaks that pattern; "
+                                 "use --format hf",
+                                 size_index);
+    if (period > 1) {
         gguf_put_count(c->header, model_key(c, "attention.sliding_window"),
-                       (uint32_t)MIN(windows[0], INT32_MAX));
+                       (uint32_t)MIN(windows.at[0], INT32_MAX));
         gguf_put_count(c->header, model_key(c, "attention.sliding_window_pattern"),
                        (uint32_t)period);
     }
@@ -138,17 +128,17 @@ static int put_windows(struct gguf_contents *c, const int64_t *windows, int64_t 
 static int add_window(struct gguf_contents *c, const struct setting *window)
 {
     const struct setting *size, *applied;
-    int64_t *windows, depth;
+    block_values windows;
     bool is_applied;
 
     TRY(setting_check_keys(window, "size applied", c->err));
     TRY(need_member(c, window, "size", &size));
     TRY(need_member(c, window, "applied", &applied));
     TRY(setting_bool(applied, &is_applied, c->err));
-    TRY(for_each_block(c, size, &windows, &depth));
+    TRY(hf_block_values(c->arena, c->scope.vars, size, &windows, c->err));
     if (is_applied)
-        return put_windows(c, windows, depth);
-    stay_within(c, windows, depth);
+        return put_windows(c, windows);
+    stay_within(c, windows);
     return 0;
 }
 
