@@ -24,9 +24,11 @@ APT_ADD_CFLAGS([VECTOR_CFLAGS], [-fvect-cost-model=dynamic -fpeel-loops -funswit
 AC_SEARCH_LIBS([exp], [m])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([pthread_create], [pthread])
+# libcurl is loaded only for a download, so it is not linked.
+AC_CHECK_HEADER([curl/curl.h], [], [AC_MSG_ERROR([the libcurl headers are missing])])
 AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([the Random123 headers are missing])])
 PKG_CHECK_MODULES([DEPS], [libconfig >= 1.5 jansson >= 2.11 libxxhash >= 0.8 libutf8proc hwloc
-                           libpcre2-8 libarchive zlib])
+                           libpcre2-8 libarchive zlib nettle])
 APT_CHECK_MPI
 APT_CHECK_ONEDNN
 APT_CHECK_CUDA

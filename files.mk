@@ -1,9 +1,9 @@
 # The lists of files, included by Makefile.am.
 apt_train_SOURCES = \
-	src/cli/arguments.c src/cli/cli.h src/cli/commands.c src/cli/eval.c src/cli/export.c \
-	src/cli/inspect.c src/cli/main.c src/cli/options.c src/cli/options.h src/cli/plan.c \
-	src/cli/report.c src/cli/run_file.c src/cli/sample.c src/cli/selftest.c src/cli/tokenize.c \
-	src/cli/train.c
+	src/cli/arguments.c src/cli/cli.h src/cli/commands.c src/cli/download.c src/cli/eval.c \
+	src/cli/export.c src/cli/inspect.c src/cli/main.c src/cli/options.c src/cli/options.h \
+	src/cli/plan.c src/cli/report.c src/cli/run_file.c src/cli/sample.c src/cli/selftest.c \
+	src/cli/tokenize.c src/cli/train.c
 
 common_sources = \
 	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/cpu/cpu.c \
@@ -56,13 +56,18 @@ common_sources = \
 	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
 	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
 	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
-	src/host/resources.h src/host/stop.c src/host/stop.h src/jinja/access.c \
-	src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h src/jinja/builtins/format.c \
-	src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
-	src/jinja/builtins/string_methods.c src/jinja/builtins/tests.c \
-	src/jinja/builtins/text_filters.c src/jinja/compare.c src/jinja/evaluate.c \
-	src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c src/jinja/loop.c \
-	src/jinja/object.c src/jinja/object.h src/jinja/operators.c src/jinja/print.c \
+	src/host/resources.h src/host/stop.c src/host/stop.h src/hub/cache.c src/hub/cache.h \
+	src/hub/environment.c src/hub/environment.h src/hub/fetch.c src/hub/fetch.h src/hub/inputs.c \
+	src/hub/inputs.h src/hub/name.c src/hub/name.h src/hub/needs.c src/hub/needs.h \
+	src/hub/remote/api.c src/hub/remote/api.h src/hub/remote/checksum.c src/hub/remote/checksum.h \
+	src/hub/remote/client.c src/hub/remote/client.h src/hub/remote/download.c \
+	src/hub/remote/download.h src/hub/remote/http.c src/hub/remote/http.h src/hub/snapshot.c \
+	src/hub/snapshot.h src/jinja/access.c src/jinja/builtins/builtin.c \
+	src/jinja/builtins/builtin.h src/jinja/builtins/format.c src/jinja/builtins/functions.c \
+	src/jinja/builtins/list_filters.c src/jinja/builtins/string_methods.c \
+	src/jinja/builtins/tests.c src/jinja/builtins/text_filters.c src/jinja/compare.c \
+	src/jinja/evaluate.c src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c \
+	src/jinja/loop.c src/jinja/object.c src/jinja/object.h src/jinja/operators.c src/jinja/print.c \
 	src/jinja/rendering.c src/jinja/rendering.h src/jinja/scope.c src/jinja/string.c \
 	src/jinja/string.h src/jinja/syntax/parse_expression.c src/jinja/syntax/parse_statement.c \
 	src/jinja/syntax/parser.c src/jinja/syntax/parser.h src/jinja/syntax/tree.h \
@@ -244,10 +249,10 @@ unit_sources = \
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
 	man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 man/apt-train-dpo.7 \
-	man/apt-train-family.5 man/apt-train-finetune.7 man/apt-train-gguf.7 man/apt-train-lora.7 \
-	man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-muon.7 man/apt-train-parallel.7 \
-	man/apt-train-performance.7 man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 \
-	man/apt-train.cfg.5
+	man/apt-train-family.5 man/apt-train-finetune.7 man/apt-train-gguf.7 man/apt-train-hub.7 \
+	man/apt-train-lora.7 man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-muon.7 \
+	man/apt-train-parallel.7 man/apt-train-performance.7 man/apt-train-planner.7 \
+	man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
 
 model_files = \
 	models/convnet.cfg models/encoder.cfg models/every_op.cfg models/gemma2.cfg models/gemma3.cfg \

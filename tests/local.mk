@@ -1,5 +1,5 @@
 # Included by the top Makefile.am.
-EXTRA_DIST += tests/cases tests/cli tests/bench
+EXTRA_DIST += tests/cases tests/cli tests/hub tests/bench
 
 check_PROGRAMS =
 if CAN_TEST
@@ -21,7 +21,7 @@ random_layouts_CPPFLAGS = $(test_cppflags)
 random_layouts_LDFLAGS = $(test_ldflags)
 
 check-local: $(check_PROGRAMS)
-	SOURCE=$(abs_srcdir) ./unit-tests
+	SOURCE=$(abs_srcdir) HF_HUB_OFFLINE=1 ./unit-tests
 	SOURCE=$(abs_srcdir) BUILD=$(abs_builddir) bats $(BATS_FLAGS) $(srcdir)/tests/cli
 else
 check-local:

@@ -7,6 +7,7 @@
 #include "comm/comm.h"
 #include "config/config.h"
 #include "host/stop.h"
+#include "hub/inputs.h"
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -49,6 +50,7 @@ struct invocation {
     struct arena *arena;
     struct comm *comm;
     struct arguments arguments;
+    struct fetcher fetcher;
     double launched;  /* clock time */
     struct error err; /* printed if the status is EXIT_FAILED or EXIT_REFUSED */
 };
@@ -63,7 +65,8 @@ struct command {
 };
 
 extern const struct command command_train, command_eval, command_plan, command_sample,
-    command_inspect, command_export, command_tokenize, command_report, command_selftest;
+    command_inspect, command_export, command_tokenize, command_download, command_report,
+    command_selftest;
 
 int command_find(struct arena *arena, const char *name, const struct command **command,
                  struct error *err);
@@ -83,5 +86,8 @@ int argument_choice(const char *option, const char *word, const char *choices, i
 
 /* Reads -c and -s. Collective; all ranks must come to the same settings. */
 int invocation_config(struct invocation *call, struct config *config);
+
+/* Puts the cache's folders in the place of hub ids in PATH, --base and --tokenizer. Collective. */
+int invocation_fetch(struct invocation *call, enum need need);
 
 #endif

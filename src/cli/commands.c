@@ -39,6 +39,12 @@ static const struct command_row {
      .summary = "turn text or rows into token files",
      .more = "Give either --to or --ids.",
      .example = "apt-train tokenize --tokenizer bytes corpus.txt --to tokens"},
+    {.command = &command_download,
+     .usage = "[NAME...]",
+     .summary = "fill the hub's cache, for nodes without a network",
+     .more = "A NAME is ORG/NAME, or hf://datasets/ORG/NAME/GLOB. With -c, it gets all that\n"
+             "the run file names. Other commands download what they need by themselves.",
+     .example = "apt-train download -c gpt.cfg"},
     {.command = &command_inspect,
      .usage = "PATH",
      .summary = "describe a checkpoint, and verify its files",
@@ -55,7 +61,8 @@ static const struct command_row {
 };
 
 static const char about_paths[] =
-    "PATH is a run folder, one checkpoint, a Hugging Face folder or a PEFT folder.";
+    "PATH is a run folder, one checkpoint, a Hugging Face folder, a PEFT folder, or\n"
+    "a model on the Hugging Face hub, as ORG/NAME or ORG/NAME@REVISION.";
 
 int command_find(struct arena *arena, const char *name, const struct command **command,
                  struct error *err)

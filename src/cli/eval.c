@@ -29,9 +29,6 @@ static int open_path(struct invocation *call, struct config *config, struct stor
 static int open_weights(struct invocation *call, struct config *config,
                         struct stored_weights **weights)
 {
-    if (!config->data.valid && config->data.holdout == 0)
-        return FAIL(&call->err, config_loc(config, "data.valid"),
-                    "there is nothing to score on; set data.valid or data.holdout");
     if (call->arguments.path) {
         *weights = NEW(call->arena, struct stored_weights);
         return open_path(call, config, *weights);
@@ -75,6 +72,12 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     struct error *err = &call->err;
     struct stored_weights *weights = NULL;
 
+    if (!config->data.valid && config->data.holdout == 0)
+        return FAIL(err, config_loc(config, "data.valid"),
+                    "there is nothing to score on; set data.valid or data.holdout");
+    TRY(call->arguments.path
+            ? invocation_fetch(call, NEED_MODEL)
+            : fetch_start(&call->fetcher, NEED_MODEL, config, &call->arguments.base, err));
     TRY(comm_agree(job->comm, open_weights(call, config, &weights), err, "open the weights"));
     assert(weights);
     TRY(base_verify(job->comm, weights, NULL, err));
@@ -82,6 +85,10 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     if (config->data.valid &&
         (!config->data.tokenizer || weights->tokenizer.kind != TOKENIZER_NONE))
         config->data.train = NULL;
+    if (call->arguments.path) /* a run is scored on the data that it had */
+        call->fetcher.recorded = weights->manifest.identity;
+    TRY(fetch_data(&call->fetcher, NEED_DATA, config, err));
+    job->commits = call->fetcher.commits;
     stop_catch_signals(); /* so that tokenizing leaves nothing in the cache */
     TRY(job_read_from(job, weights, err));
     stop_release_signals();

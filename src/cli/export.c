@@ -30,6 +30,7 @@ static int read_request(struct invocation *call, struct request *r)
                         &r->type, &call->err));
     if (r->type == GGUF_Q8_0 && r->format != FORMAT_GGUF)
         return FAIL(&call->err, NOWHERE, "only GGUF has --dtype q8_0; give --to NAME.gguf");
+    TRY(invocation_fetch(call, NEED_MODEL));
     TRY(weights_open(call->arena, a->path, a->base, NOWHERE, &r->weights, &call->err));
     TRY(base_verify(call->comm, &r->weights, NULL, &call->err));
     if (a->tokenizer)

@@ -107,7 +107,10 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
 
 static int open_checkpoint(struct invocation *call, struct stored_weights *weights)
 {
-    TRY(weights_open_alone(call->arena, call->arguments.path, NOWHERE, weights, &call->err));
+    TRY(fetch_path(&call->fetcher, NEED_CONFIG, "PATH", &call->arguments.path, &call->err));
+    if (weights_open_alone(call->arena, call->arguments.path, NOWHERE, weights, &call->err) != 0 &&
+        !weights->is_hugging_face)
+        return -1;
     if (!weights->is_checkpoint)
         return FAIL(&call->err, IN_FILE(call->arguments.path),
                     "this is %s; give a checkpoint or a run folder",

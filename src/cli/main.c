@@ -111,6 +111,7 @@ int main(int argc, char **argv)
     if (understood && !asks && command == &command_train)
         stop_catch_signals(); /* starting MPI may take minutes */
     call.comm = all_ranks ? comm_open(&arena) : comm_alone(&arena);
+    call.fetcher = (struct fetcher){.arena = &arena, .comm = call.comm};
     if (comm_rank(call.comm) == 0)
         console_open(call.arguments.quiet     ? VERBOSITY_QUIET
                      : call.arguments.verbose ? VERBOSITY_VERBOSE

@@ -26,15 +26,45 @@ static int choose_view(const struct arguments *arguments, int *view, struct erro
 
 /* The weights matter only for their model and tokenizer. Like the token files they may be
  * elsewhere, and of a Hugging Face folder config.json is enough. */
-static int describe_weights(struct invocation *call, const struct config *config,
+static int describe_weights(struct invocation *call, struct config *config,
                             struct stored_weights **weights)
 {
-    if (weights_open_configured(call->arena, config, call->arguments.base, weights, &call->err) ==
-            0 ||
-        (*weights && (*weights)->is_hugging_face))
+    const char **base = &call->arguments.base;
+
+    *weights = NULL;
+    if (fetch_start(&call->fetcher, NEED_CONFIG, config, base, &call->err) == 0 &&
+        (weights_open_configured(call->arena, config, *base, weights, &call->err) == 0 ||
+         (*weights && (*weights)->is_hugging_face)))
         return 0;
     *weights = NULL;
     return (config->model.use || config->model.layers) && !config->lora.load ? 0 : -1;
+}
+
+static int open_parent(struct invocation *call, struct config *config,
+                       struct stored_weights **parent)
+{
+    struct arguments *a = &call->arguments;
+    struct error *err = &call->err;
+
+    TRY(fetch_path(&call->fetcher, NEED_CONFIG, "--from", &a->from, err));
+    TRY(branch_open(call->arena, call->comm, a->from, parent, err));
+    TRY(fetch_for_checkpoint(&call->fetcher, NEED_CONFIG, &(*parent)->manifest, config, &a->base,
+                             err));
+    return base_attach_configured(call->arena, config, a->base, *parent, err);
+}
+
+/* A folder that has only its config.json has no tokenizer either. */
+static int describe_data(struct invocation *call, struct config *config,
+                         const struct stored_weights *weights, struct dataset *data)
+{
+    TRY(fetch_data(&call->fetcher, NEED_CACHED_DATA, config, &call->err));
+    if (!weights || !weights->lacks_tensors || weights->tokenizer.kind != TOKENIZER_NONE ||
+        config->data.tokenizer)
+        return dataset_describe(call->arena, config, weights ? &weights->tokenizer : NULL, data,
+                                &call->err);
+    if (config->data.add_tokens.count > 0)
+        say(call->comm, "note: without the model's tokenizer, data.add_tokens is not counted");
+    return dataset_describe_untokenized(call->arena, config, data, &call->err);
 }
 
 static int time_on_this_cpu(struct invocation *call, const struct config *config, struct plan *plan)
@@ -76,7 +106,7 @@ static int plan_steps(struct invocation *call, struct control control, struct pl
     return 0;
 }
 
-static int make_plan(struct invocation *call, const struct config *config, struct plan **plan,
+static int make_plan(struct invocation *call, struct config *config, struct plan **plan,
                      struct planned_run *run)
 {
     const char *from = call->arguments.from;
@@ -91,13 +121,9 @@ static int make_plan(struct invocation *call, const struct config *config, struc
                                    .ranks = (int)call->arguments.ranks,
                                    .memory_limit = config->train.memory};
 
-    TRY(from ? branch_open(call->arena, call->comm, from, &weights, &call->err)
-             : describe_weights(call, config, &weights));
-    if (from)
-        TRY(base_attach_configured(call->arena, config, call->arguments.base, weights, &call->err));
+    TRY(from ? open_parent(call, config, &weights) : describe_weights(call, config, &weights));
     TRY(weights_settle_model(call->arena, config, weights, &model, &call->err));
-    TRY(dataset_describe(call->arena, config, weights ? &weights->tokenizer : NULL, &data,
-                         &call->err));
+    TRY(describe_data(call, config, weights, &data));
     TRY(vocabulary_fit(call->arena, config, &data.spec, &model, &grown, &call->err));
     if (grown)
         say(call->comm, "note: %s", grown);

@@ -1,4 +1,4 @@
-/* run_file.c: reads the run file that the command line names, on every rank. */
+/* run_file.c: gets what the command line names, on every rank: the run file, and models. */
 #include "cli/cli.h"
 
 /* All that ranks must agree on in order to make the same collective calls. */
@@ -28,4 +28,12 @@ int invocation_config(struct invocation *call, struct config *config)
                     "give every node the same",
                     other);
     return 0;
+}
+
+int invocation_fetch(struct invocation *call, enum need need)
+{
+    struct arguments *a = &call->arguments;
+
+    TRY(fetch_path(&call->fetcher, NEED_TOKENIZER, "--tokenizer", &a->tokenizer, &call->err));
+    return fetch_weights(&call->fetcher, need, &a->path, &a->base, &call->err);
 }

@@ -39,6 +39,7 @@ static int open_weights(struct invocation *call, struct stored_weights *weights,
     const struct arguments *a = &call->arguments;
     struct error *err = &call->err;
 
+    TRY(invocation_fetch(call, NEED_MODEL));
     TRY(weights_open(call->arena, a->path, a->base, NOWHERE, weights, err));
     TRY(base_verify(call->comm, weights, NULL, err));
     TRY(weights_own_model(call->arena, weights, model, err));

@@ -138,11 +138,24 @@ static int check_input(struct arena *arena, const char *path, int64_t *bytes, st
     return format_by_ending(path) == FORMAT_AUTO ? check_not_misnamed(path, err) : 0;
 }
 
+static int fetch_inputs(struct invocation *call)
+{
+    struct arguments *a = &call->arguments;
+    name_list named = a->paths;
+
+    TRY(fetch_path(&call->fetcher, NEED_TOKENIZER, "--tokenizer", &a->tokenizer, &call->err));
+    a->paths = (name_list){0};
+    EACH (path, named)
+        TRY(fetch_files(&call->fetcher, path, &a->paths, &call->err));
+    return 0;
+}
+
 static int prepare(struct invocation *call, struct tokenizing *t)
 {
     const struct arguments *a = &call->arguments;
 
     TRY(check_arguments(a, &call->err));
+    TRY(fetch_inputs(call));
     t->bar.label = "tokenizing";
     EACH (path, a->paths) {
         int64_t bytes;

@@ -358,6 +358,8 @@ static bool has_few_rows(file_list files)
     EACH (file, files) {
         struct stat status;
 
+        if (starts_with(file->path, "hf://")) /* plan downloads no data */
+            return false;
         has_rows |= format_has_rows(file->format);
         if (format_is_text(file->format) && stat(file->path, &status) == 0)
             bytes += status.st_size *
@@ -366,8 +368,9 @@ static bool has_few_rows(file_list files)
     return has_rows && bytes <= most_bytes;
 }
 
-int dataset_describe(struct arena *arena, const struct config *config,
-                     const struct tokenizer *loaded, struct dataset *dataset, struct error *err)
+static int describe(struct arena *arena, const struct config *config,
+                    const struct tokenizer *loaded, bool may_tokenize, struct dataset *dataset,
+                    struct error *err)
 {
     struct error absent;
     file_list files = {0};
@@ -376,15 +379,28 @@ int dataset_describe(struct arena *arena, const struct config *config,
         files = all_files(arena, dataset);
     TRY(check_may_hold_pairs(config, files, err));
     if (first_with_format(files, FORMAT_TENSORS, true) || config->data.format == FORMAT_TENSORS ||
-        has_few_rows(files))
+        (may_tokenize && has_few_rows(files)))
         return dataset_open(arena, config, loaded, &(struct data_progress){0}, dataset, err);
     TRY(phases_check(arena, config, err));
     TRY(need_seq_len(config, err));
-    TRY(dataset_choose_tokenizer(arena, config, files, loaded, &(struct data_progress){0}, dataset,
-                                 err));
+    if (may_tokenize)
+        TRY(dataset_choose_tokenizer(arena, config, files, loaded, &(struct data_progress){0},
+                                     dataset, err));
     dataset->spec = describe_tokens(arena, config, &dataset->tokenizer);
     dataset->is_unread = true;
     return 0;
+}
+
+int dataset_describe(struct arena *arena, const struct config *config,
+                     const struct tokenizer *loaded, struct dataset *dataset, struct error *err)
+{
+    return describe(arena, config, loaded, true, dataset, err);
+}
+
+int dataset_describe_untokenized(struct arena *arena, const struct config *config,
+                                 struct dataset *dataset, struct error *err)
+{
+    return describe(arena, config, NULL, false, dataset, err);
 }
 
 static int check_has_targets(const struct source *source, const struct graph *graph,

@@ -34,6 +34,9 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
  * rows are tokenized, for their examples' lengths. */
 int dataset_describe(struct arena *arena, const struct config *config,
                      const struct tokenizer *loaded, struct dataset *dataset, struct error *err);
+/* The same, for a model whose tokenizer is not at hand. */
+int dataset_describe_untokenized(struct arena *arena, const struct config *config,
+                                 struct dataset *dataset, struct error *err);
 
 /* Checks share `part` of `parts` of the numbers against the model's limits: those of the validation
  * data, and with `training` the rest. What would take too long is checked as it is read. A source

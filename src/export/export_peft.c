@@ -1,5 +1,6 @@
 /* export_peft.c: an adapter as PEFT would have saved it, by the tensors of its base's family. */
 #include "export/export.h"
+#include "hub/cache.h"
 #include "weights/hf_folder.h"
 #include "weights/peft_config.h"
 #include "weights/peft_folder.h"
@@ -150,6 +151,16 @@ static void note_lost_vars(struct export *e, const struct model_source *source)
     }
 }
 
+/* One from the hub goes by its id, so that other machines find it. */
+static void name_base(struct arena *arena, const char *path, struct peft_config *config)
+{
+    struct hub_name name;
+    bool is_from_hub = own_snapshot_name(arena, path, &name);
+
+    config->base = is_from_hub ? name.repo : path;
+    config->revision = is_from_hub ? name.revision : "";
+}
+
 static int check_has_base(const struct stored_weights *weights, struct error *err)
 {
     if (!weights->adapter)
@@ -186,7 +197,8 @@ int export_choose_peft(struct export *e, struct error *err)
     TRY(family_map(&model.family, model.graph, &c.tensors, err));
     c.tensors = spelt_tensors(e->arena, spelling_in_memory(&model.family), c.tensors);
     c.is_wrapped = model.family.wrapper != NULL;
-    c.config = (struct peft_config){.adapter = *weights->adapter, .base = weights->base.path};
+    c.config = (struct peft_config){.adapter = *weights->adapter};
+    name_base(e->arena, weights->base.path, &c.config);
     list_modules(&c);
     EACH (tensor, c.tensors)
         TRY(add_tensor(&c, &tensor, err));
@@ -196,7 +208,7 @@ int export_choose_peft(struct export *e, struct error *err)
              arena_printf(e->arena,
                           "the base, %s, is no Hugging Face folder; for PEFT, export it too",
                           weights->base.path));
-    e->architecture = (c.is_wrapped ? model.family.wrapper : &model.family)->architecture;
+    e->architecture = (model.family.wrapper ? model.family.wrapper : &model.family)->architecture;
     export_add_text(e, PEFT_CONFIG, peft_config_text(e->arena, &c.config));
     return 0;
 }

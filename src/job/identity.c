@@ -113,6 +113,8 @@ text_table identity_of(const struct job *job, const char *load, const char *lora
     add_sources(arena, "data.train", data->train, data->shares, before, &identity);
     add_sources(arena, "data.valid", data->holds_out ? (source_list){0} : data->valid,
                 (share_list){0}, before, &identity);
+    EACH (commit, job->commits)
+        PUSH(arena, identity, commit);
     return identity;
 }
 

@@ -15,6 +15,7 @@ struct job {
     struct comm *comm;
     const struct config *config;
 
+    text_table commits; /* of what came from the hub, as in hub/fetch.h */
     struct model_source model;
     struct dataset dataset;
     const struct stored_weights *weights; /* those that will be loaded, or NULL */

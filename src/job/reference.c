@@ -1,10 +1,12 @@
 /* reference.c: finds the pairs that lack a margin, and scores them. */
 #include "job/reference.h"
 
+#include <errno.h>
 #include <math.h>
 #include <xxhash.h>
 
 #include "console/console.h"
+#include "hub/inputs.h"
 #include "job/job_inputs.h"
 #include "report/say.h"
 
@@ -94,15 +96,16 @@ static const char *known_base(const struct job *job)
     return job->reference.model && trained->base.loaded.count ? trained->base.path : NULL;
 }
 
-static int open_start(const struct job *job, struct config config, struct stored_weights **weights,
-                      struct error *err)
+/* `fetched` is the base that fetch_start gave, or NULL. */
+static int open_start(const struct job *job, struct config config, const char *fetched,
+                      struct stored_weights **weights, struct error *err)
 {
     const char *base = known_base(job);
     const struct setting moved = {.type = SETTING_TEXT, .text = base, .folder = "."};
 
     if (base && config.lora.rank)
         config.model.load = &moved;
-    if (weights_open_configured(job->arena, &config, NULL, weights, err) == 0)
+    if (weights_open_configured(job->arena, &config, fetched, weights, err) == 0)
         return 0;
     return base && !config.lora.rank
                ? weights_open_configured(job->arena, &config, base, weights, err)
@@ -112,14 +115,14 @@ static int open_start(const struct job *job, struct config config, struct stored
 /* Whether model.load names the checkpoint at which the run turned to DPO. That holds its adapter
  * and its fresh parameters already, so *config then loses the keys that would draw them anew. */
 static bool open_turning_point(const struct job *job, const struct config **config,
-                               struct stored_weights **weights)
+                               const char *fetched, struct stored_weights **weights)
 {
     struct config *as_saved = arena_copy(job->arena, *config, 1, sizeof **config);
     struct error told_later;
 
     as_saved->lora = (struct lora_config){0};
     as_saved->model.fresh.count = 0;
-    if (open_start(job, *as_saved, weights, &told_later) != 0 || !*weights)
+    if (open_start(job, *as_saved, fetched, weights, &told_later) != 0 || !*weights)
         return false;
     if (reference_checksum_as_saved(*weights) != job->reference.model) {
         pieces_release(&(*weights)->pieces);
@@ -130,16 +133,16 @@ static bool open_turning_point(const struct job *job, const struct config **conf
 }
 
 /* *config is the settings of the starting model. */
-static int open_same_model(struct job *job, const struct config **config,
+static int open_same_model(struct job *job, const struct config **config, const char *fetched,
                            struct stored_weights **weights, struct error *err)
 {
     uint64_t *model = &job->reference.model;
 
     if (!*config)
         return FAIL(err, NOWHERE, "the run file has no model");
-    if (*model && open_turning_point(job, config, weights))
+    if (*model && open_turning_point(job, config, fetched, weights))
         return 0;
-    TRY(open_start(job, **config, weights, err));
+    TRY(open_start(job, **config, fetched, weights, err));
     if (*model && *model != reference_checksum(*config, *weights))
         return FAIL(err, NOWHERE, "%s gives other weights than those that scored the earlier pairs",
                     *weights ? (*weights)->pieces.source : "train.seed");
@@ -147,15 +150,39 @@ static int open_same_model(struct job *job, const struct config **config,
     return 0;
 }
 
+/* At the commits that this job, or the run that it scores, has used. A base that is known needs no
+ * fetching. Collective. */
+static int fetch_reference(const struct job *job, const struct config **config, const char **base,
+                           struct error *err)
+{
+    struct fetcher fetcher = {.arena = job->arena, .comm = job->comm};
+    const char *known = known_base(job);
+
+    if (!*config || (known && (*config)->lora.rank))
+        return 0;
+    EACH (commit, job->commits)
+        PUSH(job->arena, fetcher.commits, commit);
+    if (job->weights)
+        fetcher.recorded = job->weights->manifest.identity;
+
+    struct config *local = arena_copy(job->arena, *config, 1, sizeof *local);
+    *config = local;
+    return fetch_start(&fetcher, NEED_MODEL, local, known ? &known : base, err);
+}
+
 static int open_reference(struct job *job, const struct config **config,
                           const struct unscored *unscored, struct stored_weights **weights,
                           struct error *err)
 {
     int count = unscored->pairs.count;
+    const char *base = NULL;
 
-    if (comm_agree(job->comm, open_same_model(job, config, weights, err), err,
+    if (fetch_reference(job, config, &base, err) == 0 &&
+        comm_agree(job->comm, open_same_model(job, config, base, weights, err), err,
                    "open the reference model") == 0)
         return 0;
+    if (err->cause == ECANCELED)
+        return -1;
     return FAIL(err, NOWHERE,
                 "DPO needs the starting model, to score %d new pair%s: %s. Name it in model.load, "
                 "or keep to the pairs that it has scored",

@@ -2,6 +2,7 @@
 #include "job/summary.h"
 
 #include "config/keys.h"
+#include "hub/fetch.h"
 #include "os/file.h"
 #include "pipeline/cuts.h"
 #include "report/show/show.h"
@@ -125,6 +126,8 @@ text_table summary_of(const struct job *job, int64_t steps, int64_t samples)
 
     PUSH(arena, lines, (struct named_text){"model", describe_model(job)});
     PUSH(arena, lines, (struct named_text){"data", describe_data(job, steps > 0)});
+    if (job->commits.count)
+        PUSH(arena, lines, (struct named_text){"hub", commits_text(arena, job->commits)});
     if (steps)
         PUSH(arena, lines, (struct named_text){"train", describe_training(job, steps, samples)});
     PUSH(arena, lines, (struct named_text){"layout", layout_describe(arena, layout)});

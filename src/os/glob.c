@@ -112,3 +112,32 @@ int glob_paths(struct arena *arena, const char *folder, const char *pattern, nam
     tdestroy(w.visits, leave_to_arena);
     return status;
 }
+
+static bool matches_from(struct walk *w, const char *path, int index)
+{
+    const char *slash = strchrnul(path, '/');
+
+    if (index == w->parts.count)
+        return false;
+
+    bool descends = same_text(w->parts.at[index], "**");
+    if (descends && matches_from(w, path, index + 1))
+        return true;
+    if (fnmatch(w->parts.at[index], arena_strndup(w->arena, path, (size_t)(slash - path)),
+                FNM_PERIOD) != 0)
+        return false;
+    return *slash ? matches_from(w, slash + 1, index + !descends)
+                  : !descends && index == w->parts.count - 1;
+}
+
+bool glob_matches(const char *pattern, const char *path)
+{
+    struct arena arena = {0};
+    struct walk w = {.arena = &arena};
+
+    split_pattern(&w, pattern);
+
+    bool matches = matches_from(&w, path, 0);
+    arena_free(&arena);
+    return matches;
+}

@@ -12,4 +12,7 @@
 int glob_paths(struct arena *arena, const char *folder, const char *pattern, name_list *paths,
                struct error *err);
 
+/* Whether that would give a file with this relative path. */
+bool glob_matches(const char *pattern, const char *path);
+
 #endif

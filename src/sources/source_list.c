@@ -74,7 +74,9 @@ static int expand(struct arena *arena, const struct setting *setting, name_list 
     const char *path;
 
     TRY(setting_path(arena, setting, &path, err));
-    if (strpbrk(setting->text, "*?[") && !path_exists(path))
+    EACH (file, setting->items) /* of a path on the hub; see hub/inputs.h */
+        PUSH(arena, matches, file->text);
+    if (matches.count == 0 && strpbrk(setting->text, "*?[") && !path_exists(path))
         TRY(glob_paths(arena, setting->folder, setting->text, &matches, err));
     EACH (match, matches)
         if (!is_companion(arena, match, matches))

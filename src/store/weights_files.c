@@ -39,7 +39,7 @@ static int add_listed_files(struct arena *arena, const char *index, json_t *map,
     return 0;
 }
 
-int weights_refuse_foreign(struct arena *arena, const char *folder, struct error *err)
+int weights_refuse_foreign_names(name_list names, struct loc loc, struct error *err)
 {
     static const char resave[] = "load it in transformers, and write it with save_pretrained()";
     static const struct {
@@ -55,15 +55,19 @@ int weights_refuse_foreign(struct arena *arena, const char *folder, struct error
         {"*.onnx", "an ONNX model", "use the folder that it was made from"},
         {"*.pdparams", "a Paddle model", "convert it to a Hugging Face folder"},
     };
-    name_list names = folder_list(arena, folder);
 
     for (int i = 0; i < COUNT(formats); i++)
         EACH (name, names)
             if (fnmatch(formats[i].pattern, name, FNM_PERIOD) == 0)
-                return FAIL(err, IN_FILE(folder),
+                return FAIL(err, loc,
                             "%s is %s, and only whole models in safetensors files are read; %s",
                             name, formats[i].what, formats[i].advice);
     return 0;
+}
+
+int weights_refuse_foreign(struct arena *arena, const char *folder, struct error *err)
+{
+    return weights_refuse_foreign_names(folder_list(arena, folder), IN_FILE(folder), err);
 }
 
 static int refuse_folder(struct arena *arena, const char *folder, struct error *err)

@@ -13,5 +13,7 @@ int weights_files(struct arena *arena, const char *folder, name_list *paths, str
 
 /* Fails, saying what they are, if the folder has weights in a format that is not read. */
 int weights_refuse_foreign(struct arena *arena, const char *folder, struct error *err);
+/* The same, of the names of files that are elsewhere. */
+int weights_refuse_foreign_names(name_list names, struct loc loc, struct error *err);
 
 #endif

@@ -2,6 +2,7 @@
  * nothing is left that could refuse this one. */
 #include <sys/statvfs.h>
 
+#include "hub/inputs.h"
 #include "job/identity.h"
 #include "job/job_inputs.h"
 #include "job/optimizer.h"
@@ -311,7 +312,7 @@ static int begin(struct training *t, const struct stored_weights *loaded, struct
 }
 
 /* The checkpoint that the job goes on from, or NULL: the run's own newest, or else its parent's. */
-static int find_checkpoint(struct training *t, struct resume_point *point,
+static int find_checkpoint(struct training *t, struct fetcher *fetcher, struct resume_point *point,
                            struct stored_weights **found, struct error *err)
 {
     struct job *job = &t->job;
@@ -326,11 +327,28 @@ static int find_checkpoint(struct training *t, struct resume_point *point,
         TRY(checkpoint_latest(job->arena, job->comm, t->run, point, err));
     *found = point->weights;
     t->branches = t->from && !*found;
-    if (t->branches)
+    if (t->branches) {
+        TRY(fetch_path(fetcher, NEED_CONFIG, "--from", &t->from, err));
         return branch_open(job->arena, job->comm, t->from, found, err);
+    }
     if (t->from && comm_rank(job->comm) == 0)
         status = branch_check_same(t, &(*found)->manifest, err);
     return comm_agree(job->comm, status, err, "find a checkpoint");
+}
+
+static int fetch_inputs(struct training *t, struct fetcher *fetcher,
+                        const struct stored_weights *checkpoint, struct error *err)
+{
+    struct job *job = &t->job;
+    struct config *local = arena_copy(job->arena, job->config, 1, sizeof *local);
+
+    TRY(checkpoint
+            ? fetch_for_checkpoint(fetcher, NEED_MODEL, &checkpoint->manifest, local, &t->base, err)
+            : fetch_start(fetcher, NEED_MODEL, local, &t->base, err));
+    TRY(fetch_data(fetcher, NEED_DATA, local, err));
+    job->config = local;
+    job->commits = fetcher->commits;
+    return 0;
 }
 
 /* With a checkpoint, model.load may be gone, unless it is an adapter's base. */
@@ -352,10 +370,12 @@ int training_prepare(struct training *t, struct error *err)
 {
     struct job *job = &t->job;
     const struct amp_config *amp = &job->config->amp;
+    struct fetcher fetcher = {.arena = job->arena, .comm = job->comm};
     struct resume_point point = {0};
     struct stored_weights *checkpoint, *loaded = NULL;
 
-    TRY(find_checkpoint(t, &point, &checkpoint, err));
+    TRY(find_checkpoint(t, &fetcher, &point, &checkpoint, err));
+    TRY(fetch_inputs(t, &fetcher, checkpoint, err));
     TRY(comm_agree(job->comm, open_weights(t, checkpoint, &loaded, err), err, "open the weights"));
 
     const struct stored_weights *start = checkpoint ? checkpoint : loaded;

@@ -50,9 +50,9 @@ static int check_keys(const struct reading *r)
         /* Followed. */
         " peft_type task_type r lora_alpha lora_dropout use_rslora base_model_name_or_path"
         " target_modules exclude_modules layers_to_transform modules_to_save bias"
-        " ensure_weight_tying init_lora_weights"
+        " ensure_weight_tying init_lora_weights revision"
         /* These change nothing by themselves. */
-        " peft_version inference_mode revision auto_mapping fan_in_fan_out layers_pattern"
+        " peft_version inference_mode auto_mapping fan_in_fan_out layers_pattern"
         " megatron_core qalora_group_size runtime_config ";
 
     for (void *at = json_object_iter(r->json); at; at = json_object_iter_next(r->json, at)) {
@@ -191,6 +191,7 @@ static int read_config(const struct reading *r, struct peft_config *config)
 {
     *config = (struct peft_config){
         .base = arena_strdup(r->arena, json_member_text(r->json, "base_model_name_or_path")),
+        .revision = arena_strdup(r->arena, json_member_text(r->json, "revision")),
         .targets_all_linear =
             strcasecmp(json_member_text(r->json, "target_modules"), "all-linear") == 0,
         .bias = "none"};
@@ -244,6 +245,8 @@ const char *peft_config_text(struct arena *arena, const struct peft_config *conf
         names_json(config->targets.endings), "modules_to_save", names_json(config->saved), "bias",
         config->bias, "fan_in_fan_out", config->is_transposed, "inference_mode", true);
 
+    if (*config->revision)
+        json_object_set_new(json, "revision", json_string(config->revision));
     if (config->keeps_ties) /* older releases warn of the key */
         json_object_set_new(json, "ensure_weight_tying", json_true());
 

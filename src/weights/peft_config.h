@@ -14,6 +14,7 @@ struct module_set {
 struct peft_config {
     struct adapter adapter; /* its numbers, and neither list */
     const char *base;       /* a path or a hub id; "" if none is named */
+    const char *revision;   /* of a base on the hub; "" if none is named */
     struct module_set targets, excluded;
     bool targets_all_linear;
     LIST(int64_t) blocks; /* to which the targets' endings are limited, unless there are none */

@@ -192,8 +192,8 @@ int weights_open_alone(struct arena *arena, const char *path, struct loc named_a
     *weights = (struct stored_weights){0};
     if (!path_exists(path))
         return FAIL(err, named_at,
-                    "cannot read %s: %s; name a file or folder on this machine, as nothing is "
-                    "downloaded",
+                    "cannot read %s: %s; name a file, a folder, or a model on the hub as "
+                    "hf://ORG/NAME",
                     path, strerror(errno));
     if (is_peft_folder(path))
         return FAIL(err, named_at, "%s is a PEFT folder, which holds only an adapter", path);

@@ -13,6 +13,10 @@ export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
 export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 export OMPI_MCA_odls_base_sigkill_timeout=0 OMP_NUM_THREADS=1 CUDA_VISIBLE_DEVICES=
 
+# No test reaches the hub, or the user's cache and token, even by a path that looks like an id.
+unset "${!HF_@}" "${!HUGGING@}"
+export HF_HUB_OFFLINE=1 HF_HOME=$BATS_RUN_TMPDIR/huggingface
+
 setup() {
   export APT_TRAIN_CACHE=$BATS_TEST_TMPDIR/cache
   cd "$BATS_TEST_TMPDIR" || return

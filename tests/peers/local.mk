@@ -15,6 +15,7 @@ check-templates: all
 check-peers: all
 	@test -n "$(INSTRUCTIONS)" || { echo "Give INSTRUCTIONS=FILE.jsonl;" \
 	"apt-train-finetune(7) names one." >&2; exit 2; }
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/hub_check.py ./apt-train
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/tokenizers_check.py ./apt-train \
 	--text "$(TEXT)"
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/models_check.py ./apt-train \
