@@ -207,7 +207,8 @@ isa_sources = \
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \
 	src/backend/cuda/attention_fused.c src/backend/cuda/attention_graph.c \
-	src/backend/cuda/attention_graph.h src/backend/cuda/attention_rehearsal.c \
+	src/backend/cuda/attention_graph.h src/backend/cuda/attention_plans.c \
+	src/backend/cuda/attention_rehearsal.c src/backend/cuda/attention_tiles.c \
 	src/backend/cuda/blas.c src/backend/cuda/cuda.c src/backend/cuda/fusion_graph.c \
 	src/backend/cuda/fusion_graph.h src/backend/cuda/products.c src/backend/cuda/products.h \
 	src/backend/cuda/state.h src/backend/cuda/streams.c
@@ -267,6 +268,8 @@ model_files = \
 	models/vit.cfg
 
 config_files = \
-	configs/clusters/a100.cfg configs/clusters/h100.cfg configs/convnet.cfg configs/gpt-2x2x2.cfg \
-	configs/gpt.cfg configs/gpt2-124m.cfg configs/mlp.cfg configs/smollm2-dpo.cfg \
-	configs/smollm2-finetune.cfg configs/smollm2-lora.cfg configs/vit.cfg
+	configs/clusters/a100.cfg configs/clusters/b200.cfg configs/clusters/h100.cfg \
+	configs/clusters/h200.cfg configs/clusters/l40s.cfg configs/clusters/rtx4090.cfg \
+	configs/convnet.cfg configs/gpt-2x2x2.cfg configs/gpt.cfg configs/gpt2-124m.cfg \
+	configs/mlp.cfg configs/smollm2-dpo.cfg configs/smollm2-finetune.cfg configs/smollm2-lora.cfg \
+	configs/vit.cfg

@@ -82,12 +82,3 @@ document_groups group_documents(struct arena *arena, const struct tensor *positi
     }
     return groups;
 }
-
-int64_t longest_document(const struct tensor *positions)
-{
-    int64_t longest = 0;
-
-    for (int64_t i = 0, count = tensor_count(positions); i < count; i++)
-        longest = MAX(longest, ((const int32_t *)positions->on_host)[i] + 1);
-    return longest;
-}

@@ -30,6 +30,5 @@ typedef LIST(struct document_group) document_groups;
 
 /* `positions` has its copy on the host. `width` is that of the queries, in features. */
 document_groups group_documents(struct arena *arena, const struct tensor *positions, int64_t width);
-int64_t longest_document(const struct tensor *positions);
 
 #endif

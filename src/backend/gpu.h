@@ -51,6 +51,10 @@ struct gpu {
     /* Writes addends of the sum of squares to pinned `parts`, and gives their number. */
     int (*sum_squares)(struct gpu_stream *stream, const float *x, int64_t count, double *parts);
 
+    /* Products leave that many more multiprocessors to kernels that wait for a peer. They assume
+     * that all their blocks run at once, and would otherwise take twice as long. */
+    void (*spare_processors)(const struct backend *backend, int count);
+
     /* Ranges for a profiler. */
     void (*enter)(const char *name);
     void (*leave)(void);

@@ -1,9 +1,12 @@
 /* plan.c: apt-train plan. */
+#include <unistd.h>
+
 #include "backend/cpu/cpu.h"
 #include "cli/cli.h"
 #include "data/dataset.h"
 #include "host/resources.h"
 #include "model/vocabulary.h"
+#include "plan/estimate.h"
 #include "report/say.h"
 #include "report/show/show.h"
 #include "train/branch.h"
@@ -79,6 +82,25 @@ static int time_on_this_cpu(struct invocation *call, const struct config *config
         &call->err);
 }
 
+/* Where no limit is stated, a job keeps to the memory that it finds. A GPU is taken to have the
+ * usual 80 GB, and a CPU rank at most this machine's memory. */
+static int make_within_memory(struct invocation *call, struct plan_request request,
+                              struct plan **plan)
+{
+    TRY(plan_make(call->arena, &request, plan, &call->err));
+
+    bool on_gpu = (*plan)->request.device == DEVICE_CUDA;
+    int64_t assumed = on_gpu ? 79 * GIB : (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    if ((*plan)->request.memory_limit || estimate_largest_peak(*plan) <= assumed)
+        return 0;
+    say(call->comm, "%s %s; set train.memory or parallel.cluster",
+        on_gpu ? "note: the plan takes each GPU to have"
+               : "warning: no memory limit is set, and a rank needs more than this machine's",
+        format_bytes(assumed).text);
+    request.memory_limit = assumed;
+    return on_gpu ? plan_make(call->arena, &request, plan, &call->err) : 0;
+}
+
 static int check_branch(struct invocation *call, const struct control *control)
 {
     const char *jump = control_rate_jump(control);
@@ -135,7 +157,7 @@ static int make_plan(struct invocation *call, struct config *config, struct plan
                                     .saved = from ? &weights->manifest : NULL},
                    run));
     request.stored = weights_types(weights);
-    TRY(plan_make(call->arena, &request, plan, &call->err));
+    TRY(make_within_memory(call, request, plan));
     if (from)
         TRY(weights_check_shapes((*plan)->graph, &weights->pieces, &call->err));
     return time_on_this_cpu(call, config, *plan);

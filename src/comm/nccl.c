@@ -27,12 +27,25 @@ static int check(ncclResult_t result, const char *what, struct error *err)
                 functions.ncclGetErrorString(result));
 }
 
+void nccl_set_defaults(bool deterministic)
+{
+    /* Kernels of different communicators then start in the order of their launches. */
+    setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", 0);
+
+    /* An NVSwitch does not promise repeatable sums, and NCCL's tuning may change the algorithm.
+     * With only one, the warm-up also makes every connection; else NCCL is to make them at once. */
+    if (deterministic) {
+        setenv("NCCL_NVLS_ENABLE", "0", 0);
+        setenv("NCCL_ALGO", "Ring", 0);
+    } else {
+        setenv("NCCL_RUNTIME_CONNECT", "0", 0);
+    }
+}
+
 int nccl_load(struct error *err)
 {
     const struct symbol symbols[] = {FUNCTIONS(FUNCTION_SYMBOL)};
 
-    /* Sums within an NVSwitch are not promised to be repeatable. */
-    setenv("NCCL_NVLS_ENABLE", "0", 0);
     return library_load("libnccl.so." STRING_OF(NCCL_MAJOR), NCCL_LIBRARY_DIR, symbols,
                         COUNT(symbols), err);
 }
@@ -56,7 +69,7 @@ int nccl_join(const struct nccl_id *id, int size, int index, int most_blocks,
     return 0;
 }
 
-/* Unlike ncclCommDestroy, this needs no peer. */
+/* Unlike ncclCommDestroy, this ends even if a peer has gone. */
 void nccl_leave(struct nccl_comm *comm)
 {
     functions.ncclCommAbort((ncclComm_t)comm);

@@ -37,4 +37,7 @@ int nccl_sum_floats(struct nccl_comm *comm, struct gpu_stream *stream, const voi
 /* Fails if work that was launched has failed. */
 int nccl_check(struct nccl_comm *comm, struct error *err);
 
+/* Before NCCL is first used. What the user's environment says stays. */
+void nccl_set_defaults(bool deterministic);
+
 #endif

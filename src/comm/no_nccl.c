@@ -1,5 +1,10 @@
-/* no_nccl.c: stands in for nccl.c in a build without NCCL. Only nccl_load is ever called. */
+/* no_nccl.c: stands in for nccl.c in a build without NCCL. Only the first two are called. */
 #include "comm/nccl.h"
+
+void nccl_set_defaults(bool deterministic)
+{
+    (void)deterministic;
+}
 
 int nccl_load(struct error *err)
 {

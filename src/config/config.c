@@ -289,3 +289,12 @@ int config_load(struct arena *arena, const char *path, name_list overrides, stru
         TRY(setting_override(arena, root, assignment, err));
     return config_from_tree(arena, root, config, err);
 }
+
+const char *config_precision(const struct config *config)
+{
+    static const char *const names[][2] = {[AMP_O0] = {"fp32", "fp32"},
+                                           [AMP_O1] = {"O1 bf16", "O1 fp16"},
+                                           [AMP_O2] = {"O2 bf16", "O2 fp16"}};
+
+    return names[config->amp.level][config->amp.dtype != AMP_BF16];
+}

@@ -159,4 +159,7 @@ const char *config_budget_key(const struct config *config);
 /* Of the parameters that no group names. */
 struct parameter_group parameter_group_default(const struct optimizer_config *optimizer);
 
+/* Such as "fp32" or "O2 bf16". */
+const char *config_precision(const struct config *config);
+
 #endif

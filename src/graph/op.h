@@ -96,6 +96,10 @@ struct op {
      * operands. With them it is a matrix product's, or attention's if `keys` counts the keys. */
     double (*flops)(const struct node *node, const struct box *operands);
     double (*keys)(const struct node *node, const struct box *operands);
+    /* The setting for which a GPU must keep attention's scores in memory, or NULL; and then the
+     * bytes that they move for each flop. */
+    const char *(*unfused_for)(const struct node *node, bool drops);
+    double (*unfused_bytes)(const struct node *node);
     /* Of several products: the harmonic mean of one's three sides. */
     double (*side)(const struct node *node, const struct box *operands);
     /* Of the flops: forward work done again, which is no model FLOPs. */

@@ -22,7 +22,7 @@ int backend_open(struct arena *arena, const struct config *config,
                          (struct cuda_options){.card = devices->card,
                                                .workspace_bytes = DEVICE_WORKSPACE_BYTES,
                                                .deterministic = config->train.deterministic,
-                                               .drops = config->objective.type != OBJECTIVE_DPO,
+
                                                .tf32 = config->amp.tf32},
                          backend, err));
     } else {

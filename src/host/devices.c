@@ -139,7 +139,7 @@ int devices_find(struct arena *arena, struct comm *comm, const struct config *co
     struct card own = {0}, *all = NEW_ARRAY(arena, struct card, ranks);
     bool *shares = NEW_ARRAY(arena, bool, ranks);
 
-    *devices = (struct devices){.card = NO_CARD};
+    *devices = (struct devices){.card = NO_CARD, .deterministic = config->train.deterministic};
     TRY(choose_for_job(arena, comm, config, devices, err));
     TRY(place_ranks(arena, ranks, config, devices, err));
 

@@ -14,6 +14,7 @@ struct devices {
     int64_t card_memory; /* this rank's share of it, in bytes */
     const bool *on_gpu;  /* by rank */
     bool cards_shared;   /* somewhere in the job, which rules NCCL out */
+    bool deterministic;  /* train.deterministic */
 };
 
 /* Collective. Touches no GPU if the settings ask for the CPU. */

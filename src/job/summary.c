@@ -48,10 +48,7 @@ static const char *describe_model(const struct job *job)
             text = arena_printf(job->arena, "%s, %s kept in %s", text,
                                 format_count(count_kept_as(job->plan->graph, storage)).text,
                                 storage_name(storage));
-    if (config->amp.level == AMP_O0)
-        return arena_printf(job->arena, "%s, fp32", text);
-    return arena_printf(job->arena, "%s, %s %s", text, value_of(job, "amp.level"),
-                        value_of(job, "amp.dtype"));
+    return arena_printf(job->arena, "%s, %s", text, config_precision(config));
 }
 
 static const char *describe_data(const struct job *job, bool trains)

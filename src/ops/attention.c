@@ -11,7 +11,7 @@
 #include "ops/builder.h"
 
 /* The inputs. The gradient has the first three, in and out. */
-enum { Q, K, V, POSITIONS, ORIGINS, MASK };
+enum { Q, K, V, POSITIONS, ORIGINS, MASK, GRADIENT_MASK = MASK + 3 };
 
 static const char INPUTS[] = "q, k and v, and perhaps a mask of the keys";
 
@@ -56,6 +56,29 @@ static double flops(const struct node *node, const struct box *operands)
     return 2 * products * (double)box_count(&operands[Q]) * seen;
 }
 
+/* What cuDNN's kernels lack. Their dropout would draw other masks than ours. */
+static const char *unfused_for(const struct node *node, bool with_dropout)
+{
+    const struct attention_settings *s = SETTINGS(node, attention);
+
+    if (node->in[node->op == &op_attention ? MASK : GRADIENT_MASK])
+        return "a mask of keys";
+    if (s->softcap > 0)
+        return "a softcap";
+    if (s->head_size % 8 != 0 || (s->head_size > 128 && s->head_size != 256))
+        return "a head size other than 256 or a multiple of 8 up to 128";
+    return with_dropout && drops(node) ? "dropout" : NULL;
+}
+
+/* A score is written and read in fp32, and its weight in 16 bits. The backward pass does both
+ * twice, and reads one again. */
+static double unfused_bytes(const struct node *node)
+{
+    double head_size = (double)SETTINGS(node, attention)->head_size;
+
+    return node->op == &op_attention ? 12 / (4 * head_size) : 26 / (10 * head_size);
+}
+
 /* The product that rebuilds the scores. */
 static double repeated_share(const struct node *node)
 {
@@ -72,6 +95,8 @@ const struct op op_attention_grad = {
     .grain = head_grain,
     .flops = flops,
     .keys = keys,
+    .unfused_for = unfused_for,
+    .unfused_bytes = unfused_bytes,
     .repeated_share = repeated_share,
     .pitched_inputs = OPERAND(Q) | OPERAND(K) | OPERAND(V),
     .pitched_outputs = OPERAND(Q) | OPERAND(K) | OPERAND(V),
@@ -98,6 +123,8 @@ const struct op op_attention = {
     .grad = grad,
     .flops = flops,
     .keys = keys,
+    .unfused_for = unfused_for,
+    .unfused_bytes = unfused_bytes,
     .is_causal = is_causal,
     .positions_input = POSITIONS,
     .is_random = drops,

@@ -128,6 +128,38 @@ static const char *long_rope_notice(struct arena *arena, const struct graph *gra
                         graph->short_positions);
 }
 
+static bool runs_on_gpu(const struct plan *plan, const struct node *node)
+{
+    enum device own = plan->layout.meshes[layout_mesh_index(&plan->layout, node->stage)].device;
+
+    return (own == DEVICE_AUTO ? plan->request.device : own) == DEVICE_CUDA;
+}
+
+static const char *unfused_notice(struct arena *arena, const struct plan *plan)
+{
+    EACH (node, plan->graph->nodes) {
+        const char *setting =
+            node->op->unfused_for ? node->op->unfused_for(node, plan_drops(plan)) : NULL;
+
+        if (setting && node->in[0]->dtype != DTYPE_F32 && runs_on_gpu(plan, node))
+            return arena_printf(
+                arena,
+                "cuDNN is not used for attention with %s, so %s and those like it will be slow",
+                setting, node->layer->path);
+    }
+    return NULL;
+}
+
+static const char *precision_notice(const struct plan *plan)
+{
+    const struct amp_config *amp = &plan->request.config->amp;
+
+    EACH (node, plan->graph->nodes)
+        if (amp->level == AMP_O0 && !amp->tf32 && node->op->flops && runs_on_gpu(plan, node))
+            return "fp32 leaves the GPU's tensor cores idle; amp.level = \"O2\" uses them, in bf16";
+    return NULL;
+}
+
 name_list plan_notices(struct arena *arena, const struct plan *plan)
 {
     const struct axes *axes = layout_axes(&plan->layout);
@@ -138,10 +170,12 @@ name_list plan_notices(struct arena *arena, const struct plan *plan)
         notices = update_notices(arena, plan->graph, plan->request.config);
         add_notice(arena, &notices, fresh_notice(arena, plan));
         add_notice(arena, &notices, added_tokens_notice(arena, plan));
+        add_notice(arena, &notices, precision_notice(plan));
     }
     add_notice(arena, &notices, device_notice(plan));
     add_notice(arena, &notices, group_notice(arena, plan));
     add_notice(arena, &notices, dropout_notice(plan));
+    add_notice(arena, &notices, unfused_notice(arena, plan));
     add_notice(arena, &notices, long_rope_notice(arena, plan->graph));
     for (int axis = 0; axis < axes->count; axis++)
         if (axes->at[axis].role == SPLITS_WEIGHTS)

@@ -191,7 +191,7 @@ static int run_trials(struct bench *b, finding_list *findings, struct error *err
         TRY(run_trial(b, &trial,
                       &finding_named(test->arena, findings, trial.name)->by_type[trial.move.dtype],
                       err));
-    return 0;
+    return comm_agree(test->comm, 0, err, "finish the transfers"); /* before any rank hangs up */
 }
 
 int selftest_transfers(struct selftest *test, finding_list *findings, struct error *err)

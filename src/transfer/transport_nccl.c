@@ -262,9 +262,13 @@ static void warm_up(const struct nccl_transport *nccl, struct communicator *c,
 static void join(struct nccl_transport *nccl, struct communicator *c, const struct traffic *traffic)
 {
     /* A receive between stages waits through a whole action, whose products want the GPU. */
-    int most_blocks = c->grouping.from == c->grouping.to ? 16 : 4;
+    const struct backend *backend = nccl->base.all->backend;
+    bool is_link = c->grouping.from != c->grouping.to;
+    int most_blocks = is_link ? 4 : 16;
     struct error err;
 
+    if (is_link)
+        backend->gpu->spare_processors(backend, most_blocks);
     watchdog_feed(nccl->watchdog, "NCCL's settings", another_member(c));
     abort_if_failed(
         nccl, nccl_join(&c->id, c->group.ranks.count, c->own_index, most_blocks, &c->handle, &err),
@@ -272,7 +276,7 @@ static void join(struct nccl_transport *nccl, struct communicator *c, const stru
     warm_up(nccl, c, traffic);
 
     struct gpu_event *done = log_launch(nccl, c, WARM_UP, another_member(c));
-    while (!nccl->base.all->backend->gpu->event_is_done(done))
+    while (!backend->gpu->event_is_done(done))
         watch(&nccl->base);
     reset(&nccl->base);
 }
@@ -333,6 +337,7 @@ static const char *why_unusable(const struct transfers *all, const struct device
 
     if (devices->cards_shared)
         return "ranks share a GPU";
+    nccl_set_defaults(devices->deterministic);
     if (comm_agree(all->comm, all->backend->gpu ? nccl_load(&err) : 0, &err, "load NCCL") != 0)
         return arena_strdup(all->arena, err.message);
     return NULL;

@@ -1,4 +1,4 @@
-"""Set the planner's estimates for H100s beside the weak-scaling table in Megatron-LM's README.
+"""Set the planner's estimates for H100s beside Megatron-LM's weak scaling and torchtitan's Llama.
 
     scaling.py BUILD_FOLDER
 
@@ -34,29 +34,47 @@ def step_flops(width, depth, batch):
     return 6 * batch * SEQ_LEN * width * (depth * (12 * width + 2 * SEQ_LEN) + VOCAB)
 
 
+def planned_for(binary, ranks, settings):
+    with tempfile.NamedTemporaryFile("w", suffix=".cfg") as run:
+        run.write(settings + 'amp = { level = "O2"; };')
+        run.flush()
+        command = [binary, "plan", "-c", run.name, "-n", str(ranks), "--json"]
+        return json.loads(subprocess.check_output(command))
+
+
+def compare_with_torchtitan(binary):
+    """Llama 3.1 8B under FSDP on eight GPUs, with two samples for each."""
+    published = 6667
+    settings = """
+        model = { use = "llama"; vars = { vocab = 128256; kv_heads = 8; ffn = 14336; }; };
+        data = { seq_len = 8192; };
+        train = { batch = 16; };
+        parallel = { cluster = "h100"; dp = 8; zero = 3; recompute = "auto"; };"""
+    planned = planned_for(binary, 8, settings)["tokens_per_s"] / 8
+    print(f"torchtitan: {published} tokens/s for each GPU; planned {planned:.0f}", end=", ")
+    print(f"{planned / published - 1:+.0%}")
+
+
 def main():
     binary, errors = Path(sys.argv[1]) / "apt-train", []
     print(f"{'':6}{'published':>10}{'planned':>9}{'error':>7}")
     for name, heads, width, depth, mp, pp, batch, published in ROWS:
         ranks = mp * DP * pp
-        with tempfile.NamedTemporaryFile("w", suffix=".cfg") as run:
-            run.write(f"""
-                model = {{ use = "gpt2"; vars = {{ vocab = {VOCAB}; context = {SEQ_LEN};
-                           width = {width}; depth = {depth}; heads = {heads}; }}; }};
-                data = {{ seq_len = {SEQ_LEN}; }};
-                train = {{ batch = {batch}; }};
-                amp = {{ level = "O2"; }};
-                parallel = {{ cluster = "h100"; mp = {mp}; pp = {pp};
-                              schedule = "auto"; sequence = "auto"; recompute = "auto"; }};""")
-            run.flush()
-            command = [binary, "plan", "-c", run.name, "-n", str(ranks), "--json"]
-            plan = json.loads(subprocess.check_output(command))
+        settings = f"""
+            model = {{ use = "gpt2"; vars = {{ vocab = {VOCAB}; context = {SEQ_LEN};
+                       width = {width}; depth = {depth}; heads = {heads}; }}; }};
+            data = {{ seq_len = {SEQ_LEN}; }};
+            train = {{ batch = {batch}; }};
+            parallel = {{ cluster = "h100"; mp = {mp}; pp = {pp};
+                          schedule = "auto"; sequence = "auto"; recompute = "auto"; }};"""
+        plan = planned_for(binary, ranks, settings)
         planned = step_flops(width, depth, batch) / (plan["step_ms"] / 1000) / ranks / 1e12
         errors.append(planned / published - 1)
         chosen = [plan[key] for key in ("schedule", "chunks", "micro_batches", "zero", "recompute")]
         print(f"{name:6}{published:10.0f}{planned:9.0f}{errors[-1]:+7.0%} ", *chosen, flush=True)
     sizes = [abs(error) for error in errors]
     print(f"median error {statistics.median(sizes):.0%}, largest {max(sizes):.0%}")
+    compare_with_torchtitan(binary)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Time apt-train beside PyTorch, turn about, and print a row for each workload.
 
-    speed.py BUILD_FOLDER [--rounds N] [WORKLOAD[:dp|:mp|:pp]...]
+    speed.py BUILD_FOLDER [--rounds N] [WORKLOAD[:dp|:mp|:pp]...] [GPU_WORKLOAD[:alone|:lora]...]
 
 This Python must have PyTorch. Each side's best round counts, and PyTorch's faster mode.
 """
@@ -56,10 +56,14 @@ def time_peer(name, mode, layout):
     return float(output), mib
 
 
-def compare_on_gpu(build, name):
+def compare_on_gpu(build, name, variant):
+    """A variant, "lora" or "alone", is timed without PyTorch."""
     w = WORKLOADS[name]
-    ms, _ = time_ours(build, w)
-    print(f"{name:10}{ms:8.1f}   {w.batch * w.seq_len / ms * 1000:,.0f} tokens/s", flush=True)
+    ms, _ = time_ours(build, w, options=["-s", "lora.rank=16"] if variant == "lora" else [])
+    tokens = w.batch * w.seq_len / ms * 1000
+    print(f"{name:10}{ms:8.1f}   {tokens:,.0f} tokens/s {variant}", flush=True)
+    if variant:
+        return
     peer_ms, _ = time_peer(name, "compiled", None)
     print(f"{name:10}{ms:8.1f}{peer_ms:9.1f}{peer_ms / ms:9.2f}")
 
@@ -77,7 +81,7 @@ def main():
     for case in args.cases:
         name, _, layout = case.partition(":")
         if name not in ON_CPU:
-            compare_on_gpu(args.build.resolve(), name)
+            compare_on_gpu(args.build.resolve(), name, layout)
             continue
         ours, theirs, peaks, alone = [], [], [], []
         for _ in range(args.rounds):

@@ -28,7 +28,7 @@ through_cudnn() {
   rm -rf cpu half tally
   short cpu 1 "$config" train.device=cpu
   EMULATED_TALLY=tally run -0 short half "$ranks" "$config" "${half[@]}" "$@"
-  [[ $output != *warning* ]]
+  [[ $output != *warning* && $output != *"cuDNN is not used"* ]]
   follows half/metrics.jsonl cpu/metrics.jsonl fp16
 }
 
@@ -190,6 +190,7 @@ off() { holds faulty "(.[0].$1 / $(jq -s ".[0].$1" cpu/metrics.jsonl) - 1 | fabs
     ASAN_OPTIONS=detect_leaks=0 LD_LIBRARY_PATH=$PWD:${LD_LIBRARY_PATH:-} \
       run -0 cudnn-accepts "$SOURCE/tests/gpu/$card.json"
     said "accepts backward, bf16, 16 x 1024"
+    [[ $card != h100 || $output != *REFUSES* ]]
   done
 }
 
@@ -271,16 +272,39 @@ write_long_examples() {
   said "cuDNN gives a wrong attention"
 }
 
-@test "a window keeps from cuDNN only the examples that are longer" {
+@test "cuDNN takes windows, over packed examples too" {
   write_long_examples
   for window in 110 30; do
     write_windowed $window
-    short cpu$window 1 long.cfg model.use="$PWD/windowed.cfg" train.device=cpu
-    EMULATED_TALLY=tally$window run -0 short half$window 1 long.cfg model.use="$PWD/windowed.cfg" amp.level=O2
-    said "cuDNN is not used" "a window"
-    follows half$window/metrics.jsonl cpu$window/metrics.jsonl bf16
+    sed "s|use = \"llama\"|use = \"$PWD/windowed.cfg\"|" long.cfg >near.cfg
+    grep -q windowed near.cfg
+    through_cudnn 1 near.cfg
   done
-  jq -en "$(tallied cudnn tally110) > 2 * $(tallied cudnn tally30)"
+}
+
+@test "a backward pass whose scores outgrow the workspace goes through cuDNN in tiles" {
+  for causal in true false; do
+    cat >tiles.cfg <<END
+model = { layers = ({ op = "embedding"; in = "tokens"; rows = 101; size = 16; init = 1; },
+  { name = "k"; op = "linear"; size = 8; init = 0.5; },
+  { name = "v"; op = "linear"; in = "embedding"; size = 8; init = 0.5; },
+  { op = "attention"; in = ["embedding", "k", "v"]; head_size = 8; causal = $causal; },
+  { op = "linear"; size = 101; init = 1; }, { op = "cross_entropy"; in = ["linear", "targets"]; }); };
+data = { train = "$CASES/gpt2/train.bin"; format = "u16"; seq_len = 516; };
+train = { batch = 1; };
+optimizer = { type = "sgd"; lr = 0.1; };
+END
+    short "cpu-$causal" 1 tiles.cfg train.device=cpu
+    run -0 short "$causal" 1 tiles.cfg amp.level=O2 amp.dtype=fp16 amp.loss_scale=256
+    [[ $output != *cuDNN\ [dg]* ]]
+    follows "$causal/metrics.jsonl" "cpu-$causal/metrics.jsonl" fp16
+  done
+}
+
+@test "products spare multiprocessors only for a pipeline's receives" {
+  EMULATED_TALLY=piped short piped-run 2 mlp/run.cfg parallel.pp=2
+  EMULATED_TALLY=split short split-run 2 mlp/run.cfg parallel.dp=2
+  jq -en "$(tallied sparing piped) > 0 and $(tallied sparing split) == 0"
 }
 
 @test "cuDNN takes attention's scale, and leaves a softcap or a mask of keys to the products" {
@@ -306,7 +330,7 @@ write_long_examples() {
   write_windowed 5
   short plain 1 llama/run.cfg model.use="$PWD/windowed.cfg" train.device=cpu
   run -0 short windowed 1 llama/run.cfg model.use="$PWD/windowed.cfg" amp.level=O2
-  said "cuDNN is not used" "a window"
+  [[ $output != *"cuDNN is not used"* && $output != *warning* ]]
   follows windowed/metrics.jsonl plain/metrics.jsonl bf16
 
   rm -r cpu

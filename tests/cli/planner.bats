@@ -84,3 +84,43 @@ END
 @test "a prime rank count that the pipeline cannot take goes to mp" {
   apt-train plan -c "$CASES/mlp/run.cfg" -n 37 -s parallel.dp=1 --json | jq -e '.mp == 37'
 }
+
+# plan_gpt2 [KEY=VALUE]...: GPT-2 124M on one GPU, as JSON.
+plan_gpt2() {
+  echo 'model = { use = "gpt2"; }; data = { seq_len = 1024; }; train = { batch = 8; device = "cuda"; };' >gpt2.cfg
+  apt-train plan -c gpt2.cfg -n 1 --json "${@/#/--set=}"
+}
+
+@test "plan names the precision, and says when fp32 leaves the tensor cores idle" {
+  plan_gpt2 2>notes | jq -e '.precision == "fp32"'
+  grep "tensor cores" notes
+  for setting in amp.level=O2 amp.tf32=true train.device=cpu; do
+    run -0 plan_gpt2 $setting
+    [[ $output != *"tensor cores"* ]]
+  done
+  run -0 apt-train plan -c gpt2.cfg -n 1 -s amp.level=O1 -s amp.dtype=fp16
+  said "parameters, O1 fp16"
+}
+
+@test "plan prices attention that cuDNN cannot take, and says so" {
+  fused=$(plan_gpt2 amp.level=O2 model.vars.dropout=0.1 model.vars.attention_dropout=0 | jq .step_ms)
+  plan_gpt2 amp.level=O2 model.vars.dropout=0.1 2>notes | jq -e ".step_ms > 1.2 * $fused"
+  grep "cuDNN is not used for attention with dropout" notes
+}
+
+@test "plan never takes memory to be unlimited" {
+  echo 'model = { use = "llama"; }; data = { seq_len = 4096; }; train = { batch = 64; }; amp = { level = "O2"; };' >7b.cfg
+  apt-train plan -c 7b.cfg -n 8 -s train.device=cuda -s parallel.dp=8 --json 2>notes |
+    jq -e '[.ranks[].peak_bytes] | max <= 79 * pow(2; 30)'
+  grep "takes each GPU to have 79.0 GiB" notes
+  run -0 apt-train plan -c 7b.cfg -n 1 -s model.vars.ffn=4000000
+  said "more than this machine's"
+}
+
+@test "each shipped card plans, and the faster card is the faster plan" {
+  for card in rtx4090 a100 h100 h200 b200; do
+    plan_gpt2 amp.level=O2 parallel.cluster=$card | jq -e 'select(.measured == false).step_ms'
+  done >times
+  sort -gr times | uniq | cmp - times
+  plan_gpt2 parallel.cluster=l40s | jq -e '.machine | contains("L40S")'
+}

@@ -21,7 +21,8 @@ struct layout {
 struct operation {
     int32_t transposes[2];
     uint32_t epilogue;
-    void *bias; /* or its gradient */
+    int32_t processors; /* 0 for all */
+    void *bias;         /* or its gradient */
 };
 
 /* An algorithm is the preference that it was chosen under, which it holds the call to. */
@@ -105,6 +106,8 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc,
         TAKE(operation->transposes[attr == CUBLASLT_MATMUL_DESC_TRANSB]);
     else if (attr == CUBLASLT_MATMUL_DESC_EPILOGUE)
         TAKE(operation->epilogue);
+    else if (attr == CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET)
+        TAKE(operation->processors);
     else
         REQUIRE(attr == CUBLASLT_MATMUL_DESC_BIAS_POINTER), TAKE(operation->bias);
     return CUBLAS_STATUS_SUCCESS;
@@ -271,6 +274,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     for (int i = 0; i < OPERANDS; i++)
         check_memory(&p.layouts[i], p.data[i], chosen.alignments[i]);
     tally("cublas", 2.0 * (double)p.layouts[D].count * p.m * p.n * p.k);
+    if (p.operation.processors)
+        tally("sparing", 1);
     enqueue(stream, multiply, &p, sizeof p);
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -306,6 +306,8 @@ static float formula(cudnnPointwiseMode_t mode, const float *x, bool flips)
         return logf(x[0]);
     case CUDNN_POINTWISE_CMP_GE:
         return x[flips] >= x[!flips] ? 1 : 0;
+    case CUDNN_POINTWISE_CMP_GT:
+        return x[0] > x[1] ? 1 : 0;
     default:
         REQUIRE(mode == CUDNN_POINTWISE_BINARY_SELECT);
         return x[2] != 0 ? x[0] : x[1];

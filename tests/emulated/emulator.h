@@ -8,7 +8,8 @@
  * EMULATED_FAULT  a fault to plant: barrier, kernel-wait, transfer-wait, transpose, send, mask,
  *                 engine, with which cuDNN has none for over 64 positions; kernel, with which
  *                 cuBLASLt has none for 16 bits; or hang, with which no kernel of ours ends
- * EMULATED_TALLY  a file, to which the flops of cuBLASLt's and cuDNN's products are appended
+ * EMULATED_TALLY  a file, to which the flops of cuBLASLt's and cuDNN's products are appended,
+ *                 and a count of those that spare some multiprocessors
  * EMULATED_MISSING  part of the name of a library that is not to be found
  */
 #ifndef APT_TESTS_EMULATED_EMULATOR_H

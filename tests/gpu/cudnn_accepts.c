@@ -40,6 +40,25 @@ int main(int argc, char **argv)
         {.dtype = DTYPE_BF16, SIZES(64, 9, 3, 64, 64), .causal = true, .backward = true},
         {.dtype = DTYPE_BF16, SIZES(1, 32, 8, 192, 128), .causal = true},
         {.dtype = DTYPE_BF16, SIZES(1, 32, 8, 192, 128), .causal = true, .backward = true},
+        {.dtype = DTYPE_BF16, SIZES(1, 8, 2, 4096, 128), .backward = true},
+        {.dtype = DTYPE_BF16, SIZES(1, 8, 2, 4096, 128), .causal = true, .window = 512},
+        {.dtype = DTYPE_BF16,
+         SIZES(1, 8, 2, 4096, 128),
+         .causal = true,
+         .window = 512,
+         .backward = true},
+        {.dtype = DTYPE_BF16, SIZES(1, 4, 1, 2048, 256), .causal = true, .window = 512},
+        {.dtype = DTYPE_BF16,
+         SIZES(1, 4, 1, 2048, 256),
+         .causal = true,
+         .window = 512,
+         .backward = true},
+        {.dtype = DTYPE_BF16, SIZES(1, 4, 1, 2048, 256), .causal = true, .backward = true},
+        {.dtype = DTYPE_BF16,
+         SIZES(1, 4, 1, 2048, 256),
+         .causal = true,
+         .backward = true,
+         .atomic_sums = true},
         {.dtype = DTYPE_BF16,
          SIZES(1, 32, 8, 8192, 128),
          .causal = true,
@@ -60,7 +79,8 @@ int main(int argc, char **argv)
 
     descriptor target = cudnn_target(&owner, NULL, json);
     for (int i = 0; i < COUNT(shapes); i++)
-        all &= is_accepted(&arena, target, shapes[i]);
+        all &=
+            is_accepted(&arena, target, shapes[i]) || shapes[i].head_size > 128; /* Hopper only */
     cudnn_release(&owner);
     arena_free(&arena);
     return !all;

@@ -15,20 +15,16 @@ bool role_is_result(const struct call *call, enum role role)
     return call->node->op == &op_attention ? role == Y || role == LOGSUMEXP : role >= DQ;
 }
 
-static bool is_of_keys(enum role role)
-{
-    return role == K || role == V || role == DK || role == DV;
-}
-
 int64_t role_width(const struct heads *h, enum role role)
 {
-    return h->count / (is_of_keys(role) ? h->group_size : 1) * attention_of(h->call)->head_size;
+    return h->count / (role_is_of_keys(role) ? h->group_size : 1) *
+           attention_of(h->call)->head_size;
 }
 
 struct matrix role_matrix(const struct heads *h, enum role role)
 {
     const struct tensor *t = role_tensor(h->call, role);
-    int64_t head = is_of_keys(role) ? key_head_of(h->call, h->first) : h->first;
+    int64_t head = role_is_of_keys(role) ? key_head_of(h->call, h->first) : h->first;
 
     if (!t)
         return (struct matrix){0};

@@ -13,6 +13,11 @@ extern "C" {
 
 enum role { Q, K, V, Y, LOGSUMEXP, DY, DQ, DK, DV, ROLES };
 
+static inline bool role_is_of_keys(enum role role)
+{
+    return role == K || role == V || role == DK || role == DV;
+}
+
 /* Some samples and heads of a call, in which each key head serves `group_size` query heads. */
 struct heads {
     const struct call *call;
@@ -58,10 +63,6 @@ int fused_open(struct cuda_state *state, struct error *err);
 void fused_close(struct fused *fused);
 /* The library's words if the newest shape would not compile, or else where to read on. */
 const char *fused_failure(const struct fused *fused);
-/* What cuDNN's graph, which is plain or causal and square, cannot express of the call; or NULL. The
- * first goes by what no length of its documents changes. */
-const char *fused_always_lacks(const struct call *call);
-const char *fused_lacks(const struct call *call);
 /* Whether the call is of a kind that cuDNN is offered. */
 bool fused_suits(const struct call *call);
 /* For such a call. False if cuDNN declines any part, and the results are then of no use. */

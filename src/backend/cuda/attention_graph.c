@@ -4,8 +4,7 @@
 
 static struct term in_memory(const struct attention_shape *s, enum role role)
 {
-    bool of_keys = role == K || role == V || role == DK || role == DV;
-    int64_t heads = of_keys ? s->key_heads : s->heads;
+    int64_t heads = role_is_of_keys(role) ? s->key_heads : s->heads;
     int64_t pitch = s->pitches[role] ? s->pitches[role] : heads * s->head_size;
     struct term t = {.type = s->dtype == DTYPE_BF16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF,
                      .id = 0,
@@ -62,18 +61,32 @@ static struct term by_keys(struct fusion_graph *g, struct term a, struct term b)
         term_virtual(CUDNN_DATA_FLOAT, (int64_t[]){a.dims[0], a.dims[1], a.dims[2], b.dims[3]}));
 }
 
+/* Each score's query, on axis 2, or its key, on axis 3. */
+static struct term index_of(struct fusion_graph *g, struct term scores, int64_t axis)
+{
+    return cudnn_pointwise(g, CUDNN_POINTWISE_GEN_INDEX, (const struct term[3]){scores}, axis,
+                           like(scores, CUDNN_DATA_INT32));
+}
+
 static struct term masked(struct fusion_graph *g, const struct attention_shape *s,
                           struct term scores)
 {
     if (!s->causal)
         return scores;
 
-    const struct term in[3] = {scores};
-    struct term index = like(scores, CUDNN_DATA_INT32);
-    struct term query = cudnn_pointwise(g, CUDNN_POINTWISE_GEN_INDEX, in, 2, index);
-    struct term key = cudnn_pointwise(g, CUDNN_POINTWISE_GEN_INDEX, in, 3, index);
-    struct term is_seen = INTO(like(scores, CUDNN_DATA_BOOLEAN), CMP_GE, query, key);
-    return INTO(floats_like(scores), BINARY_SELECT, scores, scalar(g, ID_MINUS_INFINITY), is_seen);
+    struct term hidden = scalar(g, ID_MINUS_INFINITY), query = index_of(g, scores, 2);
+    struct term is_seen =
+        INTO(like(scores, CUDNN_DATA_BOOLEAN), CMP_GE, query, index_of(g, scores, 3));
+    scores = INTO(floats_like(scores), BINARY_SELECT, scores, hidden, is_seen);
+    if (!s->window)
+        return scores;
+
+    query = index_of(g, scores, 2);
+
+    struct term key = index_of(g, scores, 3);
+    struct term reach = apply(g, CUDNN_POINTWISE_ADD, key, scalar(g, ID_WINDOW));
+    is_seen = INTO(like(scores, CUDNN_DATA_BOOLEAN), CMP_GT, reach, query);
+    return INTO(floats_like(scores), BINARY_SELECT, scores, hidden, is_seen);
 }
 
 static void forward(struct fusion_graph *g, const struct attention_shape *s)

@@ -10,6 +10,7 @@ enum {
     ID_SCALE = 1,
     ID_MINUS_INFINITY,
     ID_ONE,
+    ID_WINDOW,
     ID_EFFECTS, /* room for a float for each query of each head */
     ID_DQ_SUMS, /* and, if sums are atomic, for one for each of their features */
     ID_OF_ROLE,
@@ -20,9 +21,32 @@ enum {
 struct attention_shape {
     int64_t backward, causal, atomic_sums, dtype;
     int64_t samples, heads, key_heads, positions, head_size;
+    int64_t window;         /* 0 for none */
     int64_t pitches[ROLES]; /* elements from one position to the next; 0 for no gaps */
 };
 
 void attention_graph(struct fusion_graph *graph, const struct attention_shape *shape);
+
+/* attention_plans.c. A shape may be run once it is ready, in a room of as many bytes. */
+enum readiness { FUSED_READY, FUSED_TOO_LARGE, FUSED_DECLINED };
+
+enum readiness fused_prepare(const struct cuda_state *state, const struct attention_shape *shape,
+                             int64_t room_bytes);
+void fused_run(const struct cuda_state *state, const struct attention_shape *shape, float scale,
+               const struct matrix operands[ROLES], struct room room);
+
+/* attention_tiles.c: the same for one sample, with its positions cut into that many parts. The
+ * first gives the next larger count that suits the shape, or 0. */
+int64_t tiles_after(const struct attention_shape *whole, int64_t tiles);
+enum readiness tiles_prepare(const struct cuda_state *state, const struct attention_shape *whole,
+                             int64_t tiles, int64_t room_bytes);
+void tiles_run(const struct cuda_state *state, const struct attention_shape *whole, int64_t tiles,
+               float scale, const struct matrix operands[ROLES], struct room room);
+
+/* As room_take rounds them. */
+static inline int64_t floats_bytes(int64_t count)
+{
+    return round_up(count * (int64_t)sizeof(float), 256);
+}
 
 #endif

@@ -111,12 +111,10 @@ static int reserve_tensors(struct trial *t)
     return 0;
 }
 
-/* A sample's second half is a document, and so is the second half of what is left, and so on. A
- * window cuts them shorter, as only then does cuDNN take them. */
+/* A sample's second half is a document, and so is the second half of what is left, and so on. */
 static int draw_documents(struct trial *t, struct arena *arena)
 {
     const struct tensor *wanted = attention_positions(&t->call);
-    int64_t window = attention_of(&t->call)->window;
     struct error unused;
 
     if (!wanted->shape)
@@ -128,7 +126,7 @@ static int draw_documents(struct trial *t, struct arena *arena)
 
         while (start > i % length)
             start /= 2;
-        positions[i] = (int32_t)((i % length - start) % (window ? window : length));
+        positions[i] = (int32_t)(i % length - start);
     }
     t->positions = *wanted;
     t->positions.on_host = positions;
@@ -155,21 +153,6 @@ static bool is_new(struct cuda_state *state, const struct call *call)
     return true;
 }
 
-/* One warning for a layer and its gradient. A step without a backward pass drops nothing. */
-static const char *warn_of_settings(const struct cuda_state *state, const struct call *call)
-{
-    bool drops = state->drops && attention_of(call)->dropout > 0;
-    const char *lack = call->node->op == &op_attention ? fused_lacks(call)
-                       : drops                         ? "dropout"
-                                                       : NULL;
-
-    return lack ? arena_printf(state->arena,
-                               "cuDNN is not used for attention with %s, so %s and those like it "
-                               "will be slow",
-                               lack, call->node->layer->path)
-                : NULL;
-}
-
 const char *attention_rehearse(const struct backend *backend, const struct call *call)
 {
     static const struct batch_context without_dropout;
@@ -180,9 +163,9 @@ const char *attention_rehearse(const struct backend *backend, const struct call 
     if (backend->is_on_trial || !state->fused || call->in[Q].dtype == DTYPE_F32 ||
         tensor_count(&call->in[Q]) == 0 || !is_new(state, call))
         return NULL;
-    if (attention_positions(call)->shape ? fused_always_lacks(call) : fused_lacks(call))
-        return warn_of_settings(state, call);
     t.call.batch = &without_dropout;
+    if (call->node->op->unfused_for(call->node, false)) /* the plan has a note of it */
+        return NULL;
 
     /* Without room for this, the job's own memory will be refused next. */
     bool has_room = reserve_tensors(&t) == 0 && draw_documents(&t, &arena) == 0;
@@ -194,7 +177,7 @@ const char *attention_rehearse(const struct backend *backend, const struct call 
     backend->gpu->release(t.positions.data);
     arena_free(&arena);
     if (is_sound && (t.fused || !has_room))
-        return warn_of_settings(state, call);
+        return NULL;
     if (is_sound) {
         state->warned_of_decline = true;
         return arena_printf(state->arena, "cuDNN does not take %s of %s, which will be slow; %s",

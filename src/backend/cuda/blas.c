@@ -123,18 +123,24 @@ static void describe(struct problem *p, int operand, struct matrix m, int64_t ro
     note(p, facts, COUNT(facts));
 }
 
-static void pose(struct problem *p, const struct products *all, bool tf32)
+static void pose(const struct cuda_state *state, struct problem *p, const struct products *all)
 {
     const struct product *f = &all->first;
     cublasLtMatmulDesc_t operation = &p->operation;
 
     BLAS(cublasLtMatmulDescInit_internal, operation, sizeof *operation,
-         tf32 && f->a.dtype == DTYPE_F32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+         state->blas->tf32 && f->a.dtype == DTYPE_F32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                      : CUBLAS_COMPUTE_32F,
          CUDA_R_32F);
     SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
         f->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
         f->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
+    if (state->spared)
+        SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET,
+            int32_t, state->processors - state->spared);
+    note(p, (const int64_t[]){state->spared}, 1);
+
     void *vector = all->row_sums ? all->row_sums : f->bias.data;
     if (vector) {
         uint32_t epilogue = all->row_sums ? CUBLASLT_EPILOGUE_BGRADB : CUBLASLT_EPILOGUE_BIAS;
@@ -186,7 +192,7 @@ bool blas_multiply(const struct cuda_state *state, const struct products *produc
     const float alpha = 1, beta = products->first.addend.data ? 1 : 0;
     struct problem p = {0};
 
-    pose(&p, products, state->blas->tf32);
+    pose(state, &p, products);
 
     struct choice *choice = &state->blas->choices[p.hash % CHOICES];
     if (choice->problem != p.hash)

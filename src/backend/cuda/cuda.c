@@ -53,8 +53,10 @@ static double peak_flops(const char *name, bool halves, bool tf32)
         const char *name;
         double half, tf32, single; /* TFLOP/s */
     } cards[] = {
-        {"H100 PCIe", 756, 378, 51}, {"H100 NVL", 835, 417, 60}, {"H200 NVL", 835, 417, 60},
-        {"H100", 989, 494, 67},      {"H200", 989, 494, 67},     {"A100", 312, 156, 19.5},
+        {"H100 PCIe", 756, 378, 51},   {"H100 NVL", 835, 417, 60}, {"H200 NVL", 835, 417, 60},
+        {"H100", 989, 494, 67},        {"H200", 989, 494, 67},     {"A100", 312, 156, 19.5},
+        {"GB200", 2500, 1250, 80},     {"B200", 2250, 1100, 75},   {"L40S", 362, 183, 91.6},
+        {"RTX 4090", 165, 82.6, 82.6},
     };
 
     for (int i = 0; i < COUNT(cards) && !strstr(name, "MIG"); i++)
@@ -138,7 +140,6 @@ int backend_cuda(struct arena *arena, const struct graph *graph, struct cuda_opt
     state->arena = arena;
     state->processors = card.processors;
     state->deterministic = options.deterministic;
-    state->drops = options.drops;
     *backend = (struct backend){.kernel = find, .state = state, .close = close_backend};
     cuda_install_streams(backend);
     cuda_install_updates(backend);

@@ -23,8 +23,7 @@ struct cuda_options {
     int card;
     int64_t workspace_bytes; /* it decides how sums are cut, and so their bits */
     bool deterministic;
-    bool drops; /* training has dropout on */
-    bool tf32;  /* fp32 products may round their inputs to 10 bits */
+    bool tf32; /* fp32 products may round their inputs to 10 bits */
 };
 
 /* One process uses one card. backend->close, once set, releases all that the back end holds. */

@@ -28,9 +28,9 @@ struct cuda_state {
     struct arena *arena;
     struct gpu gpu;
     cudaStream_t stream;
-    int processors; /* the card's multiprocessors */
+    int processors, spared; /* the card's multiprocessors, and those that products leave */
     struct room for_blas, for_widening, scratch;
-    bool deterministic, drops;
+    bool deterministic;
     struct blas *blas;
     struct fused *fused;    /* NULL: attention is always in blocks */
     bool warned_of_decline; /* that cuDNN does not take some attention */

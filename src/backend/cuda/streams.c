@@ -190,6 +190,13 @@ static void download(const struct backend *backend, void *host, const void *from
     }
 }
 
+static void spare_processors(const struct backend *backend, int count)
+{
+    struct cuda_state *state = state_of(backend);
+
+    state->spared = MIN(state->spared + count, state->processors / 2);
+}
+
 static void enter(const char *name)
 {
     nvtxRangePushA(name);
@@ -216,6 +223,7 @@ void cuda_install_streams(struct backend *backend)
         .wait_for_event = wait_for_event,
         .event_is_done = event_is_done,
         .copy = copy,
+        .spare_processors = spare_processors,
         .enter = enter,
         .leave = leave,
     };

@@ -112,6 +112,7 @@ int show_json(FILE *out, const struct plan *plan, const struct planned_run *run,
     if (plan->request.data->is_paired)
         json_object_set_new(root, "scoring_ms", json_real(time.forward_seconds * 1e3));
     json_object_set_new(root, "parameters", json_integer(graph_parameter_count(plan->graph)));
+    json_object_set_new(root, "precision", json_string(config_precision(plan->request.config)));
     json_object_set_new(root, "machine", json_legible(machine->name));
     json_object_set_new(root, "measured", json_boolean(machine->measured));
     json_object_set_new(root, "runners_up", runners_up_json(plan));

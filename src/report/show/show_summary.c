@@ -215,8 +215,9 @@ int show_summary(FILE *out, const struct plan *plan, const struct planned_run *r
     struct time_estimate time;
 
     TRY(estimate_time(plan->graph->arena, plan, &time, err));
-    fprintf(out, "model    %s parameters\n",
-            format_count((double)graph_parameter_count(plan->graph)).text);
+    fprintf(out, "model    %s parameters, %s\n",
+            format_count((double)graph_parameter_count(plan->graph)).text,
+            config_precision(plan->request.config));
     print_machines(out, plan);
     fprintf(out, "layout   %s\n", layout_describe(plan->graph->arena, &plan->layout));
     print_stages(out, plan);

@@ -89,7 +89,6 @@ TEST(each_document_is_in_one_slot_that_has_room)
 
         struct tensor positions = positions_of(f, lengths, count, length);
         document_groups groups = group_documents(&f->arena, &positions, 1 << draw_int(f, 6, 16));
-        assert_int_equal(longest_document(&positions), groups.at[0].at[0].length);
         EACH (group, groups) {
             assert_true(MOST_SLOTS % group.slots == 0 && group.positions % SLOT_STEP == 0);
             assert_true(group.positions < length + SLOT_STEP);
