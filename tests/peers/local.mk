@@ -20,6 +20,7 @@ check-peers: all
 	--text "$(TEXT)"
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/models_check.py ./apt-train \
 	--text "$(TEXT)" --instructions "$(INSTRUCTIONS)"
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/families_check.py ./apt-train
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/dpo_check.py ./apt-train
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/lora_check.py ./apt-train \
 	--text "$(TEXT)" --instructions "$(INSTRUCTIONS)"

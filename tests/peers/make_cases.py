@@ -1,11 +1,12 @@
 """Writes tests/cases/hf: a tiny model of each family, and what transformers computes with it.
 
 Weights are large and biases and norms random, so that a swapped, transposed or dropped tensor
-shows. Run it from the top folder.
+shows. Run it from the top folder, with the names of the cases to write; by default, all.
 """
 
 import json
 import shutil
+import sys
 from pathlib import Path
 from unittest.mock import patch
 
@@ -36,6 +37,33 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 24,
 }
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 8}
+LONGROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 50.0,
+    "partial_rotary_factor": 0.5,
+    "short_factor": [1.0, 1.5],
+    "long_factor": [2.0, 7.0],
+}
+SMALL = LLAMA_LIKE | {"num_hidden_layers": 3, "pad_token_id": None}
+WINDOWED = SMALL | {"head_dim": 6, "sliding_window": 5}
+MIXED = ["sliding_attention", "sliding_attention", "full_attention"]
+GEMMA3 = WINDOWED | {
+    "layer_types": MIXED,
+    "query_pre_attn_scalar": 11,
+    "rope_parameters": {
+        "full_attention": {"rope_type": "linear", "factor": 4.0, "rope_theta": 300.0},
+        "sliding_attention": {"rope_type": "default", "rope_theta": 20.0},
+    },
+}
+VISION = {
+    "hidden_size": 8,
+    "intermediate_size": 8,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "image_size": 4,
+    "patch_size": 2,
+}
 FAMILIES = {
     "gpt2": (
         torch.float32,
@@ -52,14 +80,76 @@ FAMILIES = {
         LLAMA_LIKE | {"tie_word_embeddings": True, "rope_parameters": {"rope_theta": 300.0}},
     ),
     "qwen3": (torch.bfloat16, LLAMA_LIKE | {"head_dim": 6, "tie_word_embeddings": True}),
+    "mistral": (torch.bfloat16, WINDOWED),
+    "gemma2": (
+        torch.bfloat16,
+        WINDOWED
+        | {"query_pre_attn_scalar": 11, "tie_word_embeddings": False}
+        | {"attn_logit_softcapping": 4.0, "final_logit_softcapping": 9.0},
+    ),
+    "gemma3_text": (torch.bfloat16, GEMMA3 | {"tie_word_embeddings": False}),
+    "phi3": (
+        torch.bfloat16,
+        SMALL
+        | {"num_attention_heads": 3, "num_key_value_heads": 1, "sliding_window": 9}
+        | {"rope_parameters": LONGROPE, "original_max_position_embeddings": 8},
+    ),
+    "smollm3": (
+        torch.bfloat16,
+        SMALL | {"no_rope_layers": [1, 0, 1], "tie_word_embeddings": False},
+    ),
+    "olmo2": (torch.bfloat16, SMALL),
+    "olmo3": (
+        torch.bfloat16,
+        WINDOWED
+        | {"layer_types": MIXED}
+        | {
+            "rope_parameters": {
+                "full_attention": YARN | {"rope_theta": 30.0},
+                "sliding_attention": {"rope_type": "default", "rope_theta": 30.0},
+            }
+        },
+    ),
+    "granite": (
+        torch.bfloat16,
+        SMALL
+        | {"embedding_multiplier": 3.0, "attention_multiplier": 0.2}
+        | {"residual_multiplier": 0.4, "logits_scaling": 2.0},
+    ),
+    "gpt_neox": (
+        torch.float16,
+        {"hidden_size": 24, "intermediate_size": 20, "num_hidden_layers": 2}
+        | {"num_attention_heads": 3, "layer_norm_eps": 0.05}
+        | {"rope_parameters": {"rope_theta": 50.0, "partial_rotary_factor": 0.5}},
+    ),
+    "gemma3": (
+        torch.bfloat16,
+        {"text_config": GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 1},
+    ),
+    "mistral3": (  # as Mistral Small is once transformers 5 has saved it: tied only in the wrapper
+        torch.bfloat16,
+        {"text_config": WINDOWED, "vision_config": VISION | {"head_dim": 4}}
+        | {"image_token_index": 300, "tie_word_embeddings": False},
+    ),
 }
 
 
+def auto_class(config):
+    is_wrapper = hasattr(config, "vision_config")
+    return (
+        transformers.AutoModelForImageTextToText
+        if is_wrapper
+        else transformers.AutoModelForCausalLM
+    )
+
+
 def draw(family, dtype, settings):
-    config = transformers.AutoConfig.for_model(family, **COMMON, **settings)
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    settings = json.loads(json.dumps(settings))  # which transformers changes in place
+    settings.get("text_config", settings).update(COMMON)
+    config = transformers.AutoConfig.for_model(family, **settings)
+    model = auto_class(config).from_config(config)
     for name, parameter in model.named_parameters():
-        is_gain = parameter.ndim == 1 and name.endswith("weight")
+        is_gain = parameter.ndim == 1 and name.endswith("weight") and parameter.any()  # or 1 + w
         parameter.data.normal_(1 if is_gain else 0, 0.3 if parameter.ndim == 1 else 0.5)
     head = model.lm_head.weight.data  # under the bytes tokenizer, the model then writes letters
     head[: ord("a")] *= 0.1
@@ -83,11 +173,18 @@ def imitate_published(family, folder):
     if family == "llama":
         config["rope_scaling"] = config.pop("rope_parameters")
         config["rope_theta"] = config["rope_scaling"].pop("rope_theta")
+    if family == "mistral3":
+        config["tie_word_embeddings"] = True
     config_file.write_text(json.dumps(config, indent=2) + "\n")
 
 
-def load(folder):
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64)
+def load(folder, **options):
+    """Only eager attention caps Gemma 2's scores."""
+    config = transformers.AutoConfig.from_pretrained(folder)
+    attention = "eager" if config.model_type == "gemma2" else None
+    return auto_class(config).from_pretrained(
+        folder, dtype=torch.float64, attn_implementation=attention, **options
+    )
 
 
 def loss_on(model, ids, samples):
@@ -130,7 +227,7 @@ def record_training(model, folder, make_optimizers=sgd, name="expected.jsonl"):
         model.zero_grad()
         loss = loss_on(model, train, range(step * BATCH, (step + 1) * BATCH))
         loss.backward()
-        norm = torch.nn.utils.get_total_norm([p.grad for p in trained])
+        norm = torch.nn.utils.get_total_norm([p.grad for p in trained if p.grad is not None])
         with patch("torch.bfloat16", torch.float64):  # which Muon would iterate in
             for optimizer in optimizers:
                 optimizer.step()
@@ -140,7 +237,8 @@ def record_training(model, folder, make_optimizers=sgd, name="expected.jsonl"):
 
 
 def main():
-    for family, (dtype, settings) in FAMILIES.items():
+    for family in sys.argv[1:] or FAMILIES:
+        dtype, settings = FAMILIES[family]
         folder = CASES / "hf" / family
         shutil.rmtree(folder, ignore_errors=True)
         torch.manual_seed(1)
