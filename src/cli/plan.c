@@ -149,6 +149,10 @@ static int make_plan(struct invocation *call, struct config *config, struct plan
     TRY(vocabulary_fit(call->arena, config, &data.spec, &model, &grown, &call->err));
     if (grown)
         say(call->comm, "note: %s", grown);
+
+    const char *note = weights_note_seq_len(call->arena, weights, data.spec.seq_len);
+    if (note)
+        say(call->comm, "note: %s", note);
     TRY(weights_settle_adapter(call->arena, config, weights, &data.spec, &model, &call->err));
     TRY(plan_steps(call,
                    (struct control){.arena = call->arena,

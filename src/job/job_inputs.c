@@ -6,7 +6,6 @@
 #include "model/vocabulary.h"
 #include "os/file.h"
 #include "report/say.h"
-#include "weights/hf_folder.h"
 
 /* With starting weights, job_load tells what grows. */
 static int fit_vocabulary(struct job *job, const struct stored_weights *start, struct error *err)
@@ -35,25 +34,12 @@ static int settle_model(struct job *job, const struct stored_weights *start, str
     return 0;
 }
 
-static void note_context(const struct job *job, const struct stored_weights *start)
-{
-    int64_t seq_len = job->dataset.spec.seq_len;
-    struct arena arena = {0};
-    struct hf_model origin;
-    struct error no_origin;
-
-    if (start && attachment_find(start->files, HF_CONFIG) &&
-        weights_origin(&arena, start, &origin, &no_origin) == 0 && seq_len > origin.context)
-        say(job->comm,
-            "note: data.seq_len is %" PRId64 ", beyond the %" PRId64
-            " positions that the model was made for (%s in its " HF_CONFIG ")",
-            seq_len, origin.context, origin.family.context);
-    arena_free(&arena);
-}
-
 static int fit_to_data(struct job *job, const struct stored_weights *start, struct error *err)
 {
-    note_context(job, start);
+    const char *note = weights_note_seq_len(job->arena, start, job->dataset.spec.seq_len);
+
+    if (note)
+        say(job->comm, "note: %s", note);
     TRY(fit_vocabulary(job, start, err));
     return comm_agree(job->comm,
                       weights_settle_adapter(job->arena, job->config, start, &job->dataset.spec,

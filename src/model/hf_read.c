@@ -153,8 +153,11 @@ static int count_groups(struct hf_model *model, struct error *err)
     for (int i = 0; i < model->family.tensors.count; i++) {
         struct family_tensor *tensor = &model->family.tensors.at[i];
 
-        if (tensor->interleaved)
-            TRY(expr_int(&scope, tensor->interleaved, &tensor->groups, err));
+        if (!tensor->interleaved)
+            continue;
+        TRY(expr_int(&scope, tensor->interleaved, &tensor->groups, err));
+        if (tensor->groups < 1)
+            return FAIL(err, tensor->interleaved->loc, "interleaved must be at least 1");
     }
     return 0;
 }

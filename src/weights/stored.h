@@ -70,6 +70,10 @@ int weights_family(struct arena *arena, const struct stored_weights *weights,
 int weights_context(struct arena *arena, const struct stored_weights *weights, int64_t *context,
                     struct error *err);
 
+/* What to say if seq_len is beyond the context in their config.json, or NULL. Takes NULL. */
+const char *weights_note_seq_len(struct arena *arena, const struct stored_weights *weights,
+                                 int64_t seq_len);
+
 typedef LIST(int32_t) id_list;
 
 /* The ids that end a text: the generation settings', and the tokenizer's. */

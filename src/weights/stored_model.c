@@ -74,6 +74,17 @@ static int loaded_folder_model(struct arena *arena, const struct config *config,
     return 0;
 }
 
+/* Whether a var of the weights' model goes to the one that model.use names. A list for each layer
+ * is no var of that model's, but another var reads it. A size that config.json does not give, and
+ * our files leave at 0, must not switch off such a model's own window. */
+static bool passes_on(const struct setting *var, const struct model_source *named)
+{
+    bool is_unset = var->type == SETTING_INT && var->integer == 0 && var->loc.file &&
+                    ends_with(var->loc.file, ".cfg");
+
+    return var->type == SETTING_LIST || (setting_find(named->vars, var->name) && !is_unset);
+}
+
 int weights_settle_model(struct arena *arena, const struct config *config,
                          const struct stored_weights *start, struct model_source *source,
                          struct error *err)
@@ -93,8 +104,7 @@ int weights_settle_model(struct arena *arena, const struct config *config,
         for (int i = 0; brought.vars && i < brought.vars->items.count; i++) {
             const struct setting *var = brought.vars->items.at[i];
 
-            /* A list for each layer is no var of the model's, but another var reads it. */
-            if (setting_find(source->vars, var->name) || var->type == SETTING_LIST)
+            if (passes_on(var, source))
                 model_set_var(arena, source, var->name, var);
         }
     }
@@ -163,4 +173,22 @@ int weights_context(struct arena *arena, const struct stored_weights *weights, i
         TRY(weights_origin(arena, weights, &model, err));
     *context = MAX(model.context, weights->manifest.seq_len);
     return 0;
+}
+
+const char *weights_note_seq_len(struct arena *arena, const struct stored_weights *weights,
+                                 int64_t seq_len)
+{
+    struct arena scratch = {0};
+    struct hf_model origin;
+    struct error no_origin;
+    const char *note = NULL;
+
+    if (weights && has_origin(weights) &&
+        weights_origin(&scratch, weights, &origin, &no_origin) == 0 && seq_len > origin.context)
+        note = arena_printf(arena,
+                            "data.seq_len is %" PRId64 ", beyond the %" PRId64
+                            " positions that the model was made for (%s in its " HF_CONFIG ")",
+                            seq_len, origin.context, origin.family.context);
+    arena_free(&scratch);
+    return note;
 }

@@ -1,30 +1,7 @@
 # Hugging Face folders: loading, exporting and sampling.
 # shellcheck disable=SC2154 # Bats sets stderr
 load helpers
-
-HF=$CASES/hf
-
-# copy FAMILY [JQ_FILTER]: a folder `model`, with the filter applied to its config.json.
-copy() {
-  rm -rf model
-  cp -r "$HF/$1" model
-  chmod -R u+w model
-  jq "${2:-.}" "$HF/$1/config.json" >model/config.json
-}
-
-score() { apt-train eval "$@" -c "$HF/run.cfg" --json --quiet | jq .valid_loss; }
-
-# scores_as_run PATH RUN: to rounding, the loss that the run ended with.
-scores_as_run() {
-  local loss
-  loss=$(score "$1")
-  holds "$2" "(.[-1].valid_loss - $loss | fabs) < 1e-5"
-}
-
-# header FILE FILTER: the jq filter is true of a safetensors file's header.
-header() { header_of "$1" | jq -e "$2"; }
-
-greedy() { apt-train sample "$@" --tokenizer bytes --temperature 0; }
+load hf
 
 @test "each family trains as in transformers, and its export scores as the run did" {
   while read -r family ranks layout; do
@@ -314,10 +291,7 @@ EOF
 }
 
 @test "a new family needs only a file" {
-  mkdir -p bin/source
-  cp "$BUILD/apt-train" bin
-  cp -r "$SOURCE/models" "$SOURCE/configs" bin/source
-  chmod -R u+w bin
+  install_copy
   sed -n '/^extends = "common/,/^\.Ed/{/^\./!p}' "$SOURCE/man/apt-train-family.5" >bin/source/models/hf/seed_oss.cfg
   train run 1 llama/run.cfg train.steps=1
   apt-train export run --to model

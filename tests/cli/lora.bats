@@ -41,6 +41,8 @@ add_zeros() {
 gpt2 3 parallel.mp=3 parallel.recompute=block.* parallel.sequence=true
 llama 4 parallel.dp=2 parallel.pp=2 parallel.zero=3 train.micro_batches=2
 qwen2 1
+gpt_neox 2 parallel.mp=2
+gemma3 1
 END
   diff <(tensors_of gpt2-peft/adapter_model.safetensors) <(tensors_of "$PEFT/gpt2/adapter_model.safetensors")
   jq -e '.r == 3 and .lora_alpha == 5 and .use_rslora and .fan_in_fan_out and .bias == "lora_only"

@@ -58,6 +58,6 @@ load helpers
   train one 1 llama/run.cfg model.use="$PWD/windowed.cfg"
   train split 6 llama/run.cfg model.use="$PWD/windowed.cfg" parallel.mp=3 parallel.pp=2 parallel.sequence=true
   same_to_rounding split one
-  run -2 apt-train export one --to hf
-  said "attention"
+  run -0 apt-train export one --to hf
+  said MistralForCausalLM
 }

@@ -92,7 +92,8 @@ FAMILIES = {
         torch.bfloat16,
         SMALL
         | {"num_attention_heads": 3, "num_key_value_heads": 1, "sliding_window": 9}
-        | {"rope_parameters": LONGROPE, "original_max_position_embeddings": 8},
+        | {"rope_parameters": LONGROPE, "original_max_position_embeddings": 8}
+        | {"max_position_embeddings": 48},
     ),
     "smollm3": (
         torch.bfloat16,
@@ -132,6 +133,8 @@ FAMILIES = {
         | {"image_token_index": 300, "tie_word_embeddings": False},
     ),
 }
+# With full-sized weights their attention is so sharp that rounding grows from step to step.
+SHARP = {"mistral", "mistral3", "phi3", "smollm3"}
 
 
 def auto_class(config):
@@ -151,6 +154,8 @@ def draw(family, dtype, settings):
     for name, parameter in model.named_parameters():
         is_gain = parameter.ndim == 1 and name.endswith("weight") and parameter.any()  # or 1 + w
         parameter.data.normal_(1 if is_gain else 0, 0.3 if parameter.ndim == 1 else 0.5)
+        if family in SHARP and "self_attn" in name:
+            parameter.data *= 0.5
     head = model.lm_head.weight.data  # under the bytes tokenizer, the model then writes letters
     head[: ord("a")] *= 0.1
     head[ord("z") + 1 :] *= 0.1

@@ -64,7 +64,9 @@ static void assert_logits_match(struct fixture *f, const char *folder, const cha
 
 TEST(imported_logits_equal_transformers)
 {
-    static const char *const families[] = {"gpt2", "llama", "qwen2", "qwen3"};
+    static const char *const families[] = {
+        "gpt2",   "llama", "qwen2",   "qwen3", "mistral", "mistral3", "gemma2",  "gemma3_text",
+        "gemma3", "phi3",  "smollm3", "olmo2", "olmo3",   "granite",  "gpt_neox"};
 
     for (int i = 0; i < COUNT(families); i++)
         assert_logits_match(f, case_folder(f, families[i]), families[i]);
