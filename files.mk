@@ -49,25 +49,28 @@ common_sources = \
 	src/export/gguf/format.h src/export/gguf/gguf.c src/export/gguf/gguf.h src/export/gguf/rope.c \
 	src/export/gguf/settings.c src/export/gguf/tensors.c src/export/gguf/tokenizer.c \
 	src/export/gguf/vocabulary.h src/export/gguf/write.c src/export/merge.c src/export/merge.h \
-	src/generate/generate.c src/generate/generate.h src/generate/predictor.c \
-	src/generate/predictor.h src/generate/prompt_file.c src/generate/prompt_file.h \
-	src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h src/graph/axes.c \
-	src/graph/axes.h src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h \
-	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
-	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
-	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
-	src/host/resources.h src/host/stop.c src/host/stop.h src/hub/cache.c src/hub/cache.h \
-	src/hub/environment.c src/hub/environment.h src/hub/fetch.c src/hub/fetch.h src/hub/inputs.c \
-	src/hub/inputs.h src/hub/name.c src/hub/name.h src/hub/needs.c src/hub/needs.h \
-	src/hub/remote/api.c src/hub/remote/api.h src/hub/remote/checksum.c src/hub/remote/checksum.h \
-	src/hub/remote/client.c src/hub/remote/client.h src/hub/remote/download.c \
-	src/hub/remote/download.h src/hub/remote/http.c src/hub/remote/http.h src/hub/snapshot.c \
-	src/hub/snapshot.h src/jinja/access.c src/jinja/builtins/builtin.c \
-	src/jinja/builtins/builtin.h src/jinja/builtins/format.c src/jinja/builtins/functions.c \
-	src/jinja/builtins/list_filters.c src/jinja/builtins/string_methods.c \
-	src/jinja/builtins/tests.c src/jinja/builtins/text_filters.c src/jinja/compare.c \
-	src/jinja/evaluate.c src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c \
-	src/jinja/loop.c src/jinja/object.c src/jinja/object.h src/jinja/operators.c src/jinja/print.c \
+	src/family/family.c src/family/family.h src/family/family_map.c src/family/hf_apply.c \
+	src/family/hf_check.c src/family/hf_config.h src/family/hf_match.c src/family/hf_read.c \
+	src/family/hf_rope.c src/family/hf_write.c src/generate/generate.c src/generate/generate.h \
+	src/generate/predictor.c src/generate/predictor.h src/generate/prompt_file.c \
+	src/generate/prompt_file.h src/generate/sampling.c src/generate/sampling.h \
+	src/graph/annotation.h src/graph/axes.c src/graph/axes.h src/graph/graph.c src/graph/graph.h \
+	src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h src/graph/rules.c \
+	src/graph/rules.h src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h \
+	src/host/device_open.c src/host/device_open.h src/host/devices.c src/host/devices.h \
+	src/host/resources.c src/host/resources.h src/host/stop.c src/host/stop.h src/hub/cache.c \
+	src/hub/cache.h src/hub/environment.c src/hub/environment.h src/hub/fetch.c src/hub/fetch.h \
+	src/hub/inputs.c src/hub/inputs.h src/hub/name.c src/hub/name.h src/hub/needs.c \
+	src/hub/needs.h src/hub/remote/api.c src/hub/remote/api.h src/hub/remote/checksum.c \
+	src/hub/remote/checksum.h src/hub/remote/client.c src/hub/remote/client.h \
+	src/hub/remote/download.c src/hub/remote/download.h src/hub/remote/http.c \
+	src/hub/remote/http.h src/hub/snapshot.c src/hub/snapshot.h src/jinja/access.c \
+	src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h src/jinja/builtins/format.c \
+	src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
+	src/jinja/builtins/string_methods.c src/jinja/builtins/tests.c \
+	src/jinja/builtins/text_filters.c src/jinja/compare.c src/jinja/evaluate.c \
+	src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c src/jinja/loop.c \
+	src/jinja/object.c src/jinja/object.h src/jinja/operators.c src/jinja/print.c \
 	src/jinja/rendering.c src/jinja/rendering.h src/jinja/scope.c src/jinja/string.c \
 	src/jinja/string.h src/jinja/syntax/parse_expression.c src/jinja/syntax/parse_statement.c \
 	src/jinja/syntax/parser.c src/jinja/syntax/parser.h src/jinja/syntax/tree.h \
@@ -77,29 +80,27 @@ common_sources = \
 	src/job/optimizer.c src/job/optimizer.h src/job/reference.c src/job/reference.h \
 	src/job/summary.c src/job/summary.h src/job/summary_settings.c src/job/totals.c \
 	src/job/totals.h src/model/adapter.c src/model/adapter.h src/model/adapter_layers.c \
-	src/model/adapter_layers.h src/model/build.c src/model/compare.c src/model/family.c \
-	src/model/family.h src/model/family_map.c src/model/hf_apply.c src/model/hf_check.c \
-	src/model/hf_config.h src/model/hf_match.c src/model/hf_read.c src/model/hf_rope.c \
-	src/model/hf_write.c src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h \
-	src/model/source.c src/model/tie.c src/model/tie.h src/model/vocabulary.c \
-	src/model/vocabulary.h src/ops/attention.c src/ops/attention.h src/ops/builder.c \
-	src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h src/ops/embedding.c \
-	src/ops/embedding.h src/ops/general/broadcast.c src/ops/general/broadcast.h \
-	src/ops/general/formula.c src/ops/general/formula.h src/ops/general/labels.c \
-	src/ops/general/labels.h src/ops/general/matmul.c src/ops/general/matmul.h \
-	src/ops/general/parameter.c src/ops/general/parameter.h src/ops/general/reduce.c \
-	src/ops/general/reshape.c src/ops/general/reshape.h src/ops/general/slice.c \
-	src/ops/general/slice.h src/ops/general/softmax.c src/ops/general/softmax.h \
-	src/ops/images/conv2d.c src/ops/images/conv2d.h src/ops/images/max_pool.c \
-	src/ops/images/max_pool.h src/ops/images/window.c src/ops/images/window.h src/ops/kinds.c \
-	src/ops/linear.c src/ops/linear.h src/ops/norm.c src/ops/norm.h src/ops/ops.h \
-	src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h src/ops/optimizers/muon.c \
-	src/ops/optimizers/muon.h src/ops/optimizers/optimizer.c src/ops/optimizers/optimizer.h \
-	src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h src/ops/plumbing.c src/ops/plumbing.h \
-	src/ops/pointwise/activation.c src/ops/pointwise/activation.h src/ops/pointwise/dropout.c \
-	src/ops/pointwise/dropout.h src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h \
-	src/ops/pointwise/epilogue.c src/ops/pointwise/epilogue.h src/ops/pointwise/gated.c \
-	src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
+	src/model/adapter_layers.h src/model/build.c src/model/compare.c src/model/model.h \
+	src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c src/model/tie.c \
+	src/model/tie.h src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c \
+	src/ops/attention.h src/ops/builder.c src/ops/builder.h src/ops/dequantize.c \
+	src/ops/dequantize.h src/ops/embedding.c src/ops/embedding.h src/ops/general/broadcast.c \
+	src/ops/general/broadcast.h src/ops/general/formula.c src/ops/general/formula.h \
+	src/ops/general/labels.c src/ops/general/labels.h src/ops/general/matmul.c \
+	src/ops/general/matmul.h src/ops/general/parameter.c src/ops/general/parameter.h \
+	src/ops/general/reduce.c src/ops/general/reshape.c src/ops/general/reshape.h \
+	src/ops/general/slice.c src/ops/general/slice.h src/ops/general/softmax.c \
+	src/ops/general/softmax.h src/ops/images/conv2d.c src/ops/images/conv2d.h \
+	src/ops/images/max_pool.c src/ops/images/max_pool.h src/ops/images/window.c \
+	src/ops/images/window.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h src/ops/norm.c \
+	src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h \
+	src/ops/optimizers/muon.c src/ops/optimizers/muon.h src/ops/optimizers/optimizer.c \
+	src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h \
+	src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
+	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
+	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/epilogue.c \
+	src/ops/pointwise/epilogue.h src/ops/pointwise/gated.c src/ops/pointwise/softcap.c \
+	src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
 	src/ops/reductions/cross_entropy.c src/ops/reductions/cross_entropy.h src/ops/reductions/dpo.c \
 	src/ops/reductions/dpo.h src/ops/reductions/head.c src/ops/reductions/head.h \
 	src/ops/reductions/mse.c src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h \

@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 
 #include "base/name_table.h"
-#include "model/family.h"
+#include "family/family.h"
 #include "os/file.h"
 #include "store/json_file.h"
 

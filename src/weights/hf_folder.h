@@ -3,7 +3,7 @@
 #define APT_WEIGHTS_HF_FOLDER_H
 
 #include "base/buffer.h"
-#include "model/family.h"
+#include "family/family.h"
 #include "store/pieces.h"
 #include "store/weights_files.h"
 

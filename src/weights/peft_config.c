@@ -8,7 +8,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#include "model/family.h"
+#include "family/family.h"
 #include "store/json_file.h"
 #include "text/json.h"
 #include "text/json_text.h"

@@ -3,7 +3,7 @@
 #define APT_WEIGHTS_STORED_H
 
 #include "checkpoint/manifest.h"
-#include "model/family.h"
+#include "family/family.h"
 #include "store/pieces.h"
 #include "tokenizer/tokenizer.h"
 

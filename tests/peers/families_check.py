@@ -21,8 +21,8 @@ from safetensors.torch import load_file
 PROMPT, GREEDY_TOKENS = "thequickbrown", 30
 TEXT = "thequickbrownfoxjumpsoverthelazydog" * 8 + "packmyboxwithfivedozenliquorjugs" * 8
 DATA = (
-    f'data = {{ train = "text.txt"; valid = "text.txt"; tokenizer = "bytes"; seq_len = {SEQ_LEN}; }};'
-    "parallel = { mp = 2; };"
+    'data = { train = "text.txt"; valid = "text.txt"; tokenizer = "bytes";'
+    f"  seq_len = {SEQ_LEN}; }}; parallel = {{ mp = 2; }};"
 )
 QWEN3_5 = SMALL | {
     "head_dim": 8,

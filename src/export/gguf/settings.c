@@ -1,6 +1,6 @@
 /* settings.c: a model's vars to llama.cpp's keys, and what llama.cpp has no key for. */
 #include "export/gguf/contents.h"
-#include "model/hf_config.h"
+#include "family/hf_config.h"
 
 typedef int key_writer(struct gguf_contents *c, const char *key, const struct setting *value);
 

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "model/hf_config.h"
+#include "family/hf_config.h"
 
 static bool is_number(const struct setting *setting)
 {

@@ -1,5 +1,5 @@
 /* family.c: reads a file of models/hf. */
-#include "model/family.h"
+#include "family/family.h"
 
 #include <fnmatch.h>
 

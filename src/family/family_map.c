@@ -1,5 +1,5 @@
 /* family_map.c: applies a family's names to a graph's parameters. */
-#include "model/family.h"
+#include "family/family.h"
 
 /* `to`, with each `*` replaced by the part of `path` at which `from` has one. */
 static const char *translate(struct arena *arena, const char *path, const char *from,

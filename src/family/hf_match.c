@@ -1,6 +1,6 @@
 /* hf_match.c: a model to a config.json. Each family writes the settings that the vars suggest;
  * they are right only if reading them back gives the model's own graph. */
-#include "model/hf_config.h"
+#include "family/hf_config.h"
 
 struct search {
     struct arena *arena;

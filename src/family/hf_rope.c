@@ -1,7 +1,7 @@
 /* hf_rope.c: the forms that transformers' releases have given the rope settings. */
 #include <stdio.h>
 
-#include "model/hf_config.h"
+#include "family/hf_config.h"
 #include "ops/ops.h"
 #include "text/json.h"
 

@@ -4,8 +4,8 @@
  * A family gives config.json's keys as vars, and tensors' names as parameters, in both directions.
  * apt-train-family(5) describes the files. All memory belongs to the arena.
  */
-#ifndef APT_MODEL_FAMILY_H
-#define APT_MODEL_FAMILY_H
+#ifndef APT_FAMILY_FAMILY_H
+#define APT_FAMILY_FAMILY_H
 
 #include <jansson.h>
 

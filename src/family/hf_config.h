@@ -1,9 +1,9 @@
 /* hf_config.h: between config.json as people have it, one form that holds only what we follow, and
  * a model's vars. */
-#ifndef APT_MODEL_HF_CONFIG_H
-#define APT_MODEL_HF_CONFIG_H
+#ifndef APT_FAMILY_HF_CONFIG_H
+#define APT_FAMILY_HF_CONFIG_H
 
-#include "model/family.h"
+#include "family/family.h"
 
 /* One config.json on its way to a model. */
 struct hf_config {

@@ -1,6 +1,6 @@
 /* hf_apply.c: config.json's keys to a model's vars. */
 #include "config/expr.h"
-#include "model/hf_config.h"
+#include "family/hf_config.h"
 
 enum { MOST_BLOCKS = 50000 };
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "config/expr.h"
-#include "model/hf_config.h"
+#include "family/hf_config.h"
 #include "text/json.h"
 
 const char *json_text(struct arena *arena, const json_t *json)
