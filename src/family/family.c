@@ -309,7 +309,11 @@ int family_of_config(struct arena *arena, const char *path, const json_t *config
     const struct family *wrapper = arena_copy(arena, family, 1, sizeof *family);
     type = json_given(text, "model_type") ? json_member_text(text, "model_type") : wrapper->wraps;
     TRY(read_within(arena, wrapper, type, IN_FILE(path), family, err));
-    family->spellings = wrapper->spellings;
+    family->spellings.count = 0;
+    EACH (spelling, wrapper->spellings)
+        PUSH(arena, family->spellings, spelling);
+    /* An adapter may have been made on the language model's own class. */
+    PUSH(arena, family->spellings, (struct family_spelling){0});
     EACH (pattern, wrapper->skipped)
         PUSH(arena, family->skipped, pattern);
     return 0;

@@ -230,6 +230,16 @@ EOF
   PATH=$PWD/bin:$PATH scores_as_run model run
 }
 
+@test "a rope's key that the family ignores gets no note, and stays in the export" {
+  install_copy
+  echo 'ignored = { own = ["rope_scaling.sections"]; };' >>bin/source/models/hf/mistral.cfg
+  copy mistral '.rope_parameters += {sections: [1, 2], other: 3}'
+  PATH=$PWD/bin:$PATH run -0 score model
+  [[ $output == *"ignores: rope_scaling.other"$'\n'* ]]
+  bin/apt-train export model --to out
+  jq -e '.rope_parameters.sections == [1, 2] and .rope_scaling == null' out/config.json
+}
+
 @test "a mistake in a family's file is refused by its cause" {
   install_copy
   while IFS=$'\t' read -r family edit first; do

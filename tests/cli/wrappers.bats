@@ -70,6 +70,9 @@ rename() {
   jq '.target_modules |= map(sub("model.language_model"; "language_model.model"))' adapter/adapter_config.json >old.json
   mv old.json adapter/adapter_config.json
   scores_as_run adapter run
+  rename adapter/adapter_model.safetensors 'sub("language_model.model"; "model")'
+  sed -i 's/language_model\.model/model/' adapter/adapter_config.json
+  scores_as_run adapter run
   run -0 score "$CASES/peft/gemma3"
   said warning "outside the language model" vision_tower
 }
