@@ -11,27 +11,27 @@ common_sources = \
 	src/backend/dequantize.h src/backend/documents.c src/backend/documents.h \
 	src/backend/epilogue.h src/backend/gpu.h src/backend/head.h src/backend/host_view.c \
 	src/backend/host_view.h src/backend/images.h src/backend/loops.c src/backend/loops.h \
-	src/backend/loss.h src/backend/product.h src/backend/ref/attention.c src/backend/ref/dpo.c \
-	src/backend/ref/element.h src/backend/ref/general.c src/backend/ref/head.c \
-	src/backend/ref/images.c src/backend/ref/layers.c src/backend/ref/losses.c \
-	src/backend/ref/pointwise.c src/backend/ref/ref.c src/backend/ref/ref.h \
-	src/backend/ref/updates.c src/backend/siblings.c src/backend/siblings.h src/backend/update.h \
-	src/base/anchor.c src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h \
-	src/base/box.c src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h \
-	src/base/error.c src/base/error.h src/base/name_table.c src/base/name_table.h \
-	src/base/random.c src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c \
-	src/base/text.c src/base/text.h src/checkpoint/adapter_record.c \
-	src/checkpoint/adapter_record.h src/checkpoint/checkpoint_open.c \
-	src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c src/checkpoint/manifest.h \
-	src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h src/checkpoint/margins.c \
-	src/checkpoint/margins.h src/checkpoint/places.c src/checkpoint/places.h \
-	src/checkpoint/run_claim.c src/checkpoint/run_claim.h src/checkpoint/run_folder.c \
-	src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c src/comm/launcher.h \
-	src/comm/mpi.c src/comm/nccl.h src/comm/outbox.c src/comm/outbox.h src/comm/watchdog.c \
-	src/comm/watchdog.h src/comm/windows.c src/comm/windows.h src/config/config.c \
-	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
-	src/config/foreign.h src/config/groups.c src/config/guess.c src/config/key_value.c \
-	src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
+	src/backend/loss.h src/backend/product.h src/backend/recurrent.h src/backend/ref/attention.c \
+	src/backend/ref/dpo.c src/backend/ref/element.h src/backend/ref/general.c \
+	src/backend/ref/head.c src/backend/ref/images.c src/backend/ref/layers.c \
+	src/backend/ref/losses.c src/backend/ref/pointwise.c src/backend/ref/recurrent.c \
+	src/backend/ref/ref.c src/backend/ref/ref.h src/backend/ref/updates.c src/backend/siblings.c \
+	src/backend/siblings.h src/backend/update.h src/base/anchor.c src/base/anchor.h \
+	src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c src/base/box.h \
+	src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c src/base/error.h \
+	src/base/name_table.c src/base/name_table.h src/base/random.c src/base/random.h \
+	src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c src/base/text.h \
+	src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
+	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
+	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
+	src/checkpoint/margins.c src/checkpoint/margins.h src/checkpoint/places.c \
+	src/checkpoint/places.h src/checkpoint/run_claim.c src/checkpoint/run_claim.h \
+	src/checkpoint/run_folder.c src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c \
+	src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h src/comm/outbox.c src/comm/outbox.h \
+	src/comm/watchdog.c src/comm/watchdog.h src/comm/windows.c src/comm/windows.h \
+	src/config/config.c src/config/config.h src/config/expr.c src/config/expr.h \
+	src/config/foreign.c src/config/foreign.h src/config/groups.c src/config/guess.c \
+	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
 	src/config/named_steps.c src/config/setting.c src/config/setting.h src/config/syntax.c \
 	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
 	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \
@@ -101,13 +101,15 @@ common_sources = \
 	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/epilogue.c \
 	src/ops/pointwise/epilogue.h src/ops/pointwise/gated.c src/ops/pointwise/softcap.c \
 	src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
-	src/ops/reductions/cross_entropy.c src/ops/reductions/cross_entropy.h src/ops/reductions/dpo.c \
-	src/ops/reductions/dpo.h src/ops/reductions/head.c src/ops/reductions/head.h \
-	src/ops/reductions/mse.c src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h \
-	src/ops/siblings.c src/ops/siblings.h src/os/file.c src/os/file.h src/os/glob.c src/os/glob.h \
-	src/os/held_file.c src/os/held_file.h src/os/interrupt.c src/os/interrupt.h src/os/library.c \
-	src/os/library.h src/os/output.c src/os/output.h src/os/shared_memory.c src/os/shared_memory.h \
-	src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
+	src/ops/recurrent/causal_conv.c src/ops/recurrent/causal_conv.h src/ops/recurrent/delta_rule.c \
+	src/ops/recurrent/delta_rule.h src/ops/reductions/cross_entropy.c \
+	src/ops/reductions/cross_entropy.h src/ops/reductions/dpo.c src/ops/reductions/dpo.h \
+	src/ops/reductions/head.c src/ops/reductions/head.h src/ops/reductions/mse.c \
+	src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/ops/siblings.c src/ops/siblings.h \
+	src/os/file.c src/os/file.h src/os/glob.c src/os/glob.h src/os/held_file.c src/os/held_file.h \
+	src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h src/os/output.c \
+	src/os/output.h src/os/shared_memory.c src/os/shared_memory.h src/os/signature.c \
+	src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
 	src/parallel/annotations.h src/parallel/complete.c src/parallel/complete.h \
 	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
 	src/parallel/meshes.c src/parallel/meshes.h src/parallel/owners.c src/parallel/owners.h \
@@ -201,6 +203,8 @@ isa_sources = \
 	src/backend/cpu/isa/images/winograd.c src/backend/cpu/isa/images/winograd.h \
 	src/backend/cpu/isa/isa.h src/backend/cpu/isa/losses.c src/backend/cpu/isa/muon.c \
 	src/backend/cpu/isa/norms.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
+	src/backend/cpu/isa/recurrent/causal_conv.c src/backend/cpu/isa/recurrent/delta_rule.c \
+	src/backend/cpu/isa/recurrent/sheets.c src/backend/cpu/isa/recurrent/sheets.h \
 	src/backend/cpu/isa/softmax.h src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c \
 	src/backend/cpu/isa/tile.h src/backend/cpu/isa/transpose.h src/backend/cpu/isa/updates.c \
 	src/backend/cpu/isa/words.h
@@ -221,9 +225,15 @@ cuda_kernel_sources = \
 	src/backend/cuda/kernels/general.cu src/backend/cuda/kernels/head.cu \
 	src/backend/cuda/kernels/images.cu src/backend/cuda/kernels/losses.cu \
 	src/backend/cuda/kernels/norms.cu src/backend/cuda/kernels/pointwise.cu \
-	src/backend/cuda/kernels/reductions.cuh src/backend/cuda/kernels/rope.cu \
-	src/backend/cuda/kernels/softmax.cu src/backend/cuda/kernels/tables.cu \
-	src/backend/cuda/kernels/updates.cu
+	src/backend/cuda/kernels/recurrent/causal_conv.cu \
+	src/backend/cuda/kernels/recurrent/delta_backward.cuh \
+	src/backend/cuda/kernels/recurrent/delta_call.cuh \
+	src/backend/cuda/kernels/recurrent/delta_forward.cuh \
+	src/backend/cuda/kernels/recurrent/delta_rule.cu \
+	src/backend/cuda/kernels/recurrent/instructions.cuh \
+	src/backend/cuda/kernels/recurrent/tiles.cuh src/backend/cuda/kernels/reductions.cuh \
+	src/backend/cuda/kernels/rope.cu src/backend/cuda/kernels/softmax.cu \
+	src/backend/cuda/kernels/tables.cu src/backend/cuda/kernels/updates.cu
 
 unit_sources = \
 	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \
@@ -243,10 +253,10 @@ unit_sources = \
 	tests/unit/runtime/test_gguf.c tests/unit/runtime/test_gradients.c \
 	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_key_ranges.c \
 	tests/unit/runtime/test_manifest.c tests/unit/runtime/test_outputs.c \
-	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
-	tests/unit/runtime/test_storage.c tests/unit/runtime/test_store.c \
-	tests/unit/runtime/test_windows.c tests/unit/test_base.c tests/unit/test_escape.c \
-	tests/unit/unit.h
+	tests/unit/runtime/test_recurrent.c tests/unit/runtime/test_report.c \
+	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_storage.c \
+	tests/unit/runtime/test_store.c tests/unit/runtime/test_windows.c tests/unit/test_base.c \
+	tests/unit/test_escape.c tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
@@ -265,8 +275,8 @@ model_files = \
 	models/hf/gemma3_text.cfg models/hf/gpt2.cfg models/hf/gpt_neox.cfg models/hf/granite.cfg \
 	models/hf/llama.cfg models/hf/ministral.cfg models/hf/mistral.cfg models/hf/mistral3.cfg \
 	models/hf/olmo2.cfg models/hf/olmo3.cfg models/hf/phi3.cfg models/hf/qwen2.cfg \
-	models/hf/qwen3.cfg models/hf/smollm3.cfg models/llama.cfg models/mlp.cfg models/olmo.cfg \
-	models/vit.cfg
+	models/hf/qwen3.cfg models/hf/qwen3_5.cfg models/hf/qwen3_5_text.cfg models/hf/smollm3.cfg \
+	models/llama.cfg models/mlp.cfg models/olmo.cfg models/qwen3_5.cfg models/vit.cfg
 
 config_files = \
 	configs/clusters/a100.cfg configs/clusters/b200.cfg configs/clusters/h100.cfg \

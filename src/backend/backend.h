@@ -53,6 +53,9 @@ struct call {
     void *workspace;         /* NULL unless the kernel asked for one */
     char *thread_workspaces; /* [backend.threads][thread_pitch] */
     int64_t thread_pitch;
+    /* In generation: one text's recurrent state, which the kernel brings up to date. It is garbage
+     * if the operands start at position 0. Otherwise NULL. */
+    float *state;
 };
 
 struct backend;

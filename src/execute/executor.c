@@ -178,7 +178,7 @@ static enum activity run_node(const struct event_context *s, const struct node *
         batch_io_output(&e->io, batch, &call);
     } else {
         transfers_expect_gpu(&e->transfers, "take a kernel");
-        if (e->cache.memory && node->op->cached_inputs)
+        if (e->cache.memory && runs_from_cache(node->op))
             kv_cache_run(&e->cache, backend, &call);
         else
             backend_run(backend, &call);

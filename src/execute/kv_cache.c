@@ -20,6 +20,8 @@ static struct retention retention_of(const struct node *node)
     struct box whole[MAX_INPUTS];
     int64_t all = node->out[0]->shape.dim[1];
 
+    if (!node->op->cached_inputs)
+        return (struct retention){all, 0};
     EACH_INPUT (i, node)
         whole[i] = box_whole(node->in[i]->shape.ndims, node->in[i]->shape.dim);
 
@@ -40,11 +42,14 @@ struct kv_cache kv_cache_plan(struct arena *arena, const struct graph *graph, in
     struct kv_cache cache = {.offsets = NEW_ARRAY(arena, int64_t, graph->values.count)};
 
     EACH (node, graph->nodes) {
-        if (node->op->cached_inputs)
+        if (runs_from_cache(node->op))
             cache.offsets[node->out[0]->id] = cache.text_bytes;
         EACH_INPUT (i, node)
             cache.text_bytes +=
                 is_cached(node, i) ? stored_bytes(node->in[i], retention_of(node)) : 0;
+        if (node->op->state_floats)
+            cache.text_bytes +=
+                round_up(node->op->state_floats(node) * (int64_t)sizeof(float), 256);
     }
     cache.bytes = texts * cache.text_bytes;
     return cache;
@@ -112,6 +117,8 @@ static void run_segment(const struct kv_cache *cache, const struct backend *back
             append(backend, &call, i, r, cache->memory + offset);
             offset += stored_bytes(node->in[i], r);
         }
+    if (node->op->state_floats)
+        call.state = (float *)(cache->memory + offset);
     backend_run(backend, &call);
 }
 

@@ -111,6 +111,7 @@ struct op {
     bool (*is_random)(const struct node *node); /* it draws by an element's index in the batch */
     int origins_input; /* where it then takes INPUT_ORIGINS, which give a packed token's; or 0 */
     unsigned cached_inputs; /* given these from position 0, it can compute later positions alone */
+    int64_t (*state_floats)(const struct node *node); /* or given so many of its own: call.state */
 
     /* Fusion: an op that only adds is folded into a producer whose kernels can add as they write.
      */
@@ -138,6 +139,12 @@ struct op {
     bool looks_up;      /* its first input holds the numbers of rows of its second, a parameter */
     enum loss loss;
 };
+
+/* Generation runs it on each text's new positions, with what it kept from the earlier ones. */
+static inline bool runs_from_cache(const struct op *op)
+{
+    return op->cached_inputs || op->state_floats;
+}
 
 /* In each micro-batch but the one that opens an accumulator: how many outputs it adds to. */
 static inline int accumulated_outputs(const struct node *node)

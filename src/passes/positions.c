@@ -40,7 +40,7 @@ static bool goes_along_positions(const struct node *node)
     EACH_INPUT (i, node) {
         const struct shape *shape = &node->in[i]->shape;
 
-        for (int dim = 1; dim < shape->ndims; dim++)
+        for (int dim = 1; dim < shape->ndims && shape_has_samples(shape); dim++)
             if ((shape->kind[dim] == EXTENT_POSITIONS) != (dim == 1))
                 return false;
     }
@@ -174,18 +174,18 @@ bool positions_separate_examples(struct graph *graph, bool drops)
 void positions_separate_texts(struct graph *graph)
 {
     EACH (node, graph->nodes)
-        if (!node->op->cached_inputs)
+        if (!runs_from_cache(node->op))
             give_positions(graph, node);
 }
 
-/* Each input must be cached, or be read at the result's own positions. A mask of keys is neither.
- */
+/* Each input but a weight must be cached, or be read at the result's own positions. A mask of keys
+ * is neither. */
 static bool needs_only_cache(const struct node *node)
 {
-    if (!is_causal(node) || !node->op->cached_inputs)
+    if (!is_causal(node) || !runs_from_cache(node->op))
         return false;
     EACH_INPUT (i, node)
-        if (!(node->op->cached_inputs & OPERAND(i)) &&
+        if (!(node->op->cached_inputs & OPERAND(i)) && shape_has_samples(&node->in[i]->shape) &&
             operand_dim(node, i, operand_label(node, node->ninputs, 1)) < 0)
             return false;
     return true;

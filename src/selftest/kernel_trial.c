@@ -85,14 +85,18 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct node
 /* If it nearly cancelled, no other would be there to set the scale of the errors. */
 static bool is_lone_sum(const struct call *call)
 {
-    return call->node->signature && call->node->noutputs == 1 && tensor_count(&call->out[0]) < 4;
+    const struct node *node = call->node;
+    bool sums = (node->signature && node->noutputs == 1) || node->phase >= PHASE_WEIGHT_GRAD;
+
+    return sums && tensor_count(&call->out[0]) < 4;
 }
 
+/* And at least 1, which an update's step is not. */
 static void make_positive(const struct tensor *t)
 {
     for (int64_t i = 0; i < tensor_count(t); i++)
         element_set(t->data, t->dtype, tensor_offset(t, i),
-                    fabsf(element_get(t->data, t->dtype, tensor_offset(t, i))));
+                    1 + fabsf(element_get(t->data, t->dtype, tensor_offset(t, i))));
 }
 
 struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank_coords coords,

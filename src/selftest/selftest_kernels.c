@@ -47,6 +47,7 @@ static const struct size awkward[] = {
      .mp = 1,
      .dp = 1,
      .is_o2 = true},
+    {.batch = 1, .positions = 131, .vocab = 5, .width = 8, .head = 72, .mp = 1, .dp = 1},
     {.batch = 1, .positions = 259, .vocab = 5, .width = 6, .head = 2, .mp = 1, .dp = 1},
     {.batch = 1,
      .positions = 2,

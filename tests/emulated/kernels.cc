@@ -1,5 +1,6 @@
 /* kernels.cc: the back end's kernels, unchanged, as C++ for the emulator. */
 #include <cuda_runtime.h>
+#include <tile_instructions.h>
 
 #include "backend/cuda/kernels/boxes.cu"
 #include "backend/cuda/kernels/dequantize.cu"
@@ -11,6 +12,8 @@
 #include "backend/cuda/kernels/losses.cu"
 #include "backend/cuda/kernels/norms.cu"
 #include "backend/cuda/kernels/pointwise.cu"
+#include "backend/cuda/kernels/recurrent/causal_conv.cu"
+#include "backend/cuda/kernels/recurrent/delta_rule.cu"
 #include "backend/cuda/kernels/rope.cu"
 #include "backend/cuda/kernels/softmax.cu"
 #include "backend/cuda/kernels/tables.cu"

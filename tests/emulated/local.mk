@@ -5,8 +5,8 @@ if EMULATOR
 check_PROGRAMS += tests/apt-train-emulated cudnn-accepts
 tests_apt_train_emulated_SOURCES = tests/emulated/cards.c tests/emulated/cublas.c \
 	tests/emulated/cudnn.c tests/emulated/emulator.h tests/emulated/include/cuda_runtime.h \
-	tests/emulated/kernels.cc tests/emulated/memory.c tests/emulated/nccl.c \
-	tests/emulated/streams.c tests/emulated/threads.c
+	tests/emulated/include/tile_instructions.h tests/emulated/kernels.cc tests/emulated/memory.c \
+	tests/emulated/nccl.c tests/emulated/streams.c tests/emulated/threads.c
 tests_apt_train_emulated_CPPFLAGS = -I$(srcdir)/tests/emulated/include -I$(srcdir)/tests $(AM_CPPFLAGS)
 tests_apt_train_emulated_CXXFLAGS = -std=c++17 -fno-strict-aliasing -fno-exceptions -Wall \
 	-Wno-unknown-pragmas -Wno-attributes $(WERROR_CFLAGS)

@@ -28,6 +28,36 @@ static struct drawn_value attention(struct writer *w, struct drawn_value x)
                      "", *mask ? 0 : 3, q.width);
 }
 
+static struct drawn_value causal_conv(struct writer *w, struct drawn_value x)
+{
+    int kernel = draw_int(w->f, 1, 4), silu = one_in(w, 2);
+    const char *shard = one_in(w, 3) ? FORMAT(w, "weight = %s;", axes(w, 2)) : "";
+
+    return add_value(
+        w,
+        FORMAT(w, "op = \"causal_conv\"; in = \"%s\"; kernel = %d; silu = %d; init = 0.5;", x.name,
+               kernel, silu),
+        shard, 3, x.width);
+}
+
+/* Short keys would magnify rounding, as they are scaled to length 1, so a sigmoid bounds them. */
+static struct drawn_value delta_rule(struct writer *w, struct drawn_value x)
+{
+    int key_size = draw_int(w->f, 2, 3), key_heads = draw_int(w->f, 1, 2);
+    int heads = key_heads * draw_int(w->f, 1, 3);
+    struct drawn_value q = unary(w, linear(w, x, key_heads * key_size), "op = \"sigmoid\";");
+    struct drawn_value k = unary(w, causal_conv(w, earlier_value(w, q.width)), "op = \"sigmoid\";");
+    struct drawn_value v = linear(w, x, heads * draw_int(w->f, 1, 2));
+    struct drawn_value a = linear(w, x, heads), b = earlier_value(w, heads);
+
+    return add_value(w,
+                     FORMAT(w,
+                            "op = \"delta_rule\"; in = [\"%s\", \"%s\", \"%s\", \"%s\", \"%s\"]; "
+                            "head_size = %d;",
+                            q.name, k.name, v.name, a.name, b.name, key_size),
+                     one_in(w, 3) ? FORMAT(w, "A_log = %s;", axes(w, 1)) : "", 3, v.width);
+}
+
 /* Rounding would flip the slope of relu and abs. What exp and log read is bounded first. */
 static struct drawn_value activation(struct writer *w, struct drawn_value x)
 {
@@ -73,7 +103,7 @@ static struct drawn_value repeated_group(struct writer *w, struct drawn_value x)
 
 static struct drawn_value next_value(struct writer *w, struct drawn_value x)
 {
-    switch (draw_int(w->f, 0, 10)) {
+    switch (draw_int(w->f, 0, 11)) {
     case 0:
         return attention(w, x);
     case 1:
@@ -95,6 +125,8 @@ static struct drawn_value next_value(struct writer *w, struct drawn_value x)
     case 7:
     case 8:
         return general_ops(w, x);
+    case 9:
+        return one_in(w, 3) ? causal_conv(w, x) : delta_rule(w, x);
     default: {
         struct drawn_value other = earlier_value(w, x.width);
         const char *op = ONE_OF(w, "add", "add", "mul");

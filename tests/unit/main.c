@@ -4,8 +4,10 @@
 #include <stdlib.h>
 
 #include "generate/predictor.h"
+#include "job/job_inputs.h"
 #include "support/trial_ops.h"
 #include "unit/unit.h"
+#include "weights/weights.h"
 
 #define SMALL_DATA "data = { train = \"tokens.u16\"; seq_len = 7; }; train = { batch = 6; };"
 
@@ -59,6 +61,32 @@ void predict(struct predictor *predictor, const int32_t *ids, int64_t length)
     predictor->texts->ids = ids;
     predictor->texts->length = length;
     predictor_run(predictor);
+}
+
+struct job *drawn_generator(struct fixture *f, const char *text)
+{
+    struct job *job = NEW(&f->arena, struct job);
+
+    *job = (struct job){.arena = &f->arena,
+                        .comm = comm_alone(&f->arena),
+                        .config = MUST(fixture_config(f, text, ""))};
+    PUSH(&f->arena, f->jobs, job);
+    if (job_read_from(job, NULL, &f->err) || job_compile(job, PURPOSE_GENERATE, &f->err) ||
+        job_start(job, &f->err) ||
+        weights_initialise(&job->executor, 1, 1, &job->originals, &f->err))
+        FAIL_TEST("%s", f->err.message);
+    return job;
+}
+
+double largest_difference(const struct predictor *a, const struct predictor *b)
+{
+    double largest = 0;
+
+    for (int64_t id = 0; id < a->choices; id++) {
+        assert_true(isfinite(a->texts->next[id].score) && isfinite(b->texts->next[id].score));
+        largest = fmax(largest, fabs(a->texts->next[id].score - b->texts->next[id].score));
+    }
+    return largest;
 }
 
 const char *with_documents(struct fixture *f)

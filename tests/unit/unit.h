@@ -60,6 +60,10 @@ void assert_refused(struct fixture *f, bool failed, const char *texts);
 /* Runs the predictor on its first text alone. */
 struct predictor;
 void predict(struct predictor *predictor, const int32_t *ids, int64_t length);
+/* Between their first texts' logits, which must be finite. */
+double largest_difference(const struct predictor *a, const struct predictor *b);
+/* Of a run file, with weights drawn from the seed. */
+struct job *drawn_generator(struct fixture *f, const char *text);
 
 /* The settings for data.document_mask, with a tokenizer that has this end token. */
 enum { END_TOKEN = 274 };

@@ -86,13 +86,11 @@ const void *cuda_constants(const struct cuda_state *state, const struct node *no
 
 static struct kernel find(const struct backend *backend, const struct op *op)
 {
-    static const struct kernel *const tables[] = {cuda_products, cuda_pointwise,
-                                                  cuda_norms,    cuda_attention,
-                                                  cuda_tables,   cuda_losses,
-                                                  cuda_head,     cuda_dpo,
-                                                  cuda_general,  cuda_images,
-                                                  cuda_updates,  cuda_dequantize,
-                                                  cuda_rope,     NULL};
+    static const struct kernel *const tables[] = {
+        cuda_products, cuda_pointwise,   cuda_norms,      cuda_attention,
+        cuda_tables,   cuda_losses,      cuda_head,       cuda_dpo,
+        cuda_general,  cuda_images,      cuda_updates,    cuda_dequantize,
+        cuda_rope,     cuda_causal_conv, cuda_delta_rule, NULL};
     struct kernel kernel = kernel_find(tables, op);
 
     (void)backend;

@@ -61,7 +61,7 @@ void *room_take(struct room *room, int64_t bytes);
 
 extern const struct kernel cuda_products[], cuda_attention[], cuda_pointwise[], cuda_tables[],
     cuda_norms[], cuda_losses[], cuda_head[], cuda_dpo[], cuda_general[], cuda_images[],
-    cuda_updates[], cuda_dequantize[], cuda_rope[];
+    cuda_updates[], cuda_dequantize[], cuda_rope[], cuda_causal_conv[], cuda_delta_rule[];
 
 /* Each sets its members of the back end. */
 void cuda_install_streams(struct backend *backend);

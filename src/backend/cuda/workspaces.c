@@ -3,6 +3,7 @@
 #include "backend/cuda/cuda.h"
 #include "backend/head.h"
 #include "backend/images.h"
+#include "backend/recurrent.h"
 #include "backend/siblings.h"
 #include "backend/update.h"
 #include "ops/embedding.h"
@@ -52,6 +53,23 @@ static struct workspace_size plane_sums(const struct call *c)
     return (struct workspace_size){.bytes = tensor_planes(&c->in[0]) * (int64_t)sizeof(float)};
 }
 
+/* Each block of rows has its own part of the weight's gradient. */
+static struct workspace_size partial_filters(const struct call *c)
+{
+    int64_t parts = ceil_div(tensor_rows(&c->in[CONV_X]), gpu_conv_grad_rows(c));
+    int64_t count = c->node->out[CONV_WEIGHT] ? parts * tensor_count(&c->out[CONV_WEIGHT]) : 0;
+
+    return (struct workspace_size){.bytes = count * (int64_t)sizeof(float)};
+}
+
+static struct workspace_size chunk_records(const struct call *c)
+{
+    struct delta_sizes z = delta_sizes_of(c);
+    struct delta_records r = delta_records_of(c);
+
+    return (struct workspace_size){.bytes = z.samples * r.chunks * z.heads * r.bytes};
+}
+
 struct kernel cuda_planned_kernel(const struct op *op)
 {
     static const struct kernel workspaces[] = {
@@ -64,6 +82,9 @@ struct kernel cuda_planned_kernel(const struct op *op)
         {.op = &op_conv2d_input_grad, .workspace = unfolded_samples},
         {.op = &op_conv2d_weight_grad, .workspace = unfolded_samples},
         {.op = &op_conv2d_bias_grad, .workspace = plane_sums},
+        {.op = &op_causal_conv_grad, .workspace = partial_filters},
+        {.op = &op_delta_rule, .workspace = chunk_records},
+        {.op = &op_delta_rule_grad, .workspace = chunk_records},
         {.op = &op_head_scores, .workspace = head_chunk},
         {.op = &op_head_grad, .workspace = head_chunk},
         {.op = &op_head_sweep, .workspace = head_chunk},

@@ -50,7 +50,7 @@ TEST(muon_takes_linear_layers_but_heads_and_tied_ones)
         "{ op = \"tanh\"; }, { op = \"mse\"; in = [\"tanh\", \"embedding\"]; }); };"
         "data = { seq_len = 5; }; train = { batch = 2; };";
 
-    assert_string_equal(taken_by_muon(f, every_op, "optimizer.type=muon"), "q k v out");
+    assert_string_equal(taken_by_muon(f, every_op, "optimizer.type=muon"), "q k v a b out");
     assert_string_equal(taken_by_muon(f, tied_and_mse, "optimizer.type=muon"), "c");
     assert_string_equal(
         taken_by_muon(f, small_llama,

@@ -141,38 +141,12 @@ static const char windowed[] =
     "data = { train = \"tokens.u16\"; seq_len = 100; }; train = { batch = 1; steps = 1; };"
     "optimizer = { lr = 0.1; };";
 
-static struct job *generating_job(struct fixture *f)
-{
-    struct job *job = NEW(&f->arena, struct job);
-
-    *job = (struct job){.arena = &f->arena,
-                        .comm = comm_alone(&f->arena),
-                        .config = MUST(fixture_config(f, windowed, ""))};
-    PUSH(&f->arena, f->jobs, job);
-    if (job_read_from(job, NULL, &f->err) || job_compile(job, PURPOSE_GENERATE, &f->err) ||
-        job_start(job, &f->err) ||
-        weights_initialise(&job->executor, 1, 1, &job->originals, &f->err))
-        FAIL_TEST("%s", f->err.message);
-    return job;
-}
-
-static double largest_difference(const struct predictor *a, const struct predictor *b)
-{
-    double largest = 0;
-
-    for (int64_t id = 0; id < a->choices; id++) {
-        assert_true(isfinite(a->texts->next[id].score) && isfinite(b->texts->next[id].score));
-        largest = fmax(largest, fabs(a->texts->next[id].score - b->texts->next[id].score));
-    }
-    return largest;
-}
-
 /* Two windows of 5 reach back over 9 tokens, and rope goes by distances alone. */
 TEST(generation_past_the_window_gives_a_full_pass_s_logits)
 {
     enum { LENGTH = 100, REACH = 9 };
-    struct predictor stepping = predictor_start(generating_job(f));
-    struct job *other = generating_job(f);
+    struct predictor stepping = predictor_start(drawn_generator(f, windowed));
+    struct job *other = drawn_generator(f, windowed);
     int32_t ids[LENGTH];
 
     for (int length = 1; length <= LENGTH; length++) {
@@ -195,7 +169,7 @@ TEST(generation_past_the_window_gives_a_full_pass_s_logits)
  */
 TEST(the_cache_holds_little_more_than_the_window)
 {
-    assert_int_equal(generating_job(f)->executor.cache.bytes, 2 * 2 * 256);
+    assert_int_equal(drawn_generator(f, windowed)->executor.cache.bytes, 2 * 2 * 256);
 }
 
 TEST(masks_need_causal_attention)

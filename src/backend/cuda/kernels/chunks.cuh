@@ -228,7 +228,7 @@ DEVICE int64_t quotient(int64_t n, int64_t divisor)
     return (n | divisor) >> 32 ? n / divisor : (uint32_t)n / (uint32_t)divisor;
 }
 
-template <typename... Parameters, typename... Arguments>
+template <size_t SHARED_BYTES = 0, typename... Parameters, typename... Arguments>
 static void launch(void (*kernel)(Parameters...), int64_t blocks, int threads, cudaStream_t stream,
                    Arguments... arguments)
 {
@@ -237,6 +237,7 @@ static void launch(void (*kernel)(Parameters...), int64_t blocks, int threads, c
     assert(blocks <= INT32_MAX);
     config.gridDim = dim3((unsigned)blocks);
     config.blockDim = dim3((unsigned)threads);
+    config.dynamicSmemBytes = SHARED_BYTES;
     config.stream = stream;
     if (blocks > 0)
         CUDA(cudaLaunchKernelEx(&config, kernel, arguments...));
