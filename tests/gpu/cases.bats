@@ -49,6 +49,21 @@ near() {
   follows gpu/metrics.jsonl cpu/metrics.jsonl bf16
 }
 
+@test "Qwen3.5" {
+  train run 1 hf/run.cfg model.load="$CASES/hf/qwen3_5" "${gpu[@]}"
+  agree run/metrics.jsonl "$CASES/hf/qwen3_5/expected.jsonl" 1e-5 2e-5
+}
+
+@test "the delta rule's long memories follow the CPU, also on tensor cores, and repeat" {
+  train cpu 1 delta/run.cfg train.device=cpu
+  train full 1 delta/run.cfg "${gpu[@]}"
+  same_to_rounding full cpu
+  train half 1 delta/run.cfg "${gpu[@]}" amp.level=O2
+  follows half/metrics.jsonl cpu/metrics.jsonl bf16
+  train again 1 delta/run.cfg "${gpu[@]}" amp.level=O2
+  same_bits again half
+}
+
 @test "packed examples get the release's dropout masks" { matches 1 dropout "${gpu[@]}"; }
 
 # attends POSITIONS HEADS HEAD_SIZE SETTINGS: through cuDNN, a layer with one key head follows fp32.

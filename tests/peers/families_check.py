@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from make_cases import FAMILIES, LONGROPE, MIXED, SMALL, VISION, WINDOWED, YARN, draw, load
+from make_cases import FAMILIES, LONGROPE, MIXED, QWEN3_5, SMALL, VISION, WINDOWED, YARN, draw, load
 from models_check import SEQ_LEN, Checker, mean_loss
 from peft import PeftModel
 from safetensors.torch import load_file
@@ -24,17 +24,6 @@ DATA = (
     'data = { train = "text.txt"; valid = "text.txt"; tokenizer = "bytes";'
     f"  seq_len = {SEQ_LEN}; }}; parallel = {{ mp = 2; }};"
 )
-QWEN3_5 = SMALL | {
-    "head_dim": 8,
-    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
-    "linear_key_head_dim": 4,
-    "linear_value_head_dim": 6,
-    "linear_num_key_heads": 2,
-    "linear_num_value_heads": 4,
-    "rope_parameters": {"rope_theta": 50.0, "partial_rotary_factor": 0.5}
-    | {"mrope_section": [1, 1, 0], "mrope_interleaved": True},
-}
-QWEN_VISION = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 2}
 OWN_ROPES = {
     "full_attention": {"rope_type": "default", "rope_theta": 300.0},
     "sliding_attention": YARN | {"rope_theta": 20.0},
@@ -55,14 +44,6 @@ LOADED = [(family, settings) for family, (_, settings) in FAMILIES.items()] + [
     ),
     ("mistral3", {"text_config": WINDOWED, "vision_config": VISION | {"head_dim": 4}}),
     ("qwen3_5_text", QWEN3_5),
-    (
-        "qwen3_5",
-        {
-            "text_config": QWEN3_5,
-            "vision_config": QWEN_VISION
-            | {"out_hidden_size": 24, "patch_size": 2, "num_position_embeddings": 4},
-        },
-    ),
 ]
 ADAPTED = ["phi3", "gpt_neox", "gemma3", "qwen3_5"]
 GROUPED = "kv_heads = 2; head_size = 8;"

@@ -64,6 +64,18 @@ VISION = {
     "image_size": 4,
     "patch_size": 2,
 }
+QWEN3_5 = SMALL | {
+    "head_dim": 8,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "linear_key_head_dim": 4,
+    "linear_value_head_dim": 6,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "rope_parameters": {"rope_theta": 50.0, "partial_rotary_factor": 0.5}
+    | {"mrope_section": [1, 1, 0], "mrope_interleaved": True},
+}
+QWEN_VISION = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 2}
+QWEN_VISION |= {"out_hidden_size": 24, "patch_size": 2, "num_position_embeddings": 4}
 FAMILIES = {
     "gpt2": (
         torch.float32,
@@ -127,6 +139,7 @@ FAMILIES = {
         torch.bfloat16,
         {"text_config": GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 1},
     ),
+    "qwen3_5": (torch.bfloat16, {"text_config": QWEN3_5, "vision_config": QWEN_VISION}),
     "mistral3": (  # as Mistral Small is once transformers 5 has saved it: tied only in the wrapper
         torch.bfloat16,
         {"text_config": WINDOWED, "vision_config": VISION | {"head_dim": 4}}
@@ -175,6 +188,13 @@ def imitate_published(family, folder):
         tensors = load_file(weights)
         tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"].clone()
         save_file(tensors, weights, {"format": "pt"})
+    if family == "qwen3_5":
+        tensors = load_file(weights) | {"mtp.fc.weight": torch.randn(24, 48).bfloat16()}
+        save_file(tensors, weights, {"format": "pt"})
+        config["text_config"] |= {"attn_output_gate": True, "full_attention_interval": 2}
+        config["text_config"] |= {"mlp_only_layers": [], "mamba_ssm_dtype": "float32"}
+        config["text_config"] |= {"mtp_num_hidden_layers": 1, "mtp_use_dedicated_embeddings": False}
+        config["vision_config"]["model_type"] = "qwen3_5"
     if family == "llama":
         config["rope_scaling"] = config.pop("rope_parameters")
         config["rope_theta"] = config["rope_scaling"].pop("rope_theta")
