@@ -30,10 +30,12 @@ use_emulator() {
 EOF
 }
 
-@test "split by heads, a block of the delta rule sends nothing but its sums" {
-  run -0 apt-train plan -c "$HF/run.cfg" -s model.load="$QWEN" -n 2 -s parallel.mp=2 --show program
-  [ "$(grep -c 'delta_rule(' <<<"$output")" = 2 ]
-  run -1 grep -E 'reshard.*delta\.(q|k|v|a|b|gate|rule|head_norm)' <<<"$output"
+@test "split by heads, a block of the delta rule sends one sum each way, even where a key head is shared" {
+  for ranks in 2 3; do
+    apt-train plan -c "$HF/run.cfg" -s model.load="$QWEN" -n $ranks -s parallel.mp=$ranks --show program >program
+    prints "block.0.delta.out d(block.0.delta.norm)" paste -sd ' ' \
+      <(sed -nE '/optimizer/d; s/^> .* over mp: ([^,]*block.0.delta[^,]*),.*/\1/p' program)
+  done
 }
 
 @test "Qwen3.5's export has every tensor as it was, also those of the vision tower and the drafting block" {
@@ -107,7 +109,8 @@ EOF
   agree run/metrics.jsonl "$QWEN/expected.jsonl" 1e-5 2e-5
   jq -c '{prompt}, {prompt: "ab"}' "$QWEN/expected.json" >in.jsonl
   greedy "$QWEN" --prompts in.jsonl --tokens 8 >cpu.jsonl
-  "$PROGRAM" sample "$QWEN" --tokenizer bytes --temperature 0 --prompts in.jsonl --tokens 8 | cmp - cpu.jsonl
+  EMULATED_TALLY=tally "$PROGRAM" sample "$QWEN" --tokenizer bytes --temperature 0 --prompts in.jsonl --tokens 8 | cmp - cpu.jsonl
+  [ -s tally ]
 }
 
 @test "on an emulated GPU, wide heads with long memories follow the CPU" {

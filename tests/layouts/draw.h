@@ -4,6 +4,8 @@
 
 #include "support/fixture.h"
 
+enum { SEED_SHIFT = 20 }; /* of a seed, in the fixture's count of draws */
+
 enum { DRAWN_VOCAB = 11 };
 
 /* A run file with annotations, and sets of settings for it. */

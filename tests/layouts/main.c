@@ -302,7 +302,7 @@ int main(int argc, char **argv)
     fixture_write_tokens(&f, 400, DRAWN_VOCAB);
     for (int seed = first; seed < first + count; seed++) {
         fixture_reset(&f);
-        f.draws = (uint64_t)seed << 20;
+        f.draws = (uint64_t)seed << SEED_SHIFT;
         comm_set_step(comm, seed);
 
         struct drawn_run draw =

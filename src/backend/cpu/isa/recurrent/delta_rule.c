@@ -169,7 +169,7 @@ static void read_gates(struct task *t)
     for (int64_t i = 0; i < t->count; i++) {
         a[i] = element(&in[DELTA_A], t->row + i, t->head) + element(&in[DELTA_DT_BIAS], 0, t->head);
         b[i] = element(&in[DELTA_B], t->row + i, t->head);
-        goes_on[i] = position_of_row(&in[DELTA_A], &in[DELTA_POSITIONS], t->row + i) > 0;
+        goes_on[i] = position_of_row(&in[DELTA_A], &in[DELTA_POSITIONS], t->row + i) ? 1.0F : 0;
     }
 #pragma omp simd
     for (int i = 0; i < SIDE; i++) {
