@@ -111,22 +111,23 @@ common_sources = \
 	src/os/output.h src/os/shared_memory.c src/os/shared_memory.h src/os/signature.c \
 	src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
 	src/parallel/annotations.h src/parallel/complete.c src/parallel/complete.h \
-	src/parallel/granule.c src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h \
-	src/parallel/meshes.c src/parallel/meshes.h src/parallel/owners.c src/parallel/owners.h \
-	src/parallel/reshard.c src/parallel/reshard.h src/parallel/route.c src/parallel/route.h \
-	src/parallel/sync.c src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h \
-	src/passes/autodiff.c src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h \
-	src/passes/graph_verify.c src/passes/graph_verify.h src/passes/hidden_matrices.c \
-	src/passes/hidden_matrices.h src/passes/padding.c src/passes/padding.h src/passes/positions.c \
-	src/passes/positions.h src/passes/recompute.c src/passes/recompute.h src/passes/stacking.c \
-	src/passes/stacking.h src/passes/types/precision.c src/passes/types/precision.h \
-	src/passes/types/storage.c src/passes/types/storage.h src/passes/types/widening.c \
-	src/passes/types/widening.h src/passes/update.c src/passes/update.h \
-	src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h src/pipeline/cuts.c \
-	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
-	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
-	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/compile.c \
-	src/plan/estimate.c src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
+	src/parallel/context.c src/parallel/context.h src/parallel/granule.c src/parallel/granule.h \
+	src/parallel/layout.c src/parallel/layout.h src/parallel/meshes.c src/parallel/meshes.h \
+	src/parallel/owners.c src/parallel/owners.h src/parallel/reshard.c src/parallel/reshard.h \
+	src/parallel/route.c src/parallel/route.h src/parallel/sync.c src/parallel/sync.h \
+	src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c src/passes/autodiff.h \
+	src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c src/passes/graph_verify.h \
+	src/passes/hidden_matrices.c src/passes/hidden_matrices.h src/passes/padding.c \
+	src/passes/padding.h src/passes/positions.c src/passes/positions.h src/passes/recompute.c \
+	src/passes/recompute.h src/passes/stacking.c src/passes/stacking.h \
+	src/passes/types/precision.c src/passes/types/precision.h src/passes/types/storage.c \
+	src/passes/types/storage.h src/passes/types/widening.c src/passes/types/widening.h \
+	src/passes/update.c src/passes/update.h src/pipeline/cut_reductions.c \
+	src/pipeline/cut_reductions.h src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c \
+	src/pipeline/partition.h src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c \
+	src/pipeline/schedule.h src/pipeline/simulate.c src/pipeline/timeline.c \
+	src/pipeline/timeline.h src/pipeline/verify.c src/plan/compile.c src/plan/estimate.c \
+	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
 	src/plan/memplan_verify.c src/plan/notices.c src/plan/pack.c src/plan/pack.h src/plan/plan.c \
 	src/plan/plan.h src/plan/search/advice.c src/plan/search/choices.c src/plan/search/choices.h \
 	src/plan/search/repetitions.c src/plan/search/repetitions.h src/plan/search/search.c \

@@ -221,6 +221,7 @@ static int settle_alternatives(const struct config *config, struct setting *root
         {"model.use", "model.layers"},      {"train.steps", "train.epochs"},
         {"data.valid", "data.holdout"},     {"train.micro_batches", "train.micro_batch_size"},
         {"parallel.meshes", "parallel.mp"}, {"parallel.meshes", "parallel.dp"},
+        {"parallel.meshes", "parallel.ep"}, {"parallel.meshes", "parallel.cp"},
         {"parallel.meshes", "parallel.pp"}, {"train.steps", "train.tokens"},
         {"train.epochs", "train.tokens"},
     };

@@ -115,7 +115,7 @@ struct config {
         LIST(struct parameter_group) parsed_groups;
     } optimizer;
     struct parallel_config {
-        int64_t mp, dp, pp, chunks, zero, zero_group;
+        int64_t mp, dp, ep, cp, pp, chunks, zero, zero_group;
         enum schedule_kind schedule;
         bool sequence;
         setting_list cuts, recompute, meshes, order, shard, devices;

@@ -136,6 +136,13 @@ const struct foreign_name foreign_names[] = {
      .theirs = "tensor_model_parallel_size tensor_parallel_size tensor_parallel_degree mp_degree "
                "tp_size tp"},
     {.ours = "parallel.dp", .theirs = "data_parallel_size data_parallel_degree dp_degree"},
+    {.ours = "parallel.ep",
+     .theirs =
+         "expert_model_parallel_size expert_parallel_size expert_parallel_degree ep_size ep_degree",
+     .remark = "Its ranks come on top of parallel.dp's, and are not among them"},
+    {.ours = "parallel.cp",
+     .theirs = "context_parallel_size context_parallel_degree cp_size cp_degree sep_degree "
+               "ulysses_sequence_parallel_size"},
     {.ours = "parallel.zero_group",
      .theirs = "sharding_degree sharding_parallel_degree data_parallel_shard_degree dp_shard_size",
      .remark = "It goes with parallel.zero, and parallel.dp counts the replicas of all groups"},

@@ -82,6 +82,8 @@ const struct key config_keys[] = {
 
     {KEY(parallel.mp), COUNTS(MOST_RANKS), AUTO},
     {KEY(parallel.dp), COUNTS(MOST_RANKS), AUTO},
+    {KEY(parallel.ep), COUNTS(MOST_RANKS), AUTO},
+    {KEY(parallel.cp), COUNTS(MOST_RANKS), AUTO},
     {KEY(parallel.pp), COUNTS(MOST_RANKS), AUTO},
     {KEY(parallel.axes)},
     {KEY(parallel.cuts), SHORT_LIST, AUTO},

@@ -3,14 +3,25 @@
 
 #include <strings.h>
 
+/* Whether an axis of the first role cuts such a dimension before an earlier one of the second. */
+static bool goes_outside(enum extent_kind kind, enum axis_role role, enum axis_role earlier)
+{
+    if (kind == EXTENT_POSITIONS && (role == SPLITS_POSITIONS || earlier == SPLITS_POSITIONS))
+        return role == SPLITS_POSITIONS;
+    return kind != EXTENT_SAMPLES && role <= earlier;
+}
+
 void axes_append(struct axes *axes, struct axis axis)
 {
-    int depth = axes->count;
-
     assert(axes->count < MAX_AXES);
-    for (; depth > 0 && axes->at[axes->nesting[depth - 1]].role >= axis.role; depth--)
-        axes->nesting[depth] = axes->nesting[depth - 1];
-    axes->nesting[depth] = axes->count;
+    for (enum extent_kind kind = 0; kind < EXTENT_KINDS; kind++) {
+        int *nesting = axes->nesting[kind], depth = axes->count;
+
+        for (; depth > 0 && goes_outside(kind, axis.role, axes->at[nesting[depth - 1]].role);
+             depth--)
+            nesting[depth] = nesting[depth - 1];
+        nesting[depth] = axes->count;
+    }
     axes->at[axes->count++] = axis;
 }
 
@@ -32,6 +43,11 @@ axis_set axes_of_role(const struct axes *axes, enum axis_role role)
         if (axes->at[axis].role == role)
             set |= 1U << axis;
     return set;
+}
+
+axis_set axes_of_samples(const struct axes *axes)
+{
+    return axes_of_role(axes, SPLITS_SAMPLES) | axes_of_role(axes, SPLITS_EXPERTS);
 }
 
 int axes_size(const struct axes *axes, axis_set set)

@@ -7,17 +7,22 @@
  * Axes that split one dimension nest: each cuts the piece that those outside it leave. On the
  * samples they nest in the list's order. Elsewhere they nest in the order of enum axis_role, and
  * of one role the later is outside. So ZeRO cuts mp's piece of a weight, and mp may keep heads
- * whole.
+ * whole. Only on the positions cp comes first, so that mp's gathers stay within its piece.
  */
 #ifndef APT_GRAPH_AXES_H
 #define APT_GRAPH_AXES_H
 
-#include "base/text.h"
+#include "graph/shape.h"
 
-enum { MAX_AXES = 8 };
+enum { MAX_AXES = 10 };
 
-/* What an axis splits where no annotation says otherwise. One of weights splits nothing unasked. */
-enum axis_role { SPLITS_POSITIONS, SPLITS_EXPERTS, SPLITS_WEIGHTS, SPLITS_SAMPLES };
+/* What an axis splits where no annotation says otherwise. */
+enum axis_role {
+    SPLITS_WEIGHTS,   /* mp and the further axes: nothing unasked */
+    SPLITS_EXPERTS,   /* ep: those, and in other layers the samples */
+    SPLITS_POSITIONS, /* cp */
+    SPLITS_SAMPLES,   /* dp */
+};
 
 struct axis {
     const char *name; /* as settings have it */
@@ -30,7 +35,7 @@ struct axis {
 struct axes {
     int count;
     struct axis at[MAX_AXES];
-    int nesting[MAX_AXES]; /* indices, outermost first, on dimensions other than the samples */
+    int nesting[EXTENT_KINDS][MAX_AXES]; /* indices, outermost first, on each kind of dimension */
 };
 
 /* A bit for each axis, by index. */
@@ -52,10 +57,12 @@ void axes_append(struct axes *axes, struct axis axis);
 /* Names are compared ignoring case. */
 axis_set axes_named(const struct axes *axes, const char *name);
 axis_set axes_of_role(const struct axes *axes, enum axis_role role);
+/* Those that split the samples: dp and ep. */
+axis_set axes_of_samples(const struct axes *axes);
 /* The axis at that depth of nesting, where 0 is the outermost. */
-static inline int axes_nested(const struct axes *axes, bool on_samples, int depth)
+static inline int axes_nested(const struct axes *axes, enum extent_kind kind, int depth)
 {
-    return on_samples ? depth : axes->nesting[depth];
+    return axes->nesting[kind][depth];
 }
 
 /* The product of the set's degrees. */
@@ -76,12 +83,24 @@ static inline int axes_role_degree(const struct axes *axes, enum axis_role role)
     return axes_size(axes, axes_of_role(axes, role));
 }
 
+/* The ranks over which the samples are split. */
+static inline int axes_replicas(const struct axes *axes)
+{
+    return axes_size(axes, axes_of_samples(axes));
+}
+
 bool axes_same_degrees(const struct axes *a, const struct axes *b);
 
 /* For people: it tells the two axes of dp apart. */
 static inline const char *axis_label(const struct axis *axis)
 {
     return axis->is_zero_group ? "zero_group" : axis->name;
+}
+
+/* Whether it is neither dp nor mp, which every mesh has. */
+static inline bool axis_is_optional(const struct axis *axis)
+{
+    return axis->role != SPLITS_SAMPLES && !same_text(axis->name, "mp");
 }
 
 /* Whether it is one of parallel.axes. */

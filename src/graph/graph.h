@@ -102,7 +102,7 @@ struct layer {
     struct value *result;
     struct value *logits; /* of a loss that takes their softmax; else NULL */
     LIST(struct layer_parameter) parameters;
-    bool annotates_dp; /* `in` or `out` puts dp elsewhere, so samples need not be what it splits */
+    unsigned freed_roles; /* bits: `in` or `out` puts dp, ep or cp where it would not go unasked */
     bool has_impl;
     char impl_label; /* what `impl` splits over mp; 0 for replicated */
 };

@@ -84,6 +84,13 @@ struct op {
     char grained;           /* the label, if any, that splits only in the units of `grain` */
     struct grain (*grain)(const struct node *node, int operand);
 
+    char experts_label; /* of the experts, if it has some; ep splits that, and not the samples */
+    /* For an op that mixes positions, but can work on any range of its results, given all of its
+     * other operands: that range's label, which only cp splits; and the work on the results before
+     * a position, in any unit, by which the ranks' ranges are balanced. */
+    char queries_label;
+    double (*work_before)(const struct node *node, int64_t position);
+
     /* Its output is its input's elements in their order, so the two share storage. A label whose
      * extent differs between them splits only where both can be cut. */
     bool is_view;

@@ -94,7 +94,7 @@ axis_set placement_outer_axes(const struct placement *placement, const struct sh
     axis_set outer = 0;
 
     for (int depth = 0; own->split; depth++) {
-        int other = axes_nested(axes, shape->kind[own->dim] == EXTENT_SAMPLES, depth);
+        int other = axes_nested(axes, shape->kind[own->dim], depth);
 
         if (other == axis)
             break;
@@ -157,36 +157,44 @@ struct placement placement_adapt(struct placement placement, const struct axes *
     return placement;
 }
 
-static void cut(struct box *box, const struct axis_placement *on, int degree, int at)
+/* Of a split that has ranges. No range is longer under a binding than it was declared. */
+static struct range bound_range(const struct axis_placement *on, const struct shape *shape,
+                                struct binding binding, int at)
 {
-    struct range *range = &box->at[on->dim];
-    struct range piece =
-        on->ranges ? on->ranges->at[at] : even_piece(range_size(*range), degree, at);
+    struct range range = on->ranges->at[at];
+    int64_t declared = shape->dim[on->dim];
 
-    if (range_size(*range) > 0) /* else an outer axis has left nothing */
-        *range = (struct range){range->begin + piece.begin, range->begin + piece.end};
+    if (shape->kind[on->dim] != EXTENT_POSITIONS || !binding.positions)
+        return range;
+    return (struct range){range.begin * binding.positions / declared,
+                          range.end * binding.positions / declared};
 }
 
 struct box placement_box(const struct placement *placement, const struct shape *shape,
                          struct binding binding, const struct axes *axes, struct mesh_point at)
 {
     struct box box = shape_bind(shape, binding);
-    const struct axis_placement *on = placement->on;
     unsigned cut_dims = 0;
 
-    for (int axis = 0; axis < axes->count; axis++)
-        if (on[axis].split && shape->kind[on[axis].dim] == EXTENT_SAMPLES)
-            cut(&box, &on[axis], axes->at[axis].degree, at.on[axis]);
-    for (int depth = 0; depth < axes->count; depth++) {
-        int axis = axes->nesting[depth];
+    for (enum extent_kind kind = 0; kind < EXTENT_KINDS; kind++)
+        for (int depth = 0; depth < axes->count; depth++) {
+            int axis = axes_nested(axes, kind, depth);
+            const struct axis_placement *on = &placement->on[axis];
 
-        if (!on[axis].split || shape->kind[on[axis].dim] == EXTENT_SAMPLES)
-            continue;
-        assert(!on[axis].ranges || !(cut_dims >> on[axis].dim & 1) ||
-               range_size(on[axis].ranges->at[at.on[axis]]) % shape->dim[on[axis].dim] == 0);
-        cut_dims |= 1U << on[axis].dim;
-        cut(&box, &on[axis], axes->at[axis].degree, at.on[axis]);
-    }
+            if (!on->split || shape->kind[on->dim] != kind)
+                continue;
+
+            struct range *range = &box.at[on->dim];
+            struct range piece =
+                on->ranges ? bound_range(on, shape, binding, at.on[axis])
+                           : even_piece(range_size(*range), axes->at[axis].degree, at.on[axis]);
+
+            assert(!on->ranges || !(cut_dims >> on->dim & 1) ||
+                   range_size(piece) % shape->dim[on->dim] == 0);
+            cut_dims |= 1U << on->dim;
+            if (range_size(*range) > 0) /* else an outer axis has left nothing */
+                *range = (struct range){range->begin + piece.begin, range->begin + piece.end};
+        }
     return box;
 }
 
@@ -206,9 +214,12 @@ struct box placement_owned_box(const struct placement *placement, const struct s
 
         /* Of overlapping ranges, the first holder owns. */
         struct range *range = &box.at[on->dim];
-        for (int earlier = 0; on->ranges && earlier < at.on[axis]; earlier++)
-            if (range_size(on->ranges->at[earlier]) > 0)
-                range->begin = MIN(MAX(range->begin, on->ranges->at[earlier].end), range->end);
+        for (int earlier = 0; on->ranges && earlier < at.on[axis]; earlier++) {
+            struct range held = bound_range(on, shape, binding, earlier);
+
+            if (range_size(held) > 0)
+                range->begin = MIN(MAX(range->begin, held.end), range->end);
+        }
     }
     return box;
 }

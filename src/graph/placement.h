@@ -5,7 +5,8 @@
 #include "graph/axes.h"
 #include "graph/shape.h"
 
-/* A range for each coordinate of an axis, in rising order. They may be empty, and may overlap. */
+/* A range for each coordinate of an axis, in rising order. They may be empty, and may overlap. On
+ * the positions they are for the declared length, and shrink in proportion with the binding. */
 struct ranges {
     int count;
     struct range at[];

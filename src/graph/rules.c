@@ -79,6 +79,23 @@ struct grain operand_grain(const struct node *node, int operand, char label)
     return (struct grain){.size = extent_of(node, operand, label) / units, .share = 1};
 }
 
+int operand_with_label(const struct node *node, char label)
+{
+    EACH_OPERAND (i, node)
+        if (operand_dim(node, i, label) >= 0)
+            return i;
+    return -1;
+}
+
+int64_t node_expert_count(const struct node *node)
+{
+    char label = node->op->experts_label;
+    int operand = label ? operand_with_label(node, label) : -1;
+
+    return operand < 0 ? 0
+                       : extent_of(node, operand, label) / operand_grain(node, operand, label).size;
+}
+
 static const struct ranges *units_to_elements(struct arena *arena, const struct ranges *units,
                                               struct grain grain)
 {
@@ -221,14 +238,30 @@ static bool units_divide(const struct node *node, char label, int degree)
     return true;
 }
 
+/* A bit for each kind of dimension that has the label. */
+static unsigned kinds_of(const struct node *node, char label)
+{
+    unsigned kinds = 0;
+
+    EACH_OPERAND (i, node) {
+        int dim = operand_dim(node, i, label);
+
+        kinds |= dim < 0 ? 0 : 1U << node_operand(node, i)->shape.kind[dim];
+    }
+    return kinds;
+}
+
 bool rule_nests(const struct node *node, const struct axes *axes, int axis, struct rule *rule)
 {
+    bool is_cp = axes->at[axis].role == SPLITS_POSITIONS;
+    unsigned kinds = is_cp ? kinds_of(node, rule->label) : 0;
+    enum extent_kind kind = kinds >> EXTENT_POSITIONS & 1 ? EXTENT_POSITIONS : EXTENT_FIXED;
     axis_set others = 0;
     bool is_inner = false, others_even = true, overlaps = ranges_overlap(rule->ranges);
 
     /* Samples have no ranges, so their own order of nesting does not matter here. */
     for (int depth = 0; depth < axes->count; depth++) {
-        int other = axes_nested(axes, false, depth);
+        int other = axes_nested(axes, kind, depth);
 
         if (other == axis) {
             is_inner = others != 0;
@@ -240,6 +273,9 @@ bool rule_nests(const struct node *node, const struct axes *axes, int axis, stru
     }
     if (!others)
         return true;
+    /* As where a table is added to the positions: the two would nest in different orders. */
+    if (kind == EXTENT_POSITIONS && kinds != 1U << kind)
+        return false;
     if (label_is_grained(node, rule->label))
         return others_even && is_even(rule->ranges) && !overlaps &&
                units_divide(node, rule->label, axes_size(axes, others | 1U << axis));

@@ -28,6 +28,11 @@ struct grain operand_grain(const struct node *node, int operand, char label);
 /* Whether the node can compute any range of the label from that range alone. */
 bool label_is_independent(const struct node *node, char label);
 
+/* The first operand that has the label, or -1. */
+int operand_with_label(const struct node *node, char label);
+/* How many the node has; 0 for most ops. */
+int64_t node_expert_count(const struct node *node);
+
 struct axis_placement rule_places(struct arena *arena, const struct node *node, struct rule rule,
                                   int operand);
 
@@ -37,7 +42,7 @@ bool rule_following(struct arena *arena, const struct node *node, int operand,
                     struct axis_placement split, int degree, struct rule *rule);
 
 /* Whether the axis may take this rule, given the node's rules on the other axes. Where it would lie
- * inside one of them, the rule loses its ranges. */
+ * inside one of them, the rule loses its ranges. cp must be the last axis to get its rule. */
 bool rule_nests(const struct node *node, const struct axes *axes, int axis, struct rule *rule);
 
 /* Sets the placements of the node's outputs from its rules. */

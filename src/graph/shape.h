@@ -5,7 +5,7 @@
 #include "base/box.h"
 #include "base/text.h"
 
-enum extent_kind { EXTENT_FIXED, EXTENT_SAMPLES, EXTENT_POSITIONS };
+enum extent_kind { EXTENT_FIXED, EXTENT_SAMPLES, EXTENT_POSITIONS, EXTENT_KINDS };
 
 /* dim is 1 for samples, and the declared length for positions. */
 struct shape {

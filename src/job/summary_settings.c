@@ -34,6 +34,8 @@ static struct config with_choices(const struct job *job, int64_t steps)
     if (config.parallel.meshes.count == 0) {
         config.parallel.mp = axes_degree(layout_axes(layout), "mp");
         config.parallel.dp = axes_degree(layout_axes(layout), "dp");
+        config.parallel.ep = axes_degree(layout_axes(layout), "ep");
+        config.parallel.cp = axes_degree(layout_axes(layout), "cp");
         config.parallel.pp = layout->pp;
     }
     return config;
@@ -62,8 +64,10 @@ static bool is_chosen(const struct job *job, const struct config *config, const 
 {
     bool has_default = key->type == KEY_CHOICE || key->type == KEY_BOOL;
 
-    if (same_text(key->path, choice_key(CHOICE_CHUNKS)))
-        return choice_origin(&job->plan->request, CHOICE_CHUNKS) == ORIGIN_CHOSEN;
+    for (enum choice choice = 0; choice < CHOICES; choice++)
+        if (same_text(key->path, choice_key(choice)) &&
+            choice_origin(&job->plan->request, choice) == ORIGIN_DEFAULT)
+            return false;
     if (key->unset && same_text(key->unset, "auto"))
         return !has_default || setting_find(config->root, key->path);
     return !same_text(key_format(job->arena, key, config),

@@ -28,9 +28,10 @@ static int read_uses(const struct layer_builder *b, const struct setting *list,
         const char *axis = arena_strndup(arena, rest, strcspn(rest, "+"));
 
         if (!*axis || annotation->uses.count == MAX_AXES)
-            return REFUSE_AT(b, list,
-                             "%s is no mesh axis; use \"mp\", \"dp\"%s or one of parallel.axes",
-                             setting_format(arena, item), dim == PARTIAL_DIM ? "" : ", \"-\"");
+            return REFUSE_AT(
+                b, list,
+                "%s is no mesh axis; use \"mp\", \"dp\", \"ep\", \"cp\"%s or one of parallel.axes",
+                setting_format(arena, item), dim == PARTIAL_DIM ? "" : ", \"-\"");
         if (find_use(annotation, axis))
             return REFUSE_AT(b, list, "shard.%s uses %s %s", list->name, axis,
                              dim == PARTIAL_DIM
@@ -64,7 +65,8 @@ static int read_annotation(const struct layer_builder *b, const struct setting *
 
 static void pin(struct layer_builder *b, const struct annotation *annotation, struct value **value)
 {
-    const struct axis_use *dp = find_use(annotation, "dp");
+    const struct axis_use *dp = find_use(annotation, "dp"), *ep = find_use(annotation, "ep");
+    const struct axis_use *cp = find_use(annotation, "cp");
     struct value *source = *value;
 
     *value = APPLY(b, &op_reshard, source->shape, source);
@@ -73,7 +75,12 @@ static void pin(struct layer_builder *b, const struct annotation *annotation, st
     (*value)->input = source->input;
     (*value)->limit = source->limit;
     (*value)->producer->pin = annotation;
-    b->layer->annotates_dp |= dp && dp->dim > 0;
+    if (dp && dp->dim > 0)
+        b->layer->freed_roles |= 1U << SPLITS_SAMPLES;
+    if (ep && ep->dim > 0)
+        b->layer->freed_roles |= 1U << SPLITS_EXPERTS;
+    if (cp && cp->dim != PARTIAL_DIM && source->shape.kind[cp->dim] != EXTENT_POSITIONS)
+        b->layer->freed_roles |= 1U << SPLITS_POSITIONS;
 }
 
 static int pin_input(struct layer_builder *b, const struct setting *list, int input)

@@ -45,15 +45,31 @@ static double keys(const struct node *node, const struct box *operands)
     return (double)(window ? MIN(window, all) : all);
 }
 
-/* Two products forward and five backward, over the scores that are seen: half if causal, less the
+/* The scores that the queries before `end` see, of that many keys: a triangle if causal, less the
  * corner that a window hides. Documents hide more, but their lengths are not known. */
+static double scores_before(const struct node *node, int64_t end, int64_t all_keys)
+{
+    int64_t window = SETTINGS(node, attention)->window;
+    double most = (double)(window ? MIN(window, end) : end);
+
+    return is_causal(node) ? most * ((double)end - most / 2) : (double)end * (double)all_keys;
+}
+
+static double work_before(const struct node *node, int64_t position)
+{
+    return scores_before(node, position, node->in[K]->shape.dim[1]);
+}
+
+/* Two products forward and five backward. */
 static double flops(const struct node *node, const struct box *operands)
 {
+    const struct range *q = operands[Q].at;
+    int64_t all_keys = range_size(operands[K].at[1]);
     double products = node->op == &op_attention ? 2 : 5;
-    double all = (double)range_size(operands[K].at[1]), most = keys(node, operands);
-    double seen = is_causal(node) ? most * (1 - 0.5 * most / MAX(all, 1)) : all;
+    double scores =
+        scores_before(node, q[1].end, all_keys) - scores_before(node, q[1].begin, all_keys);
 
-    return 2 * products * (double)box_count(&operands[Q]) * seen;
+    return 2 * products * scores * (double)(range_size(q[0]) * range_size(q[2]));
 }
 
 /* What cuDNN's kernels lack. Their dropout would draw other masks than ours. */
@@ -120,6 +136,8 @@ const struct op op_attention = {
     .splits = "0h",
     .grained = 'h',
     .grain = head_grain,
+    .queries_label = 't',
+    .work_before = work_before,
     .grad = grad,
     .flops = flops,
     .keys = keys,

@@ -3,6 +3,8 @@
 
 #include <strings.h>
 
+#include "parallel/meshes.h"
+
 const struct annotation *annotation_of_input(const struct node *node, int input)
 {
     EACH (held, node->layer->parameters)
@@ -25,8 +27,10 @@ static int unknown_axis(struct arena *arena, const struct layer *layer, struct a
     name_list known = {0};
 
     for (int axis = axes->count - 1; axis >= 0; axis--)
-        if (!axes->at[axis].is_zero_group)
+        if (!axes->at[axis].is_zero_group && !axis_may_be_absent(axes->at[axis].name))
             PUSH(arena, known, arena_printf(arena, "\"%s\"", axes->at[axis].name));
+    PUSH(arena, known, "\"ep\"");
+    PUSH(arena, known, "\"cp\"");
     if (use.dim != PARTIAL_DIM)
         PUSH(arena, known, "\"-\"");
     return FAIL(err, use.loc,
@@ -69,10 +73,11 @@ static int check_mesh_keys(const struct parallel_config *config, const struct ax
             continue;
         EACH (mesh, config->meshes)
             if (setting_find(mesh, name))
-                return FAIL(err, mesh->loc,
-                            "unknown key %s in a mesh; use mp, dp, ranks, device, or an axis that "
-                            "parallel.axes or a shard group names",
-                            name);
+                return FAIL(
+                    err, mesh->loc,
+                    "unknown key %s in a mesh; use mp, dp, ep, cp, ranks, device, or an axis "
+                    "that parallel.axes or a shard group names",
+                    name);
     }
     return 0;
 }
@@ -88,7 +93,7 @@ int annotations_check_names(const struct graph *graph, const struct parallel_con
 
             if (annotation)
                 EACH (use, annotation->uses) {
-                    if (!axes_named(axes, use.axis))
+                    if (!axes_named(axes, use.axis) && !axis_may_be_absent(use.axis))
                         return unknown_axis(graph->arena, node->layer, use, axes, err);
                     named |= axes_named(axes, use.axis);
                 }
@@ -129,13 +134,12 @@ int annotations_check_sizes(const struct graph *graph, const struct layout *layo
     return 0;
 }
 
-/* Whether the annotation has another axis outside this one on the dimension, which is not samples.
- */
+/* Whether the annotation has another axis outside this one on the dimension, which is fixed. */
 static bool is_inner(const struct annotation *annotation, const struct axes *axes, int axis,
                      int dim)
 {
-    for (int depth = 0; axes_nested(axes, false, depth) != axis; depth++) {
-        const struct axis *outer = &axes->at[axes_nested(axes, false, depth)];
+    for (int depth = 0; axes_nested(axes, EXTENT_FIXED, depth) != axis; depth++) {
+        const struct axis *outer = &axes->at[axes_nested(axes, EXTENT_FIXED, depth)];
         const struct axis_use *use = annotation_use(annotation, outer);
 
         if (use && use->dim == dim && outer->degree > 1)
@@ -156,6 +160,19 @@ static const struct ranges *ranges_of_sizes(struct arena *arena, const int64_t *
     return ranges;
 }
 
+/* Samples and positions stay split unless their axis is named elsewhere. */
+static struct axis_placement unasked(const struct shape *shape, enum axis_role role)
+{
+    if (role == SPLITS_WEIGHTS || !shape_has_samples(shape))
+        return REPLICATED;
+    if (role != SPLITS_POSITIONS)
+        return split_along(0, 1, NULL);
+    for (int dim = 1; dim < shape->ndims; dim++)
+        if (shape->kind[dim] == EXTENT_POSITIONS)
+            return split_along(dim, 1, NULL);
+    return REPLICATED;
+}
+
 struct axis_placement annotation_places(struct arena *arena, const struct annotation *annotation,
                                         const struct value *value, const struct granules *granules,
                                         const struct axes *axes, int axis)
@@ -165,11 +182,8 @@ struct axis_placement annotation_places(struct arena *arena, const struct annota
 
     if (degree == 1)
         return REPLICATED;
-    if (!use) { /* samples stay split unless their axis is named elsewhere */
-        bool splits = shape_has_samples(&value->shape) && axes->at[axis].role == SPLITS_SAMPLES;
-
-        return splits ? split_along(0, 1, NULL) : REPLICATED;
-    }
+    if (!use)
+        return unasked(&value->shape, axes->at[axis].role);
     if (use->dim == PARTIAL_DIM)
         return PARTIAL_SUM;
 

@@ -20,6 +20,7 @@
 
 #include "graph/rules.h"
 #include "parallel/annotations.h"
+#include "parallel/context.h"
 #include "parallel/reshard.h"
 #include "parallel/zero.h"
 
@@ -122,7 +123,9 @@ static void obey_parameters(struct completion *c, struct node *node)
         struct value *master = node->in[i];
         struct rule rule;
 
-        if (!annotation)
+        /* A model's annotations for mp do not keep ep from splitting its experts. */
+        if (!annotation || (c->role == SPLITS_EXPERTS &&
+                            !annotation_use(annotation, &axes_at(c, node->stage)->at[c->axis])))
             continue;
 
         struct axis_placement wanted = annotated(c, node, annotation, master);
@@ -194,6 +197,36 @@ static void split_samples(struct completion *c, struct node *node)
         decide(c, node, rule);
 }
 
+static void split_experts(struct completion *c, struct node *node)
+{
+    char label = node->op->experts_label;
+    int operand = label ? operand_with_label(node, label) : -1;
+    struct rule rule;
+
+    if (operand >= 0 &&
+        follow(c, node, operand, split_along(operand_dim(node, operand, label), 1, NULL), &rule))
+        decide(c, node, rule);
+    else
+        split_samples(c, node);
+}
+
+/* Sums of losses stay undecided. */
+static void split_positions(struct completion *c, struct node *node)
+{
+    if (node->out[0]->shape.ndims > 0 || node_operand_with_samples(node) >= 0)
+        decide(c, node, context_rule(c->graph->arena, node, axes_at(c, node->stage), c->axis));
+}
+
+static void obey_role(struct completion *c, struct node *node)
+{
+    if (c->role == SPLITS_SAMPLES)
+        split_samples(c, node);
+    else if (c->role == SPLITS_EXPERTS)
+        split_experts(c, node);
+    else if (c->role == SPLITS_POSITIONS)
+        split_positions(c, node);
+}
+
 static void obey_annotations(struct completion *c, struct node *node)
 {
     obey_parameters(c, node);
@@ -203,8 +236,8 @@ static void obey_annotations(struct completion *c, struct node *node)
         obey_pin(c, node);
     else if (obeys_impl(c, node))
         obey_impl(c, node);
-    else if (c->role == SPLITS_SAMPLES && !node->layer->annotates_dp)
-        split_samples(c, node);
+    else if (!(node->layer->freed_roles >> c->role & 1))
+        obey_role(c, node);
 }
 
 /* Sweeps */
@@ -386,12 +419,14 @@ static void complete_axes(struct graph *graph, const struct layout *layout, axis
                  (struct reader){.node = node, .input = i});
 
     /* Samples first, since all else must go with them. Then outer axes before inner ones, since
-     * only the outermost can have ranges. */
-    for (int on_samples = 1; on_samples >= 0; on_samples--)
+     * only the outermost can have ranges. What cp does in attention depends on mp's heads. */
+    static const enum axis_role order[] = {SPLITS_SAMPLES, SPLITS_EXPERTS, SPLITS_WEIGHTS,
+                                           SPLITS_POSITIONS};
+    for (int i = 0; i < COUNT(order); i++)
         for (int depth = 0; depth < axes->count; depth++) {
-            c.axis = axes_nested(axes, false, depth);
+            c.axis = axes_nested(axes, EXTENT_FIXED, depth);
             c.role = axes->at[c.axis].role;
-            if (axis_in(set, c.axis) && (c.role == SPLITS_SAMPLES) == on_samples &&
+            if (axis_in(set, c.axis) && c.role == order[i] &&
                 layout_most_ranks(layout, 1U << c.axis) > 1)
                 complete_axis(&c);
         }

@@ -65,7 +65,7 @@ int layout_most_ranks(const struct layout *layout, axis_set set);
 /* The ranks over which the widest mesh splits the samples. */
 static inline int layout_replicas(const struct layout *layout)
 {
-    return layout_most_ranks(layout, axes_of_role(layout_axes(layout), SPLITS_SAMPLES));
+    return layout_most_ranks(layout, axes_of_samples(layout_axes(layout)));
 }
 
 /* The largest micro-batch, for which memory is planned. */

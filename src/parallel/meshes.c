@@ -8,6 +8,11 @@ enum { LONGEST_AXIS_NAME = 16 };
 
 /* Axes */
 
+bool axis_may_be_absent(const char *name)
+{
+    return strcasecmp(name, "ep") == 0 || strcasecmp(name, "cp") == 0;
+}
+
 static int check_axis_name(const struct setting *given, const struct axes *earlier,
                            struct error *err)
 {
@@ -17,8 +22,8 @@ static int check_axis_name(const struct setting *given, const struct axes *earli
         {"dp", "data parallelism, which parallel.dp sets"},
         {"mp", "tensor parallelism, which parallel.mp sets"},
         {"pp", "the pipeline, which parallel.pp sets"},
-        {"cp", "context parallelism"},
-        {"ep", "expert parallelism"},
+        {"cp", "context parallelism, which parallel.cp sets"},
+        {"ep", "expert parallelism, which parallel.ep sets"},
         {"zero_group", "ZeRO's groups, which parallel.zero_group sets"},
         {"ranks", "a key of parallel.meshes"},
         {"device", "a key of parallel.meshes"},
@@ -43,7 +48,7 @@ static int check_axis_name(const struct setting *given, const struct axes *earli
         return FAIL(err, given->loc, "there is already an axis %s, in other letter case", name);
     if (__builtin_popcount(axes_of_role(earlier, SPLITS_WEIGHTS)) == MOST_FURTHER_AXES)
         return FAIL(err, given->loc,
-                    "the axis %s is one too many; beside mp and dp there may be %d", name,
+                    "the axis %s is one too many; beside mp, dp, ep and cp there may be %d", name,
                     MOST_FURTHER_AXES);
     return 0;
 }
@@ -104,6 +109,8 @@ int axes_read(struct arena *arena, const struct config *config, struct axes *axe
 {
     *axes = (struct axes){0};
     axes_append(axes, (struct axis){.name = "dp", .role = SPLITS_SAMPLES, .degree = 1});
+    axes_append(axes, (struct axis){.name = "ep", .role = SPLITS_EXPERTS, .degree = 1});
+    axes_append(axes, (struct axis){.name = "cp", .role = SPLITS_POSITIONS, .degree = 1});
     if (config->parallel.axes)
         TRY(read_further_axes(config->parallel.axes, axes, err));
     EACH (mesh, config->parallel.meshes)
@@ -122,11 +129,11 @@ struct order {
 static int bad_order(const struct config *config, struct error *err)
 {
     return FAIL(err, config_loc(config, "parallel.order"),
-                "parallel.order must name pp, dp and mp once each, slowest first, and any further "
-                "axis at most once");
+                "parallel.order must name pp, dp and mp once each, slowest first, and ep, cp and "
+                "any further axis at most once");
 }
 
-/* Further axes that parallel.order leaves out come just before mp. */
+/* Other axes that parallel.order leaves out come just before mp. */
 static int read_order(struct arena *arena, const struct config *config, const struct axes *axes,
                       struct order *order, struct error *err)
 {
@@ -148,21 +155,42 @@ static int read_order(struct arena *arena, const struct config *config, const st
     for (int i = 0; i < count; i++) {
         for (int axis = 0; axis_in(axes_named(axes, "mp"), written[i]) && axis < axes->count;
              axis++)
-            if (!axis_in(seen, axis) && axis_is_further(&axes->at[axis]))
+            if (!axis_in(seen, axis) && axis_is_optional(&axes->at[axis]))
                 order->at[placed++] = axis;
         order->at[placed++] = written[i];
     }
     return placed == axes->count + 1 ? 0 : bad_order(config, err);
 }
 
+static axis_set axes_above_one(const struct axes *axes)
+{
+    axis_set set = 0;
+
+    for (int axis = 0; axis < axes->count; axis++)
+        set |= (axis_set)(axes->at[axis].degree > 1) << axis;
+    return set;
+}
+
+/* Leaves out ep and cp unless they are `in_use`, since every pass takes time for each axis. */
+static const struct axes *without_idle(struct arena *arena, const struct axes *axes,
+                                       axis_set in_use)
+{
+    struct axes *kept = NEW(arena, struct axes);
+
+    for (int axis = 0; axis < axes->count; axis++)
+        if (axis_in(in_use, axis) || !axis_may_be_absent(axes->at[axis].name))
+            axes_append(kept, axes->at[axis]);
+    return kept;
+}
+
 /* Numbers the ranks of `pp` meshes that have these axes. */
-static void make_meshes(struct arena *arena, const struct axes *axes, const struct order *order,
-                        int pp, struct mesh *meshes)
+static void make_meshes(struct arena *arena, const struct axes *axes, axis_set in_use,
+                        const struct order *order, int pp, struct mesh *meshes)
 {
     int size = axes_size(axes, ALL_AXES), strides[MAX_AXES + 1] = {0};
     int *ranks = NEW_ARRAY(arena, int, (int64_t)pp *size);
+    const struct axes *listed = without_idle(arena, axes, in_use);
 
-    axes = arena_copy(arena, axes, 1, sizeof *axes);
     for (int k = axes->count, stride = 1; k >= 0; k--) {
         strides[order->at[k]] = stride;
         stride *= order->at[k] == axes->count ? pp : axes->at[order->at[k]].degree;
@@ -174,7 +202,7 @@ static void make_meshes(struct arena *arena, const struct axes *axes, const stru
             ranks[i] += at.on[axis] * strides[axis];
     }
     for (int m = 0; m < pp; m++) {
-        meshes[m] = (struct mesh){.axes = axes, .ranks = &ranks[(int64_t)m * size], .size = size};
+        meshes[m] = (struct mesh){.axes = listed, .ranks = &ranks[(int64_t)m * size], .size = size};
         for (int i = 0; i < size; i++)
             meshes[m].ranks[i] = ranks[i] + m * strides[axes->count];
     }
@@ -183,15 +211,19 @@ static void make_meshes(struct arena *arena, const struct axes *axes, const stru
 int layout_set_grid(struct arena *arena, struct layout *layout, const struct config *config,
                     struct axes axes, struct grid grid, struct error *err)
 {
+    const int degrees[] = {[SPLITS_WEIGHTS] = grid.mp,
+                           [SPLITS_EXPERTS] = grid.ep,
+                           [SPLITS_POSITIONS] = grid.cp,
+                           [SPLITS_SAMPLES] = grid.dp};
     struct order order = {0};
 
     TRY(read_order(arena, config, &axes, &order, err));
     for (struct axis *axis = axes.at; axis < axes.at + axes.count; axis++)
         if (!axis_is_further(axis))
-            axis->degree = axis->role == SPLITS_SAMPLES ? grid.dp : grid.mp;
+            axis->degree = degrees[axis->role];
     layout->pp = grid.pp;
     layout->meshes = NEW_ARRAY(arena, struct mesh, grid.pp);
-    make_meshes(arena, &axes, &order, grid.pp, layout->meshes);
+    make_meshes(arena, &axes, axes_above_one(&axes), &order, grid.pp, layout->meshes);
     return 0;
 }
 
@@ -280,6 +312,7 @@ int layout_set_meshes(struct arena *arena, struct layout *layout, const struct c
     setting_list groups = config->parallel.meshes;
     struct axes common, *own = NEW_ARRAY(arena, struct axes, groups.count);
     struct order order = {0};
+    axis_set in_use = 0;
     double total = 0;
 
     TRY(axes_read(arena, config, &common, err));
@@ -291,6 +324,7 @@ int layout_set_meshes(struct arena *arena, struct layout *layout, const struct c
     for (int m = 0; m < groups.count; m++) {
         own[m] = common;
         TRY(read_degrees(groups.at[m], layout->ranks, &own[m], &total, err));
+        in_use |= axes_above_one(&own[m]);
     }
     if (total != layout->ranks)
         return FAIL(err, config_loc(config, "parallel.meshes"),
@@ -306,7 +340,7 @@ int layout_set_meshes(struct arena *arena, struct layout *layout, const struct c
 
         if (device)
             TRY(setting_choice(device, DEVICE_CHOICES, &choice, err));
-        make_meshes(arena, &own[m], &order, 1, &layout->meshes[m]);
+        make_meshes(arena, &own[m], in_use, &order, 1, &layout->meshes[m]);
         layout->meshes[m].device = (enum device)choice;
     }
     return assign_ranks(arena, layout, groups, err);

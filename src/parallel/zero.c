@@ -13,6 +13,18 @@ static int group_axis(const struct axes *axes)
     return axis;
 }
 
+/* ep and cp hold replicas of most weights too, and always lie within a group. */
+static axis_set sharding_axes(const struct axes *axes)
+{
+    return 1U << group_axis(axes) | axes_of_role(axes, SPLITS_EXPERTS) |
+           axes_of_role(axes, SPLITS_POSITIONS);
+}
+
+static int sharding_size(const struct mesh *mesh)
+{
+    return axes_size(mesh->axes, sharding_axes(mesh->axes));
+}
+
 int zero_group_size(const struct mesh *mesh)
 {
     return mesh->axes->at[group_axis(mesh->axes)].degree;
@@ -60,19 +72,20 @@ void zero_place(const struct layout *layout, struct parameter *parameter, struct
 {
     const struct axes *axes = layout_mesh(layout, parameter->master->stage)->axes;
     const struct shape *shape = &parameter->master->shape;
-    int group = group_axis(axes);
+    axis_set group = sharding_axes(axes);
     struct placement state = wanted;
 
     /* Along dimension 0 a piece is one run of the whole, so it is gathered and reduced in place. */
-    if (layout->zero >= SPLITS_STATE && axes->at[group].degree > 1 && !state.on[group].split)
-        state.on[group] = split_along(0, 0, NULL);
+    for (int axis = 0; layout->zero >= SPLITS_STATE && axis < axes->count; axis++)
+        if (axis_in(group, axis) && axes->at[axis].degree > 1 && !state.on[axis].split)
+            state.on[axis] = split_along(0, 0, NULL);
     placement_nest(&state, shape, axes);
     placement_nest(&wanted, shape, axes);
 
     parameter->master->placement = parameter->placed.state = parameter->placed.accumulator = state;
     for (int axis = 0; axis < axes->count; axis++)
-        if (layout->zero < SPLITS_GRADIENTS ||
-            (axes->at[axis].role == SPLITS_SAMPLES && axis != group && !state.on[axis].split))
+        if (layout->zero < SPLITS_GRADIENTS || (axes->at[axis].role == SPLITS_SAMPLES &&
+                                                !axis_in(group, axis) && !state.on[axis].split))
             parameter->placed.accumulator.on[axis] = PARTIAL_SUM;
     parameter->placed.gathers_for_each_use = layout->zero >= SPLITS_PARAMETERS;
     parameter->placed.compute = parameter->placed.gathers_for_each_use ? state : wanted;
@@ -80,12 +93,12 @@ void zero_place(const struct layout *layout, struct parameter *parameter, struct
 
 double zero_weight_share(const struct layout *layout, const struct mesh *mesh)
 {
-    return layout->zero >= SPLITS_PARAMETERS ? 1.0 / zero_group_size(mesh) : 1;
+    return layout->zero >= SPLITS_PARAMETERS ? 1.0 / sharding_size(mesh) : 1;
 }
 
 double zero_copies(const struct layout *layout, const struct mesh *mesh, int state_count)
 {
-    double share = 1.0 / zero_group_size(mesh);
+    double share = 1.0 / sharding_size(mesh);
 
     return zero_weight_share(layout, mesh) + (layout->zero >= SPLITS_GRADIENTS ? share : 1) +
            state_count * (layout->zero >= SPLITS_STATE ? share : 1);

@@ -9,7 +9,8 @@
  *     2       w/g     w/g, partial across the groups  w
  *     3       w/g     w/g, partial across the groups  w/g, gathered for each use
  *
- * Later passes read those placements, and never the level.
+ * A group is some or all of dp, with all of ep and cp. Where w is split on one of those already, as
+ * experts are on ep, it stays so. Later passes read those placements, and never the level.
  */
 #ifndef APT_PARALLEL_ZERO_H
 #define APT_PARALLEL_ZERO_H
@@ -21,6 +22,7 @@
  * are equal, so a size that does not divide a mesh's dp is rounded up to the next that does, or
  * down to dp. Rounding up needs no more memory than was asked for. */
 void zero_form_groups(struct arena *arena, struct layout *layout, int size);
+/* Counted along dp. */
 int zero_group_size(const struct mesh *mesh);
 
 /* Sets the parameter's three placements, and its master's. `wanted` is w. */

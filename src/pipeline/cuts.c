@@ -320,7 +320,7 @@ static void find_prices(struct cutter *c)
     for (int stage = 0; stage < c->stages; stage++) {
         const struct machine *machine = machine_at(c, stage);
         const struct mesh *mesh = layout_mesh(c->layout, stage);
-        int replicas = axes_role_degree(mesh->axes, SPLITS_SAMPLES);
+        int replicas = mesh->size / axes_role_degree(mesh->axes, SPLITS_WEIGHTS);
         int senders = c->layout->sequence ? mesh->size : replicas;
         bool spans_nodes = machine_node_of(machine, c->layout->ranks - 1) > 0;
 

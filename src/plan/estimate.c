@@ -110,11 +110,11 @@ static void mark_remainders(const struct value *value, const struct axes *axes, 
         return;
     }
 
-    bool on_samples = value->shape.kind[value->placement.on[axis].dim] == EXTENT_SAMPLES;
-    while (!axis_in(outer, axes_nested(axes, on_samples, depth)))
+    enum extent_kind kind = value->shape.kind[value->placement.on[axis].dim];
+    while (!axis_in(outer, axes_nested(axes, kind, depth)))
         depth++;
 
-    int next = axes_nested(axes, on_samples, depth), degree = axes->at[next].degree;
+    int next = axes_nested(axes, kind, depth), degree = axes->at[next].degree;
     const struct ranges *ranges = value->placement.on[next].ranges;
     for (int at = 0; at < degree; at += ranges ? 1 : MAX(degree - 1, 1))
         mark_remainders(value, axes, axis, outer & ~(1U << next), depth,

@@ -81,6 +81,7 @@ int plan_make(struct arena *arena, const struct plan_request *request, struct pl
 
     TRY(fill_in(arena, &filled, err));
     TRY(search_layouts(arena, &filled, &plan, err));
+    filled = plan->request;
     if (request->config->parallel.recompute.count && plan->runners_up.count)
         TRY(prefer_plain_choice(arena, &filled, &plan, err));
     TRY(graph_verify(plan->graph, err));

@@ -105,6 +105,11 @@ static const char *repetition_notice(struct arena *arena, const struct layout *l
                         : repeating == 1
                             ? arena_printf(arena, " on mesh %d", first)
                             : arena_printf(arena, " on mesh %d and %d more", first, repeating - 1);
+    if (idle->role == SPLITS_POSITIONS)
+        return arena_printf(arena,
+                            "no layer%s has positions to split over cp, so its %d ranks repeat the "
+                            "same work; give them to dp",
+                            where, idle->degree);
     return arena_printf(
         arena,
         "no layer%s is split over %s, so its %d ranks repeat the same work; split a "
@@ -178,7 +183,7 @@ name_list plan_notices(struct arena *arena, const struct plan *plan)
     add_notice(arena, &notices, unfused_notice(arena, plan));
     add_notice(arena, &notices, long_rope_notice(arena, plan->graph));
     for (int axis = 0; axis < axes->count; axis++)
-        if (axes->at[axis].role == SPLITS_WEIGHTS)
+        if (!axis_in(axes_of_samples(axes), axis))
             add_notice(arena, &notices, repetition_notice(arena, &plan->layout, working, axis));
     return notices;
 }

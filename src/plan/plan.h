@@ -32,6 +32,7 @@ struct plan_request {
     /* plan_make fills in the two above, and these. */
     const struct machine *machine;
     unsigned reopened; /* a bit for each enum choice that is open whatever the settings say */
+    int64_t experts;   /* the most that a layer has, which the search finds out */
 };
 
 /* How a batch's examples are laid into the samples that the graph runs on. */

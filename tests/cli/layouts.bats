@@ -54,17 +54,19 @@ load helpers
 }
 
 @test "random graphs, meshes, annotations and levels equal one rank" {
-  for first in 0 40 80 120; do # apart, so that each ends in time under the sanitizers
+  for first in 0 40 100000 100040; do # apart, so that each ends in time under the sanitizers
     run -0 on 4 random-layouts "$first" 40
     said "40 of 40 draws match"
   done
   APT_TRAIN_WINDOW=0 run -0 on 4 random-layouts 160 40
   said "40 of 40 draws match"
-  APT_TRAIN_WINDOW=12KiB run -0 on 4 random-layouts 200 40 # outboxes of one page, which fill up
+  APT_TRAIN_WINDOW=12KiB run -0 on 4 random-layouts 100200 40 # outboxes of one page, which fill up
   said "40 of 40 draws match"
   APT_TRAIN_UNBUFFERED=1 run -0 on 6 random-layouts 1000 60
   said "60 of 60 draws match"
-  run -0 on 16 random-layouts 2000 30
+  run -0 on 6 random-layouts 101000 40
+  said "40 of 40 draws match"
+  run -0 on 16 random-layouts 102000 30
   said "30 of 30 draws match"
   [[ $output != *" and 0" ]] # some had four axes
 }

@@ -4,12 +4,13 @@
 #include "layouts/writer.h"
 
 enum { MOST_POSITIONS = 6 };
-enum { ON_DP, ON_MP, ON_FURTHER, ON_PP = ON_FURTHER + MOST_FURTHER, DEGREES };
+enum { ON_EP, ON_CP, ON_DP, ON_MP, ON_FURTHER, ON_PP = ON_FURTHER + MOST_FURTHER, DEGREES };
 
 /* Deals out the prime factors of `ranks`, at random, or in turn so that many axes are above 1. */
 static void draw_degrees(const struct writer *w, int ranks, bool with_pp, int degrees[DEGREES])
 {
-    int turns = 1 + ON_FURTHER + w->further + with_pp, turn = draw_int(w->f, 0, turns - 1);
+    int first = w->has_ep_and_cp ? ON_EP : ON_DP, end = ON_FURTHER + w->further;
+    int turns = 1 + end - first + with_pp, turn = draw_int(w->f, 0, turns - 1);
     bool in_turn = one_in(w, 2);
 
     for (int i = 0; i < DEGREES; i++)
@@ -17,9 +18,9 @@ static void draw_degrees(const struct writer *w, int ranks, bool with_pp, int de
     for (int factor = 2; ranks > 1; factor++)
         for (; ranks % factor == 0; ranks /= factor) {
             /* dp has two turns, for ZeRO's groups. */
-            degrees[turn == 0                             ? ON_DP
-                    : turn - 1 == ON_FURTHER + w->further ? ON_PP
-                                                          : turn - 1] *= factor;
+            degrees[turn == 0                 ? ON_DP
+                    : first + turn - 1 == end ? ON_PP
+                                              : first + turn - 1] *= factor;
             turn = in_turn ? (turn + 1) % turns : draw_int(w->f, 0, turns - 1);
         }
 }
@@ -30,13 +31,17 @@ static const char *draw_grid(struct writer *w, int ranks, int *pp)
     int degrees[DEGREES] = {0};
 
     draw_degrees(w, ranks, true, degrees);
+    if (w->has_ep_and_cp)
+        named = FORMAT(w, "%s%s", named, ONE_OF(w, "", "\"cp\",", "\"cp\",\"ep\","));
     w->mp = degrees[ON_MP];
     *pp = degrees[ON_PP];
     for (int i = 0; i < w->further; i++)
         further =
             FORMAT(w, "%s parallel.axes.%s=%d", further, FURTHER_AXES[i], degrees[ON_FURTHER + i]);
-    return FORMAT(w, "parallel.mp=%d parallel.pp=%d%s parallel.order=[%s%s]", w->mp, *pp, further,
-                  named, ONE_OF(w, "\"pp\",\"dp\",\"mp\"", "\"mp\",\"pp\",\"dp\""));
+    return FORMAT(
+        w, "parallel.mp=%d parallel.ep=%d parallel.cp=%d parallel.pp=%d%s parallel.order=[%s%s]",
+        w->mp, degrees[ON_EP], degrees[ON_CP], *pp, further, named,
+        ONE_OF(w, "\"pp\",\"dp\",\"mp\"", "\"mp\",\"pp\",\"dp\""));
 }
 
 static const char *declare_axes(const struct writer *w)
@@ -62,7 +67,8 @@ static const char *draw_meshes(struct writer *w, int ranks, int *pp)
         int size = draw_int(w->f, *pp < 5 ? 1 : ranks, ranks), degrees[DEGREES];
 
         draw_degrees(w, size, false, degrees);
-        meshes = FORMAT(w, "%s{mp=%d;dp=%d;", meshes, degrees[ON_MP], degrees[ON_DP]);
+        meshes = FORMAT(w, "%s{mp=%d;dp=%d;ep=%d;cp=%d;", meshes, degrees[ON_MP], degrees[ON_DP],
+                        degrees[ON_EP], degrees[ON_CP]);
         for (int i = 0; i < w->further; i++)
             meshes = FORMAT(w, "%s%s=%d;", meshes, FURTHER_AXES[i], degrees[ON_FURTHER + i]);
         meshes = FORMAT(w, "%s},", meshes);
@@ -103,9 +109,13 @@ static const char *draw_storage(const struct writer *w, const char *run_file)
                : "";
 }
 
-struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch)
+struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch, bool has_ep_and_cp)
 {
-    struct writer writer = {.f = f, .layers = "", .bare_layers = ""}, *w = &writer;
+    struct writer writer = {.f = f,
+                            .layers = "",
+                            .bare_layers = "",
+                            .has_ep_and_cp = has_ep_and_cp},
+                  *w = &writer;
     int pp, batch = draw_int(f, least_batch, 9), seq_len = draw_int(f, 2, MOST_POSITIONS);
     const char *meshes = draw_meshes(w, ranks, &pp);
     int chunks = pp <= 4 ? draw_int(f, 1, 2) : 1;

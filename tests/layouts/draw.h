@@ -25,6 +25,6 @@ struct drawn_run {
     const char *by_samples;    /* a layout for that one, which splits only the samples */
 };
 
-struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch);
+struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch, bool has_ep_and_cp);
 
 #endif

@@ -6,7 +6,7 @@
  * a few times what 16 bits cost that very gradient on one rank. Splitting only the samples moves
  * none of them, since gradients are summed in fp32, so that is held to the bound of fp32.
  *
- *     mpirun -n N random-layouts FIRST COUNT     those seeds
+ *     mpirun -n N random-layouts FIRST COUNT     those seeds; from 100000 on, with ep and cp
  *     mpirun -n N random-layouts schedules       each schedule on N stages, 1 to 9 micro-batches
  */
 #include <math.h>
@@ -18,6 +18,8 @@
 #include "layouts/faults.h"
 
 enum { LOSS_SCALE = 64 };
+/* Tests name some of the lower seeds for what they draw, so those must not change. */
+enum { FIRST_WITH_EP_AND_CP = 100000 };
 
 struct outcome {
     struct job *job;
@@ -274,7 +276,7 @@ enum { SCHEDULES = 5, MOST_SWEPT_MICRO_BATCHES = 9 };
 
 static struct drawn_run swept_pipeline(struct fixture *f, int ranks, int index)
 {
-    struct drawn_run draw = draw_run(f, 1, MOST_SWEPT_MICRO_BATCHES);
+    struct drawn_run draw = draw_run(f, 1, MOST_SWEPT_MICRO_BATCHES, false);
 
     draw.layout = arena_printf(&f->arena, "parallel.pp=%d train.micro_batches=%d %s", ranks,
                                1 + index / SCHEDULES, draw.on_one_rank);
@@ -306,7 +308,8 @@ int main(int argc, char **argv)
         comm_set_step(comm, seed);
 
         struct drawn_run draw =
-            sweeps ? swept_pipeline(&f, comm_size(comm), seed) : draw_run(&f, comm_size(comm), 1);
+            sweeps ? swept_pipeline(&f, comm_size(comm), seed)
+                   : draw_run(&f, comm_size(comm), 1, seed >= FIRST_WITH_EP_AND_CP);
         if (comm_agree(comm, check(&f, &draw, comm, by_axes), &f.err, "compare") == 0)
             continue;
         failed++;

@@ -6,11 +6,12 @@ const char *const FURTHER_AXES[MOST_FURTHER] = {"x", "y"};
 /* With a chance of one in `partial`, unless that is 0, each axis that splits nothing is pending. */
 static const char *draw_uses(const struct writer *w, int ndims, int partial, const char **pending)
 {
+    static const char *const usual[] = {"ep", "cp", "dp", "mp"}; /* the last is named most often */
     const char *dims[MAX_DIMS] = {0}, *text = "";
 
-    for (int axis = -2; axis < w->further; axis++) {
-        const char *name = axis == -2 ? "dp" : axis == -1 ? "mp" : FURTHER_AXES[axis];
-        int d = ndims == 0 || (axis == -2 && !one_in(w, 3)) ? -1 : draw_int(w->f, -1, ndims - 1);
+    for (int axis = w->has_ep_and_cp ? -COUNT(usual) : -2; axis < w->further; axis++) {
+        const char *name = axis < 0 ? usual[axis + COUNT(usual)] : FURTHER_AXES[axis];
+        int d = ndims == 0 || (axis < -1 && !one_in(w, 3)) ? -1 : draw_int(w->f, -1, ndims - 1);
 
         if (d >= 0)
             dims[d] = dims[d] ? FORMAT(w, "%s+%s", dims[d], name) : name;

@@ -51,8 +51,8 @@ static const char *remedy(struct arena *arena, const struct plan *plan)
     const unsigned groups = plan->request.config->parallel.zero_group ? 1U << CHOICE_ZERO_GROUP : 0;
     const unsigned savers = 1U << CHOICE_MICRO_BATCHES | 1U << CHOICE_ZERO | groups |
                             1U << CHOICE_SEQUENCE | 1U << CHOICE_RECOMPUTE;
-    const unsigned layout =
-        savers | 1U << CHOICE_MP | 1U << CHOICE_DP | 1U << CHOICE_PP | 1U << CHOICE_CUTS;
+    const unsigned layout = savers | 1U << CHOICE_MP | 1U << CHOICE_DP | 1U << CHOICE_EP |
+                            1U << CHOICE_PP | 1U << CHOICE_CUTS;
     int ranks = plan->request.ranks;
     const char *text = remedy_within(arena, plan, ranks, savers);
 

@@ -10,9 +10,10 @@ enum { MOST_CHOSEN_MP = 32 };
 const char *choice_key(enum choice choice)
 {
     static const char *const keys[CHOICES] = {
-        "parallel.mp",       "parallel.dp",        "parallel.pp",        "parallel.cuts",
-        "parallel.schedule", "parallel.chunks",    "parallel.zero",      "parallel.zero_group",
-        "parallel.sequence", "parallel.recompute", "train.micro_batches"};
+        "parallel.mp",        "parallel.dp",         "parallel.ep",       "parallel.cp",
+        "parallel.pp",        "parallel.cuts",       "parallel.schedule", "parallel.chunks",
+        "parallel.zero",      "parallel.zero_group", "parallel.sequence", "parallel.recompute",
+        "train.micro_batches"};
 
     return keys[choice];
 }
@@ -36,6 +37,7 @@ enum origin choice_origin(const struct plan_request *request, enum choice choice
     bool says_auto = setting_find(config->root, choice_key(choice)) != NULL;
     bool has_default = choice == CHOICE_SCHEDULE || choice == CHOICE_SEQUENCE ||
                        choice == CHOICE_RECOMPUTE || choice == CHOICE_ZERO_GROUP ||
+                       choice == CHOICE_CP || (choice == CHOICE_EP && !request->experts) ||
                        (choice == CHOICE_CHUNKS && !is_open(request, CHOICE_SCHEDULE));
     return has_default && !says_auto ? ORIGIN_DEFAULT : ORIGIN_CHOSEN;
 }
@@ -55,6 +57,8 @@ const char *choice_format(struct arena *arena, const struct layout *layout, enum
     const int numbers[CHOICES] = {
         [CHOICE_MP] = axes_degree(layout_axes(layout), "mp"),
         [CHOICE_DP] = axes_degree(layout_axes(layout), "dp"),
+        [CHOICE_EP] = axes_degree(layout_axes(layout), "ep"),
+        [CHOICE_CP] = axes_degree(layout_axes(layout), "cp"),
         [CHOICE_PP] = layout->pp,
         [CHOICE_CHUNKS] = layout->chunks,
         [CHOICE_ZERO] = layout->zero,
@@ -88,8 +92,8 @@ static int wrong_rank_count(const struct plan_request *request, const struct axe
                             struct arena *arena, struct error *err)
 {
     const struct parallel_config *given = &request->config->parallel;
-    const int64_t degrees[] = {given->mp, given->dp, given->pp};
-    const char *const names[] = {"mp", "dp", "pp"}, *terms = "", *key = "parallel.axes";
+    const int64_t degrees[] = {given->mp, given->cp, given->ep, given->dp, given->pp};
+    const char *const names[] = {"mp", "cp", "ep", "dp", "pp"}, *terms = "", *key = "parallel.axes";
     double product = axes_size(axes, ALL_AXES);
 
     for (const struct axis *axis = axes->at; axis < axes->at + axes->count; axis++)
@@ -115,11 +119,58 @@ static bool allows(const struct plan_request *request, enum choice choice, int64
     return given == value || is_open(request, choice);
 }
 
+typedef LIST(struct grid) grid_list;
+
+/* Adds the grids that have this one's ep and cp, with `ranks` for the other three degrees. */
+static void add_grids(struct arena *arena, const struct plan_request *request, struct grid grid,
+                      int ranks, grid_list *grids)
+{
+    const struct parallel_config *given = &request->config->parallel;
+
+    for (grid.dp = ranks; grid.dp >= 1; grid.dp--) {
+        int rest = ranks / grid.dp;
+
+        for (grid.mp = 1; ranks % grid.dp == 0 && grid.mp <= rest; grid.mp++) {
+            grid.pp = rest / grid.mp;
+            if (rest % grid.mp == 0 && allows(request, CHOICE_DP, given->dp, grid.dp) &&
+                allows(request, CHOICE_MP, given->mp, grid.mp) &&
+                allows(request, CHOICE_PP, given->pp, grid.pp) &&
+                !(grid.mp > MOST_CHOSEN_MP && is_open(request, CHOICE_MP) &&
+                  is_open(request, CHOICE_DP) && grids->count))
+                PUSH(arena, *grids, grid);
+        }
+    }
+}
+
+/* Of ep or cp, which are 1 unless they are given or open. */
+static struct range degrees_of(const struct plan_request *request, enum choice choice,
+                               int64_t given, int64_t most)
+{
+    if (is_open(request, choice))
+        return (struct range){1, MIN(MAX(most, 1), request->ranks) + 1};
+    return (struct range){MAX(given, 1), MAX(given, 1) + 1};
+}
+
+static grid_list choices_of_grid(struct arena *arena, const struct plan_request *request, int ranks)
+{
+    const struct parallel_config *given = &request->config->parallel;
+    struct range eps = degrees_of(request, CHOICE_EP, given->ep, request->experts);
+    struct range cps =
+        degrees_of(request, CHOICE_CP, given->cp, data_spec_positions(request->data));
+    grid_list grids = {0};
+
+    for (int cp = (int)cps.begin; cp < cps.end; cp++)
+        for (int ep = (int)eps.begin; ranks % cp == 0 && ep < eps.end; ep++)
+            if (ranks / cp % ep == 0)
+                add_grids(arena, request, (struct grid){.ep = ep, .cp = cp}, ranks / cp / ep,
+                          &grids);
+    return grids;
+}
+
 int choices_of_meshes(struct arena *arena, const struct plan_request *request, layout_list *layouts,
                       struct error *err)
 {
     const struct config *config = request->config;
-    const struct parallel_config *given = &config->parallel;
     struct layout layout = {.ranks = request->ranks, .batch = config->train.batch};
     struct axes axes;
 
@@ -132,21 +183,11 @@ int choices_of_meshes(struct arena *arena, const struct plan_request *request, l
     TRY(axes_read(arena, config, &axes, err));
 
     int further = axes_size(&axes, ALL_AXES);
-    int ranks = request->ranks % further == 0 ? request->ranks / further : 0;
-    for (int dp = ranks; dp >= 1; dp--) {
-        int rest = ranks / dp;
-
-        for (int mp = 1; ranks % dp == 0 && mp <= rest; mp++) {
-            if (rest % mp != 0 || !allows(request, CHOICE_DP, given->dp, dp) ||
-                !allows(request, CHOICE_MP, given->mp, mp) ||
-                !allows(request, CHOICE_PP, given->pp, rest / mp) ||
-                (mp > MOST_CHOSEN_MP && is_open(request, CHOICE_MP) &&
-                 is_open(request, CHOICE_DP) && layouts->count))
-                continue;
-            TRY(layout_set_grid(arena, &layout, config, axes,
-                                (struct grid){.mp = mp, .dp = dp, .pp = rest / mp}, err));
-            PUSH(arena, *layouts, layout);
-        }
+    grid_list grids = choices_of_grid(arena, request,
+                                      request->ranks % further == 0 ? request->ranks / further : 0);
+    EACH (grid, grids) {
+        TRY(layout_set_grid(arena, &layout, config, axes, grid, err));
+        PUSH(arena, *layouts, layout);
     }
     return layouts->count ? 0 : wrong_rank_count(request, &axes, arena, err);
 }
@@ -156,7 +197,7 @@ static int fewest_replicas(const struct layout *layout)
     int least = layout->ranks;
 
     for (int m = 0; m < layout->pp; m++)
-        least = MIN(least, axes_role_degree(layout->meshes[m].axes, SPLITS_SAMPLES));
+        least = MIN(least, axes_replicas(layout->meshes[m].axes));
     return least;
 }
 
@@ -201,8 +242,9 @@ layout_list choices_of_placement(struct arena *arena, const struct plan_request 
 
     /* Whoever sets the size of the groups wants some level of ZeRO. */
     if (is_open(request, CHOICE_ZERO))
-        zeros = most_ranks(&layout, SPLITS_SAMPLES) > 1 ? (struct range){given->zero_group > 0, 4}
-                                                        : (struct range){0, 1};
+        zeros = layout_most_ranks(&layout, ~axes_of_role(layout_axes(&layout), SPLITS_WEIGHTS)) > 1
+                    ? (struct range){given->zero_group > 0, 4}
+                    : (struct range){0, 1};
     if (is_open(request, CHOICE_SEQUENCE))
         sequences = (struct range){0, most_ranks(&layout, SPLITS_WEIGHTS) > 1 ? 2 : 1};
     for (int64_t zero = zeros.begin; zero < zeros.end; zero++) {
@@ -296,7 +338,7 @@ layout_list choices_of_schedule(struct arena *arena, const struct plan_request *
 }
 
 /* Rows on one rank beyond which no product gets faster, and only the memory grows. */
-static int64_t most_samples(const struct plan_request *request)
+static int64_t most_samples(const struct plan_request *request, const struct layout *layout)
 {
     int64_t most_rows = request->machine->device == DEVICE_CUDA ? 32768 : 2048, rows = 1;
 
@@ -305,7 +347,7 @@ static int64_t most_samples(const struct plan_request *request)
             rows = MAX(rows, input.shape.dim[1]);
     if (request->data->mean_length > 0)
         rows = (int64_t)request->data->mean_length + 1;
-    return MAX(most_rows / rows, 1);
+    return MAX(most_rows * most_ranks(layout, SPLITS_POSITIONS) / rows, 1);
 }
 
 /* If open: the fewest, and the counts that give a rank 1, 2, 3, 4, 6, 8, 12... samples at once. */
@@ -313,7 +355,7 @@ int choices_of_micro_batches(struct arena *arena, const struct plan_request *req
                              struct layout layout, layout_list *layouts, struct error *err)
 {
     const struct config *config = request->config;
-    int64_t per_rank = ceil_div(layout.batch, most_ranks(&layout, SPLITS_SAMPLES));
+    int64_t per_rank = ceil_div(layout.batch, layout_replicas(&layout));
     int64_t size = config->train.micro_batch_size;
 
     *layouts = (layout_list){0};
@@ -330,7 +372,7 @@ int choices_of_micro_batches(struct arena *arena, const struct plan_request *req
         PUSH(arena, *layouts, layout);
         return 0;
     }
-    for (size = MIN(per_rank, most_samples(request)); size >= 1; size--) {
+    for (size = MIN(per_rank, most_samples(request, &layout)); size >= 1; size--) {
         int64_t odd_part = size >> __builtin_ctzll((uint64_t)size);
         int count = (int)MIN(ceil_div(per_rank, size), MOST_MICRO_BATCHES);
 

@@ -8,7 +8,9 @@
 enum choice {
     CHOICE_MP,
     CHOICE_DP,
-    CHOICE_PP,
+    CHOICE_EP,
+    CHOICE_CP,
+    CHOICE_PP, /* the last of the degrees */
     CHOICE_CUTS,
     CHOICE_SCHEDULE,
     CHOICE_CHUNKS,

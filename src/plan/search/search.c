@@ -33,7 +33,7 @@ struct candidate {
 
 struct search {
     struct arena *arena, scratch; /* the first is the caller's, for what layouts point to */
-    const struct plan_request *request;
+    struct plan_request *request;
     struct folded_model folded;
     LIST(struct candidate) candidates;
     double fastest_roomy;       /* seconds, of the sketches that fit with ease */
@@ -129,9 +129,10 @@ static int list_candidates(struct search *s, struct error *err)
     layout_list all;
     struct error unused;
 
+    TRY(fold_model(&s->scratch, s->request, &s->folded, err));
+    s->request->experts = s->folded.request.experts;
     TRY(choices_of_meshes(s->arena, s->request, &all, err));
     s->fastest_roomy = INFINITY;
-    TRY(fold_model(&s->scratch, s->request, &s->folded, err));
     EACH (meshes, all)
         add_meshes(s, meshes, false, &unused);
     return s->candidates.count ? 0 : add_meshes(s, all.at[0], true, err);
@@ -299,7 +300,8 @@ static void run_trial(struct search *s, struct candidate *c)
 int search_layouts(struct arena *arena, const struct plan_request *request, struct plan **plan,
                    struct error *err)
 {
-    struct search s = {.arena = arena, .request = request};
+    struct plan_request own = *request;
+    struct search s = {.arena = arena, .request = &own};
     int status = list_candidates(&s, err);
 
     for (struct candidate *next; status == 0 && (next = next_candidate(&s));)
@@ -319,7 +321,8 @@ int search_layouts(struct arena *arena, const struct plan_request *request, stru
 
 bool search_any_fit(struct arena *arena, const struct plan_request *request, struct trial *found)
 {
-    struct search s = {.arena = arena, .request = request};
+    struct plan_request own = *request;
+    struct search s = {.arena = arena, .request = &own};
     struct error unused;
     int status = list_candidates(&s, &unused);
 

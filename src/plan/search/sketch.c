@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "graph/rules.h"
 #include "parallel/owners.h"
 #include "plan/estimate.h"
 #include "plan/search/choices.h"
@@ -91,6 +92,8 @@ int fold_model(struct arena *arena, const struct plan_request *request, struct f
     *folded = (struct folded_model){.request = *request,
                                     .counts = NEW_ARRAY(arena, double, whole->layers.count),
                                     .layers = whole->layers.count};
+    EACH (node, whole->nodes)
+        folded->request.experts = MAX(folded->request.experts, node_expert_count(node));
     folded->request.model = source;
     folded->request.reopened |= 1U << CHOICE_CUTS;
     if (build(arena, &folded->request, &graph, &unused) != 0 ||
@@ -240,8 +243,7 @@ static double awaited_seconds(const struct sketch *s, enum schedule_kind schedul
 /* The count of micro-batches, less what a rank is spared where some have a sample fewer. */
 static double full_micro_batches(const struct layout *layout)
 {
-    int64_t dp = axes_role_degree(layout_axes(layout), SPLITS_SAMPLES),
-            micros = layout->micro_batches;
+    int64_t dp = axes_replicas(layout_axes(layout)), micros = layout->micro_batches;
     int64_t larger = layout->batch % micros, most = ceil_div(layout_binding(layout).samples, dp);
 
     return (double)(larger * most + (micros - larger) * ceil_div(layout->batch / micros, dp)) /

@@ -18,7 +18,7 @@ struct folded_model {
     double weights_factor, trained_factor; /* the whole model's parameters over the folded one's */
 };
 
-/* Fails only if the whole model cannot be built. */
+/* Fails only if the whole model cannot be built. It counts the experts, in folded->request. */
 int fold_model(struct arena *arena, const struct plan_request *request, struct folded_model *folded,
                struct error *err);
 

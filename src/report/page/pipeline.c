@@ -20,6 +20,10 @@ static void draw_ranks(const struct page *page, const json_t *mesh)
         fputs("</tr>\n", page->out);
     }
     fprintf(page->out, "</table><small>mp %zu", mp);
+    if (number_in(mesh, "ep") > 1)
+        fprintf(page->out, " &times; ep %.0f", number_in(mesh, "ep"));
+    if (number_in(mesh, "cp") > 1)
+        fprintf(page->out, " &times; cp %.0f", number_in(mesh, "cp"));
     json_object_foreach (json_object_get(mesh, "axes"), name, degree)
         fprintf(page->out, " &times; %s %.0f", escaped(page, name), json_number_value(degree));
     fprintf(page->out, " &times; dp %.0f", number_in(mesh, "dp"));

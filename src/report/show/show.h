@@ -13,7 +13,7 @@ enum { SCREEN_COLUMNS = 100 };
 /* "mp 2 x dp 2 x pp 2, 1f1b, 4 micro-batches, ZeRO 1". */
 const char *layout_describe(struct arena *arena, const struct layout *layout);
 
-/* "mp", "dp", "zero_group", "axes" with the further ones, and "ranks". */
+/* "mp", "dp", "ep", "cp", "zero_group", "axes" with the further ones, and "ranks". */
 json_t *mesh_json(const struct mesh *mesh);
 
 /* The run that a plan's step is one of. */

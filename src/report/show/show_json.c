@@ -12,8 +12,9 @@ static json_t *degrees_json(const struct mesh *mesh)
     for (const struct axis *axis = axes->at; axis < axes->at + axes->count; axis++)
         if (axis_is_further(axis))
             json_object_set_new(further, axis->name, json_integer(axis->degree));
-    return json_pack("{s:i, s:i, s:o, s:i}", "mp", axes_degree(axes, "mp"), "dp",
-                     axes_degree(axes, "dp"), "axes", further, "zero_group", zero_group_size(mesh));
+    return json_pack("{s:i, s:i, s:i, s:i, s:o, s:i}", "mp", axes_degree(axes, "mp"), "dp",
+                     axes_degree(axes, "dp"), "ep", axes_degree(axes, "ep"), "cp",
+                     axes_degree(axes, "cp"), "axes", further, "zero_group", zero_group_size(mesh));
 }
 
 json_t *mesh_json(const struct mesh *mesh)
@@ -58,7 +59,7 @@ static json_t *rank_json(struct arena *arena, const struct rank_estimate *r,
     for (int i = 0; i < COUNT(fields); i++)
         json_object_set_new(rank, fields[i].key, json_integer(fields[i].bytes));
     for (int axis = 0; axis < axes->count; axis++)
-        if (axis_is_further(&axes->at[axis]))
+        if (axis_is_optional(&axes->at[axis]))
             json_object_set_new(rank, arena_printf(arena, "sent_%s_bytes", axes->at[axis].name),
                                 json_integer(r->sent_over[axis]));
     return rank;

@@ -41,6 +41,9 @@ static bool is_pasted(const struct plan *plan, enum choice choice)
 {
     if (choice == CHOICE_ZERO_GROUP)
         return plan->layout.zero > 0 && choice_origin(&plan->request, choice) != ORIGIN_DEFAULT;
+    if ((choice == CHOICE_EP || choice == CHOICE_CP) &&
+        choice_origin(&plan->request, choice) == ORIGIN_DEFAULT)
+        return false;
     return choice != CHOICE_CUTS &&
            (choice > CHOICE_PP || !plan->request.config->parallel.meshes.count);
 }

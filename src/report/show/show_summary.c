@@ -19,7 +19,7 @@ static const char *mesh_describe(struct arena *arena, const struct axes *axes)
     const char *text = arena_printf(arena, "mp %d", axes_degree(axes, "mp"));
 
     for (const struct axis *axis = axes->at; axis < axes->at + axes->count; axis++)
-        if (axis_is_further(axis))
+        if (axis_is_optional(axis))
             text = arena_printf(arena, "%s x %s %d", text, axis->name, axis->degree);
     return arena_printf(arena, "%s x dp %d", text, axes_degree(axes, "dp"));
 }
@@ -126,7 +126,7 @@ static const struct rank_estimate *fullest_of(const struct mesh *mesh,
     return fullest;
 }
 
-/* Further axes come after pp, in columns as wide as their names need. */
+/* The other axes come after pp, in columns as wide as their names need. */
 static int column_width(const struct axis *axis)
 {
     return MAX((int)strlen(axis->name) + 1, 10);
@@ -137,7 +137,7 @@ static void print_heading(FILE *out, const struct axes *axes)
     fprintf(out, "%4s%10s%11s%10s%10s%12s%10s%10s%10s%10s", "mesh", "peak", "parameters",
             "gradients", "state", "activations", "other", "sent: mp", "dp", "pp");
     for (const struct axis *axis = axes->at; axis < axes->at + axes->count; axis++)
-        if (axis_is_further(axis))
+        if (axis_is_optional(axis))
             fprintf(out, "%*s", column_width(axis), axis->name);
     fputc('\n', out);
 }
@@ -164,7 +164,7 @@ static void print_mesh(FILE *out, int mesh, const struct axes *axes, const struc
     for (int i = 0; i < COUNT(columns); i++)
         print_bytes(out, widths[i], columns[i]);
     for (int axis = 0; axis < axes->count; axis++)
-        if (axis_is_further(&axes->at[axis]))
+        if (axis_is_optional(&axes->at[axis]))
             print_bytes(out, column_width(&axes->at[axis]), r->sent_over[axis]);
     fputc('\n', out);
 }

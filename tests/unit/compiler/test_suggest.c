@@ -57,7 +57,7 @@ TEST(other_trainers_names_lead_to_ours)
         {"model.vars.lr", "did you mean optimizer.lr?"},
         {"model.vars.n_positions", "; use vocab, width"},
         {"logging_steps", "; every step is logged"},
-        {"parallel.ep_degree", "ep_degree; apt-train --keys"},
+        {"parallel.moe_degree", "moe_degree; apt-train --keys"},
         {"data.min_length", "min_length; apt-train --keys"},
         {"optimizer.nesterov", "nesterov; apt-train --keys"},
     };
