@@ -181,6 +181,32 @@ pieces() {
   has mistral.gguf '.["llama.context_length"] == 5'
 }
 
+@test "GGUF has the delta rule's value heads in llama.cpp's order, and a gate after each head of q" {
+  local sizes='kv_heads = 1; head_size = 8; key_heads = 2; value_heads = 6; key_size = 2; attention_period = 2;'
+  fresh qwen3_5 "$sizes value_size = 2;"
+  run -0 apt-train export run --to run.gguf
+  said "warning: linear_attention"
+  has run.gguf '[.["qwen35." + ("full_attention_interval", "rope.dimension_sections", "ssm.inner_size")]] == [2, [1, 0, 0, 0], 12]'
+  apt-train export run --to ours --format safetensors
+  stored_rows ours block.0.delta.rule.dt_bias | awk '{ r[NR] = $0 } END { print r[1] "\n" r[4] "\n" r[2] "\n" r[5] "\n" r[3] "\n" r[6] }' >expected
+  gguf_rows run.gguf blk.0.ssm_dt.bias | diff expected -
+  stored_rows ours block.0.delta.out.weight | awk '{ print $1, $2, $7, $8, $3, $4, $9, $10, $5, $6, $11, $12 }' >expected
+  gguf_rows run.gguf blk.0.ssm_out.weight | diff -b - <(sed 's/^/ /' expected)
+  jq -en --slurpfile a <(gguf_rows run.gguf blk.2.ssm_a) --slurpfile log <(stored_rows ours block.2.delta.rule.A_log) \
+    '[$a, [$log[0, 3, 1, 4, 2, 5]]] | transpose | all(.[0] / (.[1] | exp) + 1 | fabs < 1e-6)'
+  for rows in 1,8p 9,16p; do
+    for part in q gate; do stored_rows ours block.1.attn.$part.weight | sed -n $rows; done
+  done >expected
+  gguf_rows run.gguf blk.1.attn_q.weight | diff expected -
+  apt-train export run --to half.gguf --dtype f16
+  has half.gguf '.tensors["blk.0.ssm_conv1d.weight"] | [.shape, .type] == [[4, 20], 0]'
+
+  fresh qwen3_5 "$sizes value_size = 4;"
+  refused run linear_value_head_dim
+  fresh qwen3_5 "$sizes value_size = 2; attends = \"index == 1\";"
+  refused run layer_types "layer 3"
+}
+
 @test "every family that llama.cpp runs exports to GGUF, but not with what it would compute differently" {
   local model vars architecture unlike key count=0
   while IFS='|' read -r model vars architecture unlike key; do
@@ -200,6 +226,9 @@ granite|kv_heads = 1;|granite|residual_scale = 0;|residual_multiplier
 gpt_neox||gptneox|attention_bias = false;|attention_bias
 END
   has 6.gguf '.tensors | has("output.weight")'
+  run -0 apt-train export "$HF/gemma3" --to wrapped.gguf
+  said "warning" "only the language model"
+  has wrapped.gguf '.["general.architecture"] == "gemma3" and all(.tensors | keys[]; test("^(blk|token_embd|output)"))'
   fresh gpt_neox ''
   run -0 apt-train export run --to exact.gguf
   said "warning: hidden_act" GELU

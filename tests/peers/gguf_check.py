@@ -53,6 +53,13 @@ YARN = PLAIN | OLD_CONTEXT | {"rope_type": "yarn"}
 LLAMA3 = YARN | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 2.0}
 SLIDING, FULL = "sliding_attention", "full_attention"
 GEMMA = {"head_dim": 32, "query_pre_attn_scalar": 20, "sliding_window": 7}
+DELTA = {
+    "head_dim": 32,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 16,
+}
 
 
 def longrope(pairs, context):
@@ -69,6 +76,7 @@ MODELS = [  # model_type, and what it has beyond SMALL
     ("llama", {"rope_parameters": PLAIN | {"rope_type": "dynamic", "factor": 2.0}}),
     ("llama", longrope(8, 8)),
     ("mistral", {"sliding_window": CONTEXT, "head_dim": 8}),
+    ("ministral", {"sliding_window": CONTEXT, "head_dim": 8, "layer_types": [FULL, SLIDING] * 2}),
     ("qwen2", {"rope_parameters": YARN, "tie_word_embeddings": True}),
     ("qwen3", {"head_dim": 32, "rope_parameters": YARN | {"attention_factor": 1.3}}),
     ("gpt2", {"n_inner": 96}),
@@ -96,6 +104,7 @@ MODELS = [  # model_type, and what it has beyond SMALL
             "logits_scaling": 2.0,
         },
     ),
+    ("qwen3_5_text", DELTA | {"layer_types": ["linear_attention", FULL] * 2}),
     ("gpt_neox", {"hidden_act": "gelu_new"}),
     ("gpt_neox", {"use_parallel_residual": False, "tie_word_embeddings": True}),
 ]

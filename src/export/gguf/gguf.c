@@ -28,8 +28,8 @@ static int find_family(struct gguf_contents *c)
                              "apt-train-gguf(7) describes",
                              c->model.family.path);
     TRY(setting_check_keys(c->group,
-                           "architecture counts reals flags window rope tensors changes needs_head "
-                           "refused warned rstrip",
+                           "architecture counts reals flags periods window rope tensors changes "
+                           "needs_head refused warned rstrip",
                            c->err));
     return setting_text(architecture, &c->export->architecture, c->err);
 }

@@ -14,19 +14,20 @@
 #include "os/output.h"
 #include "weights/stored.h"
 
-/* Each run of first * second blocks of `size` rows goes from [first, second] to [second, first]. So
- * {2, 3, 1} puts the rows of a head of 6 in the order 0 3 1 4 2 5, and {1, 1, 1} moves none. */
-struct row_order {
+/* Each run of first * second blocks of `size` goes from [first, second] to [second, first]. So
+ * {2, 3, 1} puts the rows of a head of 6 in the order 0 3 1 4 2 5. A zeroed one moves nothing. */
+struct reorder {
     int64_t first, second, size;
 };
 
 /* A parameter's share of a tensor. */
 struct gguf_part {
     const char *name;
-    struct box box;
+    struct box box;      /* whole rows of it */
     const float *values; /* if it is not among the weights: a rope's factors, or a bias of zeros */
-    struct row_order order;
-    double factor;
+    struct reorder rows, columns;
+    bool is_log;   /* the file holds its exponential */
+    double factor; /* after that */
 };
 
 struct gguf_tensor {

@@ -38,8 +38,7 @@ static float *add_divisors(const struct rope *r, const char *name)
     struct gguf_tensor tensor = {.name = name, .box = box_whole(1, &r->pairs), .type = GGUF_F32};
 
     PUSH(c->arena, tensor.parts,
-         (struct gguf_part){
-             .name = name, .box = tensor.box, .values = values, .order = {1, 1, 1}, .factor = 1});
+         (struct gguf_part){.name = name, .box = tensor.box, .values = values, .factor = 1});
     PUSH(c->arena, c->export->tensors, tensor);
     return values;
 }

@@ -6,13 +6,22 @@ typedef int key_writer(struct gguf_contents *c, const char *key, const struct se
 
 static int put_count(struct gguf_contents *c, const char *key, const struct setting *value)
 {
-    int64_t count;
+    setting_list items = setting_items(c->arena, value);
+    int32_t *counts = NEW_ARRAY(c->arena, int32_t, MAX(items.count, 1));
 
-    TRY(expr_int(&c->scope, value, &count, c->err));
-    if (count < 0 || count > INT32_MAX)
-        return FAIL(c->err, value->loc, "%s is %" PRId64 "; it must be from 0 to %d", key, count,
-                    INT32_MAX);
-    gguf_put_count(c->header, key, (uint32_t)count);
+    EACH (item, items) {
+        int64_t count;
+
+        TRY(expr_int(&c->scope, item, &count, c->err));
+        if (count < 0 || count > INT32_MAX)
+            return FAIL(c->err, item->loc, "%s has %" PRId64 "; it must be from 0 to %d", key,
+                        count, INT32_MAX);
+        counts[item_index] = (int32_t)count;
+    }
+    if (value->type == SETTING_LIST)
+        gguf_put_integers(c->header, key, counts, items.count);
+    else
+        gguf_put_count(c->header, key, (uint32_t)*counts);
     return 0;
 }
 
@@ -31,6 +40,38 @@ static int put_flag(struct gguf_contents *c, const char *key, const struct setti
 
     TRY(expr_bool(&c->scope, value, &flag, c->err));
     gguf_put_flag(c->header, key, flag);
+    return 0;
+}
+
+/* llama.cpp has full attention, where the value is 0, in the last block of each period, and all
+ * other blocks alike. It crashes unless there is such a block. */
+static int find_period(const struct gguf_contents *c, block_values values, int *period)
+{
+    *period = 0;
+    EACH (value, values)
+        if (value == 0 && !*period)
+            *period = value_index + 1;
+    if (!*period)
+        return CANNOT_EXPORT(c, "layer_types: llama.cpp needs a layer with full attention; use "
+                                "--format hf");
+    EACH (value, values)
+        if (value != ((value_index + 1) % *period ? values.at[0] : 0))
+            return CANNOT_EXPORT(
+                c,
+                "layer_types: llama.cpp has full attention in every Nth layer and "
+                "all others alike, and layer %d breaks that pattern; use --format hf",
+                value_index);
+    return 0;
+}
+
+static int put_period(struct gguf_contents *c, const char *key, const struct setting *value)
+{
+    block_values values;
+    int period;
+
+    TRY(hf_block_values(c->arena, c->scope.vars, value, &values, c->err));
+    TRY(find_period(c, values, &period));
+    gguf_put_count(c->header, key, (uint32_t)period);
     return 0;
 }
 
@@ -97,25 +138,11 @@ static void stay_within(struct gguf_contents *c, block_values windows)
                c->export->architecture, c->context, c->model.context);
 }
 
-/* llama.cpp has one size, in all blocks but the last of each period. It crashes unless there is
- * such a block. */
 static int put_windows(struct gguf_contents *c, block_values windows)
 {
-    int period = 0;
+    int period;
 
-    EACH (size, windows)
-        if (size == 0 && !period)
-            period = size_index + 1;
-    if (!period)
-        return CANNOT_EXPORT(c, "layer_types: llama.cpp needs a layer with full attention; use "
-                                "--format hf");
-    EACH (size, windows)
-        if (size != ((size_index + 1) % period ? windows.at[0] : 0))
-            return CANNOT_EXPORT(c,
-                                 "layer_types: llama.cpp has full attention in every Nth layer "
-                                 "and one window in the others, and layer %d breaks that pattern; "
-                                 "use --format hf",
-                                 size_index);
+    TRY(find_period(c, windows, &period));
     if (period > 1) {
         gguf_put_count(c->header, model_key(c, "attention.sliding_window"),
                        (uint32_t)MIN(windows.at[0], INT32_MAX));
@@ -151,5 +178,6 @@ int gguf_add_settings(struct gguf_contents *c)
     TRY(put_members(c, architecture, members_of(c->group, "counts"), put_count));
     TRY(put_members(c, architecture, members_of(c->group, "reals"), put_real));
     TRY(put_members(c, architecture, members_of(c->group, "flags"), put_flag));
+    TRY(put_members(c, architecture, members_of(c->group, "periods"), put_period));
     return window ? add_window(c, window) : 0;
 }

@@ -25,8 +25,9 @@ static int check_size(struct vocabulary *v)
                                  "rows; give --tokenizer the one that made the training data",
                                  size, v->size);
     if (size > v->size)
-        NOTIFY(v->c, "note: the added tokens from %s on have no row in the model, and are left out",
-               bpe->entries[v->size].text);
+        NOTIFY(v->c,
+               "note: the added tokens from %.*s on have no row in the model, and are left out",
+               (int)bpe->entries[v->size].size, bpe->entries[v->size].text);
     return 0;
 }
 
@@ -212,8 +213,8 @@ static void note_rare_texts(struct vocabulary *v, const struct bpe *bpe)
     if (bpe->unknown != NO_TOKEN)
         NOTIFY(v->c,
                "warning: unk_token: llama.cpp drops or rejects text that has no token, for "
-               "which this tokenizer gives %s",
-               bpe->entries[bpe->unknown].text);
+               "which this tokenizer gives %.*s",
+               (int)bpe->entries[bpe->unknown].size, bpe->entries[bpe->unknown].text);
 }
 
 static int add_vocabulary(struct vocabulary *v)

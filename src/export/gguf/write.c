@@ -23,13 +23,20 @@ static int write_bytes(const struct writing *w, const void *data, int64_t bytes)
     return file_write_all(w->fd, w->export->path, data, bytes, w->err);
 }
 
-/* Which of our rows the file has at this one. */
-static int64_t source_row(struct row_order order, int64_t row)
+static int64_t run_length(struct reorder order)
 {
-    int64_t run = order.first * order.second, block = row / order.size, at = block % run;
+    return MAX(order.first * order.second * order.size, 1);
+}
 
+/* Which of our rows, or columns, the file has at this index. */
+static int64_t source_of(struct reorder order, int64_t index)
+{
+    if (!order.size)
+        return index;
+
+    int64_t block = index / order.size, at = block % (order.first * order.second);
     block += at % order.first * order.second + at / order.first - at;
-    return block * order.size + row % order.size;
+    return block * order.size + index % order.size;
 }
 
 static int read_block(const struct writing *w, const struct gguf_part *part,
@@ -41,8 +48,8 @@ static int read_block(const struct writing *w, const struct gguf_part *part,
         memcpy(data, part->values + box_offset(&part->box, block), (size_t)count * sizeof *data);
     else
         TRY(merge_read(w->export->weights, part->name, block, data, w->err));
-    for (int64_t i = 0; part->factor != 1 && i < count; i++)
-        data[i] = (float)(data[i] * part->factor);
+    for (int64_t i = 0; (part->is_log || part->factor != 1) && i < count; i++)
+        data[i] = (float)((part->is_log ? expf(data[i]) : data[i]) * part->factor);
     return 0;
 }
 
@@ -58,23 +65,28 @@ static int refuse_value(const struct writing *w, const char *name, enum gguf_typ
 static int write_part(struct writing *w, struct arena *scratch, const struct gguf_part *part,
                       enum gguf_type type)
 {
-    int64_t rows = part->box.at[0].end, width = box_count(&part->box) / rows;
-    int64_t run = part->order.first * part->order.second * part->order.size;
-    int64_t most = MIN(rows, round_up(ceil_div(BLOCK_ELEMENTS, width), run));
+    struct range rows = part->box.at[0];
+    int64_t width = box_count(&part->box) / range_size(rows);
+    int64_t most =
+        MIN(range_size(rows), round_up(ceil_div(BLOCK_ELEMENTS, width), run_length(part->rows)));
     int64_t row_bytes = gguf_bytes(type, width);
     float *data = NEW_ARRAY(scratch, float, most *width);
+    float *x = NEW_ARRAY(scratch, float, width);
     char *encoded = arena_alloc(scratch, most, (size_t)row_bytes);
 
-    for (int64_t begin = 0; begin < rows; begin += most) {
-        int64_t count = MIN(most, rows - begin);
+    for (int64_t begin = rows.begin; begin < rows.end; begin += most) {
+        int64_t count = MIN(most, rows.end - begin);
         struct box block = part->box;
 
         block.at[0] = (struct range){begin, begin + count};
         TRY(read_block(w, part, &block, data));
         for (int64_t row = 0; row < count; row++) {
-            const float *x = data + source_row(part->order, row) * width;
-            int64_t beyond = gguf_encode(type, x, width, encoded + row * row_bytes);
+            const float *ours = data + source_of(part->rows, row) * width;
 
+            for (int64_t i = 0; i < width; i++)
+                x[i] = ours[source_of(part->columns, i)];
+
+            int64_t beyond = gguf_encode(type, x, width, encoded + row * row_bytes);
             if (beyond >= 0)
                 return refuse_value(w, part->name, type, x[beyond]);
         }

@@ -23,7 +23,8 @@ TEST(gguf_blocks_hold_a_scale_and_the_nearest_codes)
         memcpy(&half, blocks[block], sizeof half);
         assert_near(f16_widen(half), scale, 0);
         for (int i = 0; i < Q8_COLUMNS; i++)
-            assert_near(blocks[block][2 + i], scale ? x[block * Q8_COLUMNS + i] / scale : 0, 0.5);
+            assert_near(blocks[block][2 + i], scale > 0 ? x[block * Q8_COLUMNS + i] / scale : 0,
+                        0.5);
     }
 }
 
