@@ -303,8 +303,8 @@ END
 
 @test "products spare multiprocessors only for a pipeline's receives" {
   EMULATED_TALLY=piped short piped-run 2 mlp/run.cfg parallel.pp=2
-  EMULATED_TALLY=split short split-run 2 mlp/run.cfg parallel.dp=2
-  jq -en "$(tallied sparing piped) > 0 and $(tallied sparing split) == 0"
+  EMULATED_TALLY=halved short split-run 2 mlp/run.cfg parallel.dp=2
+  jq -en "$(tallied sparing piped) > 0 and $(tallied sparing halved) == 0"
 }
 
 @test "cuDNN takes attention's scale, and leaves a softcap or a mask of keys to the products" {
@@ -356,6 +356,7 @@ END
 }
 
 @test "ranks on one card use NCCL if it takes them to be on different hosts" {
+  # shellcheck disable=SC2016 # each rank expands them
   printf '#!/bin/sh\nNCCL_HOSTID=$OMPI_COMM_WORLD_RANK$PMI_RANK exec "%s" "$@"\n' "$PROGRAM" >apart
   chmod +x apart
   PROGRAM=$PWD/apart EMULATED_GPUS=1 run -0 like_cpu 2 mlp/run.cfg parallel.dp=2

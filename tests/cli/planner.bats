@@ -120,7 +120,7 @@ plan_gpt2() {
 @test "each shipped card plans, and the faster card is the faster plan" {
   for card in rtx4090 a100 h100 h200 b200; do
     plan_gpt2 amp.level=O2 parallel.cluster=$card | jq -e 'select(.measured == false).step_ms'
-  done >times
-  sort -gr times | uniq | cmp - times
+  done >steps
+  [ "$(sort -gru steps)" = "$(cat steps)" ]
   plan_gpt2 parallel.cluster=l40s | jq -e '.machine | contains("L40S")'
 }

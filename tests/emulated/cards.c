@@ -23,6 +23,11 @@ bool is_planted(const char *fault)
     return planted && strcmp(planted, fault) == 0;
 }
 
+bool is_dry(void)
+{
+    return getenv("EMULATED_DRY") != NULL;
+}
+
 void tally(const char *library, double flops)
 {
     const char *path = getenv("EMULATED_TALLY");
@@ -74,7 +79,8 @@ __typeof__(backend_cuda) __real_backend_cuda, __wrap_backend_cuda;
 int __wrap_backend_cuda(struct arena *arena, const struct graph *graph, struct cuda_options options,
                         struct backend *backend, struct error *err)
 {
-    options.workspace_bytes = MIB;
+    if (!is_dry())
+        options.workspace_bytes = MIB;
     return __real_backend_cuda(arena, graph, options, backend, err);
 }
 

@@ -276,6 +276,6 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     tally("cublas", 2.0 * (double)p.layouts[D].count * p.m * p.n * p.k);
     if (p.operation.processors)
         tally("sparing", 1);
-    enqueue(stream, multiply, &p, sizeof p);
+    enqueue_kernel(stream, multiply, &p, sizeof p);
     return CUBLAS_STATUS_SUCCESS;
 }

@@ -430,6 +430,6 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
         if (!is_device_memory(e.data[i], 1))
             e.scalars[i] = *(const float *)e.data[i];
     }
-    enqueue(handle->stream, execute, &e, sizeof e);
+    enqueue_kernel(handle->stream, execute, &e, sizeof e);
     return CUDNN_STATUS_SUCCESS;
 }

@@ -9,7 +9,8 @@
  *                 engine, with which cuDNN has none for over 64 positions; kernel, with which
  *                 cuBLASLt has none for 16 bits; or hang, with which no kernel of ours ends
  * EMULATED_TALLY  a file, to which the flops of cuBLASLt's and cuDNN's products are appended,
- *                 and a count of those that spare some multiprocessors
+ *                 with counts of launches, and of products that spare some multiprocessors
+ * EMULATED_DRY    if set, launches are counted and not run, and the workspace is a real card's
  * EMULATED_MISSING  part of the name of a library that is not to be found
  */
 #ifndef APT_TESTS_EMULATED_EMULATOR_H
@@ -26,12 +27,16 @@ extern "C" {
 #define REQUIRE(condition) ((condition) ? (void)0 : emulator_refuse(__func__, #condition))
 void emulator_refuse(const char *function, const char *condition) __attribute__((noreturn));
 bool is_planted(const char *fault);
+bool is_dry(void);
 void tally(const char *library, double flops);
 int current_card(void);
 
 /* streams.c. Work runs only when the host waits. `step` is given a copy of the payload, and is
  * called until it gives true. */
 void enqueue(cudaStream_t stream, bool (*step)(void *payload), const void *payload, size_t bytes);
+/* The same for a kernel, ours or a library's. */
+void enqueue_kernel(cudaStream_t stream, bool (*step)(void *payload), const void *payload,
+                    size_t bytes);
 /* Runs all that can run. */
 void streams_advance(void);
 

@@ -15,6 +15,11 @@ tests_apt_train_emulated_LDFLAGS = $(OPENMP_CFLAGS) -rdynamic -Wl,--wrap=dlopen,
 tests_apt_train_emulated_LDADD = $(apt_train_OBJECTS) $(host_libraries) $(system_libraries) -lblas
 
 cudnn_accepts_SOURCES = tests/gpu/cudnn_accepts.c
+
+.PHONY: bench-launches
+bench: bench-launches
+bench-launches: tests/apt-train-emulated
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/launches.py .
 endif
 
 .PHONY: bundle

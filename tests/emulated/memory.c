@@ -79,7 +79,8 @@ cudaError_t cudaMalloc(void **devPtr, size_t size)
     char *mapping =
         mmap(NULL, mapped + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(size > 0 && mapping != MAP_FAILED && block_count < MOST_BLOCKS);
-    memset(mapping, 0xff, mapped);
+    if (!is_dry())
+        memset(mapping, 0xff, mapped);
     ASAN_POISON_MEMORY_REGION(mapping, mapped);
     ASAN_UNPOISON_MEMORY_REGION(mapping + mapped - padded, size);
     REQUIRE(mprotect(mapping, mapped + PAGE, PROT_NONE) == 0);
@@ -93,7 +94,7 @@ cudaError_t cudaMalloc(void **devPtr, size_t size)
 cudaError_t cudaMallocHost(void **ptr, size_t size)
 {
     REQUIRE(size > 0 && block_count < MOST_BLOCKS && posix_memalign(ptr, 256, size) == 0);
-    memset(*ptr, 0xff, size);
+    memset(*ptr, is_dry() ? 0 : 0xff, size);
     blocks[block_count++] = (struct block){.start = *ptr, .bytes = size};
     return cudaSuccess;
 }
@@ -139,7 +140,7 @@ static bool run_copy(void *payload)
     memory_open();
     if (c->from)
         memcpy(c->to, c->from, c->bytes);
-    else
+    else if (!is_dry())
         memset(c->to, c->value, c->bytes);
     return true;
 }

@@ -102,6 +102,14 @@ void enqueue(cudaStream_t stream, bool (*step)(void *payload), const void *paylo
         streams_advance();
 }
 
+void enqueue_kernel(cudaStream_t stream, bool (*step)(void *payload), const void *payload,
+                    size_t bytes)
+{
+    tally("launches", 1);
+    if (!is_dry())
+        enqueue(stream, step, payload, bytes);
+}
+
 cudaError_t cudaDeviceGetStreamPriorityRange(int *leastPriority, int *greatestPriority)
 {
     *leastPriority = 0;

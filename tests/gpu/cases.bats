@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The reference cases on real GPUs. tests/gpu/run starts this.
 load helpers
+gpu=(train.device=cuda train.timeout=60)
 
 # near TYPE RANKS CASE [KEY=VALUE]...: 16-bit steps are near PyTorch's in float64, with cuDNN trusted.
 near() {
@@ -9,6 +10,26 @@ near() {
   run -0 train run "$ranks" "$name/run.cfg" checkpoint.keep=none "${gpu[@]}" amp.dtype="$type" "$@"
   [[ $output != *warning* && $output != *"without cuDNN"* ]]
   follows run/metrics.jsonl "$CASES/$name/expected.jsonl" "$type"
+}
+
+# attends POSITIONS HEADS HEAD_SIZE SETTINGS: through cuDNN, a layer with one key head follows fp32.
+attends() {
+  for _ in {1..40}; do cat "$CASES/gpt2/train.bin"; done >ids.u16
+  cat >attention.cfg <<END
+model = { layers = ({ op = "embedding"; in = "tokens"; rows = 101; size = $(($2 * $3)); init = 1; },
+  { name = "k"; op = "linear"; size = $3; init = 0.1; },
+  { name = "v"; op = "linear"; in = "embedding"; size = $3; init = 0.1; },
+  { op = "attention"; in = ["embedding", "k", "v"]; head_size = $3; $4 },
+  { op = "linear"; size = 101; init = 0.1; }, { op = "cross_entropy"; in = ["linear", "targets"]; }); };
+data = { train = "ids.u16"; seq_len = $1; };
+train = { batch = 1; steps = 3; };
+optimizer = { type = "sgd"; lr = 0.1; };
+checkpoint = { keep = "none"; };
+END
+  train full 1 attention.cfg "${gpu[@]}"
+  run -0 train half 1 attention.cfg "${gpu[@]}" amp.level=O2
+  [[ $output != *warning* && $output != *"without cuDNN"* ]]
+  follows half/metrics.jsonl full/metrics.jsonl bf16
 }
 
 @test "gpt2" { matches 1 gpt2 "${gpu[@]}"; }
@@ -65,26 +86,6 @@ near() {
 }
 
 @test "packed examples get the release's dropout masks" { matches 1 dropout "${gpu[@]}"; }
-
-# attends POSITIONS HEADS HEAD_SIZE SETTINGS: through cuDNN, a layer with one key head follows fp32.
-attends() {
-  for _ in {1..40}; do cat "$CASES/gpt2/train.bin"; done >ids.u16
-  cat >attention.cfg <<END
-model = { layers = ({ op = "embedding"; in = "tokens"; rows = 101; size = $(($2 * $3)); init = 1; },
-  { name = "k"; op = "linear"; size = $3; init = 0.1; },
-  { name = "v"; op = "linear"; in = "embedding"; size = $3; init = 0.1; },
-  { op = "attention"; in = ["embedding", "k", "v"]; head_size = $3; $4 },
-  { op = "linear"; size = 101; init = 0.1; }, { op = "cross_entropy"; in = ["linear", "targets"]; }); };
-data = { train = "ids.u16"; seq_len = $1; };
-train = { batch = 1; steps = 3; };
-optimizer = { type = "sgd"; lr = 0.1; };
-checkpoint = { keep = "none"; };
-END
-  train full 1 attention.cfg "${gpu[@]}"
-  run -0 train half 1 attention.cfg "${gpu[@]}" amp.level=O2
-  [[ $output != *warning* && $output != *"without cuDNN"* ]]
-  follows half/metrics.jsonl full/metrics.jsonl bf16
-}
 
 @test "attention in a window" { attends 2048 4 64 "window = 300;"; }
 @test "attention whose backward pass takes tiles" { attends 8192 4 128 ""; }

@@ -3,5 +3,3 @@ visible=${CUDA_VISIBLE_DEVICES-all}
 load ../cli/helpers
 if [ "$visible" = all ]; then unset CUDA_VISIBLE_DEVICES; else CUDA_VISIBLE_DEVICES=$visible; fi
 
-# shellcheck disable=SC2034 # the tests use it
-gpu=(train.device=cuda train.timeout=60)

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The real NCCL, which one card is enough for. tests/gpu/run starts this.
 load helpers
+gpu=(train.device=cuda train.timeout=60)
 
 export PROGRAM=$BATS_TEST_DIRNAME/as-own-host
 
