@@ -67,6 +67,7 @@ static inline struct head_chunk head_chunks_start(const struct call *call, struc
     chunk.call = call;
     chunk.room = room;
     chunk.weights = loss_weights_from(&SETTINGS(call->node, head)->loss);
+    chunk.weights.softcap = (float)SETTINGS(call->node, head)->softcap;
     chunk.targets = (const int32_t *)call->in[HEAD_TARGETS].data;
     chunk.vocabulary = tensor_dim(&call->in[HEAD_WEIGHT], 0);
     chunk.first_column = call->in[HEAD_WEIGHT].box.at[0].begin;

@@ -10,12 +10,15 @@
 /* The settings, in the type that kernels compute in. A GPU's kernel takes it by value. */
 struct loss_weights {
     float on_target, on_each, z_loss;
+    float softcap; /* that a fused head has put on the logits; 0 for none */
 };
 
 static inline struct loss_weights loss_weights_from(const struct cross_entropy_settings *s)
 {
-    const struct loss_weights w = {
-        .on_target = (float)s->on_target, .on_each = (float)s->on_each, .z_loss = (float)s->z_loss};
+    const struct loss_weights w = {.on_target = (float)s->on_target,
+                                   .on_each = (float)s->on_each,
+                                   .z_loss = (float)s->z_loss,
+                                   .softcap = 0};
 
     return w;
 }
@@ -40,11 +43,18 @@ ON_HOST_AND_GPU static inline float loss_slope(struct loss_weights w, float max,
     return w.z_loss > 0 ? 1 + 2 * w.z_loss * (max + logf(sum)) : 1;
 }
 
-/* A logit's gradient is exp(logit - max) dsum + each, and the target's has `picked` more. */
+/* A logit's gradient is exp(logit - max) dsum + each, and the target's has `picked` more. Under
+ * a softcap, that is multiplied by softcap_slope. */
 struct row_gradient {
-    float max, dsum, each, picked;
+    float max, dsum, each, picked, softcap;
     int64_t target; /* a column; outside the row if another rank holds that logit */
 };
+
+/* From the capped logit. */
+ON_HOST_AND_GPU static inline float softcap_slope(float cap, float logit)
+{
+    return 1 - logit * logit * (1 / (cap * cap));
+}
 
 /* From the gradients of sums[0] and sums[1]. */
 ON_HOST_AND_GPU static inline struct row_gradient
@@ -54,6 +64,7 @@ row_gradient_from(struct loss_weights w, float max, float dsum, float dmean, int
                                    .dsum = dsum,
                                    .each = dmean * w.on_each,
                                    .picked = dmean * w.on_target,
+                                   .softcap = w.softcap,
                                    .target = target};
 
     return g;

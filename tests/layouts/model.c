@@ -179,6 +179,9 @@ const char *draw_layers(struct writer *w)
             w, FORMAT(w, "op = \"linear\"; size = %d; tie = \"net.l0.weight\";", DRAWN_VOCAB),
             one_in(w, 3) ? FORMAT(w, "weight = %s;", axes(w, 2)) : "", 3, DRAWN_VOCAB);
 
+    if (one_in(w, 5))
+        x = unary(w, x, "op = \"softcap\"; cap = 2;");
+
     const char *last = one_in(w, 3) ? second_loss(w, "ce") : "";
     const char *terms =
         ONE_OF(w, "", "smoothing = 0.2;", "z_loss = 0.1;", "smoothing = 0.1; z_loss = 0.05;");

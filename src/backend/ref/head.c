@@ -47,7 +47,7 @@ static struct row_scores score(const struct call *c, int64_t row)
 {
     int64_t width = tensor_width(&c->in[HEAD_X]), target = target_of(c, row);
     struct row_scores s = {.max = -INFINITY};
-    double *logits = c->workspace, sum = 0, total = 0;
+    double *logits = c->workspace, sum = 0, total = 0, cap = SETTINGS(c->node, head)->softcap;
 
     for (int64_t v = 0; v < vocabulary(c); v++) {
         double z = c->in[HEAD_BIAS].data ? get(&c->in[HEAD_BIAS], v) : 0;
@@ -55,6 +55,8 @@ static struct row_scores score(const struct call *c, int64_t row)
         for (int64_t k = 0; k < width; k++)
             z += get(&c->in[HEAD_X], row * width + k) * get(&c->in[HEAD_WEIGHT], v * width + k);
         logits[v] = rounded(c, z);
+        if (cap > 0)
+            logits[v] = rounded(c, cap * tanh(logits[v] / cap));
         s.max = fmaxf(s.max, (float)logits[v]);
     }
     for (int64_t v = 0; v < vocabulary(c); v++) {
@@ -115,12 +117,13 @@ static void differentiate(const struct call *c, int64_t row, struct row_scores s
     double slope = 1 + 2 * loss_of(c)->z_loss * (s.max + log((double)s.sum));
     double dsum = sums ? share * slope / s.sum : get(&c->in[HEAD_DSUMS], 2 * row);
     double dmean = sums ? -share : get(&c->in[HEAD_DSUMS], 2 * row + 1);
-    double *logits = c->workspace;
+    double *logits = c->workspace, cap = SETTINGS(c->node, head)->softcap;
 
     for (int64_t v = 0; v < vocabulary(c); v++) {
+        double cap_slope = cap > 0 ? 1 - pow(logits[v] / cap, 2) : 1;
         double wanted = loss_of(c)->on_each + (v == target_of(c, row) ? loss_of(c)->on_target : 0);
 
-        logits[v] = rounded(c, exp(logits[v] - max) * dsum + wanted * dmean);
+        logits[v] = rounded(c, (exp(logits[v] - max) * dsum + wanted * dmean) * cap_slope);
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "ops/linear.h"
 #include "ops/ops.h"
+#include "ops/pointwise/softcap.h"
 
 /* A rank's logits up to this size are kept, where the alternative is to compute them twice. */
 static const int64_t MOST_KEPT_BYTES = 128 * MIB;
@@ -77,15 +78,29 @@ const struct op op_head_sweep = {
     .accumulates = true,
 };
 
-/* The nodes that are fused. Those of the backward pass may be NULL, as may the bias and misses. */
+/* The nodes that are fused. All but linear, max and sums may be NULL. */
 struct head {
-    struct node *linear, *bias, *max, *sums, *misses;
-    struct node *dlogits, *dweight, *dx, *dbias;
+    struct node *linear, *bias, *softcap, *max, *sums, *misses;
+    struct node *dlogits, *dsoftcap, *dweight, *dx, *dbias;
 };
 
 static int count_nodes(const struct node *a, const struct node *b, const struct node *c)
 {
     return (a != NULL) + (b != NULL) + (c != NULL);
+}
+
+/* Steps back from the capped logits to those before. */
+static bool match_softcap(const struct fusion *f, struct head *h)
+{
+    const struct value *uncapped = h->linear->in[0];
+
+    h->softcap = h->linear;
+    h->linear = uncapped->producer;
+    h->dsoftcap = reader_with_op(f, uncapped, &op_softcap_grad);
+    if (!h->linear || readers_of(f, uncapped).count != 1 + (h->dlogits != NULL))
+        return false;
+    return !h->dlogits || (h->dsoftcap && h->dsoftcap->in[1] == h->dlogits->out[0] &&
+                           readers_of(f, h->dlogits->out[0]).count == 1);
 }
 
 /* Nothing else may read the logits or their gradient, and no reshard or cast may come between. */
@@ -98,6 +113,8 @@ static bool match(const struct fusion *f, struct node *sums, struct head *h)
                        .sums = sums,
                        .misses = reader_with_op(f, logits, &op_argmax_misses),
                        .dlogits = reader_with_op(f, logits, &op_softmax_sums_grad)};
+    if (h->linear->op == &op_softcap && !match_softcap(f, h))
+        return false;
     if (h->linear->op == &op_bias && readers_of(f, h->linear->in[0]).count == 1) {
         h->bias = h->linear;
         h->linear = h->bias->in[0]->producer;
@@ -109,7 +126,7 @@ static bool match(const struct fusion *f, struct node *sums, struct head *h)
     if (!h->dlogits)
         return true;
 
-    const struct value *dlogits = h->dlogits->out[0];
+    const struct value *dlogits = (h->dsoftcap ? h->dsoftcap : h->dlogits)->out[0];
     h->dweight = reader_with_op(f, dlogits, &op_linear_weight_grad);
     h->dx = reader_with_op(f, dlogits, &op_linear_input_grad);
     h->dbias = reader_with_op(f, dlogits, &op_bias_grad);
@@ -238,6 +255,7 @@ static struct head_settings *new_head_settings(struct arena *arena, const struct
     struct head_settings *s = NEW(arena, struct head_settings);
 
     s->loss = *SETTINGS(h->sums, cross_entropy);
+    s->softcap = h->softcap ? SETTINGS(h->softcap, softcap)->cap : 0;
     s->dweight = s->dx = s->dbias = s->sums = s->max = NOT_WANTED;
     return s;
 }
@@ -255,6 +273,8 @@ static void fuse_backward(const struct fusion *f, const struct head *h, node_lis
         BECOME(node, &op_head_sweep, x, weight, bias, targets, dsums->producer->in[2]);
     else
         BECOME(node, &op_head_grad, x, weight, bias, targets, max, dsums);
+    if (h->dsoftcap)
+        h->dsoftcap->op = NULL;
     work_as_linear(node, h->linear);
     node->signature = node->op->signature;
     node->settings = (struct op_settings){s, sizeof *s};

@@ -31,6 +31,7 @@ enum { SCORES_WIDTH = sizeof(struct row_scores) / sizeof(float), NOT_WANTED = -1
 /* Of all four ops. */
 struct head_settings {
     struct cross_entropy_settings loss;
+    double softcap; /* of the logits, between the two; 0 for none */
     /* Which output each is, or NOT_WANTED. The weight's gradient is first, so it may accumulate. */
     int dweight, dx, dbias, sums, max;
 };

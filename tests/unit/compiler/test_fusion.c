@@ -27,6 +27,18 @@ TEST(a_block_is_only_products_norms_and_attention)
     assert_null(strstr(ops_of(f, small_gpt2, "block.1", PHASE_WEIGHT_GRAD), "bias"));
 }
 
+TEST(a_softcap_on_the_logits_joins_the_head)
+{
+    const char *text =
+        "model = { layers = ({ op = \"embedding\"; in = \"tokens\"; rows = 13; size = 8; },"
+        "{ name = \"head\"; op = \"linear\"; size = 13; }, { op = \"softcap\"; cap = 2; },"
+        "{ op = \"cross_entropy\"; in = [\"softcap\", \"targets\"]; }); };"
+        "data = { seq_len = 4; }; train = { batch = 1; steps = 1; };";
+
+    assert_non_null(strstr(ops_of(f, text, "head", PHASE_INPUT_GRAD), "head_sweep"));
+    assert_string_equal(ops_of(f, text, "softcap", PHASE_FORWARD), "");
+}
+
 TEST(q_k_and_v_have_one_weight_gradient_under_amp_too)
 {
     const struct plan *plan = MUST(fixture_plan(f, small_gpt2, "amp.level=O2", 1));
@@ -60,5 +72,6 @@ TEST(q_k_and_v_lie_side_by_side_and_their_weights_in_a_run)
 }
 
 SUITE(fusion, CASE(a_block_is_only_products_norms_and_attention),
+      CASE(a_softcap_on_the_logits_joins_the_head),
       CASE(q_k_and_v_have_one_weight_gradient_under_amp_too),
       CASE(q_k_and_v_lie_side_by_side_and_their_weights_in_a_run));

@@ -35,6 +35,23 @@ static size_t row_bytes(struct matrix m)
     return (size_t)(m.stride * dtype_size(m.dtype));
 }
 
+static void cap_row(const struct head_chunk *k, int64_t i)
+{
+    const struct tensor logits = logits_of(k);
+    float cap = k->weights.softcap, spare[2][CHUNK];
+
+    for (int64_t first = 0; first < k->vocabulary; first += CHUNK) {
+        int64_t count = MIN(CHUNK, k->vocabulary - first), at = i * k->room.logits.stride + first;
+        const float *x = read_floats(&logits, at, count, spare[0]);
+        float *y = begin_write(&logits, at, spare[1]);
+
+#pragma omp simd
+        for (int64_t v = 0; v < count; v++)
+            y[v] = cap * fast_tanh(x[v] / cap);
+        end_write(&logits, at, count, y);
+    }
+}
+
 /* Computes its logits. Only a library needs the padding. False after the last. */
 static bool next_chunk(const struct backend *backend, struct head_chunk *k)
 {
@@ -50,6 +67,12 @@ static bool next_chunk(const struct backend *backend, struct head_chunk *k)
         else
             memset(matrix_at(k->room.x, i, 0), 0, row_bytes(x));
     ISA(multiply)(backend, k->call, head_logits(k->call, &k->room, k->padded));
+    if (k->weights.softcap > 0) {
+#pragma omp parallel for num_threads(threads_for(backend, k->count * k->vocabulary)) \
+    schedule(static)
+        for (int64_t i = 0; i < k->count; i++)
+            cap_row(k, i);
+    }
     return true;
 }
 

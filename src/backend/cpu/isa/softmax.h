@@ -99,12 +99,22 @@ INLINE void row_differentiate(const struct tensor *logits, int64_t at, int64_t w
         int64_t count = MIN(CHUNK, width - first);
         const float *x = read_floats(logits, at + first, count, spare[0]);
         float *dx = begin_write(dlogits, at + first, spare[1]);
+        bool has_target = g.target >= first && g.target < first + count;
+        float picked = has_target && g.softcap > 0
+                           ? g.picked * softcap_slope(g.softcap, x[g.target - first])
+                           : g.picked;
 
+        if (g.softcap > 0) {
 #pragma omp simd
-        for (int64_t v = 0; v < count; v++)
-            dx[v] = fast_exp(x[v] - g.max) * g.dsum + g.each;
-        if (g.target >= first && g.target < first + count)
-            dx[g.target - first] += g.picked;
+            for (int64_t v = 0; v < count; v++)
+                dx[v] = (fast_exp(x[v] - g.max) * g.dsum + g.each) * softcap_slope(g.softcap, x[v]);
+        } else {
+#pragma omp simd
+            for (int64_t v = 0; v < count; v++)
+                dx[v] = fast_exp(x[v] - g.max) * g.dsum + g.each;
+        }
+        if (has_target)
+            dx[g.target - first] += picked;
         end_write(dlogits, at + first, count, dx);
     }
 }

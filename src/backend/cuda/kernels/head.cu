@@ -55,6 +55,14 @@ static bool next_chunk(const cuda_state *state, const call *c, head_chunk *next)
               k.row < h.count ? load(x, chunk{h.rows[k.row], k.column, k.count}) : floats{});
     });
     cuda_multiply_any_size(state, head_logits(c, &h.room, h.padded));
+    if (h.weights.softcap > 0)
+        for_chunks(state->stream, h.count, h.vocabulary, {h.room.logits}, [=] __device__(chunk k) {
+            floats z = load(h.room.logits, k) * (1 / h.weights.softcap);
+
+            EACH_LANE (i)
+                z.at[i] = tanhf(z.at[i]) * h.weights.softcap;
+            store(h.room.logits, k, z);
+        });
     return true;
 }
 
@@ -147,15 +155,19 @@ CUDA_KERNEL(head_sums)
 /* Replaces logits by their gradients. */
 DEVICE void differentiate(matrix logits, chunk k, const row_gradient &g)
 {
-    floats z = load(logits, k);
+    floats z = load(logits, k), dz;
 
     EACH_LANE (i)
-        z.at[i] = __expf(z.at[i] - g.max) * g.dsum + g.each;
+        dz.at[i] = __expf(z.at[i] - g.max) * g.dsum + g.each;
     if ((uint64_t)(g.target - k.column) < LANES) {
         EACH_LANE (i)
-            z.at[i] += k.column + i == g.target ? g.picked : 0;
+            dz.at[i] += k.column + i == g.target ? g.picked : 0;
     }
-    store(logits, k, z);
+    if (g.softcap > 0) {
+        EACH_LANE (i)
+            dz.at[i] *= softcap_slope(g.softcap, z.at[i]);
+    }
+    store(logits, k, dz);
 }
 
 static void sweep_rows(cudaStream_t stream, const call *c, head_chunk h)
