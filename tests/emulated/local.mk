@@ -15,12 +15,13 @@ tests_apt_train_emulated_LDFLAGS = $(OPENMP_CFLAGS) -rdynamic -Wl,--wrap=dlopen,
 tests_apt_train_emulated_LDADD = $(apt_train_OBJECTS) $(host_libraries) $(system_libraries) -lblas
 
 cudnn_accepts_SOURCES = tests/gpu/cudnn_accepts.c
+launch_count = bench-launches
+endif
 
 .PHONY: bench-launches
-bench: bench-launches
+bench: $(launch_count)
 bench-launches: tests/apt-train-emulated
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/launches.py .
-endif
 
 .PHONY: bundle
 bundle: all
