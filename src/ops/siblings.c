@@ -242,7 +242,8 @@ void siblings_fuse_input_grads(const struct fusion *fusion, struct node *node)
         join_links(fusion, link);
 }
 
-/* Siblings are alike only once each has its bias's gradient, whichever of their hooks comes first. */
+/* Siblings are alike only once each has its bias's gradient, whichever of their hooks comes first.
+ */
 static void take_bias_grads(const struct fusion *fusion, node_list products)
 {
     EACH (product, products) {
