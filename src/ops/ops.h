@@ -21,6 +21,21 @@ struct node as_seed(struct node node); /* the gradient of the loss, which is the
 /* Whether a rope's scaling of that type has the key; false for an unknown type. */
 bool rope_scaling_reads(const char *type, const char *key);
 
+/* What a rope's theta and scaling come to, with all defaults filled in. */
+struct rope_description {
+    const char *type; /* the scaling's */
+    double theta, factor, original_context, attention_factor;
+    double beta_slow, beta_fast; /* YaRN's, as is the next */
+    bool truncates;
+    float *divisors[2]; /* [pairs], of each frequency. A LongRoPE's long ones are second. */
+};
+
+struct scope;
+
+/* `keys` has theta and scaling as a rope layer has. */
+int rope_describe(struct arena *arena, const struct scope *scope, const struct setting *keys,
+                  int64_t pairs, struct rope_description *rope, struct error *err);
+
 /* Whether the node takes the log of what it reads. */
 bool node_needs_positive_inputs(const struct node *node);
 /* Whether the node gives a mean of negative log-likelihoods alone, with a perplexity. */

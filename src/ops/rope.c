@@ -71,12 +71,15 @@ static const char *const scaling_keys[] = {
  * frequency divided by `factor`. */
 struct scaling {
     enum scaling_type type;
+    const char *type_name;
+    double theta;
     double factor, context;       /* context: the length before scaling */
     double few_turns, many_turns; /* within that context; the blend runs between the two */
     double attention_factor;
     bool truncates; /* yarn: the blend starts and ends at whole indices */
     int64_t pairs;
-    double *factors[2]; /* LongRoPE: [pairs], those in use and the others */
+    double *factors[2]; /* LongRoPE: [pairs], the short and the long */
+    bool is_long;       /* which of them are in use */
 };
 
 bool rope_scaling_reads(const char *type, const char *key)
@@ -178,11 +181,11 @@ static int read_long(const struct layer_builder *b, struct scaling *s)
     s->attention_factor = sqrt(1 + log(fmax(s->factor, 1)) / log(fmax(s->context, 2)));
     TRY(key_positive(b, "attention_factor", &s->attention_factor));
 
-    bool is_long = (double)b->scope->seq_len > s->context;
-    if (is_long)
+    s->is_long = (double)b->scope->seq_len > s->context;
+    if (s->is_long)
         b->graph->short_positions = (int64_t)s->context;
-    TRY(read_factors(b, "short_factor", s->pairs, &s->factors[is_long]));
-    return read_factors(b, "long_factor", s->pairs, &s->factors[!is_long]);
+    TRY(read_factors(b, "short_factor", s->pairs, &s->factors[0]));
+    return read_factors(b, "long_factor", s->pairs, &s->factors[1]);
 }
 
 /* The builder's keys are those of the scaling group. */
@@ -195,6 +198,7 @@ static int read_group(const struct layer_builder *b, struct scaling *s)
     TRY(setting_choice(setting_find(b->keys, type_key), scaling_types, &type, b->err));
     TRY(setting_check_keys(b->keys, scaling_keys[type], b->err));
     s->type = (unsigned)type;
+    s->type_name = setting_find(b->keys, type_key)->text;
     if (s->type == SCALING_LONG)
         return read_long(b, s);
     if (s->type != SCALING_NONE)
@@ -208,7 +212,9 @@ static int read_scaling(const struct layer_builder *b, int64_t pairs, struct sca
 {
     struct layer_builder group = *b;
 
-    *s = (struct scaling){.factor = 1, .attention_factor = 1, .pairs = pairs};
+    *s = (struct scaling){
+        .type_name = "default", .theta = 10000, .factor = 1, .attention_factor = 1, .pairs = pairs};
+    TRY(key_positive(b, "theta", &s->theta));
     group.keys = setting_find(b->keys, "scaling");
     if (!group.keys)
         return 0;
@@ -220,25 +226,64 @@ static int read_scaling(const struct layer_builder *b, int64_t pairs, struct sca
     return read_group(&group, s);
 }
 
-/* The share of frequency i, of `pairs`, that is left unscaled. */
-static double unscaled_share(const struct scaling *s, double theta, int64_t pairs, int64_t i)
+static double unscaled_frequency(const struct scaling *s, int64_t i)
+{
+    return pow(s->theta, -(double)i / (double)s->pairs);
+}
+
+/* The share of frequency i that is left unscaled. */
+static double unscaled_share(const struct scaling *s, int64_t i)
 {
     double share = 0;
 
     if (s->type == SCALING_LLAMA3) {
-        double turns = s->context * pow(theta, -(double)i / (double)pairs) / (2 * M_PI);
+        double turns = s->context * unscaled_frequency(s, i) / (2 * M_PI);
 
         share = (turns - s->few_turns) / (s->many_turns - s->few_turns);
     } else if (s->type == SCALING_YARN) { /* linear in the index */
-        double per_log = (double)pairs / log(theta), cycles = s->context / (2 * M_PI);
+        double per_log = (double)s->pairs / log(s->theta), cycles = s->context / (2 * M_PI);
         double first = per_log * log(cycles / s->many_turns);
         double last = per_log * log(cycles / s->few_turns);
 
         first = fmax(s->truncates ? floor(first) : first, 0);
-        last = fmin(s->truncates ? ceil(last) : last, (double)(2 * pairs - 1));
+        last = fmin(s->truncates ? ceil(last) : last, (double)(2 * s->pairs - 1));
         share = 1 - ((double)i - first) / (last == first ? 0.001 : last - first);
     }
     return fmin(fmax(share, 0), 1);
+}
+
+/* What frequency i is multiplied by. */
+static double multiplier(const struct scaling *s, bool is_long, int64_t i)
+{
+    double share = unscaled_share(s, i);
+
+    return share + (1 - share) / (s->factors[is_long] ? s->factors[is_long][i] : s->factor);
+}
+
+int rope_describe(struct arena *arena, const struct scope *scope, const struct setting *keys,
+                  int64_t pairs, struct rope_description *rope, struct error *err)
+{
+    struct graph unused = {.arena = arena};
+    struct layer layer = {.path = keys->name, .loc = keys->loc};
+    const struct layer_builder b = {
+        .graph = &unused, .layer = &layer, .keys = keys, .scope = scope, .err = err};
+    struct scaling s;
+
+    TRY(read_scaling(&b, pairs, &s));
+    *rope = (struct rope_description){.type = s.type_name,
+                                      .theta = s.theta,
+                                      .factor = s.factor,
+                                      .original_context = s.context,
+                                      .attention_factor = s.attention_factor,
+                                      .beta_slow = s.few_turns,
+                                      .beta_fast = s.many_turns,
+                                      .truncates = s.truncates};
+    for (int set = 0; set < COUNT(rope->divisors); set++) {
+        rope->divisors[set] = NEW_ARRAY(arena, float, pairs);
+        for (int64_t i = 0; i < pairs; i++)
+            rope->divisors[set][i] = (float)(1 / multiplier(&s, set, i));
+    }
+    return 0;
 }
 
 static int read_pairs(const struct layer_builder *b, int64_t head_size, int64_t *pairs)
@@ -258,25 +303,19 @@ static int build(struct layer_builder *b, struct value **result)
 {
     int64_t head_size = 0, pairs = 0;
     struct scaling scaling;
-    double theta = 10000;
 
     TRY(need_sequence(b, 0));
     TRY(key_size(b, "head_size", &head_size));
     TRY(need_width_divided(b, 0, "head_size", head_size));
     TRY(read_pairs(b, head_size, &pairs));
-    TRY(key_positive(b, "theta", &theta));
     TRY(read_scaling(b, pairs, &scaling));
 
     int sets = scaling.type == SCALING_LONG ? COUNT(scaling.factors) : 1;
     struct rope_settings *s = new_settings(b, sizeof *s + (size_t)(sets * pairs) * sizeof(double));
     for (int set = 0; set < sets; set++)
-        for (int64_t i = 0; i < pairs; i++) {
-            double share = unscaled_share(&scaling, theta, pairs, i);
-            double factor = scaling.factors[set] ? scaling.factors[set][i] : scaling.factor;
-
+        for (int64_t i = 0; i < pairs; i++)
             s->frequencies[set * pairs + i] =
-                pow(theta, -(double)i / (double)pairs) * (share + (1 - share) / factor);
-        }
+                unscaled_frequency(&scaling, i) * multiplier(&scaling, scaling.is_long != set, i);
     s->pairs = pairs;
     s->head_size = head_size;
     s->attention_factor = scaling.attention_factor;

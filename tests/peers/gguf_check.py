@@ -107,6 +107,16 @@ MODELS = [  # model_type, and what it has beyond SMALL
     ("qwen3_5_text", DELTA | {"layer_types": ["linear_attention", FULL] * 2}),
     ("gpt_neox", {"hidden_act": "gelu_new"}),
     ("gpt_neox", {"use_parallel_residual": False, "tie_word_embeddings": True}),
+    # The other scalings and switches that the families' files let through.
+    ("gemma2", GEMMA | {"rope_parameters": LINEAR}),
+    ("gemma2", GEMMA | {"rope_parameters": YARN, "layer_types": [SLIDING] * 3 + [FULL]}),
+    ("gemma3_text", GEMMA | {"layer_types": [SLIDING, FULL] * 2, "final_logit_softcapping": 3.0}),
+    ("granite", {"rope_parameters": LLAMA3, "attention_bias": True, "mlp_bias": True}),
+    ("granite", longrope(8, 8) | {"attention_multiplier": 0.2}),
+    ("olmo2", {"rope_parameters": YARN}),
+    ("olmo3", {"sliding_window": 7, "rope_parameters": {FULL: LINEAR, SLIDING: PLAIN}}),
+    ("qwen3_5_text", DELTA | {"rope_parameters": YARN, "tie_word_embeddings": True}),
+    ("gpt_neox", {"hidden_act": "gelu_new", "rope_parameters": YARN}),
 ]
 FRAGMENTS = [
     *" \t\n\r\xa0\u200b\u3000.,!/'\"<|>",
