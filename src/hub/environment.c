@@ -13,6 +13,17 @@ static const char *first_set(const char *name, const char *other)
     return environment_value(name) ? name : other;
 }
 
+static bool is_true(const char *variable)
+{
+    static const char *const truths[] = {"1", "on", "yes", "true"};
+    const char *value = environment_value(variable);
+
+    for (int i = 0; value && i < COUNT(truths); i++)
+        if (strcasecmp(value, truths[i]) == 0)
+            return true;
+    return false;
+}
+
 static const char *path_in(struct arena *arena, const char *variable)
 {
     const char *path = environment_value(variable), *home = environment_value("HOME");
@@ -59,7 +70,7 @@ static int read_token(struct arena *arena, char **text, const char **source, str
 
     *source = first_set("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
     *text = arena_strdup(arena, environment_value(*source) ? environment_value(*source) : "");
-    if (**text)
+    if (**text || is_true("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
         return 0;
     *source = path_in(arena, "HF_TOKEN_PATH");
     if (!*source)
@@ -90,14 +101,9 @@ int environment_token(struct arena *arena, const char **token, const char **sour
 
 const char *environment_offline(void)
 {
-    static const char *const truths[] = {"1", "on", "yes", "true"};
     const char *variable = first_set("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE");
-    const char *value = environment_value(variable);
 
-    for (int i = 0; value && i < COUNT(truths); i++)
-        if (strcasecmp(value, truths[i]) == 0)
-            return variable;
-    return NULL;
+    return is_true(variable) ? variable : NULL;
 }
 
 const char *environment_certificates(void)

@@ -141,6 +141,9 @@ ranges() { awk '$1 == "store" { print $4 }' "$HUB/log" | xargs; }
   grep -F "no ********* now" said
   run -1 grep -rE 'hf_secret|signed' said run tokens home/hub
   [ "$(cut -d' ' -f1,5- "$HUB/log" | sort -u | xargs)" = "hub Bearer hf_secret store -" ]
+  : >"$HUB/log"
+  HF_HUB_DISABLE_IMPLICIT_TOKEN=1 run -2 greedy org/other
+  [ "$(cut -d' ' -f1,5- "$HUB/log" | sort -u | xargs)" = "hub -" ]
   fault 'hub:* status 401|X-Error-Message: Invalid credentials in Authorization header'
   run -2 greedy org/other
   said "does not accept the token in $PWD/home/token"
