@@ -109,8 +109,10 @@ END
   write_letters '{ op = "reduce"; how = "mean"; axis = 1; keep = true; }, { op = "add"; in = ["e", "reduce"]; }'
   run -0 train run 1 letters.cfg train.steps=3
   said "warning: reduce works over all positions" "its own targets"
-  short=$(apt-train sample run --prompt abc --tokens 4 --seed 1 | od -An -N7 -tx1)
-  [ "$short" = "$(apt-train sample run --prompt abc --tokens 13 --seed 1 | od -An -N7 -tx1)" ]
+  apt-train sample run --prompt abc --tokens 4 --seed 1 >short
+  apt-train sample run --prompt abc --tokens 13 --seed 1 >long
+  [ "$(wc -c <short)" -gt 7 ]
+  cmp -n 7 short long
 }
 
 @test "attention along the features of examples gives one loss for any micro-batches" {

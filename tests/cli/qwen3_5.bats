@@ -32,9 +32,9 @@ EOF
 
 @test "split by heads, a block of the delta rule sends one sum each way, even where a key head is shared" {
   for ranks in 2 3; do
-    apt-train plan -c "$HF/run.cfg" -s model.load="$QWEN" -n $ranks -s parallel.mp=$ranks --show program >program
+    apt-train plan -c "$HF/run.cfg" -s model.load="$QWEN" -n $ranks -s parallel.mp=$ranks --show program >plan.txt
     prints "block.0.delta.out d(block.0.delta.norm)" paste -sd ' ' \
-      <(sed -nE '/optimizer/d; s/^> .* over mp: ([^,]*block.0.delta[^,]*),.*/\1/p' program)
+      <(sed -nE '/optimizer/d; s/^> .* over mp: ([^,]*block.0.delta[^,]*),.*/\1/p' plan.txt)
   done
 }
 
