@@ -169,7 +169,8 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     TRY(argument_choice("type for --storage", a->storage, STORAGE_CHOICES, &storage, err));
     config->model.storage = (enum storage)storage;
 
-    int64_t most = longest_prompt(call, g->prompts, context) + g->most_tokens;
+    /* The last token is never read, and one position more could change a LongRoPE's factors. */
+    int64_t most = longest_prompt(call, g->prompts, context) + g->most_tokens - 1;
     int64_t vocab = tokenizer_size(&weights->tokenizer);
     if (most < context && may_be_shortened(&job->model, context, vocab))
         context = most;

@@ -77,17 +77,32 @@ json_t *hf_text_config(json_t *config)
     return json_is_object(text) ? text : config;
 }
 
+/* Transformers sets an alias last, so that one holds. But if export writes both keys, that is
+ * because its releases disagree on which to read. */
+static int take_alias(const struct hf_config *c, const struct family_setting *setting, json_t *json)
+{
+    json_t *value = json_given(json, setting->alias);
+
+    if (setting->copy && same_text(setting->copy, setting->alias) &&
+        json_values_differ(value, json_given(json, setting->key)))
+        return FAIL(c->err, IN_FILE(c->path),
+                    "%s and %s differ, and each version of transformers would take another; make "
+                    "them equal",
+                    setting->key, setting->alias);
+    if (value)
+        json_object_set(json, setting->key, value);
+    json_object_del(json, setting->alias);
+    return 0;
+}
+
 /* Rewrites in place what transformers takes in several forms: aliases, nulls, and the ropes. */
 static int normalise(struct hf_config *c, json_t *json)
 {
     EACH (setting, c->family->settings) {
         const json_t *enabled = setting.enabled_by ? json_given(json, setting.enabled_by) : NULL;
 
-        /* Transformers sets an alias last, so that one holds. */
-        if (setting.alias && json_given(json, setting.alias))
-            json_object_set(json, setting.key, json_given(json, setting.alias));
         if (setting.alias)
-            json_object_del(json, setting.alias);
+            TRY(take_alias(c, &setting, json));
         if (setting.internal && json_object_del(json, setting.key) == 0)
             PUSH(c->arena, c->unread, setting.key);
         if (setting.enabled_by && !json_is_true(enabled))

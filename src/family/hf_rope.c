@@ -19,15 +19,17 @@ static struct label scaling_key(const char *key)
     return name;
 }
 
+bool json_values_differ(const json_t *a, const json_t *b)
+{
+    if (json_is_number(a) && json_is_number(b))
+        return json_number_value(a) != json_number_value(b);
+    return a && b && !json_equal(a, b);
+}
+
 /* Puts the value under `key`, unless that holds another. */
 static int settle(const struct hf_config *c, json_t *object, const char *key, json_t *value)
 {
-    json_t *old = json_given(object, key);
-    bool same = json_is_number(old) && json_is_number(value)
-                    ? json_number_value(old) == json_number_value(value)
-                    : json_equal(old, value);
-
-    if (old && value && !same)
+    if (json_values_differ(json_given(object, key), value))
         return FAIL(c->err, IN_FILE(c->path),
                     "the rope settings give two values for %s, of which each version of "
                     "transformers would take another; remove the wrong one",
@@ -86,8 +88,10 @@ static int gather_group(const struct hf_config *c, const struct family_rope *rop
     return 0;
 }
 
-/* Gives the scaling the lengths that transformers takes from beside it. */
-static int add_lengths(const struct hf_config *c, json_t *json, const char *type, json_t *scaling)
+/* Gives the scaling the lengths that transformers takes from beside it. It looks there for the
+ * original one only if all layers have one rope. */
+static int add_lengths(const struct hf_config *c, const struct family_rope *rope, json_t *json,
+                       const char *type, json_t *scaling)
 {
     const struct family_setting *unscaled = family_find_setting(c->family, UNSCALED_CONTEXT);
     json_t *given = json_given(json, c->family->context);
@@ -96,14 +100,14 @@ static int add_lengths(const struct hf_config *c, json_t *json, const char *type
 
     if (rope_scaling_reads(type, CONTEXT))
         json_object_set(scaling, CONTEXT, context);
-    if (rope_scaling_reads(type, UNSCALED_CONTEXT)) {
+    if (rope_scaling_reads(type, UNSCALED_CONTEXT) && !rope->layer_type) {
         if (unscaled && unscaled->dflt && !json_given(json, UNSCALED_CONTEXT))
             json_object_set_new(json, UNSCALED_CONTEXT, json_integer(unscaled->dflt->integer));
         status = settle(c, scaling, UNSCALED_CONTEXT, json_given(json, UNSCALED_CONTEXT));
         json_object_del(json, UNSCALED_CONTEXT);
-        if (!json_given(scaling, UNSCALED_CONTEXT))
-            json_object_set(scaling, UNSCALED_CONTEXT, context);
     }
+    if (rope_scaling_reads(type, UNSCALED_CONTEXT) && !json_given(scaling, UNSCALED_CONTEXT))
+        json_object_set(scaling, UNSCALED_CONTEXT, context);
     json_decref(context);
     return status;
 }
@@ -132,7 +136,7 @@ static int gather_one(struct hf_config *c, const struct family_rope *rope, json_
             PUSH(c->arena, c->unread, arena_strdup(c->arena, scaling_key(key).text));
         json_object_del(scaling, key);
     }
-    TRY(add_lengths(c, json, type, scaling));
+    TRY(add_lengths(c, rope, json, type, scaling));
     if (json_object_size(scaling) > 0)
         json_object_set(json, rope->scaling, scaling);
     return 0;

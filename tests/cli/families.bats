@@ -12,11 +12,7 @@ apart() { jq -en "($1 - $2 | fabs) > 1e-4"; }
 @test "each later family trains as in transformers, and its export scores as the run did" {
   while read -r family ranks layout; do
     # shellcheck disable=SC2086
-    train "$family" "$ranks" hf/run.cfg model.load="$HF/$family" $layout
-    agree "$family/metrics.jsonl" "$HF/$family/expected.jsonl" 1e-5 2e-5
-    apt-train export "$family" --to "$family.out" --dtype f32
-    scores_as_run "$family.out" "$family"
-    jq -e --arg type "$family" '.model_type == $type' "$family.out/config.json"
+    trains_and_exports "$family" "$ranks" $layout
   done <<'EOF'
 mistral 1
 gemma2 2 parallel.mp=2
@@ -35,6 +31,13 @@ EOF
     prints "$(jq -r .greedy "$HF/$family/expected.json")" \
       greedy "$HF/$family" --prompt "$(jq -r .prompt "$HF/$family/expected.json")" --tokens 24
   done
+}
+
+@test "a text whose last token alone passes LongRoPE's original context gets the short factors" {
+  run -0 greedy "$HF/phi3" --prompt quick --tokens 4
+  [[ $output == "$(greedy "$HF/phi3" --prompt quick --tokens 3)"? ]]
+  run -0 greedy "$HF/phi3" --prompt quick --tokens 5
+  said note "pass 8 tokens"
 }
 
 @test "each later family trains in bf16, and with an adapter that both exports keep" {
@@ -78,6 +81,13 @@ smollm3	del(.no_rope_layers, .layer_types) + {no_rope_layer_interval: 2, max_win
 olmo3	del(.rope_parameters) + {rope_theta: 30, rope_scaling: {rope_type: "yarn", factor: 4, original_max_position_embeddings: 8}}
 gpt_neox	del(.rope_parameters, .attention_bias) + {rotary_pct: 0.5, rotary_emb_base: 50}
 EOF
+}
+
+@test "a rope for one type of layer takes no original context from beside it" {
+  copy olmo3 'del(.rope_parameters) + {rope_scaling: {rope_type: "yarn", factor: 4}, original_max_position_embeddings: 8}'
+  run -0 --separate-stderr score model
+  jq -e '. - 6.345114 | fabs < 1e-5' <<<"$output" # transformers' loss
+  [[ $stderr == *"ignores: original_max_position_embeddings"* ]]
 }
 
 @test "an export has the keys of transformers 4 and 5, and no others" {
@@ -158,6 +168,8 @@ smollm3	.layer_types[1] = "sliding_attention" | .sliding_window = 4	layer_types[
 olmo2	.layer_types = ["sliding_attention"]	layer_types	only "full_attention"
 granite	.logits_scaling = 0	config.json	logit_divisor
 gpt_neox	.rotary_pct = 0.25	two values	partial_rotary_factor
+gpt_neox	del(.rope_parameters) + {rotary_emb_base: 50, rope_theta: 500}	rope_theta and rotary_emb_base	differ
+gpt_neox	del(.rope_parameters) + {rotary_pct: 0.5, partial_rotary_factor: 1}	partial_rotary_factor and rotary_pct	differ
 gpt_neox	.head_dim = 4	head_dim	not supported
 qwen2	.use_sliding_window = 1	use_sliding_window	true or false
 EOF

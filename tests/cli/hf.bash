@@ -30,3 +30,13 @@ install_copy() {
   cp -r "$SOURCE/models" "$SOURCE/configs" bin/source
   chmod -R u+w bin
 }
+
+# trains_and_exports FAMILY RANKS [KEY=VALUE]...: the case trains as in transformers, and its export
+# scores as the run did.
+trains_and_exports() {
+  train "$1" "$2" hf/run.cfg model.load="$HF/$1" "${@:3}"
+  agree "$1/metrics.jsonl" "$HF/$1/expected.jsonl" 1e-5 2e-5
+  apt-train export "$1" --to "$1.out" --dtype f32
+  scores_as_run "$1.out" "$1"
+  jq -e --arg type "$1" '.model_type == $type' "$1.out/config.json"
+}

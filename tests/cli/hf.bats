@@ -6,11 +6,7 @@ load hf
 @test "each family trains as in transformers, and its export scores as the run did" {
   while read -r family ranks layout; do
     # shellcheck disable=SC2086
-    train "$family" "$ranks" hf/run.cfg model.load="$HF/$family" $layout
-    agree "$family/metrics.jsonl" "$HF/$family/expected.jsonl" 1e-5 2e-5
-    apt-train export "$family" --to "$family.out" --dtype f32
-    scores_as_run "$family.out" "$family"
-    jq -e --arg type "$family" '.model_type == $type' "$family.out/config.json"
+    trains_and_exports "$family" "$ranks" $layout
   done <<'EOF'
 gpt2 4 parallel.mp=2 parallel.dp=2 parallel.zero=3
 llama 3 parallel.mp=3

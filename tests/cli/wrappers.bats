@@ -87,6 +87,15 @@ rename() {
   keeps_vision model out
 }
 
+@test "a vision tower keeps the names of transformers 4, also under a grown vocabulary and an adapter" {
+  copy gemma3
+  rename model/model.safetensors 'sub("^vision_tower"; "vision_tower.vision_model")'
+  train run 2 hf/run.cfg model.load=model parallel.mp=2 model.vars.vocab=263 lora.rank=2 'lora.train=["embed"]'
+  apt-train export run --to out
+  keeps_vision model out
+  jq -e '.text_config.vocab_size == 263' out/config.json
+}
+
 @test "a wrapper's text_config may be sparse, and gives the end token" {
   copy gemma3 '.text_config |= (del(.model_type, .tie_word_embeddings, .hidden_activation) | .eos_token_id = 105) | del(.tie_word_embeddings)'
   rm model/generation_config.json
