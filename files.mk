@@ -9,29 +9,30 @@ common_sources = \
 	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/cpu/cpu.c \
 	src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h src/backend/cuda/cuda.h \
 	src/backend/dequantize.h src/backend/documents.c src/backend/documents.h \
-	src/backend/epilogue.h src/backend/gpu.h src/backend/head.h src/backend/host_view.c \
-	src/backend/host_view.h src/backend/images.h src/backend/loops.c src/backend/loops.h \
-	src/backend/loss.h src/backend/product.h src/backend/recurrent.h src/backend/ref/attention.c \
-	src/backend/ref/dpo.c src/backend/ref/element.h src/backend/ref/general.c \
-	src/backend/ref/head.c src/backend/ref/images.c src/backend/ref/layers.c \
-	src/backend/ref/losses.c src/backend/ref/pointwise.c src/backend/ref/recurrent.c \
-	src/backend/ref/ref.c src/backend/ref/ref.h src/backend/ref/updates.c src/backend/siblings.c \
-	src/backend/siblings.h src/backend/update.h src/base/anchor.c src/base/anchor.h \
-	src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c src/base/box.h \
-	src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c src/base/error.h \
-	src/base/name_table.c src/base/name_table.h src/base/random.c src/base/random.h \
-	src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c src/base/text.h \
-	src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
-	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
-	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
-	src/checkpoint/margins.c src/checkpoint/margins.h src/checkpoint/places.c \
-	src/checkpoint/places.h src/checkpoint/run_claim.c src/checkpoint/run_claim.h \
-	src/checkpoint/run_folder.c src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c \
-	src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h src/comm/outbox.c src/comm/outbox.h \
-	src/comm/watchdog.c src/comm/watchdog.h src/comm/windows.c src/comm/windows.h \
-	src/config/config.c src/config/config.h src/config/expr.c src/config/expr.h \
-	src/config/foreign.c src/config/foreign.h src/config/groups.c src/config/guess.c \
-	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
+	src/backend/epilogue.h src/backend/experts.h src/backend/gpu.h src/backend/head.h \
+	src/backend/host_view.c src/backend/host_view.h src/backend/images.h src/backend/loops.c \
+	src/backend/loops.h src/backend/loss.h src/backend/product.h src/backend/recurrent.h \
+	src/backend/ref/attention.c src/backend/ref/dpo.c src/backend/ref/element.h \
+	src/backend/ref/experts.c src/backend/ref/general.c src/backend/ref/head.c \
+	src/backend/ref/images.c src/backend/ref/layers.c src/backend/ref/losses.c \
+	src/backend/ref/pointwise.c src/backend/ref/recurrent.c src/backend/ref/ref.c \
+	src/backend/ref/ref.h src/backend/ref/updates.c src/backend/siblings.c src/backend/siblings.h \
+	src/backend/update.h src/base/anchor.c src/base/anchor.h src/base/arena.c src/base/arena.h \
+	src/base/base.h src/base/box.c src/base/box.h src/base/buffer.h src/base/clock.h \
+	src/base/dtype.h src/base/error.c src/base/error.h src/base/name_table.c src/base/name_table.h \
+	src/base/random.c src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c \
+	src/base/text.c src/base/text.h src/checkpoint/adapter_record.c \
+	src/checkpoint/adapter_record.h src/checkpoint/checkpoint_open.c \
+	src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c src/checkpoint/manifest.h \
+	src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h src/checkpoint/margins.c \
+	src/checkpoint/margins.h src/checkpoint/places.c src/checkpoint/places.h \
+	src/checkpoint/run_claim.c src/checkpoint/run_claim.h src/checkpoint/run_folder.c \
+	src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c src/comm/launcher.h \
+	src/comm/mpi.c src/comm/nccl.h src/comm/outbox.c src/comm/outbox.h src/comm/watchdog.c \
+	src/comm/watchdog.h src/comm/windows.c src/comm/windows.h src/config/config.c \
+	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
+	src/config/foreign.h src/config/groups.c src/config/guess.c src/config/key_value.c \
+	src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
 	src/config/named_steps.c src/config/setting.c src/config/setting.h src/config/syntax.c \
 	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
 	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \
@@ -84,7 +85,9 @@ common_sources = \
 	src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c src/model/tie.c \
 	src/model/tie.h src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c \
 	src/ops/attention.h src/ops/builder.c src/ops/builder.h src/ops/dequantize.c \
-	src/ops/dequantize.h src/ops/embedding.c src/ops/embedding.h src/ops/general/broadcast.c \
+	src/ops/dequantize.h src/ops/embedding.c src/ops/embedding.h src/ops/experts/dispatch.c \
+	src/ops/experts/dispatch.h src/ops/experts/experts.c src/ops/experts/experts.h \
+	src/ops/experts/routing.c src/ops/experts/routing.h src/ops/general/broadcast.c \
 	src/ops/general/broadcast.h src/ops/general/formula.c src/ops/general/formula.h \
 	src/ops/general/labels.c src/ops/general/labels.h src/ops/general/matmul.c \
 	src/ops/general/matmul.h src/ops/general/parameter.c src/ops/general/parameter.h \
@@ -111,15 +114,16 @@ common_sources = \
 	src/os/output.h src/os/shared_memory.c src/os/shared_memory.h src/os/signature.c \
 	src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
 	src/parallel/annotations.h src/parallel/complete.c src/parallel/complete.h \
-	src/parallel/context.c src/parallel/context.h src/parallel/granule.c src/parallel/granule.h \
-	src/parallel/layout.c src/parallel/layout.h src/parallel/meshes.c src/parallel/meshes.h \
-	src/parallel/owners.c src/parallel/owners.h src/parallel/reshard.c src/parallel/reshard.h \
-	src/parallel/route.c src/parallel/route.h src/parallel/sync.c src/parallel/sync.h \
-	src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c src/passes/autodiff.h \
-	src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c src/passes/graph_verify.h \
-	src/passes/hidden_matrices.c src/passes/hidden_matrices.h src/passes/padding.c \
-	src/passes/padding.h src/passes/positions.c src/passes/positions.h src/passes/recompute.c \
-	src/passes/recompute.h src/passes/stacking.c src/passes/stacking.h \
+	src/parallel/context.c src/parallel/context.h src/parallel/experts/dispatch.c \
+	src/parallel/experts/dispatch.h src/parallel/experts/dispatch_route.c src/parallel/granule.c \
+	src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h src/parallel/meshes.c \
+	src/parallel/meshes.h src/parallel/owners.c src/parallel/owners.h src/parallel/reshard.c \
+	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
+	src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c \
+	src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c \
+	src/passes/graph_verify.h src/passes/hidden_matrices.c src/passes/hidden_matrices.h \
+	src/passes/padding.c src/passes/padding.h src/passes/positions.c src/passes/positions.h \
+	src/passes/recompute.c src/passes/recompute.h src/passes/stacking.c src/passes/stacking.h \
 	src/passes/types/precision.c src/passes/types/precision.h src/passes/types/storage.c \
 	src/passes/types/storage.h src/passes/types/widening.c src/passes/types/widening.h \
 	src/passes/update.c src/passes/update.h src/pipeline/cut_reductions.c \
@@ -192,6 +196,8 @@ common_sources = \
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/dequantize.c \
+	src/backend/cpu/isa/experts/experts.c src/backend/cpu/isa/experts/routing.c \
+	src/backend/cpu/isa/experts/rows.c src/backend/cpu/isa/experts/rows.h \
 	src/backend/cpu/isa/functions.h src/backend/cpu/isa/gemm/blocks.c \
 	src/backend/cpu/isa/gemm/few_rows.c src/backend/cpu/isa/gemm/gemm.h \
 	src/backend/cpu/isa/gemm/group.c src/backend/cpu/isa/gemm/lookahead.h \
@@ -215,7 +221,8 @@ cuda_host_sources = \
 	src/backend/cuda/attention_fused.c src/backend/cuda/attention_graph.c \
 	src/backend/cuda/attention_graph.h src/backend/cuda/attention_plans.c \
 	src/backend/cuda/attention_rehearsal.c src/backend/cuda/attention_tiles.c \
-	src/backend/cuda/blas.c src/backend/cuda/cuda.c src/backend/cuda/fusion_graph.c \
+	src/backend/cuda/blas.c src/backend/cuda/cuda.c src/backend/cuda/experts/grouped.c \
+	src/backend/cuda/experts/grouped.h src/backend/cuda/fusion_graph.c \
 	src/backend/cuda/fusion_graph.h src/backend/cuda/products.c src/backend/cuda/products.h \
 	src/backend/cuda/state.h src/backend/cuda/streams.c
 
@@ -223,10 +230,11 @@ cuda_kernel_sources = \
 	src/backend/cuda/kernels/boxes.cu src/backend/cuda/kernels/chunks.cuh \
 	src/backend/cuda/kernels/dequantize.cu src/backend/cuda/kernels/documents.cu \
 	src/backend/cuda/kernels/dpo.cu src/backend/cuda/kernels/dropout.cuh \
-	src/backend/cuda/kernels/general.cu src/backend/cuda/kernels/head.cu \
-	src/backend/cuda/kernels/images.cu src/backend/cuda/kernels/losses.cu \
-	src/backend/cuda/kernels/norms.cu src/backend/cuda/kernels/pointwise.cu \
-	src/backend/cuda/kernels/recurrent/causal_conv.cu \
+	src/backend/cuda/kernels/experts/experts.cu src/backend/cuda/kernels/experts/routing.cu \
+	src/backend/cuda/kernels/experts/rows.cuh src/backend/cuda/kernels/general.cu \
+	src/backend/cuda/kernels/head.cu src/backend/cuda/kernels/images.cu \
+	src/backend/cuda/kernels/losses.cu src/backend/cuda/kernels/norms.cu \
+	src/backend/cuda/kernels/pointwise.cu src/backend/cuda/kernels/recurrent/causal_conv.cu \
 	src/backend/cuda/kernels/recurrent/delta_backward.cuh \
 	src/backend/cuda/kernels/recurrent/delta_call.cuh \
 	src/backend/cuda/kernels/recurrent/delta_forward.cuh \
@@ -238,17 +246,18 @@ cuda_kernel_sources = \
 
 unit_sources = \
 	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \
-	tests/unit/compiler/test_fusion.c tests/unit/compiler/test_hf.c \
-	tests/unit/compiler/test_lifetimes.c tests/unit/compiler/test_lora.c \
-	tests/unit/compiler/test_machine.c tests/unit/compiler/test_memory.c \
-	tests/unit/compiler/test_model.c tests/unit/compiler/test_muon.c \
-	tests/unit/compiler/test_ops.c tests/unit/compiler/test_placements.c \
-	tests/unit/compiler/test_precision.c tests/unit/compiler/test_repetitions.c \
-	tests/unit/compiler/test_routes.c tests/unit/compiler/test_schedules.c \
-	tests/unit/compiler/test_search.c tests/unit/compiler/test_spmd_rules.c \
-	tests/unit/compiler/test_suggest.c tests/unit/data/test_corpus.c tests/unit/data/test_data.c \
-	tests/unit/data/test_formats.c tests/unit/data/test_jinja.c tests/unit/data/test_mix.c \
-	tests/unit/data/test_packing.c tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
+	tests/unit/compiler/test_experts.c tests/unit/compiler/test_fusion.c \
+	tests/unit/compiler/test_hf.c tests/unit/compiler/test_lifetimes.c \
+	tests/unit/compiler/test_lora.c tests/unit/compiler/test_machine.c \
+	tests/unit/compiler/test_memory.c tests/unit/compiler/test_model.c \
+	tests/unit/compiler/test_muon.c tests/unit/compiler/test_ops.c \
+	tests/unit/compiler/test_placements.c tests/unit/compiler/test_precision.c \
+	tests/unit/compiler/test_repetitions.c tests/unit/compiler/test_routes.c \
+	tests/unit/compiler/test_schedules.c tests/unit/compiler/test_search.c \
+	tests/unit/compiler/test_spmd_rules.c tests/unit/compiler/test_suggest.c \
+	tests/unit/data/test_corpus.c tests/unit/data/test_data.c tests/unit/data/test_formats.c \
+	tests/unit/data/test_jinja.c tests/unit/data/test_mix.c tests/unit/data/test_packing.c \
+	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
 	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_control.c \
 	tests/unit/runtime/test_dpo.c tests/unit/runtime/test_formulas.c \
 	tests/unit/runtime/test_gguf.c tests/unit/runtime/test_gradients.c \
@@ -262,26 +271,28 @@ unit_sources = \
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
 	man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 man/apt-train-dpo.7 \
-	man/apt-train-family.5 man/apt-train-finetune.7 man/apt-train-gguf.7 man/apt-train-hub.7 \
-	man/apt-train-lora.7 man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-muon.7 \
-	man/apt-train-parallel.7 man/apt-train-performance.7 man/apt-train-planner.7 \
-	man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
+	man/apt-train-experts.7 man/apt-train-family.5 man/apt-train-finetune.7 man/apt-train-gguf.7 \
+	man/apt-train-hub.7 man/apt-train-lora.7 man/apt-train-migration.7 man/apt-train-model.5 \
+	man/apt-train-muon.7 man/apt-train-parallel.7 man/apt-train-performance.7 \
+	man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
 
 model_files = \
 	models/convnet.cfg models/encoder.cfg models/every_op.cfg models/gemma2.cfg models/gemma3.cfg \
 	models/general_ops.cfg models/gpt2.cfg models/gpt_neox.cfg models/granite.cfg \
 	models/hf/common/any.cfg models/hf/common/decoder.cfg models/hf/common/gemma.cfg \
-	models/hf/common/llama-like.cfg models/hf/common/llava-like.cfg models/hf/common/qwen.cfg \
-	models/hf/common/wrapper.cfg models/hf/gemma2.cfg models/hf/gemma3.cfg \
-	models/hf/gemma3_text.cfg models/hf/gpt2.cfg models/hf/gpt_neox.cfg models/hf/granite.cfg \
-	models/hf/llama.cfg models/hf/ministral.cfg models/hf/mistral.cfg models/hf/mistral3.cfg \
-	models/hf/olmo2.cfg models/hf/olmo3.cfg models/hf/phi3.cfg models/hf/qwen2.cfg \
-	models/hf/qwen3.cfg models/hf/qwen3_5.cfg models/hf/qwen3_5_text.cfg models/hf/smollm3.cfg \
-	models/llama.cfg models/mlp.cfg models/olmo.cfg models/qwen3_5.cfg models/vit.cfg
+	models/hf/common/llama-like.cfg models/hf/common/llava-like.cfg models/hf/common/moe.cfg \
+	models/hf/common/qwen-moe.cfg models/hf/common/qwen.cfg models/hf/common/wrapper.cfg \
+	models/hf/gemma2.cfg models/hf/gemma3.cfg models/hf/gemma3_text.cfg models/hf/gpt2.cfg \
+	models/hf/gpt_neox.cfg models/hf/granite.cfg models/hf/llama.cfg models/hf/ministral.cfg \
+	models/hf/mistral.cfg models/hf/mistral3.cfg models/hf/mixtral.cfg models/hf/olmo2.cfg \
+	models/hf/olmo3.cfg models/hf/olmoe.cfg models/hf/phi3.cfg models/hf/qwen2.cfg \
+	models/hf/qwen2_moe.cfg models/hf/qwen3.cfg models/hf/qwen3_5.cfg models/hf/qwen3_5_text.cfg \
+	models/hf/qwen3_moe.cfg models/hf/smollm3.cfg models/llama.cfg models/mlp.cfg models/moe.cfg \
+	models/olmo.cfg models/qwen3_5.cfg models/vit.cfg
 
 config_files = \
 	configs/clusters/a100.cfg configs/clusters/b200.cfg configs/clusters/h100.cfg \
 	configs/clusters/h200.cfg configs/clusters/l40s.cfg configs/clusters/rtx4090.cfg \
 	configs/convnet.cfg configs/gpt-2x2x2.cfg configs/gpt.cfg configs/gpt2-124m.cfg \
-	configs/mlp.cfg configs/smollm2-dpo.cfg configs/smollm2-finetune.cfg configs/smollm2-lora.cfg \
-	configs/vit.cfg
+	configs/mlp.cfg configs/moe.cfg configs/smollm2-dpo.cfg configs/smollm2-finetune.cfg \
+	configs/smollm2-lora.cfg configs/vit.cfg

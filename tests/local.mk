@@ -44,6 +44,7 @@ bench: all fma-peak
 		./apt-train $(FINETUNE)
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/generate.py ./apt-train
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/families.py ./apt-train
+	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/experts.py ./apt-train
 	test -n "$(BENCH)" || $(MAKE) bench-growth
 
 # This part needs no PyTorch. GROWTH picks rows and rounds: GROWTH="blocks --rounds 1".

@@ -70,6 +70,22 @@ static inline struct muon_step muon_step_of(const struct call *call)
     return step;
 }
 
+/* Runs a kernel from one matrix to another, or on each of a stack. */
+static inline void for_each_matrix(const struct backend *backend, const struct call *call,
+                                   void (*run)(const struct backend *, const struct call *))
+{
+    bool is_stack = call->in[0].box.ndims > 2;
+    struct call one = *call;
+
+    if (is_stack)
+        one.in[0].box.at[0].end = one.out[0].box.at[0].end = one.in[0].box.at[0].begin + 1;
+    for (int64_t i = 0; i < (is_stack ? tensor_dim(&call->in[0], 0) : 1); i++) {
+        run(backend, &one);
+        one.in[0].data = matrix_from(matrix_of(&one.in[0]), tensor_rows(&one.in[0]), 0).data;
+        one.out[0].data = matrix_from(matrix_of(&one.out[0]), tensor_rows(&one.out[0]), 0).data;
+    }
+}
+
 /* A Newton-Schulz iteration is these products in order. Before the last, the kernel overwrites s,
  * which is gram.c, with a + b s + c square.c. Both are [side, side], in the workspace. */
 struct newton_schulz {
@@ -88,7 +104,8 @@ static inline struct product plain_product(int64_t m, int64_t n, int64_t k, stru
 static inline struct newton_schulz newton_schulz_of(const struct call *call)
 {
     struct matrix x = matrix_of(&call->in[0]), y = matrix_of(&call->out[0]);
-    int64_t n = tensor_dim(&call->in[0], 0), k = tensor_dim(&call->in[0], 1), side = MIN(n, k);
+    int64_t n = tensor_dim(&call->in[0], call->in[0].box.ndims - 2);
+    int64_t k = tensor_width(&call->in[0]), side = MIN(n, k);
     int64_t s_bytes = round_up(side * side * dtype_size(x.dtype), WORKSPACE_ALIGNMENT);
     struct matrix s = {.data = call->workspace, .dtype = x.dtype, .stride = side};
     struct matrix square = {

@@ -34,6 +34,7 @@ enum schedule_kind {
     SCHEDULE_ZB_H1,
     SCHEDULE_ZB_V,
 };
+enum dispatch { DISPATCH_AUTO, DISPATCH_GATHER, DISPATCH_ALL_TO_ALL };
 enum amp_level { AMP_O0, AMP_O1, AMP_O2 };
 enum amp_dtype { AMP_BF16, AMP_FP16 };
 
@@ -117,6 +118,7 @@ struct config {
     struct parallel_config {
         int64_t mp, dp, ep, cp, pp, chunks, zero, zero_group;
         enum schedule_kind schedule;
+        enum dispatch dispatch;
         bool sequence;
         setting_list cuts, recompute, meshes, order, shard, devices;
         const struct setting *axes, *cluster;

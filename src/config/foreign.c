@@ -163,6 +163,7 @@ const struct foreign_name foreign_names[] = {
      .theirs = "use_distributed_optimizer data_parallel_sharding_strategy sharding sharding_stage "
                "zero_stage zero_optimization fsdp deepspeed",
      .remark = "1 splits the optimizer state, 2 also the gradients, and 3 also the parameters"},
+    {.ours = "parallel.dispatch", .theirs = "moe_token_dispatcher_type"},
     {.ours = "parallel.sequence", .theirs = "sequence_parallel"},
     {.ours = "parallel.recompute",
      .theirs = "gradient_checkpointing activation_checkpointing recompute_granularity "

@@ -93,6 +93,7 @@ const struct key config_keys[] = {
     {KEY(parallel.zero), .max = 3, AUTO},
     {KEY(parallel.zero_group), COUNTS(MOST_RANKS), AUTO},
     {KEY(parallel.sequence), AUTO},
+    {KEY(parallel.dispatch), .choices = "auto gather|allgather all-to-all|alltoall"},
     {KEY(parallel.recompute), SHORT_LIST, AUTO},
     {KEY(parallel.meshes), AUTO},
     {KEY(parallel.order), .dflt = "[\"pp\", \"dp\", \"mp\"]"},

@@ -7,7 +7,8 @@ static double operand_bytes(const struct node *node, const struct box *pieces)
 
     EACH_OPERAND (i, node) {
         const struct value *value = node_operand(node, i);
-        double size = (double)box_count(&pieces[i]) * (double)dtype_size(value->dtype);
+        double size = (double)box_count(&pieces[i]) * (double)dtype_size(value->dtype) *
+                      (1 - value->spare_share);
 
         if (value->shape.kind[0] == EXTENT_SAMPLES) {
             bytes += size;

@@ -6,6 +6,7 @@
 #include "backend/host_view.h"
 #include "base/clock.h"
 #include "ops/ops.h"
+#include "parallel/experts/dispatch.h"
 
 /* Links need no tag, as the timeline orders them. A two-round transfer posts its second round
  * whenever its first ends, so those within a mesh get two tags each. */
@@ -19,6 +20,7 @@ struct bound_route {
 
 struct reshard_state {
     const struct bound_route *routes; /* one for each binding seen */
+    struct route counted;             /* in their place, where the routing gives the rows */
     struct transfer *in_flight;
 };
 
@@ -109,6 +111,23 @@ static const struct route *route_of(const struct event_context *s, const struct 
     return &fresh->route;
 }
 
+/* On a GPU this waits for the counts. */
+static const struct route *counted_route(const struct event_context *s, const struct node *node,
+                                         const struct move *move)
+{
+    struct executor *e = s->executor;
+    struct route *route = &e->reshards[node->out[0]->id].counted;
+    struct tensor counts = tensor_of(s, node->in[1]);
+
+    transfers_await_kernels(&e->transfers);
+
+    struct host_view view =
+        view_for_reading(e->transfers.backend, counts.data, tensor_bytes(&counts));
+    dispatch_route(e->transfers.arena, move, view.data, e->memplan->coords.at, route);
+    view_close(&view);
+    return route;
+}
+
 static struct transfer *start_reshard(const struct event_context *s, const struct node *node,
                                       int tag, bool is_early)
 {
@@ -116,7 +135,7 @@ static struct transfer *start_reshard(const struct event_context *s, const struc
     struct move move = move_of(node, &s->executor->plan->layout);
     struct transfer_request request = {
         .move = &move,
-        .route = route_of(s, node, &move),
+        .route = (move.is_counted ? counted_route : route_of)(s, node, &move),
         .buffers =
             {
                 [ROUTE_SOURCE] = address(s, memplan->values[node->in[0]->id]),
@@ -149,7 +168,8 @@ static void note_non_finite(struct transfers *transfers, const struct call *call
         return;
     transfers_await_kernels(transfers);
     for (int o = 0; o < call->node->noutputs; o++)
-        non_finite[call->node->out[o]->id] |= !is_finite(transfers->backend, &call->out[o]);
+        if (!call->node->out[o]->is_local) /* which has room that nothing writes */
+            non_finite[call->node->out[o]->id] |= !is_finite(transfers->backend, &call->out[o]);
 }
 
 static enum activity run_node(const struct event_context *s, const struct node *node)

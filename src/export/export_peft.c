@@ -80,6 +80,12 @@ static int add_tensor(struct choosing *c, const struct mapped_tensor *tensor, st
     const struct adapted_layer *adapted = first_adapted(c, tensor);
     const char *role = tensor->name + strlen(tensor->module);
 
+    if ((adapted || has_whole(c, tensor, false)) &&
+        (range_size(tensor->experts) || tensor->parts.at[0]->owner->is_router))
+        return FAIL(err, IN_FILE(c->export->weights->pieces.source),
+                    "the adapter changes %s, and PEFT names routers and experts differently in "
+                    "each release of transformers; use --format hf",
+                    tensor->layers.at[0]);
     if (adapted && same_text(role, ".weight"))
         TRY(add_adapter(c, tensor, adapted, err));
     if (!has_whole(c, tensor, false) && !names_hold(c->config.saved, tensor->module))

@@ -97,7 +97,7 @@ static int read_setting(struct arena *arena, const struct setting *group, struct
 
     TRY(setting_check_keys(group,
                            "var default null values only alias copy refused except enabled_by "
-                           "per_layer needs optional internal",
+                           "per_layer indices needs optional internal",
                            err));
     TRY(read_optional_text(group, "alias", &setting.alias, err));
     TRY(read_optional_text(group, "copy", &setting.copy, err));
@@ -106,6 +106,8 @@ static int read_setting(struct arena *arena, const struct setting *group, struct
     TRY(read_optional_text(group, "enabled_by", &setting.enabled_by, err));
     TRY(read_optional_text(group, "needs", &setting.needs, err));
     TRY(read_flag(group, "per_layer", &setting.per_layer, err));
+    TRY(read_flag(group, "indices", &setting.indices, err));
+    setting.per_layer |= setting.indices;
     TRY(read_flag(group, "optional", &setting.optional, err));
     TRY(read_flag(group, "internal", &setting.internal, err));
     if (setting.values && setting.values->type != SETTING_GROUP)
@@ -139,7 +141,7 @@ static int read_settings(struct arena *arena, const struct setting *root, struct
     return 0;
 }
 
-static int read_tensor(struct arena *arena, const struct setting *group, struct family *family,
+static int read_tensor(struct arena *arena, const struct setting *group, tensor_rules *rules,
                        struct error *err)
 {
     const struct setting *unsqueezed = setting_find(group, "unsqueezed");
@@ -159,7 +161,7 @@ static int read_tensor(struct arena *arena, const struct setting *group, struct 
     if (tensor.transposed && (tensor.interleaved || tensor.minus_one || unsqueezed))
         return FAIL(err, group->loc,
                     "a transposed tensor cannot be interleaved, minus_one or unsqueezed");
-    PUSH(arena, family->tensors, tensor);
+    PUSH(arena, *rules, tensor);
     return 0;
 }
 
@@ -237,7 +239,8 @@ static int read_keys(struct arena *arena, const struct setting *root, struct fam
                      struct error *err)
 {
     TRY(setting_check_keys(
-        root, SHARED_KEYS "model vars context rope prefix tensors zeros whole offered gguf", err));
+        root, SHARED_KEYS "model vars context rope prefix tensors fused zeros whole offered gguf",
+        err));
     TRY(read_text(root, "context", &family->context, err));
     TRY(read_optional_text(root, "prefix", &family->prefix, err));
     TRY(require(root, "model", err));
@@ -247,7 +250,10 @@ static int read_keys(struct arena *arena, const struct setting *root, struct fam
     TRY(read_ropes(arena, setting_find(root, "rope"), family, err));
     TRY(require(root, "tensors", err));
     EACH (group, setting_find(root, "tensors")->items)
-        TRY(read_tensor(arena, group, family, err));
+        TRY(read_tensor(arena, group, &family->tensors, err));
+    if (setting_find(root, "fused"))
+        EACH (group, setting_find(root, "fused")->items)
+            TRY(read_tensor(arena, group, &family->fused, err));
     family->whole = setting_find(root, "whole");
     family->offered = setting_find(root, "offered");
     family->gguf = setting_find(root, "gguf");

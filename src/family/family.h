@@ -21,6 +21,7 @@ struct family_setting {
     name_list vars;   /* that take its value */
     name_list except; /* shell patterns of values that pass, though it is refused */
     bool per_layer;   /* it lists a value for each block */
+    bool indices;     /* likewise, but it lists the blocks in which its var is true */
     bool optional;    /* export leaves that list out if all blocks are alike */
     bool internal;    /* config.json has it only within rope_parameters */
 
@@ -35,7 +36,7 @@ struct family_setting {
 };
 
 /* Layers whose parameters are stacked, row after row, in one tensor; or parameters by their names.
- * `*` is a repeat's index. */
+ * `*` is a repeat's index, and one more in `theirs` is an expert's. */
 struct family_tensor {
     name_list ours;
     const char *theirs;
@@ -44,6 +45,8 @@ struct family_tensor {
     const struct setting *interleaved; /* an expression, or NULL */
     int64_t groups;                    /* its value, once a config.json has given the vars */
 };
+
+typedef LIST(struct family_tensor) tensor_rules;
 
 /* How one release of transformers starts the tensors' names. */
 struct family_spelling {
@@ -66,7 +69,8 @@ struct family {
     bool complete;       /* settings has every key that transformers reads, so others may pass */
     struct model_source model;
     LIST(struct family_setting) settings;
-    LIST(struct family_tensor) tensors;
+    tensor_rules tensors;
+    tensor_rules fused;                     /* another way to hold some, which is only read */
     LIST(struct family_spelling) spellings; /* at least one; a wrapper's replace the family's */
     LIST(struct family_rope) ropes;
     const char *rope_type_key;  /* as export writes it in a rope_scaling */
@@ -105,6 +109,8 @@ struct mapped_tensor {
     name_list layers; /* the path of each part's */
     int64_t groups;   /* the parts take turns that often, with that share of their rows each time */
     int unsqueezed;   /* if not 0, the file has a further dimension there, of size 1 */
+    struct range experts; /* if not empty, it holds only that one matrix of its part */
+    bool is_fused;        /* its parts have a matrix for each expert, and those are stacked */
     bool transposed;
     bool minus_one; /* the file holds w - 1 */
     bool is_twin;   /* a tied layer's weight, which files may repeat or leave out */
@@ -117,10 +123,13 @@ typedef LIST(struct mapped_tensor) mapped_list;
  * Fails if a parameter has no place. */
 int family_map(const struct family *family, const struct graph *graph, mapped_list *tensors,
                struct error *err);
+/* Likewise by the family's list `fused`, which need not have every parameter. */
+int family_map_fused(const struct family *family, const struct graph *graph, mapped_list *tensors,
+                     struct error *err);
 /* As the file has it. */
 struct box mapped_box(const struct mapped_tensor *tensor);
 
-/* Rows of one part that lie together in the file. */
+/* Rows of one part that lie together in the file. An expert's matrix counts as one row. */
 struct mapped_run {
     int part;
     struct range rows;   /* of that part */

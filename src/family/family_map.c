@@ -54,6 +54,44 @@ static int add_part(const struct family *family, const struct graph *graph, cons
     return 0;
 }
 
+static void name_module(struct arena *arena, struct mapped_tensor *tensor)
+{
+    const char *dot = strrchr(tensor->name, '.');
+
+    tensor->module = arena_strndup(arena, tensor->name, dot ? (size_t)(dot - tensor->name) : 0);
+}
+
+static bool is_plain_stack(const struct mapped_tensor *tensor)
+{
+    bool is_plain = tensor->groups == 1 && !tensor->unsqueezed;
+
+    EACH (part, tensor->parts)
+        is_plain &= part->master->shape.ndims == 3 &&
+                    shape_equal(&part->master->shape, &tensor->parts.at[0]->master->shape);
+    return is_plain;
+}
+
+/* The `*` that is left in the name becomes each expert's index. */
+static int add_for_each_expert(const struct family *family, struct arena *arena,
+                               struct mapped_tensor tensor, mapped_list *tensors, struct error *err)
+{
+    const char *name = tensor.name, *star = strchr(name, '*');
+
+    if (tensor.parts.count > 1 || !is_plain_stack(&tensor))
+        return FAIL(err, IN_FILE(family->path),
+                    "%s has a * for the expert, so it must hold just one parameter that has a "
+                    "matrix for each",
+                    name);
+    for (int64_t e = 0; e < tensor.parts.at[0]->master->shape.dim[0]; e++) {
+        tensor.name =
+            arena_printf(arena, "%.*s%" PRId64 "%s", (int)(star - name), name, e, star + 1);
+        tensor.experts = (struct range){e, e + 1};
+        name_module(arena, &tensor);
+        PUSH(arena, *tensors, tensor);
+    }
+    return 0;
+}
+
 /* Adds the rule's tensor, if that starts with the layer's parameter of that role. */
 static int add_tensor(const struct family *family, const struct family_tensor *rule,
                       const struct graph *graph, const struct layer *layer, const char *role,
@@ -77,9 +115,8 @@ static int add_tensor(const struct family *family, const struct family_tensor *r
         .is_twin = first->owner != layer,
         .is_bare = is_bare,
     };
-    const char *dot = strrchr(tensor.name, '.');
 
-    tensor.module = arena_strndup(arena, tensor.name, dot ? (size_t)(dot - tensor.name) : 0);
+    name_module(arena, &tensor);
     EACH (pattern, rule->ours) {
         const char *part =
             arena_printf(arena, "%s%s", translate(arena, name, from, pattern), ending);
@@ -89,6 +126,8 @@ static int add_tensor(const struct family *family, const struct family_tensor *r
                         tensor.name, part);
         TRY(add_part(family, graph, part, &tensor, err));
     }
+    if (strchr(tensor.name, '*'))
+        return add_for_each_expert(family, arena, tensor, tensors, err);
     PUSH(arena, *tensors, tensor);
     return 0;
 }
@@ -100,7 +139,7 @@ static int check_all_placed(const struct family *family, const struct graph *gra
 
     EACH (tensor, tensors)
         EACH (part, tensor.parts)
-            places[part->index] += !tensor.is_twin;
+            places[part->index] += !tensor.is_twin && tensor.experts.begin == 0;
     EACH (parameter, graph->parameters)
         if (places[parameter->index] != 1)
             return FAIL(err, IN_FILE(family->path), "tensors names %s %d times; name it once",
@@ -108,24 +147,49 @@ static int check_all_placed(const struct family *family, const struct graph *gra
     return 0;
 }
 
-int family_map(const struct family *family, const struct graph *graph, mapped_list *tensors,
-               struct error *err)
+static int apply_rules(const struct family *family, tensor_rules rules, const struct graph *graph,
+                       mapped_list *tensors, struct error *err)
 {
     *tensors = (mapped_list){0};
     EACH (layer, graph->layers)
-        EACH (rule, family->tensors)
+        EACH (rule, rules)
             EACH (held, layer->parameters)
                 TRY(add_tensor(family, &rule, graph, layer, held.role, tensors, err));
+    return 0;
+}
+
+int family_map(const struct family *family, const struct graph *graph, mapped_list *tensors,
+               struct error *err)
+{
+    TRY(apply_rules(family, family->tensors, graph, tensors, err));
     return check_all_placed(family, graph, *tensors, err);
+}
+
+int family_map_fused(const struct family *family, const struct graph *graph, mapped_list *tensors,
+                     struct error *err)
+{
+    TRY(apply_rules(family, family->fused, graph, tensors, err));
+    for (int i = 0; i < tensors->count; i++) {
+        struct mapped_tensor *t = &tensors->at[i];
+
+        if (range_size(t->experts) == 0 && is_plain_stack(t)) {
+            t->is_fused = true;
+            t->groups = t->parts.at[0]->master->shape.dim[0];
+        }
+    }
+    return 0;
 }
 
 struct box mapped_box(const struct mapped_tensor *tensor)
 {
     struct shape shape = tensor->parts.at[0]->master->shape;
+    int stacked = tensor->is_fused ? 1 : 0;
 
-    shape.dim[0] = 0;
+    if (range_size(tensor->experts))
+        return box_whole(2, shape.dim + 1);
+    shape.dim[stacked] = 0;
     EACH (part, tensor->parts)
-        shape.dim[0] += part->master->shape.dim[0];
+        shape.dim[stacked] += part->master->shape.dim[stacked];
     if (tensor->transposed)
         shape = MATRIX(shape.dim[1], shape.dim[0]);
     if (tensor->unsqueezed) {
@@ -141,6 +205,10 @@ run_list mapped_runs(struct arena *arena, const struct mapped_tensor *tensor)
     struct range stored = {0};
     run_list runs = {0};
 
+    if (range_size(tensor->experts)) {
+        PUSH(arena, runs, (struct mapped_run){.rows = tensor->experts, .stored = {0, 1}});
+        return runs;
+    }
     for (int64_t group = 0; group < tensor->groups; group++)
         EACH (part, tensor->parts) {
             int64_t rows = part->master->shape.dim[0] / tensor->groups;

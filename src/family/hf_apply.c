@@ -142,6 +142,24 @@ static int listed_values(const struct hf_config *c, const struct family_setting 
     return 0;
 }
 
+/* As transformers does, it passes over an index that no block has. */
+static int indexed_values(const struct hf_config *c, const struct setting *list, int64_t blocks,
+                          block_values *values)
+{
+    if (list->type != SETTING_LIST)
+        return FAIL(c->err, list->loc, "%s must be a list of layers' indices", list->name);
+    while (values->count < blocks)
+        PUSH(c->arena, *values, 0);
+    EACH (item, list->items) {
+        int64_t index;
+
+        TRY(setting_int(item, &index, c->err));
+        if (index >= 0 && index < values->count)
+            values->at[index] = 1;
+    }
+    return 0;
+}
+
 /* *values stays empty if the var is to stay as the model has it. */
 static int read_per_layer(const struct hf_config *c, const struct family_setting *setting,
                           const struct setting *keys, const struct setting *vars,
@@ -153,7 +171,9 @@ static int read_per_layer(const struct hf_config *c, const struct family_setting
 
     TRY(count_blocks(vars, &blocks, c->err));
     TRY(keys_as_vars(c, keys, &numbers));
-    if (list)
+    if (list && setting->indices)
+        TRY(indexed_values(c, list, blocks, values));
+    else if (list)
         TRY(listed_values(c, setting, list, blocks, values));
     else if (setting->dflt)
         TRY(values_up_to(c->arena, numbers.vars, setting->dflt, blocks, values, c->err));

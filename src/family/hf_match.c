@@ -19,6 +19,9 @@ static int check_read_back(const struct search *s, const struct model_source *so
     TRY(model_build_plain(s->arena, source, &data, &graph, err));
     TRY(hf_model_read(s->arena, "config.json", json_text(s->arena, config), s->model, err));
 
+    model_keep_loss(graph);
+    model_keep_loss(s->model->graph);
+
     const char *layer = model_difference(graph, s->model->graph);
     return layer ? FAIL(err, NOWHERE, "differs at %s", layer) : 0;
 }

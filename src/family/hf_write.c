@@ -98,7 +98,10 @@ static int write_per_layer(struct arena *arena, const struct family *family,
 
     json_t *list = json_array();
     EACH (value, values) {
-        json_array_append_new(list, value_json(setting, is_used ? value : 0));
+        if (!setting->indices)
+            json_array_append_new(list, value_json(setting, is_used ? value : 0));
+        else if (value != 0)
+            json_array_append_new(list, json_integer(value_index));
         is_wanted |= is_used && value != values.at[0];
     }
     if (is_wanted)

@@ -23,6 +23,8 @@ struct value *graph_value_like(struct graph *graph, const struct value *model)
     value->limit = model->limit;
     value->is_statistic = model->is_statistic;
     value->is_gradient = model->is_gradient;
+    value->is_local = model->is_local;
+    value->spare_share = model->spare_share;
     return value;
 }
 
@@ -226,8 +228,12 @@ struct graph_output *graph_report(struct graph *graph, struct graph_output decla
         output->index = graph->outputs.count;
         PUSH(graph->arena, graph->outputs, output);
     }
-    assert(output->total == declared.total && !part->output);
-    assert(output->total == TOTAL_NONE || (part->shape.ndims == 0 && part->is_statistic));
+    assert(output->total == declared.total);
+    if (!part)
+        return output;
+    assert(!part->output);
+    assert(output->total == TOTAL_NONE ||
+           (part->shape.ndims == (output->total == TOTAL_IMBALANCE) && part->is_statistic));
     part->output = output;
     PUSH(graph->arena, output->parts, part);
     return output;

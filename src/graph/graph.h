@@ -38,7 +38,13 @@ struct value {
     struct graph_output *output; /* set on a value that is reported, and on no other form of it */
     bool is_statistic;           /* stays fp32 at every level */
     bool is_gradient, is_accumulator;
-    bool pads_rows; /* in memory, as value_pitch says */
+    /* What it holds depends on the routing, so it is no addend, and differs even between ranks on
+     * which it counts as replicated. Only nodes with its producer's rules may read it. */
+    bool is_local;
+    double spare_share; /* of its room, which only a worse routing than an even one fills */
+    struct value
+        *row_counts; /* if a reshard sends only those rows of it; parallel/experts/dispatch.h */
+    bool pads_rows;  /* in memory, as value_pitch says */
     /* Likewise: the values whose rows lie side by side with its own; passes/stacking.h. Or NULL. */
     const struct stack *stack;
 };
@@ -54,10 +60,11 @@ struct stack {
 
 /* How an output's parts add up: over its values, micro-batches, ranks and batches alike. */
 enum total {
-    TOTAL_SUM,     /* of addends that are already weighted, as a mean's are */
-    TOTAL_SHARE,   /* of counts, over the number of targets; exact in any order */
-    TOTAL_MAXIMUM, /* the largest */
-    TOTAL_NONE,    /* the caller takes each piece as it comes, as with logits */
+    TOTAL_SUM,       /* of addends that are already weighted, as a mean's are */
+    TOTAL_SHARE,     /* of counts, over the number of targets; exact in any order */
+    TOTAL_MAXIMUM,   /* the largest */
+    TOTAL_IMBALANCE, /* of vectors of counts, each summed alone: the largest over its one's mean */
+    TOTAL_NONE,      /* the caller takes each piece as it comes, as with logits */
 };
 
 #define OUTPUT_LOSS "loss"
@@ -93,6 +100,7 @@ struct layer {
     const char *opens; /* the path of the largest group that starts here, or the layer's own */
     const char *op_name;
     struct loc loc;
+    bool is_router;             /* experts pick by its result */
     bool closes_group;          /* no cut may come before it */
     const struct layer *adapts; /* if it is part of an adapter: the linear layer that has that */
     enum precision_class precision;
@@ -154,6 +162,7 @@ enum input_role {
     INPUT_TARGETS,   /* the id that follows each token; negative where it does not count */
     INPUT_POSITIONS, /* how many tokens of its own document come before each, in the sample */
     INPUT_ORIGINS,   /* each token's index in the batch if that were padded and not packed */
+    INPUT_LENGTHS,   /* of each token's whole example, with all its documents; 0 in the padding */
     INPUT_SIDES,     /* of preference pairs: an enum side */
     INPUT_REFERENCE, /* reals: the reference model's margin of the pair that each token is in */
 };
@@ -303,7 +312,8 @@ struct data_input *graph_add_input(struct graph *graph, const char *name, enum i
                                    struct shape shape, enum dtype dtype);
 /* A further tensor of the parameter's state, named ROLE/PARAMETER. It starts at zero. */
 struct value *graph_add_state(struct graph *graph, struct parameter *parameter, const char *role);
-/* Makes the value a part of the output of that name, which the first part declares. */
+/* Makes the value a part of the output of that name, which the first part declares. Without a
+ * value it only declares it. */
 struct graph_output *graph_report(struct graph *graph, struct graph_output declared,
                                   struct value *part);
 struct graph_output *graph_find_output(const struct graph *graph, const char *name); /* or NULL */

@@ -85,6 +85,9 @@ struct op {
     struct grain (*grain)(const struct node *node, int operand);
 
     char experts_label; /* of the experts, if it has some; ep splits that, and not the samples */
+    /* Such an op's first inputs are the picks and the tokens. These outputs go back to the tokens.
+     */
+    unsigned returned_outputs;
     /* For an op that mixes positions, but can work on any range of its results, given all of its
      * other operands: that range's label, which only cp splits; and the work on the results before
      * a position, in any unit, by which the ranks' ranges are balanced. */
@@ -117,6 +120,7 @@ struct op {
     int positions_input; /* where it takes the data's positions, if its result goes by them; or 0 */
     bool (*is_random)(const struct node *node); /* it draws by an element's index in the batch */
     int origins_input; /* where it then takes INPUT_ORIGINS, which give a packed token's; or 0 */
+    int lengths_input; /* where it takes INPUT_LENGTHS, to tell examples from each other; or 0 */
     unsigned cached_inputs; /* given these from position 0, it can compute later positions alone */
     int64_t (*state_floats)(const struct node *node); /* or given so many of its own: call.state */
 

@@ -127,7 +127,7 @@ struct axis_placement rule_places(struct arena *arena, const struct node *node, 
     int dim = rule.label ? operand_dim(node, operand, rule.label) : -1;
 
     if (rule.keeps_partial)
-        return takes_origins_at(node, operand) ? REPLICATED : PARTIAL_SUM;
+        return value->dtype == DTYPE_I32 || value->is_local ? REPLICATED : PARTIAL_SUM;
     if (dim >= 0) {
         struct grain grain = operand_grain(node, operand, rule.label);
         struct axis_placement split =
@@ -137,7 +137,8 @@ struct axis_placement rule_places(struct arena *arena, const struct node *node, 
             split.pending = PENDING_SUM;
         return split;
     }
-    if (rule.label && operand >= node->ninputs && some_input_has(node, rule.label))
+    if (rule.label && operand >= node->ninputs && !value->is_local &&
+        some_input_has(node, rule.label))
         return (struct axis_placement){.pending = MAX(node->op->reduction, PENDING_SUM)};
     return REPLICATED;
 }

@@ -100,6 +100,12 @@ static void read_reference(const struct feed *feed, int64_t index, int64_t count
         out[t] = margin;
 }
 
+static void fill(int32_t *out, int64_t count, int64_t value)
+{
+    for (int64_t t = 0; t < count; t++)
+        out[t] = (int32_t)value;
+}
+
 /* Unless documents are masked, a sample that is no pair is one, whatever end tokens it holds. */
 static void read_part(const struct feed *feed, int64_t index, const struct data_input *input,
                       struct box box, void *out)
@@ -108,6 +114,8 @@ static void read_part(const struct feed *feed, int64_t index, const struct data_
 
     if (input->role == INPUT_REFERENCE)
         read_reference(feed, index, range_size(box.at[1]), out);
+    else if (input->role == INPUT_LENGTHS)
+        fill(out, range_size(box.at[1]), input->value->shape.dim[1]);
     else if (input->role != INPUT_POSITIONS || job->config->data.document_mask ||
              job->dataset.spec.is_paired)
         read_sample(feed, index, input, box, out);
@@ -121,7 +129,9 @@ static void read_example(const struct feed *feed, struct packed_example example,
 {
     int64_t first = example.sorted_index * shape_count(&input->value->shape);
 
-    if (input->role != INPUT_ORIGINS)
+    if (input->role == INPUT_LENGTHS)
+        fill(out, range_size(box.at[1]), example.length);
+    else if (input->role != INPUT_ORIGINS)
         read_part(feed, example.index, input, box, out);
     else
         for (int64_t t = box.at[1].begin; t < box.at[1].end; t++)
@@ -193,6 +203,8 @@ static void take_output(void *owner, const struct value *part, int64_t first_sam
 
     if (feed->pairs && same_text(part->output->name, OUTPUT_MARGINS))
         take_margins(feed, first_sample, piece);
+    else if (part->output->total == TOTAL_IMBALANCE && box_count(&owned) > 0)
+        totals_add_counts(&feed->job->totals, part, piece->data);
     else if (part->output->total != TOTAL_NONE && box_count(&owned) > 0)
         totals_add(&feed->job->totals, part->output, *(const float *)piece->data);
 }

@@ -3,6 +3,16 @@
 
 #include <math.h>
 
+/* Of the parts before that one; of all, if it is NULL. */
+static int counts_before(const struct graph_output *output, const struct value *part)
+{
+    int count = 0;
+
+    for (int i = 0; i < output->parts.count && output->parts.at[i] != part; i++)
+        count += (int)shape_count(&output->parts.at[i]->shape);
+    return count;
+}
+
 struct totals totals_make(struct arena *arena, const struct graph *graph, int rank, int ranks)
 {
     struct totals totals = {.graph = graph,
@@ -13,7 +23,9 @@ struct totals totals_make(struct arena *arena, const struct graph *graph, int ra
     assert(graph->outputs.count <= MOST_METRICS);
     EACH (output, graph->outputs) {
         totals.first_slots[output->index] = totals.slot_count;
-        totals.slot_count += output->total == TOTAL_MAXIMUM ? ranks : 1;
+        totals.slot_count += output->total == TOTAL_MAXIMUM     ? ranks
+                             : output->total == TOTAL_IMBALANCE ? counts_before(output, NULL)
+                                                                : 1;
     }
     totals.slots = NEW_ARRAY(arena, double, totals.slot_count);
     return totals;
@@ -50,6 +62,31 @@ void totals_add(struct totals *totals, const struct graph_output *output, double
         *slots += part;
 }
 
+void totals_add_counts(struct totals *totals, const struct value *part, const float *counts)
+{
+    double *slots = slots_of(totals, part->output) + counts_before(part->output, part);
+
+    for (int64_t i = 0; i < shape_count(&part->shape); i++)
+        slots[i] += counts[i];
+}
+
+static double imbalance_of(const struct graph_output *output, const double *slots)
+{
+    double worst = 0;
+
+    EACH (part, output->parts) {
+        int64_t count = shape_count(&part->shape);
+        double sum = 0, most = 0;
+
+        for (int64_t i = 0; i < count; i++, slots++) {
+            sum += *slots;
+            most = MAX(most, *slots);
+        }
+        worst = MAX(worst, most * (double)count / MAX(sum, 1));
+    }
+    return worst;
+}
+
 static double total_of(const struct totals *totals, const struct graph_output *output,
                        const int64_t *targets)
 {
@@ -62,6 +99,8 @@ static double total_of(const struct totals *totals, const struct graph_output *o
             counted += targets[input->index];
         return counted ? *slots / (double)counted : NAN;
     }
+    if (output->total == TOTAL_IMBALANCE)
+        return imbalance_of(output, slots);
     if (output->total == TOTAL_MAXIMUM) {
         for (int rank = 0; rank < totals->ranks; rank++)
             largest = larger(largest, slots[rank]);

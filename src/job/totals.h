@@ -2,7 +2,8 @@
  * totals.h: adds up the graph's outputs over micro-batches, batches and ranks.
  *
  * A rank keeps its own parts in slots, which are laid out so that one sum over the ranks finishes
- * every kind of total: a maximum has a slot for each rank, which the other ranks leave at 0.
+ * every kind of total: a maximum has a slot for each rank, which the other ranks leave at 0,
+ * and an imbalance has one for each count.
  */
 #ifndef APT_JOB_TOTALS_H
 #define APT_JOB_TOTALS_H
@@ -23,6 +24,8 @@ struct totals totals_make(struct arena *arena, const struct graph *graph, int ra
 void totals_clear(struct totals *totals, bool is_training);
 /* Takes what one micro-batch gave for one of the output's parts. */
 void totals_add(struct totals *totals, const struct graph_output *output, double part);
+/* Likewise for TOTAL_IMBALANCE. */
+void totals_add_counts(struct totals *totals, const struct value *part, const float *counts);
 
 struct results {
     double loss;

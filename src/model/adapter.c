@@ -116,13 +116,13 @@ static int choose_by_patterns(const struct graph *graph, setting_list patterns,
     return 0;
 }
 
-static void choose_all_but_heads(const struct graph *graph, const struct adapter *adapter,
-                                 bool *chosen)
+static void choose_by_default(const struct graph *graph, const struct adapter *adapter,
+                              bool *chosen)
 {
     EACH (layer, graph->layers) {
         const struct layer *head = vocabulary_head_of(layer);
 
-        chosen[layer->index] = is_candidate(adapter, layer);
+        chosen[layer->index] = is_candidate(adapter, layer) && !layer->is_router;
         if (head)
             chosen[head->index] = false;
     }
@@ -163,7 +163,7 @@ int adapter_choose(const struct graph *graph, const struct config *config, stack
     if (config_given(config, "lora.layers"))
         TRY(choose_by_patterns(graph, lora->layers, adapter, chosen, err));
     else
-        choose_all_but_heads(graph, adapter, chosen);
+        choose_by_default(graph, adapter, chosen);
     EACH (stack, stacks)
         take_chosen(graph, stack, chosen, adapter);
     EACH (layer, graph->layers)

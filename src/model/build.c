@@ -644,6 +644,15 @@ int model_build_plain(struct arena *arena, const struct model_source *source,
     return model_build(arena, &text, data, (setting_list){0}, (setting_list){0}, graph, err);
 }
 
+void model_keep_loss(struct graph *graph)
+{
+    struct value *loss = graph_find_output(graph, OUTPUT_LOSS)->parts.at[0];
+
+    graph->outputs.count = graph->objective.count = 0;
+    PUSH(graph->arena, graph->objective, loss);
+    graph_prune(graph);
+}
+
 struct value *model_logits(const struct graph *graph)
 {
     EACH (layer, graph->layers)

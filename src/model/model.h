@@ -84,6 +84,9 @@ int model_build_plain(struct arena *arena, const struct model_source *source,
  * values, `shard` and `stage` do not count. */
 const char *model_difference(const struct graph *a, const struct graph *b);
 
+/* Drops what only steers or watches the training, such as the experts' balance. */
+void model_keep_loss(struct graph *graph);
+
 /* Those of the first loss over tokens, or NULL. */
 struct value *model_logits(const struct graph *graph);
 /* Makes them the graph's only output, and drops the rest. */

@@ -1,4 +1,4 @@
-/* dequantize.c: weight[n, k] from blocks[n, words], which base/storage.h describes.
+/* dequantize.c: weight[*, n, k] from blocks[*, n, words], which base/storage.h describes.
  * A piece has all the blocks that hold any of its columns, so neighbours may share one. */
 #include "ops/dequantize.h"
 
@@ -14,8 +14,8 @@ static struct grain columns_to_blocks(const struct node *node, int operand)
 
 const struct op op_dequantize = {
     .name = "dequantize",
-    .signature = "nk>nk",
-    .splits = "nk",
+    .signature = "*nk>*nk",
+    .splits = "*nk",
     .grained = 'k',
     .grain = columns_to_blocks,
 };

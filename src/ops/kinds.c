@@ -7,7 +7,7 @@
     X(sigmoid) X(softplus) X(exp) X(log) X(abs) \
     X(softcap) X(add) X(mul) X(scale) X(mean) X(dropout) X(rope) X(attention) X(cross_entropy) \
     X(mse) X(learned) X(reshape) X(transpose) X(slice) X(concat) X(reduce) X(average) X(softmax) \
-    X(matmul) X(conv2d) X(max_pool) X(causal_conv) X(delta_rule)
+    X(matmul) X(conv2d) X(max_pool) X(causal_conv) X(delta_rule) X(experts)
 /* clang-format on */
 
 #define DECLARATION(name) extern const struct layer_kind layer_##name;

@@ -78,6 +78,13 @@ extern const struct adapter_kinds {
     const struct layer_kind *product, *dropout, *scale, *sum;
 } adapter_kinds;
 
+/* What an all-to-all of tokens is made of; ops/experts/dispatch.h. All take the same settings. */
+extern const struct dispatch_ops {
+    const struct op *pack, *sum, *count;
+    char ranks_label;
+} dispatch_ops;
+struct op_settings dispatch_settings_for(struct arena *arena, int64_t experts);
+
 /* Those that a model may name, from 0 on; NULL after the last. */
 const struct layer_kind *layer_kind_at(int index);
 

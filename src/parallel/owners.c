@@ -29,6 +29,21 @@ static double whole_flops(const struct node *node)
     return node->op->flops ? node->op->flops(node, whole) : 0;
 }
 
+/* A stack's matrices are alike, so they are dealt out evenly, and need no waves. */
+static void deal_stack(struct node *node, const struct axes *axes)
+{
+    struct placement dealt = {0};
+
+    for (int axis = 0; axis < axes->count; axis++)
+        dealt.on[axis] = axis_placement_adapt(split_along(0, 0, NULL), axes->at[axis].degree);
+    node_work_in(node, dealt);
+}
+
+static bool is_on_stack(const struct node *node)
+{
+    return runs_on_owner(node) && node->in[0]->shape.ndims > 2;
+}
+
 /* By stage. A mesh of one rank keeps its own where they are. */
 static chain_list *take_chains(struct graph *graph, const struct layout *layout)
 {
@@ -36,7 +51,9 @@ static chain_list *take_chains(struct graph *graph, const struct layout *layout)
     struct node **node = graph->nodes.at, **end = node + graph->nodes.count;
 
     for (graph->nodes = (node_list){0}; node < end; node++) {
-        if (node + 1 == end || !runs_on_owner(node[1]) ||
+        if (is_on_stack(*node))
+            deal_stack(*node, layout_mesh(layout, (*node)->stage)->axes);
+        if (node + 1 == end || !runs_on_owner(node[1]) || is_on_stack(node[1]) ||
             layout_mesh(layout, (*node)->stage)->size == 1) {
             PUSH(graph->arena, graph->nodes, *node);
             continue;

@@ -1,6 +1,6 @@
 /*
  * owners.h: where an update needs a whole matrix, as Muon's does, one rank of the mesh does that
- * work for all: the matrix's owner.
+ * work for all: the matrix's owner. A stack of matrices is dealt evenly to all ranks.
  *
  * Requires: such an update is a chain of consecutive nodes. The first and the last work where the
  *           master lies, and those between split nothing. No conversion has been inserted.

@@ -84,15 +84,15 @@ static const struct form *nearest_form(const struct inserter *in, const struct r
 static struct form convert(struct inserter *in, const struct request *r, const struct op *op,
                            struct form from, struct placement placement, const char *reason)
 {
-    struct node *node =
-        graph_append(in->graph, (struct node){
-                                    .op = op,
-                                    .layer = r->reader->layer,
-                                    .in = {op == &op_input ? NULL : from.value},
-                                    .phase = from.single_phase ? r->reader->phase : r->phase,
-                                    .stage = r->stage,
-                                    .reason = reason,
-                                });
+    struct node *node = graph_append(
+        in->graph, (struct node){
+                       .op = op,
+                       .layer = r->reader->layer,
+                       .in = {op == &op_input ? NULL : from.value, from.value->row_counts},
+                       .phase = from.single_phase ? r->reader->phase : r->phase,
+                       .stage = r->stage,
+                       .reason = reason,
+                   });
     struct form form = {.value = node_produce(node, graph_value_like(in->graph, from.value)),
                         .single_phase = from.single_phase};
 

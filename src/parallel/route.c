@@ -15,6 +15,8 @@ struct move move_of(const struct node *reshard, const struct layout *layout)
         .to_mesh = layout_mesh(layout, to->stage),
         .from = from->placement,
         .to = to->placement,
+        .is_counted = reshard->ninputs > 1,
+        .spare_share = from->spare_share,
     };
 }
 
@@ -453,7 +455,7 @@ int64_t move_sent_bytes(const struct move *move, struct binding binding, int ran
         EACH (send, route.rounds[i].sends)
             elements += box_count(&send.region.box);
     arena_free(&arena);
-    return elements * dtype_size(move->dtype);
+    return (elements - (int64_t)((double)elements * move->spare_share)) * dtype_size(move->dtype);
 }
 
 /* The most ranks along the axis that hold one element. */
@@ -492,7 +494,8 @@ struct volume move_volume(const struct move *move, struct binding binding)
         placement_box(&move->from, move->shape, binding, move->from_mesh->axes, origin);
     struct box to = placement_box(&owners, move->shape, binding, move->to_mesh->axes, origin);
     struct box both = box_intersect(&from, &to);
-    double element = (double)dtype_size(move->dtype), addends = (double)most_addends(move);
+    double element = (double)dtype_size(move->dtype) * (1 - move->spare_share);
+    double addends = (double)most_addends(move);
     double piece = element * (double)box_count(&to);
     double own = move->from_mesh == move->to_mesh ? element * (double)box_count(&both) : 0;
 

@@ -63,6 +63,8 @@ struct move {
     enum dtype dtype;
     const struct mesh *from_mesh, *to_mesh;
     struct placement from, to;
+    bool is_counted;    /* only counted rows travel, by dispatch_route */
+    double spare_share; /* of the value: what then usually stays behind */
 };
 
 struct move move_of(const struct node *reshard, const struct layout *layout);

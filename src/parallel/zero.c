@@ -68,6 +68,13 @@ void zero_form_groups(struct arena *arena, struct layout *layout, int size)
         layout->meshes = meshes;
 }
 
+/* Along dimension 0 a piece is one run of the whole, so it is gathered and reduced in place. But a
+ * stack of a few matrices, as experts have, would leave some ranks with none of it. */
+static int sharded_dim(const struct shape *shape, const struct axes *axes)
+{
+    return shape->ndims == 3 && shape->dim[0] % axes_size(axes, sharding_axes(axes)) != 0;
+}
+
 void zero_place(const struct layout *layout, struct parameter *parameter, struct placement wanted)
 {
     const struct axes *axes = layout_mesh(layout, parameter->master->stage)->axes;
@@ -75,10 +82,9 @@ void zero_place(const struct layout *layout, struct parameter *parameter, struct
     axis_set group = sharding_axes(axes);
     struct placement state = wanted;
 
-    /* Along dimension 0 a piece is one run of the whole, so it is gathered and reduced in place. */
     for (int axis = 0; layout->zero >= SPLITS_STATE && axis < axes->count; axis++)
         if (axis_in(group, axis) && axes->at[axis].degree > 1 && !state.on[axis].split)
-            state.on[axis] = split_along(0, 0, NULL);
+            state.on[axis] = split_along(sharded_dim(shape, axes), 0, NULL);
     placement_nest(&state, shape, axes);
     placement_nest(&wanted, shape, axes);
 

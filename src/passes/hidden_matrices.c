@@ -51,8 +51,9 @@ const bool *hidden_matrices_find(const struct graph *graph)
             const struct parameter *parameter = node->in[i]->parameter;
 
             if (parameter && node->phase == PHASE_FORWARD)
-                is_hidden[parameter->index] = ++readers[parameter->index] == 1 && node->op->flops &&
-                                              parameter->master->shape.ndims == 2;
+                is_hidden[parameter->index] =
+                    ++readers[parameter->index] == 1 && node->op->flops &&
+                    (parameter->master->shape.ndims == 2 || node->op->experts_label);
         }
     EACH (node, graph->nodes)
         if (node->phase == PHASE_FORWARD && prediction_of(node))

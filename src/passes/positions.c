@@ -106,16 +106,19 @@ static bool sees_other_examples(const struct node *node, bool drops)
     if (node->op->loss == LOSS_OVER_TARGETS || node->op->loss == LOSS_OVER_PAIRS ||
         node->op->stops_gradient)
         return !is_causal(node) && mixes_positions(node);
-    return mixes_positions(node) && !(is_causal(node) && node->op->positions_input);
+    return mixes_positions(node) &&
+           !(is_causal(node) && (node->op->positions_input || node->op->lengths_input));
 }
 
 /* The graph gains the input, with an integer for each token, when a node first takes it. */
 static void give_input(struct graph *graph, struct node *node, int place, enum input_role role)
 {
+    static const char *const names[] = {
+        [INPUT_POSITIONS] = "positions", [INPUT_ORIGINS] = "origins", [INPUT_LENGTHS] = "lengths"};
     const struct data_input *input = graph_input(graph, role);
 
     if (!input)
-        input = graph_add_input(graph, role == INPUT_POSITIONS ? "positions" : "origins", role,
+        input = graph_add_input(graph, names[role], role,
                                 graph_input(graph, INPUT_TOKENS)->value->shape, DTYPE_I32);
     node->in[place] = input->value;
     node->ninputs = MAX(node->ninputs, place + 1);
@@ -141,7 +144,7 @@ int positions_separate_documents(struct graph *graph, struct error *err)
                         "false",
                         node->layer->path);
         if (!takes_positions(node) && !node->op->loss && !node->op->stops_gradient &&
-            mixes_positions(node))
+            !node->op->lengths_input && mixes_positions(node))
             return FAIL(err, node->layer->loc,
                         "%s: this %s works across a sample's positions, and cannot keep documents "
                         "apart; remove data.document_mask",
@@ -169,6 +172,13 @@ bool positions_separate_examples(struct graph *graph, bool drops)
             give_input(graph, node, node->op->origins_input, INPUT_ORIGINS);
     }
     return true;
+}
+
+void positions_give_lengths(struct graph *graph)
+{
+    EACH (node, graph->nodes)
+        if (node->op->lengths_input && is_causal(node))
+            give_input(graph, node, node->op->lengths_input, INPUT_LENGTHS);
 }
 
 void positions_separate_texts(struct graph *graph)

@@ -29,6 +29,8 @@ int positions_separate_documents(struct graph *graph, struct error *err);
 bool positions_separate_examples(struct graph *graph, bool drops);
 /* The first node that makes that false, or NULL. */
 const struct node *positions_joining_examples(const struct graph *graph, bool drops);
+/* For data with examples, however they are laid into samples. */
+void positions_give_lengths(struct graph *graph);
 /* Keeps texts apart that are generated together. The cache runs its nodes on each text alone, so
  * those get no positions. */
 void positions_separate_texts(struct graph *graph);

@@ -3,6 +3,7 @@
 #include "ops/ops.h"
 #include "parallel/annotations.h"
 #include "parallel/complete.h"
+#include "parallel/experts/dispatch.h"
 #include "parallel/owners.h"
 #include "parallel/reshard.h"
 #include "parallel/sync.h"
@@ -84,6 +85,16 @@ static const bool *stages_on_gpu(const struct plan *plan)
     return on_gpu;
 }
 
+static const struct expert_link *expert_links(const struct plan *plan)
+{
+    struct expert_link *links = NEW_ARRAY(plan->graph->arena, struct expert_link, plan->layout.pp);
+
+    for (int mesh = 0; mesh < plan->layout.pp; mesh++)
+        links[mesh] = (struct expert_link){.machine = plan->sites[mesh].machine,
+                                           .near = plan->sites[mesh].near};
+    return links;
+}
+
 static int transform(struct plan *plan, const struct plan_request *request, struct error *err)
 {
     const struct config *config = request->config;
@@ -111,8 +122,11 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
     if (plan->purpose == PURPOSE_GENERATE)
         TRY(model_keep_logits(graph, err));
     add_outputs(graph);
-    if (plan->purpose == PURPOSE_TRAIN) {
+    if (plan->purpose == PURPOSE_TRAIN)
         TRY(autodiff_run(graph, err));
+    TRY(dispatch_insert(graph, layout, config->parallel.dispatch,
+                        config_loc(config, "parallel.dispatch"), expert_links(plan), err));
+    if (plan->purpose == PURPOSE_TRAIN) {
         sync_gradients(graph, layout);
         TRY(update_append(graph, &config->optimizer, err));
         owners_assign(graph, layout);
@@ -215,6 +229,8 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
     if (request->data->is_paired)
         TRY(score_pairs(plan->graph, config, err));
     plan->batching = choose_batching(plan);
+    if (plan->purpose != PURPOSE_GENERATE && request->data->mean_length > 0)
+        positions_give_lengths(plan->graph);
     TRY(transform(plan, request, err));
     plan->programs = programs_build(plan->graph, &plan->layout,
                                     request->machine->device == DEVICE_CUDA ? GPU_BUCKET_BYTES

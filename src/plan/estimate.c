@@ -259,8 +259,9 @@ typedef LIST(struct flow) flow_list;
 
 static bool moves_equal(const struct move *a, const struct move *b)
 {
-    return a->to_mesh == b->to_mesh && a->dtype == b->dtype && shape_equal(a->shape, b->shape) &&
-           placement_equal(&a->from, &b->from) && placement_equal(&a->to, &b->to);
+    return a->to_mesh == b->to_mesh && a->dtype == b->dtype && a->spare_share == b->spare_share &&
+           shape_equal(a->shape, b->shape) && placement_equal(&a->from, &b->from) &&
+           placement_equal(&a->to, &b->to);
 }
 
 static flow_list flows_from(struct arena *arena, const struct plan *plan, int mesh)

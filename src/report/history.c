@@ -21,6 +21,8 @@ static const char *const fields[MEASURES] = {
     [MEASURE_REWARD_MARGIN] = "\"reward_margin\":",
     [MEASURE_REWARD_ACCURACY] = "\"reward_accuracy\":",
     [MEASURE_VALID_REWARD_ACCURACY] = "\"valid_reward_accuracy\":",
+    [MEASURE_BALANCE_LOSS] = "\"balance_loss\":",
+    [MEASURE_BUSIEST_EXPERT] = "\"busiest_expert\":",
 };
 
 static struct bucket merged(struct bucket a, struct bucket b)

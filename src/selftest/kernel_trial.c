@@ -18,8 +18,8 @@ static bool has_role(const struct value *value, enum input_role role)
 /* -1 is a target that is ignored. */
 static int32_t integer_from(uint32_t word, const struct value *value)
 {
-    int64_t limit = value->input ? value->input->limit : value->limit;
-    bool is_target = value->input && value->input->is_target;
+    int64_t limit = value->input->limit;
+    bool is_target = value->input->is_target;
 
     return (int32_t)(word % (MAX(limit, 1) + is_target) - is_target);
 }
@@ -34,6 +34,33 @@ static int32_t draw_position(const struct tensor *t, int64_t index, uint32_t wor
     if (column == 0)
         return (int32_t)(word % (tensor_first_column(t) + 1));
     return word % mean_length == 0 ? 0 : drawn[index - 1] + 1;
+}
+
+/* Examples of up to a third of the sample, and then some padding. */
+static int32_t draw_length(const struct tensor *t, int64_t index, uint32_t word)
+{
+    const int32_t *drawn = t->data;
+    int64_t width = tensor_width(t), column = index % width, start = 0;
+
+    while (start < column && drawn[index - column + start] > 0)
+        start += drawn[index - column + start];
+    if (start != column)
+        return drawn[index - 1];
+    return (int32_t)(word % (width / 3 + 1) + 1) * (column == 0 || column + width / 3 + 1 < width);
+}
+
+/* The integers that nodes make are picks, which differ within a row. */
+static int32_t draw_pick(const struct tensor *t, int64_t index, uint32_t word, int64_t limit)
+{
+    const int32_t *drawn = t->data;
+    int64_t column = index % tensor_width(t), pick = word % limit;
+
+    for (int64_t earlier = 1; earlier <= column && column < limit; earlier++)
+        if (drawn[index - earlier] == pick) {
+            pick = (pick + 1) % limit;
+            earlier = 0;
+        }
+    return (int32_t)pick;
 }
 
 /* Each document becomes an example, of a batch of five. `positions` may be the origins' memory. */
@@ -67,8 +94,12 @@ static void draw_tensor(struct arena *arena, struct tensor *t, const struct node
         float x = (float)(word >> 8) * 0x1p-23F - 1;
         if (has_role(value, INPUT_POSITIONS) || has_role(value, INPUT_ORIGINS))
             ((int32_t *)t->data)[i] = draw_position(t, i, word);
+        else if (has_role(value, INPUT_LENGTHS))
+            ((int32_t *)t->data)[i] = draw_length(t, i, word);
         else if (t->dtype == DTYPE_I32 && !value->input && !value->limit)
             ((uint32_t *)t->data)[i] = word & ~(1U << 30); /* any codes, or a scale below 2 */
+        else if (t->dtype == DTYPE_I32 && !value->input)
+            ((int32_t *)t->data)[i] = draw_pick(t, i, word, value->limit);
         else if (t->dtype == DTYPE_I32)
             ((int32_t *)t->data)[i] = integer_from(word, value);
         else
@@ -134,11 +165,13 @@ struct call trial_draw(struct arena *arena, const struct plan *plan, struct rank
     return call;
 }
 
-/* CPU kernels know no padding. */
-static int place_operand(const struct backend *backend, const struct tensor *host, bool is_padded,
-                         bool keeps, struct tensor *placed, struct error *err)
+/* CPU kernels know no padding. A local value has room that no kernel writes, so it starts as zeros.
+ */
+static int place_operand(const struct backend *backend, const struct tensor *host,
+                         const struct value *value, bool keeps, struct tensor *placed,
+                         struct error *err)
 {
-    if (!backend->gpu && is_padded)
+    if (!backend->gpu && value->pads_rows)
         placed->pitch = tensor_width(host);
     TRY(backend_reserve(backend, tensor_bytes(placed), &placed->data, err));
 
@@ -149,7 +182,7 @@ static int place_operand(const struct backend *backend, const struct tensor *hos
             memcpy((char *)view.data + at, (char *)host->data + row * host->pitch * size,
                    (size_t)run);
         else
-            memset((char *)view.data + at, 0xff, (size_t)run);
+            memset((char *)view.data + at, value->is_local ? 0 : 0xff, (size_t)run);
     view_close(&view);
     return 0;
 }
@@ -247,9 +280,8 @@ int trial_run(struct arena *arena, const struct backend *backend, const struct c
     EACH_OPERAND (i, node) {
         call_operand(&placed, i)->data = NULL;
         if (status == 0)
-            status =
-                place_operand(backend, call_operand(&host, i), node_operand(node, i)->pads_rows,
-                              i < kept, call_operand(&placed, i), err);
+            status = place_operand(backend, call_operand(&host, i), node_operand(node, i), i < kept,
+                                   call_operand(&placed, i), err);
     }
     *result = placed;
     if (status == 0)

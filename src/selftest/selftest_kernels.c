@@ -1,5 +1,5 @@
-/* selftest_kernels.c: runs the nodes of models/every_op.cfg and general_ops.cfg one by one, at
- * awkward sizes against the reference, and at large ones against the clock. */
+/* selftest_kernels.c: runs the nodes of models/every_op.cfg, general_ops.cfg and moe.cfg one by
+ * one, at awkward sizes against the reference, and at large ones against the clock. */
 #include <math.h>
 
 #include "backend/host_view.h"
@@ -12,6 +12,7 @@
 struct size {
     int batch, positions, vocab, width, head;
     int mp, dp;
+    int experts, ep; /* 0 unless it is a model of experts, whose size is then 2 * head */
     bool has_documents, is_packed, has_pairs, is_general;
     bool is_o2;           /* in bf16, which is otherwise tried at O1; fp16 always is at O2 */
     enum storage storage; /* of two layers, which are then frozen */
@@ -81,6 +82,25 @@ static const struct size awkward[] = {
      .mp = 3,
      .dp = 1,
      .is_packed = true},
+    {.batch = 2,
+     .positions = 5,
+     .vocab = 5,
+     .width = 9,
+     .head = 2,
+     .mp = 2,
+     .dp = 1,
+     .experts = 5,
+     .ep = 3},
+    {.batch = 2,
+     .positions = 37,
+     .vocab = 5,
+     .width = 16,
+     .head = 8,
+     .mp = 1,
+     .dp = 1,
+     .experts = 6,
+     .ep = 1,
+     .is_packed = true},
     {.batch = 3, .positions = 21, .vocab = 5, .width = 4, .mp = 1, .dp = 2, .has_pairs = true},
     {.batch = 1,
      .positions = 4,
@@ -132,6 +152,11 @@ struct setup {
     struct backend backend;
 };
 
+static int ranks_of(struct size size)
+{
+    return size.mp * size.dp * MAX(size.ep, 1);
+}
+
 /* DPO takes a model with one loss. */
 static const char *model_settings(struct arena *arena, struct size size)
 {
@@ -140,6 +165,13 @@ static const char *model_settings(struct arena *arena, struct size size)
             arena,
             "model = { use = \"general_ops\"; vars = { vocab = %d; width = %d; head = %d; }; };",
             size.vocab, size.width, size.head);
+    if (size.experts)
+        return arena_printf(
+            arena,
+            "model = { use = \"moe\"; vars = { vocab = %d; width = %d; depth = 1; "
+            "heads = 1; head_size = %d; ffn = %d; experts = %d; top = 3; balance = 0.5; "
+            "renormalize = %d; }; }; optimizer = { type = \"muon\"; };",
+            size.vocab, size.width, size.head, 2 * size.head, size.experts, size.is_packed);
     if (size.has_pairs)
         return arena_printf(arena,
                             "model = { use = \"llama\"; vars = { vocab = %d; width = %d; depth = "
@@ -163,9 +195,10 @@ static int start_setup(struct setup *s, struct size size, struct error *err)
     const char *text =
         arena_printf(&s->arena,
                      "%s train = { batch = %d; micro_batches = 1; freeze = [%s]; }; amp = { %s };"
-                     "parallel = { mp = %d; dp = %d; pp = 1; zero = 2; };",
+                     "parallel = { mp = %d; dp = %d; ep = %d; pp = 1; zero = 2; %s };",
                      model_settings(&s->arena, size), size.batch,
-                     size.storage ? "\"k\", \"out\"" : "", amp[s->dtype], size.mp, size.dp);
+                     size.storage ? "\"k\", \"out\"" : "", amp[s->dtype], size.mp, size.dp,
+                     MAX(size.ep, 1), size.ep > 1 ? "dispatch = \"all-to-all\";" : "");
     struct data_spec data = (size.has_pairs ? data_spec_for_pairs : data_spec_for_tokens)(
         &s->arena, size.positions, size.vocab);
     struct model_source model;
@@ -182,7 +215,7 @@ static int start_setup(struct setup *s, struct size size, struct error *err)
                                          .model = &model,
                                          .data = &data,
                                          .purpose = PURPOSE_TRAIN,
-                                         .ranks = size.mp * size.dp,
+                                         .ranks = ranks_of(size),
                                          .memory_limit = INT64_MAX / 2,
                                          .device = s->test->resources.device},
                   &s->plan, err));
@@ -257,7 +290,7 @@ static int run_setup(struct setup s, struct size size, double *busy, struct erro
 {
     int status = start_setup(&s, size, err), seed = 0;
 
-    for (int rank = 0; status == 0 && rank < size.mp * size.dp; rank++)
+    for (int rank = 0; status == 0 && rank < ranks_of(size); rank++)
         EACH (node, s.plan->graph->nodes) {
             struct arena arena = {0};
             double seconds = 0;

@@ -237,7 +237,8 @@ static void warm_up(const struct nccl_transport *nccl, struct communicator *c,
         struct route route = route_build(&arena, &move, traffic->largest, comm_rank(all->comm));
         reduces |= is_float_all_reduce(&route);
         for (int r = 0; r < route.round_count && !is_float_all_reduce(&route); r++) {
-            bounce_bytes = MAX(bounce_bytes, gpu_round_bounce_bytes(&c->round, &route, r));
+            if (!move.is_counted) /* whose rows always lie in runs */
+                bounce_bytes = MAX(bounce_bytes, gpu_round_bounce_bytes(&c->round, &route, r));
             EACH (send, route.rounds[r].sends)
                 sent[send.peer] = true;
             EACH (receive, route.rounds[r].receives)

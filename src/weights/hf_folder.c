@@ -66,6 +66,8 @@ void cut_part(struct arena *arena, const struct mapped_tensor *tensor, int part,
             whole.box.at[d] = whole.box.at[d + 1];
         whole.box.at[whole.box.ndims] = (struct range){0};
     }
+    if (tensor->is_fused || range_size(tensor->experts)) /* a row's shape is the parameter's */
+        whole.box = shape_bind(&tensor->parts.at[0]->master->shape, (struct binding){0});
     whole.name = name;
     whole.is_minus_one = tensor->minus_one;
     EACH (run, runs) {
@@ -124,6 +126,24 @@ static int take_with_twins(struct import *im, const struct mapped_tensor *tensor
     return 0;
 }
 
+/* Marks, by their index, the parameters that the files hold in the fused way. */
+static int take_fused(struct import *im, const struct graph *graph, bool *is_taken)
+{
+    mapped_list tensors;
+
+    TRY(family_map_fused(im->family, graph, &tensors, im->err));
+    EACH (tensor, tensors) {
+        const struct stored_tensor *stored = find(im, tensor.name);
+
+        if (!stored)
+            continue;
+        TRY(take(im, &tensor, stored, false));
+        EACH (part, tensor.parts)
+            is_taken[part->index] = true;
+    }
+    return 0;
+}
+
 /* Each tensor without a place must be skipped or carried. */
 static int take_the_rest(struct import *im)
 {
@@ -160,6 +180,7 @@ int hf_folder_open(struct arena *arena, const char *folder, const struct hf_mode
                    struct pieces *pieces, struct error *err)
 {
     struct import im = {.arena = arena, .family = &model->family, .err = err};
+    bool *is_taken = NEW_ARRAY(arena, bool, model->graph->parameters.count);
     mapped_list tensors, twins = {0};
 
     TRY(open_files(&im, folder, model, &tensors));
@@ -167,8 +188,9 @@ int hf_folder_open(struct arena *arena, const char *folder, const struct hf_mode
     EACH (tensor, tensors)
         if (tensor.is_twin)
             PUSH(arena, twins, tensor);
+    TRY(take_fused(&im, model->graph, is_taken));
     EACH (tensor, tensors)
-        if (!tensor.is_twin)
+        if (!tensor.is_twin && !is_taken[tensor.parts.at[0]->index])
             TRY(take_with_twins(&im, &tensor, twins));
     TRY(take_the_rest(&im));
     *pieces = pieces_of(folder, im.ours);

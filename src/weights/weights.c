@@ -177,8 +177,9 @@ static int store_rows(const struct filler *f, const struct parameter *parameter,
                       const float *floats, const struct box *block, const struct tensor *piece,
                       struct error *err)
 {
-    int64_t rows = range_size(block->at[0]), width = box_count(block) / rows;
-    int64_t first = block->at[0].begin - piece->box.at[0].begin;
+    int64_t width = block->ndims > 1 ? range_size(block->at[block->ndims - 1]) : 1;
+    int64_t rows = box_count(block) / width;
+    int64_t first = (block->at[0].begin - piece->box.at[0].begin) * rows / range_size(block->at[0]);
     int is_kept = true;
 
 #pragma omp parallel for num_threads(f->executor->transfers.backend->threads) reduction(& : is_kept)
@@ -198,10 +199,11 @@ static int store_rows(const struct filler *f, const struct parameter *parameter,
 static struct box quantized_box(const struct parameter *parameter, struct box blocks)
 {
     int64_t words = block_words(parameter->storage);
+    struct range *columns = &blocks.at[blocks.ndims - 1];
 
-    blocks.at[1] = (struct range){
-        blocks.at[1].begin / words * BLOCK_COLUMNS,
-        MIN(blocks.at[1].end / words * BLOCK_COLUMNS, parameter->master->shape.dim[1])};
+    *columns = (struct range){
+        columns->begin / words * BLOCK_COLUMNS,
+        MIN(columns->end / words * BLOCK_COLUMNS, shape_width(&parameter->master->shape))};
     return blocks;
 }
 

@@ -33,28 +33,30 @@ FAMILIES = {
 WAYS = ["eager", "compiled"]
 
 
-def write_folder(family, folder):
+def write_folder(folder, family, settings, batch=BATCH, length=LENGTH):
     """Gives the number of parameters."""
     torch.manual_seed(1)
-    config = transformers.AutoConfig.for_model(family, **COMMON, **FAMILIES[family])
+    config = transformers.AutoConfig.for_model(family, **settings)
     model = transformers.AutoModelForCausalLM.from_config(config)
     model.save_pretrained(folder / "model")
-    ids = torch.randint(config.vocab_size, (STEPS * BATCH * LENGTH + 1,), dtype=torch.int16)
+    ids = torch.randint(config.vocab_size, (STEPS * batch * length + 1,), dtype=torch.int16)
     ids.numpy().tofile(folder / "ids.u16")
     (folder / "run.cfg").write_text(f"""
         model = {{ load = "model"; }};
-        data = {{ train = "ids.u16"; seq_len = {LENGTH}; shuffle = false; }};
-        train = {{ steps = {STEPS}; batch = {BATCH}; device = "cpu"; }};
+        data = {{ train = "ids.u16"; seq_len = {length}; shuffle = false; }};
+        train = {{ steps = {STEPS}; batch = {batch}; device = "cpu"; }};
         optimizer = {{ lr = {LR}; schedule = "constant"; warmup = 0; betas = [0.9, 0.95];
                        weight_decay = 0; clip = 1.0; }};
         checkpoint = {{ keep = "none"; }};""")
     return model.num_parameters()
 
 
-def train_peer(folder, way):
+def train_peer(folder, way, batch=BATCH, **options):
     """Prints a row for each step. Blocks are compiled one by one, so that alike ones share it."""
     keep_freed_pages()
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder / "model", use_cache=False)
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder / "model", use_cache=False, **options
+    )
     ids = torch.frombuffer(bytearray((folder / "ids.u16").read_bytes()), dtype=torch.int16).long()
     optimizer = torch.optim.AdamW(model.train().parameters(), LR, (0.9, 0.95), 1e-8, 0, fused=True)
 
@@ -67,7 +69,7 @@ def train_peer(folder, way):
             block.compile()
     for inputs, targets in zip(ids[:-1].chunk(STEPS), ids[1:].chunk(STEPS), strict=True):
         began = time.perf_counter()
-        loss = loss_of(model.model(inputs.view(BATCH, LENGTH)).last_hidden_state, targets)
+        loss = loss_of(model.model(inputs.view(batch, -1)).last_hidden_state, targets)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
@@ -89,7 +91,7 @@ def time_ours(binary, folder):
 
 
 def compare(args, family, folder):
-    parameters = write_folder(family, folder)
+    parameters = write_folder(folder, family, COMMON | FAMILIES[family])
     ours, theirs = [], {way: [] for way in WAYS}
     for _ in range(args.rounds):
         ours.append(time_ours(args.binary, folder))

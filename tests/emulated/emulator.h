@@ -1,5 +1,5 @@
 /* emulator.h: a GPU made of this process, for tests. The real kernels and host code run on it, over
- * stand-ins for the CUDA runtime, cuBLASLt, cuDNN and NCCL that refuse what their manuals forbid.
+ * stand-ins for the CUDA runtime, cuBLAS, cuDNN and NCCL that refuse what their manuals forbid.
  * It cannot show speed, a fault in generated code, or a race between blocks.
  *
  * EMULATED_GPUS   how many cards there are; 64 unless set
@@ -8,7 +8,7 @@
  * EMULATED_FAULT  a fault to plant: barrier, kernel-wait, transfer-wait, transpose, send, mask,
  *                 engine, with which cuDNN has none for over 64 positions; kernel, with which
  *                 cuBLASLt has none for 16 bits; or hang, with which no kernel of ours ends
- * EMULATED_TALLY  a file, to which the flops of cuBLASLt's and cuDNN's products are appended,
+ * EMULATED_TALLY  a file, to which the flops of cuBLAS's and cuDNN's products are appended,
  *                 with counts of launches, and of products that spare some multiprocessors
  * EMULATED_DRY    if set, launches are counted and not run, and the workspace is a real card's
  * EMULATED_MISSING  part of the name of a library that is not to be found

@@ -6,6 +6,8 @@
 #include "backend/cuda/kernels/dequantize.cu"
 #include "backend/cuda/kernels/documents.cu"
 #include "backend/cuda/kernels/dpo.cu"
+#include "backend/cuda/kernels/experts/experts.cu"
+#include "backend/cuda/kernels/experts/routing.cu"
 #include "backend/cuda/kernels/general.cu"
 #include "backend/cuda/kernels/head.cu"
 #include "backend/cuda/kernels/images.cu"

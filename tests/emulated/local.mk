@@ -4,6 +4,7 @@ EXTRA_DIST += tests/gpu
 if EMULATOR
 check_PROGRAMS += tests/apt-train-emulated cudnn-accepts
 tests_apt_train_emulated_SOURCES = tests/emulated/cards.c tests/emulated/cublas.c \
+	tests/emulated/cublas_grouped.c \
 	tests/emulated/cudnn.c tests/emulated/emulator.h tests/emulated/include/cuda_runtime.h \
 	tests/emulated/include/tile_instructions.h tests/emulated/kernels.cc tests/emulated/memory.c \
 	tests/emulated/nccl.c tests/emulated/streams.c tests/emulated/threads.c

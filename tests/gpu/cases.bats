@@ -75,6 +75,22 @@ END
   agree run/metrics.jsonl "$CASES/hf/qwen3_5/expected.jsonl" 1e-5 2e-5
 }
 
+@test "experts, with their balance, and through an all-to-all" {
+  train run 1 hf/balance.cfg "${gpu[@]}"
+  agree run/metrics.jsonl "$CASES/hf/olmoe/balance.jsonl" 1e-5 2e-5
+  train two 2 hf/balance.cfg "${gpu[@]}" parallel.ep=2 parallel.dispatch=all-to-all
+  same_to_rounding two run
+}
+
+@test "small experts in fp16 go through one grouped call, and repeat" {
+  local half=(hf/run.cfg model.load="$CASES/hf/mixtral" "${gpu[@]}" amp.level=O2 amp.dtype=fp16 amp.loss_scale=256)
+  run -0 train half 1 "${half[@]}"
+  [[ $output != *"will be slow"* ]]
+  agree <(sed 1q half/metrics.jsonl) <(sed 1q "$CASES/hf/mixtral/expected.jsonl") 1e-3 1e-2
+  train again 1 "${half[@]}"
+  same_bits again half
+}
+
 @test "the delta rule's long memories follow the CPU, also on tensor cores, and repeat" {
   train cpu 1 delta/run.cfg train.device=cpu
   train full 1 delta/run.cfg "${gpu[@]}"

@@ -109,6 +109,17 @@ static const char *draw_storage(const struct writer *w, const char *run_file)
                : "";
 }
 
+/* Some annotations rule the all-to-all out. */
+static const char *with_dispatch(const struct writer *w, const struct drawn_run *draw, int ranks)
+{
+    const char *exchanging = FORMAT(w, "%s parallel.dispatch=all-to-all", draw->layout);
+    const char *settings = FORMAT(w, "%s %s", exchanging, draw->plain_order);
+
+    return !one_in(w, 3) && fixture_plan(w->f, draw->run_file, settings, ranks)
+               ? exchanging
+               : FORMAT(w, "%s parallel.dispatch=gather", draw->layout);
+}
+
 struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch, bool has_ep_and_cp)
 {
     struct writer writer = {.f = f,
@@ -158,5 +169,7 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch, bool ha
     draw.run_file = FORMAT(w, "%s%s%s", opening, w->layers, closing);
     draw.bare_run_file = FORMAT(w, "%s%s%s", opening, w->bare_layers, closing);
     draw.storage = draw_storage(w, draw.bare_run_file);
+    if (w->has_experts)
+        draw.layout = with_dispatch(w, &draw, ranks);
     return draw;
 }

@@ -58,6 +58,31 @@ static struct drawn_value delta_rule(struct writer *w, struct drawn_value x)
                      one_in(w, 3) ? FORMAT(w, "A_log = %s;", axes(w, 1)) : "", 3, v.width);
 }
 
+/* In 16 bits rounding would flip a pick, so there the scores are looked up and not computed. Scores
+ * that hardly depend on the token give some experts all of them, and others none. */
+static struct drawn_value experts(struct writer *w, struct drawn_value x)
+{
+    int count = draw_int(w->f, 1, 7), top = draw_int(w->f, 1, MIN(count, 3));
+    int size = draw_int(w->f, 1, 7), renormalize = top > 1 && one_in(w, 2);
+    const char *table =
+        FORMAT(w, "op = \"embedding\"; in = \"tokens\"; rows = %d; size = %d; init = %s;",
+               DRAWN_VOCAB, count, ONE_OF(w, "1", "1", "0"));
+    struct drawn_value scores =
+        w->is_half || one_in(w, 2) ? add_value(w, table, "", 0, count) : linear(w, x, count);
+    const char *shard = ONE_OF(w, "", "gate = [\"-\", \"mp\", \"-\"];", "impl = \"hidden\";",
+                               "impl = \"experts\";");
+
+    if (one_in(w, 4))
+        shard = FORMAT(w, "%s %s = %s;", shard, ONE_OF(w, "up", "down"), axes(w, 3));
+    w->has_experts = true;
+    return add_value(w,
+                     FORMAT(w,
+                            "op = \"experts\"; in = [\"%s\", \"%s\"]; size = %d; top = %d; "
+                            "renormalize = %d; balance = %s; init = 0.4;",
+                            x.name, scores.name, size, top, renormalize, ONE_OF(w, "0", "0.3")),
+                     shard, 3, x.width);
+}
+
 /* Rounding would flip the slope of relu and abs. What exp and log read is bounded first. */
 static struct drawn_value activation(struct writer *w, struct drawn_value x)
 {
@@ -107,6 +132,8 @@ static struct drawn_value next_value(struct writer *w, struct drawn_value x)
      */
     if ((w->f->draws >> SEED_SHIFT) % 5 == 2 && one_in(w, 3))
         return one_in(w, 3) ? causal_conv(w, x) : delta_rule(w, x);
+    if (w->has_ep_and_cp && (w->f->draws >> SEED_SHIFT) % 2 == 1 && one_in(w, 4))
+        return experts(w, x);
     switch (draw_int(w->f, 0, 10)) {
     case 0:
         return attention(w, x);

@@ -45,7 +45,7 @@ LOADED = [(family, settings) for family, (_, settings) in FAMILIES.items()] + [
     ("mistral3", {"text_config": WINDOWED, "vision_config": VISION | {"head_dim": 4}}),
     ("qwen3_5_text", QWEN3_5),
 ]
-ADAPTED = ["phi3", "gpt_neox", "gemma3", "qwen3_5"]
+ADAPTED = ["phi3", "gpt_neox", "gemma3", "qwen3_5", "mixtral", "qwen3_moe"]
 GROUPED = "kv_heads = 2; head_size = 8;"
 FROM_SCRATCH = [  # the shipped model, its vars, and the model_type that it must export as
     ("llama", GROUPED + "window = 5;", "mistral"),
@@ -59,6 +59,10 @@ FROM_SCRATCH = [  # the shipped model, its vars, and the model_type that it must
     ("olmo", GROUPED + "window = 5; local_theta = 20;", "olmo3"),
     ("granite", GROUPED, "granite"),
     ("gpt_neox", "tied = true;", "gpt_neox"),
+    ("moe", GROUPED + "experts = 4; balance = 0.01;", "mixtral"),
+    ("moe", GROUPED + 'qk_norm = true; expert_ffn = 8; dense = "index == 1";', "qwen3_moe"),
+    ("moe", "qk_norm = true; norm_each_head = false; renormalize = false;", "olmoe"),
+    ("moe", GROUPED + "qkv_bias = true; shared_ffn = 12; shared_gate = true;", "qwen2_moe"),
 ]
 
 
@@ -120,6 +124,15 @@ def check_adapter(c, family, base):
     check_export(c, f"{what}, merged", folder)
 
 
+def check_fused(c, family, base):
+    fused = Path(tempfile.mkdtemp(dir=c.scratch))
+    load(base).float().save_pretrained(fused, save_original_format=False)
+    is_fused = any("gate_up_proj" in name for name in load_file(fused / "model.safetensors"))
+    c.report(is_fused, f"{family}: transformers saves fused experts")
+    ours = c.score(fused, "-c", "run.cfg", "-s", "parallel.mp=1")
+    c.compare_losses(f"{family} with fused experts", ours, their_loss(load(base)))
+
+
 def check_loaded(c, family, settings):
     base = Path(tempfile.mkdtemp(dir=c.scratch))
     torch.manual_seed(1)
@@ -136,6 +149,8 @@ def check_loaded(c, family, settings):
     check_export(c, family, folder)
     if "vision_config" in settings:
         check_carried(c, family, base, folder / "export")
+    if "num_experts_per_tok" in settings:
+        check_fused(c, family, base)
     if family in ADAPTED:
         check_adapter(c, family, base)
 

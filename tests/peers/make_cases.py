@@ -19,6 +19,7 @@ CASES = Path("tests/cases")
 PROMPT, NEW_TOKENS = "thequickbrownfoxjumps", 24
 SEQ_LEN, BATCH, STEPS, LR = 16, 4, 3, 0.02  # as in run.cfg
 MUON = {"lr": 0.01, "weight_decay": 0.5}  # as in muon.cfg
+BALANCE = 0.5  # as in balance.cfg
 COMMON = {"vocab_size": 257, "bos_token_id": 0, "eos_token_id": 0}
 LLAMA_LIKE = {
     "hidden_size": 24,
@@ -76,6 +77,8 @@ QWEN3_5 = SMALL | {
 }
 QWEN_VISION = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 2}
 QWEN_VISION |= {"out_hidden_size": 24, "patch_size": 2, "num_position_embeddings": 4}
+SPARSE = LLAMA_LIKE | {"pad_token_id": None, "intermediate_size": 8, "num_experts_per_tok": 2}
+QWEN_SPARSE = SPARSE | {"num_experts": 5, "moe_intermediate_size": 6, "num_hidden_layers": 3}
 FAMILIES = {
     "gpt2": (
         torch.float32,
@@ -145,9 +148,19 @@ FAMILIES = {
         {"text_config": WINDOWED, "vision_config": VISION | {"head_dim": 4}}
         | {"image_token_index": 300, "tie_word_embeddings": False},
     ),
+    "mixtral": (torch.bfloat16, SPARSE | {"num_local_experts": 4, "sliding_window": 9}),
+    "olmoe": (torch.bfloat16, SPARSE | {"num_experts": 6}),
+    "qwen2_moe": (
+        torch.bfloat16,
+        QWEN_SPARSE | {"shared_expert_intermediate_size": 10, "decoder_sparse_step": 2},
+    ),
+    "qwen3_moe": (
+        torch.bfloat16,
+        QWEN_SPARSE | {"num_experts_per_tok": 3, "norm_topk_prob": True, "mlp_only_layers": [1]},
+    ),
 }
 # With full-sized weights their attention is so sharp that rounding grows from step to step.
-SHARP = {"mistral", "mistral3", "phi3", "smollm3"}
+SHARP = {"mistral", "mistral3", "phi3", "smollm3", "mixtral", "qwen2_moe"}
 
 
 def auto_class(config):
@@ -204,9 +217,11 @@ def imitate_published(family, folder):
 
 
 def load(folder, **options):
-    """Only eager attention caps Gemma 2's scores."""
+    """Only eager attention caps Gemma 2's scores, and only eager experts take float64."""
     config = transformers.AutoConfig.from_pretrained(folder)
     attention = "eager" if config.model_type == "gemma2" else None
+    if hasattr(config, "num_experts_per_tok"):
+        options["experts_implementation"] = "eager"
     return auto_class(config).from_pretrained(
         folder, dtype=torch.float64, attn_implementation=attention, **options
     )
@@ -234,8 +249,22 @@ def sgd(model):
     return [torch.optim.SGD(model.parameters(), LR)]
 
 
+def matrices_of(name, stack):
+    """Each expert's, as parameters that share the stack's memory and its gradient's."""
+    rows = stack.shape[1] // (2 if name.endswith("gate_up_proj") else 1)
+    matrices = [torch.nn.Parameter(m) for m in stack.data.view(-1, rows, stack.shape[2])]
+
+    def hand_on(_):
+        for matrix, gradient in zip(matrices, stack.grad.view(-1, *matrices[0].shape), strict=True):
+            matrix.grad = gradient
+
+    stack.register_post_accumulate_grad_hook(hand_on)
+    return matrices
+
+
 def muon(model):
     hidden = [p for name, p in model.named_parameters() if "layers" in name and p.ndim == 2]
+    hidden += [m for n, p in model.named_parameters() if p.ndim == 3 for m in matrices_of(n, p)]
     tables = [p for name, p in model.named_parameters() if "layers" not in name and p.ndim == 2]
     vectors = {"params": [p for p in model.parameters() if p.ndim == 1], "weight_decay": 0}
     return [
@@ -261,6 +290,36 @@ def record_training(model, folder, make_optimizers=sgd, name="expected.jsonl"):
     (folder / name).write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
+def record_balance(model, folder):
+    """Examples of different lengths, one at a time. The run file is balance.cfg."""
+    ids, rows = read_ids("train.bin"), []
+    examples = [ids[20 * i : 20 * i + 2 + i * i % 15] for i in range(STEPS * BATCH)]
+    experts, top = model.config.num_experts, model.config.num_experts_per_tok
+    for step in range(STEPS):
+        batch, loss, balance, counts = examples[step * BATCH : (step + 1) * BATCH], 0, 0, 0
+        for example in batch:
+            out = model(example[None, :-1], output_router_logits=True)
+            probabilities = torch.stack(out.router_logits).softmax(-1)
+            picked = torch.nn.functional.one_hot(probabilities.topk(top).indices, experts)
+            shares = picked.double().mean((1, 2))
+            balance += BALANCE * experts * (shares * probabilities.mean(1)).sum() / BATCH
+            loss += torch.nn.functional.cross_entropy(out.logits[0], example[1:], reduction="sum")
+            counts += picked.sum((1, 2)).double()
+        loss /= sum(len(example) - 1 for example in batch)
+        model.zero_grad()
+        (loss + balance).backward()
+        norm = torch.nn.utils.get_total_norm([p.grad for p in model.parameters()])
+        sgd(model)[0].step()
+        rows.append(
+            {"step": step + 1, "loss": loss.item(), "grad_norm": norm.item()}
+            | {"balance_loss": balance.item()}
+            | {"busiest_expert": (counts.max() / counts.mean()).item()}
+        )
+    (folder / "balance.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    lines = [json.dumps({"input_ids": example.tolist()}) + "\n" for example in examples]
+    (folder / "examples.jsonl").write_text("".join(lines))
+
+
 def main():
     for family in sys.argv[1:] or FAMILIES:
         dtype, settings = FAMILIES[family]
@@ -268,12 +327,16 @@ def main():
         shutil.rmtree(folder, ignore_errors=True)
         torch.manual_seed(1)
         shard_size = "20KB" if family == "llama" else "1GB"
-        draw(family, dtype, settings).save_pretrained(folder, max_shard_size=shard_size)
+        draw(family, dtype, settings).save_pretrained(
+            folder, max_shard_size=shard_size, save_original_format=family != "olmoe"  # or fused
+        )
         imitate_published(family, folder)
         record_generation(load(folder), folder)
         record_training(load(folder), folder)
-        if family in ("llama", "qwen2"):  # the second's head is tied
+        if family in ("llama", "qwen2", "qwen3_moe"):  # the second's head is tied
             record_training(load(folder), folder, muon, "muon.jsonl")
+        if family == "olmoe":
+            record_balance(load(folder), folder)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,9 @@ const char small_gpt2[] = "model = { use = \"gpt2\"; vars = { vocab = 13; contex
                           "  depth = 4; heads = 6; }; };" SMALL_DATA;
 const char small_llama[] = "model = { use = \"llama\"; vars = { vocab = 13; width = 24; depth = 4;"
                            "  heads = 6; kv_heads = 2; ffn = 22; }; };" SMALL_DATA;
+const char small_moe[] =
+    "model = { use = \"moe\"; vars = { vocab = 13; width = 10; depth = 1; heads = 1;"
+    "  ffn = 7; experts = 5; top = 3; balance = 0.5; }; };" SMALL_DATA;
 const char every_op[] = "model = { use = \"every_op\"; };" SMALL_DATA;
 const char general_ops[] = "model = { use = \"general_ops\"; };" SMALL_DATA;
 

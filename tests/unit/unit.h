@@ -70,8 +70,8 @@ enum { END_TOKEN = 274 };
 const char *with_documents(struct fixture *f);
 
 /* A run file for a shipped model at a small, awkward size. It reads tokens.u16 with 13 ids. */
-extern const char small_gpt2[], small_llama[];
-/* Between them, every op and every variant of each. They read the same file. */
+extern const char small_gpt2[], small_llama[], small_moe[];
+/* Between them and small_moe, every op and every variant of each. They read the same file. */
 extern const char every_op[], general_ops[];
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "backend/cuda/attention.h"
+#include "backend/cuda/experts/grouped.h"
 #include "backend/cuda/products.h"
 
 int cuda_count_cards(int *count, struct error *err)
@@ -87,10 +88,10 @@ const void *cuda_constants(const struct cuda_state *state, const struct node *no
 static struct kernel find(const struct backend *backend, const struct op *op)
 {
     static const struct kernel *const tables[] = {
-        cuda_products, cuda_pointwise,   cuda_norms,      cuda_attention,
-        cuda_tables,   cuda_losses,      cuda_head,       cuda_dpo,
-        cuda_general,  cuda_images,      cuda_updates,    cuda_dequantize,
-        cuda_rope,     cuda_causal_conv, cuda_delta_rule, NULL};
+        cuda_products, cuda_pointwise,  cuda_norms, cuda_attention,   cuda_tables,
+        cuda_losses,   cuda_head,       cuda_dpo,   cuda_general,     cuda_images,
+        cuda_updates,  cuda_dequantize, cuda_rope,  cuda_causal_conv, cuda_delta_rule,
+        cuda_routing,  cuda_experts,    NULL};
     struct kernel kernel = kernel_find(tables, op);
 
     (void)backend;
@@ -117,6 +118,7 @@ static void close_backend(struct backend *backend)
 
     CUDA(cudaDeviceSynchronize());
     fused_close(state->fused);
+    grouped_close(state->grouped);
     blas_close(state->blas);
     cuda_release_all(state);
     *backend = (struct backend){0};

@@ -32,8 +32,9 @@ struct cuda_state {
     struct room for_blas, for_widening, scratch;
     bool deterministic;
     struct blas *blas;
-    struct fused *fused;    /* NULL: attention is always in blocks */
-    bool warned_of_decline; /* that cuDNN does not take some attention */
+    struct grouped *grouped; /* NULL without experts */
+    struct fused *fused;     /* NULL: attention is always in blocks */
+    bool warned_of_decline;  /* that cuDNN does not take some attention */
     LIST(struct call) rehearsed;
     LIST(struct constants) constants;
     double *square_parts; /* pinned */
@@ -61,7 +62,8 @@ void *room_take(struct room *room, int64_t bytes);
 
 extern const struct kernel cuda_products[], cuda_attention[], cuda_pointwise[], cuda_tables[],
     cuda_norms[], cuda_losses[], cuda_head[], cuda_dpo[], cuda_general[], cuda_images[],
-    cuda_updates[], cuda_dequantize[], cuda_rope[], cuda_causal_conv[], cuda_delta_rule[];
+    cuda_updates[], cuda_dequantize[], cuda_rope[], cuda_causal_conv[], cuda_delta_rule[],
+    cuda_routing[], cuda_experts[];
 
 /* Each sets its members of the back end. */
 void cuda_install_streams(struct backend *backend);

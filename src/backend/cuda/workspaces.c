@@ -1,6 +1,7 @@
 /* workspaces.c: what the GPU's kernels ask of the memory plan. It stands apart from them, since a
  * build without CUDA plans for GPUs too. */
 #include "backend/cuda/cuda.h"
+#include "backend/experts.h"
 #include "backend/head.h"
 #include "backend/images.h"
 #include "backend/recurrent.h"
@@ -70,6 +71,20 @@ static struct workspace_size chunk_records(const struct call *c)
     return (struct workspace_size){.bytes = z.samples * r.chunks * z.heads * r.bytes};
 }
 
+static struct workspace_size sorted_picks(const struct call *c)
+{
+    return (struct workspace_size){.bytes = gpu_experts_room_of(c).bytes};
+}
+
+/* For each sample and expert. */
+static struct workspace_size balance_terms(const struct call *c)
+{
+    const struct tensor *p = &c->in[BALANCE_PROBABILITIES];
+
+    return (struct workspace_size){.bytes =
+                                       tensor_dim(p, 0) * tensor_width(p) * (int64_t)sizeof(float)};
+}
+
 struct kernel cuda_planned_kernel(const struct op *op)
 {
     static const struct kernel workspaces[] = {
@@ -88,6 +103,13 @@ struct kernel cuda_planned_kernel(const struct op *op)
         {.op = &op_head_scores, .workspace = head_chunk},
         {.op = &op_head_grad, .workspace = head_chunk},
         {.op = &op_head_sweep, .workspace = head_chunk},
+        {.op = &op_experts, .workspace = sorted_picks},
+        {.op = &op_experts_input_grad, .workspace = sorted_picks},
+        {.op = &op_experts_weight_grad, .workspace = sorted_picks},
+        {.op = &op_experts_down_grad, .workspace = sorted_picks},
+        {.op = &op_pack_tokens, .workspace = sorted_picks},
+        {.op = &op_sum_tokens, .workspace = sorted_picks},
+        {.op = &op_balance, .workspace = balance_terms},
         {.op = &op_normalize, .workspace = row_squares},
         {.op = &op_newton_schulz, .workspace = newton_schulz_workspace},
         {0},

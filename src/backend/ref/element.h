@@ -49,6 +49,6 @@ static inline double dropout_factor(const struct call *c, double p, int64_t inde
 }
 
 extern const struct kernel ref_pointwise[], ref_layers[], ref_attention[], ref_losses[], ref_head[],
-    ref_dpo[], ref_general[], ref_images[], ref_recurrent[], ref_updates[];
+    ref_dpo[], ref_general[], ref_images[], ref_recurrent[], ref_experts[], ref_updates[];
 
 #endif

@@ -33,8 +33,8 @@ static void combine(void *out, const void *const *terms, int term_count, int64_t
 struct kernel reference_kernel(const struct op *op)
 {
     static const struct kernel *const tables[] = {
-        ref_pointwise, ref_layers, ref_attention, ref_losses,  ref_head, ref_dpo,
-        ref_general,   ref_images, ref_recurrent, ref_updates, NULL};
+        ref_pointwise, ref_layers, ref_attention, ref_losses,  ref_head,    ref_dpo,
+        ref_general,   ref_images, ref_recurrent, ref_experts, ref_updates, NULL};
 
     return kernel_find(tables, op);
 }

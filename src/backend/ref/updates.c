@@ -94,6 +94,16 @@ REF_KERNEL(newton_schulz)
     multiply(step.apply);
 }
 
+static void normalize_each(const struct backend *backend, const struct call *c)
+{
+    for_each_matrix(backend, c, normalize);
+}
+
+static void newton_schulz_each(const struct backend *backend, const struct call *c)
+{
+    for_each_matrix(backend, c, newton_schulz);
+}
+
 REF_KERNEL(muon)
 {
     const struct muon_settings *s = SETTINGS(c->node, muon);
@@ -109,8 +119,8 @@ const struct kernel ref_updates[] = {
     {.op = &op_adamw, .run = adamw},
     {.op = &op_sgd, .run = sgd},
     {.op = &op_muon_momentum, .run = muon_momentum},
-    {.op = &op_normalize, .run = normalize},
-    {.op = &op_newton_schulz, .run = newton_schulz, .workspace = newton_schulz_workspace},
+    {.op = &op_normalize, .run = normalize_each},
+    {.op = &op_newton_schulz, .run = newton_schulz_each, .workspace = newton_schulz_workspace},
     {.op = &op_muon, .run = muon},
     {0},
 };

@@ -7,7 +7,7 @@
  *     muon            w = w (1 - lr decay) - lr 0.2 sqrt(max(n, k)) x
  *
  * The middle two need all of x, so they split nothing, and parallel/owners.h gives them to one
- * rank.
+ * rank. Of a stack of matrices, as experts have, they take each alone.
  */
 #include "ops/optimizers/muon.h"
 
@@ -21,20 +21,25 @@ enum { ITERATIONS = 5 };
 /* Kernels form s on x's shorter side: a tall x becomes x (a + b s + c s s), where s = x^T x. */
 static double short_side(const struct box *x)
 {
-    return (double)MIN(range_size(x->at[0]), range_size(x->at[1]));
+    return (double)MIN(range_size(x->at[x->ndims - 2]), range_size(x->at[x->ndims - 1]));
+}
+
+static double matrix_elements(const struct box *x)
+{
+    return (double)(range_size(x->at[x->ndims - 2]) * range_size(x->at[x->ndims - 1]));
 }
 
 static double iteration_flops(const struct node *node, const struct box *operands)
 {
-    double side = short_side(operands);
+    double side = short_side(operands), count = matrix_elements(operands);
 
     (void)node;
-    return 2 * side * (2 * (double)box_count(operands) + side * side);
+    return 2 * side * (2 * count + side * side) * ((double)box_count(operands) / MAX(count, 1));
 }
 
 static double iteration_side(const struct node *node, const struct box *operands)
 {
-    double side = short_side(operands), count = (double)box_count(operands);
+    double side = short_side(operands), count = matrix_elements(operands);
 
     (void)node;
     return 3 * count * side / MAX(2 * count + side * side, 1);
@@ -42,11 +47,11 @@ static double iteration_side(const struct node *node, const struct box *operands
 
 const struct op op_muon_momentum = {.name = "muon_momentum", .signature = "*,*>*,*", .splits = "*"};
 
-const struct op op_normalize = {.name = "normalize", .signature = "nk>nk", .splits = ""};
+const struct op op_normalize = {.name = "normalize", .signature = "*nk>*nk", .splits = ""};
 
 const struct op op_newton_schulz = {
     .name = "newton_schulz",
-    .signature = "nk>nk",
+    .signature = "*nk>*nk",
     .splits = "",
     .flops = iteration_flops,
     .side = iteration_side,
@@ -88,7 +93,8 @@ static struct value *append_on_whole(struct graph *graph, const struct parameter
 static void build(struct graph *graph, struct parameter *parameter,
                   const struct optimizer_config *config)
 {
-    const int64_t *sides = parameter->master->shape.dim;
+    const struct shape *shape = &parameter->master->shape;
+    const int64_t *sides = shape->dim + shape->ndims - 2;
     struct muon_settings *s = NEW(graph->arena, struct muon_settings);
     struct node step = {.op = &op_muon, .settings = {s, sizeof *s}};
     struct value *x =

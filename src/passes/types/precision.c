@@ -72,6 +72,9 @@ static enum dtype assign(struct node *node, const struct amp_config *amp, enum m
         return node->in[0]->dtype;
     if (black > white)
         return DTYPE_F32;
+    /* As in routing, where a rounded score would pick another expert. */
+    if (node->layer->precision == PRECISION_WHITE && node->out[0]->is_statistic && !node->op->flops)
+        return DTYPE_F32;
     if (class == PRECISION_WHITE) {
         node->operand_type = node->weight_type = half;
         return half;

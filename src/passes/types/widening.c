@@ -4,22 +4,21 @@
 #include "graph/rules.h"
 #include "ops/ops.h"
 
-enum { ROWS, COLUMNS };
-
 /* Gives a dequantization the rules by which its result lies so. Only one axis can cut columns into
  * pieces that share blocks; across any further one the result is whole, for a reshard to cut. */
 static void follow(struct arena *arena, struct node *node, const struct placement *placement,
                    const struct axes *axes)
 {
     const struct shape *shape = &node->out[0]->shape;
+    int columns = shape->ndims - 1;
 
     for (int axis = 0; axis < axes->count; axis++) {
         struct axis_placement on = placement->on[axis];
         struct rule rule = {.label = operand_label(node, 1, on.dim), .ranges = on.ranges};
 
-        if (on.dim == COLUMNS && !on.ranges)
-            rule.ranges = ranges_even(arena, shape->dim[COLUMNS], 1, axes->at[axis].degree);
-        if (on.split && (on.dim == ROWS || !placement_outer_axes(placement, shape, axes, axis)))
+        if (on.dim == columns && !on.ranges)
+            rule.ranges = ranges_even(arena, shape->dim[columns], 1, axes->at[axis].degree);
+        if (on.split && (on.dim != columns || !placement_outer_axes(placement, shape, axes, axis)))
             node->rule[axis] = rule;
     }
     node_apply_rules(arena, node);
@@ -30,8 +29,8 @@ static void add_blocks(struct graph *graph, struct parameter *parameter, const s
     struct value *master = parameter->master, plain = *master;
     struct shape shape = master->shape;
 
-    shape.dim[COLUMNS] =
-        ceil_div(shape.dim[COLUMNS], BLOCK_COLUMNS) * block_words(parameter->storage);
+    shape.dim[shape.ndims - 1] =
+        ceil_div(shape_width(&shape), BLOCK_COLUMNS) * block_words(parameter->storage);
     parameter->blocks = graph_value(graph, master->name, shape, DTYPE_I32);
     parameter->blocks->parameter = parameter;
     parameter->blocks->lifetime = LIVES_RUN;

@@ -1,4 +1,5 @@
 /* show_json.c: a plan's layout, time and memory, for programs. */
+#include "parallel/experts/dispatch.h"
 #include "parallel/zero.h"
 #include "pipeline/cuts.h"
 #include "report/show/show.h"
@@ -108,6 +109,7 @@ int show_json(FILE *out, const struct plan *plan, const struct planned_run *run,
         json_array_append_new(ranks,
                               rank_json(plan->graph->arena, &estimates[rank], layout_axes(layout)));
     json_object_set_new(root, "steps", run->steps ? json_integer(run->steps) : json_null());
+    json_object_set_new(root, "dispatch", json_pack("s?", dispatch_describe(plan->graph, layout)));
     json_object_set_new(root, "bubble", json_real(time.bubble));
     json_object_set_new(root, "tokens_per_s", json_real(time.tokens_per_second));
     if (plan->request.data->is_paired)

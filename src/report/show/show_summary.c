@@ -1,4 +1,5 @@
 /* show_summary.c: a plan on one screen. */
+#include "parallel/experts/dispatch.h"
 #include "parallel/zero.h"
 #include "pipeline/cuts.h"
 #include "report/show/show.h"
@@ -212,6 +213,7 @@ static void print_runners_up(FILE *out, const struct plan *plan)
 int show_summary(FILE *out, const struct plan *plan, const struct planned_run *run,
                  struct error *err)
 {
+    const char *dispatch = dispatch_describe(plan->graph, &plan->layout);
     struct time_estimate time;
 
     TRY(estimate_time(plan->graph->arena, plan, &time, err));
@@ -220,6 +222,9 @@ int show_summary(FILE *out, const struct plan *plan, const struct planned_run *r
             config_precision(plan->request.config));
     print_machines(out, plan);
     fprintf(out, "layout   %s\n", layout_describe(plan->graph->arena, &plan->layout));
+    if (dispatch)
+        fprintf(out, "dispatch %s; memory is for the worst routing, and time for an even one\n",
+                dispatch);
     print_stages(out, plan);
     print_times(out, plan, run, &time);
     print_meshes(out, plan);

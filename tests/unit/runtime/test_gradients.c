@@ -24,11 +24,16 @@ static struct kernel find_reference(const struct backend *backend, const struct 
     return (struct kernel){.op = op, .run = run_reference};
 }
 
+/* All that is differentiated. */
 static double loss_of(struct job *job)
 {
-    return feed_training_batch(job,
-                               (struct training_batch){.step = 1, .consumed = 0, .loss_scale = 1})
-        .loss;
+    struct batch_result result = feed_training_batch(
+        job, (struct training_batch){.step = 1, .consumed = 0, .loss_scale = 1});
+
+    for (int i = 0; i < result.metrics.count; i++)
+        result.loss +=
+            same_text(result.metrics.at[i].name, "balance_loss") ? result.metrics.at[i].value : 0;
+    return result.loss;
 }
 
 static double slope_along(struct job *job, float *weight, float step)
@@ -93,6 +98,27 @@ TEST(general_gradients_match_finite_differences)
     check_gradients(f, job);
 }
 
+TEST(experts_and_their_balance_match_finite_differences)
+{
+    for (int renormalize = 0; renormalize <= 1; renormalize++) {
+        const char *text = arena_printf(
+            &f->arena,
+            "model = { layers = ("
+            "{ name = \"x\"; op = \"embedding\"; in = \"tokens\"; rows = 13; size = 4; init = 1; },"
+            "{ name = \"router\"; op = \"linear\"; size = 5; init = 1; },"
+            "{ op = \"experts\"; in = [\"x\", \"router\"]; size = 3; top = 2; balance = 0.7;"
+            "  renormalize = %d; init = 0.6; }, { op = \"linear\"; size = 13; init = 1; },"
+            "{ op = \"cross_entropy\"; in = [\"linear\", \"targets\"]; }); };"
+            "data = { train = \"tokens.u16\"; seq_len = 3; }; train = { batch = 3; };",
+            renormalize);
+        struct job *job = MUST(fixture_job(f, text, "train.micro_batches=2", NULL));
+
+        check_gradients(f, job);
+        job->backend.kernel = find_reference;
+        check_gradients(f, job);
+    }
+}
+
 TEST(gradients_match_finite_differences_under_a_document_mask)
 {
     static const uint16_t ids[] = {3, END_TOKEN, 5, 1, 8, 2, 7, 4, END_TOKEN, 9, 6, 0, 2};
@@ -125,7 +151,8 @@ TEST(gradients_hold_for_absent_inputs_and_several_outputs)
 TEST(every_op_has_a_layer_of_each_kind)
 {
     const struct graph *graphs[] = {MUST(fixture_plan(f, every_op, "", 1))->graph,
-                                    MUST(fixture_plan(f, general_ops, "", 1))->graph};
+                                    MUST(fixture_plan(f, general_ops, "", 1))->graph,
+                                    MUST(fixture_plan(f, small_moe, "", 1))->graph};
 
     for (int i = 0; layer_kind_at(i); i++) {
         bool used = false;
@@ -152,6 +179,7 @@ TEST(frozen_layers_cost_no_gradient_work)
 
 SUITE(gradients, CASE(every_gradient_matches_finite_differences),
       CASE(general_gradients_match_finite_differences),
+      CASE(experts_and_their_balance_match_finite_differences),
       CASE(gradients_match_finite_differences_under_a_document_mask),
       CASE(gradients_hold_for_absent_inputs_and_several_outputs),
       CASE(every_op_has_a_layer_of_each_kind), CASE(frozen_layers_cost_no_gradient_work));

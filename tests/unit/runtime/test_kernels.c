@@ -187,6 +187,35 @@ TEST(kernels_match_in_the_general_ops)
     check_model(f, general_ops, "data.seq_len=1030 train.batch=1 model.vars.head=1", 1);
 }
 
+/* Ranks with no expert, no sample or no hidden feature; rows past a chunk; and two blocks of rows.
+ */
+TEST(kernels_match_in_experts)
+{
+    static const char row[] = "{\"prompt\": \"abcd\", \"completion\": \"e\"}";
+
+    check_model(f, small_moe, "train.batch=2 parallel.ep=6 parallel.dispatch=all-to-all", 6);
+    check_model(f, small_moe,
+                "parallel.ep=2 parallel.mp=3 parallel.dispatch=all-to-all model.vars.ffn=2 "
+                "model.vars.renormalize=false amp.level=O1 optimizer.type=muon",
+                6);
+    check_model(f, small_moe, "train.batch=1 data.seq_len=2 model.vars.ffn=1030 amp.level=O2", 1);
+    check_model(
+        f, small_moe,
+        "train.freeze=[\"embed\",\"block.0.attn\",\"block.0.mlp.norm\",\"block.0.mlp.experts\"] "
+        "model.storage=nf4 model.vars.ffn=131 parallel.mp=3",
+        3);
+    check_model(f, small_moe,
+                "train.batch=311 train.micro_batches=1 data.seq_len=5 model.vars.experts=2 "
+                "model.vars.top=2 model.vars.width=4",
+                1);
+    check_model(
+        f, small_moe,
+        arena_printf(&f->arena,
+                     "data.train=%s data.tokenizer=bytes model.vars.vocab=259 data.seq_len=30",
+                     fixture_write(f, "rows.jsonl", row, sizeof row - 1)),
+        1);
+}
+
 TEST(kernels_match_in_16_bits)
 {
     check_model(f, every_op, "amp.level=O1 parallel.mp=2 model.vars.width=37", 2);
@@ -436,8 +465,9 @@ TEST(vector_functions_are_as_close_as_stated)
 SUITE(kernels, CASE(vector_functions_are_as_close_as_stated),
       CASE(addends_from_ranks_are_summed_in_fp32_and_rounded_once),
       CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_the_fused_head),
-      CASE(kernels_match_in_the_general_ops), CASE(kernels_match_in_16_bits),
-      CASE(kernels_match_on_narrow_weights), CASE(kernels_match_on_packed_examples_with_dropout),
+      CASE(kernels_match_in_the_general_ops), CASE(kernels_match_in_experts),
+      CASE(kernels_match_in_16_bits), CASE(kernels_match_on_narrow_weights),
+      CASE(kernels_match_on_packed_examples_with_dropout),
       CASE(kernels_match_under_documents_and_windows),
       CASE(kernels_match_across_blocks_of_rows_keys_and_features),
       CASE(products_and_attention_do_not_depend_on_who_takes_a_part), CASE(updates_match),

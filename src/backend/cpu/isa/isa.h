@@ -34,7 +34,7 @@ enum { MOST_LANES = 16 };
 extern const struct kernel ISA(products)[], ISA(attention)[], ISA(pointwise)[], ISA(tables)[],
     ISA(norms)[], ISA(losses)[], ISA(head)[], ISA(updates)[], ISA(muon)[], ISA(formulas)[],
     ISA(softmax)[], ISA(matmul)[], ISA(conv2d)[], ISA(max_pool)[], ISA(dequantize)[],
-    ISA(causal_conv)[], ISA(delta_rule)[];
+    ISA(causal_conv)[], ISA(delta_rule)[], ISA(routing)[], ISA(experts)[], ISA(dispatch)[];
 void ISA(install_updates)(struct backend *backend);
 
 /* Does a pointwise call's work on `count` elements from `at` on; at most CHUNK. */

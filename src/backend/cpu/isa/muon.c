@@ -94,6 +94,16 @@ static void iterate(const struct backend *backend, const struct call *c)
     ISA(multiply)(backend, c, step.apply);
 }
 
+static void normalize_each(const struct backend *backend, const struct call *c)
+{
+    for_each_matrix(backend, c, normalize);
+}
+
+static void iterate_each(const struct backend *backend, const struct call *c)
+{
+    for_each_matrix(backend, c, iterate);
+}
+
 static struct workspace_size iteration_workspace(const struct call *c)
 {
     struct workspace_size size = ISA(gemm_workspace)(c);
@@ -123,8 +133,8 @@ static void take_step(const struct backend *backend, const struct call *c)
 
 const struct kernel ISA(muon)[] = {
     {.op = &op_muon_momentum, .run = momentum},
-    {.op = &op_normalize, .run = normalize},
-    {.op = &op_newton_schulz, .run = iterate, .workspace = iteration_workspace},
+    {.op = &op_normalize, .run = normalize_each},
+    {.op = &op_newton_schulz, .run = iterate_each, .workspace = iteration_workspace},
     {.op = &op_muon, .run = take_step},
     {0},
 };

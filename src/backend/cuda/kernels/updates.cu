@@ -121,6 +121,16 @@ CUDA_KERNEL(iterate)
     cuda_multiply_any_size(state, step.apply);
 }
 
+CUDA_KERNEL(normalize_each)
+{
+    for_each_matrix(backend, c, normalize);
+}
+
+CUDA_KERNEL(iterate_each)
+{
+    for_each_matrix(backend, c, iterate);
+}
+
 CUDA_KERNEL(muon)
 {
     matrix weights = flat(c->in[MUON_WEIGHT].data), new_weights = flat(c->out[MUON_WEIGHT].data);
@@ -138,8 +148,8 @@ const struct kernel cuda_updates[] = {
     {.op = &op_adamw, .run = adamw},
     {.op = &op_sgd, .run = sgd},
     {.op = &op_muon_momentum, .run = muon_momentum},
-    {.op = &op_normalize, .run = normalize},
-    {.op = &op_newton_schulz, .run = iterate},
+    {.op = &op_normalize, .run = normalize_each},
+    {.op = &op_newton_schulz, .run = iterate_each},
     {.op = &op_muon, .run = muon},
     {},
 };

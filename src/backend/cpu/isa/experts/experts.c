@@ -1,0 +1,272 @@
+/* experts.c: the experts' products, a block of one expert's rows at a time.
+ *
+ * All threads share each product, so an expert that gets every token takes no longer for each.
+ * Tokens are gathered a block at a time, and results go back to their tokens as they are made. */
+#include "backend/cpu/isa/experts/rows.h"
+#include "backend/cpu/isa/functions.h"
+
+enum {
+    BLOCK_ROWS = 1536,   /* enough to repay packing the weights */
+    ONEDNN_MULTIPLE = 96 /* of rows: oneDNN compiles a kernel for each shape, and we keep few */
+};
+
+/* One kernel's work. An epilogue is given the first member, and so finds the rest. */
+struct work {
+    struct call call;
+    const struct backend *backend;
+    struct sorted_picks sorted;
+    int64_t width, size; /* of a token, and of a hidden row */
+
+    /* For a block: its tokens; its hidden rows or their gradients; its results, in fp32. */
+    struct matrix tokens, hidden, results;
+    float *sums; /* of the results, by token */
+    int64_t workspace_bytes;
+
+    int64_t expert; /* among those held */
+    struct range rows;
+};
+
+static struct work work_of(const struct backend *backend, const struct call *c)
+{
+    const struct tensor *x = &c->in[EXPERTS_TOKENS];
+    bool is_forward = c->node->op == &op_experts;
+    const struct tensor *result = &c->out[is_forward ? EXPERTS_Y : EXPERTS_DX];
+    const struct tensor *rows =
+        c->node->noutputs > 1 ? &c->out[EXPERTS_GATED] : &c->in[EXPERTS_ROWS];
+    int64_t block = MIN(BLOCK_ROWS, tensor_rows(x));
+    struct carving room = {.memory = c->workspace};
+    struct work w = {
+        .call = *c, .backend = backend, .width = tensor_width(x), .size = tensor_width(rows)};
+
+    w.sorted = ISA(sort_picks)(c, &room);
+    w.tokens = carve_matrix(&room, block, w.width, x->dtype);
+    if (c->in[EXPERTS_GATE].shape)
+        w.hidden = carve_matrix(&room, block, w.size, is_forward ? rows->dtype : DTYPE_F32);
+    if (result->shape) {
+        w.results = carve_matrix(&room, block, w.width, DTYPE_F32);
+        w.sums = ISA(carve_sums)(result, &room);
+    }
+    w.workspace_bytes = room.bytes;
+    return w;
+}
+
+static struct workspace_size workspace(const struct call *c)
+{
+    struct call sizes = *c;
+
+    sizes.workspace = NULL;
+    return (struct workspace_size){.bytes = work_of(NULL, &sizes).workspace_bytes,
+                                   .per_thread = ISA(gemm_workspace)(c).per_thread};
+}
+
+static bool has_onednn(const struct work *w)
+{
+    return ((const struct cpu_state *)w->backend->state)->onednn != NULL;
+}
+
+/* Moves on to the next block that has rows, and gathers its tokens. False after the last. */
+static bool next_block(struct work *w)
+{
+    int64_t held = range_size(w->sorted.groups.held);
+
+    while (w->expert < held && w->rows.end == w->sorted.starts[w->expert + 1])
+        w->expert++;
+    if (w->expert == held)
+        return false;
+
+    int64_t left = w->sorted.starts[w->expert + 1] - w->rows.end;
+    int64_t count = ceil_div(left, ceil_div(left, BLOCK_ROWS));
+    if (has_onednn(w) && count > ONEDNN_MULTIPLE)
+        count -= count % ONEDNN_MULTIPLE;
+    w->rows = (struct range){w->rows.end, w->rows.end + count};
+    ISA(gather_tokens)(w->backend, &w->sorted, w->rows, &w->call.in[EXPERTS_TOKENS], w->tokens);
+    return true;
+}
+
+/* Then calls `follow`, if it is set, on each span of the result, which has no gaps. */
+static void multiply(const struct work *w, struct product p, span_fn *follow)
+{
+    const struct epilogue epilogue = {.call = &w->call, .on_c = follow};
+
+    if (p.m == 0 || p.n == 0)
+        return;
+    if (!has_onednn(w) || range_size(w->rows) % ONEDNN_MULTIPLE != 0) {
+        p.epilogue = follow ? &epilogue : NULL;
+        ISA(gemm)(w->backend, &w->call, &p);
+        return;
+    }
+    ISA(multiply)(w->backend, &w->call, p);
+    if (!follow)
+        return;
+#pragma omp parallel for num_threads(threads_for(w->backend, p.m *p.n)) schedule(static)
+    for (int64_t row = 0; row < p.m; row++)
+        for (int64_t column = 0; column < p.n; column += CHUNK)
+            follow(&w->call, row * p.n + column, MIN(CHUNK, p.n - column));
+}
+
+static struct matrix block_of(const struct work *w, const struct tensor *rows)
+{
+    return matrix_from(matrix_of(rows), w->rows.begin, 0);
+}
+
+/* The block's rows times the expert's matrix. */
+static struct product by_expert(const struct work *w, struct matrix rows, int stack,
+                                bool transposed, struct matrix result)
+{
+    const struct tensor *weights = &w->call.in[stack];
+    struct product p = {.m = range_size(w->rows),
+                        .n = tensor_dim(weights, transposed ? 1 : 2),
+                        .k = tensor_dim(weights, transposed ? 2 : 1),
+                        .a = rows,
+                        .b = expert_matrix(weights, w->expert),
+                        .c = result};
+
+    p.b.transposed = transposed;
+    return p;
+}
+
+static float weight_of_row(const struct work *w, int64_t row)
+{
+    return ((const float *)w->call.in[EXPERTS_WEIGHTS].data)[w->sorted.sources[row]];
+}
+
+static void activate(const struct call *c, int64_t at, int64_t count)
+{
+    const struct work *w = (const struct work *)c;
+    const struct tensor hidden = {.data = w->hidden.data, .dtype = w->hidden.dtype};
+    int64_t first = w->rows.begin * w->size + at;
+    float spare[3][CHUNK], weight = weight_of_row(w, w->rows.begin + at / w->size);
+    const float *gate = read_floats(&c->out[EXPERTS_GATED], first, count, spare[0]);
+    const float *up = read_floats(&c->out[EXPERTS_UPPED], first, count, spare[1]);
+    float *out = begin_write(&hidden, at, spare[2]);
+
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        out[i] = weight * (gate[i] * fast_sigmoid(gate[i]) * up[i]);
+    end_write(&hidden, at, count, out);
+}
+
+/* An expert has a token only once, so no two threads add to the same sum. */
+static void add_to_tokens(const struct call *c, int64_t at, int64_t count)
+{
+    const struct work *w = (const struct work *)c;
+    int64_t token = token_of_row(&w->sorted, w->rows.begin + at / w->width);
+
+    add_floats(w->sums + token * w->width + at % w->width, (const float *)w->results.data + at,
+               count);
+}
+
+static void forward(const struct backend *backend, const struct call *c)
+{
+    struct work w = work_of(backend, c);
+
+    ISA(clear_sums)(backend, &c->out[EXPERTS_Y], w.sums);
+    while (w.size > 0 && next_block(&w)) {
+        struct matrix gated = block_of(&w, &c->out[EXPERTS_GATED]);
+        struct matrix upped = block_of(&w, &c->out[EXPERTS_UPPED]);
+
+        multiply(&w, by_expert(&w, w.tokens, EXPERTS_GATE, true, gated), NULL);
+        multiply(&w, by_expert(&w, w.tokens, EXPERTS_UP, true, upped), activate);
+        multiply(&w, by_expert(&w, w.hidden, EXPERTS_DOWN, true, w.results), add_to_tokens);
+    }
+    ISA(round_sums)(backend, &c->out[EXPERTS_Y], w.sums);
+}
+
+/* Gives the gradient of the row's weight. */
+static float differentiate_row(const struct work *w, int64_t row)
+{
+    const struct call *c = &w->call;
+    float spare[5][CHUNK], weight = weight_of_row(w, row), dweight = 0;
+
+    for (int64_t f = 0; f < w->size; f += CHUNK) {
+        int64_t at = row * w->size + f, count = MIN(CHUNK, w->size - f);
+        const float *dhidden = matrix_at(w->hidden, row - w->rows.begin, f);
+        const float *gate = read_floats(&c->in[EXPERTS_GATE_ROWS], at, count, spare[0]);
+        const float *up = read_floats(&c->in[EXPERTS_UP_ROWS], at, count, spare[1]);
+        float *hidden = begin_write(&c->out[EXPERTS_HIDDEN], at, spare[2]);
+        float *dgate = begin_write(&c->out[EXPERTS_DGATED], at, spare[3]);
+        float *dup = begin_write(&c->out[EXPERTS_DUPPED], at, spare[4]);
+
+#pragma omp simd reduction(+ : dweight)
+        for (int64_t i = 0; i < count; i++) {
+            float s = fast_sigmoid(gate[i]), active = gate[i] * s, scaled = weight * dhidden[i];
+
+            dweight += dhidden[i] * (active * up[i]);
+            hidden[i] = weight * (active * up[i]);
+            dgate[i] = scaled * up[i] * (s + active * (1 - s));
+            dup[i] = scaled * active;
+        }
+        end_write(&c->out[EXPERTS_HIDDEN], at, count, hidden);
+        end_write(&c->out[EXPERTS_DGATED], at, count, dgate);
+        end_write(&c->out[EXPERTS_DUPPED], at, count, dup);
+    }
+    return dweight;
+}
+
+static void add_to_dx(const struct work *w)
+{
+    const struct tensor *out = w->call.out;
+    struct product second =
+        by_expert(w, block_of(w, &out[EXPERTS_DUPPED]), EXPERTS_UP, false, w->results);
+
+    second.addend = w->results;
+    multiply(w, by_expert(w, block_of(w, &out[EXPERTS_DGATED]), EXPERTS_GATE, false, w->results),
+             NULL);
+    multiply(w, second, add_to_tokens);
+}
+
+static void input_grad(const struct backend *backend, const struct call *c)
+{
+    const struct tensor *dx = &c->out[EXPERTS_DX];
+    float *dweights = c->out[EXPERTS_DWEIGHTS].data;
+    struct work w = work_of(backend, c);
+
+    ISA(clear_sums)(backend, &c->out[EXPERTS_DWEIGHTS], dweights);
+    if (dx->shape)
+        ISA(clear_sums)(backend, dx, w.sums);
+    while (w.size > 0 && next_block(&w)) {
+        multiply(&w, by_expert(&w, w.tokens, EXPERTS_DOWN, false, w.hidden), NULL);
+#pragma omp parallel for num_threads(threads_for(backend, range_size(w.rows) * w.size)) \
+    schedule(static)
+        for (int64_t row = w.rows.begin; row < w.rows.end; row++)
+            dweights[w.sorted.sources[row]] = differentiate_row(&w, row);
+        if (dx->shape)
+            add_to_dx(&w);
+    }
+    if (dx->shape)
+        ISA(round_sums)(backend, dx, w.sums);
+}
+
+static void weight_grad(const struct backend *backend, const struct call *c)
+{
+    const struct tensor *out = &c->out[0];
+    bool is_down = c->node->op == &op_experts_down_grad;
+    struct work w = work_of(backend, c);
+
+    if (tensor_count(out) == 0)
+        return;
+    for (int64_t e = 0; e < tensor_dim(out, 0) && !c->accumulate; e++)
+        if (range_size(rows_of_group(&w.sorted, e)) == 0)
+            zero_floats(expert_matrix(out, e).data, w.size * w.width);
+    while (next_block(&w)) {
+        struct matrix rows = block_of(&w, &c->in[EXPERTS_ROWS]);
+        struct product p = {.m = tensor_dim(out, 1),
+                            .n = tensor_dim(out, 2),
+                            .k = range_size(w.rows),
+                            .a = matrix_transposed(is_down ? w.tokens : rows),
+                            .b = is_down ? rows : w.tokens,
+                            .c = expert_matrix(out, w.expert)};
+
+        if (c->accumulate || w.rows.begin > w.sorted.starts[w.expert])
+            p.addend = p.c;
+        multiply(&w, p, NULL);
+    }
+}
+
+const struct kernel ISA(experts)[] = {
+    {.op = &op_experts, .run = forward, .workspace = workspace},
+    {.op = &op_experts_input_grad, .run = input_grad, .workspace = workspace},
+    {.op = &op_experts_weight_grad, .run = weight_grad, .workspace = workspace},
+    {.op = &op_experts_down_grad, .run = weight_grad, .workspace = workspace},
+    {0},
+};

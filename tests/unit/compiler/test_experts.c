@@ -1,0 +1,158 @@
+/* test_experts.c: picks, costs, memory and traffic of a mixture of experts. */
+#include "backend/experts.h"
+#include "backend/ref/ref.h"
+#include "ops/ops.h"
+#include "parallel/experts/dispatch.h"
+#include "plan/estimate.h"
+#include "report/flops.h"
+#include "selftest/kernel_trial.h"
+#include "unit/unit.h"
+
+static const struct node *node_with(const struct plan *plan, const struct op *op)
+{
+    EACH (node, plan->graph->nodes)
+        if (node->op == op)
+            return node;
+    FAIL_TEST("there is no %s", op->name);
+}
+
+TEST(ties_go_to_the_lower_expert_and_nan_is_picked_once)
+{
+    static const float scores[][5] = {
+        {1, 3, 3, 0, 3}, {2, 2, 2, 2, 2}, {NAN, NAN, NAN, NAN, NAN}, {0, 5, NAN, 0, 0}};
+    static const int32_t picks[][3] = {{1, 2, 4}, {0, 1, 2}, {0, 1, 2}, {2, 1, 0}};
+    const struct job *job = MUST(fixture_job(f, small_moe, "train.batch=1 data.seq_len=4", NULL));
+    const struct backend backends[] = {job->backend, backend_reference()};
+    struct call call = trial_draw(&f->arena, job->plan, job->memplan->coords,
+                                  node_with(job->plan, &op_top_k), 0),
+                got;
+
+    memcpy(call.in[0].data, scores, sizeof scores);
+    for (int i = 0; i < COUNT(backends); i++) {
+        assert_int_equal(trial_run(&f->arena, &backends[i], &call, &got, NULL, &f->err), 0);
+        assert_memory_equal(got.out[1].data, picks, sizeof picks);
+        assert_true(isnan(((const float *)got.out[0].data)[9]));
+    }
+}
+
+TEST(model_flops_count_the_picked_experts_and_the_router)
+{
+    const double router = 6 * 10 * 5;
+    const struct plan *sparse = MUST(fixture_plan(f, small_moe, "", 1));
+    const struct plan *dense =
+        MUST(fixture_plan(f, small_moe, "model.vars.dense=true model.vars.ffn=21", 1));
+
+    assert_near(model_flops(sparse->graph),
+                model_flops(dense->graph) + router * (double)sparse->request.data->seq_len, 1e-6);
+}
+
+/* Of five experts, of which a token picks three. */
+TEST(a_rank_has_room_for_all_the_picks_that_it_can_get)
+{
+    static const int slots_by_degree[] = {[1] = 3, [2] = 3, [3] = 2, [4] = 2, [5] = 1, [6] = 1};
+
+    for (int ep = 1; ep < COUNT(slots_by_degree); ep++) {
+        const struct plan *plan = MUST(fixture_plan(
+            f, small_moe,
+            arena_printf(&f->arena, "parallel.ep=%d train.batch=7 train.micro_batches=1", ep), ep));
+        struct call call =
+            planned_call(plan, layout_coords(&plan->layout, 0), node_with(plan, &op_experts));
+
+        assert_int_equal(tensor_rows(&call.out[EXPERTS_GATED]),
+                         7 * plan->request.data->seq_len * slots_by_degree[ep]);
+    }
+}
+
+static const struct plan *plan_wide(struct fixture *f, int ep, int top, const char *dispatch)
+{
+    return MUST(fixture_plan(
+        f, small_moe,
+        arena_printf(&f->arena,
+                     "parallel.cluster=h100 parallel.ep=%d parallel.dispatch=%s train.batch=%d "
+                     "train.micro_batches=1 data.seq_len=4096 model.vars.width=4096 "
+                     "model.vars.heads=32 model.vars.experts=64 model.vars.top=%d amp.level=O2",
+                     ep, dispatch, ep, top),
+        ep));
+}
+
+static const char *dispatch_of(const struct plan *plan)
+{
+    return dispatch_describe(plan->graph, &plan->layout);
+}
+
+static double seconds_of(struct fixture *f, const struct plan *plan)
+{
+    struct time_estimate time;
+
+    assert_int_equal(estimate_time(&f->arena, plan, &time, &f->err), 0);
+    return time.seconds;
+}
+
+TEST(the_planner_takes_the_faster_way_to_move_tokens)
+{
+    static const struct {
+        int ep, top;
+        const char *faster, *slower;
+    } rows[] = {{32, 2, "all-to-all", "gather"}, {2, 8, "gather", "all-to-all"}};
+
+    for (int i = 0; i < COUNT(rows); i++) {
+        const struct plan *chosen = plan_wide(f, rows[i].ep, rows[i].top, "auto");
+        const struct plan *other = plan_wide(f, rows[i].ep, rows[i].top, rows[i].slower);
+
+        assert_string_equal(dispatch_of(chosen), rows[i].faster);
+        assert_string_equal(dispatch_of(other), rows[i].slower);
+        assert_true(seconds_of(f, chosen) < seconds_of(f, other));
+    }
+}
+
+/* With one pick, a token goes to one rank and not to all eight. */
+TEST(the_all_to_all_is_priced_for_an_even_routing)
+{
+    const struct plan *plan = plan_wide(f, 8, 1, "all-to-all");
+    int moves = 0;
+
+    EACH (node, plan->graph->nodes)
+        if (node->op == &op_reshard && node->ninputs > 1) {
+            assert_near((double)estimate_sent_bytes(plan, node, layout_binding(&plan->layout), 3),
+                        4096 * 4096 * 2 * 7.0 / 8, 2);
+            moves++;
+        }
+    assert_int_equal(moves, 4);
+}
+
+TEST(zero_leaves_no_rank_without_its_share_of_few_experts)
+{
+    const struct plan *plan = MUST(fixture_plan(
+        f, small_moe,
+        "parallel.ep=2 parallel.dp=4 parallel.zero=1 model.vars.experts=4 model.vars.ffn=8", 8));
+    const struct value *master =
+        graph_find_parameter(plan->graph, "block.0.mlp.experts.up")->master;
+
+    for (int rank = 0; rank < 8; rank++) {
+        struct box piece =
+            plan_piece(plan, layout_coords(&plan->layout, rank), master, (struct binding){0});
+
+        assert_int_equal(box_count(&piece), shape_count(&master->shape) / 8);
+    }
+}
+
+TEST(wrong_experts_are_refused_by_name)
+{
+    assert_refused(f, !fixture_plan(f, small_moe, "model.vars.top=6", 1),
+                   "block.0.mlp.experts|top is 6|only 5 experts");
+    assert_refused(f, !fixture_plan(f, small_moe, "model.vars.balance=-1", 1), "balance is -1");
+    assert_refused(f,
+                   !fixture_plan(f, small_moe,
+                                 "parallel.ep=2 parallel.mp=2 parallel.dispatch=all-to-all "
+                                 "parallel.shard={layer=\"block.0.mlp.experts\";impl=\"experts\";}",
+                                 4),
+                   "block.0.mlp.experts|all-to-all|use \"gather\"");
+}
+
+SUITE(experts, CASE(ties_go_to_the_lower_expert_and_nan_is_picked_once),
+      CASE(model_flops_count_the_picked_experts_and_the_router),
+      CASE(a_rank_has_room_for_all_the_picks_that_it_can_get),
+      CASE(the_planner_takes_the_faster_way_to_move_tokens),
+      CASE(the_all_to_all_is_priced_for_an_even_routing),
+      CASE(zero_leaves_no_rank_without_its_share_of_few_experts),
+      CASE(wrong_experts_are_refused_by_name));
