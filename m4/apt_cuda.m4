@@ -6,9 +6,8 @@ AC_DEFUN([APT_CHECK_CUDA], [
   AC_ARG_WITH([nccl], [AS_HELP_STRING([--with-nccl@<:@=DIR@:>@], [NCCL (default: if found)])])
   AC_ARG_VAR([NVCC], [the CUDA compiler])
   AC_ARG_VAR([NVCCFLAGS], [its flags])
-  AC_ARG_VAR([CUDA_ARCHITECTURES], [the code that it makes; by default sm_80, sm_90 and PTX])
+  AC_ARG_VAR([CUDA_ARCHITECTURES], [the code that it makes; by default PTX, and sm_80 to sm_120])
   : "${NVCCFLAGS=-O2 -lineinfo}"
-  : "${CUDA_ARCHITECTURES=-arch=compute_80 -code=sm_80,sm_90,compute_80}"
 
   cuda_lack=
   AS_CASE([$with_cuda],
@@ -48,6 +47,8 @@ AC_DEFUN([APT_CHECK_CUDA_TOOLKIT], [
   test -d "$CUDA_LIBRARY_DIR" || CUDA_LIBRARY_DIR=$cuda_root/lib
   test "$cuda_root" = /usr || CUDA_CPPFLAGS="-isystem $cuda_root/include"
   CUDA_CPPFLAGS="$CUDA_CPPFLAGS -DCUDA_LIBRARY_DIR=\\\"$CUDA_LIBRARY_DIR\\\""
+  cuda_code=$("$NVCC" --list-gpu-code | grep -Ex 'sm_(80|89|90|100|120)' | tr '\n' ,)
+  : "${CUDA_ARCHITECTURES=-arch=compute_80 -code=${cuda_code}compute_80}"
   CUDA_LIBS="-L$CUDA_LIBRARY_DIR -lcudart_static -lrt -lstdc++"
   APT_CUDA_HEADER([cublasLt.h], [cuda_lack="cuBLAS's headers are missing"])
   APT_CUDA_HEADER([curand.h], [cuda_lack="cuRAND's headers are missing"])
