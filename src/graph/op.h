@@ -146,7 +146,7 @@ struct op {
     bool may_overwrite;     /* its kernels still work if the output is the first input */
     bool wants_padding;     /* those have a vocabulary's width, which is often odd */
 
-    bool rounds_within; /* its kernels round what they work on to the first input's type */
+    bool rounds_within; /* its kernels round what they work on to the first real input's type */
     bool looks_up;      /* its first input holds the numbers of rows of its second, a parameter */
     enum loss loss;
 };

@@ -312,7 +312,8 @@ double trial_error(const struct tensor *got, const struct tensor *expected)
 
 double trial_tolerance(const struct node *node, int output)
 {
-    enum dtype dtype = (node->op->rounds_within ? node->in[0] : node->out[output])->dtype;
+    enum dtype dtype = node->op->rounds_within ? node->in[node->in[0]->dtype == DTYPE_I32]->dtype
+                                               : node->out[output]->dtype;
 
     if (node->phase == PHASE_UPDATE && dtype == DTYPE_F32 && !node->op->flops)
         return 1e-6;

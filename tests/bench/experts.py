@@ -32,7 +32,8 @@ def compare(binary, rounds, sparse, dense):
         ms, losses = families.time_ours(binary, sparse)
         times.setdefault("experts", []).append(ms)
         for way in WAYS:
-            ms, theirs = families.summary(run([sys.executable, __file__, "--peer", sparse, *way])[0])
+            rows, _ = run([sys.executable, __file__, "--peer", sparse, *way])
+            ms, theirs = families.summary(rows)
             torch.testing.assert_close(losses, theirs, rtol=1e-4, atol=0)
             times.setdefault("transformers, {} experts, {}".format(*way), []).append(ms)
     for name, ms in times.items():

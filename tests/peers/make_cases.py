@@ -328,7 +328,9 @@ def main():
         torch.manual_seed(1)
         shard_size = "20KB" if family == "llama" else "1GB"
         draw(family, dtype, settings).save_pretrained(
-            folder, max_shard_size=shard_size, save_original_format=family != "olmoe"  # or fused
+            folder,
+            max_shard_size=shard_size,
+            save_original_format=family != "olmoe",  # whose experts stay fused
         )
         imitate_published(family, folder)
         record_generation(load(folder), folder)

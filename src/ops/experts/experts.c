@@ -99,6 +99,7 @@ const struct op op_experts_input_grad = {
     .splits = "*ef",
     .experts_label = 'e',
     .returned_outputs = OPERAND(EXPERTS_DX),
+    .rounds_within = true, /* on a GPU, the hidden rows' gradient, from which dweights comes */
     .flops = flops,
     .side = side,
     .fuse = fit_slots,
