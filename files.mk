@@ -245,19 +245,19 @@ cuda_kernel_sources = \
 	src/backend/cuda/kernels/tables.cu src/backend/cuda/kernels/updates.cu
 
 unit_sources = \
-	tests/unit/compiler/test_config.c tests/unit/compiler/test_cuts.c \
-	tests/unit/compiler/test_experts.c tests/unit/compiler/test_fusion.c \
-	tests/unit/compiler/test_hf.c tests/unit/compiler/test_lifetimes.c \
-	tests/unit/compiler/test_lora.c tests/unit/compiler/test_machine.c \
-	tests/unit/compiler/test_memory.c tests/unit/compiler/test_model.c \
-	tests/unit/compiler/test_muon.c tests/unit/compiler/test_ops.c \
-	tests/unit/compiler/test_placements.c tests/unit/compiler/test_precision.c \
-	tests/unit/compiler/test_repetitions.c tests/unit/compiler/test_routes.c \
-	tests/unit/compiler/test_schedules.c tests/unit/compiler/test_search.c \
-	tests/unit/compiler/test_spmd_rules.c tests/unit/compiler/test_suggest.c \
-	tests/unit/data/test_corpus.c tests/unit/data/test_data.c tests/unit/data/test_formats.c \
-	tests/unit/data/test_jinja.c tests/unit/data/test_mix.c tests/unit/data/test_packing.c \
-	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
+	tests/unit/compiler/test_config.c tests/unit/compiler/test_context.c \
+	tests/unit/compiler/test_cuts.c tests/unit/compiler/test_experts.c \
+	tests/unit/compiler/test_fusion.c tests/unit/compiler/test_hf.c \
+	tests/unit/compiler/test_lifetimes.c tests/unit/compiler/test_lora.c \
+	tests/unit/compiler/test_machine.c tests/unit/compiler/test_memory.c \
+	tests/unit/compiler/test_model.c tests/unit/compiler/test_muon.c \
+	tests/unit/compiler/test_ops.c tests/unit/compiler/test_placements.c \
+	tests/unit/compiler/test_precision.c tests/unit/compiler/test_repetitions.c \
+	tests/unit/compiler/test_routes.c tests/unit/compiler/test_schedules.c \
+	tests/unit/compiler/test_search.c tests/unit/compiler/test_spmd_rules.c \
+	tests/unit/compiler/test_suggest.c tests/unit/data/test_corpus.c tests/unit/data/test_data.c \
+	tests/unit/data/test_formats.c tests/unit/data/test_jinja.c tests/unit/data/test_mix.c \
+	tests/unit/data/test_packing.c tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
 	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_control.c \
 	tests/unit/runtime/test_dpo.c tests/unit/runtime/test_formulas.c \
 	tests/unit/runtime/test_gguf.c tests/unit/runtime/test_gradients.c \
@@ -270,11 +270,12 @@ unit_sources = \
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
-	man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 man/apt-train-dpo.7 \
-	man/apt-train-experts.7 man/apt-train-family.5 man/apt-train-finetune.7 man/apt-train-gguf.7 \
-	man/apt-train-hub.7 man/apt-train-lora.7 man/apt-train-migration.7 man/apt-train-model.5 \
-	man/apt-train-muon.7 man/apt-train-parallel.7 man/apt-train-performance.7 \
-	man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
+	man/apt-train-context.7 man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 \
+	man/apt-train-dpo.7 man/apt-train-experts.7 man/apt-train-family.5 man/apt-train-finetune.7 \
+	man/apt-train-gguf.7 man/apt-train-hub.7 man/apt-train-lora.7 man/apt-train-migration.7 \
+	man/apt-train-model.5 man/apt-train-muon.7 man/apt-train-parallel.7 \
+	man/apt-train-performance.7 man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 \
+	man/apt-train.cfg.5
 
 model_files = \
 	models/convnet.cfg models/encoder.cfg models/every_op.cfg models/gemma2.cfg models/gemma3.cfg \

@@ -45,6 +45,7 @@ bench: all fma-peak
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/generate.py ./apt-train
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/families.py ./apt-train
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/experts.py ./apt-train
+	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/context.py .
 	test -n "$(BENCH)" || $(MAKE) bench-growth
 
 # This part needs no PyTorch. GROWTH picks rows and rounds: GROWTH="blocks --rounds 1".

@@ -174,10 +174,13 @@ struct box placement_box(const struct placement *placement, const struct shape *
                          struct binding binding, const struct axes *axes, struct mesh_point at)
 {
     struct box box = shape_bind(shape, binding);
-    unsigned cut_dims = 0;
+    unsigned cut_kinds = 0, cut_dims = 0;
 
-    for (enum extent_kind kind = 0; kind < EXTENT_KINDS; kind++)
-        for (int depth = 0; depth < axes->count; depth++) {
+    for (int axis = 0; axis < axes->count; axis++)
+        if (placement->on[axis].split)
+            cut_kinds |= 1U << shape->kind[placement->on[axis].dim];
+    for (enum extent_kind kind = 0; cut_kinds >> kind; kind++)
+        for (int depth = 0; cut_kinds >> kind & 1 && depth < axes->count; depth++) {
             int axis = axes_nested(axes, kind, depth);
             const struct axis_placement *on = &placement->on[axis];
 

@@ -9,7 +9,8 @@
 
 enum { MOST_LAYERS = 50000, MOST_NAMES = 2 * MOST_LAYERS, LONGEST_PATH = 1024 };
 enum { MOST_VISITS = 500000 }; /* of entries, whether built or left out, and of their inputs */
-static const double MOST_ELEMENTS = 0x1p36; /* of a parameter, or of one sample of a value */
+/* Powers of two that bound the elements of a parameter, and of one sample of a value. */
+enum { PARAMETER_BITS = 36, SAMPLE_BITS = 44 };
 
 struct named_value {
     const char *path;
@@ -212,13 +213,14 @@ static int find_kind(const struct walk *w, const struct setting *op, const struc
 
 static int check_size(const struct layer_builder *b, const struct value *value)
 {
+    int bits = shape_has_samples(&value->shape) ? SAMPLE_BITS : PARAMETER_BITS;
     double elements = 1;
 
     for (int d = 0; d < value->shape.ndims; d++)
         elements *= (double)value->shape.dim[d];
-    if (elements > MOST_ELEMENTS)
-        return REFUSE(b, "%s is %s; a tensor holds at most 2^36 elements", value->name,
-                      shape_format(&value->shape).text);
+    if (elements > (double)((int64_t)1 << bits))
+        return REFUSE(b, "%s is %s; a tensor holds at most 2^%d elements", value->name,
+                      shape_format(&value->shape).text, bits);
     return 0;
 }
 

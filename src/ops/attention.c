@@ -10,8 +10,9 @@
 
 #include "ops/builder.h"
 
-/* The inputs. The gradient has the first three, in and out. */
-enum { Q, K, V, POSITIONS, ORIGINS, MASK, GRADIENT_MASK = MASK + 3 };
+/* The inputs. The gradient has the first three, in and out, and the others a few places later. */
+enum { Q, K, V, POSITIONS, ORIGINS, MASK };
+enum { GRADIENT_SHIFT = 3 };
 
 static const char INPUTS[] = "q, k and v, and perhaps a mask of the keys";
 
@@ -72,17 +73,29 @@ static double flops(const struct node *node, const struct box *operands)
     return 2 * products * scores * (double)(range_size(q[0]) * range_size(q[2]));
 }
 
+bool attention_splits_queries(const struct node *node)
+{
+    for (int axis = 0; axis < MAX_AXES; axis++)
+        if (node->rule[axis].label == op_attention.queries_label)
+            return true;
+    return false;
+}
+
 /* What cuDNN's kernels lack. Their dropout would draw other masks than ours. */
 static const char *unfused_for(const struct node *node, bool with_dropout)
 {
     const struct attention_settings *s = SETTINGS(node, attention);
+    struct value *const *shaping = node->in + (node->op == &op_attention ? 0 : GRADIENT_SHIFT);
 
-    if (node->in[node->op == &op_attention ? MASK : GRADIENT_MASK])
+    if (shaping[MASK])
         return "a mask of keys";
     if (s->softcap > 0)
         return "a softcap";
     if (s->head_size % 8 != 0 || (s->head_size > 128 && s->head_size != 256))
         return "a head size other than 256 or a multiple of 8 up to 128";
+    if (attention_splits_queries(node) &&
+        (shaping[POSITIONS] || (s->window && s->window < node->in[K]->shape.dim[1])))
+        return "documents or a window, where cp does not divide the heads";
     return with_dropout && drops(node) ? "dropout" : NULL;
 }
 

@@ -17,4 +17,7 @@ struct attention_settings {
 
 extern const struct op op_attention, op_attention_grad;
 
+/* Whether cp gives each rank a range of the node's queries, and all the keys. */
+bool attention_splits_queries(const struct node *node);
+
 #endif

@@ -59,21 +59,33 @@ static bool split_features(const struct attempt *a, bool *is_even, struct rule *
     return true;
 }
 
-/* The position before which that much of the work is done, or as nearly as can be. */
-static int64_t position_after(const struct node *node, int64_t length, double work)
+/* Kernels want lengths in multiples of 64. The last range is about 1 / (2 degree) of the length, so
+ * a shorter step keeps its work within 3%. */
+static int64_t cutting_step(int64_t length, int degree)
 {
-    int64_t low = 0, high = length;
+    int64_t step = 64;
+
+    while (step > 1 && 32 * step * degree > length)
+        step /= 2;
+    return step;
+}
+
+/* The multiple of `step` before which that much of the work is done, or as nearly as can be. */
+static int64_t cut_after(const struct node *node, int64_t length, int64_t step, double work)
+{
+    int64_t low = 0, high = length / step;
 
     while (low < high) {
         int64_t middle = (low + high) / 2;
 
-        if (node->op->work_before(node, middle) + node->op->work_before(node, middle + 1) <
+        if (node->op->work_before(node, middle * step) +
+                node->op->work_before(node, (middle + 1) * step) <
             2 * work)
             low = middle + 1;
         else
             high = middle;
     }
-    return low;
+    return low * step;
 }
 
 static bool split_queries(const struct attempt *a, struct rule *rule)
@@ -85,12 +97,12 @@ static bool split_queries(const struct attempt *a, struct rule *rule)
         dim != operand_dim(node, node->ninputs, node->op->queries_label))
         return false;
 
-    int64_t length = node->out[0]->shape.dim[dim];
+    int64_t length = node->out[0]->shape.dim[dim], step = cutting_step(length, a->degree);
     double share = node->op->work_before(node, length) / a->degree;
     struct ranges *ranges = ranges_new(a->arena, a->degree);
 
     for (int i = 1; i < a->degree; i++)
-        ranges->at[i - 1].end = ranges->at[i].begin = position_after(node, length, i * share);
+        ranges->at[i - 1].end = ranges->at[i].begin = cut_after(node, length, step, i * share);
     ranges->at[a->degree - 1].end = length;
     *rule = (struct rule){.label = node->op->queries_label, .ranges = ranges};
     return true;

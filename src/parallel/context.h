@@ -10,7 +10,7 @@
  *     nothing               whatever is left               a gather; each rank repeats the work
  *
  * Ranges of queries are balanced by the op's work_before. Causal attention on 4 ranks thus cuts
- * 1,000 positions at 500, 707 and 866. Documents only lessen the work in each range.
+ * 8,192 positions at 4,096, 5,824 and 7,104. Documents only lessen the work in each range.
  */
 #ifndef APT_PARALLEL_CONTEXT_H
 #define APT_PARALLEL_CONTEXT_H

@@ -59,6 +59,18 @@ static bool gathers(const struct placement *from, const struct placement *to)
     return false;
 }
 
+/* Whether an activation is split to save memory, so that what is gathered of it must not be kept.
+ */
+static bool gathers_briefly(const struct layout *layout, const struct placement *from,
+                            const struct placement *to)
+{
+    axis_set cp = axes_of_role(layout_axes(layout), SPLITS_POSITIONS);
+
+    if (cp && from->on[__builtin_ctz(cp)].split && !to->on[__builtin_ctz(cp)].split)
+        return true;
+    return layout->sequence && gathers(from, to);
+}
+
 /* The form on the request's stage from which the least is left to do, or NULL. */
 static const struct form *nearest_form(const struct inserter *in, const struct request *r)
 {
@@ -136,10 +148,10 @@ static struct form move_within_stage(struct inserter *in, const struct request *
 
     int axes = layout_axes(in->layout)->count;
     struct placement next = r->placement;
-    bool saves_memory = parameter ? parameter->placed.gathers_for_each_use
-                                  : in->layout->sequence && !r->original->is_gradient;
-    form.single_phase |=
-        saves_memory && gathers(from, &r->placement) && !placement_is_pending(from);
+    bool is_brief = parameter
+                        ? parameter->placed.gathers_for_each_use && gathers(from, &next)
+                        : !r->original->is_gradient && gathers_briefly(in->layout, from, &next);
+    form.single_phase |= is_brief && !placement_is_pending(from);
     for (int axis = 0; axis < axes; axis++)
         if (from->on[axis].pending && !from->on[axis].split &&
             axis_placement_equal(next.on[axis], REPLICATED))
@@ -172,7 +184,7 @@ static struct form bring_to_stage(struct inserter *in, const struct request *r)
 
     /* What is split to save memory travels and waits as it is. */
     if (original->parameter ? original->parameter->placed.gathers_for_each_use
-                            : in->layout->sequence && gathers(&at_home.placement, &arrival))
+                            : gathers_briefly(in->layout, &at_home.placement, &arrival))
         arrival = placement_adapt(at_home.placement, layout_mesh(in->layout, r->stage)->axes);
     return convert(in, r, &op_reshard, (struct form){.value = fetch(in, &at_home)}, arrival,
                    reason_for(in, r));

@@ -196,6 +196,23 @@ static int score_pairs(struct graph *graph, const struct config *config, struct 
     return 0;
 }
 
+/* So that bytes can be counted in 64 bits. */
+static int check_batch_size(const struct graph *graph, const struct config *config,
+                            struct error *err)
+{
+    EACH (layer, graph->layers) {
+        const struct shape *shape = &layer->result->shape;
+
+        if (shape_has_samples(shape) &&
+            shape_count(shape) > ((int64_t)1 << 60) / config->train.batch)
+            return FAIL(err, config_loc(config, "train.batch"),
+                        "%s is %s; over train.batch's %" PRId64
+                        " samples a tensor holds at most 2^60 elements",
+                        layer->path, shape_format(shape).text, config->train.batch);
+    }
+    return 0;
+}
+
 /* A mesh that names another device than the described one gets a typical one. */
 static const struct machine *machine_for(const struct plan_request *request,
                                          const struct mesh *mesh)
@@ -220,6 +237,7 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
             site_of(&layout->meshes[mesh], machine_for(request, &layout->meshes[mesh]));
     TRY(model_build(arena, request->model, request->data, config->parallel.shard,
                     config->train.freeze, &plan->graph, err));
+    TRY(check_batch_size(plan->graph, config, err));
     if (plan->purpose == PURPOSE_GENERATE && generates_with_cache(plan->graph)) {
         plan->layout.positions = PROMPT_POSITIONS;
         positions_separate_texts(plan->graph);

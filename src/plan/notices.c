@@ -3,7 +3,7 @@
 #include "parallel/zero.h"
 #include "passes/positions.h"
 #include "passes/update.h"
-#include "plan/plan.h"
+#include "plan/search/search.h"
 
 static const char *device_notice(const struct plan *plan)
 {
@@ -179,6 +179,7 @@ name_list plan_notices(struct arena *arena, const struct plan *plan)
     }
     add_notice(arena, &notices, device_notice(plan));
     add_notice(arena, &notices, group_notice(arena, plan));
+    add_notice(arena, &notices, search_advise_cp(arena, plan));
     add_notice(arena, &notices, dropout_notice(plan));
     add_notice(arena, &notices, unfused_notice(arena, plan));
     add_notice(arena, &notices, long_rope_notice(arena, plan->graph));

@@ -45,6 +45,16 @@ END
 
 @test "llama on uneven ranks, in bf16" { near bf16 3 llama amp.level=O2 parallel.mp=3; }
 
+@test "cp splits heads and ranges of queries, with cuDNN trusted" {
+  local run=(gpt2/seeded.cfg model.vars.{dropout=0,width=48,heads=3,context=512} data.seq_len=512 data.valid= train.{steps=3,batch=1})
+  train cpu 1 "${run[@]}" train.device=cpu
+  for cp in 2 3; do
+    train "$cp" "$cp" "${run[@]}" "${gpu[@]}" amp.level=O2 parallel.cp="$cp" 2>log
+    run -1 grep -E 'cuDNN (is not|does not|gives)|without cuDNN' log
+    follows "$cp/metrics.jsonl" cpu/metrics.jsonl bf16
+  done
+}
+
 @test "a CPU stage feeds a GPU stage" {
   matches 2 llama "${gpu[@]}" 'parallel.meshes=({device="cpu";},{device="cuda";})'
 }

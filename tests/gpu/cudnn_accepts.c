@@ -14,18 +14,21 @@ static bool is_accepted(struct arena *arena, descriptor target, struct attention
     cudnn_choose(&graph, target, !shape.atomic_sums);
 
     bool accepted = graph.engines.count > 0;
-    printf("%s %s, %s, %" PRId64 " x %" PRId64 " positions, %" PRId64 " heads of %" PRId64
-           " on %" PRId64 ": %d operations, workspace %s\n",
+    printf("%s %s, %s, %" PRId64 " x %" PRId64 " queries on %" PRId64 " keys, %" PRId64
+           " heads of %" PRId64 " on %" PRId64 ": %d operations, workspace %s\n",
            accepted ? "accepts" : "REFUSES", shape.backward ? "backward" : "forward",
-           dtype_name((enum dtype)shape.dtype), shape.samples, shape.positions, shape.heads,
-           shape.head_size, shape.key_heads, graph.operations.count,
+           dtype_name((enum dtype)shape.dtype), shape.samples, shape.positions, shape.keys,
+           shape.heads, shape.head_size, shape.key_heads, graph.operations.count,
            format_bytes(graph.workspace_bytes).text);
     cudnn_release(&graph);
     return accepted;
 }
 
 #define SIZES(b, h, k, t, d) \
-    .samples = (b), .heads = (h), .key_heads = (k), .positions = (t), .head_size = (d)
+    .samples = (b), .heads = (h), .key_heads = (k), .positions = (t), .keys = (t), .head_size = (d)
+#define RECTANGLE(t, s)                                                                           \
+    .dtype = DTYPE_BF16, .samples = 1, .heads = 4, .key_heads = 1, .positions = (t), .keys = (s), \
+    .head_size = 128
 
 int main(int argc, char **argv)
 {
@@ -41,6 +44,9 @@ int main(int argc, char **argv)
         {.dtype = DTYPE_BF16, SIZES(1, 32, 8, 192, 128), .causal = true},
         {.dtype = DTYPE_BF16, SIZES(1, 32, 8, 192, 128), .causal = true, .backward = true},
         {.dtype = DTYPE_BF16, SIZES(1, 8, 2, 4096, 128), .backward = true},
+        {RECTANGLE(2368, 5824)},
+        {RECTANGLE(2368, 5824), .backward = true},
+        {RECTANGLE(4096, 76), .backward = true},
         {.dtype = DTYPE_BF16, SIZES(1, 8, 2, 4096, 128), .causal = true, .window = 512},
         {.dtype = DTYPE_BF16,
          SIZES(1, 8, 2, 4096, 128),

@@ -1,6 +1,7 @@
 /* attention.c: cuts a call's heads into regular groups, and gives each to cuDNN if it can. */
 #include "backend/cuda/attention.h"
 
+#include "backend/cuda/cuda.h"
 #include "console/console.h"
 
 const struct tensor *role_tensor(const struct call *call, enum role role)
@@ -32,6 +33,13 @@ struct matrix role_matrix(const struct heads *h, enum role role)
         return matrix_from(matrix_of(t), h->first_sample * tensor_dim(t, 1) + head, 0);
     return matrix_from(matrix_of(t), h->first_sample * tensor_dim(t, 1),
                        head * attention_of(h->call)->head_size);
+}
+
+struct room attention_room(const struct cuda_state *state, const struct call *call)
+{
+    int64_t bytes = kernel_workspace(cuda_planned_kernel(call->node->op), call).bytes;
+
+    return bytes ? (struct room){call->workspace, bytes} : state->scratch;
 }
 
 /* From `first` on: whole groups of heads that share a key head, or the part of one that is here. */

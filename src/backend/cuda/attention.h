@@ -35,6 +35,9 @@ int64_t role_width(const struct heads *heads, enum role role);
 /* [positions, head_size] of the first sample and head; for LOGSUMEXP, [heads, positions]. */
 struct matrix role_matrix(const struct heads *heads, enum role role);
 
+/* The call's planned workspace if it is long enough to have one, or else the common scratch. */
+struct room attention_room(const struct cuda_state *state, const struct call *call);
+
 /* Products on cuBLASLt, a block of queries at a time. It serves every case. */
 void attend_in_blocks(const struct cuda_state *state, const struct heads *all);
 
@@ -50,6 +53,15 @@ struct score_block {
 
 void softmax_scores(cudaStream_t stream, const struct score_block *block);
 void softmax_scores_grad(cudaStream_t stream, const struct score_block *block);
+
+/* The same queries' results over two sets of keys, to be made into that over both. */
+struct attention_merge {
+    int64_t queries, heads, head_size;
+    struct matrix part, earlier, merged;     /* [queries, heads * head_size]; no earlier: a copy */
+    struct matrix part_logsumexp, logsumexp; /* [heads, queries]; the second is updated */
+};
+
+void merge_attention(cudaStream_t stream, const struct attention_merge *merge);
 
 /* For heads with a group. `padded` is by role: [slots * positions, role_width], or for LOGSUMEXP
  * [slots * heads, positions]. Padding becomes zeros, which add nothing to any gradient. */

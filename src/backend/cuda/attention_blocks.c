@@ -37,7 +37,7 @@ static enum dtype weight_type(const struct call *call, enum role result, enum ro
 static struct work plan_work(const struct cuda_state *state, const struct heads *h)
 {
     const int64_t slack = 2 * KIB; /* for alignment */
-    struct room room = state->scratch;
+    struct room room = attention_room(state, h->call);
     struct work w = {.state = state,
                      .heads = *h,
                      .key_heads = h->count / h->group_size,
@@ -48,7 +48,9 @@ static struct work plan_work(const struct cuda_state *state, const struct heads 
     int64_t per_head =
         h->backward ? 2 * w.keys * round_up(w.head_size, 8) * (int64_t)sizeof(float) : 0;
 
-    w.block = MIN(MIN(w.queries, MOST_QUERIES), (room.bytes - slack - per_head) / per_query);
+    /* With no queries, as cp may leave a rank, the keys' gradients are still set to zero. */
+    w.block =
+        MIN(MIN(MAX(w.queries, 1), MOST_QUERIES), (room.bytes - slack - per_head) / per_query);
     if (w.block < 1)
         cuda_abort("attention over %" PRId64
                    " positions does not fit the workspace; lower data.seq_len",

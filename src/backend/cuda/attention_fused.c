@@ -6,15 +6,23 @@
 #include "backend/cuda/attention_graph.h"
 
 /* Each length costs a compilation, so those of a growing text are left out. */
+static bool has_usual_lengths(const struct call *call)
+{
+    const struct tensor *q = &call->in[Q], *k = &call->in[K];
+    struct range queries = q->box.at[1], keys = k->box.at[1];
+    int64_t positions = range_size(queries);
+
+    if (attention_splits_queries(call->node))
+        return keys.end == k->shape->dim[1] && (queries.begin | queries.end | keys.end) % 4 == 0;
+    return queries.begin == keys.begin && queries.end == keys.end &&
+           (attention_positions(call)->shape || positions % 64 == 0 ||
+            (positions % 4 == 0 && positions == q->shape->dim[1]));
+}
+
 bool fused_suits(const struct call *call)
 {
     const struct tensor *q = &call->in[Q];
-    struct range keys = call->in[K].box.at[1];
-    int64_t positions = tensor_dim(q, 1);
-    bool has_usual_length = attention_positions(call)->shape || positions % 64 == 0 ||
-                            (positions % 4 == 0 && positions == q->shape->dim[1]);
-    bool is_square = q->box.at[1].begin == keys.begin && q->box.at[1].end == keys.end;
-    bool suits = tensor_count(q) > 0 && q->dtype != DTYPE_F32 && has_usual_length && is_square &&
+    bool suits = tensor_count(q) > 0 && q->dtype != DTYPE_F32 && has_usual_lengths(call) &&
                  !call->node->op->unfused_for(call->node, attention_dropout(call) > 0);
 
     for (enum role role = Q; role < ROLES; role++) {
@@ -53,16 +61,18 @@ static int64_t pitch_of(const struct heads *h, enum role role)
 static struct attention_shape shape_of(const struct cuda_state *state, const struct heads *h)
 {
     const struct attention_settings *s = attention_of(h->call);
+    int64_t keys = h->group ? h->group->positions : tensor_dim(&h->call->in[K], 1);
     struct attention_shape shape = {
         .backward = h->backward,
         .causal = s->causal,
-        .window = s->window < positions_of(h) ? s->window : 0,
+        .window = s->window < keys ? s->window : 0,
         .atomic_sums = !state->deterministic,
         .dtype = h->call->in[Q].dtype,
         .samples = h->samples,
         .heads = h->count,
         .key_heads = h->count / h->group_size,
         .positions = positions_of(h),
+        .keys = keys,
         .head_size = s->head_size,
     };
 
@@ -71,15 +81,22 @@ static struct attention_shape shape_of(const struct cuda_state *state, const str
     return shape;
 }
 
-static enum readiness prepare(const struct cuda_state *state, const struct heads *h, int64_t tiles)
+/* A side of 0 stands for one graph over the whole. */
+static struct tiles tiles_of(const struct cuda_state *state, const struct heads *h, int64_t side)
 {
-    struct attention_shape shape = shape_of(state, h);
-    int64_t room_bytes = state->scratch.bytes;
+    return (struct tiles){
+        .whole = shape_of(state, h), .first_query = h->call->in[Q].box.at[1].begin, .side = side};
+}
+
+static enum readiness prepare(const struct cuda_state *state, const struct heads *h, int64_t side)
+{
+    struct tiles tiles = tiles_of(state, h, side);
+    int64_t room_bytes = attention_room(state, h->call).bytes;
 
     for (enum role role = Q; role < ROLES; role++)
         room_bytes -= padded_bytes(h, role);
-    return tiles > 1 ? tiles_prepare(state, &shape, tiles, room_bytes)
-                     : fused_prepare(state, &shape, room_bytes);
+    return side ? tiles_prepare(state, &tiles, room_bytes)
+                : fused_prepare(state, &tiles.whole, room_bytes);
 }
 
 /* Where cuDNN is to find it. */
@@ -92,21 +109,21 @@ static struct matrix operand_of(const struct heads *h, enum role role, struct ro
                            .stride = pitch_of(h, role)};
 }
 
-static void run(const struct cuda_state *state, const struct heads *h, int64_t tiles)
+static void run(const struct cuda_state *state, const struct heads *h, int64_t side)
 {
-    struct attention_shape shape = shape_of(state, h);
+    struct tiles tiles = tiles_of(state, h, side);
     float scale = (float)attention_of(h->call)->scale;
-    struct room scratch = state->scratch;
+    struct room scratch = attention_room(state, h->call);
     struct matrix operands[ROLES];
 
     for (enum role role = Q; role < ROLES; role++)
         operands[role] = operand_of(h, role, &scratch);
     if (h->group)
         unpack_inputs(state->stream, h, operands);
-    if (tiles > 1)
-        tiles_run(state, &shape, tiles, scale, operands, scratch);
+    if (side)
+        tiles_run(state, &tiles, scale, operands, scratch);
     else
-        fused_run(state, &shape, scale, operands, scratch);
+        fused_run(state, &tiles.whole, scale, operands, scratch);
     if (h->group)
         pack_results(state->stream, h, operands);
 }
@@ -128,14 +145,14 @@ static bool has_sample(const struct heads *h, int64_t sample)
 /* The pieces are equal, so that one plan serves them all. The graph takes the logsumexps without
  * gaps, so a piece that works in place has either all the call's heads or a single sample. */
 static enum readiness find_piece(const struct cuda_state *state, const struct heads *all,
-                                 int64_t tiles, struct heads *piece)
+                                 int64_t side, struct heads *piece)
 {
     enum readiness readiness;
 
     *piece = *all;
-    if (tiles > 1 || (!all->group && all->count < tensor_dim(role_tensor(all->call, LOGSUMEXP), 1)))
+    if (side || (!all->group && all->count < tensor_dim(role_tensor(all->call, LOGSUMEXP), 1)))
         piece->samples = 1;
-    while ((readiness = prepare(state, piece, tiles)) == FUSED_TOO_LARGE) {
+    while ((readiness = prepare(state, piece, side)) == FUSED_TOO_LARGE) {
         if (piece->samples > 1)
             piece->samples = next_smaller_divisor(all->samples, piece->samples);
         else if (piece->count > all->group_size)
@@ -149,13 +166,14 @@ static enum readiness find_piece(const struct cuda_state *state, const struct he
 
 static bool attend_in_pieces(const struct cuda_state *state, const struct heads *all)
 {
-    struct attention_shape whole = shape_of(state, all);
+    struct tiles tiles = tiles_of(state, all, 0);
     enum readiness readiness;
     struct heads piece;
-    int64_t tiles = 1;
 
-    while ((readiness = find_piece(state, all, tiles, &piece)) == FUSED_TOO_LARGE &&
-           (tiles = tiles_after(&whole, tiles)) > 0)
+    if (attention_splits_queries(all->call->node))
+        tiles.side = tiles.whole.keys;
+    while ((readiness = find_piece(state, all, tiles.side, &piece)) == FUSED_TOO_LARGE &&
+           (tiles.side = tiles_smaller_side(&tiles)) > 0)
         continue;
     if (readiness != FUSED_READY)
         return false;
@@ -163,7 +181,7 @@ static bool attend_in_pieces(const struct cuda_state *state, const struct heads 
         for (int64_t head = 0; head < all->count; head += piece.count) {
             piece.first_sample = all->first_sample + sample;
             piece.first = all->first + head;
-            run(state, &piece, tiles);
+            run(state, &piece, tiles.side);
         }
     return true;
 }

@@ -5,11 +5,12 @@
 static struct term in_memory(const struct attention_shape *s, enum role role)
 {
     int64_t heads = role_is_of_keys(role) ? s->key_heads : s->heads;
+    int64_t rows = role_is_of_keys(role) ? s->keys : s->positions;
     int64_t pitch = s->pitches[role] ? s->pitches[role] : heads * s->head_size;
     struct term t = {.type = s->dtype == DTYPE_BF16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF,
                      .id = 0,
-                     .dims = {s->samples, heads, s->positions, s->head_size},
-                     .strides = {s->positions * pitch, s->head_size, pitch, 1}};
+                     .dims = {s->samples, heads, rows, s->head_size},
+                     .strides = {rows * pitch, s->head_size, pitch, 1}};
 
     if (role == LOGSUMEXP)
         t = term_virtual(CUDNN_DATA_FLOAT, (int64_t[]){s->samples, s->heads, s->positions, 1});
@@ -108,12 +109,13 @@ static void sum_over_queries(struct fusion_graph *g, struct term weights, struct
                              struct term out)
 {
     struct term by_key = cudnn_reshape(g, weights, term_transposed(like(weights, rows.type)));
+    const int64_t for_each_head[] = {rows.dims[0], rows.dims[1], out.dims[2], out.dims[3]};
 
     if (out.dims[1] == rows.dims[1])
         cudnn_product(g, by_key, rows, out);
     else
         cudnn_reduce(g, CUDNN_REDUCE_TENSOR_ADD,
-                     cudnn_product(g, by_key, rows, like(rows, rows.type)), out);
+                     cudnn_product(g, by_key, rows, term_virtual(rows.type, for_each_head)), out);
 }
 
 static void backward(struct fusion_graph *g, const struct attention_shape *s)

@@ -20,8 +20,8 @@ enum {
 /* All that a graph depends on. It has no padding, so it can be compared as bytes. */
 struct attention_shape {
     int64_t backward, causal, atomic_sums, dtype;
-    int64_t samples, heads, key_heads, positions, head_size;
-    int64_t window;         /* 0 for none */
+    int64_t samples, heads, key_heads, positions, keys, head_size; /* positions: of queries */
+    int64_t window;                                                /* 0 for none */
     int64_t pitches[ROLES]; /* elements from one position to the next; 0 for no gaps */
 };
 
@@ -35,13 +35,19 @@ enum readiness fused_prepare(const struct cuda_state *state, const struct attent
 void fused_run(const struct cuda_state *state, const struct attention_shape *shape, float scale,
                const struct matrix operands[ROLES], struct room room);
 
-/* attention_tiles.c: the same for one sample, with its positions cut into that many parts. The
- * first gives the next larger count that suits the shape, or 0. */
-int64_t tiles_after(const struct attention_shape *whole, int64_t tiles);
-enum readiness tiles_prepare(const struct cuda_state *state, const struct attention_shape *whole,
-                             int64_t tiles, int64_t room_bytes);
-void tiles_run(const struct cuda_state *state, const struct attention_shape *whole, int64_t tiles,
-               float scale, const struct matrix operands[ROLES], struct room room);
+/* attention_tiles.c: the same for one sample, in tiles of at most `side` queries and keys. */
+struct tiles {
+    struct attention_shape whole;
+    int64_t first_query; /* among the keys */
+    int64_t side;
+};
+
+/* The next smaller side to try, or 0. */
+int64_t tiles_smaller_side(const struct tiles *tiles);
+enum readiness tiles_prepare(const struct cuda_state *state, const struct tiles *tiles,
+                             int64_t room_bytes);
+void tiles_run(const struct cuda_state *state, const struct tiles *tiles, float scale,
+               const struct matrix operands[ROLES], struct room room);
 
 /* As room_take rounds them. */
 static inline int64_t floats_bytes(int64_t count)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "backend/cuda/attention.h"
+#include "backend/cuda/cuda.h"
 #include "backend/host_view.h"
 
 struct trial {
@@ -108,7 +109,9 @@ static int reserve_tensors(struct trial *t)
             TRY(gpu->reserve(tensor_bytes(&tensor), &t->blocked[role].data, &unused));
         cuda_fill_noise(state_of(t->backend)->stream, &t->tensors[role], role);
     }
-    return 0;
+
+    int64_t bytes = kernel_workspace(cuda_planned_kernel(t->call.node->op), &t->call).bytes;
+    return bytes ? gpu->reserve(bytes, &t->call.workspace, &unused) : 0;
 }
 
 /* A sample's second half is a document, and so is the second half of what is left, and so on. */
@@ -164,6 +167,7 @@ const char *attention_rehearse(const struct backend *backend, const struct call 
         tensor_count(&call->in[Q]) == 0 || !is_new(state, call))
         return NULL;
     t.call.batch = &without_dropout;
+    t.call.workspace = NULL;
     if (call->node->op->unfused_for(call->node, false)) /* the plan has a note of it */
         return NULL;
 
@@ -175,6 +179,7 @@ const char *attention_rehearse(const struct backend *backend, const struct call 
         backend->gpu->release(t.blocked[role].data);
     }
     backend->gpu->release(t.positions.data);
+    backend->gpu->release(t.call.workspace);
     arena_free(&arena);
     if (is_sound && (t.fused || !has_room))
         return NULL;

@@ -1,107 +1,198 @@
-/* attention_tiles.c: the backward pass over a long sequence, as square tiles of queries by keys.
+/* attention_tiles.c: attention as tiles of queries by keys, each of which is a graph that cuDNN
+ * has.
  *
- * cuDNN's repeatable pass keeps all the scores' gradients, which outgrow any workspace. Given each
- * query's result and logsumexp, though, tiles are independent, and their gradients add up. Under a
- * causal mask those on the diagonal are causal, those below it plain, and the rest empty. */
+ * That serves a range of queries, as cp gives a rank. It also serves a long backward pass, where
+ * cuDNN's repeatable way keeps all the scores' gradients, which outgrow any workspace. Forward,
+ * tiles' results are merged by their logsumexps. Backward, given each query's result and logsumexp,
+ * their gradients add up. With a side of 4, queries 6 to 11 have these plain and causal tiles:
+ *
+ *     keys            0-3    4-5    6-9     10-11
+ *     queries 6-9     plain  plain  causal
+ *     queries 10-11   plain  plain  plain   causal
+ */
 #include "backend/cuda/attention_graph.h"
 
 static const struct matrix ABSENT;
 
 /* In the scratch room, by role. */
-struct tiling {
-    struct attention_shape tile;
-    struct matrix parts[ROLES]; /* one tile's logsumexps and gradients */
-    struct matrix sums[ROLES];  /* fp32: dq of one row of tiles; all of dk and dv */
+struct buffers {
+    struct matrix parts[ROLES]; /* one tile's logsumexps and results */
+    struct matrix sums[ROLES];  /* fp32: y or dq of one row of tiles; all of dk and dv */
     int64_t bytes;
 };
 
-static struct matrix reserve(struct tiling *t, char *memory, int64_t rows, int64_t width,
+struct tile {
+    struct range queries, keys; /* local */
+    bool ends_row;
+    struct attention_shape shape;
+};
+
+static int64_t width_of(const struct attention_shape *s, enum role role)
+{
+    return (role_is_of_keys(role) ? s->key_heads : s->heads) * s->head_size;
+}
+
+static bool is_summed(const struct attention_shape *s, enum role role)
+{
+    return s->backward ? role >= DQ : role == Y;
+}
+
+/* Those that any query sees. */
+static int64_t keys_in_use(const struct tiles *t)
+{
+    return t->whole.causal ? t->first_query + t->whole.positions : t->whole.keys;
+}
+
+static struct matrix reserve(struct buffers *b, char *memory, int64_t rows, int64_t width,
                              enum dtype dtype)
 {
-    struct matrix m = {.data = memory ? memory + t->bytes : NULL, .dtype = dtype, .stride = width};
+    struct matrix m = {.data = memory ? memory + b->bytes : NULL, .dtype = dtype, .stride = width};
 
-    t->bytes += round_up(rows * width * dtype_size(dtype), 256);
+    b->bytes += round_up(rows * width * dtype_size(dtype), 256);
     return m;
 }
 
 /* `memory` may be NULL, for the size alone. */
-static struct tiling lay_out(const struct attention_shape *whole, int64_t tiles, char *memory)
+static struct buffers lay_out(const struct tiles *t, char *memory)
 {
-    int64_t side = whole->positions / tiles;
-    struct tiling t = {.tile = *whole};
+    const struct attention_shape *s = &t->whole;
+    int64_t queries = MIN(t->side, s->positions), keys = keys_in_use(t);
+    struct buffers b = {0};
 
-    t.tile.positions = side;
-    t.parts[LOGSUMEXP] = reserve(&t, memory, whole->heads, side, DTYPE_F32);
-    for (enum role role = DQ; role <= DV; role++) {
-        int64_t width = (role == DQ ? whole->heads : whole->key_heads) * whole->head_size;
+    b.parts[LOGSUMEXP] = reserve(&b, memory, s->heads, queries, DTYPE_F32);
+    for (enum role role = Q; role < ROLES; role++) {
+        int64_t rows = role_is_of_keys(role) ? keys : queries, width = width_of(s, role);
 
-        t.tile.pitches[role] = width;
-        t.parts[role] = reserve(&t, memory, side, width, (enum dtype)whole->dtype);
-        t.sums[role] = reserve(&t, memory, role == DQ ? side : whole->positions, width, DTYPE_F32);
+        if (!is_summed(s, role))
+            continue;
+        b.parts[role] = reserve(&b, memory, MIN(rows, t->side), width, (enum dtype)s->dtype);
+        b.sums[role] = reserve(&b, memory, rows, width, DTYPE_F32);
     }
-    return t;
+    return b;
 }
 
-int64_t tiles_after(const struct attention_shape *whole, int64_t tiles)
+/* Moves on along the row, and then to the next row; a zeroed tile comes before the first. */
+static bool next_tile(const struct tiles *t, struct tile *tile)
 {
-    enum { LEAST_SIDE = 64, SIDE_STEP = 4 };
+    const struct attention_shape *s = &t->whole;
 
-    if (!whole->backward || whole->window)
-        return 0;
-    while (whole->positions / ++tiles >= LEAST_SIDE)
-        if (whole->positions % (tiles * SIDE_STEP) == 0)
-            return tiles;
-    return 0;
-}
-
-enum readiness tiles_prepare(const struct cuda_state *state, const struct attention_shape *whole,
-                             int64_t tiles, int64_t room_bytes)
-{
-    struct tiling t = lay_out(whole, tiles, NULL);
-    enum readiness on_diagonal = fused_prepare(state, &t.tile, room_bytes - t.bytes);
-
-    t.tile.causal = false;
-    return on_diagonal == FUSED_READY ? fused_prepare(state, &t.tile, room_bytes - t.bytes)
-                                      : on_diagonal;
-}
-
-/* Adds a tile's gradient to those before it; after the last, the sum goes to `result`. */
-static void add_part(cudaStream_t stream, const struct tiling *t, enum role role, struct matrix sum,
-                     struct matrix result, bool is_first, bool is_last)
-{
-    cuda_add_matrices(stream, t->tile.positions, sum.stride, is_last ? result : sum, t->parts[role],
-                      is_first ? ABSENT : sum, ABSENT);
-}
-
-void tiles_run(const struct cuda_state *state, const struct attention_shape *whole, int64_t tiles,
-               float scale, const struct matrix operands[ROLES], struct room room)
-{
-    struct tiling t = lay_out(whole, tiles, room.memory);
-    int64_t side = t.tile.positions, last = whole->positions - side;
-
-    assert(whole->samples == 1);
-    room_take(&room, t.bytes);
-    for (int64_t query = 0; query <= last; query += side) {
-        int64_t last_key = whole->causal ? query : last;
-
-        cuda_add_matrices(state->stream, whole->heads, side, t.parts[LOGSUMEXP],
-                          matrix_from(operands[LOGSUMEXP], 0, query), ABSENT, ABSENT);
-        for (int64_t key = 0; key <= last_key; key += side) {
-            struct matrix own[ROLES];
-
-            for (enum role role = Q; role < ROLES; role++)
-                own[role] =
-                    t.parts[role].data
-                        ? t.parts[role]
-                        : matrix_from(operands[role], role_is_of_keys(role) ? key : query, 0);
-            t.tile.causal = whole->causal && key == query;
-            fused_run(state, &t.tile, scale, own, room);
-            add_part(state->stream, &t, DQ, t.sums[DQ], matrix_from(operands[DQ], query, 0),
-                     key == 0, key == last_key);
-            for (enum role role = DK; role <= DV; role++)
-                add_part(state->stream, &t, role, matrix_from(t.sums[role], key, 0),
-                         matrix_from(operands[role], key, 0), query == (whole->causal ? key : 0),
-                         query == last);
-        }
+    if (tile->ends_row || tile->queries.end == 0) {
+        tile->queries =
+            (struct range){tile->queries.end, MIN(tile->queries.end + t->side, s->positions)};
+        tile->keys.end = 0;
     }
+
+    int64_t key = tile->keys.end,
+            row_end = s->causal ? t->first_query + tile->queries.end : s->keys;
+    int64_t limit = s->causal && key < t->first_query ? t->first_query : row_end;
+
+    tile->keys = (struct range){key, MIN(key + t->side, limit)};
+    tile->ends_row = tile->keys.end == row_end;
+    tile->shape = *s;
+    tile->shape.causal = s->causal && tile->ends_row;
+    tile->shape.positions = range_size(tile->queries);
+    tile->shape.keys = range_size(tile->keys);
+    for (enum role role = Q; role < ROLES; role++)
+        if (is_summed(s, role))
+            tile->shape.pitches[role] = width_of(s, role);
+    return tile->shape.positions > 0;
+}
+
+int64_t tiles_smaller_side(const struct tiles *t)
+{
+    enum { SIDE_STEP = 64 };
+    int64_t side = t->side ? t->side : t->whole.positions;
+
+    return t->whole.window || side <= SIDE_STEP ? 0 : round_up(side / 2, SIDE_STEP);
+}
+
+enum readiness tiles_prepare(const struct cuda_state *state, const struct tiles *t,
+                             int64_t room_bytes)
+{
+    struct attention_shape ready = {0};
+
+    room_bytes -= lay_out(t, NULL).bytes;
+    if (room_bytes < 0)
+        return FUSED_TOO_LARGE;
+    for (struct tile tile = {0}; next_tile(t, &tile); ready = tile.shape) {
+        enum readiness readiness = memcmp(&tile.shape, &ready, sizeof ready) == 0
+                                       ? FUSED_READY
+                                       : fused_prepare(state, &tile.shape, room_bytes);
+
+        if (readiness != FUSED_READY)
+            return readiness;
+    }
+    return FUSED_READY;
+}
+
+/* A row's last tile sends the sum to the result. */
+static void merge_result(cudaStream_t stream, const struct tile *tile, const struct buffers *b,
+                         const struct matrix operands[ROLES])
+{
+    merge_attention(stream,
+                    &(struct attention_merge){
+                        .queries = tile->shape.positions,
+                        .heads = tile->shape.heads,
+                        .head_size = tile->shape.head_size,
+                        .part = b->parts[Y],
+                        .part_logsumexp = b->parts[LOGSUMEXP],
+                        .earlier = tile->keys.begin > 0 ? b->sums[Y] : ABSENT,
+                        .logsumexp = matrix_from(operands[LOGSUMEXP], 0, tile->queries.begin),
+                        .merged = tile->ends_row ? matrix_from(operands[Y], tile->queries.begin, 0)
+                                                 : b->sums[Y],
+                    });
+}
+
+/* Likewise, and the last row does so for the keys. */
+static void add_gradients(cudaStream_t stream, const struct tiles *t, const struct tile *tile,
+                          const struct buffers *b, const struct matrix operands[ROLES])
+{
+    bool opens_keys = tile->queries.begin == 0 || tile->shape.causal;
+    bool in_last_row = tile->queries.end == t->whole.positions;
+
+    cuda_add_matrices(stream, tile->shape.positions, width_of(&t->whole, DQ),
+                      tile->ends_row ? matrix_from(operands[DQ], tile->queries.begin, 0)
+                                     : b->sums[DQ],
+                      b->parts[DQ], tile->keys.begin > 0 ? b->sums[DQ] : ABSENT, ABSENT);
+    for (enum role role = DK; role <= DV; role++) {
+        struct matrix sum = matrix_from(b->sums[role], tile->keys.begin, 0);
+
+        cuda_add_matrices(stream, tile->shape.keys, width_of(&t->whole, role),
+                          in_last_row ? matrix_from(operands[role], tile->keys.begin, 0) : sum,
+                          b->parts[role], opens_keys ? ABSENT : sum, ABSENT);
+    }
+}
+
+void tiles_run(const struct cuda_state *state, const struct tiles *t, float scale,
+               const struct matrix operands[ROLES], struct room room)
+{
+    const struct attention_shape *s = &t->whole;
+    struct buffers b = lay_out(t, room.memory);
+    int64_t unseen = s->keys - keys_in_use(t);
+
+    assert(s->samples == 1);
+    room_take(&room, b.bytes);
+    for (struct tile tile = {0}; next_tile(t, &tile);) {
+        struct matrix own[ROLES] = {0};
+
+        b.parts[LOGSUMEXP].stride = tile.shape.positions; /* the graph takes them without gaps */
+        if (s->backward && tile.keys.begin == 0)
+            cuda_add_matrices(state->stream, s->heads, tile.shape.positions, b.parts[LOGSUMEXP],
+                              matrix_from(operands[LOGSUMEXP], 0, tile.queries.begin), ABSENT,
+                              ABSENT);
+        for (enum role role = Q; role < ROLES && operands[role].data; role++)
+            own[role] =
+                b.parts[role].data
+                    ? b.parts[role]
+                    : matrix_from(operands[role],
+                                  (role_is_of_keys(role) ? tile.keys : tile.queries).begin, 0);
+        fused_run(state, &tile.shape, scale, own, room);
+        if (s->backward)
+            add_gradients(state->stream, t, &tile, &b, operands);
+        else
+            merge_result(state->stream, &tile, &b, operands);
+    }
+    for (enum role role = DK; s->backward && unseen > 0 && role <= DV; role++)
+        cuda_add_matrices(state->stream, unseen, width_of(s, role),
+                          matrix_from(operands[role], keys_in_use(t), 0), ABSENT, ABSENT, ABSENT);
 }

@@ -7,6 +7,8 @@
 #include "backend/recurrent.h"
 #include "backend/siblings.h"
 #include "backend/update.h"
+#include "cost/machine.h"
+#include "ops/attention.h"
 #include "ops/embedding.h"
 #include "ops/norm.h"
 #include "ops/position.h"
@@ -85,9 +87,20 @@ static struct workspace_size balance_terms(const struct call *c)
                                        tensor_dim(p, 0) * tensor_width(p) * (int64_t)sizeof(float)};
 }
 
+/* One key head's dk and dv in fp32, and room to work, once they would crowd the common scratch. */
+static struct workspace_size long_key_sums(const struct call *c)
+{
+    int64_t sums = 2 * tensor_dim(&c->in[1], 1) *
+                   round_up(SETTINGS(c->node, attention)->head_size, 8) * (int64_t)sizeof(float);
+
+    return (struct workspace_size){
+        .bytes = sums > DEVICE_WORKSPACE_BYTES / 2 ? sums + DEVICE_WORKSPACE_BYTES : 0};
+}
+
 struct kernel cuda_planned_kernel(const struct op *op)
 {
     static const struct kernel workspaces[] = {
+        {.op = &op_attention_grad, .workspace = long_key_sums},
         {.op = &op_embedding_grad, .workspace = sorted_tokens},
         {.op = &op_position_grad, .workspace = sorted_tokens},
         {.op = &op_norm_weight_grad, .workspace = group_moments},

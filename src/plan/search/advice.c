@@ -1,9 +1,18 @@
-/* advice.c: when nothing fits, looks for the least change that would. */
+/* advice.c: when nothing fits, looks for the least change that would; and sees whether cp helps. */
 #include "plan/estimate.h"
 #include "plan/search/choices.h"
 #include "plan/search/search.h"
 
 enum { MOST_DOUBLINGS = 6 }; /* of the rank count */
+enum { LONG_SAMPLE = 1024 }; /* positions; below that, cp is not worth the search */
+
+static const unsigned DEGREES_AND_CUTS =
+    1U << CHOICE_MP | 1U << CHOICE_DP | 1U << CHOICE_EP | 1U << CHOICE_PP | 1U << CHOICE_CUTS;
+
+static bool has_long_samples(const struct plan *plan)
+{
+    return data_spec_positions(plan->request.data) >= LONG_SAMPLE;
+}
 
 /* "parallel.zero = 3, train.micro_batches = 8": the settings that must change for the layout. */
 static const char *changes_for(struct arena *arena, const struct plan *plan,
@@ -51,18 +60,44 @@ static const char *remedy(struct arena *arena, const struct plan *plan)
     const unsigned groups = plan->request.config->parallel.zero_group ? 1U << CHOICE_ZERO_GROUP : 0;
     const unsigned savers = 1U << CHOICE_MICRO_BATCHES | 1U << CHOICE_ZERO | groups |
                             1U << CHOICE_SEQUENCE | 1U << CHOICE_RECOMPUTE;
-    const unsigned layout = savers | 1U << CHOICE_MP | 1U << CHOICE_DP | 1U << CHOICE_EP |
-                            1U << CHOICE_PP | 1U << CHOICE_CUTS;
+    const unsigned layout = savers | DEGREES_AND_CUTS;
     int ranks = plan->request.ranks;
     const char *text = remedy_within(arena, plan, ranks, savers);
 
-    for (int i = 0; !text && i <= MOST_DOUBLINGS && ranks <= MOST_RANKS; i++, ranks *= 2)
+    for (int i = 0; !text && i <= MOST_DOUBLINGS && ranks <= MOST_RANKS; i++, ranks *= 2) {
         text = remedy_within(arena, plan, ranks, layout);
+        if (!text && has_long_samples(plan) &&
+            choice_origin(&plan->request, CHOICE_CP) != ORIGIN_CHOSEN)
+            text = remedy_within(arena, plan, ranks, layout | 1U << CHOICE_CP);
+    }
     return text ? text
                 : arena_printf(arena,
                                "no layout was found to fit on up to %d ranks either, so allow "
                                "more memory or make the model smaller",
                                ranks / 2);
+}
+
+const char *search_advise_cp(struct arena *arena, const struct plan *plan)
+{
+    const double clearly_faster = 0.9;
+    struct plan_request relaxed = plan->request;
+    struct time_estimate time;
+    struct error unused;
+    struct trial found;
+
+    if (plan->purpose != PURPOSE_TRAIN || plan->layout.ranks == 1 || !has_long_samples(plan) ||
+        choice_origin(&plan->request, CHOICE_CP) != ORIGIN_DEFAULT ||
+        estimate_time(arena, plan, &time, &unused) != 0)
+        return NULL;
+    relaxed.reopened = DEGREES_AND_CUTS | 1U << CHOICE_CP;
+    if (!search_faster(arena, &relaxed, choices_of_cp(arena, &relaxed, &plan->layout),
+                       clearly_faster * time.seconds, &found))
+        return NULL;
+    return arena_printf(arena,
+                        "a step would take about %.0f%% less time with %s; parallel.cp = \"auto\" "
+                        "leaves that to the planner",
+                        100 * (1 - found.seconds / time.seconds),
+                        changes_for(arena, plan, &relaxed, &found.layout));
 }
 
 int plan_check_memory(const struct plan *plan, struct error *err)

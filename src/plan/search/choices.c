@@ -167,17 +167,52 @@ static grid_list choices_of_grid(struct arena *arena, const struct plan_request 
     return grids;
 }
 
-int choices_of_meshes(struct arena *arena, const struct plan_request *request, layout_list *layouts,
-                      struct error *err)
+/* A rank keeps enough positions for fast products, or the batch has too few samples for the ranks.
+ */
+static bool is_likely_cp(const struct plan_request *request, struct grid grid)
+{
+    int64_t least = request->machine->device == DEVICE_CUDA ? 8192 : 1024;
+    int64_t batch = request->config->train.batch, replicas = (int64_t)grid.dp * grid.ep;
+
+    return grid.cp == 1 ||
+           (replicas <= batch && (data_spec_positions(request->data) >= least * grid.cp ||
+                                  replicas * grid.cp * grid.pp > batch));
+}
+
+/* 1; the most that splits the experts evenly, within a node and at all; and any far beyond that. */
+static bool is_likely_ep(const struct plan_request *request, struct grid grid)
+{
+    int64_t even = gcd((int64_t)grid.dp * grid.ep, MAX(request->experts, 1));
+    int64_t in_node = MAX(request->machine->ranks_per_node / grid.mp / grid.cp, 1);
+
+    return grid.ep == 1 || grid.ep == gcd(even, in_node) || grid.ep == even || grid.ep >= 2 * even;
+}
+
+/* Where dp is set, it cannot take the ranks in their place. */
+static bool is_likely(const struct plan_request *request, struct grid grid)
+{
+    return !is_open(request, CHOICE_DP) ||
+           ((!is_open(request, CHOICE_CP) || is_likely_cp(request, grid)) &&
+            (!is_open(request, CHOICE_EP) || is_likely_ep(request, grid)));
+}
+
+static struct layout bare_layout(const struct plan_request *request)
+{
+    return (struct layout){.ranks = request->ranks, .batch = request->config->train.batch};
+}
+
+int choices_of_meshes(struct arena *arena, const struct plan_request *request, bool unlikely,
+                      layout_list *layouts, struct error *err)
 {
     const struct config *config = request->config;
-    struct layout layout = {.ranks = request->ranks, .batch = config->train.batch};
+    struct layout layout = bare_layout(request);
     struct axes axes;
 
     *layouts = (layout_list){0};
     if (config_given(config, "parallel.meshes") && !is_open(request, CHOICE_PP)) {
         TRY(layout_set_meshes(arena, &layout, config, err));
-        PUSH(arena, *layouts, layout);
+        if (!unlikely)
+            PUSH(arena, *layouts, layout);
         return 0;
     }
     TRY(axes_read(arena, config, &axes, err));
@@ -185,11 +220,42 @@ int choices_of_meshes(struct arena *arena, const struct plan_request *request, l
     int further = axes_size(&axes, ALL_AXES);
     grid_list grids = choices_of_grid(arena, request,
                                       request->ranks % further == 0 ? request->ranks / further : 0);
-    EACH (grid, grids) {
-        TRY(layout_set_grid(arena, &layout, config, axes, grid, err));
-        PUSH(arena, *layouts, layout);
-    }
-    return layouts->count ? 0 : wrong_rank_count(request, &axes, arena, err);
+    EACH (grid, grids)
+        if (is_likely(request, grid) != unlikely) {
+            TRY(layout_set_grid(arena, &layout, config, axes, grid, err));
+            PUSH(arena, *layouts, layout);
+        }
+    return grids.count ? 0 : wrong_rank_count(request, &axes, arena, err);
+}
+
+layout_list choices_of_cp(struct arena *arena, const struct plan_request *request,
+                          const struct layout *layout)
+{
+    const struct axes *own = layout_axes(layout);
+    const struct grid grid = {.mp = axes_degree(own, "mp"),
+                              .dp = axes_degree(own, "dp"),
+                              .pp = layout->pp,
+                              .ep = axes_degree(own, "ep")};
+    struct layout variant = bare_layout(request);
+    layout_list layouts = {0};
+    struct error checked_before;
+    struct axes axes;
+
+    axes_read(arena, request->config, &axes, &checked_before);
+    for (int cp = 2; cp <= MAX(MAX(grid.mp, grid.dp), grid.pp); cp++)
+        for (int giver = 0; giver < 3; giver++) {
+            struct grid other = grid;
+            int *degree = (int *[]){&other.mp, &other.dp, &other.pp}[giver];
+
+            if (*degree % cp != 0)
+                continue;
+            *degree /= cp;
+            other.cp = cp;
+            if (is_likely_cp(request, other) && layout_set_grid(arena, &variant, request->config,
+                                                                axes, other, &checked_before) == 0)
+                PUSH(arena, layouts, variant);
+        }
+    return layouts;
 }
 
 static int fewest_replicas(const struct layout *layout)

@@ -36,9 +36,13 @@ const struct setting *choice_cuts(const struct plan_request *request);
 
 typedef LIST(struct layout) layout_list;
 
-/* Layouts that have only their meshes. */
-int choices_of_meshes(struct arena *arena, const struct plan_request *request, layout_list *layouts,
-                      struct error *err);
+/* Layouts that have only their meshes. Open degrees of ep and cp would multiply their number, so
+ * those that are worth trying only to save memory are apart, as `unlikely`. There may be none. */
+int choices_of_meshes(struct arena *arena, const struct plan_request *request, bool unlikely,
+                      layout_list *layouts, struct error *err);
+/* Those in which cp takes a factor of one of this layout's mp, dp and pp. */
+layout_list choices_of_cp(struct arena *arena, const struct plan_request *request,
+                          const struct layout *layout);
 
 /* Each gives copies of a layout that has its meshes, which differ in what the name says. */
 layout_list

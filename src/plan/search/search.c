@@ -124,18 +124,44 @@ static int add_meshes(struct search *s, struct layout meshes, bool any, struct e
     return 0;
 }
 
-static int list_candidates(struct search *s, struct error *err)
+static int fold(struct search *s, struct error *err)
 {
-    layout_list all;
-    struct error unused;
-
     TRY(fold_model(&s->scratch, s->request, &s->folded, err));
     s->request->experts = s->folded.request.experts;
-    TRY(choices_of_meshes(s->arena, s->request, &all, err));
     s->fastest_roomy = INFINITY;
+    return 0;
+}
+
+static void add_each(struct search *s, layout_list all)
+{
+    struct error unused;
+
     EACH (meshes, all)
         add_meshes(s, meshes, false, &unused);
-    return s->candidates.count ? 0 : add_meshes(s, all.at[0], true, err);
+}
+
+static bool some_sketch_fits(const struct search *s)
+{
+    EACH (c, s->candidates)
+        if (isfinite(c.sketched.seconds) && fullness(s, c.sketched.bytes) * MEMORY_DOUBT <= 1)
+            return true;
+    return false;
+}
+
+static int list_candidates(struct search *s, struct error *err)
+{
+    layout_list likely, unlikely = {0};
+
+    TRY(fold(s, err));
+    TRY(choices_of_meshes(s->arena, s->request, false, &likely, err));
+    add_each(s, likely);
+    if (!some_sketch_fits(s))
+        TRY(choices_of_meshes(s->arena, s->request, true, &unlikely, err));
+    add_each(s, unlikely);
+    if (s->candidates.count)
+        return 0;
+    assert(likely.at || unlikely.at);
+    return add_meshes(s, (likely.at ? likely : unlikely).at[0], true, err);
 }
 
 /* Trials */
@@ -333,4 +359,23 @@ bool search_any_fit(struct arena *arena, const struct plan_request *request, str
     arena_free(&s.kept);
     arena_free(&s.scratch);
     return s.fitting.count > 0;
+}
+
+bool search_faster(struct arena *arena, const struct plan_request *request, layout_list meshes,
+                   double seconds, struct trial *found)
+{
+    struct plan_request own = *request;
+    struct search s = {.arena = arena, .request = &own};
+    struct error unused;
+
+    if (meshes.count && fold(&s, &unused) == 0)
+        add_each(&s, meshes);
+    for (struct candidate *next;
+         s.trials + s.failures < MOST_EXTRA_TRIALS && (next = least_untried(&s, promise)) &&
+         promise(&s, next) < (s.fitting.count ? MIN(seconds, s.best.seconds) : seconds);)
+        run_trial(&s, next);
+    *found = s.best;
+    arena_free(&s.kept);
+    arena_free(&s.scratch);
+    return s.fitting.count > 0 && found->seconds < seconds;
 }

@@ -10,7 +10,7 @@
 #ifndef APT_PLAN_SEARCH_SEARCH_H
 #define APT_PLAN_SEARCH_SEARCH_H
 
-#include "plan/plan.h"
+#include "plan/search/choices.h"
 
 /* The plan has its runners-up. */
 int search_layouts(struct arena *arena, const struct plan_request *request, struct plan **plan,
@@ -18,5 +18,12 @@ int search_layouts(struct arena *arena, const struct plan_request *request, stru
 
 /* The same, cut short: the first layout found to fit. False if there is none. */
 bool search_any_fit(struct arena *arena, const struct plan_request *request, struct trial *found);
+/* Among layouts with these meshes, and in a few trials: one that fits, and takes under `seconds`.
+ */
+bool search_faster(struct arena *arena, const struct plan_request *request, layout_list meshes,
+                   double seconds, struct trial *found);
+
+/* advice.c. What to tell the user if parallel.cp is left out and would save time; or NULL. */
+const char *search_advise_cp(struct arena *arena, const struct plan *plan);
 
 #endif

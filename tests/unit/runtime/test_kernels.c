@@ -106,6 +106,10 @@ TEST(kernels_match_on_uneven_and_empty_pieces)
 {
     check_model(f, every_op, "train.batch=1 parallel.mp=3 parallel.dp=2 parallel.zero=2", 6);
     check_model(f, every_op, "parallel.mp=5 parallel.sequence=true model.vars.vocab=4", 5);
+    check_model(f, every_op, "parallel.cp=7 train.batch=2", 7);
+    check_model(f, every_op,
+                "parallel.cp=5 train.batch=1 data.seq_len=403 model.vars.window=77 amp.level=O2",
+                5);
 }
 
 /* Ranges that start and end within tiles, and that leave out whole blocks of keys. */

@@ -141,3 +141,31 @@ void softmax_scores_grad(cudaStream_t stream, const score_block *block)
         });
     });
 }
+
+DEVICE float log_add_exp(float a, float b)
+{
+    return fmaxf(a, b) + log1pf(expf(-fabsf(a - b)));
+}
+
+/* cuDNN's heads are whole chunks. The logsumexps change only once all the weights are taken. */
+void merge_attention(cudaStream_t stream, const attention_merge *merge)
+{
+    attention_merge m = *merge;
+
+    for_chunks(stream, m.queries, m.heads * m.head_size, [=] __device__(chunk k) {
+        int64_t head = quotient(k.column, m.head_size);
+        float own = get(m.part_logsumexp, head, k.row);
+        float earlier = m.earlier.data ? get(m.logsumexp, head, k.row) : -INFINITY;
+        float both = log_add_exp(own, earlier);
+
+        store(m.merged, k,
+              load(m.part, k) * expf(own - both) + load(m.earlier, k) * expf(earlier - both));
+    });
+    for_chunks(stream, m.heads, m.queries, [=] __device__(chunk k) {
+        floats both = load(m.part_logsumexp, k), earlier = load(m.logsumexp, k);
+
+        EACH_LANE (i)
+            both.at[i] = log_add_exp(both.at[i], m.earlier.data ? earlier.at[i] : -INFINITY);
+        store(m.logsumexp, k, both);
+    });
+}
