@@ -77,7 +77,8 @@ static int add_for_each_expert(const struct family *family, struct arena *arena,
 {
     const char *name = tensor.name, *star = strchr(name, '*');
 
-    if (tensor.parts.count > 1 || !is_plain_stack(&tensor))
+    assert(tensor.parts.at);
+    if (tensor.parts.count != 1 || !is_plain_stack(&tensor))
         return FAIL(err, IN_FILE(family->path),
                     "%s has a * for the expert, so it must hold just one parameter that has a "
                     "matrix for each",

@@ -51,7 +51,7 @@ def main():
         return
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("binary")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as sparse, tempfile.TemporaryDirectory() as dense:
         compare(args.binary, args.rounds, Path(sparse), Path(dense))

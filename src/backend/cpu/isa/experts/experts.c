@@ -247,7 +247,7 @@ static void weight_grad(const struct backend *backend, const struct call *c)
         return;
     for (int64_t e = 0; e < tensor_dim(out, 0) && !c->accumulate; e++)
         if (range_size(rows_of_group(&w.sorted, e)) == 0)
-            zero_floats(expert_matrix(out, e).data, w.size * w.width);
+            zero_floats(matrix_at(expert_matrix(out, e), 0, 0), w.size * w.width);
     while (next_block(&w)) {
         struct matrix rows = block_of(&w, &c->in[EXPERTS_ROWS]);
         struct product p = {.m = tensor_dim(out, 1),
