@@ -253,7 +253,7 @@ enum form { AB, AT_B, A_BT };
 
 template <form FORM> DEVICE void multiply(fragment &sum, const tile<float> &a, const tile<float> &b)
 {
-#pragma unroll 2
+#pragma unroll 1 /* more would spill on sm_120 */
     for (int k = 0; k < SIDE; k++) {
         EACH_OWN (g, p)
             sum.at[g][p] +=
