@@ -122,8 +122,9 @@ static inline struct gpu_experts_room gpu_experts_room_of(const struct call *c)
     const struct tensor *x = &c->in[EXPERTS_TOKENS];
     int64_t rows = most_rows(&groups), held = range_size(groups.held), word = sizeof(int32_t);
     struct carving from = {(char *)c->workspace, 0};
-    struct gpu_experts_room room = {NULL};
+    struct gpu_experts_room room;
 
+    memset(&room, 0, sizeof room);
     room.before = (int32_t *)carve(&from, held * ceil_div(groups.tokens, SEGMENT_TOKENS) * word);
     room.counts = (int32_t *)carve(&from, held * word);
     room.sources = (int32_t *)carve(&from, rows * word);

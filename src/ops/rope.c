@@ -174,7 +174,7 @@ static int read_long(const struct layer_builder *b, struct scaling *s)
 
     TRY(required_positive(b, "original_max_position_embeddings", &s->context));
     TRY(key_positive(b, "max_position_embeddings", &longest));
-    if (!longest && !has_key(b, "attention_factor"))
+    if (longest == 0 && !has_key(b, "attention_factor"))
         TRY(need_key(b, "factor"));
     s->factor = longest / s->context;
     TRY(key_positive(b, "factor", &s->factor));

@@ -60,7 +60,7 @@ END
   run -0 train run 8 mlp/run.cfg parallel.axes.x=2 parallel.dp=4 parallel.zero=2 parallel.zero_group=2 \
     'parallel.shard=({layer="fc2";weight=["x","-"];})' --stop-at=1
   said "mp 1 x x 2 x dp 4 x pp 1" "ZeRO 2 in groups of 2"
-  jq -e '.meshes == [{mp: 1, dp: 4, axes: {x: 2}, zero_group: 2, ranks: [range(8)]}] and
+  jq -e '.meshes == [{mp: 1, dp: 4, cp: 1, ep: 1, axes: {x: 2}, zero_group: 2, ranks: [range(8)]}] and
     .settings["parallel.zero_group"] == {value: "2", origin: "given"} and
     .settings["parallel.axes"].origin == "given"' run/run.json
   apt-train report run --to page.html

@@ -114,7 +114,7 @@ EOF
 
 @test "plan needs no token files, and counts bytes and traffic" {
   apt-train plan -c "$CASES/gpt2/wide.cfg" -s data.train=absent.bin -n 2 -s parallel.dp=2 -s parallel.zero=0 --json |
-    jq -e '.parameters == 57568512 and .stages == [{first: "embed", mp: 1, dp: 2, axes: {}, zero_group: 2, ranks: [0, 1]}]
+    jq -e '.parameters == 57568512 and .stages == [{first: "embed", mp: 1, dp: 2, cp: 1, ep: 1, axes: {}, zero_group: 2, ranks: [0, 1]}]
       and (.ranks[0] | [.parameter_bytes, .gradient_bytes, .state_bytes / 2, .sent_bytes] | unique) == [4 * .parameters]'
 }
 

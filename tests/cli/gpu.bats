@@ -232,7 +232,7 @@ tallied() { jq -es "map(.$1 // 0) | add" "$2"; }
   run -0 "$PROGRAM" plan -c examples.cfg -n 1 -s train.device=cuda -s amp.level=O2 --show program
   [[ $output == *"attention("*positions* ]]
   through_cudnn 1 examples.cfg train.micro_batches=1
-  tail -n 20 tally | jq -es 'any(.cudnn > 0)' # the last step's
+  grep -v launches tally | tail -n 20 | jq -es 'any(.cudnn > 0)' # the last step's
   through_cudnn 3 examples.cfg parallel.mp=3 train.micro_batches=2
 
   # These are more documents than a group has slots.

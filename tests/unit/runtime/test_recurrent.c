@@ -67,8 +67,8 @@ TEST(kernels_match_on_long_memories_and_wide_heads)
 {
     static const char *const sizes[] = {
         "data.seq_len=197 train.batch=2 train.micro_batches=1 model.vars.kernel=16",
-        "data.seq_len=97 model.vars.key_size=256 model.vars.keys=256 model.vars.heads=3 "
-        "model.vars.values=555 model.vars.kernel=1",
+        ("data.seq_len=97 model.vars.key_size=256 model.vars.keys=256 model.vars.heads=3 "
+         "model.vars.values=555 model.vars.kernel=1"),
         "data.seq_len=144 model.vars.key_size=48 model.vars.heads=2 model.vars.values=96",
     };
 
