@@ -104,15 +104,10 @@ INLINE void row_differentiate(const struct tensor *logits, int64_t at, int64_t w
                            ? g.picked * softcap_slope(g.softcap, x[g.target - first])
                            : g.picked;
 
-        if (g.softcap > 0) {
 #pragma omp simd
-            for (int64_t v = 0; v < count; v++)
-                dx[v] = (fast_exp(x[v] - g.max) * g.dsum + g.each) * softcap_slope(g.softcap, x[v]);
-        } else {
-#pragma omp simd
-            for (int64_t v = 0; v < count; v++)
-                dx[v] = fast_exp(x[v] - g.max) * g.dsum + g.each;
-        }
+        for (int64_t v = 0; v < count; v++)
+            dx[v] = (fast_exp(x[v] - g.max) * g.dsum + g.each) *
+                    (g.softcap > 0 ? softcap_slope(g.softcap, x[v]) : 1);
         if (has_target)
             dx[g.target - first] += picked;
         end_write(dlogits, at + first, count, dx);
