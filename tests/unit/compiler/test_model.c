@@ -226,32 +226,6 @@ static const char *const mistakes[][3] = {
      "scale is 0"},
     {"", "{ op = \"dropout\"; p = 1; }", "below 1"},
     {"", "{ op = \"position\"; rows = 3; }", "3 rows|4 positions"},
-    {"", "{ op = \"linear\"; size = 8; tie = \"embed\"; }", "[8, 8]|embed|[9, 8]"},
-    {"", "{ op = \"linear\"; size = 9; tie = \"embd\"; }", "did you mean embed"},
-    {"", "{ op = \"linear\"; size = 9; tie = \"embed\"; init = 1; }", "init has no effect"},
-    {"", "{ op = \"relu\"; }, { op = \"rms_norm\"; tie = \"relu\"; }", "has no parameters"},
-    {"", "{ op = \"layer_norm\"; }, { op = \"rms_norm\"; tie = \"layer_norm\"; }", "no bias"},
-    {"", "{ name = \"g\"; shared = true; layers = ({ op = \"relu\"; }); }", "without repeat"},
-    {"", "{ name = \"g\"; repeat = 2; shared = true; layers = ({ op = \"linear\"; size = 5; }); }",
-     "g.1.linear|[5, 5]|g.0.linear|[5, 8]"},
-    {"",
-     "{ name = \"g\"; repeat = 2; shared = true; layers = ({ op = \"layer_norm\"; bias = "
-     "\"index\"; }); }",
-     "g.1.layer_norm|no bias"},
-    {"",
-     "{ op = \"attention\"; in = [\"embed\", \"embed\", \"embed\", \"embed\"]; head_size = 4; "
-     "}",
-     "a mask holds integers"},
-    {"",
-     "{ op = \"attention\"; in = [\"embed\", \"embed\", \"embed\", \"tokens\", \"tokens\"]; "
-     "head_size = 4; }",
-     "5 inputs"},
-    {"",
-     "{ op = \"attention\"; in = [\"embed\", \"embed\", \"embed\"]; head_size = 4; scale = 0; "
-     "}",
-     "scale is 0"},
-    {"", "{ op = \"dropout\"; p = 1; }", "below 1"},
-    {"", "{ op = \"position\"; rows = 3; }", "3 rows|4 positions"},
     {"", "{ op = \"rope\"; head_size = 3; }", "8 wide|3"},
     {"", "{ op = \"rope\"; head_size = 4; scaling = { type = \"spiral\"; }; }", "spiral|yarn"},
     {"", "{ op = \"rope\"; head_size = 4; rotary_size = 6; }", "rotary_size is 6|at most 4"},
@@ -276,15 +250,6 @@ TEST(model_mistakes_name_the_layer_and_the_line)
     for (int i = 0; i < COUNT(mistakes); i++)
         assert_refused(f, !with_layers(f, mistakes[i][0], mistakes[i][1]),
                        arena_printf(&f->arena, "run.cfg:2: |%s", mistakes[i][2]));
-}
-
-TEST(rope_mistakes_name_the_key)
-{
-    static const char *const rows[][3] = {};
-
-    for (int i = 0; i < COUNT(rows); i++)
-        assert_refused(f, !with_layers(f, rows[i][0], rows[i][1]),
-                       arena_printf(&f->arena, "run.cfg:2: |%s", rows[i][2]));
 }
 
 static const struct rope_settings *rope_with(struct fixture *f, const char *scaling)
@@ -334,5 +299,4 @@ SUITE(model, CASE(shipped_models_have_their_published_sizes),
       CASE(expressions_use_vars_in_any_order), CASE(expressions_have_the_values_of_c),
       CASE(index_is_the_innermost_repeats), CASE(tied_layers_and_shared_groups_add_no_parameters),
       CASE(names_are_found_inside_then_outward), CASE(when_leaves_an_entry_out),
-      CASE(model_mistakes_name_the_layer_and_the_line), CASE(rope_mistakes_name_the_key),
-      CASE(rope_scalings_match_transformers));
+      CASE(model_mistakes_name_the_layer_and_the_line), CASE(rope_scalings_match_transformers));

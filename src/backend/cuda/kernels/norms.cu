@@ -154,7 +154,7 @@ CUDA_KERNEL(norm_weight_grad)
 }
 
 /* One pass over memory. A thread keeps to one chunk of every `teams`-th row, and so can hold its
- * part of the parameters' gradients, which it leaves in that team's row of `partials`. */
+ * part of the parameters' gradients, which it leaves in that team's row of their matrices. */
 template <bool PLAIN>
 static void sweep_norm(cudaStream_t stream, groups r, gradient_operands o, int64_t teams,
                        matrix dweights, matrix dbiases)
