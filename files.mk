@@ -154,18 +154,19 @@ common_sources = \
 	src/rows/chat_omissions.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
 	src/rows/row_ids.c src/rows/row_pairs.c src/rows/row_pairs.h src/rows/row_shapes.c \
 	src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c src/save/audit.h \
-	src/save/identity_load.c src/save/identity_load.h src/save/restore.c src/save/restore.h \
-	src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
-	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
-	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
-	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \
-	src/sources/source_check.c src/sources/source_list.c src/sources/source_read.c \
-	src/sources/source_read.h src/sources/source_text.c src/sources/source_text.h \
-	src/sources/token_file.c src/sources/token_file.h src/sources/token_record.c \
-	src/sources/token_record.h src/store/drawn.c src/store/drawn.h src/store/json_file.c \
-	src/store/json_file.h src/store/pieces.c src/store/pieces.h src/store/safetensors.h \
-	src/store/safetensors_read.c src/store/safetensors_write.c src/store/schema.c \
-	src/store/schema.h src/store/weights_files.c src/store/weights_files.h src/text/encoding.c \
+	src/save/contents.c src/save/contents.h src/save/identity_load.c src/save/identity_load.h \
+	src/save/restore.c src/save/restore.h src/save/saver.c src/save/saver.h \
+	src/selftest/kernel_trial.c src/selftest/kernel_trial.h src/selftest/measure.c \
+	src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h src/selftest/selftest.h \
+	src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c src/sources/pinned_file.c \
+	src/sources/pinned_file.h src/sources/source.c src/sources/source.h src/sources/source_check.c \
+	src/sources/source_list.c src/sources/source_read.c src/sources/source_read.h \
+	src/sources/source_text.c src/sources/source_text.h src/sources/token_file.c \
+	src/sources/token_file.h src/sources/token_record.c src/sources/token_record.h \
+	src/store/drawn.c src/store/drawn.h src/store/json_file.c src/store/json_file.h \
+	src/store/pieces.c src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
+	src/store/safetensors_write.c src/store/schema.c src/store/schema.h src/store/tensor_sum.c \
+	src/store/tensor_sum.h src/store/weights_files.c src/store/weights_files.h src/text/encoding.c \
 	src/text/encoding.h src/text/escape.c src/text/escape.h src/text/json.c src/text/json.h \
 	src/text/json_text.c src/text/json_text.h src/text/rewrite.c src/text/rewrite.h \
 	src/text/unicode.c src/text/unicode.h src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h \
@@ -187,12 +188,12 @@ common_sources = \
 	src/transfer/mpi_rounds.c src/transfer/mpi_rounds.h src/transfer/rank_group.c \
 	src/transfer/rank_group.h src/transfer/transfer.c src/transfer/transfer.h \
 	src/transfer/transport.h src/transfer/transport_host.c src/transfer/transport_nccl.c \
-	src/transfer/transport_pinned.c src/weights/base.c src/weights/base.h src/weights/file_types.c \
-	src/weights/file_types.h src/weights/hf_folder.c src/weights/hf_folder.h \
-	src/weights/originals.c src/weights/originals.h src/weights/peft_config.c \
-	src/weights/peft_config.h src/weights/peft_folder.c src/weights/peft_folder.h \
-	src/weights/stored.c src/weights/stored.h src/weights/stored_model.c src/weights/weights.c \
-	src/weights/weights.h
+	src/transfer/transport_pinned.c src/weights/base.c src/weights/base.h src/weights/checksums.c \
+	src/weights/checksums.h src/weights/file_types.c src/weights/file_types.h \
+	src/weights/hf_folder.c src/weights/hf_folder.h src/weights/originals.c \
+	src/weights/originals.h src/weights/peft_config.c src/weights/peft_config.h \
+	src/weights/peft_folder.c src/weights/peft_folder.h src/weights/stored.c src/weights/stored.h \
+	src/weights/stored_model.c src/weights/weights.c src/weights/weights.h
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/dequantize.c \
@@ -258,15 +259,16 @@ unit_sources = \
 	tests/unit/compiler/test_suggest.c tests/unit/data/test_corpus.c tests/unit/data/test_data.c \
 	tests/unit/data/test_formats.c tests/unit/data/test_jinja.c tests/unit/data/test_mix.c \
 	tests/unit/data/test_packing.c tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
-	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_control.c \
-	tests/unit/runtime/test_dpo.c tests/unit/runtime/test_formulas.c \
-	tests/unit/runtime/test_gguf.c tests/unit/runtime/test_gradients.c \
-	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_key_ranges.c \
-	tests/unit/runtime/test_manifest.c tests/unit/runtime/test_outputs.c \
-	tests/unit/runtime/test_recurrent.c tests/unit/runtime/test_report.c \
-	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_storage.c \
-	tests/unit/runtime/test_store.c tests/unit/runtime/test_windows.c tests/unit/test_base.c \
-	tests/unit/test_escape.c tests/unit/unit.h
+	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_checksums.c \
+	tests/unit/runtime/test_control.c tests/unit/runtime/test_dpo.c \
+	tests/unit/runtime/test_formulas.c tests/unit/runtime/test_gguf.c \
+	tests/unit/runtime/test_gradients.c tests/unit/runtime/test_kernels.c \
+	tests/unit/runtime/test_key_ranges.c tests/unit/runtime/test_manifest.c \
+	tests/unit/runtime/test_outputs.c tests/unit/runtime/test_recurrent.c \
+	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
+	tests/unit/runtime/test_storage.c tests/unit/runtime/test_store.c \
+	tests/unit/runtime/test_windows.c tests/unit/test_base.c tests/unit/test_escape.c \
+	tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \

@@ -51,6 +51,17 @@ struct update_count {
     int64_t updates;
 };
 
+struct named_checksum {
+    const char *name;
+    uint64_t checksum;
+};
+
+/* Of whole tensors, so no layout shows in them; see weights/checksums.h. */
+struct checksums {
+    uint64_t weights, state; /* state is 0 if the optimizer has none */
+    LIST(struct named_checksum) tensors;
+};
+
 struct listed_file {
     const char *name;
     struct file_digest digest;
@@ -93,7 +104,8 @@ struct manifest {
     struct base_record base;       /* of the adapter */
     text_table storage;            /* of the parameters that model.storage rounded, by name */
     LIST(struct update_count) counts;
-    file_list files; /* of tensors */
+    struct checksums checksums; /* older checkpoints have no tensors here */
+    file_list files;            /* of tensors */
     attachment_list attachments;
     amendment_list amendments;
 };

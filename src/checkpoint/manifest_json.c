@@ -32,6 +32,11 @@ static const struct member update_value[] = {
 };
 static const struct schema update_schema = SCHEMA(struct update_count, update_value);
 
+static const struct member checksum_value[] = {
+    {MEMBER("a tensor's checksum", CHECKSUM, offsetof(struct named_checksum, checksum))},
+};
+static const struct schema checksum_schema = SCHEMA(struct named_checksum, checksum_value);
+
 #define AT(m) offsetof(struct manifest, m)
 static const struct member manifest_members[] = {
     {MEMBER("step", COUNT, AT(progress.step)), .most = INT32_MAX},
@@ -63,6 +68,10 @@ static const struct member manifest_members[] = {
      .items = &setting_schema},
     {MEMBER("load_path", CHECKSUM, AT(origin.path)), .optional = true},
     {MEMBER("load_weights", CHECKSUM, AT(origin.weights)), .optional = true},
+    {MEMBER("weights_checksum", CHECKSUM, AT(checksums.weights)), .optional = true},
+    {MEMBER("state_checksum", CHECKSUM, AT(checksums.state)), .optional = true},
+    {MEMBER("tensor_checksums", MAP, AT(checksums.tensors)), .most = MOST_ENTRIES, .optional = true,
+     .items = &checksum_schema},
 };
 static const struct schema manifest_schema = SCHEMA(struct manifest, manifest_members);
 

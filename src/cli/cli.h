@@ -37,7 +37,7 @@ struct arguments {
     name_list overrides;
     int64_t stop_at, ranks, tokens, batch, top_k, seed;
     double temperature, top_p;
-    bool amend, fresh, json, chat, ids, labels;
+    bool amend, fresh, json, chat, ids, labels, tensors;
     bool quiet, verbose, help, version, keys; /* main acts on these */
 };
 

@@ -1,13 +1,14 @@
 /* inspect.c: apt-train inspect. */
 #include <jansson.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cli/cli.h"
 #include "data/mix.h"
 #include "report/say.h"
 #include "text/escape.h"
 #include "text/json_text.h"
-#include "weights/weights.h"
+#include "weights/checksums.h"
 
 /* The parameters' shapes, by name. Optimizer state has a slash in its name. */
 static json_t *shapes_json(const struct pieces *pieces, int64_t *count)
@@ -42,6 +43,11 @@ static json_t *sources_json(const struct mix *mix)
     return sources;
 }
 
+static json_t *checksum_json(uint64_t checksum)
+{
+    return json_sprintf("%016" PRIx64, checksum);
+}
+
 static json_t *description(const struct stored_weights *weights, int64_t *parameters,
                            int64_t *bytes)
 {
@@ -63,7 +69,14 @@ static json_t *description(const struct stored_weights *weights, int64_t *parame
                      amendments_json(m->amendments), "settings", settings, "tensors", shapes);
 }
 
-static void describe(struct arena *arena, const struct stored_weights *weights, bool as_json)
+static void print_json(const json_t *root)
+{
+    json_dumpf(root, stdout, 0);
+    putchar('\n');
+}
+
+static void describe(struct arena *arena, const struct stored_weights *weights,
+                     const struct checksums *checksums, bool as_json)
 {
     const struct manifest *m = &weights->manifest;
     int64_t parameters = 0, bytes = 0;
@@ -71,6 +84,9 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
     struct mix mix = mix_advance(arena, &m->mix, m->progress.samples);
 
     if (as_json) {
+        json_object_set_new(root, "weights_checksum", checksum_json(checksums->weights));
+        if (checksums->state)
+            json_object_set_new(root, "state_checksum", checksum_json(checksums->state));
         json_object_set_new(root, "sources", sources_json(&mix));
         if (m->parent.path)
             json_object_set_new(root, "parent",
@@ -78,8 +94,7 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
                                           "step", (json_int_t)m->parent.step));
         if (m->base.loaded.count)
             json_object_set_new(root, "base", json_legible(m->base.path));
-        json_dumpf(root, stdout, 0);
-        putchar('\n');
+        print_json(root);
     } else {
         printf("%s: step %" PRId64 ", after %" PRId64 " samples; format %d\n",
                escape_line(arena, m->folder), m->progress.step, m->progress.samples, m->format);
@@ -87,6 +102,9 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
                format_count((double)parameters).text,
                json_object_size(json_object_get(root, "tensors")), format_bytes(bytes).text,
                m->files.count, m->files.count == 1 ? "" : "s");
+        printf("checksum of the weights: %016" PRIx64 "\n", checksums->weights);
+        if (checksums->state)
+            printf("checksum of the optimizer's state: %016" PRIx64 "\n", checksums->state);
         if (m->adapter)
             printf("an adapter of rank %" PRId64 " on %d layers, whose base is %s\n",
                    m->adapter->rank, m->adapter->layers.count,
@@ -102,6 +120,31 @@ static void describe(struct arena *arena, const struct stored_weights *weights, 
         EACH (entry, m->identity)
             printf("  %-24s %s\n", escape_line(arena, entry.name), escape_line(arena, entry.text));
     }
+    json_decref(root);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    const struct named_checksum *a = left, *b = right;
+
+    return strcmp(a->name, b->name);
+}
+
+/* Sorted, so that diff names the tensors in which two checkpoints differ. */
+static void list_tensors(struct arena *arena, struct checksums *checksums, bool as_json)
+{
+    json_t *root = json_object();
+
+    if (checksums->tensors.count)
+        qsort(checksums->tensors.at, (size_t)checksums->tensors.count,
+              sizeof *checksums->tensors.at, by_name);
+    EACH (tensor, checksums->tensors)
+        if (as_json)
+            json_object_set_new(root, tensor.name, checksum_json(tensor.checksum));
+        else
+            printf("%016" PRIx64 "  %s\n", tensor.checksum, escape_line(arena, tensor.name));
+    if (as_json)
+        print_json(root);
     json_decref(root);
 }
 
@@ -121,18 +164,23 @@ static int open_checkpoint(struct invocation *call, struct stored_weights *weigh
 static enum exit_status run(struct invocation *call)
 {
     struct stored_weights weights;
+    struct checksums checksums;
 
-    if (open_checkpoint(call, &weights) != 0)
+    if (open_checkpoint(call, &weights) != 0 ||
+        checksums_of(call->arena, &weights, &checksums, &call->err) != 0)
         return EXIT_REFUSED;
     EACH (notice, weights.notices)
         say(call->comm, "warning: %s", notice);
-    describe(call->arena, &weights, call->arguments.json);
+    if (call->arguments.tensors)
+        list_tensors(call->arena, &checksums, call->arguments.json);
+    else
+        describe(call->arena, &weights, &checksums, call->arguments.json);
     return EXIT_DONE;
 }
 
 const struct command command_inspect = {
     .name = "inspect",
-    .options = " json ",
+    .options = " json tensors ",
     .path = PATH_REQUIRED,
     .run = run,
 };

@@ -29,6 +29,7 @@ static const struct option_row rows[] = {
     {OPTION("show", show), .value = "placements|program|schedule",
      .help = "print that in place of the summary"},
     {OPTION("json", json), .help = "print JSON"},
+    {OPTION("tensors", tensors), .help = "print only each tensor's checksum"},
 
     {OPTION("prompt", prompt), .value = "TEXT", .owns_prefixes = true,
      .help = "the text to continue"},

@@ -31,6 +31,8 @@ void comm_set_step(struct comm *comm, int64_t step);
 /* Collectives over all ranks, in place. `what` completes "waiting for the other ranks to". */
 void comm_sum(struct comm *comm, double *values, int count, const char *what);
 int64_t comm_min(struct comm *comm, int64_t value, const char *what);
+/* Modulo 2^64. */
+void comm_sum_checksums(struct comm *comm, uint64_t *values, int count, const char *what);
 void comm_broadcast(struct comm *comm, void *data, int bytes, int root, const char *what);
 /* Each rank's `bytes` bytes, in rank order, on every rank. */
 void comm_gather(struct comm *comm, const void *own, int bytes, void *all, const char *what);

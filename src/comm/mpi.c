@@ -226,6 +226,11 @@ int64_t comm_min(struct comm *comm, int64_t value, const char *what)
     return value;
 }
 
+void comm_sum_checksums(struct comm *comm, uint64_t *values, int count, const char *what)
+{
+    reduce(comm, values, count, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD, what);
+}
+
 void comm_node_sum(struct comm *comm, int *values, int count, const char *what)
 {
     reduce(comm, values, count, MPI_INT, MPI_SUM, comm->node, what);

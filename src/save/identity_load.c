@@ -47,7 +47,7 @@ static int contents_text(struct arena *arena, const char *path, const char **tex
     return 0;
 }
 
-uint64_t weights_checksum(const struct manifest *manifest)
+uint64_t files_checksum(const struct manifest *manifest)
 {
     uint64_t checksum = 0;
 
@@ -75,7 +75,7 @@ static bool has_checkpoint(struct arena *arena, const char *path, struct load_id
         bool too_new;
 
         found = manifest_read(&scratch, folders.at[i], &manifest, &too_new, &unreadable) == 0 &&
-                (weights_checksum(&manifest) == saved.origin.weights ||
+                (files_checksum(&manifest) == saved.origin.weights ||
                  (contents_text(&scratch, folders.at[i], &text, &unreadable) == 0 &&
                   same_text(text, saved.text)));
         arena_free(&scratch);
@@ -153,7 +153,7 @@ int identity_of_load(struct arena *arena, const struct setting *model_load, cons
         *load.contents && !load.is_run_folder ? load.contents : setting_format(arena, load.setting);
     identity->origin.path = *load.real ? XXH3_64bits(load.real, strlen(load.real)) : 0;
     if (loaded && loaded->is_checkpoint)
-        identity->origin.weights = weights_checksum(&loaded->manifest);
+        identity->origin.weights = files_checksum(&loaded->manifest);
 
     const char *saved_text = saved ? table_find(saved->identity, "model.load") : NULL;
     if (!saved_text ||

@@ -10,7 +10,7 @@ struct load_identity {
 };
 
 /* Of a checkpoint's tensor files' checksums. */
-uint64_t weights_checksum(const struct manifest *manifest);
+uint64_t files_checksum(const struct manifest *manifest);
 
 /* Of a new run, with the weights that it loaded or NULL; or of one that resumes from `saved`, whose
  * entry it keeps if the weights are the same ones or are gone. */

@@ -18,29 +18,6 @@ static const char *rank_file_name(struct arena *arena, int rank)
     return arena_printf(arena, "rank-%05d.safetensors", rank);
 }
 
-static void list_owned_pieces(struct saver *s)
-{
-    const struct job *job = s->job;
-
-    s->pieces = (save_list){0};
-    EACH (kept, job->plan->graph->persistent) {
-        if (kept.parameter->in_base || !plan_holds(job->plan, job->memplan->coords, kept.value))
-            continue;
-
-        struct tensor held = executor_tensor(&job->executor, kept.value);
-        struct box owned = plan_owned_piece(job->plan, job->memplan->coords, kept.value);
-        struct tensor_to_save piece = {
-            .name = kept.value->name, .box = owned, .array = held.box, .data = held.data};
-
-        if (box_count(&owned) > 0)
-            PUSH(&s->arena, s->pieces,
-                 held.dtype == DTYPE_F32 ? piece
-                                         : originals_piece(&job->originals, kept.parameter, owned));
-    }
-    EACH (piece, job->originals.carried)
-        PUSH(&s->arena, s->pieces, piece);
-}
-
 static int reserve_snapshot(struct saver *s, struct error *err)
 {
     s->snapshot_bytes = estimate_snapshot_bytes(s->job->plan, s->job->memplan->coords);
@@ -60,8 +37,8 @@ static void take_snapshot(struct saver *s)
 {
     float *next = s->snapshot;
 
-    for (int i = 0; i < s->pieces.count; i++) {
-        struct tensor_to_save *piece = &s->pieces.at[i];
+    for (int i = 0; i < s->contents.pieces.count; i++) {
+        struct tensor_to_save *piece = &s->contents.pieces.at[i];
 
         if (!piece->data)
             continue;
@@ -105,10 +82,10 @@ static int write_own_file(void *owner, struct error *err)
     const char *name = rank_file_name(&s->arena, s->job->memplan->coords.rank);
 
     s->digest = (struct file_digest){0};
-    if (s->pieces.count == 0)
+    if (s->contents.pieces.count == 0)
         return 0;
-    return safetensors_write(path_join(&s->arena, s->manifest.folder, name), s->pieces.at,
-                             s->pieces.count, &s->digest, err);
+    return safetensors_write(path_join(&s->arena, s->manifest.folder, name), s->contents.pieces.at,
+                             s->contents.pieces.count, &s->digest, err);
 }
 
 static int publish(void *owner, struct error *err)
@@ -157,7 +134,7 @@ static int prepare_to_write(struct saver *s, struct error *err)
         TRY(run_claim_renew(s->folder, err));
         TRY(folder_create(s->manifest.folder, err));
     }
-    list_owned_pieces(s);
+    s->contents = contents_list(&s->arena, job);
     if (!s->snapshot && (on_device || s->in_background) && reserve_snapshot(s, err) != 0)
         return on_device ? -1 : 0;
     if (on_device || s->in_background)
@@ -170,6 +147,7 @@ static void start_publishing(struct saver *s)
     struct comm *comm = s->job->comm;
     struct file_digest *digests = NEW_ARRAY(&s->arena, struct file_digest, comm_size(comm));
 
+    s->manifest.checksums = contents_checksums(&s->arena, &s->contents, comm);
     comm_gather(comm, &s->digest, sizeof s->digest, digests, "write a checkpoint");
     for (int rank = 0; rank < comm_size(comm); rank++)
         if (digests[rank].bytes > 0)

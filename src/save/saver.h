@@ -12,10 +12,8 @@
 #define APT_SAVE_SAVER_H
 
 #include "checkpoint/run_claim.h"
-#include "job/job.h"
 #include "os/task.h"
-
-typedef LIST(struct tensor_to_save) save_list;
+#include "save/contents.h"
 
 enum save_stage { SAVE_IDLE, SAVE_WRITING, SAVE_PUBLISHING };
 
@@ -34,7 +32,7 @@ struct saver {
     bool in_background;
     struct task task;
     struct manifest manifest;
-    save_list pieces;
+    struct contents contents;
     struct file_digest digest;
     struct error untidy; /* why pruning failed, if it did */
 };

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_WHOLE_TENSORS = 200000, SAMPLED_BLOCKS = 16 };
+enum { MOST_WHOLE_TENSORS = 200000, SAMPLED_BLOCKS = 16, STREAMED_ELEMENTS = 1 << 20 };
 
 static int by_name(const void *left, const void *right)
 {
@@ -119,6 +119,11 @@ const struct stored_tensor *pieces_first(const struct pieces *pieces, const char
     return has_name(pieces, place, name) ? &pieces->sorted.at[place] : NULL;
 }
 
+bool pieces_is_first(const struct pieces *pieces, int place)
+{
+    return place == 0 || !has_name(pieces, place - 1, pieces->sorted.at[place].name);
+}
+
 void pieces_copy(struct arena *arena, const struct pieces *pieces, const char *name,
                  const char *new_name, stored_list *tensors)
 {
@@ -203,4 +208,27 @@ int pieces_read(const struct pieces *pieces, const char *name, const struct box 
         covered += box_count(&part);
     }
     return covered == box_count(box) ? 0 : not_covered(pieces, name, err);
+}
+
+int pieces_stream(const struct pieces *pieces, const char *name, element_taker *take, void *owner,
+                  struct error *err)
+{
+    struct arena scratch = {0};
+    struct box box;
+    int status = 0;
+
+    if (!pieces_extent(pieces, name, &box) || box_count(&box) == 0)
+        return 0;
+
+    int64_t rows = box.ndims ? box.at[0].end : 1, width = box_count(&box) / rows;
+    int64_t at_once = MIN(ceil_div(STREAMED_ELEMENTS, width), rows);
+    float *data = NEW_ARRAY(&scratch, float, (at_once * width));
+    for (int64_t first = 0; first < rows && status == 0; first += at_once) {
+        box.at[0] = (struct range){first, MIN(first + at_once, rows)};
+        status = pieces_read(pieces, name, &box, data, err);
+        if (status == 0)
+            status = take(owner, data, box_count(&box), err);
+    }
+    arena_free(&scratch);
+    return status;
 }

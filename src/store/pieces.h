@@ -28,6 +28,8 @@ void pieces_sort(struct pieces *pieces);
 
 /* NULL if the tensor has no piece. */
 const struct stored_tensor *pieces_first(const struct pieces *pieces, const char *name);
+/* Whether that one of `sorted` is the first of its tensor. */
+bool pieces_is_first(const struct pieces *pieces, int place);
 /* Appends the tensor's pieces to a list, under another name or the same. */
 void pieces_copy(struct arena *arena, const struct pieces *pieces, const char *name,
                  const char *new_name, stored_list *tensors);
@@ -40,5 +42,10 @@ int pieces_check_whole(const struct pieces *pieces, struct error *err);
 /* Reads a box, from whichever pieces hold it, into an array of just that box. */
 int pieces_read(const struct pieces *pieces, const char *name, const struct box *box, float *data,
                 struct error *err);
+
+/* Hands `take` all of a tensor's elements in row-major order, some rows at a time. */
+typedef int element_taker(void *owner, const float *data, int64_t count, struct error *err);
+int pieces_stream(const struct pieces *pieces, const char *name, element_taker *take, void *owner,
+                  struct error *err);
 
 #endif

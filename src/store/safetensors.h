@@ -9,6 +9,7 @@
 #include "base/dtype.h"
 #include "os/held_file.h"
 #include "store/drawn.h"
+#include "store/tensor_sum.h"
 
 struct stored_tensor {
     const char *name, *path;
@@ -56,6 +57,7 @@ struct tensor_to_save {
     bool is_int32; /* in place of fp32 */
     int fd;
     int64_t offset;
+    struct tensor_sum *sum; /* safetensors_write adds the box to it; or NULL */
 };
 
 struct file_digest {

@@ -84,22 +84,31 @@ static void emit(struct writer *w, const void *data, int64_t bytes)
     w->bytes += (int64_t)fwrite(data, 1, (size_t)bytes, w->file);
 }
 
+static void emit_elements(struct writer *w, struct piece_adder *adder, const float *data,
+                          int64_t count)
+{
+    if (adder->sum)
+        adder_put(adder, data, count);
+    emit(w, data, count * (int64_t)sizeof *data);
+}
+
 static int emit_tensor(struct writer *w, const struct tensor_to_save *t, struct error *err)
 {
-    int64_t bytes = box_count(&t->box) * (int64_t)sizeof(float);
-    char chunk[65536];
+    struct piece_adder adder = t->sum ? adder_start(t->sum, &t->box) : (struct piece_adder){0};
+    int64_t count = box_count(&t->box), size = sizeof(float);
+    float chunk[16384];
 
     if (t->data) {
         for (struct box_walk walk = box_walk_start(&t->box, &t->array, &t->array);
              box_walk_next(&walk);)
-            emit(w, (const float *)t->data + walk.offset[0], walk.length * (int64_t)sizeof(float));
+            emit_elements(w, &adder, (const float *)t->data + walk.offset[0], walk.length);
         return 0;
     }
-    for (int64_t done = 0; done < bytes; done += COUNT(chunk)) {
-        int64_t length = MIN(COUNT(chunk), bytes - done);
+    for (int64_t done = 0; done < count; done += COUNT(chunk)) {
+        int64_t length = MIN(COUNT(chunk), count - done);
 
-        TRY(file_read_at(t->fd, t->name, chunk, length, t->offset + done, err));
-        emit(w, chunk, length);
+        TRY(file_read_at(t->fd, t->name, chunk, length * size, t->offset + done * size, err));
+        emit_elements(w, &adder, chunk, length);
     }
     return 0;
 }

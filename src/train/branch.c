@@ -100,7 +100,7 @@ void branch_begin(struct training *t, const struct manifest *parent)
 {
     t->parent = (struct parent_checkpoint){.path = path_resolved(t->job.arena, parent->folder),
                                            .step = parent->progress.step,
-                                           .weights = weights_checksum(parent)};
+                                           .weights = files_checksum(parent)};
     t->progress.best_step = 0;
     t->progress.validation_due = 0;
 }
@@ -118,7 +118,7 @@ static bool leads_to(struct arena *arena, const char *from, struct parent_checkp
         from = checkpoint_path(arena, from, parent.step);
     }
     return manifest_read(arena, from, &manifest, &too_new, &unreadable) == 0 &&
-           manifest.progress.step == parent.step && weights_checksum(&manifest) == parent.weights;
+           manifest.progress.step == parent.step && files_checksum(&manifest) == parent.weights;
 }
 
 int branch_check_same(const struct training *t, const struct manifest *own, struct error *err)

@@ -47,14 +47,13 @@ static int add_tensor(struct arena *scratch, const struct pieces *pieces, const 
 
 static int add_tensors(const struct pieces *pieces, struct checksum *checksum, struct error *err)
 {
-    for (int i = 0; i < pieces->sorted.count; i++) {
-        const struct stored_tensor *piece = &pieces->sorted.at[i];
+    EACH (piece, pieces->sorted) {
         struct arena scratch = {0};
 
-        if (strchr(piece->name, '/') || piece != pieces_first(pieces, piece->name))
+        if (strchr(piece.name, '/') || !pieces_is_first(pieces, piece_index))
             continue;
 
-        int status = add_tensor(&scratch, pieces, piece->name, checksum, err);
+        int status = add_tensor(&scratch, pieces, piece.name, checksum, err);
         arena_free(&scratch);
         TRY(status);
     }
@@ -94,14 +93,10 @@ int base_verify(struct comm *comm, const struct stored_weights *weights, uint64_
     if (!weights || !weights->of_base.source || (!contents && !weights->base.contents))
         return 0;
     TRY(comm_agree(comm, add_tensors(&weights->of_base, &own, err), err, "read the base"));
-
-    double halves[] = {(uint32_t)own.sum, (uint32_t)(own.sum >> 32)}; /* which add up exactly */
-    comm_sum(comm, halves, COUNT(halves), "read the base");
-
-    uint64_t sum = (uint64_t)halves[0] + ((uint64_t)halves[1] << 32);
+    comm_sum_checksums(comm, &own.sum, 1, "read the base");
     if (contents)
-        *contents = sum;
-    if (!weights->base.contents || sum == weights->base.contents)
+        *contents = own.sum;
+    if (!weights->base.contents || own.sum == weights->base.contents)
         return 0;
     return FAIL(err, IN_FILE(weights->pieces.source),
                 "%s has other weights than the base that this adapter was trained on; restore "

@@ -8,8 +8,6 @@
 #include "os/file.h"
 #include "weights/hf_folder.h"
 
-enum { BLOCK_ELEMENTS = 1 << 20 };
-
 struct originals originals_beside(struct arena *arena, const char *run, int parameter_count)
 {
     while (!path_exists(run) && !same_text(run, path_folder(arena, run)))
@@ -33,8 +31,9 @@ static int open_unnamed(struct originals *originals, struct error *err)
     return status;
 }
 
-static int append(struct originals *originals, const float *data, int64_t count, struct error *err)
+static int append(void *owner, const float *data, int64_t count, struct error *err)
 {
+    struct originals *originals = owner;
     int64_t bytes = count * (int64_t)sizeof *data;
 
     if (originals->bytes == 0)
@@ -53,39 +52,19 @@ int originals_add(struct originals *originals, const struct parameter *parameter
     return 0;
 }
 
-/* A carried tensor is one piece, so it can be read as a vector, a block at a time. */
-static int carry(struct arena *scratch, struct originals *originals, struct stored_tensor piece,
-                 struct error *err)
-{
-    struct tensor_to_save saved = {
-        .name = piece.name, .box = piece.box, .offset = originals->bytes};
-    int64_t count = box_count(&piece.box);
-    float *data = NEW_ARRAY(scratch, float, MIN(count, BLOCK_ELEMENTS));
-
-    piece.box = box_whole(1, &count);
-
-    const struct pieces vector = pieces_of(piece.path, (stored_list){.at = &piece, .count = 1});
-    for (int64_t first = 0; first < count; first += BLOCK_ELEMENTS) {
-        struct box block = {.ndims = 1, .at = {{first, MIN(first + BLOCK_ELEMENTS, count)}}};
-
-        TRY(pieces_read(&vector, piece.name, &block, data, err));
-        TRY(append(originals, data, box_count(&block), err));
-    }
-    saved.fd = originals->fd;
-    PUSH(originals->arena, originals->carried, saved);
-    return 0;
-}
-
 int originals_carry(struct originals *originals, const struct pieces *pieces, struct error *err)
 {
     if (!originals->folder || originals->carried.count)
         return 0;
     EACH (piece, pieces->sorted) {
-        struct arena scratch = {0};
-        int status = starts_with(piece.name, CARRIED) ? carry(&scratch, originals, piece, err) : 0;
+        struct tensor_to_save saved = {.name = piece.name, .offset = originals->bytes};
 
-        arena_free(&scratch);
-        TRY(status);
+        if (!starts_with(piece.name, CARRIED) || !pieces_is_first(pieces, piece_index))
+            continue;
+        pieces_extent(pieces, piece.name, &saved.box);
+        TRY(pieces_stream(pieces, piece.name, append, originals, err));
+        saved.fd = originals->fd;
+        PUSH(originals->arena, originals->carried, saved);
     }
     return 0;
 }

@@ -1,0 +1,68 @@
+/* contents.c: lists a job's tensors, and brings the ranks' sums together. */
+#include "save/contents.h"
+
+#include "weights/checksums.h"
+
+/* The list has its room from the start, so the sum stays where it is. */
+static struct tensor_sum *add_tensor(struct contents *contents, const char *name, struct box whole)
+{
+    struct saved_tensor *tensor = &contents->tensors.at[contents->tensors.count++];
+
+    *tensor = (struct saved_tensor){.name = name, .sum = {.whole = whole}};
+    return &tensor->sum;
+}
+
+/* It is empty if the rank owns none of the value. */
+static struct tensor_to_save owned_piece(const struct job *job, struct persistent kept)
+{
+    if (!plan_holds(job->plan, job->memplan->coords, kept.value))
+        return (struct tensor_to_save){.box = {.ndims = 1}};
+
+    struct tensor held = executor_tensor(&job->executor, kept.value);
+    struct box owned = plan_owned_piece(job->plan, job->memplan->coords, kept.value);
+    if (held.dtype != DTYPE_F32 && box_count(&owned) > 0)
+        return originals_piece(&job->originals, kept.parameter, owned);
+    return (struct tensor_to_save){
+        .name = kept.value->name, .box = owned, .array = held.box, .data = held.data};
+}
+
+struct contents contents_list(struct arena *arena, const struct job *job)
+{
+    const struct graph *graph = job->plan->graph;
+    int most = graph->persistent.count + job->originals.carried.count;
+    struct contents contents = {
+        .tensors = {.at = NEW_ARRAY(arena, struct saved_tensor, most), .capacity = most}};
+
+    EACH (kept, graph->persistent) {
+        if (kept.parameter->in_base)
+            continue;
+
+        struct tensor_to_save piece = owned_piece(job, kept);
+        piece.sum = add_tensor(&contents, kept.value->name,
+                               shape_bind(&kept.value->shape, (struct binding){0}));
+        if (box_count(&piece.box) > 0)
+            PUSH(arena, contents.pieces, piece);
+    }
+    contents.persistent_count = contents.tensors.count;
+    EACH (piece, job->originals.carried) {
+        piece.sum = add_tensor(&contents, piece.name, piece.box);
+        PUSH(arena, contents.pieces, piece);
+    }
+    return contents;
+}
+
+struct checksums contents_checksums(struct arena *arena, const struct contents *contents,
+                                    struct comm *comm)
+{
+    uint64_t *terms = NEW_ARRAY(arena, uint64_t, contents->tensors.count);
+    struct checksums checksums = {0};
+
+    EACH (tensor, contents->tensors)
+        terms[tensor_index] = tensor.sum.terms;
+    comm_sum_checksums(comm, terms, contents->persistent_count, "write a checkpoint");
+    EACH (tensor, contents->tensors) {
+        tensor.sum.terms = terms[tensor_index];
+        checksums_add(arena, &checksums, tensor.name, &tensor.sum);
+    }
+    return checksums;
+}

@@ -1,0 +1,25 @@
+/* contents.h: the tensors that a checkpoint holds, this rank's pieces of them, and what the
+ * manifest says of them. */
+#ifndef APT_SAVE_CONTENTS_H
+#define APT_SAVE_CONTENTS_H
+
+#include "job/job.h"
+
+struct saved_tensor {
+    const char *name;
+    struct tensor_sum sum;
+};
+
+struct contents {
+    /* The persistent values, which all ranks list alike. On rank 0 the carried tensors follow. */
+    LIST(struct saved_tensor) tensors;
+    int persistent_count;
+    LIST(struct tensor_to_save) pieces; /* that this rank writes; each adds to its tensor's sum */
+};
+
+struct contents contents_list(struct arena *arena, const struct job *job);
+/* Collective, once every rank has written its pieces. Only rank 0's result is whole. */
+struct checksums contents_checksums(struct arena *arena, const struct contents *contents,
+                                    struct comm *comm);
+
+#endif
