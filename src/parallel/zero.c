@@ -97,15 +97,17 @@ void zero_place(const struct layout *layout, struct parameter *parameter, struct
     parameter->placed.compute = parameter->placed.gathers_for_each_use ? state : wanted;
 }
 
-double zero_weight_share(const struct layout *layout, const struct mesh *mesh)
+double zero_weight_share(const struct layout *layout, const struct mesh *mesh, double unsharded)
 {
-    return layout->zero >= SPLITS_PARAMETERS ? 1.0 / sharding_size(mesh) : 1;
+    return layout->zero >= SPLITS_PARAMETERS ? 1.0 / sharding_size(mesh) : unsharded;
 }
 
-double zero_copies(const struct layout *layout, const struct mesh *mesh, int state_count)
+double zero_copies(const struct layout *layout, const struct mesh *mesh, double unsharded,
+                   int state_count)
 {
     double share = 1.0 / sharding_size(mesh);
 
-    return zero_weight_share(layout, mesh) + (layout->zero >= SPLITS_GRADIENTS ? share : 1) +
-           state_count * (layout->zero >= SPLITS_STATE ? share : 1);
+    return zero_weight_share(layout, mesh, unsharded) +
+           (layout->zero >= SPLITS_GRADIENTS ? share : unsharded) +
+           state_count * (layout->zero >= SPLITS_STATE ? share : unsharded);
 }

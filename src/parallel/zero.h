@@ -28,9 +28,11 @@ int zero_group_size(const struct mesh *mesh);
 /* Sets the parameter's three placements, and its master's. `wanted` is w. */
 void zero_place(const struct layout *layout, struct parameter *parameter, struct placement wanted);
 
-/* The part of w that a rank holds of the weight itself. */
-double zero_weight_share(const struct layout *layout, const struct mesh *mesh);
-/* The fp32 copies of w that a rank holds: of the weight, its gradient and its state. */
-double zero_copies(const struct layout *layout, const struct mesh *mesh, int state_count);
+/* In these two, a rank holds the part `unsharded` of what ZeRO leaves alone: 1, or of experts 1 /
+ * ep. The part that it holds of the weight itself: */
+double zero_weight_share(const struct layout *layout, const struct mesh *mesh, double unsharded);
+/* The fp32 copies that it holds: of the weight, its gradient and its state. */
+double zero_copies(const struct layout *layout, const struct mesh *mesh, double unsharded,
+                   int state_count);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "graph/rules.h"
 #include "ops/ops.h"
 #include "pipeline/cut_reductions.h"
 #include "pipeline/partition.h"
@@ -157,9 +158,11 @@ static const struct machine *machine_at(const struct cutter *c, int stage)
     return c->machines[layout_mesh_index(c->layout, stage)];
 }
 
-static void add_weight(struct load *load, const struct value *weight)
+static void add_weight(struct load *sum, const struct layer *reader, const struct value *weight)
 {
     const struct parameter *parameter = weight->parameter;
+    bool has_experts = same_text(reader->op_name, adapter_kinds.mixture->name);
+    struct weights_load *load = has_experts ? &sum->experts : &sum->dense;
     double count = (double)shape_count(&weight->shape);
 
     if (!parameter->frozen)
@@ -173,9 +176,26 @@ static void add_weight(struct load *load, const struct value *weight)
 
 static void add_load(struct load *sum, struct load load, double times)
 {
-    sum->parameters += times * load.parameters;
-    sum->frozen_bytes += times * load.frozen_bytes;
+    sum->dense.parameters += times * load.dense.parameters;
+    sum->dense.frozen_bytes += times * load.dense.frozen_bytes;
+    sum->experts.parameters += times * load.experts.parameters;
+    sum->experts.frozen_bytes += times * load.experts.frozen_bytes;
     sum->activation_bytes += times * load.activation_bytes;
+    sum->picked_bytes += times * load.picked_bytes;
+    sum->pickable_bytes += times * load.pickable_bytes;
+}
+
+static void add_hidden_rows(const struct cutter *c, struct load *load, const struct node *node)
+{
+    for (int o = 0; o < node->noutputs && !recomputed_in(c, node->layer); o++) {
+        if (!node->out[o]->is_local)
+            continue;
+
+        double bytes = value_bytes(node->out[o], layout_binding(c->layout));
+        load->picked_bytes += bytes;
+        load->pickable_bytes +=
+            bytes * (double)node_expert_count(node) / (double)shape_width(&node->in[0]->shape);
+    }
 }
 
 /* NULL past a number of distances that bounds a stage's cost; such weights count twice. */
@@ -205,7 +225,7 @@ static void measure_rereads(struct cutter *c)
             struct load *before = *last ? rereads_at(c, end - *last) : NULL;
 
             if (before)
-                add_weight(&before[end], held.parameter->master);
+                add_weight(&before[end], c->order[end - 1], held.parameter->master);
             *last = end;
         }
     EACH (rereads, c->rereads)
@@ -230,9 +250,10 @@ static void measure_loads(struct cutter *c)
         int place = c->place[node->layer->index];
         struct load *load = &c->before[place + 1];
 
+        add_hidden_rows(c, load, node);
         EACH_INPUT (i, node) {
             if (node->in[i]->parameter)
-                add_weight(load, node->in[i]);
+                add_weight(load, node->layer, node->in[i]);
             else if (is_kept(c, node, node->in[i]) && !kept[node->in[i]->id]++)
                 load->activation_bytes += value_bytes(node->in[i], layout_binding(c->layout));
             last_reader[node->in[i]->id] = MAX(last_reader[node->in[i]->id], place);

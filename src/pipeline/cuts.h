@@ -16,11 +16,17 @@
 #include "cost/cost.h"
 #include "parallel/layout.h"
 
-/* What a run of layers holds on one rank, for one micro-batch. */
-struct load {
+struct weights_load {
     double parameters; /* that are not frozen */
     double frozen_bytes;
-    double activation_bytes; /* that are kept for the backward pass */
+};
+
+/* What a run of layers holds on one rank, for one micro-batch. */
+struct load {
+    struct weights_load dense, experts;
+    /* These are kept for the backward pass: */
+    double activation_bytes;
+    double picked_bytes, pickable_bytes; /* hidden rows: for each pick, and for each expert */
 };
 
 /* Automatic cuts keep every stage within the limit, or as near to it as they can. */

@@ -36,19 +36,28 @@ static int state_count(const struct plan *plan)
                                           : 0;
 }
 
+static double weight_bytes(const struct plan *plan, const struct mesh *mesh,
+                           struct weights_load load, double unsharded)
+{
+    return sizeof(float) * zero_copies(&plan->layout, mesh, unsharded, state_count(plan)) *
+               load.parameters +
+           zero_weight_share(&plan->layout, mesh, unsharded) * load.frozen_bytes;
+}
+
 /* A rough count that steers automatic cuts. The memory plan has the last word. */
 static double stage_bytes(const void *context, int stage, struct load load)
 {
     const struct plan *plan = context;
     const struct layout *layout = &plan->layout;
     const struct mesh *mesh = layout_mesh(layout, stage);
+    double ep = axes_role_degree(mesh->axes, SPLITS_EXPERTS);
     double weights =
-        sizeof(float) * zero_copies(layout, mesh, state_count(plan)) * load.parameters +
-        zero_weight_share(layout, mesh) * load.frozen_bytes;
+        weight_bytes(plan, mesh, load.dense, 1) + weight_bytes(plan, mesh, load.experts, 1 / ep);
+    double kept = load.activation_bytes + MIN(ep * load.picked_bytes, load.pickable_bytes);
     double pieces = axes_role_degree(mesh->axes, SPLITS_WEIGHTS);
     double in_flight = schedule_in_flight(layout, layout_mesh_index(layout, stage));
 
-    return layout->chunks * (weights / pieces + in_flight * load.activation_bytes / mesh->size);
+    return layout->chunks * (weights / pieces + in_flight * kept / mesh->size);
 }
 
 /* Each part is handed over where it is made, and as it lies. */

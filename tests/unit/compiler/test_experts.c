@@ -136,6 +136,37 @@ TEST(zero_leaves_no_rank_without_its_share_of_few_experts)
     }
 }
 
+/* Of two stages, in bytes for each hidden feature of the experts. */
+static double counted_by_cuts(struct fixture *f, const char *settings, int ep)
+{
+    double bytes[2];
+
+    for (int i = 0; i < COUNT(bytes); i++) {
+        const char *all = arena_printf(
+            &f->arena,
+            "parallel.pp=2 parallel.ep=%d parallel.zero=0 parallel.schedule=1f1b "
+            "train.micro_batches=1 model.vars.top=2 model.vars.experts=8 model.vars.ffn=%d %s",
+            ep, 50000 << i, settings);
+
+        bytes[i] = MUST(fixture_plan(f, small_moe, all, 2 * ep))->fullest_stage;
+    }
+    return (bytes[1] - bytes[0]) / 50000;
+}
+
+TEST(automatic_cuts_count_a_ranks_own_experts_and_their_rows)
+{
+    const char *only_weights = "parallel.recompute=block.*";
+
+    assert_near(counted_by_cuts(f, only_weights, 4) / counted_by_cuts(f, only_weights, 1), 0.25,
+                1e-9);
+
+    double rows_on_one = counted_by_cuts(f, "", 1) - counted_by_cuts(f, only_weights, 1);
+    assert_true(rows_on_one > 0);
+    for (int ep = 4; ep <= 8; ep *= 2) /* a token has both its picks on a rank, or its one expert */
+        assert_near(counted_by_cuts(f, "", ep) - counted_by_cuts(f, only_weights, ep),
+                    rows_on_one * (ep == 4 ? 1 : 0.5), 1e-6);
+}
+
 TEST(wrong_experts_are_refused_by_name)
 {
     assert_refused(f, !fixture_plan(f, small_moe, "model.vars.top=6", 1),
@@ -155,4 +186,5 @@ SUITE(experts, CASE(ties_go_to_the_lower_expert_and_nan_is_picked_once),
       CASE(the_planner_takes_the_faster_way_to_move_tokens),
       CASE(the_all_to_all_is_priced_for_an_even_routing),
       CASE(zero_leaves_no_rank_without_its_share_of_few_experts),
+      CASE(automatic_cuts_count_a_ranks_own_experts_and_their_rows),
       CASE(wrong_experts_are_refused_by_name));
