@@ -7,7 +7,7 @@
 #include "base/storage.h"
 #include "graph/placement.h"
 
-enum { MAX_INPUTS = 12, MAX_OUTPUTS = 6 }; /* of a node; either may be raised, up to 32 */
+enum { MAX_INPUTS = 16, MAX_OUTPUTS = 6 }; /* of a node; either may be raised, up to 32 */
 
 /* When a node runs within a step. */
 enum phase {
@@ -102,7 +102,7 @@ struct layer {
     struct loc loc;
     bool is_router;             /* experts pick by its result */
     bool closes_group;          /* no cut may come before it */
-    const struct layer *adapts; /* if it is part of an adapter: the linear layer that has that */
+    const struct layer *adapts; /* if it is part of an adapter: the layer that has that */
     enum precision_class precision;
     int pinned_stage; /* -1: none */
     struct loc pinned_at;

@@ -16,7 +16,12 @@
 KINDS(DECLARATION)
 
 const struct adapter_kinds adapter_kinds = {
-    .product = &layer_linear, .dropout = &layer_dropout, .scale = &layer_scale, .sum = &layer_add};
+    .product = &layer_linear,
+    .dropout = &layer_dropout,
+    .scale = &layer_scale,
+    .sum = &layer_add,
+    .mixture = &layer_experts,
+};
 
 const struct layer_kind *layer_kind_at(int index)
 {

@@ -73,9 +73,18 @@ struct layer_kind {
 
 extern const struct layer_kind *const residual_kind; /* closes a residual group */
 
-/* What a low-rank adapter is made of. It adapts layers of the first kind. */
+/* Each expert's product by its matrix in the stack gains factor * B A dropout(x). */
+struct stack_adapter {
+    const struct value *stack;
+    struct value *a, *b; /* [experts, rank, inputs] and [experts, outputs, rank] */
+    double factor, dropout;
+};
+
+/* What a low-rank adapter is made of. It adapts layers of the first kind. A mixture's products are
+ * within its node, so that takes the adapter as further inputs. */
 extern const struct adapter_kinds {
-    const struct layer_kind *product, *dropout, *scale, *sum;
+    const struct layer_kind *product, *dropout, *scale, *sum, *mixture;
+    void (*adapt_stack)(struct graph *graph, struct stack_adapter adapter);
 } adapter_kinds;
 
 /* What an all-to-all of tokens is made of; ops/experts/dispatch.h. All take the same settings. */

@@ -1,4 +1,5 @@
-/* hidden_matrices.c: counts each parameter's readers, and walks back from each loss to its head. */
+/* hidden_matrices.c: finds the parameters that one product reads, and walks back from each loss to
+ * its head. */
 #include "passes/hidden_matrices.h"
 
 #include "graph/op.h"
@@ -44,16 +45,20 @@ static void leave_out_head(const struct graph *graph, const struct value *predic
 const bool *hidden_matrices_find(const struct graph *graph)
 {
     bool *is_hidden = NEW_ARRAY(graph->arena, bool, graph->parameters.count);
-    int *readers = NEW_ARRAY(graph->arena, int, graph->parameters.count);
+    const struct node **first_reader =
+        NEW_ARRAY(graph->arena, const struct node *, graph->parameters.count);
 
     EACH (node, graph->nodes)
         EACH_INPUT (i, node) {
             const struct parameter *parameter = node->in[i]->parameter;
 
-            if (parameter && node->phase == PHASE_FORWARD)
-                is_hidden[parameter->index] =
-                    ++readers[parameter->index] == 1 && node->op->flops &&
-                    (parameter->master->shape.ndims == 2 || node->op->experts_label);
+            if (!parameter || node->phase != PHASE_FORWARD)
+                continue;
+            if (!first_reader[parameter->index])
+                first_reader[parameter->index] = node;
+            is_hidden[parameter->index] =
+                first_reader[parameter->index] == node && node->op->flops &&
+                (parameter->master->shape.ndims == 2 || node->op->experts_label);
         }
     EACH (node, graph->nodes)
         if (node->phase == PHASE_FORWARD && prediction_of(node))

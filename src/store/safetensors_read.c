@@ -272,6 +272,8 @@ int safetensors_list(struct arena *arena, const char *path, struct loc named_at,
 /* The format is little-endian, and configure refuses any other machine. */
 static float real_at(const struct stored_type *type, const void *raw, int64_t index)
 {
+    if (type->size == sizeof(float))
+        return ((const float *)raw)[index];
     if (type->size == sizeof(double))
         return (float)((const double *)raw)[index];
     return element_get(raw, type->kind == BRAIN_REAL ? DTYPE_BF16 : DTYPE_F16, index);
@@ -339,11 +341,37 @@ static int read_transposed(int fd, const struct stored_tensor *t, const struct b
     return 0;
 }
 
+/* Of matrices whose elements take turns in the file: the same rows of all are read together. */
+static int read_interleaved(int fd, const struct stored_tensor *t, const struct box *box,
+                            const struct box *into, float *data, struct error *err)
+{
+    struct arena scratch = {0};
+    int64_t width = range_size(t->box.at[2]), row_bytes = width * t->column_stride * t->type->size;
+    void *raw = arena_alloc(&scratch, row_bytes, 1);
+    struct box row = *box;
+    int status = 0;
+
+    for (int64_t r = box->at[1].begin; status == 0 && r < box->at[1].end; r++) {
+        status = file_read_at(fd, t->path, raw, row_bytes, t->offset + r * row_bytes, err);
+        for (int64_t m = box->at[0].begin; m < box->at[0].end; m++) {
+            row.at[0] = (struct range){m, m + 1};
+            row.at[1] = (struct range){r, r + 1};
+
+            float *out = data + box_offset(into, &row);
+            for (int64_t c = box->at[2].begin; c < box->at[2].end; c++)
+                *out++ = real_at(t->type, raw, c * t->column_stride + m);
+        }
+    }
+    arena_free(&scratch);
+    return status;
+}
+
 int safetensors_read(int fd, const struct stored_tensor *tensor, const struct box *box,
                      const struct box *into, void *data, struct error *err)
 {
     if (tensor->column_stride)
-        return read_transposed(fd, tensor, box, into, data, err);
+        return (box->ndims == 2 ? read_transposed : read_interleaved)(fd, tensor, box, into, data,
+                                                                      err);
     for (struct box_walk walk = box_walk_start(box, &tensor->box, into); box_walk_next(&walk);) {
         float *run = (float *)data + walk.offset[1];
 

@@ -116,10 +116,6 @@ struct kernel cuda_planned_kernel(const struct op *op)
         {.op = &op_head_scores, .workspace = head_chunk},
         {.op = &op_head_grad, .workspace = head_chunk},
         {.op = &op_head_sweep, .workspace = head_chunk},
-        {.op = &op_experts, .workspace = sorted_picks},
-        {.op = &op_experts_input_grad, .workspace = sorted_picks},
-        {.op = &op_experts_weight_grad, .workspace = sorted_picks},
-        {.op = &op_experts_down_grad, .workspace = sorted_picks},
         {.op = &op_pack_tokens, .workspace = sorted_picks},
         {.op = &op_sum_tokens, .workspace = sorted_picks},
         {.op = &op_balance, .workspace = balance_terms},
@@ -128,5 +124,7 @@ struct kernel cuda_planned_kernel(const struct op *op)
         {0},
     };
 
+    if (op->experts_label)
+        return (struct kernel){.op = op, .workspace = sorted_picks};
     return kernel_find((const struct kernel *const[]){workspaces, NULL}, op);
 }
