@@ -55,12 +55,20 @@ INLINE vector multiply_add_pairs(vector a, vector b, vector sum)
     return sum;
 }
 
-/* As an integer, since a pair may look like a subnormal float. */
+/* No arithmetic may touch it, since a pair may look like a subnormal float. With AVX2 the
+ * instruction is named, as AMD's cores run the one for integers on a pipe that FMAs need. */
 INLINE vector broadcast(const float *word)
 {
+#ifdef BUILD_AVX2
+    vector all;
+
+    __asm__("vbroadcastss %1, %0" : "=v"(all) : "m"(*word));
+    return all;
+#else
     typedef uint32_t integers __attribute__((vector_size(sizeof(vector))));
 
     return (vector)(float_bits(*word) | (integers){0});
+#endif
 }
 
 /* Adds the products of column k of a and row k of b. */
@@ -84,17 +92,21 @@ INLINE void add_outer_product(const struct tile *t, int64_t k, int vectors, bool
     }
 }
 
+INLINE void fetch_run(const char *run)
+{
+#pragma GCC unroll 4
+    for (int byte = 0; byte < RUN_BYTES; byte += CACHE_LINE)
+        __builtin_prefetch(run + byte, 0, 2); /* as far as the second level */
+}
+
 INLINE void multiply_words(const struct tile *t, int vectors, bool in_pairs)
 {
     vector sums[TILE_ROWS][TILE_VECTORS] = {0};
     int64_t k = 0;
 
     for (int64_t run = 0; k + DEPTH_UNROLLED <= t->depth; k += DEPTH_UNROLLED, run++) {
-        if (run < t->ahead_count) {
-#pragma GCC unroll 4
-            for (int byte = 0; byte < RUN_BYTES; byte += CACHE_LINE)
-                __builtin_prefetch(t->ahead[run] + byte, 0, 2); /* as far as the second level */
-        }
+        if (run < t->ahead_count)
+            fetch_run(t->ahead[run]);
 #pragma GCC unroll 8
         for (int step = 0; step < DEPTH_UNROLLED; step++)
             add_outer_product(t, k + step, vectors, in_pairs, sums);

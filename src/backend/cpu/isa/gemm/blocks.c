@@ -1,18 +1,19 @@
 /* blocks.c: one thread's part of a blocked matrix product, for operands of any floating type.
  *
- * A block of b is packed to stay in the second-level cache, while a passes it in groups of rows.
+ * A block of b is packed to stay in the cache, while a passes it in groups of rows.
  * Sums are fp32. A 16-bit c is rounded once, when a group has met its last block. */
 #include "backend/cpu/isa/gemm/gemm.h"
 
 enum {
-    MOST_BLOCK_COLUMNS = 1024, /* for a cache of 2 MiB */
+    MOST_BLOCK_COLUMNS = 1024,
+    SPAN_COLUMNS = 256, /* of a group that goes down: finished before its sums leave the cache */
     FEW_ROWS = 24,
     SUMS_SIDE = 9 * 64, /* of the fp32 sums behind a 16-bit c; whole tiles both ways */
 };
 
 struct buffers {
-    float b[BLOCK_WORDS * MOST_BLOCK_COLUMNS];
-    float a[BLOCK_WORDS * GROUP_ROWS];
+    float b[MOST_BLOCK_WORDS * MOST_BLOCK_COLUMNS];
+    float a[MOST_BLOCK_WORDS * GROUP_ROWS];
     float sums[SUMS_SIDE * SUMS_SIDE];
 };
 
@@ -36,11 +37,13 @@ struct workspace_size ISA(gemm_workspace)(const struct call *call)
     return floats_per_thread(sizeof(struct buffers) / sizeof(float));
 }
 
-/* Half of the cache; the rest is for what passes through. */
+/* For wide tiles, half of the cache; the rest is for what passes through. */
 int64_t ISA(gemm_block_columns)(const struct cpu_state *state)
 {
     int64_t columns = state->cache_bytes / 2 / (BLOCK_WORDS * (int64_t)sizeof(float));
 
+    if (GOES_DOWN)
+        return MOST_BLOCK_COLUMNS;
     return MIN(MAX(columns / TILE_COLUMNS, 2) * TILE_COLUMNS, (int64_t)MOST_BLOCK_COLUMNS);
 }
 
@@ -109,22 +112,18 @@ static void follow_c(const struct product *p, struct range rows, struct range co
             p->epilogue->on_c(p->epilogue->call, i * p->c.stride + j, MIN(CHUNK, columns.end - j));
 }
 
-/* `a` is packed by columns. Its rows meet each slab once in the blocks that start at column 0. */
-static void sum_rows_of_a(const struct product *p, struct group a, struct range rows,
-                          struct block block)
+/* Where the sums of those rows of a go, or NULL. They meet each slab once in the blocks that start
+ * at column 0. */
+static float *row_sums_of(const struct product *p, struct range rows, struct block block)
 {
     if (!p->epilogue || p->epilogue->on_c || block.columns.begin > 0)
-        return;
+        return NULL;
 
     const struct call *call = p->epilogue->call;
-    float sums[GROUP_ROWS] = {0}, *out = (float *)call->out[0].data + rows.begin;
-    for (int64_t k = 0; k < word_count(range_size(block.depth), a.in_pairs); k++)
-#pragma omp simd
-        for (int i = 0; i < GROUP_ROWS; i++)
-            sums[i] += word_sum(a.data[k * GROUP_ROWS + i], a.in_pairs);
+    float *sums = (float *)call->out[0].data + rows.begin;
     if (block.depth.begin == 0 && !call->accumulate)
-        zero_floats(out, range_size(rows));
-    add_floats(out, sums, range_size(rows));
+        zero_floats(sums, range_size(rows));
+    return sums;
 }
 
 static struct range group_from(const struct gemm *g, int64_t first)
@@ -132,18 +131,20 @@ static struct range group_from(const struct gemm *g, int64_t first)
     return (struct range){first, MIN(first + GROUP_ROWS, g->part.rows.end)};
 }
 
-/* `next` is the block after this one, and may be empty. */
-static struct lookaheads needed_after(const struct gemm *g, struct range rows, struct block block,
-                                      struct block next)
+/* `span` is some columns of the block. `next` is the block after it, and may be empty. */
+static struct lookaheads needed_after(const struct gemm *g, struct range rows, struct block span,
+                                      struct block block, struct block next)
 {
     const struct epilogue *epilogue = g->p->epilogue;
-    struct product now = part_of(g->p, rows, block);
+    struct product now = part_of(g->p, rows, span);
     struct product later = rows.end < g->part.rows.end
                                ? part_of(g->p, group_from(g, rows.end), block)
                                : part_of(g->p, group_from(g, g->part.rows.begin), next);
     int64_t tiles = ceil_div(now.m, TILE_ROWS) * ceil_div(now.n, TILE_COLUMNS);
-    struct lookaheads ahead = {.at = {lookahead_of(later.a, later.m, later.k, tiles)}, .count = 1};
+    struct lookaheads ahead = {0};
 
+    if (span.columns.end == block.columns.end)
+        ahead.at[ahead.count++] = lookahead_of(later.a, later.m, later.k, tiles);
     if (block.depth.end < g->p->k)
         return ahead;
     if (!g->is_direct)
@@ -154,9 +155,33 @@ static struct lookaheads needed_after(const struct gemm *g, struct range rows, s
         beside.data = epilogue->beside_c[i];
         if (beside.data)
             ahead.at[ahead.count++] = lookahead_of(
-                matrix_from(beside, rows.begin, block.columns.begin), now.m, now.n, tiles);
+                matrix_from(beside, rows.begin, span.columns.begin), now.m, now.n, tiles);
     }
     return ahead;
+}
+
+static void multiply_rows(const struct gemm *g, struct range rows, struct block block,
+                          struct block next)
+{
+    struct product all = summing(g, rows, block);
+    struct group a =
+        ISA(group_of)(&all, g->in_pairs, g->buffers->a, row_sums_of(g->p, rows, block));
+    int64_t width = GOES_DOWN ? SPAN_COLUMNS : all.n, words = word_count(all.k, g->in_pairs);
+
+    for (int64_t j = 0; j < all.n; j += width) {
+        int64_t first = block.columns.begin + j;
+        struct block span = {.depth = block.depth,
+                             .columns = {first, MIN(first + width, block.columns.end)}};
+        struct product p = summing(g, rows, span), finished = part_of(g->p, rows, span);
+        struct lookaheads ahead = needed_after(g, rows, span, block, next);
+
+        ISA(multiply_group)(&p, a, g->buffers->b + j * words, &ahead);
+        if (block.depth.end < g->p->k)
+            continue;
+        if (!g->is_direct)
+            round_sums(&finished, p.c);
+        follow_c(g->p, rows, span.columns);
+    }
 }
 
 static void multiply_block(const struct gemm *g, struct block block, struct block next)
@@ -164,20 +189,8 @@ static void multiply_block(const struct gemm *g, struct block block, struct bloc
     struct product whole = part_of(g->p, g->part.rows, block);
 
     ISA(pack_panels)(whole.b, whole.k, whole.n, g->in_pairs, g->buffers->b);
-    for (int64_t first = g->part.rows.begin; first < g->part.rows.end; first += GROUP_ROWS) {
-        struct range rows = group_from(g, first);
-        struct product p = summing(g, rows, block), finished = part_of(g->p, rows, block);
-        struct lookaheads ahead = needed_after(g, rows, block, next);
-        struct group a = ISA(group_of)(&p, g->in_pairs, g->buffers->a);
-
-        sum_rows_of_a(g->p, a, rows, block);
-        ISA(multiply_group)(&p, a, g->buffers->b, &ahead);
-        if (block.depth.end < g->p->k)
-            continue;
-        if (!g->is_direct)
-            round_sums(&finished, p.c);
-        follow_c(g->p, rows, block.columns);
-    }
+    for (int64_t first = g->part.rows.begin; first < g->part.rows.end; first += GROUP_ROWS)
+        multiply_rows(g, group_from(g, first), block, next);
 }
 
 static struct range piece_of_range(struct range range, int64_t tile, int64_t parts, int64_t index)

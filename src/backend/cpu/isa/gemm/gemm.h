@@ -5,9 +5,16 @@
 
 #include "backend/cpu/isa/gemm/lookahead.h"
 
+/* Wide tiles go across a group, and each row of them reads all of b's block, which must fit the
+ * second-level cache. Narrow ones would spend too long between tiles on so small a block. They go
+ * down the group, so that a panel of b is read once, and the block may lie in the third level. */
 enum {
-    BLOCK_WORDS = 256,          /* of depth; the same for every cache, since it orders the sums */
-    GROUP_ROWS = 8 * TILE_ROWS, /* whole cache lines of a transposed a */
+    GOES_DOWN = TILE_COLUMNS <= 16,
+    MOST_BLOCK_WORDS = 512,
+    /* Of depth; the same for every cache, since it orders the sums. */
+    BLOCK_WORDS = GOES_DOWN ? MOST_BLOCK_WORDS : 256,
+    GROUP_ROWS = 8 * TILE_ROWS,                      /* whole cache lines of a transposed a */
+    STRIP_ROWS = GOES_DOWN ? TILE_ROWS : GROUP_ROWS, /* that are packed side by side of it */
 };
 
 struct rectangle {
@@ -21,16 +28,17 @@ void ISA(gemm_part)(const struct cpu_state *state, const struct product *p,
 /* How many columns of b it packs at a time. It goes through a once for each such block. */
 int64_t ISA(gemm_block_columns)(const struct cpu_state *state);
 
-/* Rows of a, up to a whole tile: word k of row i is at i * row + k * step. */
+/* Rows of a, in whole tiles: word k of row i of tile t is at t * tile + i * row + k * step. */
 struct group {
     const float *data;
-    int64_t row, step;
+    int64_t tile, row, step;
     bool in_pairs;
 };
 
 /* In these two, p has at most GROUP_ROWS rows and BLOCK_WORDS words, and `spare` has room for them.
- * Its c, bias and addend are fp32. */
-struct group ISA(group_of)(const struct product *p, bool in_pairs, float *spare);
+ * Its c, bias and addend are fp32. The rows of a transposed a are added to `row_sums`, if it is
+ * set. */
+struct group ISA(group_of)(const struct product *p, bool in_pairs, float *spare, float *row_sums);
 void ISA(multiply_group)(const struct product *p, struct group a, const float *panels,
                          struct lookaheads *ahead);
 

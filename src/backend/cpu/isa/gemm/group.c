@@ -2,6 +2,8 @@
  * where it lies if it holds words already, and any other is packed first. */
 #include "backend/cpu/isa/gemm/gemm.h"
 
+enum { MOST_RUNS = BLOCK_WORDS / DEPTH_UNROLLED }; /* for one tile to fetch */
+
 static struct group pack_rows(const struct product *p, bool in_pairs, float *out)
 {
     int64_t words = word_count(p->k, in_pairs);
@@ -9,31 +11,45 @@ static struct group pack_rows(const struct product *p, bool in_pairs, float *out
     for (int64_t i = 0; i < p->m && words > 0; i++)
         words_along(matrix_at(p->a, i, 0), p->a.dtype, p->k, in_pairs, out + i * words);
     zero_floats(out + p->m * words, (round_up(p->m, TILE_ROWS) - p->m) * words);
-    return (struct group){.data = out, .row = words, .step = 1, .in_pairs = in_pairs};
+    return (struct group){
+        .data = out, .tile = TILE_ROWS * words, .row = words, .step = 1, .in_pairs = in_pairs};
 }
 
-static struct group pack_columns(const struct product *p, bool in_pairs, float *out)
+static struct group pack_columns(const struct product *p, bool in_pairs, float *out,
+                                 float *row_sums)
 {
     enum { PREFETCHED_ROW = 8 };
     int64_t words = word_count(p->k, in_pairs);
 
-    if (p->m < GROUP_ROWS) {
-        zero_floats(out, words * GROUP_ROWS);
-        for (int64_t k = 0; k < words; k++)
-            words_across(p->a, p->k, k, p->m, in_pairs, out + k * GROUP_ROWS);
-    } else if (p->a.dtype != DTYPE_F32) {
-        for (int64_t k = 0; k < words; k++)
-            words_across(p->a, p->k, k, GROUP_ROWS, in_pairs, out + k * GROUP_ROWS);
-    } else {
-        for (int64_t k = 0; k < words; k++) {
-            const float *from = (const float *)p->a.data + k * p->a.stride;
+    float spare[GROUP_ROWS] = {0}, sums[GROUP_ROWS] = {0};
 
-            prefetch(from, DTYPE_F32, PREFETCHED_ROW * p->a.stride, GROUP_ROWS);
-            for (int v = 0; v < GROUP_ROWS / LANES; v++)
-                ((vector *)(out + k * GROUP_ROWS))[v] = ((const vector *)from)[v];
+    for (int64_t k = 0; k < words; k++) {
+        const float *column = spare;
+
+        if (p->m < GROUP_ROWS) {
+            words_across(p->a, p->k, k, p->m, in_pairs, spare);
+        } else if (p->a.dtype != DTYPE_F32) {
+            words_across(p->a, p->k, k, GROUP_ROWS, in_pairs, spare);
+        } else {
+            column = (const float *)p->a.data + k * p->a.stride;
+            prefetch(column, DTYPE_F32, PREFETCHED_ROW * p->a.stride, GROUP_ROWS);
         }
+#pragma GCC unroll 8
+        for (int first = 0; first < GROUP_ROWS; first += STRIP_ROWS)
+            memcpy(out + first * words + k * STRIP_ROWS, column + first, sizeof(float[STRIP_ROWS]));
+        if (!row_sums)
+            continue;
+#pragma omp simd
+        for (int i = 0; i < GROUP_ROWS; i++)
+            sums[i] += word_sum(column[i], in_pairs);
     }
-    return (struct group){.data = out, .row = 1, .step = GROUP_ROWS, .in_pairs = in_pairs};
+    if (row_sums)
+        add_floats(row_sums, sums, p->m);
+    return (struct group){.data = out,
+                          .tile = TILE_ROWS * (GOES_DOWN ? words : 1),
+                          .row = 1,
+                          .step = STRIP_ROWS,
+                          .in_pairs = in_pairs};
 }
 
 static bool holds_words(const struct product *p, bool in_pairs)
@@ -43,14 +59,15 @@ static bool holds_words(const struct product *p, bool in_pairs)
     return p->k % 2 == 0 && p->a.stride % 2 == 0 && (uintptr_t)p->a.data % sizeof(float) == 0;
 }
 
-struct group ISA(group_of)(const struct product *p, bool in_pairs, float *spare)
+struct group ISA(group_of)(const struct product *p, bool in_pairs, float *spare, float *row_sums)
 {
     if (p->a.transposed)
-        return pack_columns(p, in_pairs, spare);
+        return pack_columns(p, in_pairs, spare, row_sums);
     /* No tile may read past the last row. */
     if (p->k == 0 || p->m % TILE_ROWS != 0 || !holds_words(p, in_pairs))
         return pack_rows(p, in_pairs, spare);
     return (struct group){.data = p->a.data,
+                          .tile = TILE_ROWS * word_count(p->a.stride, in_pairs),
                           .row = word_count(p->a.stride, in_pairs),
                           .step = 1,
                           .in_pairs = in_pairs};
@@ -62,7 +79,7 @@ INLINE bool is_tile_width(int64_t columns)
 }
 
 /* The two layouts of a get their own copies of the loop, with constant strides. */
-static void multiply_whole_tile(struct tile t, int64_t vectors)
+INLINE void multiply_whole_tile(struct tile t, int64_t vectors)
 {
     t.b_step = TILE_COLUMNS;
     if (t.a_step == 1) {
@@ -70,27 +87,27 @@ static void multiply_whole_tile(struct tile t, int64_t vectors)
         multiply_vectors(&t, vectors);
     } else {
         t.a_row = 1;
-        t.a_step = GROUP_ROWS;
+        t.a_step = STRIP_ROWS;
         multiply_vectors(&t, vectors);
     }
 }
 
 /* One that is short of rows, or whose columns are no vector count that a tile has. */
-static void multiply_edge_tile(const struct tile *t, int64_t rows, int64_t columns)
+static void multiply_edge_tile(struct tile t, int64_t rows, int64_t columns)
 {
     float sums[TILE_ROWS][TILE_COLUMNS];
-    struct tile apart = *t;
+    struct tile apart = t;
 
     apart.c = sums[0];
     apart.c_row = TILE_COLUMNS;
     apart.start = apart.bias = NULL;
     multiply_whole_tile(apart, ceil_div(columns, LANES));
     for (int64_t i = 0; i < rows; i++) {
-        if (t->bias)
-            add_floats(sums[i], t->bias, columns);
-        if (t->start)
-            add_floats(sums[i], t->start + i * t->start_row, columns);
-        memcpy(t->c + i * t->c_row, sums[i], (size_t)columns * sizeof *t->c);
+        if (t.bias)
+            add_floats(sums[i], t.bias, columns);
+        if (t.start)
+            add_floats(sums[i], t.start + i * t.start_row, columns);
+        memcpy(t.c + i * t.c_row, sums[i], (size_t)columns * sizeof *t.c);
     }
 }
 
@@ -109,31 +126,65 @@ INLINE int64_t list_runs(const struct tile *t, struct lookaheads *ahead, const c
     return count;
 }
 
+/* A narrow tile has so little to fetch that a list would cost more than it hides. */
+INLINE void fetch_now(const struct tile *t, struct lookaheads *ahead)
+{
+    for (int i = 0; i < TILE_ROWS; i++)
+        __builtin_prefetch(t->c + i * t->c_row + TILE_COLUMNS - 1);
+    for (int i = 0; i < TILE_ROWS && t->start && t->start != t->c; i++)
+        __builtin_prefetch(t->start + i * t->start_row + TILE_COLUMNS - 1);
+    for (int i = 0; i < ahead->count; i++) {
+        const char *runs[MOST_RUNS];
+        int64_t count = lookahead_take(&ahead->at[i], MOST_RUNS, runs);
+
+        for (int64_t run = 0; run < count; run++)
+            fetch_run(runs[run]);
+    }
+}
+
+/* The one whose first element of c is (i, j). */
+INLINE void multiply_tile_at(const struct product *p, struct group a, const float *panels,
+                             int64_t i, int64_t j, struct lookaheads *ahead)
+{
+    int64_t rows = MIN(TILE_ROWS, p->m - i), columns = MIN(TILE_COLUMNS, p->n - j);
+    int64_t words = word_count(p->k, a.in_pairs);
+    const float *addend = p->addend.data, *bias = p->bias.data;
+    const char *runs[MOST_RUNS];
+    struct tile t = {.in_pairs = a.in_pairs,
+                     .depth = words,
+                     .a = a.data + i / TILE_ROWS * a.tile,
+                     .a_row = a.row,
+                     .a_step = a.step,
+                     .b = panels + j * words,
+                     .c = (float *)p->c.data + i * p->c.stride + j,
+                     .c_row = p->c.stride,
+                     .start = addend ? addend + i * p->addend.stride + j : NULL,
+                     .start_row = p->addend.stride,
+                     .bias = bias ? bias + j : NULL,
+                     .ahead = runs};
+
+    if (GOES_DOWN)
+        fetch_now(&t, ahead);
+    else
+        t.ahead_count = list_runs(&t, ahead, runs);
+    if (rows == TILE_ROWS && is_tile_width(columns))
+        multiply_whole_tile(t, columns / LANES);
+    else
+        multiply_edge_tile(t, rows, columns);
+}
+
 void ISA(multiply_group)(const struct product *p, struct group a, const float *panels,
                          struct lookaheads *ahead)
 {
-    const char *runs[BLOCK_WORDS / DEPTH_UNROLLED];
-    struct tile t = {.in_pairs = a.in_pairs,
-                     .depth = word_count(p->k, a.in_pairs),
-                     .a_row = a.row,
-                     .a_step = a.step,
-                     .c_row = p->c.stride,
-                     .start_row = p->addend.stride,
-                     .ahead = runs};
+    const struct product own = *p; /* which no store to c can change */
 
-    for (int64_t i = 0; i < p->m; i += TILE_ROWS)
-        for (int64_t j = 0; j < p->n; j += TILE_COLUMNS) {
-            int64_t rows = MIN(TILE_ROWS, p->m - i), columns = MIN(TILE_COLUMNS, p->n - j);
-
-            t.a = a.data + i * a.row;
-            t.b = panels + j * t.depth;
-            t.c = (float *)p->c.data + i * t.c_row + j;
-            t.start = p->addend.data ? (const float *)p->addend.data + i * t.start_row + j : NULL;
-            t.bias = p->bias.data ? (const float *)p->bias.data + j : NULL;
-            t.ahead_count = list_runs(&t, ahead, runs);
-            if (rows == TILE_ROWS && is_tile_width(columns))
-                multiply_whole_tile(t, columns / LANES);
-            else
-                multiply_edge_tile(&t, rows, columns);
-        }
+    if (GOES_DOWN) {
+        for (int64_t j = 0; j < own.n; j += TILE_COLUMNS)
+            for (int64_t i = 0; i < own.m; i += TILE_ROWS)
+                multiply_tile_at(&own, a, panels, i, j, ahead);
+    } else {
+        for (int64_t i = 0; i < own.m; i += TILE_ROWS)
+            for (int64_t j = 0; j < own.n; j += TILE_COLUMNS)
+                multiply_tile_at(&own, a, panels, i, j, ahead);
+    }
 }
