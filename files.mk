@@ -25,14 +25,14 @@ common_sources = \
 	src/checkpoint/adapter_record.h src/checkpoint/checkpoint_open.c \
 	src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c src/checkpoint/manifest.h \
 	src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h src/checkpoint/margins.c \
-	src/checkpoint/margins.h src/checkpoint/places.c src/checkpoint/places.h \
-	src/checkpoint/run_claim.c src/checkpoint/run_claim.h src/checkpoint/run_folder.c \
-	src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c src/comm/launcher.h \
-	src/comm/mpi.c src/comm/nccl.h src/comm/outbox.c src/comm/outbox.h src/comm/watchdog.c \
-	src/comm/watchdog.h src/comm/windows.c src/comm/windows.h src/config/config.c \
-	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
-	src/config/foreign.h src/config/groups.c src/config/guess.c src/config/key_value.c \
-	src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
+	src/checkpoint/margins.h src/checkpoint/piece_index.c src/checkpoint/piece_index.h \
+	src/checkpoint/places.c src/checkpoint/places.h src/checkpoint/run_claim.c \
+	src/checkpoint/run_claim.h src/checkpoint/run_folder.c src/checkpoint/run_folder.h \
+	src/comm/comm.h src/comm/launcher.c src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h \
+	src/comm/outbox.c src/comm/outbox.h src/comm/watchdog.c src/comm/watchdog.h src/comm/windows.c \
+	src/comm/windows.h src/config/config.c src/config/config.h src/config/expr.c src/config/expr.h \
+	src/config/foreign.c src/config/foreign.h src/config/groups.c src/config/guess.c \
+	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
 	src/config/named_steps.c src/config/setting.c src/config/setting.h src/config/syntax.c \
 	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
 	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \
@@ -163,18 +163,19 @@ common_sources = \
 	src/sources/source_list.c src/sources/source_read.c src/sources/source_read.h \
 	src/sources/source_text.c src/sources/source_text.h src/sources/token_file.c \
 	src/sources/token_file.h src/sources/token_record.c src/sources/token_record.h \
-	src/store/drawn.c src/store/drawn.h src/store/json_file.c src/store/json_file.h \
-	src/store/pieces.c src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
-	src/store/safetensors_write.c src/store/schema.c src/store/schema.h src/store/tensor_sum.c \
-	src/store/tensor_sum.h src/store/weights_files.c src/store/weights_files.h src/text/encoding.c \
-	src/text/encoding.h src/text/escape.c src/text/escape.h src/text/json.c src/text/json.h \
-	src/text/json_text.c src/text/json_text.h src/text/rewrite.c src/text/rewrite.h \
-	src/text/unicode.c src/text/unicode.h src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h \
-	src/tokenizer/bpe/bpe.h src/tokenizer/bpe/bpe_encode.c src/tokenizer/bpe/bpe_merge.c \
-	src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c \
-	src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c \
-	src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h src/tokenizer/cut.c \
-	src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
+	src/store/drawn.c src/store/drawn.h src/store/file_set.c src/store/file_set.h \
+	src/store/json_file.c src/store/json_file.h src/store/pieces.c src/store/pieces.h \
+	src/store/safetensors.h src/store/safetensors_read.c src/store/safetensors_write.c \
+	src/store/schema.c src/store/schema.h src/store/tensor_sum.c src/store/tensor_sum.h \
+	src/store/tiling.c src/store/tiling.h src/store/weights_files.c src/store/weights_files.h \
+	src/text/encoding.c src/text/encoding.h src/text/escape.c src/text/escape.h src/text/json.c \
+	src/text/json.h src/text/json_text.c src/text/json_text.h src/text/rewrite.c \
+	src/text/rewrite.h src/text/unicode.c src/text/unicode.h src/tokenizer/bpe/added.c \
+	src/tokenizer/bpe/added.h src/tokenizer/bpe/bpe.h src/tokenizer/bpe/bpe_encode.c \
+	src/tokenizer/bpe/bpe_merge.c src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c \
+	src/tokenizer/bpe/bpe_read.c src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h \
+	src/tokenizer/bpe/decoder.c src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h \
+	src/tokenizer/cut.c src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
 	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
 	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
 	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_open.c \
@@ -267,8 +268,8 @@ unit_sources = \
 	tests/unit/runtime/test_outputs.c tests/unit/runtime/test_recurrent.c \
 	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
 	tests/unit/runtime/test_storage.c tests/unit/runtime/test_store.c \
-	tests/unit/runtime/test_windows.c tests/unit/test_base.c tests/unit/test_escape.c \
-	tests/unit/unit.h
+	tests/unit/runtime/test_tilings.c tests/unit/runtime/test_windows.c tests/unit/test_base.c \
+	tests/unit/test_escape.c tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \

@@ -125,6 +125,15 @@ int manifest_read(struct arena *arena, const char *folder, struct manifest *mani
     return status == 0 ? read_attachments(arena, attached, manifest, err) : status;
 }
 
+uint64_t files_checksum(const struct manifest *manifest)
+{
+    uint64_t checksum = 0;
+
+    EACH (file, manifest->files)
+        checksum = XXH3_64bits_withSeed(&file.digest, sizeof file.digest, checksum);
+    return checksum;
+}
+
 const char *table_find(text_table table, const char *name)
 {
     EACH (entry, table)

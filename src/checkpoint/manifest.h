@@ -4,6 +4,7 @@
 #define APT_CHECKPOINT_MANIFEST_H
 
 #include "checkpoint/adapter_record.h"
+#include "checkpoint/piece_index.h"
 #include "checkpoint/places.h"
 #include "store/safetensors.h"
 
@@ -106,6 +107,7 @@ struct manifest {
     LIST(struct update_count) counts;
     struct checksums checksums; /* older checkpoints have no tensors here */
     file_list files;            /* of tensors */
+    struct piece_index index;
     attachment_list attachments;
     amendment_list amendments;
 };
@@ -117,6 +119,9 @@ int manifest_write(const char *folder, const struct manifest *manifest, struct e
  * later release's checkpoint from a damaged one. */
 int manifest_read(struct arena *arena, const char *folder, struct manifest *manifest, bool *too_new,
                   struct error *err);
+
+/* Of its tensor files' checksums, so it depends on the layout. */
+uint64_t files_checksum(const struct manifest *manifest);
 
 /* A new array. */
 json_t *amendments_json(amendment_list amendments);

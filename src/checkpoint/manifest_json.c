@@ -109,6 +109,7 @@ json_t *manifest_to_json(const struct manifest *m, file_list attached)
         json_pack("{s:s%}", "alphabet", m->alphabet, (size_t)m->alphabet_bytes),
         schema_write(&attached_schema, &attached),
         schema_write(&mix_schema, &m->mix),
+        piece_index_to_json(&m->index),
         m->parent.path ? schema_write(&parent_schema, m) : json_object(),
         m->adapter ? adapter_record_to_json(m->adapter, &m->base) : json_object(),
     };
@@ -140,14 +141,22 @@ static int check_names(struct arena *arena, file_list files, const char *path, s
     return 0;
 }
 
+/* The most files, all of the largest size, would just overflow. */
+static int64_t total_bytes(file_list files)
+{
+    int64_t bytes = 0;
+
+    EACH (file, files)
+        bytes += MIN(file.digest.bytes, INT64_MAX - bytes);
+    return bytes;
+}
+
 static int check_numbers(const struct manifest *m, file_list attached, const char *path,
                          struct error *err)
 {
     const struct progress *p = &m->progress;
-    int64_t bytes = 0;
+    int64_t bytes = total_bytes(attached);
 
-    EACH (file, attached)
-        bytes += file.digest.bytes;
     if (bytes > MOST_ATTACHED_BYTES)
         return FAIL(err, IN_FILE(path),
                     "the file is damaged: it attaches %s of files, and the limit is %s",
@@ -181,6 +190,8 @@ int manifest_from_json(struct arena *arena, const json_t *root, const char *path
     TRY(schema_read(arena, &attached_schema, root, path, attached, err));
     TRY(schema_read(arena, &mix_schema, root, path, &m->mix, err));
     TRY(adapter_record_from_json(arena, root, path, &m->adapter, &m->base, err));
+    TRY(piece_index_from_json(arena, root, path, m->files.count, total_bytes(m->files), &m->index,
+                              err));
     TRY(check_names(arena, m->files, path, err));
     TRY(check_names(arena, *attached, path, err));
     return check_numbers(m, *attached, path, err);

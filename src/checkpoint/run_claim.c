@@ -132,6 +132,19 @@ void run_claim_close(struct run_claim *claim)
     *claim = (struct run_claim){0};
 }
 
+bool run_is_claimed(struct arena *arena, const char *run)
+{
+    struct flock whole = {.l_type = F_RDLCK};
+    int fd = open(path_join(arena, run, LOCK_NAME), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+
+    bool is_locked = fcntl(fd, F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
+    close(fd);
+    return is_locked;
+}
+
 const char *run_claim_location(struct arena *arena, const struct run_claim *claim)
 {
     char path[PATH_MAX];

@@ -25,6 +25,9 @@ int run_claim_join(struct arena *arena, const char *run, struct label token, dou
                    struct run_claim *claim, struct error *err);
 void run_claim_close(struct run_claim *claim);
 
+/* Whether a job has that folder, as far as its file system can tell. This takes no lock. */
+bool run_is_claimed(struct arena *arena, const char *run);
+
 /* Where the folder is now, or was last. */
 const char *run_claim_location(struct arena *arena, const struct run_claim *claim);
 

@@ -23,7 +23,8 @@ static int open_path(struct invocation *call, struct config *config, struct stor
     if (config->lora.load)
         PUSH(call->arena, config->notices, "PATH takes the place of lora.load too");
     config->lora = (struct lora_config){0};
-    return weights_open(call->arena, a->path, a->base, NOWHERE, weights, &call->err);
+    return weights_open_together(call->arena, call->comm, a->path, a->base, NOWHERE, weights,
+                                 &call->err);
 }
 
 static int open_weights(struct invocation *call, struct config *config,
@@ -33,7 +34,8 @@ static int open_weights(struct invocation *call, struct config *config,
         *weights = NEW(call->arena, struct stored_weights);
         return open_path(call, config, *weights);
     }
-    TRY(weights_open_configured(call->arena, config, call->arguments.base, weights, &call->err));
+    TRY(weights_open_configured(call->arena, call->comm, config, call->arguments.base, weights,
+                                &call->err));
     if (!*weights)
         return FAIL(&call->err, NOWHERE, "eval needs weights; give a PATH, or set model.load");
     return 0;

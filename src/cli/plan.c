@@ -36,7 +36,8 @@ static int describe_weights(struct invocation *call, struct config *config,
 
     *weights = NULL;
     if (fetch_start(&call->fetcher, NEED_CONFIG, config, base, &call->err) == 0 &&
-        (weights_open_configured(call->arena, config, *base, weights, &call->err) == 0 ||
+        (weights_open_configured(call->arena, call->comm, config, *base, weights, &call->err) ==
+             0 ||
          (*weights && (*weights)->is_hugging_face)))
         return 0;
     *weights = NULL;
@@ -53,7 +54,7 @@ static int open_parent(struct invocation *call, struct config *config,
     TRY(branch_open(call->arena, call->comm, a->from, parent, err));
     TRY(fetch_for_checkpoint(&call->fetcher, NEED_CONFIG, &(*parent)->manifest, config, &a->base,
                              err));
-    return base_attach_configured(call->arena, config, a->base, *parent, err);
+    return base_attach_configured(call->arena, call->comm, config, a->base, *parent, err);
 }
 
 /* A folder that has only its config.json has no tokenizer either. */

@@ -96,6 +96,14 @@ static const char *known_base(const struct job *job)
     return job->reference.model && trained->base.loaded.count ? trained->base.path : NULL;
 }
 
+static int open_on_all(const struct job *job, const struct config *config, const char *base,
+                       struct stored_weights **weights, struct error *err)
+{
+    int status = weights_open_configured(job->arena, job->comm, config, base, weights, err);
+
+    return comm_agree(job->comm, status, err, "open the weights");
+}
+
 /* `fetched` is the base that fetch_start gave, or NULL. */
 static int open_start(const struct job *job, struct config config, const char *fetched,
                       struct stored_weights **weights, struct error *err)
@@ -105,11 +113,9 @@ static int open_start(const struct job *job, struct config config, const char *f
 
     if (base && config.lora.rank)
         config.model.load = &moved;
-    if (weights_open_configured(job->arena, &config, fetched, weights, err) == 0)
+    if (open_on_all(job, &config, fetched, weights, err) == 0)
         return 0;
-    return base && !config.lora.rank
-               ? weights_open_configured(job->arena, &config, base, weights, err)
-               : -1;
+    return base && !config.lora.rank ? open_on_all(job, &config, base, weights, err) : -1;
 }
 
 /* Whether model.load names the checkpoint at which the run turned to DPO. That holds its adapter
@@ -124,7 +130,8 @@ static bool open_turning_point(const struct job *job, const struct config **conf
     as_saved->model.fresh.count = 0;
     if (open_start(job, *as_saved, fetched, weights, &told_later) != 0 || !*weights)
         return false;
-    if (reference_checksum_as_saved(*weights) != job->reference.model) {
+    if (!comm_min(job->comm, reference_checksum_as_saved(*weights) == job->reference.model,
+                  "open the weights")) {
         pieces_release(&(*weights)->pieces);
         return false;
     }

@@ -1,4 +1,4 @@
-/* audit.c: for each pair of ranks, one adds a checksum of what they share and the other subtracts
+/* audit.c: for a pair of ranks, one adds a checksum of what they share and the other subtracts
  * it, so a single sum over the ranks compares pieces of any shapes. */
 #include "save/audit.h"
 
@@ -42,23 +42,78 @@ static uint64_t checksum_shared(const struct executor *e, const struct tensor *o
     return checksum;
 }
 
-/* This rank's addend, over its pairs in which the lower rank is within `lower` and the higher
- * within `higher`. Terms have 32 bits, so that sums are exact. */
-static double balance(const struct executor *e, const struct value *value, struct range lower,
-                      struct range higher)
+typedef LIST(struct mesh_point) point_list;
+
+/* Adds the ranks that differ from `at` only on those axes. */
+static void add_points(struct arena *arena, const struct axes *axes, axis_set set,
+                       struct mesh_point at, point_list *points)
 {
-    const struct layout *layout = &e->plan->layout;
+    for (int i = 0, count = axes_size(axes, set); i < count; i++)
+        PUSH(arena, *points, axes_point(axes, set, at, i));
+}
+
+/* The other axes that split the same dimension as this one. */
+static axis_set inner_axes(const struct placement *placement, int axis)
+{
+    axis_set inner = 0;
+
+    for (int other = 0; other < MAX_AXES; other++)
+        if (other != axis && placement->on[other].split &&
+            placement->on[other].dim == placement->on[axis].dim)
+            inner |= 1U << other;
+    return inner;
+}
+
+/* Enough ranks to compare with that any two copies of an element are joined by a chain of pairs,
+ * and few however many replicas there are: on an axis of replicas, the two next to this one; on one
+ * with ranges, those that overlap its own. Inner axes cut unequal ranges in other places. */
+static point_list witnesses(struct arena *arena, const struct axes *axes,
+                            const struct placement *placement, struct mesh_point own)
+{
+    point_list points = {0};
+
+    for (int axis = 0; axis < axes->count; axis++) {
+        const struct ranges *ranges = placement->on[axis].ranges;
+        struct mesh_point at = own;
+
+        for (int side = -1; !placement->on[axis].split && side <= 1; side += 2) {
+            at.on[axis] = own.on[axis] + side;
+            if (at.on[axis] >= 0 && at.on[axis] < axes->at[axis].degree)
+                PUSH(arena, points, at);
+        }
+        for (at.on[axis] = 0; ranges && at.on[axis] < ranges->count; at.on[axis]++) {
+            struct range mine = ranges->at[own.on[axis]], theirs = ranges->at[at.on[axis]];
+            bool are_equal = mine.begin == theirs.begin && mine.end == theirs.end;
+
+            if (MAX(mine.begin, theirs.begin) < MIN(mine.end, theirs.end))
+                add_points(arena, axes, are_equal ? 0 : inner_axes(placement, axis), at, &points);
+        }
+    }
+    return points;
+}
+
+static const struct mesh *own_mesh(const struct executor *e)
+{
+    return &e->plan->layout.meshes[e->memplan->coords.mesh];
+}
+
+/* This rank's addend, over its pairs with those peers in which the lower rank is within `lower` and
+ * the higher within `higher`. Terms have 32 bits, so that sums are exact. */
+static double balance(const struct executor *e, const struct value *value, point_list peers,
+                      struct range lower, struct range higher)
+{
     struct rank_coords coords = e->memplan->coords;
-    const struct mesh *mesh = &layout->meshes[coords.mesh];
     struct tensor own = executor_tensor(e, value);
     struct box last = {.ndims = -1}; /* most often every replica has the same piece */
     uint64_t checksum = 0;
     double sum = 0;
 
-    for (int i = 0; tensor_count(&own) > 0 && i < mesh->size; i++) {
+    if (tensor_count(&own) == 0)
+        return 0;
+    EACH (at, peers) {
         struct rank_coords peer = {
-            .rank = mesh->ranks[i], .mesh = coords.mesh, .at = mesh_coordinates(mesh, i)};
-        struct box piece = plan_piece(e->plan, peer, value, layout_binding(layout));
+            .rank = mesh_rank(own_mesh(e), at), .mesh = coords.mesh, .at = at};
+        struct box piece = plan_piece(e->plan, peer, value, layout_binding(&e->plan->layout));
         struct box shared = box_intersect(&own.box, &piece);
         int pair[] = {MIN(coords.rank, peer.rank), MAX(coords.rank, peer.rank)};
 
@@ -75,19 +130,21 @@ static double balance(const struct executor *e, const struct value *value, struc
     return sum;
 }
 
-/* Halves the two ranges in turn, until each is one rank of a pair that disagrees. */
-static int name_pair(const struct executor *e, const struct value *value, int64_t step,
-                     struct error *err)
+/* Halves the two ranges in turn, until each is one rank of the first of all pairs that disagree. */
+static int name_pair(struct arena *arena, const struct executor *e, const struct value *value,
+                     int64_t step, struct error *err)
 {
     struct range ranks[] = {{0, comm_size(e->transfers.comm)}, {0, comm_size(e->transfers.comm)}};
+    point_list peers = {0};
 
+    add_points(arena, own_mesh(e)->axes, ALL_AXES, e->memplan->coords.at, &peers);
     for (struct range *side = ranks; side < ranks + COUNT(ranks); side++)
         while (range_size(*side) > 1) {
             int64_t end = side->end;
 
             side->end = (side->begin + end) / 2;
 
-            double sum = balance(e, value, ranks[0], ranks[1]);
+            double sum = balance(e, value, peers, ranks[0], ranks[1]);
             comm_sum(e->transfers.comm, &sum, 1, "compare replicas");
             if (sum == 0)
                 *side = (struct range){side->end, end};
@@ -99,20 +156,31 @@ static int name_pair(const struct executor *e, const struct value *value, int64_
                 step, ranks[0].begin, ranks[1].begin, value->name);
 }
 
+static double balance_of_witnesses(const struct executor *e, const struct value *value)
+{
+    struct arena scratch = {0};
+    struct range all = {0, comm_size(e->transfers.comm)};
+    point_list peers =
+        witnesses(&scratch, own_mesh(e)->axes, &value->placement, e->memplan->coords.at);
+    double sum = balance(e, value, peers, all, all);
+
+    arena_free(&scratch);
+    return sum;
+}
+
 static int compare_replicas(struct arena *arena, const struct executor *e, int64_t step,
                             struct error *err)
 {
     const struct graph *graph = e->plan->graph;
-    struct range all = {0, comm_size(e->transfers.comm)};
     double *sums = NEW_ARRAY(arena, double, graph->persistent.count);
 
     EACH (kept, graph->persistent)
-        if (!kept.parameter->in_base)
-            sums[kept_index] = balance(e, persistent_bytes(kept), all, all);
+        if (!kept.parameter->in_base && plan_holds(e->plan, e->memplan->coords, kept.value))
+            sums[kept_index] = balance_of_witnesses(e, persistent_bytes(kept));
     comm_sum(e->transfers.comm, sums, graph->persistent.count, "compare replicas");
     EACH (kept, graph->persistent)
         if (sums[kept_index] != 0)
-            return name_pair(e, persistent_bytes(kept), step, err);
+            return name_pair(arena, e, persistent_bytes(kept), step, err);
     return 0;
 }
 

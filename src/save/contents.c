@@ -1,14 +1,15 @@
-/* contents.c: lists a job's tensors, and brings the ranks' sums together. */
+/* contents.c: lists a job's tensors, brings the ranks' sums together, and indexes the pieces. */
 #include "save/contents.h"
 
 #include "weights/checksums.h"
 
 /* The list has its room from the start, so the sum stays where it is. */
-static struct tensor_sum *add_tensor(struct contents *contents, const char *name, struct box whole)
+static struct tensor_sum *add_tensor(struct contents *contents, const char *name,
+                                     const struct value *value, struct box whole)
 {
     struct saved_tensor *tensor = &contents->tensors.at[contents->tensors.count++];
 
-    *tensor = (struct saved_tensor){.name = name, .sum = {.whole = whole}};
+    *tensor = (struct saved_tensor){.name = name, .value = value, .sum = {.whole = whole}};
     return &tensor->sum;
 }
 
@@ -38,14 +39,14 @@ struct contents contents_list(struct arena *arena, const struct job *job)
             continue;
 
         struct tensor_to_save piece = owned_piece(job, kept);
-        piece.sum = add_tensor(&contents, kept.value->name,
+        piece.sum = add_tensor(&contents, kept.value->name, kept.value,
                                shape_bind(&kept.value->shape, (struct binding){0}));
         if (box_count(&piece.box) > 0)
             PUSH(arena, contents.pieces, piece);
     }
     contents.persistent_count = contents.tensors.count;
     EACH (piece, job->originals.carried) {
-        piece.sum = add_tensor(&contents, piece.name, piece.box);
+        piece.sum = add_tensor(&contents, piece.name, NULL, piece.box);
         PUSH(arena, contents.pieces, piece);
     }
     return contents;
@@ -65,4 +66,60 @@ struct checksums contents_checksums(struct arena *arena, const struct contents *
         checksums_add(arena, &checksums, tensor.name, &tensor.sum);
     }
     return checksums;
+}
+
+static struct tiling tiling_of_tensor(struct arena *arena, const struct plan *plan,
+                                      const struct saved_tensor *tensor, const int *files)
+{
+    if (!tensor->value)
+        return tiling_of(
+            arena, (tile_list){.at = &(struct tile){tensor->sum.whole, files[0]}, .count = 1});
+
+    int index = layout_mesh_index(&plan->layout, tensor->value->stage);
+    const struct mesh *mesh = &plan->layout.meshes[index];
+    struct arena scratch = {0};
+    tile_list tiles = {0};
+    for (int i = 0; i < mesh->size; i++) {
+        struct rank_coords coords = {
+            .rank = mesh->ranks[i], .mesh = index, .at = mesh_coordinates(mesh, i)};
+        struct box owned = plan_owned_piece(plan, coords, tensor->value);
+
+        if (box_count(&owned) > 0)
+            PUSH(&scratch, tiles, (struct tile){owned, files[coords.rank]});
+    }
+
+    struct tiling tiling = tiling_of(arena, tiles);
+    arena_free(&scratch);
+    return tiling;
+}
+
+static bool lie_alike(const struct layout *layout, const struct saved_tensor *a,
+                      const struct saved_tensor *b)
+{
+    if (!box_equal(&a->sum.whole, &b->sum.whole))
+        return false;
+    if (!a->value || !b->value)
+        return a->value == b->value;
+    return layout_mesh(layout, a->value->stage) == layout_mesh(layout, b->value->stage) &&
+           placement_equal(&a->value->placement, &b->value->placement);
+}
+
+struct piece_index contents_index(struct arena *arena, const struct contents *contents,
+                                  const struct plan *plan, const int *files)
+{
+    struct piece_index index = {0};
+    LIST(struct saved_tensor) firsts = {0}; /* the first tensor of each tiling */
+
+    EACH (tensor, contents->tensors) {
+        int tiling = 0;
+
+        while (tiling < firsts.count && !lie_alike(&plan->layout, &firsts.at[tiling], &tensor))
+            tiling++;
+        if (tiling == firsts.count) {
+            PUSH(arena, firsts, tensor);
+            PUSH(arena, index.tilings, tiling_of_tensor(arena, plan, &tensor, files));
+        }
+        PUSH(arena, index.tensors, (struct indexed_tensor){tensor.name, tiling});
+    }
+    return index;
 }

@@ -7,6 +7,7 @@
 
 struct saved_tensor {
     const char *name;
+    const struct value *value; /* NULL for a carried tensor */
     struct tensor_sum sum;
 };
 
@@ -21,5 +22,8 @@ struct contents contents_list(struct arena *arena, const struct job *job);
 /* Collective, once every rank has written its pieces. Only rank 0's result is whole. */
 struct checksums contents_checksums(struct arena *arena, const struct contents *contents,
                                     struct comm *comm);
+/* Rank 0's, from the plan alone. `files` has the index of each rank's file, if it wrote one. */
+struct piece_index contents_index(struct arena *arena, const struct contents *contents,
+                                  const struct plan *plan, const int *files);
 
 #endif

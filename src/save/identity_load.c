@@ -47,15 +47,6 @@ static int contents_text(struct arena *arena, const char *path, const char **tex
     return 0;
 }
 
-uint64_t files_checksum(const struct manifest *manifest)
-{
-    uint64_t checksum = 0;
-
-    EACH (file, manifest->files)
-        checksum = XXH3_64bits_withSeed(&file.digest, sizeof file.digest, checksum);
-    return checksum;
-}
-
 /* Whether the path is the checkpoint that the run started from, or a run folder that has it. */
 static bool has_checkpoint(struct arena *arena, const char *path, struct load_identity saved)
 {

@@ -9,9 +9,6 @@ struct load_identity {
     struct load_origin origin;
 };
 
-/* Of a checkpoint's tensor files' checksums. */
-uint64_t files_checksum(const struct manifest *manifest);
-
 /* Of a new run, with the weights that it loaded or NULL; or of one that resumes from `saved`, whose
  * entry it keeps if the weights are the same ones or are gone. */
 int identity_of_load(struct arena *arena, const struct setting *model_load, const char *run,

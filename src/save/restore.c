@@ -3,30 +3,31 @@
 
 #include "backend/host_view.h"
 #include "base/name_table.h"
-#include "checkpoint/checkpoint_open.h"
 #include "report/say.h"
 
-/* The ranks share out the files to verify. */
-static int verify(struct arena *arena, struct comm *comm, const struct manifest *manifest,
+/* `status` is that of reading the manifest. */
+static int verify(struct arena *arena, struct comm *comm, int status,
+                  const struct manifest *manifest, enum whose_run whose,
                   struct stored_weights *weights, struct error *err)
 {
     struct pieces pieces;
 
-    TRY(checkpoint_open(arena, manifest, comm_rank(comm), comm_size(comm), &pieces, err));
-    return weights_of_checkpoint(arena, manifest, pieces, weights, err);
+    TRY(comm_agree(comm, status, err, "verify a checkpoint"));
+    TRY(checkpoint_open(arena, comm, manifest, whose, &pieces, err));
+    return comm_agree(comm, weights_of_checkpoint(arena, manifest, pieces, weights, err), err,
+                      "verify a checkpoint");
 }
 
-static int open_verified(struct arena *arena, struct comm *comm, const char *run, int64_t step,
-                         struct stored_weights *weights, bool *too_new, struct error *err)
+static int read_manifest_of(struct arena *arena, const char *run, int64_t step,
+                            struct manifest *manifest, bool *too_new, struct error *err)
 {
     const char *path = checkpoint_path(arena, run, step);
-    struct manifest manifest;
 
-    TRY(manifest_read(arena, path, &manifest, too_new, err));
-    if (manifest.progress.step != step)
+    TRY(manifest_read(arena, path, manifest, too_new, err));
+    if (manifest->progress.step != step)
         return FAIL(err, IN_FILE(path), "this is the checkpoint of step %" PRId64 "; rename it %s",
-                    manifest.progress.step, checkpoint_path(arena, run, manifest.progress.step));
-    return verify(arena, comm, &manifest, weights, err);
+                    manifest->progress.step, checkpoint_path(arena, run, manifest->progress.step));
+    return 0;
 }
 
 int checkpoint_named(struct arena *arena, struct comm *comm, const char *path,
@@ -37,12 +38,10 @@ int checkpoint_named(struct arena *arena, struct comm *comm, const char *path,
     int status = manifest_read(arena, path, &manifest, &too_new, err);
 
     *weights = NEW(arena, struct stored_weights);
-    if (status == 0)
-        status = verify(arena, comm, &manifest, *weights, err);
-    return comm_agree(comm, status, err, "verify a checkpoint");
+    return verify(arena, comm, status, &manifest, ANOTHER_RUN, *weights, err);
 }
 
-int checkpoint_latest(struct arena *arena, struct comm *comm, const char *run,
+int checkpoint_latest(struct arena *arena, struct comm *comm, const char *run, enum whose_run whose,
                       struct resume_point *point, struct error *err)
 {
     step_list steps = {0};
@@ -53,14 +52,15 @@ int checkpoint_latest(struct arena *arena, struct comm *comm, const char *run,
     TRY(comm_agree(comm, listed, err, "find a checkpoint"));
     for (int i = 0;; i++) {
         int64_t step = i < steps.count ? steps.at[i] : -1;
-        bool too_new = false;
+        struct manifest manifest;
+        bool too_new;
 
         comm_broadcast(comm, &step, sizeof step, 0, "find a checkpoint");
         if (step < 0)
             break;
 
-        int status = open_verified(arena, comm, run, step, weights, &too_new, err);
-        if (comm_agree(comm, status, err, "verify a checkpoint") == 0) {
+        int status = read_manifest_of(arena, run, step, &manifest, &too_new, err);
+        if (verify(arena, comm, status, &manifest, whose, weights, err) == 0) {
             point->weights = weights;
             return 0;
         }

@@ -2,6 +2,7 @@
 #ifndef APT_SAVE_RESTORE_H
 #define APT_SAVE_RESTORE_H
 
+#include "checkpoint/checkpoint_open.h"
 #include "checkpoint/run_folder.h"
 #include "job/job.h"
 
@@ -12,7 +13,7 @@ struct resume_point {
 
 /* Finds the newest sound checkpoint, and names each damaged one. Changes nothing. A run whose
  * checkpoints are all damaged is an error, and never a fresh start. */
-int checkpoint_latest(struct arena *arena, struct comm *comm, const char *run,
+int checkpoint_latest(struct arena *arena, struct comm *comm, const char *run, enum whose_run whose,
                       struct resume_point *point, struct error *err);
 /* Opens and verifies that one checkpoint, whatever its folder is called. */
 int checkpoint_named(struct arena *arena, struct comm *comm, const char *path,

@@ -5,6 +5,7 @@
 
 #include "backend/host_view.h"
 #include "base/clock.h"
+#include "checkpoint/checkpoint_open.h"
 #include "checkpoint/run_folder.h"
 #include "console/console.h"
 #include "host/device_open.h"
@@ -12,11 +13,6 @@
 #include "plan/estimate.h"
 #include "report/say.h"
 #include "save/audit.h"
-
-static const char *rank_file_name(struct arena *arena, int rank)
-{
-    return arena_printf(arena, "rank-%05d.safetensors", rank);
-}
 
 static int reserve_snapshot(struct saver *s, struct error *err)
 {
@@ -79,7 +75,7 @@ static void describe_job(struct arena *arena, const struct job *job, struct mani
 static int write_own_file(void *owner, struct error *err)
 {
     struct saver *s = owner;
-    const char *name = rank_file_name(&s->arena, s->job->memplan->coords.rank);
+    const char *name = checkpoint_file_name(&s->arena, s->job->memplan->coords.rank);
 
     s->digest = (struct file_digest){0};
     if (s->contents.pieces.count == 0)
@@ -88,12 +84,27 @@ static int write_own_file(void *owner, struct error *err)
                              s->contents.pieces.count, &s->digest, err);
 }
 
+static void list_files(struct saver *s)
+{
+    const struct plan *plan = s->job->plan;
+    int *files = NEW_ARRAY(&s->arena, int, plan->layout.ranks);
+
+    for (int rank = 0; rank < plan->layout.ranks; rank++) {
+        files[rank] = s->manifest.files.count;
+        if (s->digests[rank].bytes > 0)
+            PUSH(&s->arena, s->manifest.files,
+                 (struct listed_file){checkpoint_file_name(&s->arena, rank), s->digests[rank]});
+    }
+    s->manifest.index = contents_index(&s->arena, &s->contents, plan, files);
+}
+
 static int publish(void *owner, struct error *err)
 {
     struct saver *s = owner;
     const struct progress *progress = &s->manifest.progress;
     int64_t keep = s->job->config->checkpoint.keep;
 
+    list_files(s);
     TRY(run_claim_check(s->folder, err));
     TRY(manifest_write(s->manifest.folder, &s->manifest, err));
     TRY(path_rename(s->manifest.folder, checkpoint_path(&s->arena, s->folder->path, progress->step),
@@ -145,14 +156,10 @@ static int prepare_to_write(struct saver *s, struct error *err)
 static void start_publishing(struct saver *s)
 {
     struct comm *comm = s->job->comm;
-    struct file_digest *digests = NEW_ARRAY(&s->arena, struct file_digest, comm_size(comm));
 
     s->manifest.checksums = contents_checksums(&s->arena, &s->contents, comm);
-    comm_gather(comm, &s->digest, sizeof s->digest, digests, "write a checkpoint");
-    for (int rank = 0; rank < comm_size(comm); rank++)
-        if (digests[rank].bytes > 0)
-            PUSH(&s->arena, s->manifest.files,
-                 (struct listed_file){rank_file_name(&s->arena, rank), digests[rank]});
+    s->digests = NEW_ARRAY(&s->arena, struct file_digest, comm_size(comm));
+    comm_gather(comm, &s->digest, sizeof s->digest, s->digests, "write a checkpoint");
     if (comm_rank(comm) == 0)
         task_start(&s->task, publish, s, s->in_background);
 }

@@ -33,8 +33,8 @@ struct saver {
     struct task task;
     struct manifest manifest;
     struct contents contents;
-    struct file_digest digest;
-    struct error untidy; /* why pruning failed, if it did */
+    struct file_digest digest, *digests; /* of this rank's file, and of each rank's */
+    struct error untidy;                 /* why pruning failed, if it did */
 };
 
 /* Faults in the pages of a planned snapshot, which can take longer than many saves. */

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "store/file_set.h"
+
 enum { MOST_WHOLE_TENSORS = 200000, SAMPLED_BLOCKS = 16, STREAMED_ELEMENTS = 1 << 20 };
 
 static int by_name(const void *left, const void *right)
@@ -79,6 +81,8 @@ void pieces_release(const struct pieces *pieces)
     EACH (piece, pieces->sorted)
         if (piece.file)
             held_file_release(piece.file);
+        else if (piece.tiled)
+            file_set_release(piece.tiled->files);
 }
 
 /* The first place in `sorted` whose name is not before that one. */
@@ -174,40 +178,64 @@ int pieces_check_whole(const struct pieces *pieces, struct error *err)
     return 0;
 }
 
-static int read_part(const struct stored_tensor *piece, const struct box *part,
-                     const struct box *into, float *data, struct error *err)
+/* A box that is being read. */
+struct reading {
+    const struct box *box;
+    float *data;
+    int64_t covered; /* elements so far */
+};
+
+/* What the piece has of the box, which is something. */
+static int read_part(const struct stored_tensor *piece, struct reading *r, struct error *err)
 {
+    struct box part = box_intersect(r->box, &piece->box);
     int fd;
 
+    r->covered += box_count(&part);
     if (piece->drawn) {
-        for (struct box_walk walk = box_walk_start(part, &piece->box, into); box_walk_next(&walk);)
+        for (struct box_walk walk = box_walk_start(&part, &piece->box, r->box);
+             box_walk_next(&walk);)
             drawn_elements(piece->drawn, piece->name, walk.offset[0], walk.length,
-                           data + walk.offset[1]);
+                           r->data + walk.offset[1]);
         return 0;
     }
     if (stored_is_integer(piece))
         return FAIL(err, IN_FILE(piece->path), "%s holds integers; weights are reals", piece->name);
     TRY(held_file_open(piece->file, &fd, err));
-    return held_file_close(piece->file, fd, safetensors_read(fd, piece, part, into, data, err),
-                           err);
+    return held_file_close(piece->file, fd,
+                           safetensors_read(fd, piece, &part, r->box, r->data, err), err);
+}
+
+static int read_tiles(const struct tiled_tensor *tensor, struct reading *r, struct error *err)
+{
+    EACH (stripe, tensor->tiling->stripes) {
+        struct range places = stripe_places(&stripe, r->box);
+
+        for (int64_t place = places.begin; place < places.end; place++) {
+            struct tile tile = stripe_tile(&stripe, place);
+            const struct stored_tensor *piece;
+
+            TRY(file_set_find(tensor->files, (int)tile.file, tensor->name, &tile.box, &piece, err));
+            TRY(read_part(piece, r, err));
+        }
+    }
+    return 0;
 }
 
 int pieces_read(const struct pieces *pieces, const char *name, const struct box *box, float *data,
                 struct error *err)
 {
     struct range found = find(pieces, name);
-    int64_t covered = 0;
+    struct reading r = {.box = box, .data = data};
 
     for (int64_t i = found.begin; i < found.end; i++) {
         const struct stored_tensor *piece = &pieces->sorted.at[i];
         struct box part = box_intersect(box, &piece->box);
 
-        if (piece->box.ndims != box->ndims || box_count(&part) == 0)
-            continue;
-        TRY(read_part(piece, &part, box, data, err));
-        covered += box_count(&part);
+        if (piece->box.ndims == box->ndims && box_count(&part) > 0)
+            TRY(piece->tiled ? read_tiles(piece->tiled, &r, err) : read_part(piece, &r, err));
     }
-    return covered == box_count(box) ? 0 : not_covered(pieces, name, err);
+    return r.covered == box_count(box) ? 0 : not_covered(pieces, name, err);
 }
 
 int pieces_stream(const struct pieces *pieces, const char *name, element_taker *take, void *owner,

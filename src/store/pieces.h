@@ -3,6 +3,15 @@
 #define APT_STORE_PIECES_H
 
 #include "store/safetensors.h"
+#include "store/tiling.h"
+
+/* A tensor whose pieces are looked for only when they are read. Lists have it as one whole piece.
+ */
+struct tiled_tensor {
+    const char *name; /* in the files */
+    const struct tiling *tiling;
+    struct file_set *files;
+};
 
 struct pieces {
     const char *source;   /* for messages */

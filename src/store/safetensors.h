@@ -15,6 +15,7 @@ struct stored_tensor {
     const char *name, *path;
     struct held_file *file;
     const struct distribution *drawn; /* in place of a file */
+    const struct tiled_tensor *tiled; /* likewise, for all of a tensor's pieces; see pieces.h */
     const struct stored_type *type;
     /* Where it lies in the tensor that it is a piece of. Our own files record the origin in their
      * metadata, under the tensor's name; elsewhere it is 0. */
@@ -33,7 +34,9 @@ int safetensors_list_held(struct arena *arena, struct held_file *file, stored_li
 int safetensors_list(struct arena *arena, const char *path, struct loc named_at,
                      stored_list *tensors, struct error *err);
 
-/* A whole fp32 tensor that is in no file. */
+/* A whole fp32 tensor that is in no one file. `source` is for messages. */
+struct stored_tensor stored_whole(const char *name, const char *source, struct box box);
+/* One that is drawn from a seed. */
 struct stored_tensor stored_drawn(struct arena *arena, const char *name, struct box box,
                                   struct distribution from);
 

@@ -26,14 +26,18 @@ static const struct stored_type types[] = {
     {.name = "BOOL", .size = 1, .kind = UNSIGNED},
 };
 
+struct stored_tensor stored_whole(const char *name, const char *source, struct box box)
+{
+    return (struct stored_tensor){.name = name, .path = source, .type = &types[0], .box = box};
+}
+
 struct stored_tensor stored_drawn(struct arena *arena, const char *name, struct box box,
                                   struct distribution from)
 {
-    return (struct stored_tensor){.name = name,
-                                  .path = "the seed",
-                                  .drawn = arena_copy(arena, &from, 1, sizeof from),
-                                  .type = &types[0],
-                                  .box = box};
+    struct stored_tensor tensor = stored_whole(name, "the seed", box);
+
+    tensor.drawn = arena_copy(arena, &from, 1, sizeof from);
+    return tensor;
 }
 
 bool stored_is_integer(const struct stored_tensor *tensor)

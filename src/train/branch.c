@@ -3,7 +3,6 @@
 
 #include "os/file.h"
 #include "report/say.h"
-#include "save/identity_load.h"
 #include "save/restore.h"
 
 static bool is_checkpoint(struct arena *arena, const char *path)
@@ -62,7 +61,7 @@ int branch_open(struct arena *arena, struct comm *comm, const char *from,
     if (!comm_min(comm, !is_checkpoint(arena, from), "find a checkpoint"))
         return checkpoint_named(arena, comm, from, parent, err);
     if (comm_min(comm, path_is_folder(from), "find a checkpoint"))
-        status = checkpoint_latest(arena, comm, from, &point, err);
+        status = checkpoint_latest(arena, comm, from, ANOTHER_RUN, &point, err);
     *parent = point.weights;
     if (point.weights || (status != 0 && point.damaged.count == 0))
         return status;

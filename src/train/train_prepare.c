@@ -324,7 +324,7 @@ static int find_checkpoint(struct training *t, struct fetcher *fetcher, struct r
         status = run_watch_lock(t, err);
     TRY(comm_agree(job->comm, status, err, "open the run folder"));
     if (!t->fresh)
-        TRY(checkpoint_latest(job->arena, job->comm, t->run, point, err));
+        TRY(checkpoint_latest(job->arena, job->comm, t->run, OWN_RUN, point, err));
     *found = point->weights;
     t->branches = t->from && !*found;
     if (t->branches) {
@@ -359,9 +359,9 @@ static int open_weights(const struct training *t, struct stored_weights *checkpo
 
     if (checkpoint) {
         weights_forget_asked_storage(checkpoint);
-        TRY(base_attach_configured(job->arena, job->config, t->base, checkpoint, err));
+        TRY(base_attach_configured(job->arena, job->comm, job->config, t->base, checkpoint, err));
     } else {
-        TRY(weights_open_configured(job->arena, job->config, t->base, loaded, err));
+        TRY(weights_open_configured(job->arena, job->comm, job->config, t->base, loaded, err));
     }
     return base_check_apart(job->arena, checkpoint ? checkpoint : *loaded, t->run, err);
 }

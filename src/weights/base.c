@@ -137,17 +137,19 @@ static const char *within_run(struct arena *arena, const char *path, const char 
     return path_exists(path_join(arena, checkpoint, "manifest.json")) ? checkpoint : path;
 }
 
-static int open_base(struct arena *arena, const char *path, const struct stored_weights *adapted,
-                     struct stored_weights *base, struct error *err)
+static int open_base(struct arena *arena, struct comm *comm, const char *path,
+                     const struct stored_weights *adapted, struct stored_weights *base,
+                     struct error *err)
 {
     struct loc loc = IN_FILE(adapted->pieces.source);
+    bool is_open = weights_share_checkpoint(arena, comm, path, base);
 
     if (!path_exists(path))
         return FAIL(err, loc,
                     "this checkpoint holds only an adapter, and its base is missing from %s; if "
                     "that has moved, say where with --base PATH",
                     path);
-    if (weights_open_alone(arena, path, NOWHERE, base, err) != 0 ||
+    if ((!is_open && weights_open_alone(arena, path, NOWHERE, base, err) != 0) ||
         base_adopt(arena, base, err) != 0)
         return FAIL(err, loc,
                     "this checkpoint holds only an adapter, and its base cannot be read (%s); give "
@@ -156,8 +158,8 @@ static int open_base(struct arena *arena, const char *path, const struct stored_
     return 0;
 }
 
-int base_attach(struct arena *arena, const char *path, struct stored_weights *weights,
-                struct error *err)
+int base_attach(struct arena *arena, struct comm *comm, const char *path,
+                struct stored_weights *weights, struct error *err)
 {
     struct base_record *record = &weights->base;
     struct pieces *pieces = &weights->pieces;
@@ -169,7 +171,7 @@ int base_attach(struct arena *arena, const char *path, struct stored_weights *we
                                      : "these weights are a whole model, and no adapter");
     if (record->loaded.count) {
         path = path ? within_run(arena, path, record->path) : record->path;
-        TRY(open_base(arena, path, weights, &base, err));
+        TRY(open_base(arena, comm, path, weights, &base, err));
         record->path = base.base.path;
         weights->of_base = base.of_base;
     }
@@ -199,8 +201,8 @@ static bool holds_adapter(struct arena *arena, const char *path)
     return manifest_read(arena, path, &manifest, &too_new, &unreadable) == 0 && manifest.adapter;
 }
 
-int base_attach_configured(struct arena *arena, const struct config *config, const char *path,
-                           struct stored_weights *weights, struct error *err)
+int base_attach_configured(struct arena *arena, struct comm *comm, const struct config *config,
+                           const char *path, struct stored_weights *weights, struct error *err)
 {
     const char *load = "";
 
@@ -208,5 +210,5 @@ int base_attach_configured(struct arena *arena, const struct config *config, con
         TRY(setting_path(arena, config->model.load, &load, err));
     if (*load && path_exists(load) && !holds_adapter(arena, load))
         path = load;
-    return base_attach(arena, path, weights, err);
+    return base_attach(arena, comm, path, weights, err);
 }

@@ -22,12 +22,13 @@ struct base_record base_describe(struct arena *arena, const struct graph *graph,
                                  int64_t seed);
 
 /* Adds its base's tensors to a LoRA checkpoint that was opened alone, or fails if the base is
- * missing. `path` is --base, which other weights refuse; or NULL. */
-int base_attach(struct arena *arena, const char *path, struct stored_weights *weights,
-                struct error *err);
+ * missing. `path` is --base, which other weights refuse; or NULL. All the ranks of `comm` must call
+ * it, for one checkpoint. */
+int base_attach(struct arena *arena, struct comm *comm, const char *path,
+                struct stored_weights *weights, struct error *err);
 /* The same for a run that resumes. Without --base, model.load says where the base is, while that
  * exists. */
-int base_attach_configured(struct arena *arena, const struct config *config, const char *path,
-                           struct stored_weights *weights, struct error *err);
+int base_attach_configured(struct arena *arena, struct comm *comm, const struct config *config,
+                           const char *path, struct stored_weights *weights, struct error *err);
 
 #endif

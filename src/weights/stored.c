@@ -212,19 +212,41 @@ int weights_open_alone(struct arena *arena, const char *path, struct loc named_a
     return 0;
 }
 
+bool weights_share_checkpoint(struct arena *arena, struct comm *comm, const char *path,
+                              struct stored_weights *weights)
+{
+    bool may_be_one = path_is_folder(path) && !is_peft_folder(path) && !is_hf_folder(path);
+    struct found_checkpoint found;
+    struct error told_later;
+
+    return checkpoint_find_together(arena, comm, may_be_one ? path : NULL, &found) &&
+           weights_of_checkpoint(arena, &found.manifest, found.pieces, weights, &told_later) == 0;
+}
+
 int weights_open(struct arena *arena, const char *path, const char *base, struct loc named_at,
                  struct stored_weights *weights, struct error *err)
 {
+    return weights_open_together(arena, comm_alone(arena), path, base, named_at, weights, err);
+}
+
+int weights_open_together(struct arena *arena, struct comm *comm, const char *path,
+                          const char *base, struct loc named_at, struct stored_weights *weights,
+                          struct error *err)
+{
+    bool is_open = weights_share_checkpoint(arena, comm, path, weights);
+
     if (is_peft_folder(path))
         return peft_folder_open(arena, path, base, IN_FILE("--base"), weights, err);
-    TRY(weights_open_alone(arena, path, named_at, weights, err));
+    if (!is_open)
+        TRY(weights_open_alone(arena, path, named_at, weights, err));
     if (weights->is_hugging_face && path_exists(path_join(arena, path, PEFT_CONFIG)))
         PUSH(arena, weights->notices,
              arena_printf(arena,
                           "%s holds a whole model, and the adapter beside it is left out; unless "
                           "that is merged already, name it in lora.load or give it its own folder",
                           path));
-    return base_attach(arena, base, weights, err);
+    /* Ranks that failed above would not take part. */
+    return base_attach(arena, comm_alone(arena), base, weights, err);
 }
 
 static int open_with_adapter(struct arena *arena, const struct config *config, const char *path,
@@ -243,12 +265,13 @@ static int open_with_adapter(struct arena *arena, const struct config *config, c
     return peft_folder_open(arena, adapter, path, config->model.load->loc, weights, err);
 }
 
-static int open_for_run(struct arena *arena, const struct config *config, const char *path,
-                        const char *base, struct stored_weights *weights, struct error *err)
+static int open_for_run(struct arena *arena, struct comm *comm, const struct config *config,
+                        const char *path, const char *base, struct stored_weights *weights,
+                        struct error *err)
 {
     if (config->lora.load)
         return open_with_adapter(arena, config, base ? base : path, weights, err);
-    TRY(weights_open(arena, path, base, config->model.load->loc, weights, err));
+    TRY(weights_open_together(arena, comm, path, base, config->model.load->loc, weights, err));
     if (!config->lora.rank)
         return 0;
     if (weights->adapter)
@@ -277,8 +300,8 @@ static int drop_fresh(struct arena *arena, setting_list patterns, struct pieces 
     return 0;
 }
 
-int weights_open_configured(struct arena *arena, const struct config *config, const char *base,
-                            struct stored_weights **weights, struct error *err)
+int weights_open_configured(struct arena *arena, struct comm *comm, const struct config *config,
+                            const char *base, struct stored_weights **weights, struct error *err)
 {
     const char *path = "";
 
@@ -290,7 +313,7 @@ int weights_open_configured(struct arena *arena, const struct config *config, co
     if (!*path && !config->lora.load)
         return 0;
     *weights = NEW(arena, struct stored_weights);
-    TRY(open_for_run(arena, config, path, base, *weights, err));
+    TRY(open_for_run(arena, comm, config, path, base, *weights, err));
     return drop_fresh(arena, config->model.fresh, &(*weights)->pieces, err);
 }
 

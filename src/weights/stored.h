@@ -3,6 +3,7 @@
 #define APT_WEIGHTS_STORED_H
 
 #include "checkpoint/manifest.h"
+#include "comm/comm.h"
 #include "family/family.h"
 #include "store/pieces.h"
 #include "tokenizer/tokenizer.h"
@@ -33,13 +34,21 @@ struct stored_weights {
  * where an adapter's base is now, or NULL for where the adapter says. */
 int weights_open(struct arena *arena, const char *path, const char *base, struct loc named_at,
                  struct stored_weights *weights, struct error *err);
-/* The same, but it takes no PEFT folder, and leaves the base of a LoRA checkpoint alone. */
+/* The same, but the ranks share the work of verifying a checkpoint. All must call it, and it may
+ * still fail on some alone. */
+int weights_open_together(struct arena *arena, struct comm *comm, const char *path,
+                          const char *base, struct loc named_at, struct stored_weights *weights,
+                          struct error *err);
+/* As weights_open, but it takes no PEFT folder, and leaves the base of a LoRA checkpoint alone. */
 int weights_open_alone(struct arena *arena, const char *path, struct loc named_at,
                        struct stored_weights *weights, struct error *err);
-/* Opens model.load, with lora.load and without model.fresh. *weights is NULL if it names nothing.
- */
-int weights_open_configured(struct arena *arena, const struct config *config, const char *base,
-                            struct stored_weights **weights, struct error *err);
+/* Collective. Whether that is done at less cost, because all ranks find a sound checkpoint. */
+bool weights_share_checkpoint(struct arena *arena, struct comm *comm, const char *path,
+                              struct stored_weights *weights);
+/* Opens model.load together, with lora.load and without model.fresh. *weights is NULL if it names
+ * nothing. */
+int weights_open_configured(struct arena *arena, struct comm *comm, const struct config *config,
+                            const char *base, struct stored_weights **weights, struct error *err);
 /* For a checkpoint that has been opened. */
 int weights_of_checkpoint(struct arena *arena, const struct manifest *manifest,
                           struct pieces pieces, struct stored_weights *weights, struct error *err);

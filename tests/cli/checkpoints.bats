@@ -19,7 +19,7 @@ load helpers
 }
 
 @test "a checkpoint of every format still resumes" {
-  for format in 1 2 3; do
+  for format in 1 2 3 3-indexed; do
     cp -R "$CASES/mlp/format-$format" "$format"
     chmod -R u+w "$format"
     run -0 train "$format" 1 mlp/run.cfg
@@ -73,10 +73,6 @@ load helpers
   holds run 'length == 2'
   holds run/earlier-1 'length == 14'
   apt-train inspect run/earlier-1 --json | jq -e '.step == 14'
-}
-
-flip_a_byte() {
-  printf '\125' | dd of="$1" bs=1 seek=$(($(wc -c <"$1") - 40)) conv=notrunc status=none
 }
 
 @test "a damaged checkpoint is named and passed over, and never means a fresh start" {

@@ -70,6 +70,10 @@ each_change() {
   # Two key heads on three ranks: the middle rank holds both.
   FAULT_FLIP=10 FAULT_PARAMETER=block.1.attn.k.weight run -1 faulty heads 3 llama/run.cfg parallel.mp=3
   said "ranks 1 and 2" "block.1.attn.k.weight"
+  # ZeRO halves those pieces, so the last head's first half is shared across both axes at once.
+  FAULT_FLIP=1 FAULT_PARAMETER=block.1.attn.k.weight run -1 faulty halves 6 llama/run.cfg train.steps=1 parallel.zero=1 \
+    'parallel.meshes=({ dp = 2; mp = 3; ranks = [0, 1, 5, 3, 4, 2]; })'
+  said "ranks 4 and 5" "block.1.attn.k.weight"
   FAULT_FLIP=10 FAULT_PARAMETER=exp_avg/fc0.bias run -1 faulty state 2 mlp/run.cfg parallel.dp=2 parallel.zero=0 optimizer.type=adamw
   said "ranks 0 and 1" "exp_avg/fc0.bias"
 }

@@ -155,6 +155,11 @@ rank_pids() { pgrep -f "^apt-train .*$BATS_TEST_TMPDIR/"; }
 # header_of FILE: the JSON of a safetensors file.
 header_of() { head -c "$((8 + $(od -An -N4 -tu4 "$1")))" "$1" | tail -c +9; }
 
+# flip_a_byte FILE: near its end.
+flip_a_byte() {
+  printf '\125' | dd of="$1" bs=1 seek=$(($(wc -c <"$1") - 40)) conv=notrunc status=none
+}
+
 # write_tensors FILE HEADER DATA: DATA is a printf format.
 write_tensors() {
   # shellcheck disable=SC2059

@@ -6,11 +6,14 @@
  *   FAULT_FAIL=N      that change fails instead, as on a full disk
  *   FAULT_RUN=N       the shell runs FAULT_COMMAND just before that change
  *   FAULT_OPENING=N   or just after its Nth reading of a manifest
+ *   FAULT_LOADING=1   or once it has opened its weights, and before any rank reads them
  *   FAULT_FULL=1      the disk has no free block at the start
  *   FAULT_SLOW=N      no tensor is written before it has made N updates
  *   FAULT_FLIP=N      after its Nth update, a bit flips in its piece of FAULT_PARAMETER
  *   FAULT_FREEZE=N    it freezes after its Nth update, from when on the timeout is 2 s
  *   FAULT_SIGNAL=N    it gets SIGUSR1 in its Nth batch of validation
+ *
+ * With FAULT_LOG=PATH, every rank appends its process id and the name of each tensor file it opens.
  */
 #include <errno.h>
 #include <signal.h>
@@ -139,6 +142,26 @@ WRAP(manifest_read,
     if (++manifests == number_in("FAULT_OPENING"))
         run_command();
     return status;
+}
+
+WRAP(job_start, int __wrap_job_start(struct job *job, struct error *err))
+{
+    if (getenv("FAULT_LOADING") && comm_rank(job->comm) == comm_size(job->comm) - 1)
+        run_command();
+    return __real_job_start(job, err);
+}
+
+WRAP(file_hold, int __wrap_file_hold(struct arena *arena, const char *path, struct loc named_at,
+                                     struct held_file **file, struct error *err))
+{
+    const char *name = getenv("FAULT_LOG");
+    FILE *log = name ? fopen(name, "ae") : NULL;
+
+    if (log) {
+        fprintf(log, "%d %s\n", getpid(), path_name(path));
+        fclose(log);
+    }
+    return __real_file_hold(arena, path, named_at, file, err);
 }
 
 WRAP(safetensors_write,

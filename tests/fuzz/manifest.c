@@ -59,5 +59,5 @@ int fuzz_one(struct trial *t)
     write_sealed(t);
     TRY(manifest_read(&t->arena, t->folder, &manifest, &too_new, &t->err));
     resume_mix(&t->arena, &manifest);
-    return checkpoint_open(&t->arena, &manifest, 0, 1, &pieces, &t->err);
+    return checkpoint_open(&t->arena, comm_alone(&t->arena), &manifest, OWN_RUN, &pieces, &t->err);
 }

@@ -108,6 +108,43 @@ TEST(a_claim_beyond_its_limit_is_refused_by_name)
                    "attachments has 257|256");
 }
 
+/* Tensor w has these stripes, in two files of 16 bytes. */
+#define INDEX_OF(stripes)                                                                  \
+    "{\"files\":[" FILE_OF("a", 16) "," FILE_OF("b", 16) "],\"tensor_tilings\":{\"w\":0}," \
+                                                         "\"tilings\":[[" stripes "]]}"
+#define STRIPE(origin, shape, along, count, file, step)                                 \
+    "{\"origin\":" origin ",\"shape\":" shape ",\"along\":" #along ",\"count\":" #count \
+    ",\"file\":" #file ",\"step\":" #step "}"
+
+TEST(an_index_that_no_files_could_match_is_refused)
+{
+    static const char *const impossible[] = {
+        INDEX_OF(""),
+        INDEX_OF("7"),
+        INDEX_OF(STRIPE("[0]", "[2,2]", 0, 2, 0, 1)),
+        INDEX_OF(STRIPE("[0,0]", "[2,-2]", 0, 2, 0, 1)),
+        INDEX_OF(STRIPE("[0,0]", "[2,2]", 2, 2, 0, 1)),
+        INDEX_OF(STRIPE("[0,0]", "[2,2]", 0, 0, 0, 1)),
+        INDEX_OF(STRIPE("[0,0]", "[1,2]", 0, 3, 0, 1)),
+        INDEX_OF(STRIPE("[0,0]", "[2,2]", 0, 2, 1, 1)),
+        INDEX_OF(STRIPE("[0,0]", "[2,2]", 0, 2, 0, -1)),
+        INDEX_OF(STRIPE("[0,0]", "[2,2]", 0, 2, 0, 0)),
+        INDEX_OF(STRIPE("[]", "[]", 0, 2, 0, 1)),
+        INDEX_OF(STRIPE("[1,0]", "[1,2]", 0, 2, 0, 1)),
+        INDEX_OF(STRIPE("[0]", "[2]", 0, 1, 0, 0) "," STRIPE("[1]", "[2]", 0, 1, 1, 0)),
+        INDEX_OF(STRIPE("[0]", "[2]", 0, 1, 0, 0) "," STRIPE("[2,0]", "[2,1]", 0, 1, 1, 0)),
+        INDEX_OF(STRIPE("[0,0]", "[4294967296,4294967296]", 0, 1, 0, 0)),
+        INDEX_OF(STRIPE("[4611686018427387902]", "[4611686018427387902]", 0, 2, 0, 1)),
+    };
+
+    assert_false(is_refused(f, INDEX_OF(STRIPE("[0,0]", "[2,2]", 1, 2, 1, -1))));
+    assert_false(is_refused(f, INDEX_OF(STRIPE("[]", "[]", 0, 1, 1, 0))));
+    for (int i = 0; i < COUNT(impossible); i++)
+        assert_refused(f, is_refused(f, impossible[i]), "damaged|tiling 0");
+    assert_refused(f, is_refused(f, INDEX_OF(STRIPE("[0]", "[9]", 0, 1, 0, 0))), "larger than");
+    assert_refused(f, is_refused(f, "{\"tensor_tilings\":{\"w\":0}}"), "w has no tiling");
+}
+
 TEST(a_run_from_before_a_key_had_its_old_value)
 {
     text_table now = {0};
@@ -122,4 +159,5 @@ TEST(a_run_from_before_a_key_had_its_old_value)
 
 SUITE(manifest, CASE(a_run_from_before_a_key_had_its_old_value),
       CASE(text_that_is_not_utf8_comes_back_as_it_was),
-      CASE(a_claim_beyond_its_limit_is_refused_by_name));
+      CASE(a_claim_beyond_its_limit_is_refused_by_name),
+      CASE(an_index_that_no_files_could_match_is_refused));
