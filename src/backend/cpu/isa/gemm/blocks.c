@@ -40,10 +40,10 @@ struct workspace_size ISA(gemm_workspace)(const struct call *call)
 /* For wide tiles, half of the cache; the rest is for what passes through. */
 int64_t ISA(gemm_block_columns)(const struct cpu_state *state)
 {
-    int64_t columns = state->cache_bytes / 2 / (BLOCK_WORDS * (int64_t)sizeof(float));
-
     if (GOES_DOWN)
         return MOST_BLOCK_COLUMNS;
+
+    int64_t columns = state->cache_bytes / 2 / (BLOCK_WORDS * (int64_t)sizeof(float));
     return MIN(MAX(columns / TILE_COLUMNS, 2) * TILE_COLUMNS, (int64_t)MOST_BLOCK_COLUMNS);
 }
 
