@@ -1,7 +1,8 @@
 AM_CPPFLAGS = -I$(srcdir)/src -D_GNU_SOURCE -DDATA_DIR='"$(pkgdatadir)"' $(DEPS_CFLAGS) \
 	$(MPI_CFLAGS) $(CUDA_CPPFLAGS)
-AM_CFLAGS = -std=c11 $(OPENMP_CFLAGS) -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion \
-	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 $(WERROR_CFLAGS)
+# train.exact needs the compiler to fuse no multiplication and addition of its own accord.
+AM_CFLAGS = -std=c11 -ffp-contract=off $(OPENMP_CFLAGS) -Wall -Wextra -Wshadow -Wconversion \
+	-Wno-sign-conversion -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 $(WERROR_CFLAGS)
 
 include files.mk
 
@@ -27,10 +28,10 @@ endif
 
 # The kernels are built once for each instruction set. Automake puts the user's CFLAGS last, where
 # -O2 would override -O3, so the loop optimisations are named one by one.
-isa_cflags = $(AM_CFLAGS) -ftree-vectorize -fno-math-errno -fno-trapping-math -ffp-contract=fast \
-	$(VECTOR_CFLAGS)
+isa_cflags = $(AM_CFLAGS) -ftree-vectorize -fno-math-errno -fno-trapping-math $(VECTOR_CFLAGS)
 libbaseline_a_SOURCES = $(isa_sources)
-libbaseline_a_CFLAGS = $(isa_cflags)
+# The baseline does not run train.exact, and may fuse wherever the processor can.
+libbaseline_a_CFLAGS = $(isa_cflags) -ffp-contract=fast
 if X86_64
 host_libraries += libavx2.a libavx512.a
 libavx2_a_SOURCES = $(isa_sources)

@@ -9,30 +9,32 @@ common_sources = \
 	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/cpu/cpu.c \
 	src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h src/backend/cuda/cuda.h \
 	src/backend/dequantize.h src/backend/documents.c src/backend/documents.h \
-	src/backend/epilogue.h src/backend/experts.h src/backend/gpu.h src/backend/head.h \
-	src/backend/host_view.c src/backend/host_view.h src/backend/images.h src/backend/loops.c \
-	src/backend/loops.h src/backend/loss.h src/backend/product.h src/backend/recurrent.h \
-	src/backend/ref/attention.c src/backend/ref/dpo.c src/backend/ref/element.h \
-	src/backend/ref/experts.c src/backend/ref/general.c src/backend/ref/head.c \
-	src/backend/ref/images.c src/backend/ref/layers.c src/backend/ref/losses.c \
-	src/backend/ref/pointwise.c src/backend/ref/recurrent.c src/backend/ref/ref.c \
-	src/backend/ref/ref.h src/backend/ref/updates.c src/backend/siblings.c src/backend/siblings.h \
-	src/backend/update.h src/base/anchor.c src/base/anchor.h src/base/arena.c src/base/arena.h \
-	src/base/base.h src/base/box.c src/base/box.h src/base/buffer.h src/base/clock.h \
-	src/base/dtype.h src/base/error.c src/base/error.h src/base/name_table.c src/base/name_table.h \
-	src/base/random.c src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c \
-	src/base/text.c src/base/text.h src/checkpoint/adapter_record.c \
-	src/checkpoint/adapter_record.h src/checkpoint/checkpoint_open.c \
-	src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c src/checkpoint/manifest.h \
-	src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h src/checkpoint/margins.c \
-	src/checkpoint/margins.h src/checkpoint/piece_index.c src/checkpoint/piece_index.h \
-	src/checkpoint/places.c src/checkpoint/places.h src/checkpoint/run_claim.c \
-	src/checkpoint/run_claim.h src/checkpoint/run_folder.c src/checkpoint/run_folder.h \
-	src/comm/comm.h src/comm/launcher.c src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h \
-	src/comm/outbox.c src/comm/outbox.h src/comm/watchdog.c src/comm/watchdog.h src/comm/windows.c \
-	src/comm/windows.h src/config/config.c src/config/config.h src/config/expr.c src/config/expr.h \
-	src/config/foreign.c src/config/foreign.h src/config/groups.c src/config/guess.c \
-	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
+	src/backend/epilogue.h src/backend/exact.h src/backend/experts.h src/backend/gpu.h \
+	src/backend/head.h src/backend/host_view.c src/backend/host_view.h src/backend/images.h \
+	src/backend/loops.c src/backend/loops.h src/backend/loss.h src/backend/product.h \
+	src/backend/recurrent.h src/backend/ref/attention.c src/backend/ref/dpo.c \
+	src/backend/ref/element.h src/backend/ref/experts.c src/backend/ref/general.c \
+	src/backend/ref/head.c src/backend/ref/images.c src/backend/ref/layers.c \
+	src/backend/ref/losses.c src/backend/ref/pointwise.c src/backend/ref/recurrent.c \
+	src/backend/ref/ref.c src/backend/ref/ref.h src/backend/ref/updates.c src/backend/siblings.c \
+	src/backend/siblings.h src/backend/update.h src/base/anchor.c src/base/anchor.h \
+	src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c src/base/box.h \
+	src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c src/base/error.h \
+	src/base/math/portable.h src/base/math/wide_sum.c src/base/math/wide_sum.h \
+	src/base/name_table.c src/base/name_table.h src/base/random.c src/base/random.h \
+	src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c src/base/text.h \
+	src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
+	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
+	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
+	src/checkpoint/margins.c src/checkpoint/margins.h src/checkpoint/piece_index.c \
+	src/checkpoint/piece_index.h src/checkpoint/places.c src/checkpoint/places.h \
+	src/checkpoint/run_claim.c src/checkpoint/run_claim.h src/checkpoint/run_folder.c \
+	src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c src/comm/launcher.h \
+	src/comm/mpi.c src/comm/nccl.h src/comm/outbox.c src/comm/outbox.h src/comm/watchdog.c \
+	src/comm/watchdog.h src/comm/windows.c src/comm/windows.h src/config/config.c \
+	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
+	src/config/foreign.h src/config/groups.c src/config/guess.c src/config/key_value.c \
+	src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
 	src/config/named_steps.c src/config/setting.c src/config/setting.h src/config/syntax.c \
 	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
 	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \
@@ -198,6 +200,7 @@ common_sources = \
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/dequantize.c \
+	src/backend/cpu/isa/exact/sums.c src/backend/cpu/isa/exact/sums.h \
 	src/backend/cpu/isa/experts/experts.c src/backend/cpu/isa/experts/routing.c \
 	src/backend/cpu/isa/experts/rows.c src/backend/cpu/isa/experts/rows.h \
 	src/backend/cpu/isa/functions.h src/backend/cpu/isa/gemm/blocks.c \
@@ -210,13 +213,13 @@ isa_sources = \
 	src/backend/cpu/isa/images/conv2d.c src/backend/cpu/isa/images/max_pool.c \
 	src/backend/cpu/isa/images/unfold.c src/backend/cpu/isa/images/unfold.h \
 	src/backend/cpu/isa/images/winograd.c src/backend/cpu/isa/images/winograd.h \
-	src/backend/cpu/isa/isa.h src/backend/cpu/isa/losses.c src/backend/cpu/isa/muon.c \
-	src/backend/cpu/isa/norms.c src/backend/cpu/isa/pointwise.c src/backend/cpu/isa/products.c \
-	src/backend/cpu/isa/recurrent/causal_conv.c src/backend/cpu/isa/recurrent/delta_rule.c \
-	src/backend/cpu/isa/recurrent/sheets.c src/backend/cpu/isa/recurrent/sheets.h \
-	src/backend/cpu/isa/softmax.h src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c \
-	src/backend/cpu/isa/tile.h src/backend/cpu/isa/transpose.h src/backend/cpu/isa/updates.c \
-	src/backend/cpu/isa/words.h
+	src/backend/cpu/isa/isa.h src/backend/cpu/isa/lanes.h src/backend/cpu/isa/losses.c \
+	src/backend/cpu/isa/muon.c src/backend/cpu/isa/norms.c src/backend/cpu/isa/pointwise.c \
+	src/backend/cpu/isa/products.c src/backend/cpu/isa/recurrent/causal_conv.c \
+	src/backend/cpu/isa/recurrent/delta_rule.c src/backend/cpu/isa/recurrent/sheets.c \
+	src/backend/cpu/isa/recurrent/sheets.h src/backend/cpu/isa/softmax.h \
+	src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h \
+	src/backend/cpu/isa/transpose.h src/backend/cpu/isa/updates.c src/backend/cpu/isa/words.h
 
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \

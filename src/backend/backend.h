@@ -31,6 +31,10 @@ struct batch_context {
     int64_t samples;        /* that the losses are averaged over */
     const int64_t *targets; /* likewise, by data input */
 
+    /* For train.exact, whose steps go by these; backend/exact.h. */
+    int64_t tokens, fewest_targets; /* with all padding; that any loss is averaged over */
+    bool (*failed_sums)[2];         /* by layer: in its forward pass, and in its backward pass */
+
     /* For the update. */
     double lr, gradient_scale; /* the latter is clipping, over the loss scale */
     const int64_t *updates;    /* by parameter: how many it has had, with this one */
@@ -86,6 +90,10 @@ struct backend {
     struct kernel (*kernel)(const struct backend *backend,
                             const struct op *op); /* as kernel_find */
     double (*sum_squares)(const struct backend *backend, const float *x, int64_t count);
+    /* Adds the squares of x / step, which are whole numbers, to a base/math/wide_sum.h. NULL
+     * where train.exact cannot run. */
+    void (*add_exact_squares)(const struct backend *backend, const float *x, int64_t count,
+                              double step, double *digits);
     /* out = the sum or maximum of two or more terms, in order. out may be one of them. */
     void (*combine)(void *out, const void *const *terms, int term_count, int64_t count,
                     enum dtype dtype, enum pending reduction);

@@ -91,7 +91,8 @@ void loops_of_formula(const struct backend *backend, const struct call *call, fo
     struct formula_loops f = {.operands[LOOP_OUT] = flat(&call->out[0], 0),
                               .term = SETTINGS(node, formula)->term,
                               .factor = (float)formula_factor(node, call->batch->samples),
-                              .takes_maximum = node->op->reduction == PENDING_MAX};
+                              .takes_maximum = node->op->reduction == PENDING_MAX,
+                              .call = call};
     struct loop all[MAX_DIMS];
     int with_every_label = node->ninputs;
 

@@ -57,6 +57,7 @@ struct formula_loops {
     enum term term;
     float factor;
     bool takes_maximum;
+    const struct call *call; /* of a formula, for the host alone */
 };
 
 /* Each calls `run` for the call's work, if it has any. That is in several parts for a concat. */

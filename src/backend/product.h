@@ -13,11 +13,20 @@ struct matrix {
     bool transposed;
 };
 
+/* Under train.exact: where a product's depth is cut. Places run in periods, each of which is cut
+ * into leaves from its start. */
+struct depth_leaves {
+    int64_t size, period;
+    const int64_t *places; /* of each k, rising; if NULL, k is its own */
+    double count;          /* in the whole sum, over all ranks and micro-batches */
+};
+
 /* c[m, n] = a[m, k] b[k, n] + bias[n] + addend[m, n]. The addend may be c itself. */
 struct product {
     int64_t m, n, k;
     struct matrix a, b, c, bias, addend;
-    const struct epilogue *epilogue; /* on a CPU; or NULL */
+    const struct epilogue *epilogue;   /* on a CPU; or NULL */
+    const struct depth_leaves *leaves; /* likewise; NULL for a depth that no layout splits */
 };
 
 static inline struct matrix matrix_of(const struct tensor *t)

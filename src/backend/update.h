@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "backend/product.h"
+#include "base/math/portable.h"
 #include "ops/optimizers/adamw.h"
 #include "ops/optimizers/muon.h"
 #include "ops/optimizers/sgd.h"
@@ -18,7 +19,8 @@ struct adamw_step {
 /* 1 - beta^t, at the parameter's update t. */
 static inline double bias_correction(const struct call *call, double beta)
 {
-    return 1 - pow(beta, (double)call->batch->updates[call->node->in[0]->parameter->index]);
+    return 1 -
+           portable_pow(beta, (double)call->batch->updates[call->node->in[0]->parameter->index]);
 }
 
 static inline struct adamw_step adamw_step_of(const struct call *call)

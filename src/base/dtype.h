@@ -7,19 +7,32 @@
 
 #include "base/base.h"
 
-/* The last takes no memory of its own: a parameter's blocks hold its elements. */
-enum dtype { DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_I32, DTYPE_QUANTIZED };
+enum dtype {
+    DTYPE_F32,
+    DTYPE_BF16,
+    DTYPE_F16,
+    DTYPE_I32,
+    DTYPE_QUANTIZED, /* takes no memory of its own: a parameter's blocks hold its elements */
+    DTYPE_EXACT,     /* a sum not yet rounded, as an int64_t count of steps; backend/exact.h */
+};
 
 static inline int64_t dtype_size(enum dtype type)
 {
+    if (type == DTYPE_EXACT)
+        return 8;
     return type == DTYPE_BF16 || type == DTYPE_F16 ? 2 : type == DTYPE_QUANTIZED ? 0 : 4;
 }
 
 static inline const char *dtype_name(enum dtype type)
 {
-    static const char *const names[] = {"f32", "bf16", "f16", "i32", "quantized"};
+    static const char *const names[] = {"f32", "bf16", "f16", "i32", "quantized", "exact"};
 
     return names[type];
+}
+
+static inline bool dtype_is_float(enum dtype type)
+{
+    return type < DTYPE_I32;
 }
 
 static inline uint32_t float_bits(float x)

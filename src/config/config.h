@@ -97,7 +97,7 @@ struct config {
         int64_t steps, batch, micro_batches, micro_batch_size, seed, threads, memory;
         double epochs, time_limit, timeout;
         enum device device;
-        bool deterministic;
+        bool deterministic, exact;
         setting_list freeze, trace;
         int64_t tokens;
         setting_list skip;

@@ -93,7 +93,7 @@ double machine_rate(const struct machine *machine, enum work work, enum dtype dt
 {
     const struct curve *curves = machine->rates[work];
 
-    if (dtype == DTYPE_I32 || !curves[dtype].count)
+    if (!dtype_is_float(dtype) || !curves[dtype].count)
         dtype = DTYPE_F32;
     return curves[dtype].count ? rate_at(&curves[dtype], size) : machine->memory_bandwidth;
 }

@@ -156,7 +156,7 @@ static bool is_finite(const struct backend *backend, const struct tensor *t)
     int64_t count = tensor_count(t);
     bool finite = true;
 
-    for (int64_t i = 0; t->dtype != DTYPE_I32 && i < count && finite; i++)
+    for (int64_t i = 0; dtype_is_float(t->dtype) && i < count && finite; i++)
         finite = isfinite(element_get(view.data, t->dtype, tensor_offset(t, i)));
     view_close(&view);
     return finite;

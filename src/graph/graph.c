@@ -107,7 +107,7 @@ enum dtype node_reads_as(const struct node *node, const struct value *value)
 {
     if (value->parameter)
         return value->parameter->is_read_as_kept ? value->dtype : node->weight_type;
-    if (value->dtype == DTYPE_I32 || value->is_statistic || node->operand_type == DTYPE_F32)
+    if (!dtype_is_float(value->dtype) || value->is_statistic || node->operand_type == DTYPE_F32)
         return value->dtype;
     return node->operand_type;
 }

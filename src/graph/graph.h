@@ -79,6 +79,7 @@ struct graph_output {
     enum total total;
     bool forward_only; /* a training pass does not compute it */
     value_list parts;
+    const double *factors;                   /* of an exact TOTAL_SUM, by part; else NULL */
     LIST(const struct data_input *) counted; /* TOTAL_SHARE: the targets of each part */
 };
 
@@ -198,6 +199,15 @@ struct rule {
     const struct ranges *ranges; /* in the label's units; NULL is even */
 };
 
+enum { MOST_LEAF = 256, MOST_LEAF_LABELS = 2 };
+
+/* How train.exact cuts a node's sums; parallel/exact/leaves.h. */
+struct leaves {
+    int64_t most; /* terms in any leaf */
+    char labels[MOST_LEAF_LABELS];
+    int64_t sizes[MOST_LEAF_LABELS]; /* of the leaves along those */
+};
+
 struct node {
     int id;
     const struct op *op;
@@ -215,6 +225,8 @@ struct node {
     struct placement works_in;
     enum dtype operand_type; /* what activations are cast to; f32 leaves them as they are */
     enum dtype weight_type;
+    const struct leaves *leaves; /* under train.exact, on the model's nodes and their gradients' */
+    int fellow_addends;          /* and the other nodes whose results join the same exact sum */
 
     struct parameter *gradient_of; /* on a node that adds to this parameter's accumulator */
     bool opens_accumulator;        /* it overwrites in the step's first micro-batch */
@@ -240,6 +252,7 @@ struct graph {
     value_list objective;                /* scalars, on any stages, whose sum is differentiated */
     int64_t most_positions;  /* within which a dynamic rope is a plain one; 0 if there is none */
     int64_t short_positions; /* a LongRoPE's original context, if seq_len is past it; or 0 */
+    bool is_exact;           /* no pass may let the layout change a bit */
 
     struct name_table layer_indices, parameter_indices; /* by path, and by name */
 };
@@ -288,6 +301,15 @@ int node_operand_with_samples(const struct node *node);
 #define EACH_OPERAND(i, node) EACH_PRESENT(i, node, node_operand_count(node))
 #define EACH_PRESENT(i, node, end) \
     for (int i = node_next_operand(node, 0); (i) < (end); (i) = node_next_operand(node, (i) + 1))
+
+/* Along that label; 0 if the node does not cut it into leaves. */
+static inline int64_t node_leaf(const struct node *node, char label)
+{
+    for (int i = 0; node->leaves && i < MOST_LEAF_LABELS; i++)
+        if (node->leaves->labels[i] == label)
+            return node->leaves->sizes[i];
+    return 0;
+}
 
 static inline bool phase_is_per_step(enum phase phase)
 {

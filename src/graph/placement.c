@@ -52,7 +52,8 @@ bool ranges_equal(const struct ranges *a, const struct ranges *b)
 {
     if (!a || !b)
         return a == b;
-    return a->count == b->count && memcmp(a->at, b->at, (size_t)a->count * sizeof *a->at) == 0;
+    return a->count == b->count && a->are_clipped == b->are_clipped &&
+           memcmp(a->at, b->at, (size_t)a->count * sizeof *a->at) == 0;
 }
 
 struct axis_placement split_along(int dim, int64_t extent, const struct ranges *ranges)
@@ -62,7 +63,8 @@ struct axis_placement split_along(int dim, int64_t extent, const struct ranges *
     for (int i = 0; ranges && i < ranges->count; i++) {
         struct range even = even_piece(extent, ranges->count, i);
 
-        if (ranges->at[i].begin != even.begin || ranges->at[i].end != even.end)
+        if (ranges->are_clipped || ranges->at[i].begin != even.begin ||
+            ranges->at[i].end != even.end)
             placement.ranges = ranges;
     }
     return placement;
@@ -166,6 +168,9 @@ static struct range bound_range(const struct axis_placement *on, const struct sh
 
     if (shape->kind[on->dim] != EXTENT_POSITIONS || !binding.positions)
         return range;
+    if (on->ranges->are_clipped)
+        return (struct range){MIN(range.begin, binding.positions),
+                              MIN(range.end, binding.positions)};
     return (struct range){range.begin * binding.positions / declared,
                           range.end * binding.positions / declared};
 }

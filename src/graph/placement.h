@@ -9,6 +9,7 @@
  * the positions they are for the declared length, and shrink in proportion with the binding. */
 struct ranges {
     int count;
+    bool are_clipped; /* on the positions: a shorter binding cuts them off, and moves no edge */
     struct range at[];
 };
 

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "base/math/portable.h"
+
 /* 0.07 of 100 is 7, though the product of the doubles is a little more. */
 int64_t period_steps(struct period period, int64_t steps)
 {
@@ -21,8 +23,9 @@ double learning_rate(const struct optimizer_config *o, int64_t step, int64_t ste
     if (o->schedule == RATE_CONSTANT || step <= start)
         return o->lr;
 
-    double gone = fmin((double)(step - start) / (double)length, 1);
-    double left = o->schedule == RATE_COSINE ? (1 + cos(M_PI * gone)) / 2 : 1 - gone;
+    double ahead = 1 - fmin((double)(step - start) / (double)length, 1);
+    double sine = portable_sin(M_PI / 2 * ahead); /* its square is the cosine's half wave */
+    double left = o->schedule == RATE_COSINE ? sine * sine : ahead;
     return o->min_lr + (o->lr - o->min_lr) * left;
 }
 

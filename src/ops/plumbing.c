@@ -37,6 +37,9 @@ struct node as_cast(struct node node, struct value *x)
     return node;
 }
 
+/* An exact sum to fp32, and from that to the output's type. */
+const struct op op_round = {.name = "round", .signature = "*>*", .splits = "*"};
+
 const struct op op_accumulate = {
     .name = "accumulate",
     .signature = "*>*",

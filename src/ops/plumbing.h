@@ -4,6 +4,6 @@
 
 #include "graph/op.h"
 
-extern const struct op op_cast, op_accumulate, op_seed;
+extern const struct op op_cast, op_round, op_accumulate, op_seed;
 
 #endif

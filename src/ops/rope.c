@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "base/math/portable.h"
 #include "ops/builder.h"
 
 static struct grain whole_heads(const struct node *node, int operand)
@@ -101,7 +102,7 @@ static int required_positive(const struct layer_builder *b, const char *name, do
 
 static int read_yarn(const struct layer_builder *b, struct scaling *s)
 {
-    double growth = 0.1 * log(fmax(s->factor, 1)), mscale = 0, mscale_all_dim = 0;
+    double growth = 0.1 * portable_log(fmax(s->factor, 1)), mscale = 0, mscale_all_dim = 0;
 
     s->few_turns = 1;
     s->many_turns = 32;
@@ -178,7 +179,8 @@ static int read_long(const struct layer_builder *b, struct scaling *s)
         TRY(need_key(b, "factor"));
     s->factor = longest / s->context;
     TRY(key_positive(b, "factor", &s->factor));
-    s->attention_factor = sqrt(1 + log(fmax(s->factor, 1)) / log(fmax(s->context, 2)));
+    s->attention_factor =
+        sqrt(1 + portable_log(fmax(s->factor, 1)) / portable_log(fmax(s->context, 2)));
     TRY(key_positive(b, "attention_factor", &s->attention_factor));
 
     s->is_long = (double)b->scope->seq_len > s->context;
@@ -228,7 +230,7 @@ static int read_scaling(const struct layer_builder *b, int64_t pairs, struct sca
 
 static double unscaled_frequency(const struct scaling *s, int64_t i)
 {
-    return pow(s->theta, -(double)i / (double)s->pairs);
+    return portable_pow(s->theta, -(double)i / (double)s->pairs);
 }
 
 /* The share of frequency i that is left unscaled. */
@@ -241,9 +243,10 @@ static double unscaled_share(const struct scaling *s, int64_t i)
 
         share = (turns - s->few_turns) / (s->many_turns - s->few_turns);
     } else if (s->type == SCALING_YARN) { /* linear in the index */
-        double per_log = (double)s->pairs / log(s->theta), cycles = s->context / (2 * M_PI);
-        double first = per_log * log(cycles / s->many_turns);
-        double last = per_log * log(cycles / s->few_turns);
+        double per_log = (double)s->pairs / portable_log(s->theta),
+               cycles = s->context / (2 * M_PI);
+        double first = per_log * portable_log(cycles / s->many_turns);
+        double last = per_log * portable_log(cycles / s->few_turns);
 
         first = fmax(s->truncates ? floor(first) : first, 0);
         last = fmin(s->truncates ? ceil(last) : last, (double)(2 * s->pairs - 1));

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "backend/ref/element.h"
+#include "base/math/portable.h"
 
 /* The tokens of the pair that starts at this one; none if no pair does. */
 static struct range pair_at(const struct call *c, int64_t first)
@@ -34,7 +35,7 @@ static double margin_of(const struct call *c, struct range pair)
 
     for (int64_t t = pair.begin; t < pair.end; t++)
         if (sign_of(c, t) != 0)
-            margin += sign_of(c, t) * (get(sums, 2 * t + 1) - log(get(sums, 2 * t)));
+            margin += sign_of(c, t) * (get(sums, 2 * t + 1) - portable_log(get(sums, 2 * t)));
     return margin;
 }
 
@@ -47,7 +48,9 @@ static double reward_of(const struct call *c, const struct tensor *margins, int6
 REF_KERNEL(dpo)
 {
     const struct tensor *margins = &c->out[DPO_MARGINS];
-    double loss = 0, rewards = 0, wins = 0;
+    double pairs = (double)c->batch->samples, wins = 0;
+    struct loss_sum loss = {.adder = adder_for(c, DPO_LOSS, pairs)};
+    struct loss_sum rewards = {.adder = adder_for(c, DPO_REWARD, pairs)};
 
     for (int64_t first = 0, count = tensor_count(margins); first < count; first++) {
         struct range pair = pair_at(c, first);
@@ -57,12 +60,12 @@ REF_KERNEL(dpo)
             continue;
 
         double reward = reward_of(c, margins, first);
-        loss += fmax(-reward, 0) + log1p(exp(-fabs(reward)));
-        rewards += reward;
+        loss_add(&loss, (fmax(-reward, 0) + portable_log1p(portable_exp(-fabs(reward)))) / pairs);
+        loss_add(&rewards, reward / pairs);
         wins += reward > 0;
     }
-    set(&c->out[DPO_LOSS], 0, loss / (double)c->batch->samples);
-    set(&c->out[DPO_REWARD], 0, rewards / (double)c->batch->samples);
+    loss_set(&c->out[DPO_LOSS], &loss);
+    loss_set(&c->out[DPO_REWARD], &rewards);
     set(&c->out[DPO_WINS], 0, wins);
 }
 
@@ -78,7 +81,7 @@ REF_KERNEL(dpo_grad)
         if (range_size(pair) == 0)
             continue;
 
-        double dmargin = -scale / (1 + exp(reward_of(c, &c->in[DPO_KEPT_MARGINS], first)));
+        double dmargin = -scale / (1 + portable_exp(reward_of(c, &c->in[DPO_KEPT_MARGINS], first)));
         for (int64_t t = pair.begin; t < pair.end; t++) {
             put(c, 2 * t, -dmargin * sign_of(c, t) / get(&c->in[DPO_SUMS], 2 * t));
             put(c, 2 * t + 1, dmargin * sign_of(c, t));

@@ -2,7 +2,7 @@
 #ifndef APT_BACKEND_REF_ELEMENT_H
 #define APT_BACKEND_REF_ELEMENT_H
 
-#include "backend/backend.h"
+#include "backend/exact.h"
 
 /* Reference kernels need nothing from their back end. */
 #define REF_KERNEL(name) \

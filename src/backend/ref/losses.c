@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "backend/ref/element.h"
+#include "base/math/portable.h"
 #include "ops/reductions/cross_entropy.h"
 #include "ops/reductions/mse.h"
 
@@ -72,19 +73,25 @@ static double weight_of(const struct call *c, int64_t row)
 /* 0 without a z-loss, which alone needs it. */
 static double logsumexp_of(const struct call *c, const struct tensor *maxima, int64_t row)
 {
-    return maxima->data ? get(maxima, row) + log(get(&c->in[0], 2 * row)) : 0;
+    return maxima->data ? get(maxima, row) + portable_log(get(&c->in[0], 2 * row)) : 0;
 }
 
 REF_KERNEL(log_loss)
 {
-    double sum = 0, z_loss = SETTINGS(c->node, cross_entropy)->z_loss;
+    double z_loss = SETTINGS(c->node, cross_entropy)->z_loss;
+    struct loss_sum sum = {
+        .adder = adder_for(c, 0, (double)c->batch->targets[log_loss_targets(c->node)])};
 
-    for (int64_t row = 0, rows = tensor_count(&c->in[1]); row < rows; row++)
-        if (weight_of(c, row) > 0)
-            sum += (log(get(&c->in[0], 2 * row)) - get(&c->in[0], 2 * row + 1) +
-                    z_loss * pow(logsumexp_of(c, &c->in[LOG_LOSS_MAX], row), 2)) *
-                   weight_of(c, row);
-    put(c, 0, sum);
+    for (int64_t row = 0, rows = tensor_count(&c->in[1]); row < rows; row++) {
+        if (weight_of(c, row) == 0)
+            continue;
+
+        double logsumexp = logsumexp_of(c, &c->in[LOG_LOSS_MAX], row);
+        loss_add(&sum, (portable_log(get(&c->in[0], 2 * row)) - get(&c->in[0], 2 * row + 1) +
+                        z_loss * logsumexp * logsumexp) *
+                           weight_of(c, row));
+    }
+    loss_set(&c->out[0], &sum);
 }
 
 REF_KERNEL(log_loss_grad)
@@ -127,11 +134,15 @@ REF_KERNEL(count_hits)
 
 REF_KERNEL(mse)
 {
-    double sum = 0;
+    struct loss_sum sum = {.adder = adder_by_element(c, 0, 0)};
+    double weight = mse_weight(c->node, c->batch->samples);
 
-    for (int64_t i = 0, count = tensor_count(&c->in[0]); i < count; i++)
-        sum += pow(get(&c->in[0], i) - get(&c->in[1], i), 2);
-    put(c, 0, sum * mse_weight(c->node, c->batch->samples));
+    for (int64_t i = 0, count = tensor_count(&c->in[0]); i < count; i++) {
+        double error = get(&c->in[0], i) - get(&c->in[1], i);
+
+        loss_add(&sum, error * error * weight);
+    }
+    loss_set(&c->out[0], &sum);
 }
 
 REF_KERNEL(mse_grad)

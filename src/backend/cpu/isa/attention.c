@@ -324,7 +324,7 @@ INLINE void cap_and_hide(const struct work *w, float *row, int64_t first_key, in
 
             row[j] = cap * t;
             if (slopes)
-                slopes[j] = 1 - t * t;
+                slopes[j] = fused(-t, t, 1);
         }
     }
     if (w->shown) {
@@ -340,26 +340,22 @@ INLINE void cap_and_hide(const struct work *w, float *row, int64_t first_key, in
  * padded to whole vectors first, so that no loop has a scalar tail. */
 static float exponentiate(float *row, int64_t seen, float scale, float *logsumexp)
 {
-    int64_t padded = round_up(seen, LANES);
-    float max = -INFINITY, sum = 0;
+    int64_t padded = round_up(seen, MOST_LANES);
+    float max = -INFINITY, sums[MOST_LANES] = {0};
 
-    for (int i = 0; i < LANES; i++)
+    for (int i = 0; i < MOST_LANES; i++)
         row[seen + i] = -INFINITY;
 #pragma omp simd reduction(max : max)
     for (int64_t j = 0; j < padded; j++)
         max = row[j] > max ? row[j] : max;
-    if (max == -INFINITY) { /* it sees no key */
-        max = 0;
-        sum = 1;
-    }
-    max *= scale;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t j = 0; j < padded; j++) {
-        row[j] = fast_exp(row[j] * scale - max);
-        sum += row[j];
-    }
+
+    bool sees_no_key = max == -INFINITY;
+    max = sees_no_key ? 0 : max * scale;
+    IN_LANES(padded, sums[lane] += row[i] = fast_exp(fused(row[i], scale, -max)));
+
+    float sum = lanes_total(sums) + (float)sees_no_key;
     clear_tail(row, seen);
-    *logsumexp = max + logf(sum);
+    *logsumexp = max + fast_log(sum);
     return sum;
 }
 
@@ -458,15 +454,15 @@ static void differentiate_row(const struct work *w, float *scores, float *dscore
         ISA(dropout_factors)(w->stream, w->dropout, mask_at, padded, factors);
 #pragma omp simd
         for (int64_t j = 0; j < padded; j++) {
-            float p = fast_exp(scores[j] * scale - logsumexp);
+            float p = fast_exp(fused(scores[j], scale, -logsumexp));
 
             scores[j] = p * factors[j];
-            dscores[j] = p * (dscores[j] * factors[j] - effect) * scale;
+            dscores[j] = p * fused(dscores[j], factors[j], -effect) * scale;
         }
     } else {
 #pragma omp simd
         for (int64_t j = 0; j < padded; j++) {
-            scores[j] = fast_exp(scores[j] * scale - logsumexp);
+            scores[j] = fast_exp(fused(scores[j], scale, -logsumexp));
             dscores[j] = scores[j] * (dscores[j] - effect) * scale;
         }
     }
@@ -494,14 +490,8 @@ static void backward_block(const struct work *w, int64_t sample, int64_t head, s
     load_along(w, q, rows, w->q);
     load_rows(w, matrix_from(head_of(w, &c->in[Y], sample, head), queries.begin, 0), rows, w->y);
     load_rows(w, dy, rows, w->dy);
-    for (int64_t i = 0; i < rows; i++) {
-        float effect = 0;
-
-#pragma omp simd reduction(+ : effect)
-        for (int64_t n = i * w->width; n < (i + 1) * w->width; n++)
-            effect += w->y[n] * w->dy[n];
-        effects[i] = effect;
-    }
+    for (int64_t i = 0; i < rows; i++)
+        effects[i] = dot_floats(w->y + i * w->width, w->dy + i * w->width, w->width);
     if (w->in_pairs) {
         load_along(w, dy, rows, w->dy);
         load_across(w, dy, rows, w->dy_across);

@@ -1,5 +1,7 @@
 /* isa.h: shared by the files in this folder, which are compiled once for each instruction set.
- * They are plain C that the compiler vectorises; only the products use vector types. */
+ * They are plain C that the compiler vectorises; only the products use vector types. For
+ * train.exact, AVX2 and AVX-512 must round alike: so FMAs are written out, sums within a row go by
+ * lanes.h, and nothing calls the C library's exp or log. */
 #ifndef APT_BACKEND_CPU_ISA_ISA_H
 #define APT_BACKEND_CPU_ISA_ISA_H
 
@@ -34,7 +36,8 @@ enum { MOST_LANES = 16 };
 extern const struct kernel ISA(products)[], ISA(attention)[], ISA(pointwise)[], ISA(tables)[],
     ISA(norms)[], ISA(losses)[], ISA(head)[], ISA(updates)[], ISA(muon)[], ISA(formulas)[],
     ISA(softmax)[], ISA(matmul)[], ISA(conv2d)[], ISA(max_pool)[], ISA(dequantize)[],
-    ISA(causal_conv)[], ISA(delta_rule)[], ISA(routing)[], ISA(experts)[], ISA(dispatch)[];
+    ISA(causal_conv)[], ISA(delta_rule)[], ISA(routing)[], ISA(experts)[], ISA(dispatch)[],
+    ISA(rounding)[];
 void ISA(install_updates)(struct backend *backend);
 
 /* Does a pointwise call's work on `count` elements from `at` on; at most CHUNK. */
@@ -62,6 +65,16 @@ void ISA(narrow)(const float *from, int64_t count, enum dtype dtype, void *to);
 /* What dropout multiplies elements first to first + count - 1 by; count is at most CHUNK. */
 void ISA(dropout_factors)(struct random_stream stream, double p, int64_t first, int64_t count,
                           float *factors);
+
+/* a b + c, rounded once if the instruction set can. */
+INLINE float fused(float a, float b, float c)
+{
+#ifdef __FMA__
+    return __builtin_fmaf(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
 
 INLINE int threads_for(const struct backend *backend, int64_t work)
 {

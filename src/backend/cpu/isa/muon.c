@@ -1,5 +1,5 @@
 /* muon.c: Muon's four kernels. An output may be the very memory of its persistent input. */
-#include "backend/cpu/isa/isa.h"
+#include "backend/cpu/isa/lanes.h"
 #include "backend/update.h"
 
 static void momentum(const struct backend *backend, const struct call *c)
@@ -30,17 +30,17 @@ static void momentum(const struct backend *backend, const struct call *c)
 /* On one thread, so that their number changes no bit. Fifteen products follow. */
 static double frobenius_norm(const struct tensor *t)
 {
-    double squares = 0;
+    double lanes[MOST_LANES] = {0}, squares = 0;
 
     for (int64_t at = 0, count = tensor_count(t); at < count; at += CHUNK) {
         int64_t length = MIN(CHUNK, count - at);
         float spare[CHUNK];
         const float *x = read_floats(t, at, length, spare);
 
-#pragma omp simd reduction(+ : squares)
-        for (int64_t i = 0; i < length; i++)
-            squares += (double)x[i] * x[i];
+        IN_LANES(length, lanes[lane] += (double)x[i] * x[i]);
     }
+    for (int lane = 0; lane < MOST_LANES; lane++)
+        squares += lanes[lane];
     return sqrt(squares);
 }
 

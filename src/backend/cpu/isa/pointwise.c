@@ -1,6 +1,7 @@
 /* pointwise.c: kernels whose every output depends on the same element of one or two inputs. */
 #include <Random123/philox.h>
 
+#include "backend/cpu/isa/exact/sums.h"
 #include "backend/cpu/isa/functions.h"
 #include "ops/general/parameter.h"
 #include "ops/general/reshape.h"
@@ -56,21 +57,21 @@ INLINE float gated_slope(float x, float u, float du)
 {
     float s = fast_sigmoid(u);
 
-    return s + x * s * (1 - s) * du;
+    return fused(x * s, (1 - s) * du, s);
 }
 
 INLINE float gelu_slope(float x)
 {
     float bell = fast_exp(-0.5F * x * x);
 
-    return fast_normal_cdf(x, bell) + x * bell * 0.39894228F;
+    return fused(x * bell, 0.39894228F, fast_normal_cdf(x, bell));
 }
 
 INLINE float tanh_slope(float x)
 {
     float t = fast_tanh(x);
 
-    return 1 - t * t;
+    return fused(-t, t, 1);
 }
 
 CHUNK_FUNCTION(copy_chunk, a)
@@ -87,9 +88,9 @@ CHUNK_FUNCTION(softcap_chunk, (factor * fast_tanh(a / factor)))
 CHUNK_FUNCTION(softcap_grad_chunk, (b * tanh_slope(a / factor)))
 CHUNK_FUNCTION(gelu, (a * fast_normal_cdf(a, fast_exp(-0.5F * a * a))))
 CHUNK_FUNCTION(gelu_grad, (b * gelu_slope(a)))
-CHUNK_FUNCTION(gelu_tanh, (a * fast_sigmoid(a * (GELU_C1 + GELU_C3 * a * a))))
-CHUNK_FUNCTION(gelu_tanh_grad,
-               (b * gated_slope(a, a *(GELU_C1 + GELU_C3 * a * a), GELU_C1 + 3 * GELU_C3 * a * a)))
+CHUNK_FUNCTION(gelu_tanh, (a * fast_sigmoid(a * fused(GELU_C3, a *a, GELU_C1))))
+CHUNK_FUNCTION(gelu_tanh_grad, (b * gated_slope(a, a *fused(GELU_C3, a *a, GELU_C1),
+                                                fused(3 * GELU_C3, a *a, GELU_C1))))
 CHUNK_FUNCTION(sigmoid, fast_sigmoid(a))
 CHUNK_FUNCTION(sigmoid_grad, (b * fast_sigmoid(a) * fast_sigmoid(-a)))
 CHUNK_FUNCTION(softplus, (a < 0 ? 0 : a) + fast_log1p(fast_exp(-fabsf(a))))
@@ -118,12 +119,20 @@ static const struct activation_chunks {
 
 static void copy(const struct backend *backend, const struct call *c)
 {
-    map(backend, c, c->accumulate ? &c->out[0] : NULL, c->accumulate ? add_chunk : copy_chunk, 1);
+    const struct tensor *before = c->accumulate ? &c->out[0] : NULL;
+
+    if (c->out[0].dtype == DTYPE_EXACT)
+        ISA(add_exact_tensors)(backend, &c->out[0], &c->in[0], before);
+    else
+        map(backend, c, before, before ? add_chunk : copy_chunk, 1);
 }
 
 static void add(const struct backend *backend, const struct call *c)
 {
-    map(backend, c, &c->in[1], add_chunk, 1);
+    if (c->out[0].dtype == DTYPE_EXACT)
+        ISA(add_exact_tensors)(backend, &c->out[0], &c->in[0], &c->in[1]);
+    else
+        map(backend, c, &c->in[1], add_chunk, 1);
 }
 
 static void mul(const struct backend *backend, const struct call *c)
@@ -271,8 +280,8 @@ static void rotate_row(const struct rope_settings *s, const float *x, const floa
         for (int64_t i = 0; i < pairs; i++) {
             float first = x[head + i], second = x[head + pairs + i];
 
-            y[head + i] = first * cosines[i] - second * sines[i];
-            y[head + pairs + i] = second * cosines[i] + first * sines[i];
+            y[head + i] = fused(first, cosines[i], -second * sines[i]);
+            y[head + pairs + i] = fused(second, cosines[i], first * sines[i]);
         }
         if (rest > 0 && y != x)
             memcpy(y + head + 2 * pairs, x + head + 2 * pairs, (size_t)rest * sizeof *y);

@@ -62,7 +62,7 @@ static void multiply_with_epilogue(const struct backend *backend, const struct c
     ISA(gemm)(backend, c, &p);
 }
 
-/* Beside oneDNN, the bias gradient's own kernel needs two rows of all the siblings' dy. */
+/* Beside oneDNN, the bias gradient's own kernel needs three rows of all the siblings' dy. */
 static struct workspace_size with_bias_grad_workspace(const struct call *c)
 {
     int64_t width = 0;
@@ -70,7 +70,7 @@ static struct workspace_size with_bias_grad_workspace(const struct call *c)
     for (int i = 0; i < MOST_STACKED; i++)
         width += c->in[i].shape ? tensor_width(&c->in[i]) : 0;
     return (struct workspace_size){.per_thread = MAX(ISA(gemm_workspace)(c).per_thread,
-                                                     floats_per_thread(2 * width).per_thread)};
+                                                     floats_per_thread(3 * width).per_thread)};
 }
 
 static struct workspace_size with_weights_workspace(const struct call *c)

@@ -20,20 +20,24 @@ INLINE float row_max(const struct tensor *logits, int64_t at, int64_t width)
     return max;
 }
 
+INLINE float sum_exponentials(const float *x, int64_t count, float max)
+{
+    float sums[MOST_LANES] = {0};
+
+    IN_LANES(count, sums[lane] += fast_exp(x[i] - max));
+    return lanes_total(sums);
+}
+
 /* The sum of exp(logit - max). */
 INLINE float row_sum(const struct tensor *logits, int64_t at, int64_t width, float max)
 {
     double total = 0;
 
     for (int64_t first = 0; first < width; first += CHUNK) {
-        float sum = 0, spare[CHUNK];
+        float spare[CHUNK];
         int64_t count = MIN(CHUNK, width - first);
-        const float *x = read_floats(logits, at + first, count, spare);
 
-#pragma omp simd reduction(+ : sum)
-        for (int64_t v = 0; v < count; v++)
-            sum += fast_exp(x[v] - max);
-        total += sum;
+        total += sum_exponentials(read_floats(logits, at + first, count, spare), count, max);
     }
     return (float)total;
 }
@@ -60,14 +64,10 @@ INLINE float row_total(const struct tensor *logits, int64_t at, int64_t width)
     double total = 0;
 
     for (int64_t first = 0; first < width; first += CHUNK) {
-        float sum = 0, spare[CHUNK];
+        float spare[CHUNK];
         int64_t count = MIN(CHUNK, width - first);
-        const float *x = read_floats(logits, at + first, count, spare);
 
-#pragma omp simd reduction(+ : sum)
-        for (int64_t v = 0; v < count; v++)
-            sum += x[v];
-        total += sum;
+        total += sum_floats(read_floats(logits, at + first, count, spare), count);
     }
     return (float)total;
 }
@@ -106,7 +106,7 @@ INLINE void row_differentiate(const struct tensor *logits, int64_t at, int64_t w
 
 #pragma omp simd
         for (int64_t v = 0; v < count; v++)
-            dx[v] = (fast_exp(x[v] - g.max) * g.dsum + g.each) *
+            dx[v] = fused(fast_exp(x[v] - g.max), g.dsum, g.each) *
                     (g.softcap > 0 ? softcap_slope(g.softcap, x[v]) : 1);
         if (has_target)
             dx[g.target - first] += picked;

@@ -1,5 +1,5 @@
 /* tables.c: kernels that look rows up or add them in: bias, position and embedding. */
-#include "backend/cpu/isa/isa.h"
+#include "backend/cpu/isa/exact/sums.h"
 #include "ops/embedding.h"
 #include "ops/linear.h"
 #include "ops/position.h"
@@ -67,29 +67,41 @@ static void embedding(const struct backend *backend, const struct call *c)
  * With one writer for each row, sums have the same order whatever the thread count. */
 static struct range own_table_rows(const struct call *c)
 {
-    struct range rows = own_share(tensor_dim(&c->out[0], 0));
-    int64_t width = tensor_width(&c->out[0]);
+    const struct tensor *table = &c->out[0];
+    struct range rows = own_share(tensor_dim(table, 0));
+    int64_t width = tensor_width(table);
 
     if (!c->accumulate)
-        zero_floats((float *)c->out[0].data + rows.begin * width, range_size(rows) * width);
+        zero_sums(table->dtype, element_at(table->data, table->dtype, rows.begin * width),
+                  range_size(rows) * width);
     return rows;
 }
 
-static void add_to_table(const struct call *c, int64_t entry, const struct tensor *dy, int64_t row)
+/* Every token may come to one entry. */
+static struct adder table_adder(const struct call *c, const struct tensor *dy)
 {
+    return adder_for(c, 0, batch_elements(c, dy) / (double)shape_width(dy->shape));
+}
+
+static void add_to_table(const struct call *c, const struct adder *adder, int64_t entry,
+                         const struct tensor *dy, int64_t row)
+{
+    const struct tensor *table = &c->out[0];
     int64_t width = tensor_width(dy);
     float spare[CHUNK];
 
     for (int64_t n = 0; n < width; n += CHUNK) {
         int64_t count = MIN(CHUNK, width - n);
 
-        add_floats((float *)c->out[0].data + entry * width + n,
-                   read_floats(dy, row * width + n, count, spare), count);
+        add_terms(adder, element_at(table->data, table->dtype, entry * width + n),
+                  read_floats(dy, row * width + n, count, spare), count);
     }
 }
 
 static void embedding_grad(const struct backend *backend, const struct call *c)
 {
+    const struct adder adder = table_adder(c, &c->in[1]);
+
 #pragma omp parallel num_threads(threads_for(backend, tensor_count(&c->out[0])))
     {
         struct range own = own_table_rows(c);
@@ -98,7 +110,7 @@ static void embedding_grad(const struct backend *backend, const struct call *c)
             int64_t entry = local_row(&c->in[0], row, &c->out[0]);
 
             if (entry >= own.begin && entry < own.end)
-                add_to_table(c, entry, &c->in[1], row);
+                add_to_table(c, &adder, entry, &c->in[1], row);
         }
     }
 }
@@ -106,6 +118,7 @@ static void embedding_grad(const struct backend *backend, const struct call *c)
 static void position_grad(const struct backend *backend, const struct call *c)
 {
     const struct tensor *dy = &c->in[0];
+    const struct adder adder = table_adder(c, dy);
 
 #pragma omp parallel num_threads(threads_for(backend, tensor_count(dy)))
     {
@@ -115,7 +128,7 @@ static void position_grad(const struct backend *backend, const struct call *c)
             int64_t entry = position_of_row(dy, &c->in[1], row);
 
             if (entry >= own.begin && entry < own.end)
-                add_to_table(c, entry, dy, row);
+                add_to_table(c, &adder, entry, dy, row);
         }
     }
 }

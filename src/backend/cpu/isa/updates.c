@@ -1,4 +1,5 @@
 /* updates.c: the optimizers, the gradient's norm, and the sums of a reshard. */
+#include "backend/cpu/isa/exact/sums.h"
 #include "backend/cpu/isa/functions.h"
 #include "backend/update.h"
 
@@ -16,13 +17,13 @@ static void adamw(const struct backend *backend, const struct call *c)
     firstprivate(s)
     for (int64_t i = 0; i < count; i++) {
         float g = gradient[i] * s.scale, weight = w[i];
-        float mean = m[i] + s.mean_rate * (g - m[i]);
-        float square = v[i] + s.square_rate * (g * g - v[i]);
+        float mean = fused(s.mean_rate, g - m[i], m[i]);
+        float square = fused(s.square_rate, fused(g, g, -v[i]), v[i]);
 
         new_m[i] = mean;
         new_v[i] = square;
         new_w[i] =
-            weight - (s.shrink * weight + s.rate * mean / (sqrtf(square) * s.unbias + s.eps));
+            weight - fused(s.shrink, weight, s.rate * mean / fused(sqrtf(square), s.unbias, s.eps));
     }
 }
 
@@ -37,11 +38,11 @@ static void sgd(const struct backend *backend, const struct call *c)
 #pragma omp parallel for simd num_threads(threads_for(backend, count)) schedule(static) \
     firstprivate(s)
     for (int64_t i = 0; i < count; i++) {
-        float step = gradient[i] * s.scale + s.decay * w[i];
+        float step = fused(gradient[i], s.scale, s.decay * w[i]);
 
         if (velocity)
-            step = new_velocity[i] = s.momentum * velocity[i] + step;
-        new_w[i] = w[i] - s.lr * step;
+            step = new_velocity[i] = fused(s.momentum, velocity[i], step);
+        new_w[i] = fused(-s.lr, step, w[i]);
     }
 }
 
@@ -77,6 +78,10 @@ static double sum_squares(const struct backend *backend, const float *x, int64_t
 static void combine(void *out, const void *const *terms, int term_count, int64_t count,
                     enum dtype dtype, enum pending reduction)
 {
+    if (dtype == DTYPE_EXACT) {
+        exact_combine(out, terms, term_count, count);
+        return;
+    }
     for (int64_t at = 0; at < count; at += CHUNK) {
         int64_t length = MIN(CHUNK, count - at);
         float totals[CHUNK], spare[CHUNK];
@@ -99,5 +104,6 @@ static void combine(void *out, const void *const *terms, int term_count, int64_t
 void ISA(install_updates)(struct backend *backend)
 {
     backend->sum_squares = sum_squares;
+    backend->add_exact_squares = ISA(add_exact_squares);
     backend->combine = combine;
 }

@@ -1,5 +1,6 @@
 /* routing.c: each token's picks, and the measures of their balance. */
 #include "backend/cpu/isa/isa.h"
+#include "backend/exact.h"
 #include "backend/experts.h"
 
 static void top_k(const struct backend *backend, const struct call *c)
@@ -88,14 +89,15 @@ static double balance_of_sample(const struct call *c, int64_t sample, double fac
 static void balance(const struct backend *backend, const struct call *c)
 {
     const struct tensor *p = &c->in[BALANCE_PROBABILITIES];
-    double *terms = c->workspace, sum = 0;
+    struct loss_sum sum = {.adder = adder_for(c, 0, (double)c->batch->samples)};
+    double *terms = c->workspace;
 
 #pragma omp parallel for num_threads(threads_for(backend, tensor_count(p))) schedule(static)
     for (int64_t sample = 0; sample < tensor_dim(p, 0); sample++)
         terms[sample] = balance_of_sample(c, sample, balance_factor(c), NULL);
     for (int64_t sample = 0; sample < tensor_dim(p, 0); sample++)
-        sum += terms[sample];
-    *(float *)c->out[0].data = (float)sum;
+        loss_add(&sum, terms[sample]);
+    loss_set(&c->out[0], &sum);
 }
 
 static void balance_grad(const struct backend *backend, const struct call *c)

@@ -37,7 +37,8 @@ INLINE void multiply_rows(const struct product *p, const struct columns *b, int6
             __builtin_prefetch(ahead + (k + j * LANES / COLUMNS) * ahead_step);
 #pragma GCC unroll 4
             for (int i = 0; i < rows; i++)
-                sums[i][j] += *(const vector *)(a + i * p->a.stride + k) * column;
+                sums[i][j] =
+                    multiply_add(*(const vector *)(a + i * p->a.stride + k), column, sums[i][j]);
         }
     }
 #pragma GCC unroll 4

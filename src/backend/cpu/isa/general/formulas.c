@@ -1,5 +1,6 @@
 /* formulas.c: the strided copy and the reduction. Both evaluate a run of the inner loop at a time.
- * The order of a sum depends on the shapes alone, and not on the threads. */
+ * The order of a sum depends on the pieces' shapes alone, and not on the threads. */
+#include "backend/cpu/isa/exact/sums.h"
 #include "backend/cpu/isa/functions.h"
 #include "backend/loops.h"
 #include "ops/general/slice.h"
@@ -70,7 +71,7 @@ static void evaluate(const struct formula_loops *f, struct offsets at, int64_t c
     case TERM_EXP:
         FOR_RUN(fast_exp(a[i] - b[i]));
     case TERM_LOG:
-        FOR_RUN(logf(a[i]) + b[i]);
+        FOR_RUN(fast_log(a[i]) + b[i]);
     }
     if (!f->operands[LOOP_C].data)
         return;
@@ -197,11 +198,42 @@ static void reduce_rows(const struct formula_loops *f, int threads)
     }
 }
 
+/* Each term is a leaf. A task is a run of outputs, or one output if the inner loop is reduced. */
+static void reduce_exactly(const struct formula_loops *f, int threads)
+{
+    const struct adder adder = adder_by_element(f->call, 0, 0);
+    bool keeps_inner = f->inner.stride.of[LOOP_OUT] != 0;
+    int64_t runs = ceil_div(f->inner.size, COLUMNS);
+
+#pragma omp parallel for num_threads(threads) schedule(static)
+    for (int64_t index = 0; index < f->kept.size * (keeps_inner ? runs : 1); index++) {
+        struct run out = keeps_inner ? run_at(f, &f->kept, COLUMNS, index, START)
+                                     : (struct run){nest_step(&f->kept, index, START), 1};
+        int64_t totals[COLUMNS] = {0};
+        float y[COLUMNS];
+
+        for (int64_t step = 0; step < f->reduced.size * (keeps_inner ? 1 : runs); step++) {
+            struct run run = keeps_inner
+                                 ? (struct run){nest_step(&f->reduced, step, out.at), out.count}
+                                 : run_at(f, &f->reduced, COLUMNS, step, out.at);
+
+            evaluate(f, run.at, run.count, y);
+            add_leaves(&adder, totals, y, run.count);
+        }
+        for (int64_t i = 1; !keeps_inner && i < MIN(f->inner.size, COLUMNS); i++)
+            totals[0] += totals[i];
+        memcpy(matrix_at(f->operands[LOOP_OUT], 0, out.at.of[LOOP_OUT]), totals,
+               (size_t)out.count * sizeof *totals);
+    }
+}
+
 static void run_loops(const struct backend *backend, const struct formula_loops *f)
 {
     int threads = threads_for(backend, f->kept.size * f->reduced.size * f->inner.size);
 
-    if (f->inner.stride.of[LOOP_OUT] == 0)
+    if (f->operands[LOOP_OUT].dtype == DTYPE_EXACT)
+        reduce_exactly(f, threads);
+    else if (f->inner.stride.of[LOOP_OUT] == 0)
         reduce_rows(f, threads);
     else if (f->reduced.size != 1)
         reduce_columns(f, threads);

@@ -21,13 +21,11 @@ static void softmax(const struct backend *backend, const struct call *c)
         double total = 0;
 
         for (int64_t first = 0; first < width; first += CHUNK) {
-            int64_t end = MIN(first + CHUNK, width);
-            float sum = 0;
+            float sums[MOST_LANES] = {0};
 
-#pragma omp simd reduction(+ : sum)
-            for (int64_t i = first; i < end; i++)
-                sum += y[i] = fast_exp(x[i] - max);
-            total += sum;
+            IN_LANES(MIN(CHUNK, width - first),
+                     sums[lane] += y[first + i] = fast_exp(x[first + i] - max));
+            total += lanes_total(sums);
         }
 
         float share = (float)(1 / total);
@@ -46,11 +44,9 @@ static void softmax_grad(const struct backend *backend, const struct call *c)
     for (int64_t row = 0; row < rows; row++) {
         const float *y = read_floats(&c->in[0], row * width, width, own_workspace(c));
         const float *dy = read_floats(&c->in[1], row * width, width, own_workspace(c) + width);
-        float *dx = begin_write(&c->out[0], row * width, own_workspace(c)), sum = 0;
+        float *dx = begin_write(&c->out[0], row * width, own_workspace(c));
+        float sum = dot_floats(y, dy, width);
 
-#pragma omp simd reduction(+ : sum)
-        for (int64_t i = 0; i < width; i++)
-            sum += y[i] * dy[i];
 #pragma omp simd
         for (int64_t i = 0; i < width; i++)
             dx[i] = y[i] * (dy[i] - sum);

@@ -1,4 +1,5 @@
 /* causal_conv.c: a task is a span of rows by a slab of features, which it takes a row at a time. */
+#include "backend/cpu/isa/exact/sums.h"
 #include "backend/cpu/isa/functions.h"
 #include "backend/recurrent.h"
 
@@ -88,7 +89,7 @@ INLINE void add_products(float *restrict sums, const float *a, const float *b, i
 {
 #pragma omp simd
     for (int64_t n = 0; n < count; n++)
-        sums[n] += a[n] * b[n];
+        sums[n] = fused(a[n], b[n], sums[n]);
 }
 
 /* Rows must come in order. */
@@ -156,17 +157,30 @@ static void take_dz(struct task *t, int64_t row)
     for (int64_t n = 0; n < count; n++) {
         float s = fast_sigmoid(z[n]);
 
-        dz[n] = dy[n] * (s + z[n] * s * (1 - s));
+        dz[n] = dy[n] * fused(z[n] * s, 1 - s, s);
     }
     t->dz.at[slot(row)] = dz;
 }
 
-/* The span's part of dweight, for the rows that lie so far back. */
-static float *partial_sums(const struct call *c, int64_t span, int64_t back)
+/* The span's part of dweight, for the rows that lie so far back, from that column on. */
+static void *partial_sums(const struct call *c, int64_t span, int64_t back, int64_t column)
 {
     int64_t taps = SETTINGS(c->node, causal_conv)->taps;
 
-    return (float *)c->workspace + (span * taps + back) * tensor_width(&c->in[CONV_X]);
+    return element_at(c->workspace, c->out[CONV_WEIGHT].dtype,
+                      (span * taps + back) * tensor_width(&c->in[CONV_X]) + column);
+}
+
+static void add_to_dweight(struct task *t, const struct adder *adder, void *sums, const float *x,
+                           const float *dz)
+{
+    if (!adder_is_exact(adder)) {
+        add_products(sums, x, dz, t->count);
+        return;
+    }
+    zero_floats(t->z, t->count);
+    add_products(t->z, x, dz, t->count);
+    add_leaves(adder, sums, t->z, t->count);
 }
 
 /* A row's dx needs the dz of the rows that read it, so those are made ahead. */
@@ -175,9 +189,11 @@ static void backward_task(struct task *t)
     const struct call *c = t->call;
     const struct tensor *out = &c->out[CONV_X];
     int64_t span = t->rows.begin / SPAN, ready = t->rows.begin, rows = tensor_rows(out);
+    const struct adder adder =
+        adder_for(c, CONV_WEIGHT, batch_elements(c, out) / (double)shape_width(out->shape));
 
     for (int64_t back = 0; c->node->out[CONV_WEIGHT] && back < t->taps; back++)
-        zero_floats(partial_sums(c, span, back) + t->column, t->count);
+        zero_sums(c->out[CONV_WEIGHT].dtype, partial_sums(c, span, back, t->column), t->count);
     for (int64_t row = t->rows.begin; row < t->rows.end; row++) {
         float *dx = begin_write(out, offset_in(t, out, row), t->spare);
 
@@ -189,8 +205,8 @@ static void backward_task(struct task *t)
             const float *dz = t->dz.at[slot(row + on)];
             add_products(dx, t->weight[on], dz, t->count);
             if (c->node->out[CONV_WEIGHT])
-                add_products(partial_sums(c, span, on) + t->column, t->x.at[slot(row)], dz,
-                             t->count);
+                add_to_dweight(t, &adder, partial_sums(c, span, on, t->column), t->x.at[slot(row)],
+                               dz);
         }
         end_write(out, offset_in(t, out, row), t->count, dx);
     }
@@ -200,12 +216,18 @@ static void backward_task(struct task *t)
 static void add_partial_sums(const struct call *c, int64_t back)
 {
     int64_t taps = SETTINGS(c->node, causal_conv)->taps, width = tensor_width(&c->in[CONV_X]);
-    float *dweight = c->out[CONV_WEIGHT].data;
+    const struct tensor *dweight = &c->out[CONV_WEIGHT];
 
     for (int64_t span = 1; span < span_count(c); span++)
-        add_floats(partial_sums(c, 0, back), partial_sums(c, span, back), width);
-    for (int64_t n = 0; n < width; n++)
-        dweight[(n + 1) * taps - 1 - back] = span_count(c) ? partial_sums(c, 0, back)[n] : 0;
+        add_sums(dweight->dtype, partial_sums(c, 0, back, 0), partial_sums(c, span, back, 0),
+                 width);
+    for (int64_t n = 0; n < width; n++) {
+        void *to = element_at(dweight->data, dweight->dtype, (n + 1) * taps - 1 - back);
+
+        zero_sums(dweight->dtype, to, 1);
+        if (span_count(c))
+            add_sums(dweight->dtype, to, partial_sums(c, 0, back, n), 1);
+    }
 }
 
 static void causal_conv_grad(const struct backend *backend, const struct call *c)
@@ -220,10 +242,9 @@ static void causal_conv_grad(const struct backend *backend, const struct call *c
 
 static struct workspace_size room(const struct call *c)
 {
-    int64_t sums =
-        c->node->out[CONV_WEIGHT] ? span_count(c) * tensor_count(&c->out[CONV_WEIGHT]) : 0;
+    int64_t bytes = c->node->out[CONV_WEIGHT] ? tensor_bytes(&c->out[CONV_WEIGHT]) : 0;
 
-    return (struct workspace_size){.bytes = sums * (int64_t)sizeof(float),
+    return (struct workspace_size){.bytes = span_count(c) * bytes,
                                    .per_thread = sizeof(struct task)};
 }
 

@@ -163,7 +163,7 @@ static void read_gates(struct task *t)
 {
     const struct tensor *in = t->call->in;
     struct gates *g = &t->gates;
-    float speed = expf(element(&in[DELTA_A_LOG], 0, t->head));
+    float speed = fast_exp_unbounded(element(&in[DELTA_A_LOG], 0, t->head));
     float a[SIDE] = {0}, b[SIDE] = {0}, goes_on[SIDE] = {0};
 
     for (int64_t i = 0; i < t->count; i++) {
@@ -216,7 +216,7 @@ static void find_writes(const struct task *t, struct sheet u)
 
 #pragma omp simd
         for (int64_t n = 0; n < u.columns; n++)
-            row[n] = beta * (v[n] - entering * row[n]);
+            row[n] = beta * fused(-entering, row[n], v[n]);
     }
     ISA(solve_sheets)(square(t, t->minus_l), u, LOWER_FACTOR);
 }
@@ -305,25 +305,24 @@ static void grad_within_chunk(const struct task *t, struct sheet u, struct decay
 
     ISA(multiply_sheets)(t->dy_u, tall(t, t->y), across, LOWER_RESULT);
     ISA(multiply_sheets)(t->x_u, tall(t, t->x), across, LOWER_RESULT);
-    for (int64_t i = 0; i < t->count; i++) {
-        const float *dp = sheet_row(t->dy_u, i), *xu = sheet_row(t->x_u, i);
-        const float *d = sheet_row(t->decays, i), *p = sheet_row(t->p, i);
-        const float *minus_l = sheet_row(t->minus_l, i);
-        float *dqk = sheet_row(t->dqk, i), *dkk = sheet_row(t->dkk, i);
-        float beta = t->gates.beta[i], sum = 0;
+    for (int64_t row = 0; row < t->count; row++) {
+        const float *dp = sheet_row(t->dy_u, row), *xu = sheet_row(t->x_u, row);
+        const float *d = sheet_row(t->decays, row), *p = sheet_row(t->p, row);
+        const float *minus_l = sheet_row(t->minus_l, row);
+        float *dqk = sheet_row(t->dqk, row), *dkk = sheet_row(t->dkk, row);
+        float beta = t->gates.beta[row], sums[MOST_LANES] = {0};
 
-#pragma omp simd reduction(+ : sum)
-        for (int64_t j = 0; j < i; j++) {
-            float term = dp[j] * p[j] + xu[j] * minus_l[j];
+        IN_LANES(row, {
+            float term = fused(dp[i], p[i], xu[i] * minus_l[i]);
 
-            dqk[j] += dp[j] * d[j];
-            dkk[j] -= beta * xu[j] * d[j];
-            up_to[j] -= term;
-            sum += term;
-        }
-        dqk[i] += dp[i];
-        up_to[i] += sum;
-        set_gate_grad(t, DELTA_B, i, (1 - beta) * xu[i]);
+            dqk[i] = fused(dp[i], d[i], dqk[i]);
+            dkk[i] = fused(-beta * xu[i], d[i], dkk[i]);
+            up_to[i] -= term;
+            sums[lane] += term;
+        });
+        dqk[row] += dp[row];
+        up_to[row] += lanes_total(sums);
+        set_gate_grad(t, DELTA_B, row, (1 - beta) * xu[row]);
     }
 }
 

@@ -5,7 +5,7 @@
 #ifndef APT_BACKEND_CPU_ISA_RECURRENT_SHEETS_H
 #define APT_BACKEND_CPU_ISA_RECURRENT_SHEETS_H
 
-#include "backend/cpu/isa/isa.h"
+#include "backend/cpu/isa/lanes.h"
 
 /* Element (i, j) is at i * pitch + j * step. Only a product's first factor may have a step. */
 struct sheet {
@@ -56,16 +56,6 @@ void ISA(solve_sheets)(struct sheet a, struct sheet x, unsigned flags);
 /* Gives the part of `to` that it fills. */
 struct sheet ISA(transpose_sheet)(struct sheet to, struct sheet from);
 
-INLINE float dot_floats(const float *a, const float *b, int64_t count)
-{
-    float sum = 0;
-
-#pragma omp simd reduction(+ : sum)
-    for (int64_t n = 0; n < count; n++)
-        sum += a[n] * b[n];
-    return sum;
-}
-
 /* `to` may be x. */
 INLINE void scale_floats(float *to, const float *x, float factor, int64_t count)
 {
@@ -78,7 +68,7 @@ INLINE void add_scaled(float *sums, const float *x, float factor, int64_t count)
 {
 #pragma omp simd
     for (int64_t n = 0; n < count; n++)
-        sums[n] += x[n] * factor;
+        sums[n] = fused(x[n], factor, sums[n]);
 }
 
 /* Each row by its own factor. `to` may be x. */
