@@ -1,6 +1,7 @@
-/* file_set.c: a file is held, then verified, then listed, each at most once. */
+/* file_set.c: a file is held, then verified, and then its header is listed. */
 #include "store/file_set.h"
 
+#include <string.h>
 #include <xxhash.h>
 
 #include "base/name_table.h"
@@ -14,15 +15,20 @@ struct set_member {
 };
 
 struct file_set {
-    struct arena arena; /* of what is opened later */
+    struct arena arena; /* of the held files */
     struct set_member *members;
     uint64_t *stamps;
     LIST(struct held_file *) to_release;
+    struct arena headers; /* of the members that are listed, and this list of them */
+    LIST(struct set_member *) listed;
 };
 
-static void free_set(void *set)
+static void free_set(void *owner)
 {
-    arena_free(&((struct file_set *)set)->arena);
+    struct file_set *set = owner;
+
+    arena_free(&set->headers);
+    arena_free(&set->arena);
 }
 
 struct file_set *file_set_new(struct arena *arena, int count)
@@ -75,10 +81,11 @@ static int list_member(struct file_set *set, int index, struct error *err)
     stored_list tensors = {0};
 
     TRY(file_set_open(set, index, &file, err));
-    TRY(safetensors_list_held(&set->arena, file, &tensors, err));
+    TRY(safetensors_list_held(&set->headers, file, &tensors, err));
+    PUSH(&set->headers, set->listed, member);
     member->tensors = tensors;
     EACH (tensor, tensors)
-        name_table_set(&set->arena, &member->by_name, tensor.name, tensor_index);
+        name_table_set(&set->headers, &member->by_name, tensor.name, tensor_index);
     return 0;
 }
 
@@ -104,4 +111,9 @@ void file_set_release(struct file_set *set)
     EACH (file, set->to_release)
         held_file_release(file);
     set->to_release.count = 0;
+    EACH (member, set->listed)
+        *member = (struct set_member){
+            .path = member->path, .digest = member->digest, .held = member->held};
+    memset(&set->listed, 0, sizeof set->listed);
+    arena_free(&set->headers);
 }

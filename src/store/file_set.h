@@ -22,10 +22,10 @@ uint64_t *file_set_stamps(struct file_set *set);
 int file_set_hold(struct file_set *set, int index, struct error *err);
 /* Holds it, and verifies it unless that has been done. */
 int file_set_open(struct file_set *set, int index, struct held_file **file, struct error *err);
-/* The piece of that tensor in that file, which must be that box. */
+/* The piece of that tensor in that file, which must be that box. It lasts until the release. */
 int file_set_find(struct file_set *set, int index, const char *name, const struct box *box,
                   const struct stored_tensor **piece, struct error *err);
-/* As held_file_release, for those that are held. */
+/* As held_file_release, for those that are held; it also frees their headers' memory. */
 void file_set_release(struct file_set *set);
 
 #endif
