@@ -1,5 +1,5 @@
-/* audit.c: for a pair of ranks, one adds a checksum of what they share and the other subtracts
- * it, so a single sum over the ranks compares pieces of any shapes. */
+/* audit.c: for a pair of ranks, one adds a checksum of what they share and the other subtracts it,
+ * so a single sum over the ranks compares pieces of any shapes. */
 #include "save/audit.h"
 
 #include <math.h>

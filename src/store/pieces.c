@@ -245,10 +245,13 @@ int pieces_stream(const struct pieces *pieces, const char *name, element_taker *
     struct box box;
     int status = 0;
 
-    if (!pieces_extent(pieces, name, &box) || box_count(&box) == 0)
+    if (!pieces_extent(pieces, name, &box))
+        return not_covered(pieces, name, err);
+
+    int64_t rows = box.ndims ? box.at[0].end : 1, width = rows ? box_count(&box) / rows : 0;
+    if (width == 0)
         return 0;
 
-    int64_t rows = box.ndims ? box.at[0].end : 1, width = box_count(&box) / rows;
     int64_t at_once = MIN(ceil_div(STREAMED_ELEMENTS, width), rows);
     float *data = NEW_ARRAY(&scratch, float, (at_once * width));
     for (int64_t first = 0; first < rows && status == 0; first += at_once) {

@@ -52,7 +52,7 @@ TEST(checksum_is_the_same_however_a_tensor_is_cut)
         for (int i = 0; i < parts[0] * parts[1] * parts[2]; i++) {
             struct box piece = sum.whole;
 
-            for (int d = 0, rest = i; d < piece.ndims; rest /= parts[d++])
+            for (int d = 0, rest = i; d < COUNT(extents); rest /= parts[d++])
                 piece.at[d] = even_piece(extents[d], parts[d], rest % parts[d]);
             add_piece(&sum, piece, data, 1 + 7 * i);
         }
