@@ -232,14 +232,15 @@ cuda_host_sources = \
 	src/backend/cuda/state.h src/backend/cuda/streams.c
 
 cuda_kernel_sources = \
-	src/backend/cuda/kernels/boxes.cu src/backend/cuda/kernels/chunks.cuh \
-	src/backend/cuda/kernels/dequantize.cu src/backend/cuda/kernels/documents.cu \
-	src/backend/cuda/kernels/dpo.cu src/backend/cuda/kernels/dropout.cuh \
-	src/backend/cuda/kernels/experts/experts.cu src/backend/cuda/kernels/experts/routing.cu \
-	src/backend/cuda/kernels/experts/rows.cuh src/backend/cuda/kernels/general.cu \
-	src/backend/cuda/kernels/head.cu src/backend/cuda/kernels/images.cu \
-	src/backend/cuda/kernels/losses.cu src/backend/cuda/kernels/norms.cu \
-	src/backend/cuda/kernels/pointwise.cu src/backend/cuda/kernels/recurrent/causal_conv.cu \
+	src/backend/cuda/kernels/activations.cuh src/backend/cuda/kernels/boxes.cu \
+	src/backend/cuda/kernels/chunks.cuh src/backend/cuda/kernels/dequantize.cu \
+	src/backend/cuda/kernels/documents.cu src/backend/cuda/kernels/dpo.cu \
+	src/backend/cuda/kernels/dropout.cuh src/backend/cuda/kernels/experts/experts.cu \
+	src/backend/cuda/kernels/experts/routing.cu src/backend/cuda/kernels/experts/rows.cuh \
+	src/backend/cuda/kernels/general.cu src/backend/cuda/kernels/head.cu \
+	src/backend/cuda/kernels/images.cu src/backend/cuda/kernels/losses.cu \
+	src/backend/cuda/kernels/norms.cu src/backend/cuda/kernels/pointwise.cu \
+	src/backend/cuda/kernels/recurrent/causal_conv.cu \
 	src/backend/cuda/kernels/recurrent/delta_backward.cuh \
 	src/backend/cuda/kernels/recurrent/delta_call.cuh \
 	src/backend/cuda/kernels/recurrent/delta_forward.cuh \

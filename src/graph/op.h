@@ -160,7 +160,11 @@ static inline bool runs_from_cache(const struct op *op)
 /* In each micro-batch but the one that opens an accumulator: how many outputs it adds to. */
 static inline int accumulated_outputs(const struct node *node)
 {
-    return node->gradient_of ? MAX(MIN(node->op->accumulates, node->noutputs), 1) : 0;
+    int most = node->gradient_of ? MAX(MIN(node->op->accumulates, node->noutputs), 1) : 0;
+
+    while (most > 1 && !node->out[most - 1]->is_accumulator)
+        most--;
+    return most;
 }
 
 /* It alone adds to the accumulator that is its first output. */

@@ -13,12 +13,39 @@ static struct grain whole_groups(const struct node *node, int operand)
 
 #define SPLITS_BY_GROUP .splits = "*n", .grained = 'n', .grain = whole_groups
 
+/* A GPU would take a launch to add each parameter's gradient to its accumulator. */
+static void fuse_accumulators(const struct fusion *fusion, struct node *node)
+{
+    struct node *adding[MAX_OUTPUTS];
+    struct value *dx = node->out[0];
+    int count = node->noutputs - 1;
+
+    for (int i = 0; i < count; i++) {
+        node_list readers = readers_of(fusion, node->out[1 + i]);
+
+        if (!fusion->on_gpu[node->stage] || readers.count != 1 || !accumulates_alone(readers.at[0]))
+            return;
+        adding[i] = readers.at[0];
+    }
+    node->gradient_of = readers_of(fusion, node->out[1]).at[0]->gradient_of;
+    node->opens_accumulator = true;
+    node->noutputs = 0;
+    for (int i = 0; i < count; i++) {
+        node_produce(node, adding[i]->out[0]);
+        adding[i]->op = NULL;
+    }
+    node_produce(node, dx);
+    node->signature = count > 1 ? "*n,r,*n,*n>r,r,*n" : "*n,r,*n,*n>r,*n";
+}
+
 /* x, weight, dy, an addend for dx > dx, dweight, and dbias if it is wanted: all in one pass. */
 const struct op op_norm_grad = {
     .name = "norm_grad",
     .signature = "*n,r,*n,*n>*n,r,r",
     SPLITS_BY_GROUP,
     .addend_input = NORM_ADDEND,
+    .accumulates = 2,
+    .fuse_late = fuse_accumulators,
 };
 
 static void fuse_gradients(const struct fusion *fusion, struct node *node);

@@ -35,8 +35,9 @@ static int check_operands(struct arena *arena, const struct node *node, struct e
 {
     EACH_OPERAND (i, node) {
         const struct value *value = node_operand(node, i);
-        bool is_addend = i > 0 && i == node->op->addend_input; /* it lies as the result does */
-        struct placement wanted = node_wants(arena, node, is_addend ? node->ninputs : i);
+        bool is_addend = i > 0 && i < node->ninputs && i == node->op->addend_input;
+        int result = node->ninputs + accumulated_outputs(node); /* an addend lies as that does */
+        struct placement wanted = node_wants(arena, node, is_addend ? result : i);
 
         if (value->stage != node->stage)
             return fault(node, "on another stage", value, err);

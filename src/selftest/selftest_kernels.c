@@ -22,7 +22,7 @@ struct size {
 static const struct size awkward[] = {
     {.batch = 1, .positions = 7, .vocab = 13, .width = 10, .head = 4, .mp = 3, .dp = 2},
     {.batch = 1,
-     .positions = 2,
+     .positions = 11, /* with fewer, a rank's few gradients of decays may all nearly cancel */
      .vocab = 5,
      .width = 150,
      .head = 38,

@@ -136,10 +136,9 @@ static void pose(const struct cuda_state *state, struct problem *p, const struct
         f->b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
         f->a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-    if (state->spared)
-        SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET,
-            int32_t, state->processors - state->spared);
-    note(p, (const int64_t[]){state->spared}, 1);
+    SET(cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, int32_t,
+        sm_count_target(state));
+    note(p, (const int64_t[]){sm_count_target(state)}, 1);
 
     void *vector = all->row_sums ? all->row_sums : f->bias.data;
     if (vector) {

@@ -18,6 +18,12 @@ void cuda_multiply(const struct cuda_state *state, struct products all);
 /* Also fast where aligned rows have an odd length, as padded logits do; that may be m, n or k. */
 void cuda_multiply_any_size(const struct cuda_state *state, struct product p);
 
+/* The multiprocessors that cuBLAS is to plan for; 0, its default, stands for all. */
+static inline int sm_count_target(const struct cuda_state *state)
+{
+    return state->spared ? state->processors - state->spared : 0;
+}
+
 /* blas.c: one call of the library. */
 int blas_load(struct error *err);
 int blas_open(struct cuda_state *state, bool tf32, struct error *err);

@@ -200,12 +200,14 @@ REF_KERNEL(norm_weight_grad)
 
 static void norm_grad(const struct backend *backend, const struct call *c)
 {
-    struct call weight = *c, bias = *c;
+    struct call input = *c, weight = *c, bias = *c;
 
-    norm_input_grad(backend, c);
+    input.out[0] = c->out[norm_dx_output(c->node)];
+    input.accumulate = false;
+    norm_input_grad(backend, &input);
     weight.in[1] = bias.in[0] = c->in[2];
-    weight.out[0] = c->out[1];
-    bias.out[0] = c->out[2];
+    weight.out[0] = c->out[norm_dweight_output(c->node)];
+    bias.out[0] = c->out[norm_dweight_output(c->node) + 1];
     norm_weight_grad(backend, &weight);
     if (c->node->noutputs > 2)
         bias_grad(backend, &bias);

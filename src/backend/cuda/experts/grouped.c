@@ -181,7 +181,7 @@ static bool multiply_in_one_call(const struct cuda_state *state, const struct ro
             list_group(g, listed++, &p, pointers);
     }
     state->gpu.copy(state->gpu.compute, on_gpu, pointers, bytes);
-    BLAS(cublasSetSmCountTarget, g->handle, state->spared ? state->processors - state->spared : 0);
+    BLAS(cublasSetSmCountTarget, g->handle, sm_count_target(state));
 
     cublasStatus_t status = functions.cublasGemmGroupedBatchedEx(
         g->handle, g->transposes[A], g->transposes[B], g->m, g->n, g->k, g->alphas,

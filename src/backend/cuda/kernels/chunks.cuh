@@ -273,6 +273,12 @@ static void for_chunks(cudaStream_t stream, int64_t rows, int64_t width, operand
         for_chunks(stream, rows, width, body);
 }
 
+/* Runs body(index) for each of `count`, with a thread for each. */
+template <typename Body> static void for_each(cudaStream_t stream, int64_t count, Body body)
+{
+    for_chunks(stream, count, 1, [=] __device__(chunk k) { body(k.row); });
+}
+
 /* Where each row of a box starts in an array that holds it, in elements. */
 struct row_map {
     int64_t origin, sizes[MAX_DIMS - 1], strides[MAX_DIMS - 1]; /* from the innermost outward */

@@ -40,14 +40,14 @@ DEVICE float reward_of(const packed_pairs &p, int64_t first)
 
 static void write_margins(cudaStream_t stream, packed_pairs p, float *margins)
 {
-    for_chunks(stream, p.tokens, 1, [=] __device__(chunk k) {
+    for_each(stream, p.tokens, [=] __device__(int64_t token) {
         double margin = 0;
 
-        if (p.sides[k.row] == SIDE_FIRST)
-            each_target(p, k.row, [&](int64_t t, float sign) {
+        if (p.sides[token] == SIDE_FIRST)
+            each_target(p, token, [&](int64_t t, float sign) {
                 margin += sign * (p.sums[2 * t + 1] - logf(p.sums[2 * t]));
             });
-        margins[k.row] = (float)margin;
+        margins[token] = (float)margin;
     });
 }
 
@@ -88,13 +88,13 @@ CUDA_KERNEL(dpo_grad)
     const float *dloss = (const float *)c->in[DPO_DLOSS].data;
     float *dsums = (float *)c->out[0].data, weight = p.beta / (float)c->batch->samples;
 
-    for_chunks(stream, 2 * p.tokens, 1, [=] __device__(chunk k) { dsums[k.row] = 0; });
-    for_chunks(stream, p.tokens, 1, [=] __device__(chunk k) {
-        if (p.sides[k.row] != SIDE_FIRST)
+    for_each(stream, 2 * p.tokens, [=] __device__(int64_t i) { dsums[i] = 0; });
+    for_each(stream, p.tokens, [=] __device__(int64_t token) {
+        if (p.sides[token] != SIDE_FIRST)
             return;
 
-        float dmargin = -*dloss * weight / (1 + expf(reward_of(p, k.row)));
-        each_target(p, k.row, [&](int64_t t, float sign) {
+        float dmargin = -*dloss * weight / (1 + expf(reward_of(p, token)));
+        each_target(p, token, [&](int64_t t, float sign) {
             dsums[2 * t] = -dmargin * sign / p.sums[2 * t];
             dsums[2 * t + 1] = dmargin * sign;
         });

@@ -9,25 +9,30 @@ extern "C" {
 #include "backend/cuda/products.h"
 }
 
+static bool all_have_targets(const call *c)
+{
+    return c->in[HEAD_TARGETS].counted == tensor_rows(&c->in[HEAD_X]);
+}
+
 /* A thread counts a run of rows, and then lists that run after all before it. */
 static void list_rows(cudaStream_t stream, const int32_t *targets, int64_t rows, int32_t *list)
 {
     constexpr int64_t RUN = 128;
     int32_t *counts = list + rows;
 
-    for_chunks(stream, ceil_div(rows, RUN), 1, [=] __device__(chunk k) {
+    for_each(stream, ceil_div(rows, RUN), [=] __device__(int64_t run) {
         int32_t count = 0;
 
-        for (int64_t row = k.row * RUN; row < MIN((k.row + 1) * RUN, rows); row++)
+        for (int64_t row = run * RUN; row < MIN((run + 1) * RUN, rows); row++)
             count += targets[row] >= 0;
-        counts[k.row] = count;
+        counts[run] = count;
     });
-    for_chunks(stream, ceil_div(rows, RUN), 1, [=] __device__(chunk k) {
+    for_each(stream, ceil_div(rows, RUN), [=] __device__(int64_t run) {
         int32_t *next = list;
 
-        for (int64_t run = 0; run < k.row; run++)
-            next += counts[run];
-        for (int64_t row = k.row * RUN; row < MIN((k.row + 1) * RUN, rows); row++)
+        for (int64_t earlier = 0; earlier < run; earlier++)
+            next += counts[earlier];
+        for (int64_t row = run * RUN; row < MIN((run + 1) * RUN, rows); row++)
             if (targets[row] >= 0)
                 *next++ = (int32_t)row;
     });
@@ -37,9 +42,36 @@ static head_chunk start_chunks(const cuda_state *state, const call *c)
 {
     head_chunk h =
         head_chunks_start(c, head_room_of(c, GPU_HEAD_CHUNK_BYTES), c->in[HEAD_TARGETS].counted);
+    int32_t *list = h.room.rows;
 
-    list_rows(state->stream, h.targets, tensor_rows(&c->in[HEAD_X]), h.room.rows);
+    if (all_have_targets(c))
+        for_each(state->stream, h.left, [=] __device__(int64_t row) { list[row] = (int32_t)row; });
+    else
+        list_rows(state->stream, h.targets, tensor_rows(&c->in[HEAD_X]), list);
     return h;
+}
+
+/* The chunk's rows of t, if a product can take them where they lie; else absent. */
+static matrix rows_in_place(const call *c, const head_chunk &h, const tensor *t)
+{
+    if (!all_have_targets(c) || h.count < h.padded || t->dtype != h.room.logits.dtype)
+        return {};
+    return matrix_from(matrix_of(t), h.rows - h.room.rows, 0);
+}
+
+/* Gives where the chunk's rows of x are, with their padding. */
+static matrix gather_rows(cudaStream_t stream, const call *c, head_chunk h)
+{
+    matrix x = matrix_of(&c->in[HEAD_X]), in_place = rows_in_place(c, h, &c->in[HEAD_X]);
+    matrix gathered = head_room_of(c, GPU_HEAD_CHUNK_BYTES).x;
+
+    if (in_place.data)
+        return in_place;
+    for_chunks(stream, h.padded, x.stride, [=] __device__(chunk k) {
+        store(gathered, k,
+              k.row < h.count ? load(x, chunk{h.rows[k.row], k.column, k.count}) : floats{});
+    });
+    return gathered;
 }
 
 /* Computes its logits. False after the last. */
@@ -47,13 +79,9 @@ static bool next_chunk(const cuda_state *state, const call *c, head_chunk *next)
 {
     if (!head_chunk_advance(next, true))
         return false;
+    next->room.x = gather_rows(state->stream, c, *next);
 
     const head_chunk h = *next;
-    matrix x = matrix_of(&c->in[HEAD_X]);
-    for_chunks(state->stream, h.padded, x.stride, [=] __device__(chunk k) {
-        store(h.room.x, k,
-              k.row < h.count ? load(x, chunk{h.rows[k.row], k.column, k.count}) : floats{});
-    });
     cuda_multiply_any_size(state, head_logits(c, &h.room, h.padded));
     if (h.weights.softcap > 0)
         for_chunks(state->stream, h.count, h.vocabulary, {h.room.logits}, [=] __device__(chunk k) {
@@ -112,9 +140,9 @@ CUDA_KERNEL(head_scores)
     float *maxima = (float *)c->out[0].data;
     row_scores *scores = (row_scores *)c->out[1].data;
 
-    for_chunks(state->stream, tensor_count(&c->out[0]), 1, [=] __device__(chunk k) {
-        maxima[k.row] = 0;
-        scores[k.row] = {0, 1, 0, 0, 0, 0, 0};
+    for_each(state->stream, tensor_count(&c->out[0]), [=] __device__(int64_t row) {
+        maxima[row] = 0;
+        scores[row] = {0, 1, 0, 0, 0, 0, 0};
     });
     for (head_chunk h = start_chunks(state, c); next_chunk(state, c, &h);)
         for_rows(state->stream, h.count, h.vocabulary, {h.room.logits}, [=] __device__(team t) {
@@ -142,13 +170,13 @@ CUDA_KERNEL(head_sums)
     float *sums = (float *)c->out[0].data, *misses = (float *)c->out[1].data;
     loss_weights weights = loss_weights_from(&SETTINGS(c->node, head)->loss);
 
-    for_chunks(state_of(backend)->stream, tensor_count(&c->in[1]), 1, [=] __device__(chunk k) {
-        row_scores s = scores[k.row];
-        float max = maxima[k.row];
+    for_each(state_of(backend)->stream, tensor_count(&c->in[1]), [=] __device__(int64_t row) {
+        row_scores s = scores[row];
+        float max = maxima[row];
 
-        sums[2 * k.row] = s.sum * expf(s.max - max);
-        sums[2 * k.row + 1] = target_mean(weights, s, max);
-        misses[k.row] = (s.is_held > 0 && s.picked != max) || (s.is_tied > 0 && s.max == max);
+        sums[2 * row] = s.sum * expf(s.max - max);
+        sums[2 * row + 1] = target_mean(weights, s, max);
+        misses[row] = (s.is_held > 0 && s.picked != max) || (s.is_tied > 0 && s.max == max);
     });
 }
 
@@ -219,12 +247,18 @@ static void clear(cudaStream_t stream, const tensor *t)
         clear(stream, 1, tensor_count(t), repeated_row(t));
 }
 
-static void write_input_grad(const cuda_state *state, const call *c, head_chunk h, matrix dx)
+static void write_input_grad(const cuda_state *state, const call *c, head_chunk h,
+                             const tensor *out)
 {
+    matrix dx = matrix_of(out), in_place = rows_in_place(c, h, out);
+
+    if (in_place.data)
+        h.room.dx = in_place;
     cuda_multiply_any_size(state, head_input_grad(c, &h.room, h.padded));
-    for_chunks(state->stream, h.count, dx.stride, [=] __device__(chunk k) {
-        store(dx, chunk{h.rows[k.row], k.column, k.count}, load(h.room.dx, k));
-    });
+    if (!in_place.data)
+        for_chunks(state->stream, h.count, dx.stride, [=] __device__(chunk k) {
+            store(dx, chunk{h.rows[k.row], k.column, k.count}, load(h.room.dx, k));
+        });
 }
 
 CUDA_KERNEL(head_grad)
@@ -238,18 +272,19 @@ CUDA_KERNEL(head_grad)
 
     clear(state->stream, dbias);
     clear(state->stream, HEAD_OUTPUT(c, max));
-    if (c->in[HEAD_TARGETS].counted < rows)
+    if (!all_have_targets(c)) {
         clear(state->stream, dx);
-    for_chunks(state->stream, sums ? rows : 0, 1, [=] __device__(chunk k) {
-        unscored[2 * k.row] = 1;
-        unscored[2 * k.row + 1] = 0;
-    });
+        for_each(state->stream, sums ? rows : 0, [=] __device__(int64_t row) {
+            unscored[2 * row] = 1;
+            unscored[2 * row + 1] = 0;
+        });
+    }
     for (head_chunk h = start_chunks(state, c); next_chunk(state, c, &h); adds = true) {
         (sums ? sweep_rows : differentiate_rows)(state->stream, c, h);
         clear(state->stream, h.padded - h.count, h.vocabulary,
               matrix_from(h.room.logits, h.count, 0));
         if (dx)
-            write_input_grad(state, c, h, matrix_of(dx));
+            write_input_grad(state, c, h, dx);
         if (dweight)
             cuda_multiply_any_size(state, head_weight_grad(c, &h.room, h.padded, adds));
         if (dbias)

@@ -138,12 +138,12 @@ CUDA_KERNEL(log_loss_grad)
     const float *maxima = (const float *)c->in[LOG_LOSS_GRAD_MAX].data;
     loss_weights weights = loss_weights_of(c);
 
-    for_chunks(state_of(backend)->stream, tensor_count(&c->in[1]), 1, [=] __device__(chunk k) {
-        float share = get(dloss, 0, 0) * (targets[k.row] < 0 ? 0 : weight);
-        float sum = sums[2 * k.row];
+    for_each(state_of(backend)->stream, tensor_count(&c->in[1]), [=] __device__(int64_t row) {
+        float share = get(dloss, 0, 0) * (targets[row] < 0 ? 0 : weight);
+        float sum = sums[2 * row];
 
-        dsums[2 * k.row] = share * loss_slope(weights, maxima ? maxima[k.row] : 0, sum) / sum;
-        dsums[2 * k.row + 1] = -share;
+        dsums[2 * row] = share * loss_slope(weights, maxima ? maxima[row] : 0, sum) / sum;
+        dsums[2 * row + 1] = -share;
     });
 }
 

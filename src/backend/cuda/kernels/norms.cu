@@ -79,7 +79,7 @@ struct gradient_operands {
 static gradient_operands gradient_operands_of(const call *c, int64_t size)
 {
     return {repeated_row(&c->in[1]), by_group(&c->in[2], size), by_group(&c->in[NORM_ADDEND], size),
-            by_group(&c->out[0], size)};
+            by_group(&c->out[norm_dx_output(c->node)], size)};
 }
 
 /* With g = dy * weight and u normalised: dx = scale * (g - mean(g) - u * mean(g u)). */
@@ -200,7 +200,8 @@ CUDA_KERNEL(norm_grad)
     const cuda_state *state = state_of(backend);
     groups r = groups_of(c);
     gradient_operands o = gradient_operands_of(c, r.size);
-    bool has_bias = c->node->noutputs > 2;
+    const tensor *dweight = &c->out[norm_dweight_output(c->node)];
+    const tensor *dbias = c->node->noutputs > 2 ? dweight + 1 : nullptr;
     int64_t team_size = team_to_cover(r.size), pitch = team_size * LANES;
 
     bool is_plain = are_plain({r.x, o.dy, o.addend, o.dx});
@@ -208,10 +209,10 @@ CUDA_KERNEL(norm_grad)
 
     if (team_size > most) {
         norm_input_grad(backend, c);
-        sum_columns(state, &c->out[1], false, r.count, {r.x, o.dy},
+        sum_columns(state, dweight, c->accumulate, r.count, {r.x, o.dy},
                     weight_term{r, o.dy, (const moments *)c->workspace});
-        if (has_bias)
-            sum_columns(state, &c->out[2], false, r.count, o.dy);
+        if (dbias)
+            sum_columns(state, dbias, c->accumulate, r.count, o.dy);
         return;
     }
 
@@ -220,13 +221,12 @@ CUDA_KERNEL(norm_grad)
     room scratch = state->scratch;
     matrix dweights = {room_take(&scratch, teams * pitch * 4), DTYPE_F32, pitch}, dbiases = {};
 
-    if (has_bias)
+    if (dbias)
         dbiases = {room_take(&scratch, teams * pitch * 4), DTYPE_F32, pitch};
     (is_plain ? sweep_norm<true> : sweep_norm<false>)(state->stream, r, o, teams, dweights,
                                                       dbiases);
-    add_rows(state->stream, dweights, teams, &c->out[1], false);
-    if (has_bias)
-        add_rows(state->stream, dbiases, teams, &c->out[2], false);
+    add_rows(state->stream, teams, r.size, c->accumulate, {dweights, repeated_row(dweight)},
+             dbias ? row_sum{dbiases, repeated_row(dbias)} : row_sum{});
 }
 
 CUDA_KERNEL(bias_grad)

@@ -1,10 +1,10 @@
 /* pointwise.cu: kernels whose every output depends on a few elements of their inputs. */
+#include "backend/cuda/kernels/activations.cuh"
 #include "backend/cuda/kernels/dropout.cuh"
 #include "ops/general/parameter.h"
 #include "ops/general/reshape.h"
 #include "ops/linear.h"
 #include "ops/plumbing.h"
-#include "ops/pointwise/activation.h"
 #include "ops/pointwise/dropout.h"
 #include "ops/pointwise/elementwise.h"
 #include "ops/pointwise/softcap.h"
@@ -62,7 +62,7 @@ CUDA_KERNEL(seed)
     matrix out = repeated_row(&c->out[0]);
     float scale = (float)c->batch->loss_scale;
 
-    for_chunks(state_of(backend)->stream, 1, 1, [=] __device__(chunk) { set(out, 0, 0, scale); });
+    for_each(state_of(backend)->stream, 1, [=] __device__(int64_t) { set(out, 0, 0, scale); });
 }
 
 CUDA_KERNEL(mul)
@@ -77,64 +77,15 @@ CUDA_KERNEL(scale)
     map(backend, c, nullptr, [=] __device__(float a, float) { return a * factor; });
 }
 
-struct point {
-    float y, slope;
-};
-
-/* x sigmoid(u), where u has slope du. */
-DEVICE point gated(float x, float u, float du)
-{
-    float s = __fdividef(1, 1 + __expf(-u));
-
-    return {x * s, s + x * s * (1 - s) * du};
-}
-
-template <activation FUNCTION> DEVICE point evaluate(float x)
-{
-    /* 2 sqrt(2 / pi), and that times 0.044715. */
-    constexpr float GELU_C1 = 1.59576912F, GELU_C3 = 0.0713548163F;
-    float t;
-
-    switch (FUNCTION) {
-    case ACTIVATION_RELU:
-        return {x < 0 ? 0 : x, x > 0 ? 1.0F : 0.0F};
-    case ACTIVATION_SILU:
-        return gated(x, x, 1);
-    case ACTIVATION_TANH:
-        t = tanhf(x);
-        return {t, 1 - t * t};
-    case ACTIVATION_GELU:
-        t = (1 + erff(x * 0.707106781F)) / 2;
-        return {x * t, t + x * 0.39894228F * expf(-x * x / 2)};
-    case ACTIVATION_SIGMOID:
-        t = 1 / (1 + expf(-x));
-        return {t, t * (1 - t)};
-    case ACTIVATION_SOFTPLUS:
-        return {(x < 0 ? 0 : x) + log1pf(expf(-fabsf(x))), 1 / (1 + expf(-x))};
-    case ACTIVATION_EXP:
-        t = expf(x);
-        return {t, t};
-    case ACTIVATION_LOG:
-        return {logf(x), 1 / x};
-    case ACTIVATION_ABS:
-        return {fabsf(x), (float)((x > 0) - (x < 0))};
-    case ACTIVATION_GELU_TANH:
-        break;
-    }
-    return gated(x, x * (GELU_C1 + GELU_C3 * x * x), GELU_C1 + 3 * GELU_C3 * x * x);
-}
-
 template <activation FUNCTION> CUDA_KERNEL(gate)
 {
     matrix gates = matrix_of(&c->in[0]), ups = matrix_of(&c->in[1]), ys = matrix_of(&c->out[0]);
 
     for_chunks(state_of(backend)->stream, tensor_rows(&c->out[0]), tensor_width(&c->out[0]),
                {gates, ups, ys}, [=] __device__(chunk k) {
-                   floats active = load(gates, k), up = load(ups, k);
+                   floats gate = load(gates, k), up = load(ups, k);
 
-                   EACH_LANE (i)
-                       active.at[i] = evaluate<FUNCTION>(active.at[i]).y;
-                   store(ys, k, active * up);
+                   store(ys, k, evaluate<FUNCTION>(gate).y * up);
                });
 }
 
@@ -145,17 +96,12 @@ template <activation FUNCTION> CUDA_KERNEL(gated_grad)
 
     for_chunks(state_of(backend)->stream, tensor_rows(&c->out[0]), tensor_width(&c->out[0]),
                {gates, ups, dys, dgates, dups, ys}, [=] __device__(chunk k) {
-                   floats active = load(gates, k), up = load(ups, k), dy = load(dys, k), slope;
+                   floats gate = load(gates, k), up = load(ups, k), dy = load(dys, k);
+                   points active = evaluate<FUNCTION>(gate);
 
-                   EACH_LANE (i) {
-                       point f = evaluate<FUNCTION>(active.at[i]);
-
-                       active.at[i] = f.y;
-                       slope.at[i] = f.slope;
-                   }
-                   store(dgates, k, slope * dy * up);
-                   store(dups, k, active * dy);
-                   store(ys, k, active * up);
+                   store(dgates, k, active.slope * dy * up);
+                   store(dups, k, active.y * dy);
+                   store(ys, k, active.y * up);
                });
 }
 

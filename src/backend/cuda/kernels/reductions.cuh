@@ -148,24 +148,28 @@ static void for_rows(cudaStream_t stream, int64_t rows, int64_t width, operands 
         for_rows(stream, rows, width, body);
 }
 
-/* out (+)= the sum of the rows of m, [count, width]. A team takes one chunk's columns, which suits
- * a matrix that is small enough to be in the cache. */
-static inline void add_rows(cudaStream_t stream, matrix m, int64_t count, const tensor *out,
-                            bool accumulate)
-{
-    int64_t width = tensor_count(out);
-    matrix total = repeated_row(out), start = accumulate ? total : matrix{};
+struct row_sum {
+    matrix rows, total; /* [count, width], and one row */
+};
 
-    for_rows(stream, ceil_div(width, LANES), MAX(count, 1) * LANES, [=] __device__(team t) {
-        chunk k = chunk_at(0, t.row * LANES, width);
+/* total (+)= the sum of the rows, for one sum or two. A team takes one chunk's columns, which suits
+ * matrices that are small enough to be in the cache. */
+static inline void add_rows(cudaStream_t stream, int64_t count, int64_t width, bool accumulate,
+                            row_sum first, row_sum second = {})
+{
+    int64_t chunks = ceil_div(width, LANES), teams = second.total.data ? 2 * chunks : chunks;
+
+    for_rows(stream, teams, MAX(count, 1) * LANES, [=] __device__(team t) {
+        row_sum own = t.row < chunks ? first : second;
+        chunk k = chunk_at(0, (t.row < chunks ? t.row : t.row - chunks) * LANES, width);
         floats sum = {};
 
         t.each(count * LANES, [&](chunk at) {
-            sum = sum + load(m, chunk{at.column / LANES, k.column, k.count});
+            sum = sum + load(own.rows, chunk{at.column / LANES, k.column, k.count});
         });
         sum = t.sums(sum);
         if (t.leads)
-            store(total, k, load(start, k) + sum);
+            store(own.total, k, accumulate ? load(own.total, k) + sum : sum);
     });
 }
 
@@ -201,7 +205,7 @@ static void sum_columns(const cuda_state *state, const tensor *out, bool accumul
         store(sums, of_any_type(c), sum);
     });
     if (!is_direct)
-        add_rows(state->stream, sums, count, out, accumulate);
+        add_rows(state->stream, count, width, accumulate, {sums, repeated_row(out)});
 }
 
 static inline void sum_columns(const cuda_state *state, const tensor *out, bool accumulate,

@@ -27,11 +27,19 @@ struct sorted_token {
 
 static_assert(sizeof(sorted_token) == 2 * sizeof(int32_t), "as workspaces.c counts it");
 
-/* A team finds its token's entry by counting those before it. */
-static void sort_tokens(cudaStream_t stream, const int32_t *ids, int count, sorted_token *sorted)
+/* Sorting takes the square of the tokens' number, so they are sorted, and added, by windows. */
+constexpr int64_t TOKEN_WINDOW = 4096;
+
+/* A team finds its token's entry by counting those before it. Tokens count from the window's first.
+ */
+static void sort_tokens(cudaStream_t stream, const int32_t *all_ids, int64_t total,
+                        sorted_token *sorted)
 {
-    for_rows(stream, count, MIN(count, WARP * LANES), [=] __device__(team t) {
-        int own = (int)t.row, id = t.width ? ids[own] : 0, lower = 0, equal = 0, earlier = 0;
+    for_rows(stream, total, MIN(total, WARP * LANES), [=] __device__(team t) {
+        int64_t first = t.width ? t.row / TOKEN_WINDOW * TOKEN_WINDOW : 0;
+        const int32_t *ids = all_ids + first;
+        int count = (int)MIN(total - first, (int64_t)TOKEN_WINDOW), own = (int)(t.row - first);
+        int id = t.width ? ids[own] : 0, lower = 0, equal = 0, earlier = 0;
 
         for (int other = t.member; other < count; other += t.size) {
             lower += ids[other] < id;
@@ -41,16 +49,15 @@ static void sort_tokens(cudaStream_t stream, const int32_t *ids, int count, sort
 
         values<3> all = t.sums<3>({(float)lower, (float)equal, (float)earlier});
         if (t.leads)
-            sorted[(int)(all.at[0] + all.at[2])] = {own, all.at[2] == 0 ? (int)all.at[1] : 0};
+            sorted[first + (int)(all.at[0] + all.at[2])] = {own,
+                                                            all.at[2] == 0 ? (int)all.at[1] : 0};
     });
 }
 
-/* An id's first entry sums its run, so no two threads write one row. Sorting takes the square of
- * the tokens' number, so they are taken a window at a time. */
+/* An id's first entry sums its run, so no two threads write one row. */
 static void add_to_rows(const backend *backend, const call *c, const tensor *all_ids,
                         const tensor *all_dy)
 {
-    constexpr int64_t WINDOW = 4096;
     const cuda_state *state = state_of(backend);
     sorted_token *sorted = (sorted_token *)c->workspace;
     matrix table = matrix_of(&c->out[0]);
@@ -58,14 +65,14 @@ static void add_to_rows(const backend *backend, const call *c, const tensor *all
 
     if (!c->accumulate)
         CUDA(cudaMemsetAsync(table.data, 0, (size_t)tensor_bytes(&c->out[0]), state->stream));
-    for (int64_t first = 0; first < tensor_count(all_ids); first += WINDOW) {
-        int64_t count = MIN(WINDOW, tensor_count(all_ids) - first);
+    sort_tokens(state->stream, (const int32_t *)all_ids->data, tensor_count(all_ids), sorted);
+    for (int64_t first = 0; first < tensor_count(all_ids); first += TOKEN_WINDOW) {
+        int64_t count = MIN(TOKEN_WINDOW, tensor_count(all_ids) - first);
         const int32_t *ids = (const int32_t *)all_ids->data + first;
         matrix dy = matrix_from(matrix_of(all_dy), first, 0);
 
-        sort_tokens(state->stream, ids, (int)count, sorted);
         for_chunks(state->stream, count, tensor_width(&c->out[0]), {dy}, [=] __device__(chunk k) {
-            const sorted_token *entries = sorted + k.row;
+            const sorted_token *entries = sorted + first + k.row;
             int64_t id = ids[entries->token];
 
             if (!entries->run || id < held.begin || id >= held.end)

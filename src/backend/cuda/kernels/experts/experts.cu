@@ -1,5 +1,6 @@
 /* experts.cu: the experts' products, over all of a rank's rows at once. cuBLAS takes the sizes of
  * the groups from the host, so each of these kernels waits for the sort. */
+#include "backend/cuda/kernels/activations.cuh"
 #include "backend/cuda/kernels/experts/rows.cuh"
 
 extern "C" {
@@ -47,11 +48,6 @@ static matrix result_rows(const experts_work &w, const tensor *result)
     return {w.sorted.room.wide, result->dtype, tensor_width(result), false};
 }
 
-DEVICE float logistic(float x)
-{
-    return 1 / (1 + __expf(-x));
-}
-
 CUDA_KERNEL(experts_forward)
 {
     const experts_work w = start_work(backend, c);
@@ -66,9 +62,8 @@ CUDA_KERNEL(experts_forward)
                [=] __device__(chunk k) {
                    floats gate = load(gated, k), up = load(upped, k);
 
-                   EACH_LANE (i)
-                       up.at[i] *= gate.at[i] * logistic(gate.at[i]);
-                   store(hidden, k, up * weights[sources[k.row]]);
+                   store(hidden, k,
+                         evaluate<ACTIVATION_SILU>(gate).y * up * weights[sources[k.row]]);
                });
     by_experts(w, hidden, EXPERTS_DOWN, true, results);
     sum_by_token(w.state->stream, w.sorted, results, &c->out[EXPERTS_Y]);
@@ -93,19 +88,13 @@ static void differentiate_hidden(const experts_work &w)
 
                  t.each([&](chunk k) {
                      floats gate = load(gated, k), up = load(upped, k), d = load(hidden, k);
-                     floats active, slope;
+                     points active = evaluate<ACTIVATION_SILU>(gate);
                      float weight = weights[sources[k.row]];
 
-                     EACH_LANE (i) {
-                         float s = logistic(gate.at[i]);
-
-                         active.at[i] = gate.at[i] * s;
-                         slope.at[i] = s + active.at[i] * (1 - s);
-                     }
-                     dweight += sum_of(d * active * up, k);
-                     store(hidden, k, active * up * weight);
-                     store(dgated, k, d * up * slope * weight);
-                     store(dupped, k, d * active * weight);
+                     dweight += sum_of(d * active.y * up, k);
+                     store(hidden, k, active.y * up * weight);
+                     store(dgated, k, d * up * active.slope * weight);
+                     store(dupped, k, d * active.y * weight);
                  });
                  dweight = t.sum(dweight);
                  if (t.leads)

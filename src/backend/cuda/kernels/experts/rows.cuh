@@ -9,12 +9,6 @@ extern "C" {
 #include "backend/experts.h"
 }
 
-/* Runs body(index) for each of `count`, with a thread for each. */
-template <typename Body> static void for_each(cudaStream_t stream, int64_t count, Body body)
-{
-    for_chunks(stream, count, 1, [=] __device__(chunk k) { body(k.row); });
-}
-
 /* The index of the token's first pick in that group, among all tokens' picks; or -1. */
 DEVICE int64_t pick_in_group(const pick_groups &groups, int64_t token, int64_t group)
 {

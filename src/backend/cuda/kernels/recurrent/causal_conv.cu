@@ -229,8 +229,9 @@ CUDA_KERNEL(run)
                       : (is_plain ? backward<true> : backward<false>),
            spans * a.slabs, BLOCK_THREADS, stream, a);
     if (c->node->out[CONV_WEIGHT])
-        add_rows(stream, matrix{a.partial_sums, DTYPE_F32, a.width * a.taps}, spans,
-                 &c->out[CONV_WEIGHT], false);
+        add_rows(
+            stream, spans, a.width * a.taps, false,
+            {{a.partial_sums, DTYPE_F32, a.width * a.taps}, repeated_row(&c->out[CONV_WEIGHT])});
 }
 
 } // namespace conv
