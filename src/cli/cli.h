@@ -33,11 +33,11 @@ struct arguments {
     const char *path; /* the first operand */
     name_list paths;  /* all of them */
     const char *config, *out, *show, *prompt, *prompts, *tokenizer, *to, *format, *dtype, *device;
-    const char *field, *from, *base, *storage;
+    const char *field, *from, *base, *storage, *system, *older_than;
     name_list overrides;
-    int64_t stop_at, ranks, tokens, batch, top_k, seed;
+    int64_t stop_at, ranks, tokens, batch, top_k, seed, context, learn;
     double temperature, top_p;
-    bool amend, fresh, json, chat, ids, labels, tensors;
+    bool amend, fresh, json, chat, ids, labels, tensors, prune;
     bool quiet, verbose, help, version, keys; /* main acts on these */
 };
 
@@ -66,7 +66,7 @@ struct command {
 
 extern const struct command command_train, command_eval, command_plan, command_sample,
     command_inspect, command_export, command_tokenize, command_download, command_report,
-    command_selftest;
+    command_selftest, command_cache;
 
 int command_find(struct arena *arena, const char *name, const struct command **command,
                  struct error *err);
