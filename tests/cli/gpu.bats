@@ -181,17 +181,19 @@ off() { holds faulty "(.[0].$1 / $(jq -s ".[0].$1" cpu/metrics.jsonl) - 1 | fabs
   said "cpu" "no GPU is visible"
 }
 
-@test "the real cuDNN takes the attention graphs, for an A100 and an H100" {
+@test "the real cuDNN takes the attention graphs, for an A100, an H100 and a B200" {
   local libraries
   libraries=$(sed -n 's/^CUDA_LIBRARY_DIR = //p' "$BUILD/Makefile")
   [ -f "$libraries/stubs/libcuda.so" ] || skip "the toolkit has no stub of the driver"
   ln -s "$libraries/stubs/libcuda.so" libcuda.so.1
-  for card in a100 h100; do
+  for card in a100:80 h100:90 b200:100; do
     ASAN_OPTIONS=detect_leaks=0 LD_LIBRARY_PATH=$PWD:${LD_LIBRARY_PATH:-} \
-      run -0 cudnn-accepts "$SOURCE/tests/gpu/$card.json"
+      run -0 cudnn-accepts "$SOURCE/tests/gpu/${card%:*}.json" "${card#*:}"
     said "accepts backward, bf16, 16 x 1024"
-    [[ $card != h100 || $output != *REFUSES* ]]
+    [[ $card != h100:* || $output != *REFUSES* ]]
   done
+  # Blackwell's own repeatable engine keeps no scores. The one that cuDNN suggests would.
+  said "accepts backward, bf16, 16 x 1024" "workspace 0 B"
 }
 
 @test "a GPU packs examples, and scores only the rows with a target, in chunks" {
@@ -283,21 +285,21 @@ write_long_examples() {
 }
 
 @test "a backward pass whose scores outgrow the workspace goes through cuDNN in tiles" {
-  for causal in true false; do
+  for mask in causal=true causal=false window=100; do
     cat >tiles.cfg <<END
 model = { layers = ({ op = "embedding"; in = "tokens"; rows = 101; size = 16; init = 1; },
   { name = "k"; op = "linear"; size = 8; init = 0.5; },
   { name = "v"; op = "linear"; in = "embedding"; size = 8; init = 0.5; },
-  { op = "attention"; in = ["embedding", "k", "v"]; head_size = 8; causal = $causal; },
+  { op = "attention"; in = ["embedding", "k", "v"]; head_size = 8; $mask; },
   { op = "linear"; size = 101; init = 1; }, { op = "cross_entropy"; in = ["linear", "targets"]; }); };
 data = { train = "$CASES/gpt2/train.bin"; format = "u16"; seq_len = 516; };
 train = { batch = 1; };
 optimizer = { type = "sgd"; lr = 0.1; };
 END
-    short "cpu-$causal" 1 tiles.cfg train.device=cpu
-    run -0 short "$causal" 1 tiles.cfg amp.level=O2 amp.dtype=fp16 amp.loss_scale=256
+    short "cpu-$mask" 1 tiles.cfg train.device=cpu
+    run -0 short "$mask" 1 tiles.cfg amp.level=O2 amp.dtype=fp16 amp.loss_scale=256
     [[ $output != *cuDNN\ [dg]* ]]
-    follows "$causal/metrics.jsonl" "cpu-$causal/metrics.jsonl" fp16
+    follows "$mask/metrics.jsonl" "cpu-$mask/metrics.jsonl" fp16
   done
 }
 

@@ -115,4 +115,5 @@ END
 
 @test "attention in a window" { attends 2048 4 64 "window = 300;"; }
 @test "attention whose backward pass takes tiles" { attends 8192 4 128 ""; }
+@test "attention whose backward pass takes tiles of a window" { attends 8192 4 128 "window = 4096;"; }
 @test "attention with heads of 256" { attends 1024 2 256 "window = 512;"; }

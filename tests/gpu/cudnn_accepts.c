@@ -2,16 +2,17 @@
  * described in a JSON file. It needs no GPU, only a libcuda.so.1 to load, which may be the
  * toolkit's stub. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "backend/cuda/attention_graph.h"
 #include "os/file.h"
 
-static bool is_accepted(struct arena *arena, descriptor target, struct attention_shape shape)
+static bool is_accepted(struct arena *arena, descriptor target, int capability,
+                        struct attention_shape shape)
 {
     struct fusion_graph graph = {.arena = arena};
 
-    attention_graph(&graph, &shape);
-    cudnn_choose(&graph, target, !shape.atomic_sums);
+    attention_graph(&graph, &shape, target, capability);
 
     bool accepted = graph.engines.count > 0;
     printf("%s %s, %s, %" PRId64 " x %" PRId64 " queries on %" PRId64 " keys, %" PRId64
@@ -53,6 +54,11 @@ int main(int argc, char **argv)
          .causal = true,
          .window = 512,
          .backward = true},
+        {.dtype = DTYPE_BF16,
+         SIZES(1, 4, 1, 6144, 128),
+         .causal = true,
+         .window = 4096,
+         .backward = true},
         {.dtype = DTYPE_BF16, SIZES(1, 4, 1, 2048, 256), .causal = true, .window = 512},
         {.dtype = DTYPE_BF16,
          SIZES(1, 4, 1, 2048, 256),
@@ -73,20 +79,21 @@ int main(int argc, char **argv)
     };
     struct arena arena = {0};
     struct fusion_graph owner = {.arena = &arena};
-    struct error err = {.message = "usage: cudnn-accepts CARD.json"};
+    struct error err = {.message = "usage: cudnn-accepts CARD.json CAPABILITY"};
     char *json;
     bool all = true;
 
-    if (argc != 2 || file_read_at_most(&arena, argv[1], NOWHERE, GIB, &json, NULL, &err) != 0 ||
+    if (argc != 3 || file_read_at_most(&arena, argv[1], NOWHERE, GIB, &json, NULL, &err) != 0 ||
         cudnn_load(&err) != 0) {
         fprintf(stderr, "%s\n", err.message);
         return 2;
     }
 
+    int capability = (int)strtol(argv[2], NULL, 10);
     descriptor target = cudnn_target(&owner, NULL, json);
     for (int i = 0; i < COUNT(shapes); i++)
-        all &=
-            is_accepted(&arena, target, shapes[i]) || shapes[i].head_size > 128; /* Hopper only */
+        all &= is_accepted(&arena, target, capability, shapes[i]) ||
+               shapes[i].head_size > 128; /* Hopper only */
     cudnn_release(&owner);
     arena_free(&arena);
     return !all;

@@ -153,7 +153,35 @@ static void backward(struct fusion_graph *g, const struct attention_shape *s)
     INTO(in_memory(s, DQ), IDENTITY, cudnn_product(g, dscores, k, dq_sums));
 }
 
-void attention_graph(struct fusion_graph *graph, const struct attention_shape *shape)
+/* The one that NVIDIA's front end names. Its knobs were changed in 9.23. */
+static struct engine repeatable_on_blackwell(int capability)
+{
+    int64_t index = capability > 103 ? 17 : 5;
+
+    if (cudnn_version() < 92300)
+        return (struct engine){
+            .index = index,
+            .knob_count = 2,
+            .knobs = {{CUDNN_KNOB_TYPE_KERNEL_CFG, 31}, {CUDNN_KNOB_TYPE_STAGES, 2}}};
+    return (struct engine){.index = index,
+                           .knob_count = 6,
+                           .knobs = {{CUDNN_KNOB_TYPE_TILE_M, 3},
+                                     {CUDNN_KNOB_TYPE_TILE_N, 2},
+                                     {CUDNN_KNOB_TYPE_KERNEL_CFG, 2},
+                                     {CUDNN_KNOB_TYPE_STREAM_K, 0},
+                                     {CUDNN_KNOB_TYPE_TILE_CGA_M, 0},
+                                     {CUDNN_KNOB_TYPE_STAGES, 2}}};
+}
+
+void attention_graph(struct fusion_graph *graph, const struct attention_shape *shape,
+                     descriptor target, int capability)
 {
     (shape->backward ? backward : forward)(graph, shape);
+    if (!shape->backward || shape->atomic_sums || capability / 10 != 10) {
+        cudnn_choose(graph, target, !shape->atomic_sums);
+    } else if (cudnn_version() >= 91800) { /* its heuristic would suggest the A100's engine */
+        struct engine engine = repeatable_on_blackwell(capability);
+
+        cudnn_insist(graph, target, &engine);
+    }
 }

@@ -25,7 +25,9 @@ struct attention_shape {
     int64_t pitches[ROLES]; /* elements from one position to the next; 0 for no gaps */
 };
 
-void attention_graph(struct fusion_graph *graph, const struct attention_shape *shape);
+/* Builds it, and chooses its engines for a card of that compute capability, such as 90. */
+void attention_graph(struct fusion_graph *graph, const struct attention_shape *shape,
+                     descriptor target, int capability);
 
 /* attention_plans.c. A shape may be run once it is ready, in a room of as many bytes. */
 enum readiness { FUSED_READY, FUSED_TOO_LARGE, FUSED_DECLINED };

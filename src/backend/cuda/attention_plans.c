@@ -57,8 +57,7 @@ static struct fusion_graph *graph_for(const struct cuda_state *state,
 
     struct known_shape *fresh = NEW(state->arena, struct known_shape);
     *fresh = (struct known_shape){*shape, {.arena = state->arena}};
-    attention_graph(&fresh->graph, shape);
-    cudnn_choose(&fresh->graph, state->fused->target, !shape->atomic_sums);
+    attention_graph(&fresh->graph, shape, state->fused->target, state->capability);
     PUSH(state->arena, state->fused->known, fresh);
     return &fresh->graph;
 }

@@ -9,8 +9,15 @@
  *     keys            0-3    4-5    6-9     10-11
  *     queries 6-9     plain  plain  causal
  *     queries 10-11   plain  plain  plain   causal
+ *
+ * cuDNN has no graph for a tile that a window's edge crosses. So under a window, tiles are squares
+ * on the diagonal that overlap by its length, and the queries that a tile repeats are given
+ * logsumexps so large that they add nothing. With a window of 2 and a side of 6, those are
+ * positions 0-5, 4-9 and 8-11.
  */
 #include "backend/cuda/attention_graph.h"
+
+enum { SIDE_STEP = 64 };
 
 static const struct matrix ABSENT;
 
@@ -71,8 +78,22 @@ static struct buffers lay_out(const struct tiles *t, char *memory)
     return b;
 }
 
-/* Moves on along the row, and then to the next row; a zeroed tile comes before the first. */
-static bool next_tile(const struct tiles *t, struct tile *tile)
+static int64_t overlap_of(const struct tiles *t)
+{
+    return round_up(t->whole.window, SIDE_STEP);
+}
+
+static bool move_along_diagonal(const struct tiles *t, struct tile *tile)
+{
+    int64_t done = tile->queries.end, begin = done ? done - overlap_of(t) : 0;
+
+    tile->queries = tile->keys = (struct range){begin, MIN(begin + t->side, t->whole.positions)};
+    tile->ends_row = true;
+    return done < t->whole.positions;
+}
+
+/* And then to the next row. */
+static bool move_along_row(const struct tiles *t, struct tile *tile)
 {
     const struct attention_shape *s = &t->whole;
 
@@ -88,6 +109,16 @@ static bool next_tile(const struct tiles *t, struct tile *tile)
 
     tile->keys = (struct range){key, MIN(key + t->side, limit)};
     tile->ends_row = tile->keys.end == row_end;
+    return range_size(tile->queries) > 0;
+}
+
+/* A zeroed tile comes before the first. */
+static bool next_tile(const struct tiles *t, struct tile *tile)
+{
+    const struct attention_shape *s = &t->whole;
+
+    if (!(s->window ? move_along_diagonal : move_along_row)(t, tile))
+        return false;
     tile->shape = *s;
     tile->shape.causal = s->causal && tile->ends_row;
     tile->shape.positions = range_size(tile->queries);
@@ -95,15 +126,18 @@ static bool next_tile(const struct tiles *t, struct tile *tile)
     for (enum role role = Q; role < ROLES; role++)
         if (is_summed(s, role))
             tile->shape.pitches[role] = width_of(s, role);
-    return tile->shape.positions > 0;
+    return true;
 }
 
 int64_t tiles_smaller_side(const struct tiles *t)
 {
-    enum { SIDE_STEP = 64 };
     int64_t side = t->side ? t->side : t->whole.positions;
+    int64_t overlap = overlap_of(t), stride = side - overlap;
 
-    return t->whole.window || side <= SIDE_STEP ? 0 : round_up(side / 2, SIDE_STEP);
+    /* A forward pass gains no room by overlapping, and with shorter strides blocks are faster. */
+    if (stride <= MAX(SIDE_STEP, overlap / 4) || (overlap && !t->whole.backward))
+        return 0;
+    return overlap + round_up(stride / 2, SIDE_STEP);
 }
 
 enum readiness tiles_prepare(const struct cuda_state *state, const struct tiles *t,
@@ -163,6 +197,60 @@ static void add_gradients(cudaStream_t stream, const struct tiles *t, const stru
     }
 }
 
+static void run_tile(const struct cuda_state *state, const struct tile *tile, float scale,
+                     const struct buffers *b, const struct matrix operands[ROLES], struct room room)
+{
+    struct matrix own[ROLES] = {0};
+
+    for (enum role role = Q; role < ROLES && operands[role].data; role++)
+        own[role] =
+            b->parts[role].data
+                ? b->parts[role]
+                : matrix_from(operands[role],
+                              (role_is_of_keys(role) ? tile->keys : tile->queries).begin, 0);
+    fused_run(state, &tile->shape, scale, own, room);
+}
+
+/* Of the tile's queries but the first `repeated`, whose places get about 8e37. */
+static void fetch_logsumexps(cudaStream_t stream, const struct tile *tile, int64_t repeated,
+                             struct matrix to, struct matrix all)
+{
+    if (repeated)
+        CUDA(cudaMemsetAsync(to.data, 0x7e, (size_t)(tile->shape.heads * to.stride) * sizeof(float),
+                             stream));
+    cuda_add_matrices(stream, tile->shape.heads, tile->shape.positions - repeated,
+                      matrix_from(to, 0, repeated),
+                      matrix_from(all, 0, tile->queries.begin + repeated), ABSENT, ABSENT);
+}
+
+static int64_t repeated_queries(const struct tiles *t, const struct tile *tile)
+{
+    return tile->queries.begin > 0 ? overlap_of(t) : 0;
+}
+
+/* Under a window. The repeated queries' keys already have a sum, and the others get their first. */
+static void add_overlapping(cudaStream_t stream, const struct tiles *t, const struct tile *tile,
+                            const struct buffers *b, const struct matrix operands[ROLES])
+{
+    int64_t repeated = repeated_queries(t, tile), fresh = tile->shape.positions - repeated;
+    int64_t begin = tile->queries.begin;
+
+    cuda_add_matrices(stream, fresh, width_of(&t->whole, DQ),
+                      matrix_from(operands[DQ], begin + repeated, 0),
+                      matrix_from(b->parts[DQ], repeated, 0), ABSENT, ABSENT);
+    for (enum role role = DK; role <= DV; role++) {
+        struct matrix sum = matrix_from(b->sums[role], begin, 0);
+        int64_t width = width_of(&t->whole, role);
+
+        cuda_add_matrices(stream, repeated, width, sum, b->parts[role], sum, ABSENT);
+        cuda_add_matrices(stream, fresh, width, matrix_from(sum, repeated, 0),
+                          matrix_from(b->parts[role], repeated, 0), ABSENT, ABSENT);
+        if (tile->keys.end == t->whole.keys)
+            cuda_add_matrices(stream, t->whole.keys, width, operands[role], b->sums[role], ABSENT,
+                              ABSENT);
+    }
+}
+
 void tiles_run(const struct cuda_state *state, const struct tiles *t, float scale,
                const struct matrix operands[ROLES], struct room room)
 {
@@ -170,25 +258,16 @@ void tiles_run(const struct cuda_state *state, const struct tiles *t, float scal
     struct buffers b = lay_out(t, room.memory);
     int64_t unseen = s->keys - keys_in_use(t);
 
-    assert(s->samples == 1);
+    assert(s->samples == 1 && (!s->window || (s->backward && t->first_query == 0)));
     room_take(&room, b.bytes);
     for (struct tile tile = {0}; next_tile(t, &tile);) {
-        struct matrix own[ROLES] = {0};
-
         b.parts[LOGSUMEXP].stride = tile.shape.positions; /* the graph takes them without gaps */
-        if (s->backward && tile.keys.begin == 0)
-            cuda_add_matrices(state->stream, s->heads, tile.shape.positions, b.parts[LOGSUMEXP],
-                              matrix_from(operands[LOGSUMEXP], 0, tile.queries.begin), ABSENT,
-                              ABSENT);
-        for (enum role role = Q; role < ROLES && operands[role].data; role++)
-            own[role] =
-                b.parts[role].data
-                    ? b.parts[role]
-                    : matrix_from(operands[role],
-                                  (role_is_of_keys(role) ? tile.keys : tile.queries).begin, 0);
-        fused_run(state, &tile.shape, scale, own, room);
+        if (s->backward && (s->window || tile.keys.begin == 0))
+            fetch_logsumexps(state->stream, &tile, repeated_queries(t, &tile), b.parts[LOGSUMEXP],
+                             operands[LOGSUMEXP]);
+        run_tile(state, &tile, scale, &b, operands, room);
         if (s->backward)
-            add_gradients(state->stream, t, &tile, &b, operands);
+            (s->window ? add_overlapping : add_gradients)(state->stream, t, &tile, &b, operands);
         else
             merge_result(state->stream, &tile, &b, operands);
     }

@@ -44,6 +44,7 @@ int cuda_describe_card(int index, struct card *card, struct error *err)
     memcpy(card->uuid, properties.uuid.bytes, sizeof card->uuid);
     card->memory = (int64_t)properties.totalGlobalMem;
     card->processors = properties.multiProcessorCount;
+    card->capability = 10 * properties.major + properties.minor;
     return blas_load(err);
 }
 
@@ -139,6 +140,7 @@ int backend_cuda(struct arena *arena, const struct graph *graph, struct cuda_opt
                     cudaGetErrorString(result));
     state->arena = arena;
     state->processors = card.processors;
+    state->capability = card.capability;
     state->deterministic = options.deterministic;
     *backend = (struct backend){.kernel = find, .state = state, .close = close_backend};
     cuda_install_streams(backend);

@@ -9,6 +9,7 @@ struct card {
     unsigned char uuid[16];
     int64_t memory; /* bytes */
     int processors;
+    int capability; /* 90 for sm_90 */
 };
 
 /* The visible GPUs, at least one; or fails with the reason why there are none. */

@@ -28,6 +28,11 @@ int cudnn_load(struct error *err)
     return 0;
 }
 
+size_t cudnn_version(void)
+{
+    return functions.cudnnGetVersion();
+}
+
 int cudnn_open(cudaStream_t stream, cudnnHandle_t *handle, struct error *err)
 {
     TRY(cudnn_load(err));
@@ -211,13 +216,25 @@ static bool is_repeatable(struct fusion_graph *g, descriptor configuration)
     return true;
 }
 
+static descriptor operation_graph(struct fusion_graph *g)
+{
+    return MAKE(
+        g, OPERATIONGRAPH,
+        ARRAY(OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, g->operations.count, g->operations.at));
+}
+
+static void size_workspace(struct fusion_graph *g)
+{
+    if (g->engines.at &&
+        !ask(g, g->engines.at[0], ONE(ENGINECFG_WORKSPACE_SIZE, INT64, &g->workspace_bytes)))
+        g->engines.count = 0;
+}
+
 void cudnn_choose(struct fusion_graph *g, descriptor target, bool deterministic)
 {
     const cudnnBackendHeurMode_t mode = CUDNN_HEUR_MODE_A;
     descriptor configurations[16];
-    descriptor graph =
-        MAKE(g, OPERATIONGRAPH,
-             ARRAY(OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, g->operations.count, g->operations.at));
+    descriptor graph = operation_graph(g);
     descriptor heuristic =
         MAKE(g, ENGINEHEUR, PART(ENGINEHEUR_OPERATION_GRAPH, graph),
              ONE(ENGINEHEUR_MODE, HEUR_MODE, &mode), PART(ENGINEHEUR_DEVICEPROP, target));
@@ -231,9 +248,26 @@ void cudnn_choose(struct fusion_graph *g, descriptor target, bool deterministic)
     for (int i = 0; i < count; i++)
         if (!deterministic || is_repeatable(g, configurations[i]))
             PUSH(g->arena, g->engines, configurations[i]);
-    if (g->engines.at &&
-        !ask(g, g->engines.at[0], ONE(ENGINECFG_WORKSPACE_SIZE, INT64, &g->workspace_bytes)))
-        g->engines.count = 0;
+    size_workspace(g);
+}
+
+void cudnn_insist(struct fusion_graph *g, descriptor target, const struct engine *engine)
+{
+    descriptor graph = operation_graph(g), knobs[COUNT(engine->knobs)];
+    descriptor chosen =
+        MAKE(g, ENGINE, PART(ENGINE_OPERATION_GRAPH, graph),
+             ONE(ENGINE_GLOBAL_INDEX, INT64, &engine->index), PART(ENGINE_DEVICEPROP, target));
+
+    for (int i = 0; i < engine->knob_count; i++)
+        knobs[i] =
+            MAKE(g, KNOB_CHOICE, ONE(KNOB_CHOICE_KNOB_TYPE, KNOB_TYPE, &engine->knobs[i].type),
+                 ONE(KNOB_CHOICE_KNOB_VALUE, INT64, &engine->knobs[i].value));
+
+    descriptor configuration =
+        MAKE(g, ENGINECFG, PART(ENGINECFG_ENGINE, chosen),
+             ARRAY(ENGINECFG_KNOB_CHOICES, BACKEND_DESCRIPTOR, engine->knob_count, knobs));
+    PUSH(g->arena, g->engines, configuration);
+    size_workspace(g);
 }
 
 void cudnn_compile(struct fusion_graph *g, descriptor target)

@@ -31,7 +31,18 @@ struct fusion_graph {
     int64_t workspace_bytes;
 };
 
+/* One of the library's engines, by its number, with settings for it. */
+struct engine {
+    int64_t index;
+    int knob_count;
+    struct knob {
+        cudnnBackendKnobType_t type;
+        int64_t value;
+    } knobs[6];
+};
+
 int cudnn_load(struct error *err);
+size_t cudnn_version(void); /* once it is loaded: 91900 for 9.19.0 */
 int cudnn_open(cudaStream_t stream, cudnnHandle_t *handle, struct error *err);
 void cudnn_close(cudnnHandle_t handle);
 /* What plans are made for: the handle's card, or without a handle the one described in JSON. It is
@@ -55,6 +66,8 @@ struct term cudnn_pointwise(struct fusion_graph *graph, cudnnPointwiseMode_t mod
 
 /* Sets `engines`, and `workspace_bytes` for the best. */
 void cudnn_choose(struct fusion_graph *graph, descriptor target, bool deterministic);
+/* The same, with this engine in place of those that the library would suggest. */
+void cudnn_insist(struct fusion_graph *graph, descriptor target, const struct engine *engine);
 /* Sets `plan`, which takes about a second and a driver; or empties `engines`. */
 void cudnn_compile(struct fusion_graph *graph, descriptor target);
 /* `data` is by id. Gives NULL, or the library's reason. */

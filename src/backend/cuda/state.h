@@ -28,6 +28,7 @@ struct cuda_state {
     struct arena *arena;
     struct gpu gpu;
     cudaStream_t stream;
+    int capability;         /* 90 for sm_90 */
     int processors, spared; /* the card's multiprocessors, and those that products leave */
     struct room for_blas, for_widening, scratch;
     bool deterministic;
