@@ -73,6 +73,17 @@ void machine_share(struct machine *machine, int ranks, int64_t threads)
         scale_rates(machine, work, speed);
 }
 
+void machine_use_tf32(struct machine *machine)
+{
+    struct curve *products = machine->rates[WORK_PRODUCTS];
+
+    if (machine->device != DEVICE_CUDA || !products[DTYPE_BF16].count)
+        return;
+    products[DTYPE_F32] = products[DTYPE_BF16];
+    for (int i = 0; i < products[DTYPE_F32].count; i++)
+        products[DTYPE_F32].at[i].rate /= 2;
+}
+
 /* The time for a unit of work is linear in 1 / size, as it is when each element of the operands
  * adds a fixed cost. Unlike a logarithm, that has the same bits on every processor. */
 static double rate_at(const struct curve *curve, double size)

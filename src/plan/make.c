@@ -18,7 +18,13 @@ static int fill_in(struct arena *arena, struct plan_request *request, struct err
         request->device = config->train.device;
     if (request->device == DEVICE_AUTO)
         request->device = described ? described->device : DEVICE_CPU;
-    request->machine = described ? described : machine_built_in(request->device);
+
+    struct machine *machine =
+        described ? described
+                  : arena_copy(arena, machine_built_in(request->device), 1, sizeof *machine);
+    if (config->amp.tf32)
+        machine_use_tf32(machine);
+    request->machine = machine;
     if (!request->memory_limit)
         request->memory_limit = request->machine->memory;
     return 0;

@@ -117,6 +117,13 @@ plan_gpt2() {
   said "more than this machine's"
 }
 
+@test "a GPU's products in TF32 are priced between those in fp32 and in bf16" {
+  for precision in amp.level=O0 amp.tf32=true amp.level=O2; do
+    plan_gpt2 $precision parallel.cluster=h100 | jq -e .step_ms
+  done >steps
+  jq -es '.[0] > 2 * .[1] and .[1] > 1.5 * .[2]' steps
+}
+
 @test "each shipped card plans, and the faster card is the faster plan" {
   for card in rtx4090 a100 h100 h200 b200; do
     plan_gpt2 amp.level=O2 parallel.cluster=$card | jq -e 'select(.measured == false).step_ms'
