@@ -174,29 +174,32 @@ common_sources = \
 	src/text/json.h src/text/json_text.c src/text/json_text.h src/text/rewrite.c \
 	src/text/rewrite.h src/text/unicode.c src/text/unicode.h src/tokenizer/bpe/added.c \
 	src/tokenizer/bpe/added.h src/tokenizer/bpe/bpe.h src/tokenizer/bpe/bpe_encode.c \
-	src/tokenizer/bpe/bpe_merge.c src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c \
-	src/tokenizer/bpe/bpe_read.c src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h \
-	src/tokenizer/bpe/decoder.c src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h \
-	src/tokenizer/cut.c src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
+	src/tokenizer/bpe/bpe_learn.c src/tokenizer/bpe/bpe_learn.h src/tokenizer/bpe/bpe_merge.c \
+	src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c \
+	src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c \
+	src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h src/tokenizer/cut.c \
+	src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
 	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
 	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
-	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_open.c \
-	src/tokenizer/tokenizer_templates.c src/train/announce.c src/train/announce.h \
-	src/train/branch.c src/train/branch.h src/train/budget.c src/train/control.c \
-	src/train/control.h src/train/control_changes.c src/train/record.c src/train/record.h \
-	src/train/run_watch.c src/train/run_watch.h src/train/train.c src/train/train.h \
-	src/train/train_mix.c src/train/train_mix.h src/train/train_prepare.c \
-	src/train/train_reference.c src/train/train_reference.h src/train/train_scores.c \
-	src/train/train_scores.h src/transfer/gpu_round.c src/transfer/gpu_round.h \
-	src/transfer/mpi_rounds.c src/transfer/mpi_rounds.h src/transfer/rank_group.c \
-	src/transfer/rank_group.h src/transfer/transfer.c src/transfer/transfer.h \
-	src/transfer/transport.h src/transfer/transport_host.c src/transfer/transport_nccl.c \
-	src/transfer/transport_pinned.c src/weights/base.c src/weights/base.h src/weights/checksums.c \
-	src/weights/checksums.h src/weights/file_types.c src/weights/file_types.h \
-	src/weights/hf_folder.c src/weights/hf_folder.h src/weights/originals.c \
-	src/weights/originals.h src/weights/peft_config.c src/weights/peft_config.h \
-	src/weights/peft_folder.c src/weights/peft_folder.h src/weights/stored.c src/weights/stored.h \
-	src/weights/stored_model.c src/weights/weights.c src/weights/weights.h
+	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_learn.c \
+	src/tokenizer/tokenizer_learn.h src/tokenizer/tokenizer_open.c \
+	src/tokenizer/tokenizer_templates.c src/tokenizer/word_counts.c src/tokenizer/word_counts.h \
+	src/train/announce.c src/train/announce.h src/train/branch.c src/train/branch.h \
+	src/train/budget.c src/train/control.c src/train/control.h src/train/control_changes.c \
+	src/train/record.c src/train/record.h src/train/run_watch.c src/train/run_watch.h \
+	src/train/train.c src/train/train.h src/train/train_mix.c src/train/train_mix.h \
+	src/train/train_prepare.c src/train/train_reference.c src/train/train_reference.h \
+	src/train/train_scores.c src/train/train_scores.h src/transfer/gpu_round.c \
+	src/transfer/gpu_round.h src/transfer/mpi_rounds.c src/transfer/mpi_rounds.h \
+	src/transfer/rank_group.c src/transfer/rank_group.h src/transfer/transfer.c \
+	src/transfer/transfer.h src/transfer/transport.h src/transfer/transport_host.c \
+	src/transfer/transport_nccl.c src/transfer/transport_pinned.c src/weights/base.c \
+	src/weights/base.h src/weights/checksums.c src/weights/checksums.h src/weights/file_types.c \
+	src/weights/file_types.h src/weights/hf_folder.c src/weights/hf_folder.h \
+	src/weights/originals.c src/weights/originals.h src/weights/peft_config.c \
+	src/weights/peft_config.h src/weights/peft_folder.c src/weights/peft_folder.h \
+	src/weights/stored.c src/weights/stored.h src/weights/stored_model.c src/weights/weights.c \
+	src/weights/weights.h
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/dequantize.c \

@@ -19,6 +19,7 @@ enum {
     MOST_MERGES = 1 << 23,
     MOST_STEPS = 8, /* of the normalizer, and of the pre-tokenizer */
     MOST_ADDED_BYTES = 1024,
+    WORD_START_BIT = 1 << 29,
 };
 
 struct merge {
@@ -52,6 +53,7 @@ struct bpe {
     bool fuses_unknown;
     bool ignores_merges;     /* for a word that is an entry */
     bool strips_first_space; /* of a decoded text */
+    bool only_splits;        /* a word gives its bytes' values, the first with WORD_START_BIT */
 
     /* Hash tables with linear probing. Their sizes are powers of two. */
     struct merge *merges;

@@ -268,6 +268,11 @@ static int add_in_parts(struct merger *m, struct document word, const struct tok
 int merger_add(struct merger *m, struct document word, const struct token_sink *sink,
                struct error *err)
 {
+    if (m->bpe->only_splits) {
+        for (int64_t i = 0; i < word.size; i++)
+            sink_add(sink, (uint8_t)word.text[i] | (i ? 0 : WORD_START_BIT), word.text + i + 1);
+        return 0;
+    }
     if (m->bpe->is_byte_level)
         return add_word(m, word, sink, err);
     if (!m->bpe->ignores_merges || entry_id(m->bpe, word) == NO_TOKEN)
