@@ -39,10 +39,11 @@ common_sources = \
 	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
 	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \
 	src/console/terminal.h src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c \
-	src/corpus/cache_key.h src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c \
-	src/corpus/draft.h src/corpus/progress.h src/cost/cost.c src/cost/cost.h src/cost/machine.c \
-	src/cost/machine.h src/cost/machine_file.c src/data/dataset.c src/data/dataset.h \
-	src/data/dataset_files.c src/data/dataset_text.c src/data/dataset_text.h \
+	src/corpus/cache_key.h src/corpus/cache_prune.c src/corpus/cache_prune.h \
+	src/corpus/cache_use.c src/corpus/cache_use.h src/corpus/corpus.c src/corpus/corpus.h \
+	src/corpus/draft.c src/corpus/draft.h src/corpus/progress.h src/cost/cost.c src/cost/cost.h \
+	src/cost/machine.c src/cost/machine.h src/cost/machine_file.c src/data/dataset.c \
+	src/data/dataset.h src/data/dataset_files.c src/data/dataset_text.c src/data/dataset_text.h \
 	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
 	src/data/packing.c src/data/packing.h src/data/phases.c src/data/phases.h src/data/sampler.c \
 	src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c src/execute/executor.h \

@@ -8,10 +8,9 @@
 #include <xxhash.h>
 
 #include "corpus/cache_key.h"
+#include "corpus/cache_use.h"
 #include "corpus/draft.h"
 #include "os/file.h"
-
-static const char magic[8] = "apt-ids";
 
 struct build {
     struct arena arena;
@@ -30,8 +29,7 @@ static uint64_t own_checksum(const struct cache_header *header)
     return XXH3_64bits(header, offsetof(struct cache_header, own_checksum));
 }
 
-/* One that is cut short, or whose header is damaged, counts as absent. */
-static bool load(struct cache_entry *entry)
+bool cache_load(struct cache_entry *entry)
 {
     struct cache_header *header = &entry->header;
     struct error absent;
@@ -106,7 +104,7 @@ static int write_entry(struct build *b, const char *path, struct error *err)
                     "it changed while it was read; wait until it is whole");
     b->cannot_write = true;
     TRY(append_table(b, err));
-    memcpy(b->header.magic, magic, sizeof magic);
+    memcpy(b->header.magic, CACHE_MAGIC, sizeof b->header.magic);
     b->header.checksum = XXH3_64bits_digest(b->checksum);
     b->header.own_checksum = own_checksum(&b->header);
     TRY(draft_finish(&b->ids, &b->header, sizeof b->header, err));
@@ -124,7 +122,8 @@ static int build(struct build *b, struct cache_entry *entry, struct error *err)
     draft_discard(&b->table);
     entry->header = b->header;
     entry->is_new = status == 0;
-    if (status == 0 || load(entry)) /* one that could not see the lock may have been quicker */
+    if (status == 0 ||
+        cache_load(entry)) /* one that could not see the lock may have been quicker */
         return 0;
     if (b->cannot_write)
         return FAIL(err, NOWHERE,
@@ -157,7 +156,7 @@ static int find_or_build(struct build *b, struct cache_entry *entry, struct erro
     struct error left_behind;
     int fd;
 
-    if (load(entry))
+    if (cache_load(entry))
         return 0;
     for (; !take_lock(b->workshop, lock, &fd); usleep(100000)) {
         progress->is_waiting = true;
@@ -165,7 +164,7 @@ static int find_or_build(struct build *b, struct cache_entry *entry, struct erro
     }
     progress->is_waiting = false;
 
-    int status = load(entry) ? 0 : build(b, entry, err);
+    int status = cache_load(entry) ? 0 : build(b, entry, err);
     unlink(lock);
     if (fd >= 0)
         close(fd);
@@ -182,17 +181,22 @@ int cache_get(struct arena *arena, struct corpus *corpus, const char *path, stru
 {
     struct build b = {.corpus = corpus, .source = path, .format = format};
     const char *folder, *key;
+    bool has_claim = false;
 
     b.stamp = cache_stamp(&b.arena, path);
 
     int status = cache_folder(&b.arena, &folder, err);
     if (status == 0)
         status = cache_key(&b.arena, folder, corpus, path, named_at, format, &key, err);
+    if (status == 0)
+        status = cache_claim(arena, corpus, folder, key, &has_claim, err);
     if (status == 0) {
         *entry = (struct cache_entry){.path = arena_printf(arena, "%s/%s.ids", folder, key)};
         b.workshop = arena_printf(&b.arena, "%s/%s.partial", folder, key);
         status = find_or_build(&b, entry, err);
     }
+    if (status == 0 && has_claim)
+        cache_use_record(corpus, folder, key, path);
     arena_free(&b.arena);
     return status;
 }

@@ -16,6 +16,8 @@
 
 struct corpus;
 
+#define CACHE_MAGIC "apt-ids"
+
 struct cache_header {
     char magic[8];
     int64_t width, tokens; /* bytes for each id, and ids */
@@ -48,7 +50,11 @@ static inline int64_t cache_example_offset(const struct cache_header *header, in
            row * (int64_t)sizeof(struct example);
 }
 
-/* Finds the file's entry, or builds it. */
+/* Reads the header at entry->path. False if the entry is absent or cut short, or that is damaged.
+ */
+bool cache_load(struct cache_entry *entry);
+
+/* Finds the file's entry, or builds it. It is not pruned for as long as the arena lasts. */
 int cache_get(struct arena *arena, struct corpus *corpus, const char *path, struct loc named_at,
               enum data_format format, struct cache_entry *entry, struct error *err);
 

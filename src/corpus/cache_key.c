@@ -11,7 +11,7 @@
 
 /* Raise it when the same text and tokenizer would give another entry. */
 enum { CACHE_VERSION = 6 };
-enum { KEY_DIGITS = 32, BLOCK_BYTES = 1 << 20, LEAST_STAMPED_BYTES = 8 << 20 };
+enum { BLOCK_BYTES = 1 << 20, LEAST_STAMPED_BYTES = 8 << 20 };
 
 int cache_folder(struct arena *arena, const char **folder, struct error *err)
 {

@@ -4,6 +4,8 @@
 
 #include "corpus/corpus.h"
 
+enum { KEY_DIGITS = 32 };
+
 /* $APT_TRAIN_CACHE; else apt-train in the user's cache folder; else, if that cannot be written, a
  * folder of the user's own under $TMPDIR. It is created. */
 int cache_folder(struct arena *arena, const char **folder, struct error *err);

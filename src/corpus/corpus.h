@@ -31,6 +31,7 @@ struct corpus {
     /* Its own, which start as zeros. */
     struct arena arena;
     struct encoder *encoders;
+    int *cache_locks; /* a descriptor; see cache_use.h */
 };
 
 int corpus_read(struct corpus *corpus, const char *path, struct loc named_at,

@@ -310,7 +310,7 @@ ends_with() {
   kill -USR1 "$(rank_pids | tail -1)"
   ends_with 75
   grep "stopped by a signal while tokenizing" log
-  [ -z "$(find cache -mindepth 1 ! -name '*.stamp')" ]
+  [ -z "$(find cache -mindepth 1 ! -name '*.stamp' ! -name .apt-train-uses ! -path '*-uses/lock')" ]
 }
 
 @test "signals are answered while an alphabet is learned, and while another job is waited for" {
