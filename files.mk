@@ -55,26 +55,27 @@ common_sources = \
 	src/export/gguf/vocabulary.h src/export/gguf/write.c src/export/merge.c src/export/merge.h \
 	src/family/family.c src/family/family.h src/family/family_map.c src/family/hf_apply.c \
 	src/family/hf_check.c src/family/hf_config.h src/family/hf_match.c src/family/hf_read.c \
-	src/family/hf_rope.c src/family/hf_write.c src/generate/generate.c src/generate/generate.h \
-	src/generate/predictor.c src/generate/predictor.h src/generate/prompt_file.c \
-	src/generate/prompt_file.h src/generate/sampling.c src/generate/sampling.h \
-	src/graph/annotation.h src/graph/axes.c src/graph/axes.h src/graph/graph.c src/graph/graph.h \
-	src/graph/op.c src/graph/op.h src/graph/placement.c src/graph/placement.h src/graph/rules.c \
-	src/graph/rules.h src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h \
-	src/host/device_open.c src/host/device_open.h src/host/devices.c src/host/devices.h \
-	src/host/resources.c src/host/resources.h src/host/stop.c src/host/stop.h src/hub/cache.c \
-	src/hub/cache.h src/hub/environment.c src/hub/environment.h src/hub/fetch.c src/hub/fetch.h \
-	src/hub/inputs.c src/hub/inputs.h src/hub/name.c src/hub/name.h src/hub/needs.c \
-	src/hub/needs.h src/hub/remote/api.c src/hub/remote/api.h src/hub/remote/checksum.c \
-	src/hub/remote/checksum.h src/hub/remote/client.c src/hub/remote/client.h \
-	src/hub/remote/download.c src/hub/remote/download.h src/hub/remote/http.c \
-	src/hub/remote/http.h src/hub/snapshot.c src/hub/snapshot.h src/jinja/access.c \
-	src/jinja/builtins/builtin.c src/jinja/builtins/builtin.h src/jinja/builtins/format.c \
-	src/jinja/builtins/functions.c src/jinja/builtins/list_filters.c \
-	src/jinja/builtins/string_methods.c src/jinja/builtins/tests.c \
-	src/jinja/builtins/text_filters.c src/jinja/compare.c src/jinja/evaluate.c \
-	src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c src/jinja/loop.c \
-	src/jinja/object.c src/jinja/object.h src/jinja/operators.c src/jinja/print.c \
+	src/family/hf_rope.c src/family/hf_write.c src/generate/chat_history.c \
+	src/generate/chat_history.h src/generate/conversation.c src/generate/conversation.h \
+	src/generate/generate.c src/generate/generate.h src/generate/predictor.c \
+	src/generate/predictor.h src/generate/prompt_file.c src/generate/prompt_file.h \
+	src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h src/graph/axes.c \
+	src/graph/axes.h src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h \
+	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
+	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
+	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
+	src/host/resources.h src/host/stop.c src/host/stop.h src/hub/cache.c src/hub/cache.h \
+	src/hub/environment.c src/hub/environment.h src/hub/fetch.c src/hub/fetch.h src/hub/inputs.c \
+	src/hub/inputs.h src/hub/name.c src/hub/name.h src/hub/needs.c src/hub/needs.h \
+	src/hub/remote/api.c src/hub/remote/api.h src/hub/remote/checksum.c src/hub/remote/checksum.h \
+	src/hub/remote/client.c src/hub/remote/client.h src/hub/remote/download.c \
+	src/hub/remote/download.h src/hub/remote/http.c src/hub/remote/http.h src/hub/snapshot.c \
+	src/hub/snapshot.h src/jinja/access.c src/jinja/builtins/builtin.c \
+	src/jinja/builtins/builtin.h src/jinja/builtins/format.c src/jinja/builtins/functions.c \
+	src/jinja/builtins/list_filters.c src/jinja/builtins/string_methods.c \
+	src/jinja/builtins/tests.c src/jinja/builtins/text_filters.c src/jinja/compare.c \
+	src/jinja/evaluate.c src/jinja/evaluate.h src/jinja/execute.c src/jinja/letters.c \
+	src/jinja/loop.c src/jinja/object.c src/jinja/object.h src/jinja/operators.c src/jinja/print.c \
 	src/jinja/rendering.c src/jinja/rendering.h src/jinja/scope.c src/jinja/string.c \
 	src/jinja/string.h src/jinja/syntax/parse_expression.c src/jinja/syntax/parse_statement.c \
 	src/jinja/syntax/parser.c src/jinja/syntax/parser.h src/jinja/syntax/tree.h \

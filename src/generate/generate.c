@@ -1,6 +1,20 @@
 /* generate.c: draws the tokens, and keeps the predictor's places filled. */
 #include "generate/generate.h"
 
+int prompt_fill(struct arena *arena, const struct tokenizer *tokenizer, struct prompt *prompt,
+                struct error *err)
+{
+    int32_t start = tokenizer_end(tokenizer);
+
+    if (prompt->length > 0)
+        return 0;
+    if (start == NO_TOKEN)
+        return FAIL(err, prompt->loc, "the prompt is empty; give at least one character");
+    prompt->ids = arena_copy(arena, &start, 1, sizeof start);
+    prompt->length = 1;
+    return 0;
+}
+
 static int check_ids(const struct data_input *tokens, struct prompt prompt, struct error *err)
 {
     for (int64_t i = 0; i < prompt.length; i++)
@@ -48,11 +62,9 @@ struct continuation {
     struct decoder decoder;
 };
 
-static void begin(const struct job *job, const struct generation *g, int index,
-                  struct continuation *c, struct predicted_text *text)
+static void begin(const struct job *job, const struct generation *g, struct prompt prompt,
+                  int index, struct continuation *c, struct predicted_text *text)
 {
-    struct prompt prompt = g->prompts.at[index];
-
     *c = (struct continuation){
         .prompt = index,
         .decoder = {.tokenizer = &job->dataset.tokenizer, .is_at_start = prompt.opens_text}};
@@ -91,7 +103,8 @@ void generation_run(struct job *job, const struct generation *g)
         for (int i = 0; i < p.count && begun < g->prompts.count; i++)
             if (!p.texts[i].ids) {
                 arena_free(&all[i].arena);
-                begin(job, g, begun++, &all[i], &p.texts[i]);
+                begin(job, g, g->prompts.at[begun], begun, &all[i], &p.texts[i]);
+                begun++;
             }
         predictor_run(&p);
         for (int i = 0; i < p.count && goes_on; i++)
@@ -102,4 +115,26 @@ void generation_run(struct job *job, const struct generation *g)
     }
     for (int i = 0; i < p.count; i++)
         arena_free(&all[i].arena);
+}
+
+int64_t generation_run_turn(struct predictor *p, const struct generation *g, int index,
+                            token_list *cached)
+{
+    struct predicted_text *text = p->texts;
+    struct continuation c;
+
+    begin(p->job, g, g->prompts.at[0], index, &c, text);
+    /* A recurrent state cannot go back, so it is all of the cache or none. */
+    if (cached->count > 0 && cached->count < text->length &&
+        text->length <= p->job->dataset.spec.seq_len &&
+        memcmp(cached->at, c.ids, (size_t)cached->count * sizeof *c.ids) == 0)
+        text->cached.end = cached->count;
+    do
+        predictor_run(p);
+    while (advance(g, p->choices, &c, text) && text->ids);
+    cached->count = 0;
+    if (text->cached.begin == 0)
+        ids_add(p->job->arena, cached, c.ids, (int)text->cached.end);
+    arena_free(&c.arena);
+    return c.written;
 }

@@ -13,6 +13,10 @@ struct prompt {
 
 typedef LIST(struct prompt) prompt_list;
 
+/* An empty one becomes the token that stands between documents, and so starts one. */
+int prompt_fill(struct arena *arena, const struct tokenizer *tokenizer, struct prompt *prompt,
+                struct error *err);
+
 struct generation {
     prompt_list prompts;
     int64_t most_tokens;
@@ -29,5 +33,11 @@ int generation_check(const struct graph *graph, const struct generation *generat
                      struct error *err);
 /* When a text ends, the next prompt takes its place. A prompt's draws depend on its index alone. */
 void generation_run(struct job *job, const struct generation *generation);
+
+/* Continues the only prompt, with the draws of prompt `index`, and gives the tokens written. The
+ * predictor has one text, whose cache holds *cached, before and after; a prompt that starts with
+ * those ids does not compute them again. */
+int64_t generation_run_turn(struct predictor *predictor, const struct generation *generation,
+                            int index, token_list *cached);
 
 #endif

@@ -177,12 +177,45 @@ int chat_encode(struct arena *arena, const struct chat *chat, struct encoder *en
     return 0;
 }
 
+static bool leaves_out_system(const json_t *messages, const struct rendered *rendered)
+{
+    const json_t *content = json_object_get(json_array_get(messages, 0), "content");
+    const char *text = json_bytes(content).text;
+
+    if (!same_text(message_role(messages, 0), "system") || !text[strspn(text, " \t\r\n")])
+        return false;
+    for (int i = 0; i < rendered->span_count; i++)
+        if (rendered->spans[i].datum == content)
+            return false;
+    return true;
+}
+
+int chat_encode_messages(struct arena *arena, const struct chat *chat, json_t *messages,
+                         token_list *ids, struct error *err)
+{
+    struct encoder encoder = {.tokenizer = chat->plain.tokenizer};
+    struct arena scratch = {0};
+    struct rendered rendered;
+    json_t *row = json_pack("{sO}", "messages", messages);
+    int status =
+        chat_render(&scratch, &chat->plain, row, json_array_size(messages), true, &rendered, err);
+
+    if (status == 0 && leaves_out_system(messages, &rendered))
+        status =
+            FAIL(err, NOWHERE,
+                 "the chat template leaves out the system message; put its text in the user's");
+    if (status == 0)
+        status = encoder_add(arena, &encoder, rendered.text, ids, err);
+    encoder_close(&encoder);
+    json_decref(row);
+    arena_free(&scratch);
+    return status;
+}
+
 int chat_encode_prompt(struct arena *arena, const struct tokenizer *tokenizer,
                        struct document message, int32_t **ids, int64_t *count, int32_t *stop,
                        struct error *err)
 {
-    struct encoder encoder = {.tokenizer = tokenizer};
-    struct rendered rendered;
     struct chat chat;
     token_list list = {0};
 
@@ -190,13 +223,10 @@ int chat_encode_prompt(struct arena *arena, const struct tokenizer *tokenizer,
     if (utf8_valid_length(message) < message.size)
         return FAIL(err, IN_FILE(message.name), "the text is not UTF-8");
 
-    json_t *row = json_pack("{s[{ss ss%}]}", "messages", "role", "user", "content", message.text,
-                            (size_t)message.size);
-    int status = chat_render(arena, &chat.plain, row, 1, true, &rendered, err);
-    json_decref(row);
-    if (status == 0 && encoder_add(arena, &encoder, rendered.text, &list, err) != 0)
-        status = FAIL(err, IN_FILE(message.name), "%s", err->message);
-    encoder_close(&encoder);
+    json_t *messages =
+        json_pack("[{ss ss%}]", "role", "user", "content", message.text, (size_t)message.size);
+    int status = chat_encode_messages(arena, &chat, messages, &list, err);
+    json_decref(messages);
     *ids = list.at ? list.at : NEW(arena, int32_t);
     *count = list.count;
     *stop = chat.plain.closing;

@@ -30,6 +30,11 @@ int chat_encode(struct arena *arena, const struct chat *chat, struct encoder *en
                 size_t first_answer, token_list *ids, struct row_outcome *outcome,
                 struct error *err);
 
+/* Appends the ids of a list of messages, up to where the next answer starts. It fails if the
+ * template leaves out a system message. */
+int chat_encode_messages(struct arena *arena, const struct chat *chat, json_t *messages,
+                         token_list *ids, struct error *err);
+
 /* The ids of a user's message in the chat template, up to where the answer starts. *stop becomes
  * the id that ends an answer, or NO_TOKEN. */
 int chat_encode_prompt(struct arena *arena, const struct tokenizer *tokenizer,
