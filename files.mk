@@ -117,70 +117,72 @@ common_sources = \
 	src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h src/os/output.c \
 	src/os/output.h src/os/shared_memory.c src/os/shared_memory.h src/os/signature.c \
 	src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
-	src/parallel/annotations.h src/parallel/complete.c src/parallel/complete.h \
-	src/parallel/context.c src/parallel/context.h src/parallel/experts/dispatch.c \
-	src/parallel/experts/dispatch.h src/parallel/experts/dispatch_route.c src/parallel/granule.c \
-	src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h src/parallel/meshes.c \
-	src/parallel/meshes.h src/parallel/owners.c src/parallel/owners.h src/parallel/reshard.c \
-	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
-	src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c \
-	src/passes/autodiff.h src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c \
-	src/passes/graph_verify.h src/passes/hidden_matrices.c src/passes/hidden_matrices.h \
-	src/passes/padding.c src/passes/padding.h src/passes/positions.c src/passes/positions.h \
-	src/passes/recompute.c src/passes/recompute.h src/passes/stacking.c src/passes/stacking.h \
+	src/parallel/annotations.h src/parallel/collectives/bucket.c src/parallel/collectives/bucket.h \
+	src/parallel/collectives/flat_route.c src/parallel/collectives/flat_route.h \
+	src/parallel/complete.c src/parallel/complete.h src/parallel/context.c src/parallel/context.h \
+	src/parallel/experts/dispatch.c src/parallel/experts/dispatch.h \
+	src/parallel/experts/dispatch_route.c src/parallel/granule.c src/parallel/granule.h \
+	src/parallel/layout.c src/parallel/layout.h src/parallel/meshes.c src/parallel/meshes.h \
+	src/parallel/owners.c src/parallel/owners.h src/parallel/reshard.c src/parallel/reshard.h \
+	src/parallel/route.c src/parallel/route.h src/parallel/sync.c src/parallel/sync.h \
+	src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c src/passes/autodiff.h \
+	src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c src/passes/graph_verify.h \
+	src/passes/hidden_matrices.c src/passes/hidden_matrices.h src/passes/padding.c \
+	src/passes/padding.h src/passes/positions.c src/passes/positions.h src/passes/recompute.c \
+	src/passes/recompute.h src/passes/stacking.c src/passes/stacking.h \
 	src/passes/types/precision.c src/passes/types/precision.h src/passes/types/storage.c \
 	src/passes/types/storage.h src/passes/types/widening.c src/passes/types/widening.h \
-	src/passes/update.c src/passes/update.h src/pipeline/cut_reductions.c \
-	src/pipeline/cut_reductions.h src/pipeline/cuts.c src/pipeline/cuts.h src/pipeline/partition.c \
-	src/pipeline/partition.h src/pipeline/program.c src/pipeline/program.h src/pipeline/schedule.c \
-	src/pipeline/schedule.h src/pipeline/simulate.c src/pipeline/timeline.c \
-	src/pipeline/timeline.h src/pipeline/verify.c src/plan/compile.c src/plan/estimate.c \
-	src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
+	src/passes/update.c src/passes/update.h src/pipeline/bucketing.c src/pipeline/bucketing.h \
+	src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h src/pipeline/cuts.c \
+	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
+	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
+	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/compile.c \
+	src/plan/estimate.c src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
 	src/plan/memplan_verify.c src/plan/notices.c src/plan/pack.c src/plan/pack.h src/plan/plan.c \
 	src/plan/plan.h src/plan/search/advice.c src/plan/search/choices.c src/plan/search/choices.h \
 	src/plan/search/repetitions.c src/plan/search/repetitions.h src/plan/search/search.c \
 	src/plan/search/search.h src/plan/search/sketch.c src/plan/search/sketch.h src/plan/timing.c \
-	src/plan/timing.h src/readers/csv_rows.c src/readers/decompress.c src/readers/decompress.h \
-	src/readers/format.c src/readers/format.h src/readers/json_rows.c src/readers/parquet.h \
-	src/readers/parquet_rows.c src/readers/row_reader.c src/readers/row_reader.h \
-	src/readers/text_file.c src/readers/text_file.h src/report/events.c src/report/events.h \
-	src/report/flops.c src/report/flops.h src/report/history.c src/report/history.h \
-	src/report/metrics.c src/report/metrics.h src/report/page/charts.c src/report/page/memory.c \
-	src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
-	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
-	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
-	src/report/show/fold.c src/report/show/fold.h src/report/show/show.h \
-	src/report/show/show_graph.c src/report/show/show_json.c src/report/show/show_schedule.c \
-	src/report/show/show_settings.c src/report/show/show_summary.c src/report/trace.c \
-	src/report/trace.h src/rows/chat.c src/rows/chat.h src/rows/chat_answers.c \
-	src/rows/chat_answers.h src/rows/chat_choose.c src/rows/chat_format.c src/rows/chat_format.h \
-	src/rows/chat_messages.c src/rows/chat_messages.h src/rows/chat_omissions.c \
-	src/rows/chat_omissions.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
-	src/rows/row_ids.c src/rows/row_pairs.c src/rows/row_pairs.h src/rows/row_shapes.c \
-	src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c src/save/audit.h \
-	src/save/contents.c src/save/contents.h src/save/identity_load.c src/save/identity_load.h \
-	src/save/restore.c src/save/restore.h src/save/saver.c src/save/saver.h \
-	src/selftest/kernel_trial.c src/selftest/kernel_trial.h src/selftest/measure.c \
-	src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h src/selftest/selftest.h \
-	src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c src/sources/pinned_file.c \
-	src/sources/pinned_file.h src/sources/source.c src/sources/source.h src/sources/source_check.c \
-	src/sources/source_list.c src/sources/source_read.c src/sources/source_read.h \
-	src/sources/source_text.c src/sources/source_text.h src/sources/token_file.c \
-	src/sources/token_file.h src/sources/token_record.c src/sources/token_record.h \
-	src/store/drawn.c src/store/drawn.h src/store/file_set.c src/store/file_set.h \
-	src/store/json_file.c src/store/json_file.h src/store/pieces.c src/store/pieces.h \
-	src/store/safetensors.h src/store/safetensors_read.c src/store/safetensors_write.c \
-	src/store/schema.c src/store/schema.h src/store/tensor_sum.c src/store/tensor_sum.h \
-	src/store/tiling.c src/store/tiling.h src/store/weights_files.c src/store/weights_files.h \
-	src/text/encoding.c src/text/encoding.h src/text/escape.c src/text/escape.h src/text/json.c \
-	src/text/json.h src/text/json_text.c src/text/json_text.h src/text/rewrite.c \
-	src/text/rewrite.h src/text/unicode.c src/text/unicode.h src/tokenizer/bpe/added.c \
-	src/tokenizer/bpe/added.h src/tokenizer/bpe/bpe.h src/tokenizer/bpe/bpe_encode.c \
-	src/tokenizer/bpe/bpe_learn.c src/tokenizer/bpe/bpe_learn.h src/tokenizer/bpe/bpe_merge.c \
-	src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c \
-	src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c \
-	src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h src/tokenizer/cut.c \
-	src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
+	src/plan/timing.h src/plan/traffic.c src/plan/traffic.h src/readers/csv_rows.c \
+	src/readers/decompress.c src/readers/decompress.h src/readers/format.c src/readers/format.h \
+	src/readers/json_rows.c src/readers/parquet.h src/readers/parquet_rows.c \
+	src/readers/row_reader.c src/readers/row_reader.h src/readers/text_file.c \
+	src/readers/text_file.h src/report/events.c src/report/events.h src/report/flops.c \
+	src/report/flops.h src/report/history.c src/report/history.h src/report/metrics.c \
+	src/report/metrics.h src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
+	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
+	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/rows.c \
+	src/report/rows.h src/report/say.c src/report/say.h src/report/show/fold.c \
+	src/report/show/fold.h src/report/show/show.h src/report/show/show_graph.c \
+	src/report/show/show_json.c src/report/show/show_schedule.c src/report/show/show_settings.c \
+	src/report/show/show_summary.c src/report/trace.c src/report/trace.h src/rows/chat.c \
+	src/rows/chat.h src/rows/chat_answers.c src/rows/chat_answers.h src/rows/chat_choose.c \
+	src/rows/chat_format.c src/rows/chat_format.h src/rows/chat_messages.c \
+	src/rows/chat_messages.h src/rows/chat_omissions.c src/rows/chat_omissions.h src/rows/roles.c \
+	src/rows/roles.h src/rows/row.c src/rows/row.h src/rows/row_ids.c src/rows/row_pairs.c \
+	src/rows/row_pairs.h src/rows/row_shapes.c src/rows/row_shapes.h src/rows/tally.c \
+	src/rows/tally.h src/save/audit.c src/save/audit.h src/save/contents.c src/save/contents.h \
+	src/save/identity_load.c src/save/identity_load.h src/save/restore.c src/save/restore.h \
+	src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
+	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
+	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
+	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \
+	src/sources/source_check.c src/sources/source_list.c src/sources/source_read.c \
+	src/sources/source_read.h src/sources/source_text.c src/sources/source_text.h \
+	src/sources/token_file.c src/sources/token_file.h src/sources/token_record.c \
+	src/sources/token_record.h src/store/drawn.c src/store/drawn.h src/store/file_set.c \
+	src/store/file_set.h src/store/json_file.c src/store/json_file.h src/store/pieces.c \
+	src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
+	src/store/safetensors_write.c src/store/schema.c src/store/schema.h src/store/tensor_sum.c \
+	src/store/tensor_sum.h src/store/tiling.c src/store/tiling.h src/store/weights_files.c \
+	src/store/weights_files.h src/text/encoding.c src/text/encoding.h src/text/escape.c \
+	src/text/escape.h src/text/json.c src/text/json.h src/text/json_text.c src/text/json_text.h \
+	src/text/rewrite.c src/text/rewrite.h src/text/unicode.c src/text/unicode.h \
+	src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h src/tokenizer/bpe/bpe.h \
+	src/tokenizer/bpe/bpe_encode.c src/tokenizer/bpe/bpe_learn.c src/tokenizer/bpe/bpe_learn.h \
+	src/tokenizer/bpe/bpe_merge.c src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c \
+	src/tokenizer/bpe/bpe_read.c src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h \
+	src/tokenizer/bpe/decoder.c src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h \
+	src/tokenizer/cut.c src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
 	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
 	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
 	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_learn.c \
@@ -256,19 +258,20 @@ cuda_kernel_sources = \
 	src/backend/cuda/kernels/tables.cu src/backend/cuda/kernels/updates.cu
 
 unit_sources = \
-	tests/unit/compiler/test_config.c tests/unit/compiler/test_context.c \
-	tests/unit/compiler/test_cuts.c tests/unit/compiler/test_experts.c \
-	tests/unit/compiler/test_fusion.c tests/unit/compiler/test_hf.c \
-	tests/unit/compiler/test_lifetimes.c tests/unit/compiler/test_lora.c \
-	tests/unit/compiler/test_machine.c tests/unit/compiler/test_memory.c \
-	tests/unit/compiler/test_model.c tests/unit/compiler/test_muon.c \
-	tests/unit/compiler/test_ops.c tests/unit/compiler/test_placements.c \
-	tests/unit/compiler/test_precision.c tests/unit/compiler/test_repetitions.c \
-	tests/unit/compiler/test_routes.c tests/unit/compiler/test_schedules.c \
-	tests/unit/compiler/test_search.c tests/unit/compiler/test_spmd_rules.c \
-	tests/unit/compiler/test_suggest.c tests/unit/data/test_corpus.c tests/unit/data/test_data.c \
-	tests/unit/data/test_formats.c tests/unit/data/test_jinja.c tests/unit/data/test_mix.c \
-	tests/unit/data/test_packing.c tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
+	tests/unit/compiler/test_buckets.c tests/unit/compiler/test_config.c \
+	tests/unit/compiler/test_context.c tests/unit/compiler/test_cuts.c \
+	tests/unit/compiler/test_experts.c tests/unit/compiler/test_fusion.c \
+	tests/unit/compiler/test_hf.c tests/unit/compiler/test_lifetimes.c \
+	tests/unit/compiler/test_lora.c tests/unit/compiler/test_machine.c \
+	tests/unit/compiler/test_memory.c tests/unit/compiler/test_model.c \
+	tests/unit/compiler/test_muon.c tests/unit/compiler/test_ops.c \
+	tests/unit/compiler/test_placements.c tests/unit/compiler/test_precision.c \
+	tests/unit/compiler/test_repetitions.c tests/unit/compiler/test_routes.c \
+	tests/unit/compiler/test_schedules.c tests/unit/compiler/test_search.c \
+	tests/unit/compiler/test_spmd_rules.c tests/unit/compiler/test_suggest.c \
+	tests/unit/data/test_corpus.c tests/unit/data/test_data.c tests/unit/data/test_formats.c \
+	tests/unit/data/test_jinja.c tests/unit/data/test_mix.c tests/unit/data/test_packing.c \
+	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
 	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_checksums.c \
 	tests/unit/runtime/test_control.c tests/unit/runtime/test_dpo.c \
 	tests/unit/runtime/test_formulas.c tests/unit/runtime/test_gguf.c \

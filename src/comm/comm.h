@@ -59,8 +59,40 @@ struct exchange;
 struct exchange *exchange_new(struct arena *arena, const struct comm *comm);
 void exchange_send(struct exchange *exchange, int peer, int tag, struct strided data);
 void exchange_receive(struct exchange *exchange, int peer, int tag, struct strided data);
-/* True once all are complete, which empties the exchange. Else *peer is one that is awaited. */
+/* The peer may send less, which then fills the start of the box. On completion, *is_short tells. */
+void exchange_receive_up_to(struct exchange *exchange, int peer, int tag, struct strided data,
+                            bool *is_short);
+
+enum { WHOLE_GROUP = -1 };
+
+/* True once all are complete, which empties the exchange. Else *peer is one that is awaited, or
+ * WHOLE_GROUP. */
 bool exchange_test(struct exchange *exchange, int *peer);
+
+/* Some of the ranks, as MPI's communicator. Its members start their collectives in one order. */
+struct comm_group;
+
+/* Collective over those ranks, which become members in that order. It has no deadline. */
+struct comm_group *comm_group_open(struct comm *comm, const int *ranks, int count);
+void comm_group_close(struct comm_group *group);
+void comm_group_sum(struct comm_group *group, int *values, int count, const char *what);
+
+/* A share for each member. The lists must last until the exchange is complete. */
+struct member_shares {
+    void *start;
+    const int *starts, *counts; /* in elements */
+    int64_t element_size;
+};
+
+/* Each adds one of MPI's collectives to the exchange. The all-gather works in place. */
+void exchange_all_gather(struct exchange *exchange, struct comm_group *group,
+                         struct member_shares shares);
+void exchange_all_to_all(struct exchange *exchange, struct comm_group *group,
+                         struct member_shares sent, struct member_shares received);
+void exchange_sum_floats(struct exchange *exchange, struct comm_group *group, const void *addends,
+                         void *sums, int count);
+/* Complete once all members have started it. One at a time for each group. */
+void exchange_meet(struct exchange *exchange, struct comm_group *group);
 
 enum { COMM_TAGS = 32767 }; /* the least that MPI promises */
 

@@ -23,12 +23,25 @@ struct comm {
     int64_t step;
 };
 
+struct comm_group {
+    struct comm *comm;
+    MPI_Comm handle;
+    int size;
+    char *tokens; /* a byte for each member, for exchange_meet */
+};
+
+struct posting {
+    MPI_Request request;
+    int peer;
+    int64_t bytes;
+    bool *is_short; /* or NULL */
+};
+
 struct exchange {
     struct arena *arena;
     const struct comm *comm;
-    LIST(MPI_Request) requests;
-    LIST(int) peers;
-    int done; /* the requests before this one are complete */
+    LIST(struct posting) postings;
+    int done; /* the postings before this one are complete */
 };
 
 struct comm *comm_alone(struct arena *arena)
@@ -323,23 +336,27 @@ static int describe(struct strided data, MPI_Datatype *type)
     return 1;
 }
 
+static MPI_Request *new_request(struct exchange *exchange, int peer)
+{
+    PUSH(exchange->arena, exchange->postings, (struct posting){.peer = peer});
+    return &exchange->postings.at[exchange->postings.count - 1].request;
+}
+
 static void post(struct exchange *exchange, bool sends, int peer, int tag, struct strided data)
 {
     char *first = (char *)data.array_start + box_offset(data.array, data.box) * data.element_size;
-    MPI_Request request;
+    MPI_Request *request = new_request(exchange, peer);
     MPI_Datatype type;
     int count = describe(data, &type);
 
     if (!sends)
-        MPI_Irecv(first, count, type, peer, tag, MPI_COMM_WORLD, &request);
+        MPI_Irecv(first, count, type, peer, tag, MPI_COMM_WORLD, request);
     else if (exchange->comm->unbuffered)
-        MPI_Issend(first, count, type, peer, tag, MPI_COMM_WORLD, &request);
+        MPI_Issend(first, count, type, peer, tag, MPI_COMM_WORLD, request);
     else
-        MPI_Isend(first, count, type, peer, tag, MPI_COMM_WORLD, &request);
+        MPI_Isend(first, count, type, peer, tag, MPI_COMM_WORLD, request);
     if (type != MPI_BYTE)
         MPI_Type_free(&type);
-    PUSH(exchange->arena, exchange->requests, request);
-    PUSH(exchange->arena, exchange->peers, peer);
 }
 
 void exchange_send(struct exchange *exchange, int peer, int tag, struct strided data)
@@ -352,17 +369,104 @@ void exchange_receive(struct exchange *exchange, int peer, int tag, struct strid
     post(exchange, false, peer, tag, data);
 }
 
+void exchange_receive_up_to(struct exchange *exchange, int peer, int tag, struct strided data,
+                            bool *is_short)
+{
+    post(exchange, false, peer, tag, data);
+
+    struct posting *posting = &exchange->postings.at[exchange->postings.count - 1];
+    posting->bytes = box_count(data.box) * data.element_size;
+    posting->is_short = is_short;
+}
+
 bool exchange_test(struct exchange *exchange, int *peer)
 {
-    for (; exchange->done < exchange->requests.count; exchange->done++) {
-        int is_complete;
+    for (; exchange->done < exchange->postings.count; exchange->done++) {
+        struct posting *posting = &exchange->postings.at[exchange->done];
+        MPI_Status status;
+        int is_complete, bytes;
 
-        MPI_Test(&exchange->requests.at[exchange->done], &is_complete, MPI_STATUS_IGNORE);
+        MPI_Test(&posting->request, &is_complete, &status);
         if (!is_complete) {
-            *peer = exchange->peers.at[exchange->done];
+            *peer = posting->peer;
             return false;
         }
+        if (posting->is_short) {
+            MPI_Get_count(&status, MPI_BYTE, &bytes);
+            *posting->is_short = bytes < posting->bytes;
+        }
     }
-    exchange->done = exchange->requests.count = exchange->peers.count = 0;
+    exchange->done = exchange->postings.count = 0;
     return true;
+}
+
+/* Groups */
+
+struct comm_group *comm_group_open(struct comm *comm, const int *ranks, int count)
+{
+    struct comm_group *group = NEW(comm->arena, struct comm_group);
+    MPI_Group all, members;
+
+    *group = (struct comm_group){
+        .comm = comm, .size = count, .tokens = NEW_ARRAY(comm->arena, char, count)};
+    MPI_Comm_group(MPI_COMM_WORLD, &all);
+    MPI_Group_incl(all, count, ranks, &members);
+    MPI_Comm_create_group(MPI_COMM_WORLD, members, COMM_TAGS, &group->handle);
+    MPI_Group_free(&members);
+    MPI_Group_free(&all);
+    return group;
+}
+
+void comm_group_close(struct comm_group *group)
+{
+    MPI_Comm_free(&group->handle);
+}
+
+void comm_group_sum(struct comm_group *group, int *values, int count, const char *what)
+{
+    reduce(group->comm, values, count, MPI_INT, MPI_SUM, group->handle, what);
+}
+
+static MPI_Datatype element_type(struct member_shares shares)
+{
+    assert(shares.element_size == 2 || shares.element_size == 4 || shares.element_size == 8);
+    return shares.element_size == 2   ? MPI_UINT16_T
+           : shares.element_size == 4 ? MPI_UINT32_T
+                                      : MPI_UINT64_T;
+}
+
+void exchange_all_gather(struct exchange *exchange, struct comm_group *group,
+                         struct member_shares shares)
+{
+    MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, shares.start, shares.counts, shares.starts,
+                    element_type(shares), group->handle, new_request(exchange, WHOLE_GROUP));
+}
+
+/* Two buffers may start at one address if either is empty, which MPI would take for aliasing. */
+void exchange_all_to_all(struct exchange *exchange, struct comm_group *group,
+                         struct member_shares sent, struct member_shares received)
+{
+    bool sends = false;
+
+    for (int member = 0; member < group->size; member++)
+        sends |= sent.counts[member] > 0;
+    if (sent.start == received.start)
+        *(sends ? &received.start : &sent.start) = group->tokens;
+    MPI_Ialltoallv(sent.start, sent.counts, sent.starts, element_type(sent), received.start,
+                   received.counts, received.starts, element_type(received), group->handle,
+                   new_request(exchange, WHOLE_GROUP));
+}
+
+void exchange_sum_floats(struct exchange *exchange, struct comm_group *group, const void *addends,
+                         void *sums, int count)
+{
+    MPI_Iallreduce(addends, sums, count, MPI_FLOAT, MPI_SUM, group->handle,
+                   new_request(exchange, WHOLE_GROUP));
+}
+
+/* A barrier passes word from rank to rank, and so waits for those that are back in a kernel. */
+void exchange_meet(struct exchange *exchange, struct comm_group *group)
+{
+    MPI_Iallgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, group->tokens, 1, MPI_BYTE, group->handle,
+                   new_request(exchange, WHOLE_GROUP));
 }

@@ -10,11 +10,12 @@
 #define FUNCTIONS(X) \
     X(ncclGetUniqueId) X(ncclCommInitRankConfig) X(ncclCommAbort) X(ncclCommGetAsyncError) \
     X(ncclGroupStart) X(ncclGroupEnd) X(ncclSend) X(ncclRecv) X(ncclAllReduce) \
-    X(ncclGetErrorString)
+    X(ncclAllGather) X(ncclReduceScatter) X(ncclGetErrorString)
 /* clang-format on */
 
 static struct {
     FUNCTIONS(FUNCTION_MEMBER)
+    __typeof__(ncclAllGather) *ncclAlltoAll; /* NULL before NCCL 2.28 */
 } functions;
 
 static_assert(sizeof(struct nccl_id) == sizeof(ncclUniqueId), "an id is passed on as bytes");
@@ -44,10 +45,12 @@ void nccl_set_defaults(bool deterministic)
 
 int nccl_load(struct error *err)
 {
+    const char *file = "libnccl.so." STRING_OF(NCCL_MAJOR);
     const struct symbol symbols[] = {FUNCTIONS(FUNCTION_SYMBOL)};
+    const struct symbol recent[] = {FUNCTION_SYMBOL(ncclAlltoAll)};
 
-    return library_load("libnccl.so." STRING_OF(NCCL_MAJOR), NCCL_LIBRARY_DIR, symbols,
-                        COUNT(symbols), err);
+    library_load(file, NCCL_LIBRARY_DIR, recent, COUNT(recent), &(struct error){0});
+    return library_load(file, NCCL_LIBRARY_DIR, symbols, COUNT(symbols), err);
 }
 
 int nccl_make_id(struct nccl_id *id, struct error *err)
@@ -69,7 +72,7 @@ int nccl_join(const struct nccl_id *id, int size, int index, int most_blocks,
     return 0;
 }
 
-/* Unlike ncclCommDestroy, this ends even if a peer has gone. */
+/* Unlike ncclCommDestroy, this does not wait for work that a lost peer has left unfinished. */
 void nccl_leave(struct nccl_comm *comm)
 {
     functions.ncclCommAbort((ncclComm_t)comm);
@@ -90,12 +93,52 @@ int nccl_exchange(struct nccl_comm *comm, struct gpu_stream *stream, flat_messag
     return check(functions.ncclGroupEnd(), "start an exchange", err);
 }
 
-int nccl_sum_floats(struct nccl_comm *comm, struct gpu_stream *stream, const void *from, void *to,
-                    int64_t count, struct error *err)
+/* As ncclAlltoAll does it. */
+static int send_to_all(struct nccl_comm *comm, struct gpu_stream *stream,
+                       struct flat_collective call, struct error *err)
 {
-    return check(functions.ncclAllReduce(from, to, (size_t)count, ncclFloat32, ncclSum,
-                                         (ncclComm_t)comm, (cudaStream_t)stream),
-                 "start an all-reduce", err);
+    struct arena arena = {0};
+    flat_message_list sends = {0}, receives = {0};
+
+    for (int peer = 0; peer < call.members; peer++) {
+        struct flat_message message = {
+            .peer = peer, .data = call.sent + peer * call.bytes, .bytes = call.bytes};
+
+        PUSH(&arena, sends, message);
+        message.data = call.received + peer * call.bytes;
+        PUSH(&arena, receives, message);
+    }
+
+    int status = nccl_exchange(comm, stream, sends, receives, err);
+    arena_free(&arena);
+    return status;
+}
+
+static ncclResult_t launch(ncclComm_t comm, cudaStream_t stream, struct flat_collective call)
+{
+    size_t bytes = (size_t)call.bytes, floats = bytes / sizeof(float);
+
+    switch (call.kind) {
+    case COLLECTIVE_ALL_REDUCE:
+        return functions.ncclAllReduce(call.sent, call.received, floats, ncclFloat32, ncclSum, comm,
+                                       stream);
+    case COLLECTIVE_REDUCE_SCATTER:
+        return functions.ncclReduceScatter(call.sent, call.received, floats, ncclFloat32, ncclSum,
+                                           comm, stream);
+    case COLLECTIVE_ALL_GATHER:
+        return functions.ncclAllGather(call.received + call.own * call.bytes, call.received, bytes,
+                                       ncclUint8, comm, stream);
+    default:
+        return functions.ncclAlltoAll(call.sent, call.received, bytes, ncclUint8, comm, stream);
+    }
+}
+
+int nccl_collective(struct nccl_comm *comm, struct gpu_stream *stream, struct flat_collective call,
+                    struct error *err)
+{
+    if (call.kind == COLLECTIVE_ALL_TO_ALL && !functions.ncclAlltoAll)
+        return send_to_all(comm, stream, call, err);
+    return check(launch((ncclComm_t)comm, (cudaStream_t)stream, call), "start a collective", err);
 }
 
 int nccl_check(struct nccl_comm *comm, struct error *err)

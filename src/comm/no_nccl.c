@@ -36,10 +36,10 @@ int nccl_exchange(struct nccl_comm *comm, struct gpu_stream *stream, flat_messag
     return nccl_load(err);
 }
 
-int nccl_sum_floats(struct nccl_comm *comm, struct gpu_stream *stream, const void *from, void *to,
-                    int64_t count, struct error *err)
+int nccl_collective(struct nccl_comm *comm, struct gpu_stream *stream, struct flat_collective call,
+                    struct error *err)
 {
-    (void)comm, (void)stream, (void)from, (void)to, (void)count;
+    (void)comm, (void)stream, (void)call;
     return nccl_load(err);
 }
 

@@ -1,6 +1,7 @@
 /* windows.c: a node's ranks tell each other of their windows, and map their parts of them. */
 #include "comm/windows.h"
 
+#include <limits.h>
 #include <unistd.h>
 
 #include "console/console.h"
@@ -63,6 +64,16 @@ static int map_neighbours(struct arena *arena, offer_list offers, int rank, stru
     return 0;
 }
 
+static void note_failure(int rank, const char *who, const struct error *err)
+{
+    struct arena arena = {0};
+
+    console_from_any_rank(arena_printf(&arena,
+                                       "note: %s on rank %d's node exchange through MPI alone: %s",
+                                       who, rank, err->message));
+    arena_free(&arena);
+}
+
 /* The lowest node rank that has failed, or -1. Collective. */
 static int first_failure(struct arena *arena, struct comm *comm, int status)
 {
@@ -79,7 +90,7 @@ static int first_failure(struct arena *arena, struct comm *comm, int status)
 struct windows windows_open(struct arena *arena, struct comm *comm, int bytes)
 {
     struct offer own = {.rank = comm_rank(comm)};
-    struct windows windows = {0};
+    struct windows windows = {.rank = own.rank, .bytes = bytes};
     struct error err = {0};
 
     if (comm_node_size(comm) == 1)
@@ -94,9 +105,7 @@ struct windows windows_open(struct arena *arena, struct comm *comm, int bytes)
     if (own.window.bytes > 0)
         close(own.window.fd);
     if (failed == comm_node_rank(comm))
-        console_from_any_rank(
-            arena_printf(arena, "note: the ranks on rank %d's node exchange through MPI alone: %s",
-                         own.rank, err.message));
+        note_failure(own.rank, "the ranks", &err);
     if (failed >= 0)
         windows_close(&windows);
     return windows;
@@ -117,4 +126,43 @@ const struct neighbour *windows_neighbour(const struct windows *windows, int ran
         if (windows->neighbours.at[i].rank == rank)
             return &windows->neighbours.at[i];
     return NULL;
+}
+
+struct group_window group_window_open(const struct windows *windows, struct comm_group *group,
+                                      const int *ranks, int count)
+{
+    const int row_unit = 2 * SLOT_ALIGNMENT; /* a member has a row in each half */
+    int part = MIN(windows->bytes, INT_MAX / count) / row_unit * row_unit;
+    struct shared_handle handle = {0};
+    struct error err = {0};
+    void *memory = NULL;
+    int failures = 0;
+
+    for (int i = 0; i < count; i++)
+        if (ranks[i] != windows->rank && !windows_neighbour(windows, ranks[i]))
+            return (struct group_window){0};
+
+    bool is_maker = ranks[0] == windows->rank && part > 0;
+    if (is_maker)
+        failures = shared_memory_create("apt-train-group", count * part, &handle, &err) != 0;
+    comm_group_sum(group, (int *)&handle, (int)(sizeof handle / sizeof(int)), "share memory");
+    if (handle.bytes > 0)
+        failures = shared_memory_map(handle, (struct range){0, handle.bytes}, &memory, &err) != 0;
+    if (failures)
+        note_failure(windows->rank, "some ranks", &err);
+    comm_group_sum(group, &failures, 1, "share memory");
+    if (is_maker && handle.bytes > 0)
+        close(handle.fd);
+
+    struct group_window window = {
+        .memory = memory, .row_bytes = handle.bytes / 2 / count, .half_bytes = handle.bytes / 2};
+    if (failures)
+        group_window_close(&window);
+    return window;
+}
+
+void group_window_close(struct group_window *window)
+{
+    shared_memory_unmap(window->memory, 2 * window->half_bytes);
+    *window = (struct group_window){0};
 }

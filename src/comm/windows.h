@@ -15,6 +15,7 @@ struct neighbour {
 };
 
 struct windows {
+    int rank, bytes; /* its own */
     LIST(struct neighbour) neighbours;
 };
 
@@ -24,5 +25,18 @@ struct windows windows_open(struct arena *arena, struct comm *comm, int bytes);
 void windows_close(struct windows *windows);
 /* NULL if that rank is no neighbour. */
 const struct neighbour *windows_neighbour(const struct windows *windows, int rank);
+
+/* Memory that all members of a group map whole, for their collectives: two halves, each with a row
+ * for every member to write. */
+struct group_window {
+    char *memory; /* NULL if it has none */
+    int64_t row_bytes, half_bytes;
+};
+
+/* Collective over the group, whose ranks are those. It gets a window if all are neighbours. Each
+ * member's part is as large as the first one's own window. */
+struct group_window group_window_open(const struct windows *windows, struct comm_group *group,
+                                      const int *ranks, int count);
+void group_window_close(struct group_window *window);
 
 #endif

@@ -12,15 +12,9 @@
  * whenever its first ends, so those within a mesh get two tags each. */
 enum { LINK_TAG = 0, TAG_PAIRS = (COMM_TAGS - 1) / 2 };
 
-struct bound_route {
-    struct binding binding;
-    struct route route;
-    const struct bound_route *next;
-};
-
 struct reshard_state {
-    const struct bound_route *routes; /* one for each binding seen */
-    struct route counted;             /* in their place, where the routing gives the rows */
+    struct bucket_memo memo;
+    struct route counted; /* where the routing gives the rows */
     struct transfer *in_flight;
 };
 
@@ -91,26 +85,6 @@ struct tensor executor_tensor(const struct executor *executor, const struct valu
     return tensor_of(&context, value);
 }
 
-static const struct route *route_of(const struct event_context *s, const struct node *node,
-                                    const struct move *move)
-{
-    struct executor *e = s->executor;
-    struct reshard_state *state = &e->reshards[node->out[0]->id];
-    bool varies = node->out[0]->shape.kind[0] == EXTENT_SAMPLES;
-
-    for (const struct bound_route *known = state->routes; known; known = known->next)
-        if (!varies || memcmp(&known->binding, &s->binding, sizeof s->binding) == 0)
-            return &known->route;
-
-    struct bound_route *fresh = NEW(e->transfers.arena, struct bound_route);
-    *fresh = (struct bound_route){
-        .binding = s->binding,
-        .route = route_build(e->transfers.arena, move, s->binding, e->memplan->coords.rank),
-        .next = state->routes};
-    state->routes = fresh;
-    return &fresh->route;
-}
-
 /* On a GPU this waits for the counts. */
 static const struct route *counted_route(const struct event_context *s, const struct node *node,
                                          const struct move *move)
@@ -128,26 +102,33 @@ static const struct route *counted_route(const struct event_context *s, const st
     return route;
 }
 
-static struct transfer *start_reshard(const struct event_context *s, const struct node *node,
-                                      int tag, bool is_early)
+static struct transfer *start_bucket(const struct event_context *s, const struct bucket *bucket,
+                                     int tag, bool is_early)
 {
-    const struct memplan *memplan = s->executor->memplan;
-    struct move move = move_of(node, &s->executor->plan->layout);
+    struct executor *e = s->executor;
+    const struct node *first = bucket->reshards.at[0];
+    const struct move *move = bucket->moves.at;
+
+    e->buffers.count = 0;
+    EACH (node, bucket->reshards)
+        PUSH(e->transfers.arena, e->buffers,
+             (struct tensor_buffers){{
+                 [ROUTE_SOURCE] = address(s, e->memplan->values[node->in[0]->id]),
+                 [ROUTE_TARGET] = address(s, e->memplan->values[node->out[0]->id]),
+                 [ROUTE_STAGING] = address(s, e->memplan->staging[first->out[0]->id]),
+             }});
+
     struct transfer_request request = {
-        .move = &move,
-        .route = (move.is_counted ? counted_route : route_of)(s, node, &move),
-        .buffers =
-            {
-                [ROUTE_SOURCE] = address(s, memplan->values[node->in[0]->id]),
-                [ROUTE_TARGET] = address(s, memplan->values[node->out[0]->id]),
-                [ROUTE_STAGING] = address(s, memplan->staging[node->out[0]->id]),
-            },
+        .bucket = bucket,
+        .memo = &e->reshards[first->out[0]->id].memo,
+        .binding = s->binding,
+        .route = move->is_counted ? counted_route(s, first, move) : NULL,
+        .buffers = e->buffers.at,
         .tag = tag,
-        .subject = node->in[0]->name,
+        .subject = first->in[0]->name,
         .is_early = is_early,
     };
-
-    return transfer_start(&s->executor->transfers, &request);
+    return transfer_start(&e->transfers, &request);
 }
 
 static bool is_finite(const struct backend *backend, const struct tensor *t)
@@ -226,7 +207,7 @@ static struct trace_span run_instruction(const struct event_context *s,
             .activity = ACTIVITY_COMMUNICATION, .name = "wait for", .subject = node->in[0]->name};
     }
     e->started = (e->started + 1) % TAG_PAIRS;
-    *transfer = start_reshard(s, node, LINK_TAG + 1 + 2 * e->started, false);
+    *transfer = start_bucket(s, instruction.bucket, LINK_TAG + 1 + 2 * e->started, false);
     return (struct trace_span){
         .activity = ACTIVITY_COMMUNICATION, .name = "start", .subject = node->in[0]->name};
 }
@@ -245,14 +226,14 @@ static double end_span(struct transfers *transfers, struct trace_span span)
 static void run_program(const struct event_context *s, const struct program *program)
 {
     struct transfers *transfers = &s->executor->transfers;
-    bool is_last = s->micro == s->executor->plan->layout.micro_batches - 1;
+    int micro_batches = s->executor->plan->layout.micro_batches;
     const struct gpu *gpu = transfers->backend->gpu;
     double began = clock_seconds(), now = began;
 
     if (gpu)
         gpu->enter(action_name(program->kind));
     EACH (instruction, program->instructions) {
-        if ((instruction.node->phase == PHASE_REDUCE && !is_last) ||
+        if (!runs_in_micro_batch(instruction.node, s->micro, micro_batches) ||
             (instruction.node->forward_only && s->pass == PASS_TRAIN))
             continue;
 
@@ -291,17 +272,17 @@ static struct transfer **crossing_of(const struct executor *e, const struct even
 static void cross_link(const struct event_context *s, const struct event *event)
 {
     struct executor *e = s->executor;
-    const struct node *node = e->plan->programs.links.at[event->unit].node;
+    const struct link *link = &e->plan->programs.links.at[event->unit];
     struct trace_span span = {.activity = ACTIVITY_BUBBLE,
                               .name = "wait for",
-                              .subject = node->in[0]->name,
+                              .subject = link->node->in[0]->name,
                               .start = clock_seconds()};
     bool is_early = event->tick < event->made;
 
     if (event->kind == EVENT_FINISH) {
         transfer_wait(&e->transfers, *crossing_of(e, event));
     } else {
-        *crossing_of(e, event) = start_reshard(s, node, LINK_TAG, is_early);
+        *crossing_of(e, event) = start_bucket(s, link->bucket, LINK_TAG, is_early);
         if (is_early)
             PUSH(e->transfers.arena, e->early, *event);
         span.activity = ACTIVITY_COMMUNICATION;

@@ -14,12 +14,13 @@ struct executor {
     struct transfers transfers;
     struct batch_io io;
     struct kv_cache cache;          /* the caller may set one, for generation */
-    struct reshard_state *reshards; /* by the id of a reshard's output */
+    struct reshard_state *reshards; /* by the id of a bucket's first output */
     struct transfer **crossings;    /* [link][micro] */
     struct host_input **inputs; /* [value id][micro]; NULL for a value that is not read as data */
     int started;                /* transfers within the mesh, which numbers their tags */
     LIST(struct event) early;   /* receives that were started ahead of their turn */
     int early_served;
+    LIST(struct tensor_buffers) buffers; /* room for those of a bucket that starts */
 };
 
 /* `memory` has memplan_bytes. All that is passed in must outlive the executor, whose

@@ -5,7 +5,6 @@
 
 #include "host/device_open.h"
 #include "ops/ops.h"
-#include "parallel/reshard.h"
 #include "plan/estimate.h"
 #include "report/say.h"
 
@@ -90,23 +89,13 @@ static int check_room_to_save(const struct job *job, struct error *err)
                 format_bytes(node_mib * MIB).text, comm_rank(job->comm), format_bytes(room).text);
 }
 
-static move_list moves_of(struct arena *arena, const struct plan *plan)
-{
-    move_list moves = {0};
-
-    EACH (node, plan->graph->nodes)
-        if (node->op == &op_reshard && !reshard_is_idle(node, &plan->layout))
-            PUSH(arena, moves, move_of(node, &plan->layout));
-    return moves;
-}
-
 int job_start(struct job *job, struct error *err)
 {
     if (job->plan->purpose == PURPOSE_TRAIN && job->config->checkpoint.keep != KEEP_NONE)
         TRY(comm_agree(job->comm, check_room_to_save(job, err), err, "check the memory"));
     TRY(comm_agree(job->comm, start_own(job, err), err, "reserve memory"));
     TRY(transfers_open(&job->executor.transfers, &job->resources.devices,
-                       moves_of(job->arena, job->plan), layout_binding(&job->plan->layout), err));
+                       job->plan->programs.buckets, layout_binding(&job->plan->layout), err));
     if (job->executor.transfers.why_no_nccl)
         say(job->comm, "note: GPUs exchange through MPI and the host's memory, which is slow: %s",
             job->executor.transfers.why_no_nccl);

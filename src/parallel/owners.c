@@ -236,7 +236,7 @@ struct volume owner_move_volume(const struct move *move, axis_set *crossed)
         .rounds = 1, .received = piece * (axes_size(axes, *crossed) - 1), .copied = 2 * piece};
 }
 
-int64_t owner_move_sent_bytes(const struct move *move, int rank)
+struct sends owner_move_sends(struct arena *arena, const struct move *move, int rank)
 {
     const struct mesh *mesh = move->from_mesh;
     struct mesh_point at = mesh_coordinates(mesh, mesh_index_of(mesh, rank));
@@ -246,8 +246,13 @@ int64_t owner_move_sent_bytes(const struct move *move, int rank)
 
     if (piece == 0 ||
         (gatherer >= 0 && (mesh->ranks[gatherer] == rank || !is_in_line(move, at, gatherer))))
-        return 0;
+        return (struct sends){0};
     for (int axis = 0; axis < mesh->axes->count; axis++)
         needs_route |= ranges_overlap(move->from.on[axis].ranges);
-    return needs_route ? move_sent_bytes(move, (struct binding){0}, rank) : piece;
+    if (needs_route)
+        return move_sends(arena, move, (struct binding){0}, rank);
+
+    struct sends sends = {.bytes = piece};
+    PUSH(arena, sends.peers, mesh->ranks[gatherer]);
+    return sends;
 }

@@ -35,7 +35,7 @@ bool reshard_has_owner(const struct node *reshard, const struct layout *layout);
 /* In place of move_volume: the owner's bytes, which its peers wait for, and the axes that they
  * cross. Nothing if the first rank is neither. */
 struct volume owner_move_volume(const struct move *move, axis_set *crossed);
-/* As move_sent_bytes, but few ranks need a route to tell. */
-int64_t owner_move_sent_bytes(const struct move *move, int rank);
+/* As move_sends, but few ranks need a route to tell. */
+struct sends owner_move_sends(struct arena *arena, const struct move *move, int rank);
 
 #endif

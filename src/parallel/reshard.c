@@ -182,8 +182,9 @@ static struct form bring_to_stage(struct inserter *in, const struct request *r)
     if (!original->parameter) /* others on this stage may want it wide */
         at_home.dtype = original->dtype;
 
-    /* What is split to save memory travels and waits as it is. */
-    if (original->parameter ? original->parameter->placed.gathers_for_each_use
+    /* What is split to save memory travels and waits as it is, and so do a weight's pieces. */
+    if (original->parameter ? original->parameter->placed.gathers_for_each_use ||
+                                  gathers(&at_home.placement, &arrival)
                             : gathers_briefly(in->layout, &at_home.placement, &arrival))
         arrival = placement_adapt(at_home.placement, layout_mesh(in->layout, r->stage)->axes);
     return convert(in, r, &op_reshard, (struct form){.value = fetch(in, &at_home)}, arrival,
@@ -272,6 +273,11 @@ bool reshard_is_idle(const struct node *node, const struct layout *layout)
 {
     return node->op == &op_reshard && !reshard_is_link(node, layout) &&
            placement_equal(&node->in[0]->placement, &node->out[0]->placement);
+}
+
+bool reshard_is_transfer(const struct node *node, const struct layout *layout)
+{
+    return node->op == &op_reshard && !reshard_is_idle(node, layout);
 }
 
 /* Whether one node alone reads the value's storage, under any of its names. */

@@ -24,6 +24,8 @@ void reshard_mark_in_place(struct graph *graph, const struct layout *layout);
 /* About what a reshard on one axis sends, as a multiple of the tensor's size. */
 double reshard_traffic(struct axis_placement from, struct axis_placement to, int degree);
 
+/* A reshard that is not idle. */
+bool reshard_is_transfer(const struct node *node, const struct layout *layout);
 /* A reshard between two meshes. */
 bool reshard_is_link(const struct node *node, const struct layout *layout);
 /* A reshard that only renames: same ranks, same placement. */

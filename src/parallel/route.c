@@ -81,15 +81,58 @@ static axis_set reduced_axes(const struct move *move)
     return pending ? pending & move_crossed_axes(move) : 0;
 }
 
-/* The axis, if the move is an all-reduce over one and nothing else; or -1. */
-static int all_reduce_axis(const struct move *move)
+enum pending move_reduction(const struct move *move)
 {
-    for (int axis = 0; axis < axis_count(move) && move->from_mesh == move->to_mesh; axis++)
-        if (move->from.on[axis].pending && !move->from.on[axis].split &&
-            axis_placement_equal(move->to.on[axis], REPLICATED))
-            if (move_crossed_axes(move) == 1U << axis)
-                return axis;
-    return -1;
+    axis_set reduced = reduced_axes(move);
+
+    return reduced ? move->from.on[__builtin_ctz(reduced)].pending : PENDING_NONE;
+}
+
+static enum collective collective_on(struct axis_placement from, struct axis_placement to)
+{
+    if (from.ranges || to.ranges || to.pending || from.split == (from.pending != PENDING_NONE))
+        return COLLECTIVE_NONE;
+    if (from.pending)
+        return to.split ? COLLECTIVE_REDUCE_SCATTER : COLLECTIVE_ALL_REDUCE;
+    return to.split ? COLLECTIVE_ALL_TO_ALL : COLLECTIVE_ALL_GATHER;
+}
+
+enum collective move_collective(const struct move *move)
+{
+    if (move->from_mesh != move->to_mesh || move->is_counted)
+        return COLLECTIVE_NONE;
+
+    axis_set crossed = move_crossed_axes(move);
+    int first = move_main_axis(move);
+    enum collective kind = collective_on(move->from.on[first], move->to.on[first]);
+    unsigned joined_dims = 0, cut_dims = 0;
+    for (int axis = 0; axis < axis_count(move); axis++) {
+        struct axis_placement from = move->from.on[axis], to = move->to.on[axis];
+
+        if (!axis_in(crossed, axis))
+            continue;
+        if (collective_on(from, to) != kind)
+            return COLLECTIVE_NONE;
+        joined_dims |= (unsigned)from.split << from.dim;
+        cut_dims |= (unsigned)to.split << to.dim;
+    }
+    if (!crossed || joined_dims & cut_dims ||
+        (kind == COLLECTIVE_ALL_REDUCE && crossed != 1U << first))
+        return COLLECTIVE_NONE;
+    return kind;
+}
+
+const char *collective_name(enum collective kind)
+{
+    static const char *const names[] = {"exchange", "all-reduce", "all-gather", "reduce-scatter",
+                                        "all-to-all"};
+
+    return names[kind];
+}
+
+static bool is_all_reduce(const struct move *move)
+{
+    return move_collective(move) == COLLECTIVE_ALL_REDUCE;
 }
 
 /* The axes on which a rank may meet others than those at its own coordinate, in either mesh. */
@@ -421,17 +464,14 @@ static void route_all_reduce(struct router *r, int axis, struct round rounds[2])
 static struct route build(struct router r)
 {
     const struct move *move = r.move;
-    struct route route = {.dtype = move->dtype};
-    int axis = all_reduce_axis(move);
+    struct route route = {.dtype = move->dtype,
+                          .reduction = move_reduction(move),
+                          .round_count = is_all_reduce(move) ? 2 : 1};
 
     r.reduced = reduced_axes(move);
-    for (int a = 0; a < axis_count(move); a++)
-        if (axis_in(r.reduced, a))
-            route.reduction = move->from.on[a].pending;
-    route.round_count = axis >= 0 ? 2 : 1;
     r.round = route.rounds;
-    if (axis >= 0)
-        route_all_reduce(&r, axis, route.rounds);
+    if (route.round_count == 2)
+        route_all_reduce(&r, move_main_axis(move), route.rounds);
     else
         route_exchange(&r);
     arena_free(&r.scratch);
@@ -444,18 +484,31 @@ struct route route_build(struct arena *arena, const struct move *move, struct bi
     return build((struct router){.arena = arena, .move = move, .binding = binding, .rank = rank});
 }
 
-int64_t move_sent_bytes(const struct move *move, struct binding binding, int rank)
+struct sends move_sends(struct arena *arena, const struct move *move, struct binding binding,
+                        int rank)
 {
-    struct arena arena = {0};
     struct route route = build((struct router){
-        .arena = &arena, .move = move, .binding = binding, .rank = rank, .sends_only = true});
+        .arena = arena, .move = move, .binding = binding, .rank = rank, .sends_only = true});
+    struct sends sends = {0};
     int64_t elements = 0;
 
     for (int i = 0; i < route.round_count; i++)
-        EACH (send, route.rounds[i].sends)
+        EACH (send, route.rounds[i].sends) {
             elements += box_count(&send.region.box);
+            PUSH(arena, sends.peers, send.peer);
+        }
+    sends.bytes =
+        (elements - (int64_t)((double)elements * move->spare_share)) * dtype_size(move->dtype);
+    return sends;
+}
+
+int64_t move_sent_bytes(const struct move *move, struct binding binding, int rank)
+{
+    struct arena arena = {0};
+    int64_t bytes = move_sends(&arena, move, binding, rank).bytes;
+
     arena_free(&arena);
-    return (elements - (int64_t)((double)elements * move->spare_share)) * dtype_size(move->dtype);
+    return bytes;
 }
 
 /* The most ranks along the axis that hold one element. */
@@ -499,7 +552,7 @@ struct volume move_volume(const struct move *move, struct binding binding)
     double piece = element * (double)box_count(&to);
     double own = move->from_mesh == move->to_mesh ? element * (double)box_count(&both) : 0;
 
-    if (all_reduce_axis(move) >= 0)
+    if (is_all_reduce(move))
         return (struct volume){.rounds = 2,
                                .received = 2 * (piece - piece / addends),
                                .summed = piece + piece / addends};
@@ -522,7 +575,7 @@ int64_t move_staging_bytes(const struct move *move, struct binding binding, stru
     bool holds_one = move->from_mesh == move->to_mesh;
     for (int axis = 0; axis < axis_count(move); axis++)
         holds_one &= !move->from.on[axis].split || !axis_in(crossed, axis);
-    if (all_reduce_axis(move) >= 0)
+    if (is_all_reduce(move))
         count = ceil_div(count, addends);
     return (addends - holds_one) * count * dtype_size(move->dtype);
 }

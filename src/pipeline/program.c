@@ -3,6 +3,7 @@
 
 #include "ops/ops.h"
 #include "parallel/reshard.h"
+#include "pipeline/bucketing.h"
 
 /* MPI moves data only when polled, between ops, so the first product goes to the handshake. */
 enum { PREFETCH_PRODUCTS = 2 };
@@ -12,15 +13,14 @@ struct sequencer {
     const struct layout *layout;
     int64_t bucket_bytes;
     struct program *program;
-    node_list nodes;
+    instruction_list steps; /* its starts and runs */
 
     /* By value id. */
-    const struct node **in_flight; /* the transfer that is writing it */
+    const struct bucket **in_flight; /* the transfer that is writing it */
     int *postponed_writers;
-    bool *started;
 
-    /* Waits and nodes that nothing urgent depends on, oldest first. */
-    LIST(struct instruction) later;
+    /* Waits and steps that nothing urgent depends on, oldest first. */
+    instruction_list later;
     int oldest;
     int64_t later_bytes;
 };
@@ -40,64 +40,77 @@ static int program_of(const struct node *node, const struct layout *layout)
     return program_index(node->stage, kind);
 }
 
-static bool is_transfer(const struct sequencer *s, const struct node *node)
+static bool is_gather(const struct sequencer *s, struct instruction step)
 {
-    return node->op == &op_reshard && !reshard_is_idle(node, s->layout);
-}
-
-static bool gathers_weight(const struct sequencer *s, const struct node *node)
-{
-    return is_transfer(s, node) && !phase_is_per_step(node->phase) &&
-           node->in[0]->lifetime != LIVES_MICRO_BATCH;
+    return step.bucket && gathers_weight(step.node, s->program->kind);
 }
 
 /* What only the optimizer waits for. */
 static bool is_background(const struct node *node)
 {
-    if (node->phase == PHASE_WEIGHT_GRAD && node->op == &op_reshard)
-        return node->in[0]->is_gradient;
-    return node->phase == PHASE_REDUCE || node->op->adds == ADDS_TO_ACCUMULATOR;
+    if (node->op == &op_reshard && reduces_gradient(node))
+        return true;
+    return node->phase == PHASE_REDUCE || node->phase == PHASE_EPILOGUE ||
+           node->op->adds == ADDS_TO_ACCUMULATOR;
 }
 
-static int64_t transfer_bytes(const struct sequencer *s, const struct node *node)
+static int64_t transfer_bytes(const struct sequencer *s, const struct bucket *bucket)
 {
-    const struct value *value = node->in[0];
-    struct box piece =
-        placement_box(&value->placement, &value->shape, layout_binding(s->layout),
-                      layout_mesh(s->layout, node->stage)->axes, (struct mesh_point){0});
+    int64_t bytes = 0;
 
-    return box_count(&piece) * dtype_size(value->dtype);
+    EACH (reshard, bucket->reshards) {
+        const struct value *value = reshard->in[0];
+        struct box piece =
+            placement_box(&value->placement, &value->shape, layout_binding(s->layout),
+                          layout_mesh(s->layout, reshard->stage)->axes, (struct mesh_point){0});
+
+        bytes += box_count(&piece) * dtype_size(value->dtype);
+    }
+    return bytes;
 }
 
-static void append(struct sequencer *s, enum instruction_kind kind, const struct node *node)
+static struct instruction wait_of(const struct bucket *bucket)
 {
-    PUSH(s->arena, s->program->instructions, (struct instruction){kind, node});
+    return (struct instruction){
+        .kind = INSTRUCTION_WAIT, .node = bucket->reshards.at[0], .bucket = bucket};
 }
 
 static void wait_for(struct sequencer *s, const struct value *value)
 {
-    if (s->in_flight[value->id])
-        append(s, INSTRUCTION_WAIT, s->in_flight[value->id]);
-    s->in_flight[value->id] = NULL;
+    const struct bucket *bucket = s->in_flight[value->id];
+
+    if (!bucket)
+        return;
+    PUSH(s->arena, s->program->instructions, wait_of(bucket));
+    EACH (reshard, bucket->reshards)
+        s->in_flight[reshard->out[0]->id] = NULL;
 }
 
-static void issue(struct sequencer *s, const struct node *node)
+static void issue(struct sequencer *s, struct instruction step)
 {
-    EACH_INPUT (i, node)
-        wait_for(s, node->in[i]);
-    if (!is_transfer(s, node)) {
-        append(s, INSTRUCTION_RUN, node);
+    const_node_list nodes = instruction_nodes(&step);
+
+    EACH (node, nodes)
+        EACH_INPUT (i, node)
+            wait_for(s, node->in[i]);
+    PUSH(s->arena, s->program->instructions, step);
+    if (!step.bucket)
         return;
+    EACH (reshard, nodes)
+        s->in_flight[reshard->out[0]->id] = step.bucket;
+    if (is_background(step.node) || (phase_is_per_step(step.node->phase) && !is_gather(s, step))) {
+        PUSH(s->arena, s->later, wait_of(step.bucket));
+        s->later_bytes += transfer_bytes(s, step.bucket);
     }
-    if (s->started[node->out[0]->id])
-        return;
-    append(s, INSTRUCTION_START, node);
-    s->started[node->out[0]->id] = true;
-    s->in_flight[node->out[0]->id] = node;
-    if (is_background(node) || phase_is_per_step(node->phase)) {
-        PUSH(s->arena, s->later, (struct instruction){INSTRUCTION_WAIT, node});
-        s->later_bytes += transfer_bytes(s, node);
-    }
+}
+
+static void count_postponed(struct sequencer *s, struct instruction step, int change)
+{
+    const_node_list nodes = instruction_nodes(&step);
+
+    EACH (node, nodes)
+        for (int o = 0; o < node->noutputs; o++)
+            s->postponed_writers[node->out[o]->id] += change;
 }
 
 static void do_oldest(struct sequencer *s)
@@ -107,10 +120,10 @@ static void do_oldest(struct sequencer *s)
     struct instruction oldest = s->later.at[s->oldest++];
     if (oldest.kind == INSTRUCTION_WAIT) {
         wait_for(s, oldest.node->out[0]);
-        s->later_bytes -= transfer_bytes(s, oldest.node);
+        s->later_bytes -= transfer_bytes(s, oldest.bucket);
     } else {
-        s->postponed_writers[oldest.node->out[0]->id]--;
-        issue(s, oldest.node);
+        count_postponed(s, oldest, -1);
+        issue(s, oldest);
     }
 }
 
@@ -126,75 +139,84 @@ static void limit_in_flight(struct sequencer *s)
         do_oldest(s);
 }
 
-static bool is_held_up(const struct sequencer *s, const struct node *node)
+static bool is_held_up(const struct sequencer *s, struct instruction step)
 {
-    EACH_OPERAND (i, node) {
-        int id = node_operand(node, i)->id;
+    const_node_list nodes = instruction_nodes(&step);
 
-        if (s->in_flight[id] || s->postponed_writers[id])
-            return true;
-    }
+    EACH (node, nodes)
+        EACH_OPERAND (i, node) {
+            int id = node_operand(node, i)->id;
+
+            if (s->in_flight[id] || s->postponed_writers[id])
+                return true;
+        }
     return false;
 }
 
+/* How far ahead gathers have been started. */
+struct lookahead {
+    int position;
+    int products, products_before_gather; /* before the position, and before the latest gather */
+};
+
 /* Starts gathers until one has that many products to hide behind. Norms and biases are too short
  * to count. */
-static void prefetch(struct sequencer *s, int position)
+static void prefetch(struct sequencer *s, struct lookahead *ahead, int products_run)
 {
-    int products = 0;
-    bool covered = false;
+    for (; ahead->position < s->steps.count; ahead->position++) {
+        struct instruction step = s->steps.at[ahead->position];
 
-    for (int ahead = position + 1; ahead < s->nodes.count; ahead++) {
-        const struct node *node = s->nodes.at[ahead];
-
-        if (node->op->flops && covered)
-            break;
-        products += node->op->flops != NULL;
-        if (gathers_weight(s, node)) {
-            issue(s, node);
-            covered = products >= PREFETCH_PRODUCTS;
+        if (step.node->op->flops &&
+            ahead->products_before_gather - products_run >= PREFETCH_PRODUCTS)
+            return;
+        ahead->products += step.node->op->flops != NULL;
+        if (is_gather(s, step)) {
+            issue(s, step);
+            ahead->products_before_gather = ahead->products;
         }
     }
 }
 
 static void sequence(struct sequencer *s)
 {
-    bool is_prefetched = false; /* so that only another product can bring more gathers in reach */
+    struct lookahead ahead = {0};
+    int products_run = 0;
 
-    for (int position = 0; position < s->nodes.count; position++) {
-        const struct node *node = s->nodes.at[position];
+    EACH (step, s->steps) {
+        const struct node *node = step.node;
 
-        is_prefetched &= !node->op->flops;
-        if (is_background(node) && is_held_up(s, node)) {
-            PUSH(s->arena, s->later, (struct instruction){INSTRUCTION_RUN, node});
-            s->postponed_writers[node->out[0]->id]++;
+        prefetch(s, &ahead, products_run);
+        products_run += node->op->flops != NULL;
+        if (is_gather(s, step))
+            continue;
+        if (is_background(node) && is_held_up(s, step)) {
+            PUSH(s->arena, s->later, step);
+            count_postponed(s, step, 1);
             continue;
         }
         while (node->gradient_of && s->postponed_writers[node->out[0]->id])
             do_oldest(s); /* contributions to an accumulator keep their order */
         while (node->phase == PHASE_UPDATE && node->op->flops && s->oldest < s->later.count)
             do_oldest(s); /* else other owners would wait for their matrices until this one ends */
-        issue(s, node);
-        if (gathers_weight(s, node) && !is_prefetched) {
-            prefetch(s, position);
-            is_prefetched = true;
-        }
-        if (is_transfer(s, node))
+        issue(s, step);
+        if (step.bucket)
             limit_in_flight(s);
     }
     while (s->oldest < s->later.count)
         do_oldest(s);
-    EACH (node, s->nodes)
-        if (node->noutputs)
-            wait_for(s, node->out[0]);
+    EACH (step, s->steps)
+        if (step.bucket)
+            wait_for(s, step.node->out[0]);
 }
 
-static struct link make_link(const struct node *node, const struct layout *layout)
+static struct link make_link(struct bucketer *bucketer, const struct node *node,
+                             const struct layout *layout)
 {
     const struct value *source = node->in[0];
 
     return (struct link){
         .node = node,
+        .bucket = bucket_of_reshard(bucketer, node),
         .from = source->producer ? program_of(source->producer, layout)
                                  : program_index(source->stage, ACTION_PROLOGUE),
         .to = program_of(node, layout),
@@ -202,33 +224,68 @@ static struct link make_link(const struct node *node, const struct layout *layou
     };
 }
 
+/* By value id: whether a reshard or the prologue reads it, so that it must be there early. */
+static const bool *find_converted(struct arena *arena, const struct graph *graph)
+{
+    bool *is_converted = NEW_ARRAY(arena, bool, graph->values.count);
+
+    EACH (node, graph->nodes)
+        EACH_INPUT (i, node)
+            is_converted[node->in[i]->id] |=
+                node->op == &op_reshard || node->phase == PHASE_PROLOGUE;
+    return is_converted;
+}
+
+/* A later mesh's first stage has time for its gathers while the first micro-batch is on its way. */
+static int program_for(const struct node *node, const struct layout *layout,
+                       const bool *is_converted)
+{
+    bool starts_idle = node->stage > 0 && node->stage < layout->pp;
+
+    if (node->phase == PHASE_PROLOGUE && reshard_is_transfer(node, layout) && !starts_idle &&
+        !is_converted[node->out[0]->id])
+        return program_index(node->stage, ACTION_FORWARD);
+    return program_of(node, layout);
+}
+
 struct programs programs_build(const struct graph *graph, const struct layout *layout,
                                int64_t bucket_bytes)
 {
-    struct arena *arena = graph->arena;
+    struct arena *arena = graph->arena, scratch = {0};
     struct programs programs = {.count = layout_stages(layout) * ACTION_KINDS};
-    node_list *nodes = NEW_ARRAY(arena, node_list, programs.count);
+    node_list *nodes = NEW_ARRAY(&scratch, node_list, programs.count);
+    struct bucketer *bucketer = bucketer_new(&scratch, graph, layout, bucket_bytes);
+    const bool *is_converted = find_converted(&scratch, graph);
     struct sequencer s = {
         .arena = arena,
         .layout = layout,
         .bucket_bytes = bucket_bytes,
-        .in_flight = NEW_ARRAY(arena, const struct node *, graph->values.count),
-        .postponed_writers = NEW_ARRAY(arena, int, graph->values.count),
-        .started = NEW_ARRAY(arena, bool, graph->values.count),
+        .in_flight = NEW_ARRAY(&scratch, const struct bucket *, graph->values.count),
+        .postponed_writers = NEW_ARRAY(&scratch, int, graph->values.count),
     };
 
-    EACH (node, graph->nodes)
-        if (reshard_is_link(node, layout))
-            PUSH(arena, programs.links, make_link(node, layout));
-        else
-            PUSH(arena, nodes[program_of(node, layout)], node);
+    EACH (node, graph->nodes) {
+        if (reshard_is_link(node, layout)) {
+            PUSH(arena, programs.links, make_link(bucketer, node, layout));
+            continue;
+        }
+
+        node_list *own = &nodes[program_for(node, layout, is_converted)];
+        PUSH(&scratch, *own, node);
+    }
     programs.at = NEW_ARRAY(arena, struct program, programs.count);
     for (int p = 0; p < programs.count; p++) {
         programs.at[p] = (struct program){.stage = p / ACTION_KINDS,
                                           .kind = (enum action_kind)(p % ACTION_KINDS)};
         s.program = &programs.at[p];
-        s.nodes = nodes[p];
+        s.steps = bucket_program(bucketer, s.program->kind, nodes[p]);
         sequence(&s);
+        EACH (step, s.steps)
+            if (step.bucket)
+                PUSH(arena, programs.buckets, step.bucket);
     }
+    EACH (link, programs.links)
+        PUSH(arena, programs.buckets, link.bucket);
+    arena_free(&scratch);
     return programs;
 }

@@ -1,10 +1,7 @@
 /* estimate.c: adds up the memory plan and the routes. */
 #include "plan/estimate.h"
 
-#include "ops/ops.h"
 #include "parallel/owners.h"
-#include "parallel/reshard.h"
-#include "parallel/route.h"
 
 /* Resident memory, as measured with glibc 2.36 and Open MPI 4.1. */
 static const int64_t PROGRAM_BYTES = 10 * MIB, MPI_BYTES = 8 * MIB, THREAD_BYTES = 3 * MIB;
@@ -48,7 +45,8 @@ int64_t estimate_overhead_bytes(const struct plan *plan, int mesh)
     if (plan_device(plan, mesh) == DEVICE_CUDA)
         return DEVICE_WORKSPACE_BYTES + CONTEXT_BYTES + in_use * AXIS_BYTES +
                (layout->pp > 1) * PIPELINE_BYTES;
-    return PROGRAM_BYTES + (layout->ranks > 1) * (MPI_BYTES + 2 * (int64_t)WINDOW_BYTES) +
+    return PROGRAM_BYTES +
+           (layout->ranks > 1) * (MPI_BYTES + (1 + MAX(in_use, 1)) * (int64_t)WINDOW_BYTES) +
            threads_on(plan, mesh) * THREAD_BYTES + plan->graph->nodes.count * BYTES_PER_NODE +
            plan->request.data->vocab * BYTES_PER_TOKEN;
 }
@@ -244,102 +242,27 @@ int64_t estimate_sent_over(const struct rank_estimate *rank, const struct axes *
     int64_t bytes = 0;
 
     for (int axis = 0; axis < axes->count; axis++)
-        bytes += axis_in(named, axis) ? rank->sent_over[axis] : 0;
+        bytes += axis_in(named, axis) ? rank->traffic.sent_over[axis] : 0;
     return bytes;
-}
-
-/* Equal moves, as those of repeated blocks are, and how often they run in a step. */
-struct flow {
-    struct move move;
-    int64_t runs, smaller_runs; /* with the largest micro-batch, and with a sample fewer */
-    bool has_owner;             /* at either end */
-};
-
-typedef LIST(struct flow) flow_list;
-
-static bool moves_equal(const struct move *a, const struct move *b)
-{
-    return a->to_mesh == b->to_mesh && a->dtype == b->dtype && a->spare_share == b->spare_share &&
-           shape_equal(a->shape, b->shape) && placement_equal(&a->from, &b->from) &&
-           placement_equal(&a->to, &b->to);
-}
-
-static flow_list flows_from(struct arena *arena, const struct plan *plan, int mesh)
-{
-    const struct layout *layout = &plan->layout;
-    int64_t micros = layout->micro_batches, larger = (layout->batch - 1) % micros + 1;
-    flow_list flows = {0};
-
-    EACH (node, plan->graph->nodes) {
-        if (node->op != &op_reshard || reshard_is_idle(node, layout) || !plan_runs(plan, node) ||
-            layout_mesh_index(layout, node->in[0]->stage) != mesh)
-            continue;
-
-        struct move move = move_of(node, layout);
-        int f = 0;
-        while (f < flows.count && !moves_equal(&flows.at[f].move, &move))
-            f++;
-        if (f == flows.count)
-            PUSH(arena, flows,
-                 (struct flow){.move = move, .has_owner = reshard_has_owner(node, layout)});
-        flows.at[f].runs += phase_is_per_step(node->phase) ? 1 : larger;
-        flows.at[f].smaller_runs += phase_is_per_step(node->phase) ? 0 : micros - larger;
-    }
-    return flows;
-}
-
-/* Between meshes that differ, only some of a piece's replicas may be asked for it. */
-static bool is_even_handed(const struct move *move)
-{
-    return move->from_mesh == move->to_mesh ||
-           (placement_equal(&move->from, &move->to) &&
-            axes_same_degrees(move->from_mesh->axes, move->to_mesh->axes));
-}
-
-static void add_traffic(const struct layout *layout, flow_list flows, bool even_handed, int rank,
-                        struct rank_estimate *estimate)
-{
-    struct binding binding = layout_binding(layout),
-                   smaller = {.samples = binding.samples - 1, .positions = binding.positions};
-
-    EACH (flow, flows) {
-        const struct move *move = &flow.move;
-
-        if ((is_even_handed(move) && !flow.has_owner) != even_handed)
-            continue;
-
-        int64_t bytes = flow.runs * (flow.has_owner ? owner_move_sent_bytes(move, rank)
-                                                    : move_sent_bytes(move, binding, rank));
-        if (flow.smaller_runs)
-            bytes += flow.smaller_runs * move_sent_bytes(move, smaller, rank);
-        if (move->from_mesh == move->to_mesh)
-            estimate->sent_over[move_main_axis(move)] += bytes;
-        else
-            estimate->sent_between_meshes += bytes;
-        estimate->sent_bytes += bytes;
-    }
 }
 
 struct rank_estimate *estimate_ranks(struct arena *arena, const struct plan *plan)
 {
     const struct layout *layout = &plan->layout;
     struct rank_estimate *ranks = NEW_ARRAY(arena, struct rank_estimate, layout->ranks);
+    const int **models = NEW_ARRAY(arena, const int *, layout->pp);
 
     for (int m = 0; m < layout->pp; m++) {
         const struct mesh *mesh = &layout->meshes[m];
-        const int *models = find_models(arena, plan, m);
-        flow_list flows = flows_from(arena, plan, m);
 
-        for (int i = 0; i < mesh->size; i++) {
-            struct rank_estimate *own = &ranks[mesh->ranks[i]];
-
-            *own = models[i] < i ? ranks[mesh->ranks[models[i]]]
-                                 : memory_at(plan, coords_at(layout, m, i));
-            if (models[i] == i)
-                add_traffic(layout, flows, true, mesh->ranks[i], own);
-        }
+        models[m] = find_models(arena, plan, m);
         for (int i = 0; i < mesh->size; i++)
-            add_traffic(layout, flows, false, mesh->ranks[i], &ranks[mesh->ranks[i]]);
+            ranks[mesh->ranks[i]] = models[m][i] < i ? ranks[mesh->ranks[models[m][i]]]
+                                                     : memory_at(plan, coords_at(layout, m, i));
     }
+
+    const struct rank_traffic *traffic = traffic_count(arena, plan, models);
+    for (int rank = 0; rank < layout->ranks; rank++)
+        ranks[rank].traffic = traffic[rank];
     return ranks;
 }

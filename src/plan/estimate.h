@@ -5,17 +5,17 @@
 
 #include "plan/memplan.h"
 #include "plan/timing.h"
+#include "plan/traffic.h"
 
-/* What a CPU rank shares with the others of its node. As much of theirs may become resident. */
+/* What a CPU rank shares with the others of its node: once for messages, and once for each group
+ * that makes collectives. */
 enum { WINDOW_BYTES = 4 * MIB };
 
 struct rank_estimate {
     int64_t peak_bytes; /* of the process, or on a GPU of the device: the next six together */
     int64_t parameter_bytes, gradient_bytes, state_bytes, activation_bytes;
     int64_t snapshot_bytes, overhead_bytes;
-    int64_t sent_bytes;          /* in a step: the next two together */
-    int64_t sent_over[MAX_AXES]; /* by axis; what crosses several counts for the first */
-    int64_t sent_between_meshes;
+    struct rank_traffic traffic;
 };
 
 /* What the rank sends over the axes of that name. */

@@ -27,7 +27,6 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cuda/cuda.h"
 #include "ops/ops.h"
-#include "parallel/route.h"
 #include "plan/pack.h"
 
 enum { PERSISTENT_FRAME = 0 };
@@ -41,8 +40,8 @@ struct buffer {
     int64_t offset;       /* in that one, or else in its frame */
     int64_t size;
     enum lifetime lifetime;
-    bool accumulates; /* keeps its contents from one micro-batch to the next */
-    bool holds_weights;
+    bool lasts; /* keeps its contents from one micro-batch to the next */
+    bool accumulates, holds_weights;
     unit_list units;
     int first, last; /* instructions, if one program alone touches it */
     int frame;
@@ -95,20 +94,26 @@ static void size_buffers(struct planner *p)
         p->buffers[value->id] = (struct buffer){
             .size = value_storage(value, &piece),
             .lifetime = value->lifetime,
+            .lasts = value->is_accumulator,
             .accumulates = value->is_accumulator,
             .holds_weights = is_weight(value),
         };
     }
-    EACH (node, p->plan->graph->nodes) {
-        if (node->op != &op_reshard || !is_here(p, node->out[0]))
-            continue;
+    EACH (bucket, p->plan->programs.buckets) {
+        const struct value *first = bucket->reshards.at[0]->out[0];
 
-        struct move move = move_of(node, &p->plan->layout);
-        p->buffers[p->value_count + node->out[0]->id] = (struct buffer){
-            .size = move_staging_bytes(&move, layout_binding(&p->plan->layout), p->out->coords.at),
-            .lifetime = node->out[0]->lifetime,
-        };
+        p->buffers[p->value_count + first->id] = (struct buffer){
+            .size = planned_staging(p->plan, p->out->coords, bucket), .lifetime = first->lifetime};
     }
+}
+
+int64_t planned_staging(const struct plan *plan, struct rank_coords coords,
+                        const struct bucket *bucket)
+{
+    if (!plan_holds(plan, coords, bucket->reshards.at[0]->out[0]))
+        return 0;
+    return bucket_staging_bytes(bucket, medium_of(plan_device(plan, coords.mesh)),
+                                layout_binding(&plan->layout), coords.at);
 }
 
 struct call planned_call(const struct plan *plan, struct rank_coords coords,
@@ -163,6 +168,7 @@ static void place_within(struct buffer *inner, struct buffer *outer, int64_t off
     inner->outer = outer;
     inner->offset = offset;
     root->lifetime = MAX(root->lifetime, inner->lifetime);
+    root->lasts |= inner->lasts;
     root->accumulates |= inner->accumulates;
 }
 
@@ -257,25 +263,33 @@ static void touch_operands(struct planner *p, const struct node *node, int unit,
         touch(p, workspace_index(p, node), unit, instruction);
 }
 
+static void touch_program(struct planner *p, const struct program *program, int unit)
+{
+    EACH (instruction, program->instructions) {
+        const_node_list nodes = instruction_nodes(&instruction);
+
+        EACH (node, nodes) {
+            touch_operands(p, node, unit, instruction_index);
+            if (node->phase == PHASE_PROLOGUE && program->kind != ACTION_PROLOGUE)
+                root_of(&p->buffers[node->out[0]->id])->lasts = true;
+        }
+    }
+}
+
 static void find_touches(struct planner *p)
 {
     const struct programs *programs = &p->plan->programs;
 
-    for (int unit = 0; unit < programs->count; unit++) {
-        const struct program *program = &programs->at[unit];
-
-        if (layout_mesh_index(&p->plan->layout, program->stage) != p->out->coords.mesh)
-            continue;
-        for (int i = 0; i < program->instructions.count; i++)
-            touch_operands(p, program->instructions.at[i].node, unit, i);
-    }
+    for (int unit = 0; unit < programs->count; unit++)
+        if (layout_mesh_index(&p->plan->layout, programs->at[unit].stage) == p->out->coords.mesh)
+            touch_program(p, &programs->at[unit], unit);
     for (int l = 0; l < programs->links.count; l++)
         touch_operands(p, programs->links.at[l].node, programs->count + l, 0);
 }
 
 static bool is_temporary(const struct buffer *buffer)
 {
-    return buffer->units.count == 1 && buffer->lifetime != LIVES_RUN && !buffer->accumulates;
+    return buffer->units.count == 1 && buffer->lifetime != LIVES_RUN && !buffer->lasts;
 }
 
 static bool is_per_step(const struct buffer *buffer)

@@ -34,7 +34,7 @@ struct memplan {
     const struct plan *plan;
     struct rank_coords coords;
     struct location *values;     /* by value id */
-    struct location *staging;    /* by the id of a reshard's output */
+    struct location *staging;    /* by the id of a bucket's first output */
     struct location *workspaces; /* by node id */
     LIST(struct frame) frames;
     int64_t thread_bytes; /* for each of the CPU's threads, beyond the total */
@@ -54,6 +54,9 @@ struct call planned_call(const struct plan *plan, struct rank_coords coords,
                          const struct node *node);
 struct workspace_size planned_workspace(const struct plan *plan, struct rank_coords coords,
                                         const struct node *node);
+
+int64_t planned_staging(const struct plan *plan, struct rank_coords coords,
+                        const struct bucket *bucket);
 
 /* The threads' workspaces come last, so that no other offset depends on how many there are. */
 static inline int64_t memplan_bytes(const struct memplan *memplan, int threads)

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "ops/ops.h"
-#include "parallel/route.h"
 #include "plan/memplan.h"
 #include "plan/pack.h"
 
@@ -121,23 +120,16 @@ static struct holding value_holding(const struct verifier *v, const struct value
 }
 
 /* A transfer's staging, or a kernel's workspace. */
-static struct range scratch_bytes(const struct verifier *v, const struct node *node)
+static struct holding scratch_holding(const struct verifier *v, struct instruction step)
 {
     const struct memplan *m = v->memplan;
+    const struct node *node = step.node;
 
-    if (node->op != &op_reshard || !plan_holds(v->plan, m->coords, node->out[0]))
-        return bytes_at(v, m->workspaces[node->id],
-                        planned_workspace(v->plan, m->coords, node).bytes);
-
-    struct move move = move_of(node, &v->plan->layout);
-    return bytes_at(v, m->staging[node->out[0]->id],
-                    move_staging_bytes(&move, layout_binding(&v->plan->layout), m->coords.at));
-}
-
-static struct holding scratch_holding(const struct verifier *v, const struct node *node)
-{
     return (struct holding){
-        .bytes = scratch_bytes(v, node),
+        .bytes = step.bucket ? bytes_at(v, m->staging[node->out[0]->id],
+                                        planned_staging(v->plan, m->coords, step.bucket))
+                             : bytes_at(v, m->workspaces[node->id],
+                                        planned_workspace(v->plan, m->coords, node).bytes),
         .value = node->out[0],
         .micro = v->micro,
         .is_scratch = true,
@@ -145,36 +137,51 @@ static struct holding scratch_holding(const struct verifier *v, const struct nod
     };
 }
 
-/* Until a node ends, nothing may disturb any of its operands: not even another of them. */
-static int end_node(struct verifier *v, const struct node *node)
+/* Until a step ends, nothing may disturb any of its operands: not even another of them. */
+static int end_step(struct verifier *v, struct instruction step)
 {
-    EACH_OPERAND (i, node)
-        TRY(check_read(v, value_holding(v, node_operand(node, i))));
-    return check_read(v, scratch_holding(v, node));
+    const_node_list nodes = instruction_nodes(&step);
+
+    EACH (node, nodes)
+        EACH_OPERAND (i, node)
+            TRY(check_read(v, value_holding(v, node_operand(node, i))));
+    return check_read(v, scratch_holding(v, step));
 }
 
-static int start_node(struct verifier *v, const struct node *node)
+static int start_step(struct verifier *v, struct instruction step)
 {
-    int added_to = node->opens_accumulator && v->micro == 0 ? 0 : accumulated_outputs(node);
+    const_node_list nodes = instruction_nodes(&step);
 
-    EACH_INPUT (i, node)
-        TRY(check_read(v, value_holding(v, node->in[i])));
-    for (int i = 0; i < node->noutputs; i++)
-        TRY((i < added_to ? check_read : check_write)(v, value_holding(v, node->out[i])));
-    return check_write(v, scratch_holding(v, node));
+    EACH (node, nodes) {
+        int added_to = node->opens_accumulator && v->micro == 0 ? 0 : accumulated_outputs(node);
+
+        EACH_INPUT (i, node)
+            TRY(check_read(v, value_holding(v, node->in[i])));
+        for (int i = 0; i < node->noutputs; i++)
+            TRY((i < added_to ? check_read : check_write)(v, value_holding(v, node->out[i])));
+    }
+    return check_write(v, scratch_holding(v, step));
 }
 
 static int play_program(struct verifier *v, const struct program *program)
 {
     EACH (instruction, program->instructions) {
-        if (instruction.node->phase == PHASE_REDUCE && v->micro + 1 < v->plan->layout.micro_batches)
+        if (!runs_in_micro_batch(instruction.node, v->micro, v->plan->layout.micro_batches))
             continue;
         if (instruction.kind != INSTRUCTION_WAIT)
-            TRY(start_node(v, instruction.node));
+            TRY(start_step(v, instruction));
         if (instruction.kind != INSTRUCTION_START)
-            TRY(end_node(v, instruction.node));
+            TRY(end_step(v, instruction));
     }
     return 0;
+}
+
+static int play_link(struct verifier *v, struct event event)
+{
+    const struct link *link = &v->plan->programs.links.at[event.unit];
+    struct instruction step = {.node = link->node, .bucket = link->bucket};
+
+    return (event.kind == EVENT_START ? start_step : end_step)(v, step);
 }
 
 static int play_pass(struct verifier *v)
@@ -186,11 +193,8 @@ static int play_pass(struct verifier *v)
         TRY(check_write(v, value_holding(v, persistent_bytes(kept))));
     EACH (event, v->plan->timelines[v->pass].events[mesh]) {
         v->micro = event.micro;
-        if (event.kind == EVENT_RUN)
-            TRY(play_program(v, &programs->at[event.unit]));
-        else
-            TRY((event.kind == EVENT_START ? start_node
-                                           : end_node)(v, programs->links.at[event.unit].node));
+        TRY(event.kind == EVENT_RUN ? play_program(v, &programs->at[event.unit])
+                                    : play_link(v, event));
     }
     v->micro = 0;
     for (int chunk = 0; v->pass == PASS_TRAIN && chunk < v->plan->layout.chunks; chunk++)

@@ -4,6 +4,9 @@
 #include "parallel/owners.h"
 
 static const double SECONDS_PER_PEER = 0.5e-6; /* to post a send and a receive */
+/* Of a wire's latency, which is a whole exchange's: what each further hop round a ring adds. It
+ * gives about the figures that NCCL tunes by. */
+static const double HOP_SHARE = 0.2;
 
 static int fewest_together(const struct mesh *mesh, const struct machine *machine, int axis)
 {
@@ -44,29 +47,88 @@ static double wire_seconds(struct wire wire, int rounds, double bytes)
     return bytes > 0 ? rounds * wire.latency + bytes / wire.bandwidth : 0;
 }
 
-/* A rank exchanges with its peers in the node and with the others at the same time. */
-static double transfer_seconds(const struct plan *plan, const struct node *node,
-                               struct binding binding)
+/* A transfer's group, and the bytes that its first rank handles. */
+struct wire_load {
+    struct volume volume;
+    double group, near; /* ranks, and those of them that share a node */
+};
+
+struct transfer_time {
+    double own;            /* which a CPU rank spends itself, and a GPU's stream */
+    double bytes, latency; /* then on the network, which goes on meanwhile */
+};
+
+static struct wire_load load_of(const struct plan *plan, const struct bucket *bucket,
+                                struct binding binding)
 {
-    const struct site *site = site_at(plan, node->stage);
-    const struct machine *machine = site->machine;
-    struct move move = move_of(node, &plan->layout);
-    axis_set crossed = move_crossed_axes(&move);
-    struct volume volume = reshard_has_owner(node, &plan->layout)
-                               ? owner_move_volume(&move, &crossed)
-                               : move_volume(&move, binding);
-    double group = axes_size(move.to_mesh->axes, crossed), near = 1;
+    const struct node *first = bucket->reshards.at[0];
+    const struct site *site = site_at(plan, first->stage);
+    const struct move *move = bucket->moves.at;
+    axis_set crossed = move_crossed_axes(move);
+    struct wire_load load = {
+        .volume = reshard_has_owner(first, &plan->layout)
+                      ? owner_move_volume(move, &crossed)
+                      : bucket_volume(bucket, medium_of(site->machine->device), binding),
+        .near = 1};
 
-    for (int axis = 0; axis < move.to_mesh->axes->count; axis++)
+    load.group = axes_size(move->to_mesh->axes, crossed);
+    for (int axis = 0; axis < move->to_mesh->axes->count; axis++)
         if (axis_in(crossed, axis))
-            near *= site->near[axis];
+            load.near *= site->near[axis];
+    if (first->in_place)
+        load.volume.copied = 0;
+    return load;
+}
 
-    double far = group > 1 ? volume.received * (group - near) / (group - 1) : 0;
-    double within = wire_seconds(machine->node, volume.rounds, volume.received - far);
-    double beyond = wire_seconds(machine->network, volume.rounds, far);
-    double posting = volume.received > 0 ? volume.rounds * (group - 1) * SECONDS_PER_PEER : 0;
-    double local = volume.summed + (node->in_place ? 0 : volume.copied);
-    return posting + MAX(within, beyond) + local / machine->memory_bandwidth;
+/* NCCL runs a ring through each of a node's adapters, so a byte enters a node once. */
+static double ring_seconds(const struct machine *machine, struct wire_load load)
+{
+    double nodes = load.group / load.near, bandwidth = machine->node.bandwidth;
+    double latency = nodes > 1 ? machine->network.latency : machine->node.latency;
+    double hops =
+        (load.group - nodes) * machine->node.latency + (nodes - 1) * machine->network.latency;
+
+    if (nodes > 1)
+        bandwidth = MIN(bandwidth, load.near * machine->network.bandwidth);
+    return wire_seconds((struct wire){MAX(latency, HOP_SHARE * hops), bandwidth},
+                        load.volume.rounds, load.volume.received);
+}
+
+/* A rank exchanges with its peers in the node and with the others at the same time. A CPU also
+ * copies what the network brings, about as fast as it copies within the node. */
+static struct transfer_time exchange_time(const struct machine *machine, struct wire_load load)
+{
+    struct volume volume = load.volume;
+    double far = load.group > 1 ? volume.received * (load.group - load.near) / (load.group - 1) : 0;
+    double posting = volume.received > 0 ? volume.rounds * (load.group - 1) * SECONDS_PER_PEER : 0;
+    double within = machine->device == DEVICE_CPU ? volume.received : volume.received - far;
+
+    return (struct transfer_time){
+        .own = posting + wire_seconds(machine->node, volume.rounds, within),
+        .bytes = far > 0 ? far / machine->network.bandwidth : 0,
+        .latency = far > 0 ? volume.rounds * machine->network.latency : 0};
+}
+
+static struct transfer_time time_transfer(const struct plan *plan, const struct bucket *bucket,
+                                          struct binding binding)
+{
+    const struct machine *machine = site_at(plan, bucket->reshards.at[0]->stage)->machine;
+    struct wire_load load = load_of(plan, bucket, binding);
+    enum medium medium = medium_of(machine->device);
+    struct transfer_time time;
+
+    if (medium == MEDIUM_NCCL &&
+        (bucket->collective == COLLECTIVE_ALL_GATHER || library_sums(bucket, medium))) {
+        time = (struct transfer_time){.own = ring_seconds(machine, load)};
+    } else if (medium == MEDIUM_NCCL) {
+        time = exchange_time(machine, load);
+        time = (struct transfer_time){.own = MAX(time.own, time.bytes + time.latency)};
+    } else {
+        time = exchange_time(machine, load);
+    }
+    time.own +=
+        (load.volume.summed + load.volume.copied + load.volume.packed) / machine->memory_bandwidth;
+    return time;
 }
 
 static bool share_nodes(const struct machine *machine, const struct mesh *a, const struct mesh *b)
@@ -95,12 +157,31 @@ static double link_seconds(const struct plan *plan, const struct node *node)
 struct program_timer {
     const struct plan *plan;
     struct binding binding;
-    bool is_last;          /* micro-batch */
-    double *arrives;       /* by the id of a transfer's output */
+    int micro, micro_batches;
+    double *arrives;       /* by the id of a bucket's first output */
     phase_seconds *layers; /* may be NULL */
 };
 
-/* A CPU rank moves the bytes itself. A GPU goes on computing, with a stream for each axis. */
+/* A bucket's layers share its time by their bytes. */
+static void charge_layers(const struct program_timer *p, struct instruction instruction,
+                          double seconds)
+{
+    const_node_list nodes = instruction_nodes(&instruction);
+    double total = 0;
+
+    if (nodes.count == 1) {
+        p->layers[instruction.node->layer->index][instruction.node->phase] += seconds;
+        return;
+    }
+    EACH (node, nodes)
+        total += value_bytes(node->in[0], p->binding);
+    EACH (node, nodes)
+        p->layers[node->layer->index][node->phase] +=
+            seconds * value_bytes(node->in[0], p->binding) / total;
+}
+
+/* A GPU goes on computing, with a stream for each axis. A CPU rank does so only while the network
+ * carries its bytes. */
 static double time_program(const struct program_timer *p, const struct program *program)
 {
     const struct machine *machine = site_at(p->plan, program->stage)->machine;
@@ -111,22 +192,24 @@ static double time_program(const struct program_timer *p, const struct program *
         const struct node *node = instruction.node;
         double before = now;
 
-        if ((node->phase == PHASE_REDUCE && !p->is_last) || !plan_runs(p->plan, node))
+        if (!runs_in_micro_batch(node, p->micro, p->micro_batches) || !plan_runs(p->plan, node))
             continue;
         if (instruction.kind == INSTRUCTION_RUN) {
             now += cost_of_node(machine, node, p->binding, axes);
         } else if (instruction.kind == INSTRUCTION_WAIT) {
             now = MAX(now, p->arrives[node->out[0]->id]);
         } else {
-            struct move move = move_of(node, &p->plan->layout);
-            double *stream_end = &free_at[move_main_axis(&move)];
+            struct transfer_time time = time_transfer(p->plan, instruction.bucket, p->binding);
+            bool on_cpu = machine->device == DEVICE_CPU; /* which has one adapter for all axes */
+            double *end = &free_at[on_cpu ? 0 : move_main_axis(instruction.bucket->moves.at)];
+            bool is_near = on_cpu && time.bytes == 0;
 
-            *stream_end = MAX(*stream_end, now) + transfer_seconds(p->plan, node, p->binding);
-            p->arrives[node->out[0]->id] = *stream_end;
-            now = machine->device == DEVICE_CPU ? *stream_end : now;
+            *end = MAX(*end, now) + (on_cpu ? time.bytes : time.own);
+            p->arrives[node->out[0]->id] = is_near ? now : *end + time.latency;
+            now += on_cpu ? time.own : 0;
         }
         if (p->layers)
-            p->layers[node->layer->index][node->phase] += now - before;
+            charge_layers(p, instruction, now - before);
     }
     return now;
 }
@@ -136,7 +219,7 @@ void timing_by_layer(const struct plan *plan, phase_seconds *layers)
     struct arena arena = {0};
     struct program_timer timer = {.plan = plan,
                                   .binding = typical_binding(plan),
-                                  .is_last = true,
+                                  .micro_batches = 1,
                                   .arrives = NEW_ARRAY(&arena, double, plan->graph->values.count),
                                   .layers = layers};
 
@@ -169,22 +252,24 @@ double timing_of_update(const struct plan *plan, int mesh)
     return seconds;
 }
 
-/* [program][micro]. The first micro-batches may have a sample more, and the last one reduces. */
+/* [program][micro]. The first micro-batches may have a sample more, the very first gathers, and the
+ * last one reduces. */
 static double *program_costs(struct arena *arena, const struct plan *plan)
 {
     const struct layout *layout = &plan->layout;
     int64_t micros = layout->micro_batches;
     double *costs = NEW_ARRAY(arena, double, plan->programs.count *micros), *cost = costs;
     struct program_timer timer = {.plan = plan,
+                                  .micro_batches = layout->micro_batches,
                                   .arrives = NEW_ARRAY(arena, double, plan->graph->values.count)};
 
     for (int p = 0; p < plan->programs.count; p++)
         for (int micro = 0; micro < micros; micro++, cost++) {
             int64_t samples = range_size(even_piece(layout->batch, micros, micro));
 
-            timer.is_last = micro == micros - 1;
+            timer.micro = micro;
 
-            bool repeats = micro > 0 && !timer.is_last &&
+            bool repeats = micro > 1 && micro < micros - 1 &&
                            samples == range_size(even_piece(layout->batch, micros, micro - 1));
             timer.binding = plan_typical_binding(plan, samples);
             if (plan->programs.at[p].kind != ACTION_UPDATE)

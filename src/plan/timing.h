@@ -19,7 +19,7 @@ struct site site_of(const struct mesh *mesh, const struct machine *machine);
 /* Seconds by phase. */
 typedef double phase_seconds[PHASES];
 
-/* Adds the time of every program in the step's last micro-batch to its layers, by index. */
+/* Adds the time of every program, in a step of one micro-batch, to its layers, by index. */
 void timing_by_layer(const struct plan *plan, phase_seconds *layers);
 /* For the mesh's first rank. */
 double timing_of_update(const struct plan *plan, int mesh);

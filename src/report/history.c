@@ -25,26 +25,26 @@ static const char *const fields[MEASURES] = {
     [MEASURE_BUSIEST_EXPERT] = "\"busiest_expert\":",
 };
 
-static struct bucket merged(struct bucket a, struct bucket b)
+static struct history_bucket merged(struct history_bucket a, struct history_bucket b)
 {
     if (a.count == 0)
         return b;
-    return (struct bucket){.first_step = MIN(a.first_step, b.first_step),
-                           .last_step = MAX(a.last_step, b.last_step),
-                           .count = a.count + b.count,
-                           .sum = a.sum + b.sum,
-                           .least = MIN(a.least, b.least),
-                           .most = MAX(a.most, b.most)};
+    return (struct history_bucket){.first_step = MIN(a.first_step, b.first_step),
+                                   .last_step = MAX(a.last_step, b.last_step),
+                                   .count = a.count + b.count,
+                                   .sum = a.sum + b.sum,
+                                   .least = MIN(a.least, b.least),
+                                   .most = MAX(a.most, b.most)};
 }
 
 static void series_add(struct series *series, int64_t step, double value)
 {
-    struct bucket point = {.first_step = step,
-                           .last_step = step,
-                           .count = 1,
-                           .sum = value,
-                           .least = value,
-                           .most = value};
+    struct history_bucket point = {.first_step = step,
+                                   .last_step = step,
+                                   .count = 1,
+                                   .sum = value,
+                                   .least = value,
+                                   .most = value};
 
     series->all = merged(series->all, point);
     series->last = value;

@@ -28,22 +28,22 @@ enum measure {
 enum { MOST_BUCKETS = 512 };
 
 /* Neighbouring points. Their extremes are kept, so that no spike is lost. */
-struct bucket {
+struct history_bucket {
     int64_t first_step, last_step, count;
     double sum, least, most;
 };
 
-static inline double bucket_mean(const struct bucket *bucket)
+static inline double bucket_mean(const struct history_bucket *bucket)
 {
     return bucket->sum / (double)bucket->count;
 }
 
 /* The finite values of one measure. */
 struct series {
-    struct bucket at[MOST_BUCKETS];
+    struct history_bucket at[MOST_BUCKETS];
     int count;
     int halvings; /* a full bucket has 2^halvings points */
-    struct bucket all;
+    struct history_bucket all;
     double last;
 };
 

@@ -10,7 +10,7 @@
 
 struct trial {
     const char *name;
-    struct move move;
+    struct bucket bucket;
 };
 
 typedef LIST(struct trial) trial_list;
@@ -69,15 +69,18 @@ static trial_list list_trials(struct arena *arena, int ranks)
 
     for (int k = 0; k < COUNT(kinds); k++)
         for (enum dtype dtype = DTYPE_F32; dtype < DTYPE_I32; dtype++)
-            for (int s = 0; s < COUNT(shapes); s++)
+            for (int s = 0; s < COUNT(shapes); s++) {
+                struct move move = {.shape = &shapes[s],
+                                    .dtype = dtype,
+                                    .from_mesh = kinds[k].from_mesh,
+                                    .to_mesh = kinds[k].to_mesh,
+                                    .from = placed(kinds[k].from_mesh, kinds[k].from),
+                                    .to = placed(kinds[k].to_mesh, kinds[k].to)};
+
                 PUSH(arena, trials,
                      (struct trial){.name = kinds[k].name,
-                                    .move = {.shape = &shapes[s],
-                                             .dtype = dtype,
-                                             .from_mesh = kinds[k].from_mesh,
-                                             .to_mesh = kinds[k].to_mesh,
-                                             .from = placed(kinds[k].from_mesh, kinds[k].from),
-                                             .to = placed(kinds[k].to_mesh, kinds[k].to)}});
+                                    .bucket = bucket_of_move(arena, &move, (struct binding){0})});
+            }
     return trials;
 }
 
@@ -133,19 +136,18 @@ static double run_once(struct bench *b, const struct transfer_request *request)
 static int run_trial(struct bench *b, const struct trial *trial, struct verdict *verdict,
                      struct error *err)
 {
-    const struct move *move = &trial->move;
+    const struct move *move = trial->bucket.moves.at;
     int rank = comm_rank(b->test->comm), target = mesh_index_of(move->to_mesh, rank);
     struct box from = piece_of(move, move->from_mesh, &move->from, rank);
     struct box to = piece_of(move, move->to_mesh, &move->to, rank);
     int64_t size = dtype_size(move->dtype), source_bytes = round_up(box_count(&from) * size, 256);
     int64_t target_bytes = round_up(box_count(&to) * size, 256),
             bytes = source_bytes + target_bytes;
-    struct route route = route_build(b->test->arena, move, (struct binding){0}, rank);
     char *memory;
 
     if (target >= 0)
-        bytes +=
-            move_staging_bytes(move, (struct binding){0}, mesh_coordinates(move->to_mesh, target));
+        bytes += bucket_staging_bytes(&trial->bucket, medium_of(b->test->resources.device),
+                                      (struct binding){0}, mesh_coordinates(move->to_mesh, target));
     TRY(comm_agree(b->test->comm, backend_reserve(&b->backend, bytes, (void **)&memory, err), err,
                    "reserve memory"));
 
@@ -155,16 +157,17 @@ static int run_trial(struct bench *b, const struct trial *trial, struct verdict 
         element_set(view.data, move->dtype, i, element_at(move, &from, i, holder));
     view_close(&view);
 
+    struct tensor_buffers buffers = {{[ROUTE_SOURCE] = memory,
+                                      [ROUTE_TARGET] = memory + source_bytes,
+                                      [ROUTE_STAGING] = memory + source_bytes + target_bytes}};
     struct transfer_request request = {
-        .move = move,
-        .route = &route,
-        .buffers = {[ROUTE_SOURCE] = memory,
-                    [ROUTE_TARGET] = memory + source_bytes,
-                    [ROUTE_STAGING] = memory + source_bytes + target_bytes},
+        .bucket = &trial->bucket,
+        .memo = &(struct bucket_memo){0},
+        .buffers = &buffers,
         .subject = trial->name,
     };
     run_once(b, &request);
-    verdict_add(verdict, largest_error(b, move, &to, request.buffers[ROUTE_TARGET]), 0);
+    verdict_add(verdict, largest_error(b, move, &to, buffers.at[ROUTE_TARGET]), 0);
     verdict->rate = (double)shape_count(move->shape) * (double)size / run_once(b, &request);
     backend_release(&b->backend, memory, bytes);
     return 0;
@@ -174,22 +177,23 @@ static int run_trials(struct bench *b, finding_list *findings, struct error *err
 {
     struct selftest *test = b->test;
     trial_list trials = list_trials(test->arena, comm_size(test->comm));
-    move_list moves = {0};
+    bucket_list buckets = {0};
 
     TRY(comm_agree(test->comm,
                    backend_open(test->arena, test->config, &test->resources, &(struct graph){0},
                                 &b->backend, err),
                    err, "start the device"));
-    EACH (trial, trials)
-        PUSH(test->arena, moves, trial.move);
-    TRY(transfers_open(&b->transfers, &test->resources.devices, moves, (struct binding){0}, err));
+    for (int i = 0; i < trials.count; i++)
+        PUSH(test->arena, buckets, &trials.at[i].bucket);
+    TRY(transfers_open(&b->transfers, &test->resources.devices, buckets, (struct binding){0}, err));
     test->description = transfers_library(&b->transfers);
     if (b->transfers.why_no_nccl)
         test->description =
             arena_printf(test->arena, "%s (%s)", test->description, b->transfers.why_no_nccl);
     EACH (trial, trials)
         TRY(run_trial(b, &trial,
-                      &finding_named(test->arena, findings, trial.name)->by_type[trial.move.dtype],
+                      &finding_named(test->arena, findings, trial.name)
+                           ->by_type[trial.bucket.moves.at->dtype],
                       err));
     return comm_agree(test->comm, 0, err, "finish the transfers"); /* before any rank hangs up */
 }

@@ -46,7 +46,7 @@ void gpu_round_reserve(struct gpu_round *g, int64_t bytes)
 }
 
 static struct arrays array_of(const struct route *route, const struct region *region,
-                              void *const buffers[ROUTE_BUFFERS])
+                              const struct tensor_buffers *buffers)
 {
     return (struct arrays){
         .first = region_array(route, region, buffers), .box = &region->array, .count = 1};
@@ -79,8 +79,8 @@ static void copy_box(const struct gpu_round *g, const struct route *route, const
 }
 
 static struct flat_message place(const struct gpu_round *g, const struct route *route,
-                                 const struct message *message, void *const buffers[ROUTE_BUFFERS],
-                                 int64_t *used)
+                                 const struct message *message,
+                                 const struct tensor_buffers *buffers, int64_t *used)
 {
     const struct region *region = &message->region;
     struct flat_message flat = {.peer = message->peer, .bytes = bytes_of(route, region)};
@@ -94,14 +94,44 @@ static struct flat_message place(const struct gpu_round *g, const struct route *
     return flat;
 }
 
+/* Received terms are evenly spaced, before and after the rank's own. */
+static void combine(const struct gpu_round *g, const struct route *route,
+                    const struct combination *c, const struct tensor_buffers *buffers)
+{
+    struct box_sum sum = {.box = &c->target.box,
+                          .dtype = route->dtype,
+                          .reduction = route->reduction,
+                          .target = array_of(route, &c->target, buffers)};
+    int runs = 0;
+
+    for (const struct region *term = c->terms.at; term && term < c->terms.at + c->terms.count;
+         term++) {
+        if (runs > 0 && term->buffer == ROUTE_STAGING && term[-1].buffer == ROUTE_STAGING) {
+            sum.terms[runs - 1].count++;
+            sum.terms[runs - 1].step = (term->offset - term[-1].offset) * dtype_size(route->dtype);
+            continue;
+        }
+        assert(runs < MOST_TERM_RUNS);
+        sum.terms[runs++] = array_of(route, term, buffers);
+    }
+    if (box_count(sum.box) == 0)
+        return;
+    if (c->terms.count == 1)
+        copy_box(g, route, sum.box, sum.target, sum.terms[0]);
+    else
+        g->backend->gpu->sum_boxes(g->stream, &sum);
+}
+
 void gpu_round_begin(struct gpu_round *g, const struct route *route, int round,
-                     void *const buffers[ROUTE_BUFFERS])
+                     const struct tensor_buffers *buffers)
 {
     const struct round *r = &route->rounds[round];
     struct flat_message flat = {0};
     int64_t used = 0;
 
     gpu_round_reserve(g, gpu_round_bounce_bytes(g, route, round));
+    for (int i = 0; i < r->packs.count; i++)
+        combine(g, route, &r->packs.at[i], buffers);
     g->sends.count = g->receives.count = 0;
     EACH (send, r->sends) {
         if (!repeats(r->sends.at, send_index)) {
@@ -116,36 +146,8 @@ void gpu_round_begin(struct gpu_round *g, const struct route *route, int round,
         PUSH(g->arena, g->receives, place(g, route, &receive, buffers, &used));
 }
 
-/* Received terms lie one after another, before and after the rank's own. */
-static void combine(const struct gpu_round *g, const struct route *route,
-                    const struct combination *c, void *const buffers[ROUTE_BUFFERS])
-{
-    struct box_sum sum = {.box = &c->target.box,
-                          .dtype = route->dtype,
-                          .reduction = route->reduction,
-                          .target = array_of(route, &c->target, buffers)};
-    int runs = 0;
-
-    for (const struct region *term = c->terms.at; term && term < c->terms.at + c->terms.count;
-         term++) {
-        if (runs > 0 && term->buffer == ROUTE_STAGING && term[-1].buffer == ROUTE_STAGING) {
-            sum.terms[runs - 1].count++;
-            continue;
-        }
-        assert(runs < MOST_TERM_RUNS);
-        sum.terms[runs] = array_of(route, term, buffers);
-        sum.terms[runs++].step = bytes_of(route, term);
-    }
-    if (box_count(sum.box) == 0)
-        return;
-    if (c->terms.count == 1)
-        copy_box(g, route, sum.box, sum.target, sum.terms[0]);
-    else
-        g->backend->gpu->sum_boxes(g->stream, &sum);
-}
-
 void gpu_round_finish(const struct gpu_round *g, const struct route *route, int round,
-                      void *const buffers[ROUTE_BUFFERS])
+                      const struct tensor_buffers *buffers)
 {
     const struct round *r = &route->rounds[round];
 

@@ -1,6 +1,6 @@
 /* gpu_round.h: a round's work on a GPU, apart from the sending. Before it, each message becomes one
- * run of bytes; after it, what has arrived is put in place and combined. The host waits for none
- * of this. */
+ * run of bytes, and shares are packed; after it, what has arrived is put in place and combined. The
+ * host waits for none of this. */
 #ifndef APT_TRANSFER_GPU_ROUND_H
 #define APT_TRANSFER_GPU_ROUND_H
 
@@ -27,8 +27,8 @@ int64_t gpu_round_bounce_bytes(const struct gpu_round *g, const struct route *ro
 void gpu_round_reserve(struct gpu_round *g, int64_t bytes);
 
 void gpu_round_begin(struct gpu_round *g, const struct route *route, int round,
-                     void *const buffers[ROUTE_BUFFERS]);
+                     const struct tensor_buffers *buffers);
 void gpu_round_finish(const struct gpu_round *g, const struct route *route, int round,
-                      void *const buffers[ROUTE_BUFFERS]);
+                      const struct tensor_buffers *buffers);
 
 #endif

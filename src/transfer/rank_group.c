@@ -12,6 +12,22 @@ bool same_grouping(struct grouping a, struct grouping b)
     return a.from == b.from && a.to == b.to && a.crossed == b.crossed;
 }
 
+grouping_list groupings_of(struct arena *arena, bucket_list buckets, bool of_collectives_only)
+{
+    grouping_list groupings = {0};
+
+    EACH (bucket, buckets) {
+        struct grouping grouping = grouping_of(bucket->moves.at);
+        bool is_new = bucket->collective || !of_collectives_only;
+
+        for (int i = groupings.count - 1; i >= 0 && is_new; i--)
+            is_new = !same_grouping(groupings.at[i], grouping);
+        if (is_new)
+            PUSH(arena, groupings, grouping);
+    }
+    return groupings;
+}
+
 static void add_members(struct arena *arena, struct rank_group *group, const struct mesh *mesh,
                         axis_set crossed, struct mesh_point own)
 {

@@ -6,7 +6,7 @@
 #ifndef APT_TRANSFER_RANK_GROUP_H
 #define APT_TRANSFER_RANK_GROUP_H
 
-#include "parallel/route.h"
+#include "parallel/collectives/bucket.h"
 
 /* Moves with the same grouping have the same groups. It is the same on every rank. */
 struct grouping {
@@ -16,6 +16,11 @@ struct grouping {
 
 struct grouping grouping_of(const struct move *move);
 bool same_grouping(struct grouping a, struct grouping b);
+
+typedef LIST(struct grouping) grouping_list;
+
+/* Each once, in the buckets' order. */
+grouping_list groupings_of(struct arena *arena, bucket_list buckets, bool of_collectives_only);
 
 struct rank_group {
     LIST(int) ranks; /* in the order of their meshes, the source's first */

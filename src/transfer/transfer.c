@@ -6,7 +6,13 @@
 #include "comm/watchdog.h"
 #include "transfer/transport.h"
 
-int transfers_open(struct transfers *all, const struct devices *devices, move_list moves,
+struct known_route {
+    struct route_options options;
+    struct route route;
+    const struct known_route *next;
+};
+
+int transfers_open(struct transfers *all, const struct devices *devices, bucket_list buckets,
                    struct binding largest, struct error *err)
 {
     static transport_open_fn *const fastest_first[] = {
@@ -14,7 +20,7 @@ int transfers_open(struct transfers *all, const struct devices *devices, move_li
         pinned_transport_open,
         host_transport_open,
     };
-    const struct traffic traffic = {.devices = devices, .moves = moves, .largest = largest};
+    const struct traffic traffic = {.devices = devices, .buckets = buckets, .largest = largest};
     const char *delay = getenv("APT_TRAIN_TRANSFER_DELAY");
     int status = 0;
 
@@ -60,12 +66,57 @@ static struct transfer *take_from_pool(struct transport *transport)
     return fresh;
 }
 
+void transfer_choose_route(struct transfer *transfer, enum medium medium, int64_t row_bytes)
+{
+    const struct transfers *all = transfer->transport->all;
+    const struct transfer_request *request = &transfer->request;
+    bool varies = shape_has_samples(request->bucket->moves.at->shape);
+
+    transfer->route = request->route;
+    for (const struct known_route *known = request->memo->routes; known && !transfer->route;
+         known = known->next)
+        if (known->options.medium == medium &&
+            (!varies ||
+             memcmp(&known->options.binding, &request->binding, sizeof request->binding) == 0))
+            transfer->route = &known->route;
+    if (transfer->route)
+        return;
+
+    struct known_route *fresh = NEW(all->arena, struct known_route);
+    fresh->options = (struct route_options){
+        .binding = request->binding, .medium = medium, .row_bytes = row_bytes};
+    fresh->route = bucket_route(all->arena, request->bucket, fresh->options, comm_rank(all->comm));
+    fresh->next = request->memo->routes;
+    request->memo->routes = fresh;
+    transfer->route = &fresh->route;
+}
+
+/* "d(head.weight) and 4 more by reduce-scatter". */
+static const char *describe(struct arena *arena, const struct transfer_request *request)
+{
+    const struct bucket *bucket = request->bucket;
+    const char *text = request->subject;
+
+    if (bucket->moves.count > 1)
+        text = arena_printf(arena, "%s and %d more", text, bucket->moves.count - 1);
+    return bucket->collective
+               ? arena_printf(arena, "%s by %s", text, collective_name(bucket->collective))
+               : text;
+}
+
 struct transfer *transfer_start(struct transfers *all, const struct transfer_request *request)
 {
-    struct transport *transport = transport_for(all, request->move);
+    struct transport *transport = transport_for(all, request->bucket->moves.at);
     struct transfer *transfer = take_from_pool(transport);
 
-    *transfer = (struct transfer){.transport = transport, .request = *request, .in_use = true};
+    if (!request->memo->description)
+        request->memo->description = describe(all->arena, request);
+    transfer->transport = transport;
+    transfer->request = *request;
+    transfer->in_use = true;
+    transfer->buffers.count = 0;
+    for (int i = 0; i < request->bucket->moves.count; i++)
+        PUSH(all->arena, transfer->buffers, request->buffers[i]);
     transport->start(transfer);
     if (!request->is_early)
         transfer_take_turn(transfer);

@@ -5,12 +5,10 @@
 
 #include "backend/backend.h"
 #include "host/devices.h"
-#include "parallel/route.h"
+#include "parallel/collectives/bucket.h"
 #include "report/trace.h"
 
 struct transfer;
-
-typedef LIST(struct move) move_list;
 
 /* It may not move once it is open. */
 struct transfers {
@@ -27,19 +25,28 @@ struct transfers {
     int moving;   /* transfers that get no further unless they are polled */
 };
 
-/* Collective, and fails on all ranks or none. `moves` are all that will be made, on any rank. */
-int transfers_open(struct transfers *all, const struct devices *devices, move_list moves,
+/* Collective, and fails on all ranks or none. `buckets` are all that will be sent, on any rank. */
+int transfers_open(struct transfers *all, const struct devices *devices, bucket_list buckets,
                    struct binding largest, struct error *err);
 void transfers_close(struct transfers *all);
 /* The library under the rank's fastest transport: "NCCL" or "MPI". */
 const char *transfers_library(const struct transfers *all);
 
+/* What is worked out once for a bucket. Its sender keeps it, and it starts as zeros. */
+struct bucket_memo {
+    const struct known_route *routes;
+    const char *description; /* for a timeout's message */
+};
+
 struct transfer_request {
-    const struct move *move; /* need not outlive transfer_start */
-    const struct route *route;
-    void *buffers[ROUTE_BUFFERS];
+    const struct bucket *bucket;
+    struct bucket_memo *memo;
+    struct binding binding;
+    const struct route *route; /* for a move of counted rows; else NULL */
+    /* For each move, with the staging in the first. They need not outlive transfer_start. */
+    const struct tensor_buffers *buffers;
     int tag;             /* and those after it, one for each round */
-    const char *subject; /* names the value in messages */
+    const char *subject; /* names the first value, in messages and traces */
     bool is_early;       /* ahead of its turn in the order that all ranks keep */
 };
 

@@ -12,6 +12,7 @@
 #ifndef APT_TRANSFER_TRANSPORT_H
 #define APT_TRANSFER_TRANSPORT_H
 
+#include "parallel/collectives/flat_route.h"
 #include "transfer/transfer.h"
 
 /* Each of these two structs is the first member of a transport's own. */
@@ -19,6 +20,8 @@
 struct transfer {
     struct transport *transport;
     struct transfer_request request;
+    LIST(struct tensor_buffers) buffers; /* the request's */
+    const struct route *route;           /* `start` sets it, with transfer_choose_route */
     bool in_use;
 };
 
@@ -50,7 +53,7 @@ struct transport {
 /* All that a job's ranks will exchange. */
 struct traffic {
     const struct devices *devices;
-    move_list moves;
+    bucket_list buckets;
     struct binding largest;
 };
 
@@ -58,6 +61,9 @@ struct traffic {
 typedef int transport_open_fn(struct transfers *all, const struct traffic *traffic,
                               struct error *err);
 transport_open_fn nccl_transport_open, pinned_transport_open, host_transport_open;
+
+/* `row_bytes` is for a window. */
+void transfer_choose_route(struct transfer *transfer, enum medium medium, int64_t row_bytes);
 
 /* Calls every transport's `watch`. Call it in each round of a loop that waits. */
 void transfers_watch(struct transfers *all);

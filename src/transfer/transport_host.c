@@ -1,19 +1,21 @@
 /*
  * transport_host.c: MPI on the host's memory, with shared windows within a node.
  *
- * MPI sends and receives boxes where they lie. To a neighbour (comm/windows.h) a small box goes as
- * two messages, an offset and the data:
+ * MPI sends and receives boxes where they lie. A small box for a neighbour (comm/windows.h) goes
+ * into a slot of the sender's outbox if that has room, and the message is then only the slot's
+ * offset. The reader knows it by its shortness, sums or copies from the slot, and releases it.
  *
- * The sender's outbox   Offset    Data      The reader
- * has room              a slot's  empty     sums or copies from the slot, and releases it
- * has none              NO_SLOT   the box   goes on as for any other rank
+ * A small collective among neighbours goes through their group's window: each writes its row, they
+ * meet, and each reads the others' rows. Rounds take the two halves in turn. A rank that writes one
+ * has been met by all in the round before, so all have read what was there. That holds for one
+ * transfer at a time, and any that start meanwhile go through MPI.
  *
- * So matching, waiting and the timeout are MPI's either way, and a full outbox holds nobody up.
+ * So matching, waiting and the timeout are MPI's either way, with as many calls, and a full window
+ * holds nobody up.
  */
 #include <stdatomic.h>
 
 #include "base/text.h"
-#include "comm/windows.h"
 #include "plan/estimate.h"
 #include "transfer/mpi_rounds.h"
 
@@ -22,7 +24,7 @@
 static const int64_t LARGEST_IN_WINDOW = 256 * KIB;
 
 struct host_transport {
-    struct transport base;
+    struct mpi_transport mpi;
     struct windows windows;
 };
 
@@ -33,9 +35,15 @@ struct arrival {
     int64_t offset;
 };
 
+/* What may go in place of a message's box. */
+struct slot_notice {
+    int32_t offset;
+    bool has_come;
+};
+
 struct host_transfer {
     struct mpi_transfer mpi;
-    LIST(int64_t) offsets; /* for each of the round's receives, and then for each send */
+    LIST(struct slot_notice) notices; /* for each of the round's receives, and then for each send */
     LIST(struct arrival) arrivals;
     /* Room to work in, with an item for each term of a combination. */
     LIST(const char *) arrays;
@@ -45,43 +53,42 @@ struct host_transfer {
 
 static int64_t message_bytes(const struct host_transfer *t, const struct message *message)
 {
-    return box_count(&message->region.box) * dtype_size(t->mpi.base.request.route->dtype);
+    return box_count(&message->region.box) * dtype_size(t->mpi.base.route->dtype);
 }
 
-/* NULL if the message goes by MPI alone. Its two ranks agree on that. */
+/* NULL if the message goes by MPI alone. Its two ranks agree on that. A notice must be shorter than
+ * the box, and fit in its first row. */
 static const struct neighbour *neighbour_of(const struct host_transfer *t,
                                             const struct message *message)
 {
     const struct host_transport *host = (struct host_transport *)t->mpi.base.transport;
+    const struct box *box = &message->region.box;
+    int64_t bytes = message_bytes(t, message), notice = sizeof(int32_t);
 
-    if (message_bytes(t, message) > LARGEST_IN_WINDOW)
+    if (bytes > LARGEST_IN_WINDOW || bytes <= notice || box->ndims == 0 ||
+        range_size(box->at[box->ndims - 1]) * dtype_size(t->mpi.base.route->dtype) < notice)
         return NULL;
     return windows_neighbour(&host->windows, message->peer);
 }
 
-static struct strided data_of(const struct transfer_request *request, const struct region *region)
+static struct strided data_of(const struct host_transfer *t, const struct region *region)
 {
     return (struct strided){
-        .array_start = region_array(request->route, region, request->buffers),
+        .array_start = region_array(t->mpi.base.route, region, t->mpi.base.buffers.at),
         .array = &region->array,
         .box = &region->box,
-        .element_size = dtype_size(request->route->dtype),
+        .element_size = dtype_size(t->mpi.base.route->dtype),
     };
 }
 
-static struct strided offset_message(int64_t *offset)
+static struct strided notice_message(struct slot_notice *notice)
 {
     static const struct box scalar = {0};
 
-    return (struct strided){
-        .array_start = offset, .array = &scalar, .box = &scalar, .element_size = sizeof *offset};
-}
-
-static struct strided empty_message(struct strided data)
-{
-    data.element_size = 0;
-    data.array = data.box;
-    return data;
+    return (struct strided){.array_start = &notice->offset,
+                            .array = &scalar,
+                            .box = &scalar,
+                            .element_size = sizeof notice->offset};
 }
 
 enum direction { INTO_SLOT, FROM_SLOT };
@@ -102,58 +109,66 @@ static void copy_box(struct strided data, char *slot, enum direction direction)
 }
 
 static void post_receive(struct host_transfer *t, const struct message *message, int tag,
-                         int64_t *offset)
+                         struct slot_notice *notice)
 {
+    struct strided data = data_of(t, &message->region);
+
     if (neighbour_of(t, message))
-        exchange_receive(t->mpi.exchange, message->peer, tag, offset_message(offset));
-    exchange_receive(t->mpi.exchange, message->peer, tag,
-                     data_of(&t->mpi.base.request, &message->region));
+        exchange_receive_up_to(t->mpi.exchange, message->peer, tag, data, &notice->has_come);
+    else
+        exchange_receive(t->mpi.exchange, message->peer, tag, data);
 }
 
 static void post_send(struct host_transfer *t, const struct message *message, int tag,
-                      int64_t *offset)
+                      struct slot_notice *notice)
 {
     const struct neighbour *neighbour = neighbour_of(t, message);
-    struct strided data = data_of(&t->mpi.base.request, &message->region);
+    struct strided data = data_of(t, &message->region);
 
-    if (neighbour) {
-        *offset = outbox_take(neighbour->to, message_bytes(t, message));
-        if (*offset != NO_SLOT) {
-            copy_box(data, neighbour->to.memory + *offset, INTO_SLOT);
-            atomic_thread_fence(memory_order_release);
-            data = empty_message(data);
-        }
-        exchange_send(t->mpi.exchange, message->peer, tag, offset_message(offset));
+    notice->offset =
+        neighbour ? (int32_t)outbox_take(neighbour->to, message_bytes(t, message)) : NO_SLOT;
+    if (notice->offset != NO_SLOT) {
+        copy_box(data, neighbour->to.memory + notice->offset, INTO_SLOT);
+        atomic_thread_fence(memory_order_release);
+        data = notice_message(notice);
     }
     exchange_send(t->mpi.exchange, message->peer, tag, data);
 }
 
-static void post_round(struct mpi_transfer *transfer, int tag)
+static void post_messages(struct host_transfer *t, int tag)
 {
-    struct host_transfer *t = (struct host_transfer *)transfer;
-    const struct round *round = current_round(transfer);
+    const struct round *round = current_round(&t->mpi);
 
     /* All at once, since the list may not move while MPI has its items. */
-    t->offsets.count = 0;
-    while (t->offsets.count < round->receives.count + round->sends.count)
-        PUSH(transfer->base.transport->all->arena, t->offsets, NO_SLOT);
+    t->notices.count = 0;
+    while (t->notices.count < round->receives.count + round->sends.count)
+        PUSH(t->mpi.base.transport->all->arena, t->notices, (struct slot_notice){0});
     for (int i = 0; i < round->receives.count; i++)
-        post_receive(t, &round->receives.at[i], tag, &t->offsets.at[i]);
+        post_receive(t, &round->receives.at[i], tag, &t->notices.at[i]);
     for (int i = 0; i < round->sends.count; i++)
-        post_send(t, &round->sends.at[i], tag, &t->offsets.at[round->receives.count + i]);
+        post_send(t, &round->sends.at[i], tag, &t->notices.at[round->receives.count + i]);
 }
 
 static void list_arrivals(struct host_transfer *t)
 {
     const struct round *round = current_round(&t->mpi);
 
-    t->arrivals.count = 0;
-    for (int i = 0; i < round->receives.count; i++)
-        if (t->offsets.at[i] != NO_SLOT)
-            PUSH(t->mpi.base.transport->all->arena, t->arrivals,
-                 (struct arrival){.region = &round->receives.at[i].region,
-                                  .outbox = neighbour_of(t, &round->receives.at[i])->from,
-                                  .offset = t->offsets.at[i]});
+    for (int i = 0; i < round->receives.count; i++) {
+        const struct message *message = &round->receives.at[i];
+        struct slot_notice *notice = &t->notices.at[i];
+
+        if (!notice->has_come)
+            continue;
+
+        struct strided data = data_of(t, &message->region);
+        memcpy(&notice->offset,
+               (char *)data.array_start + box_offset(data.array, data.box) * data.element_size,
+               sizeof notice->offset);
+        PUSH(t->mpi.base.transport->all->arena, t->arrivals,
+             (struct arrival){.region = &message->region,
+                              .outbox = neighbour_of(t, message)->from,
+                              .offset = notice->offset});
+    }
     atomic_thread_fence(memory_order_acquire);
 }
 
@@ -164,7 +179,7 @@ static const char *term_array(const struct host_transfer *t, const struct region
         if (term->buffer == ROUTE_STAGING && arrival.region->buffer == ROUTE_STAGING &&
             arrival.region->offset == term->offset)
             return arrival.outbox.memory + arrival.offset;
-    return region_array(t->mpi.base.request.route, term, t->mpi.base.request.buffers);
+    return region_array(t->mpi.base.route, term, t->mpi.base.buffers.at);
 }
 
 /* The array that breaks the cell into the shortest runs. */
@@ -184,8 +199,8 @@ static const struct box *widest_array(const struct combination *c)
 static void combine(struct host_transfer *t, const struct combination *c)
 {
     const struct transfers *all = t->mpi.base.transport->all;
-    const struct route *route = t->mpi.base.request.route;
-    void *const *buffers = t->mpi.base.request.buffers;
+    const struct route *route = t->mpi.base.route;
+    const struct tensor_buffers *buffers = t->mpi.base.buffers.at;
     const struct box *widest = widest_array(c);
     struct box_walk target = box_walk_start(&c->target.box, &c->target.array, widest);
     int64_t element = dtype_size(route->dtype);
@@ -213,6 +228,54 @@ static void combine(struct host_transfer *t, const struct combination *c)
     }
 }
 
+/* All members decide alike, as they start and wait in one order. A bucket is copied in any case, so
+ * the window takes it at any size that fits. */
+static void choose_route(struct mpi_transfer *transfer)
+{
+    const struct transfer_request *request = &transfer->base.request;
+    const struct bucket *bucket = request->bucket;
+    struct mpi_group *group = transfer->group;
+
+    if (group && group->window.memory && !group->window_user) {
+        int64_t share =
+            bucket_share(bucket, request->binding, group->at) * dtype_size(bucket->moves.at->dtype);
+
+        if (share * group->members.ranks.count <= group->window.row_bytes &&
+            (share <= LARGEST_IN_WINDOW || bucket->moves.count > 1)) {
+            group->window_user = &transfer->base;
+            transfer_choose_route(&transfer->base, MEDIUM_WINDOW, group->window.row_bytes);
+            return;
+        }
+    }
+    transfer_choose_route(&transfer->base, MEDIUM_MPI, 0);
+}
+
+static void post_round(struct mpi_transfer *transfer, int tag)
+{
+    struct host_transfer *t = (struct host_transfer *)transfer;
+    const struct round *round = current_round(transfer);
+    struct mpi_group *group = transfer->group;
+
+    if (!round->call.kind) {
+        post_messages(t, tag);
+        return;
+    }
+
+    bool in_window = group->window_user == &transfer->base;
+    if (in_window) {
+        group->half = !group->half;
+        transfer->base.buffers.at->at[ROUTE_STAGING] =
+            group->window.memory + group->half * group->window.half_bytes;
+    }
+    for (int i = 0; i < round->packs.count; i++)
+        combine(t, &round->packs.at[i]);
+    atomic_thread_fence(memory_order_release);
+    if (in_window)
+        exchange_meet(transfer->exchange, group->by_round[transfer->round]);
+    else
+        post_collective(transfer);
+}
+
 static void finish_round(struct mpi_transfer *transfer)
 {
     struct host_transfer *t = (struct host_transfer *)transfer;
@@ -221,12 +284,21 @@ static void finish_round(struct mpi_transfer *transfer)
     list_arrivals(t);
     EACH (arrival, t->arrivals)
         if (arrival.region->buffer != ROUTE_STAGING)
-            copy_box(data_of(&transfer->base.request, arrival.region),
-                     arrival.outbox.memory + arrival.offset, FROM_SLOT);
+            copy_box(data_of(t, arrival.region), arrival.outbox.memory + arrival.offset, FROM_SLOT);
     for (int i = 0; i < round->combinations.count; i++)
         combine(t, &round->combinations.at[i]);
     EACH (arrival, t->arrivals)
         outbox_release(arrival.outbox, arrival.offset);
+    t->arrivals.count = 0;
+}
+
+static void wait_and_free_window(struct transfer *transfer)
+{
+    struct mpi_group *group = ((struct mpi_transfer *)transfer)->group;
+
+    mpi_transfer_wait(transfer);
+    if (group && group->window_user == transfer)
+        group->window_user = NULL;
 }
 
 static struct transfer *new_transfer(struct transport *transport)
@@ -235,6 +307,7 @@ static struct transfer *new_transfer(struct transport *transport)
     struct host_transfer *t = NEW(all->arena, struct host_transfer);
 
     t->mpi = (struct mpi_transfer){.exchange = exchange_new(all->arena, all->comm),
+                                   .choose_route = choose_route,
                                    .post_round = post_round,
                                    .finish_round = finish_round};
     return &t->mpi.base;
@@ -242,7 +315,12 @@ static struct transfer *new_transfer(struct transport *transport)
 
 static void close_windows(struct transport *transport)
 {
-    windows_close(&((struct host_transport *)transport)->windows);
+    struct host_transport *host = (struct host_transport *)transport;
+
+    EACH (group, host->mpi.groups)
+        group_window_close(&group->window);
+    windows_close(&host->windows);
+    mpi_transport_close(transport);
 }
 
 static int read_window_bytes(int64_t *bytes, struct error *err)
@@ -260,7 +338,7 @@ static int read_window_bytes(int64_t *bytes, struct error *err)
 
 int host_transport_open(struct transfers *all, const struct traffic *traffic, struct error *err)
 {
-    bool has_use = !all->backend->gpu && traffic->moves.count > 0;
+    bool has_use = !all->backend->gpu && traffic->buckets.count > 0;
     int64_t bytes;
 
     TRY(comm_agree(all->comm, read_window_bytes(&bytes, err), err, "connect"));
@@ -270,9 +348,14 @@ int host_transport_open(struct transfers *all, const struct traffic *traffic, st
         return 0;
 
     struct host_transport *host = NEW(all->arena, struct host_transport);
-    *host = (struct host_transport){.base = mpi_transport(all), .windows = windows};
-    host->base.new_transfer = new_transfer;
-    host->base.close = close_windows;
-    PUSH(all->arena, all->transports, &host->base);
+    *host = (struct host_transport){.mpi = mpi_transport_open(all, traffic->buckets),
+                                    .windows = windows};
+    host->mpi.base.new_transfer = new_transfer;
+    host->mpi.base.wait = wait_and_free_window;
+    host->mpi.base.close = close_windows;
+    EACH (group, host->mpi.groups)
+        group->window = group_window_open(&windows, group->by_round[0], group->members.ranks.at,
+                                          group->members.ranks.count);
+    PUSH(all->arena, all->transports, &host->mpi.base);
     return 0;
 }

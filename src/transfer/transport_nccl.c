@@ -73,21 +73,25 @@ static int exchange(const struct nccl_transport *nccl, const struct communicator
     return peer;
 }
 
-/* NCCL's own all-reduce suits the network better, but would round 16-bit sums at every hop. */
-static bool is_float_all_reduce(const struct route *route)
-{
-    return route->round_count == 2 && route->dtype == DTYPE_F32 && route->reduction == PENDING_SUM;
-}
-
-static void all_reduce(const struct nccl_transport *nccl, const struct communicator *c,
-                       const void *from, void *to, int64_t count, const char *subject)
+static void launch_collective(const struct nccl_transport *nccl, const struct communicator *c,
+                              struct flat_collective call, const char *subject)
 {
     struct error err;
 
-    if (count == 0)
-        return;
+    call.members = c->group.ranks.count;
+    call.own = c->own_index;
     watchdog_feed(nccl->watchdog, subject, another_member(c));
-    abort_if_failed(nccl, nccl_sum_floats(c->handle, c->round.stream, from, to, count, &err), &err);
+    abort_if_failed(nccl, nccl_collective(c->handle, c->round.stream, call, &err), &err);
+}
+
+static struct flat_collective flat_call(const struct transfer *transfer,
+                                        const struct collective_call *call)
+{
+    return (struct flat_collective){
+        .kind = call->kind,
+        .sent = shares_start(transfer->route, &call->sent, transfer->buffers.at),
+        .received = shares_start(transfer->route, &call->received, transfer->buffers.at),
+        .bytes = call->count * dtype_size(transfer->route->dtype)};
 }
 
 /* Gives the event that ends all that the communicator has launched. */
@@ -137,7 +141,8 @@ static void start(struct transfer *transfer)
     struct nccl_transfer *t = (struct nccl_transfer *)transfer;
     const struct gpu *gpu = transfer->transport->all->backend->gpu;
 
-    t->communicator = communicator_for(transfer->transport, transfer->request.move);
+    t->communicator = communicator_for(transfer->transport, transfer->request.bucket->moves.at);
+    transfer_choose_route(transfer, MEDIUM_NCCL, 0);
     gpu->record_event(t->source_ready, gpu->compute);
 }
 
@@ -146,21 +151,19 @@ static void launch_route(struct transfer *transfer)
     struct nccl_transport *nccl = (struct nccl_transport *)transfer->transport;
     struct nccl_transfer *t = (struct nccl_transfer *)transfer;
     struct communicator *c = t->communicator;
-    const struct route *route = transfer->request.route;
-    void *const *buffers = transfer->request.buffers;
-    const char *subject = transfer->request.subject;
+    const struct route *route = transfer->route;
+    const char *subject = transfer->request.memo->description;
     int peer = -1;
 
     nccl->base.all->backend->gpu->wait_for_event(c->round.stream, t->source_ready);
-    if (is_float_all_reduce(route))
-        all_reduce(nccl, c, buffers[ROUTE_SOURCE], buffers[ROUTE_TARGET],
-                   box_count(&route->rounds[0].combinations.at[0].target.array), subject);
-    else
-        for (int r = 0; r < route->round_count; r++) {
-            gpu_round_begin(&c->round, route, r, buffers);
+    for (int r = 0; r < route->round_count; r++) {
+        gpu_round_begin(&c->round, route, r, transfer->buffers.at);
+        if (route->rounds[r].call.kind)
+            launch_collective(nccl, c, flat_call(transfer, &route->rounds[r].call), subject);
+        else
             peer = exchange(nccl, c, c->round.sends, c->round.receives, subject);
-            gpu_round_finish(&c->round, route, r, buffers);
-        }
+        gpu_round_finish(&c->round, route, r, transfer->buffers.at);
+    }
     t->done = log_launch(nccl, c, subject, peer >= 0 ? peer : another_member(c));
 }
 
@@ -211,52 +214,76 @@ static void disconnect(struct transport *transport)
     struct nccl_transport *nccl = (struct nccl_transport *)transport;
 
     EACH (c, nccl->communicators)
-        if (c->handle)
+        if (c->handle) {
+            watchdog_feed(nccl->watchdog, "a last message", another_member(c));
             nccl_leave(c->handle);
+        }
     watchdog_stop(nccl->watchdog);
 }
 
-/* Makes room for the communicator's routes, and sends a byte to each peer that they name, since the
- * first exchange with a peer is slow and reserves memory. */
+/* What a communicator's routes use. */
+struct needs {
+    bool *sends_to, *receives_from; /* by rank */
+    bool calls[COLLECTIVES];
+    int64_t bounce_bytes;
+};
+
+static void add_needs(const struct communicator *c, const struct bucket *bucket,
+                      struct binding largest, struct needs *needs)
+{
+    struct arena arena = {0};
+    struct route route = bucket_route(
+        &arena, bucket, (struct route_options){.binding = largest, .medium = MEDIUM_NCCL},
+        c->group.ranks.at[c->own_index]);
+
+    for (int r = 0; r < route.round_count; r++) {
+        int64_t bounce_bytes = gpu_round_bounce_bytes(&c->round, &route, r);
+
+        if (!bucket->moves.at->is_counted) /* whose rows always lie in runs */
+            needs->bounce_bytes = MAX(needs->bounce_bytes, bounce_bytes);
+        needs->calls[route.rounds[r].call.kind] = true;
+        EACH (send, route.rounds[r].sends)
+            needs->sends_to[send.peer] = true;
+        EACH (receive, route.rounds[r].receives)
+            needs->receives_from[receive.peer] = true;
+    }
+    arena_free(&arena);
+}
+
+/* Makes room for the communicator's routes, and sends a little in each way that they will, since
+ * NCCL makes a connection at its first use, which is slow and reserves memory. */
 static void warm_up(const struct nccl_transport *nccl, struct communicator *c,
                     const struct traffic *traffic)
 {
     const struct transfers *all = nccl->base.all;
     int ranks = comm_size(all->comm);
-    char *bytes = all->backend->gpu->new_buffer(all->backend, ranks + (int64_t)sizeof(float));
+    int64_t side_bytes = ranks * (int64_t)sizeof(float);
+    char *sent = all->backend->gpu->new_buffer(all->backend, 2 * side_bytes);
+    char *received = sent + side_bytes;
     struct arena arena = {0};
-    bool *sent = NEW_ARRAY(&arena, bool, ranks), *received = NEW_ARRAY(&arena, bool, ranks);
+    struct needs needs = {.sends_to = NEW_ARRAY(&arena, bool, ranks),
+                          .receives_from = NEW_ARRAY(&arena, bool, ranks)};
     flat_message_list sends = {0}, receives = {0};
-    int64_t bounce_bytes = 0;
-    bool reduces = false;
 
-    EACH (move, traffic->moves) {
-        if (!same_grouping(grouping_of(&move), c->grouping))
-            continue;
-
-        struct route route = route_build(&arena, &move, traffic->largest, comm_rank(all->comm));
-        reduces |= is_float_all_reduce(&route);
-        for (int r = 0; r < route.round_count && !is_float_all_reduce(&route); r++) {
-            if (!move.is_counted) /* whose rows always lie in runs */
-                bounce_bytes = MAX(bounce_bytes, gpu_round_bounce_bytes(&c->round, &route, r));
-            EACH (send, route.rounds[r].sends)
-                sent[send.peer] = true;
-            EACH (receive, route.rounds[r].receives)
-                received[receive.peer] = true;
-        }
-    }
+    EACH (bucket, traffic->buckets)
+        if (same_grouping(grouping_of(bucket->moves.at), c->grouping))
+            add_needs(c, bucket, traffic->largest, &needs);
     EACH (rank, c->group.ranks) {
-        if (sent[rank])
-            PUSH(&arena, sends,
-                 (struct flat_message){.peer = rank, .data = bytes + ranks, .bytes = 1});
-        if (received[rank])
+        if (needs.sends_to[rank])
+            PUSH(&arena, sends, (struct flat_message){.peer = rank, .data = sent, .bytes = 1});
+        if (needs.receives_from[rank])
             PUSH(&arena, receives,
-                 (struct flat_message){.peer = rank, .data = bytes + rank, .bytes = 1});
+                 (struct flat_message){.peer = rank, .data = received + rank, .bytes = 1});
     }
-    gpu_round_reserve(&c->round, bounce_bytes);
+    gpu_round_reserve(&c->round, needs.bounce_bytes);
     exchange(nccl, c, sends, receives, WARM_UP);
-    if (reduces)
-        all_reduce(nccl, c, bytes, bytes, 1, WARM_UP);
+    for (enum collective kind = COLLECTIVE_NONE + 1; kind < COLLECTIVES; kind++)
+        if (needs.calls[kind])
+            launch_collective(
+                nccl, c,
+                (struct flat_collective){
+                    .kind = kind, .sent = sent, .received = received, .bytes = sizeof(float)},
+                WARM_UP);
     arena_free(&arena);
 }
 
@@ -312,22 +339,14 @@ static int add_communicator(struct nccl_transport *nccl, struct grouping groupin
     return 0;
 }
 
-typedef LIST(struct grouping) grouping_list;
-
 static grouping_list groupings_between_gpus(struct arena *arena, const struct traffic *traffic)
 {
     const bool *on_gpu = traffic->devices->on_gpu;
-    grouping_list groupings = {0};
+    grouping_list all = groupings_of(arena, traffic->buckets, false), groupings = {0};
 
-    EACH (move, traffic->moves) {
-        struct grouping grouping = grouping_of(&move);
-        bool is_new = on_gpu[grouping.from->ranks[0]] && on_gpu[grouping.to->ranks[0]];
-
-        for (int i = groupings.count - 1; i >= 0 && is_new; i--)
-            is_new = !same_grouping(groupings.at[i], grouping);
-        if (is_new)
+    EACH (grouping, all)
+        if (on_gpu[grouping.from->ranks[0]] && on_gpu[grouping.to->ranks[0]])
             PUSH(arena, groupings, grouping);
-    }
     return groupings;
 }
 

@@ -6,7 +6,7 @@
 #include "transfer/mpi_rounds.h"
 
 struct pinned_transport {
-    struct transport base;
+    struct mpi_transport mpi;
     struct gpu_event *kernels_done;
 };
 
@@ -51,14 +51,28 @@ static struct strided data_of(const struct route *route, const struct message *m
     };
 }
 
+/* A collective has no messages to bounce, and is staged in that memory. */
+static void choose_route(struct mpi_transfer *t)
+{
+    struct gpu_round *flat = &((struct pinned_transfer *)t)->round;
+
+    transfer_choose_route(&t->base, MEDIUM_PINNED, 0);
+    if (!t->group)
+        return;
+    gpu_round_reserve(flat, t->base.route->staging * dtype_size(t->base.route->dtype));
+    t->base.buffers.at->at[ROUTE_STAGING] = flat->bounce;
+}
+
 static void post_round(struct mpi_transfer *t, int tag)
 {
     struct gpu_round *flat = &((struct pinned_transfer *)t)->round;
-    const struct route *route = t->base.request.route;
+    const struct route *route = t->base.route;
     const struct round *round = current_round(t);
 
-    gpu_round_begin(flat, route, t->round, t->base.request.buffers);
+    gpu_round_begin(flat, route, t->round, t->base.buffers.at);
     await_kernels(t->base.transport);
+    if (round->call.kind)
+        post_collective(t);
     for (int i = 0; i < round->receives.count; i++)
         exchange_receive(t->exchange, round->receives.at[i].peer, tag,
                          data_of(route, &round->receives.at[i], &flat->receives.at[i]));
@@ -69,8 +83,8 @@ static void post_round(struct mpi_transfer *t, int tag)
 
 static void finish_round(struct mpi_transfer *t)
 {
-    gpu_round_finish(&((struct pinned_transfer *)t)->round, t->base.request.route, t->round,
-                     t->base.request.buffers);
+    gpu_round_finish(&((struct pinned_transfer *)t)->round, t->base.route, t->round,
+                     t->base.buffers.at);
 }
 
 static struct transfer *new_transfer(struct transport *transport)
@@ -79,6 +93,7 @@ static struct transfer *new_transfer(struct transport *transport)
     struct pinned_transfer *t = NEW(all->arena, struct pinned_transfer);
 
     t->mpi = (struct mpi_transfer){.exchange = exchange_new(all->arena, all->comm),
+                                   .choose_route = choose_route,
                                    .post_round = post_round,
                                    .finish_round = finish_round};
     t->round = (struct gpu_round){.arena = all->arena,
@@ -88,28 +103,32 @@ static struct transfer *new_transfer(struct transport *transport)
     return &t->mpi.base;
 }
 
-static void stop_watchdog(struct transport *transport)
+static void close_transport(struct transport *transport)
 {
-    watchdog_stop(transport->all->for_kernels);
+    if (transport->all->for_kernels)
+        watchdog_stop(transport->all->for_kernels);
     transport->all->for_kernels = NULL;
+    mpi_transport_close(transport);
 }
 
 int pinned_transport_open(struct transfers *all, const struct traffic *traffic, struct error *err)
 {
-    (void)traffic, (void)err;
+    (void)err;
     if (!all->backend->gpu)
         return 0;
 
+    /* A collective stays within a mesh, so NCCL carries all of them or none. */
+    bool has_nccl = all->transports.count > 0;
     struct pinned_transport *pinned = NEW(all->arena, struct pinned_transport);
-    pinned->base = mpi_transport(all);
-    pinned->base.new_transfer = new_transfer;
-    pinned->base.watch = keep_messages_moving;
-    pinned->base.await_kernels = await_kernels;
+    struct transport *base = &pinned->mpi.base;
+    pinned->mpi = mpi_transport_open(all, has_nccl ? (bucket_list){0} : traffic->buckets);
+    base->new_transfer = new_transfer;
+    base->watch = keep_messages_moving;
+    base->await_kernels = await_kernels;
+    base->close = close_transport;
     pinned->kernels_done = all->backend->gpu->new_event(all->backend);
-    if (all->transports.count == 0) {
+    if (!has_nccl)
         all->for_kernels = watchdog_start(all->arena, all->comm);
-        pinned->base.close = stop_watchdog;
-    }
-    PUSH(all->arena, all->transports, &pinned->base);
+    PUSH(all->arena, all->transports, base);
     return 0;
 }

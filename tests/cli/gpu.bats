@@ -137,8 +137,8 @@ off() { holds faulty "(.[0].$1 / $(jq -s ".[0].$1" cpu/metrics.jsonl) - 1 | fabs
 }
 
 @test "planted: a transfer that does not wait for its kernel sends stale addends" {
-  EMULATED_ORDER=transfers-first planted transfer-wait 0 2 mlp/run.cfg parallel.mp=2
-  off loss
+  EMULATED_ORDER=transfers-first planted transfer-wait 70 2 mlp/run.cfg parallel.mp=2
+  [[ $output == *"requires source_was_left_alone"* ]]
 }
 
 @test "planted: without barriers, the block's sum for the norm is wrong" {

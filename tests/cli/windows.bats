@@ -12,11 +12,11 @@ END
   chmod +x rank
 }
 
-# For each outbox that this test's ranks map, its resident KiB.
-outboxes() {
+# resident LABEL: for each such shared memory that this test's ranks map, its resident KiB.
+resident() {
   local pid
   for pid in $(rank_pids); do
-    awk '/^[0-9a-f]+-/ { is_outbox = /apt-train-window/ } is_outbox && /^Rss:/ { print $2 }' "/proc/$pid/smaps"
+    awk -v label="apt-train-$1" '/^[0-9a-f]+-/ { is_shared = $0 ~ label } is_shared && /^Rss:/ { print $2 }' "/proc/$pid/smaps"
   done
 }
 
@@ -34,18 +34,19 @@ outboxes() {
 }
 
 @test "windows carry pieces, are used again in each step, and are no files" {
-  local settings=(train.steps=1000000 parallel.mp=2)
-  train run 2 gpt2/seeded.cfg "${settings[@]}" &
-  await has_rows run 100
-  outboxes | jq -es 'length == 4 and all(. > 4 and . < 1024)'
+  local settings=(train.steps=1000000 parallel.mp=2 parallel.pp=2 train.micro_batches=2)
+  train run 4 gpt2/seeded.cfg "${settings[@]}" &
+  await has_rows run 50
+  resident window | jq -es 'length == 4 * 6 and (map(select(. > 4)) | length) == 4 * 2 and all(. < 1024)'
+  resident group | jq -es 'length == 4 and all(. > 4 and . < 1024)'
   grep -h apt-train-window "/proc/$(rank_pids | sed -n 1p)/maps" | grep -F '/memfd:'
   touch run/STOP
   wait $! || [ $? = 3 ]
 
-  APT_TRAIN_WINDOW=0 train off 2 gpt2/seeded.cfg "${settings[@]}" &
+  APT_TRAIN_WINDOW=0 train off 4 gpt2/seeded.cfg "${settings[@]}" &
   await has_rows off 1
-  [ "$(rank_pids | wc -l)" = 2 ]
-  [ -z "$(outboxes)" ]
+  [ "$(rank_pids | wc -l)" = 4 ]
+  [ -z "$(resident window)$(resident group)" ]
   touch off/STOP
   wait $! || [ $? = 3 ]
 }

@@ -59,6 +59,14 @@ void *__wrap_dlopen(const char *file, int flags)
     return __real_dlopen(strstr(file, "libcu") || strstr(file, "libnccl") ? NULL : file, flags);
 }
 
+__typeof__(dlsym) __real_dlsym, __wrap_dlsym; /* NOLINT(bugprone-reserved-identifier) */
+void *__wrap_dlsym(void *library, const char *name)
+{
+    const char *missing = getenv("EMULATED_MISSING");
+
+    return missing && strcmp(name, missing) == 0 ? NULL : __real_dlsym(library, name);
+}
+
 cudaError_t cudaGetDeviceCount(int *count)
 {
     const char *given = getenv("EMULATED_GPUS");

@@ -6,12 +6,13 @@
  * EMULATED_ORDER  which stream runs when several can: kernels-first (the default), transfers-first,
  *                 random, serial (the order of issue, one at a time) or eager
  * EMULATED_FAULT  a fault to plant: barrier, kernel-wait, transfer-wait, transpose, send, mask,
+ *                 abort, with which the last member leaves NCCL without a word;
  *                 engine, with which cuDNN has none for over 64 positions; kernel, with which
  *                 cuBLASLt has none for 16 bits; or hang, with which no kernel of ours ends
  * EMULATED_TALLY  a file, to which the flops of cuBLAS's and cuDNN's products are appended,
  *                 with counts of launches, and of products that spare some multiprocessors
  * EMULATED_DRY    if set, launches are counted and not run, and the workspace is a real card's
- * EMULATED_MISSING  part of the name of a library that is not to be found
+ * EMULATED_MISSING  part of the name of a library that is not to be found, or a function's name
  */
 #ifndef APT_TESTS_EMULATED_EMULATOR_H
 #define APT_TESTS_EMULATED_EMULATOR_H

@@ -7,13 +7,16 @@ tests_apt_train_emulated_SOURCES = tests/emulated/cards.c tests/emulated/cublas.
 	tests/emulated/cublas_grouped.c \
 	tests/emulated/cudnn.c tests/emulated/emulator.h tests/emulated/include/cuda_runtime.h \
 	tests/emulated/include/tile_instructions.h tests/emulated/kernels.cc tests/emulated/memory.c \
-	tests/emulated/nccl.c tests/emulated/streams.c tests/emulated/threads.c
+	tests/emulated/nccl.c tests/emulated/streams.c tests/emulated/threads.c tests/faults/calls.c \
+	tests/faults/calls.h
 tests_apt_train_emulated_CPPFLAGS = -I$(srcdir)/tests/emulated/include -I$(srcdir)/tests $(AM_CPPFLAGS)
 tests_apt_train_emulated_CXXFLAGS = -std=c++17 -fno-strict-aliasing -fno-exceptions -Wall \
 	-Wno-unknown-pragmas -Wno-attributes $(WERROR_CFLAGS)
 # The back end finds the stand-ins with dlsym.
-tests_apt_train_emulated_LDFLAGS = $(OPENMP_CFLAGS) -rdynamic -Wl,--wrap=dlopen,--wrap=backend_cuda
-tests_apt_train_emulated_LDADD = $(apt_train_OBJECTS) $(host_libraries) $(system_libraries) -lblas
+tests_apt_train_emulated_LDFLAGS = $(OPENMP_CFLAGS) -rdynamic -Wl,--wrap=dlopen,--wrap=dlsym \
+	-Wl,--wrap=backend_cuda,--wrap=comm_set_step
+tests_apt_train_emulated_LDADD = $(apt_train_OBJECTS) $(host_libraries) libapt.a \
+	$(system_libraries) -lblas
 
 cudnn_accepts_SOURCES = tests/gpu/cudnn_accepts.c
 launch_count = bench-launches

@@ -3,9 +3,10 @@ EXTRA_DIST += tests/long
 
 if CAN_TEST
 check_PROGRAMS += apt-train-faulty
-apt_train_faulty_SOURCES = $(apt_train_SOURCES) tests/faults/inject.c
+apt_train_faulty_SOURCES = $(apt_train_SOURCES) tests/faults/calls.c tests/faults/calls.h \
+	tests/faults/inject.c
 apt_train_faulty_LDFLAGS = -Wl,--wrap=write,--wrap=fsync,--wrap=rename,--wrap=mkdir \
 	-Wl,--wrap=unlink,--wrap=rmdir,--wrap=statvfs,--wrap=training_run,--wrap=optimizer_update \
 	-Wl,--wrap=executor_run,--wrap=safetensors_write,--wrap=output_open_folder,--wrap=manifest_read \
-	-Wl,--wrap=gguf_prepare,--wrap=job_start,--wrap=file_hold
+	-Wl,--wrap=gguf_prepare,--wrap=comm_set_step,--wrap=job_start,--wrap=file_hold
 endif

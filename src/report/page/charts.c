@@ -162,7 +162,7 @@ static void draw_axes(const struct plot *p, int columns)
                 position(&p->x, step), HEIGHT - 4, tick_text(arena, step));
 }
 
-static void print_point(const struct plot *p, const struct bucket *bucket, double value)
+static void print_point(const struct plot *p, const struct history_bucket *bucket, double value)
 {
     fprintf(p->page->out, "%.1f,%.1f ",
             position(&p->x, (double)(bucket->first_step + bucket->last_step) / 2),
@@ -182,19 +182,19 @@ static void draw_band(const struct plot *p, const struct series *series)
 /* data-values has each point's steps and value, for the script to show. */
 static void draw_line(const struct plot *p, const struct series *series)
 {
-    const struct bucket *end = series->at + series->count;
+    const struct history_bucket *end = series->at + series->count;
     FILE *out = p->page->out;
 
     fputs("<polyline points='", out);
-    for (const struct bucket *bucket = series->at; bucket < end; bucket++)
+    for (const struct history_bucket *bucket = series->at; bucket < end; bucket++)
         print_point(p, bucket, bucket_mean(bucket));
     fputs("' data-values='", out);
-    for (const struct bucket *bucket = series->at; bucket < end; bucket++)
+    for (const struct history_bucket *bucket = series->at; bucket < end; bucket++)
         fprintf(out, "%" PRId64 ",%" PRId64 ",%.5g ", bucket->first_step, bucket->last_step,
                 bucket_mean(bucket));
     fputs("'/>\n", out);
-    for (const struct bucket *bucket = series->at; series->count <= MOST_DOTS && bucket < end;
-         bucket++)
+    for (const struct history_bucket *bucket = series->at;
+         series->count <= MOST_DOTS && bucket < end; bucket++)
         fprintf(out, "<circle r='2.6' cx='%.1f' cy='%.1f'/>\n",
                 position(&p->x, (double)bucket->first_step), position(&p->y, bucket->sum));
 }

@@ -107,7 +107,15 @@ void show_placements(FILE *out, const struct plan *plan)
     }
 }
 
-static const char *describe_transfer(const struct plan *plan, const struct node *node)
+static const char *micro_batches_of(const struct node *node, enum action_kind kind)
+{
+    if (node->phase == PHASE_PROLOGUE && kind == ACTION_FORWARD)
+        return ", first micro-batch only";
+    return node->phase == PHASE_REDUCE ? ", last micro-batch only" : "";
+}
+
+static const char *describe_transfer(const struct plan *plan, const struct node *node,
+                                     enum action_kind kind)
 {
     struct move move = move_of(node, &plan->layout);
     int64_t bytes =
@@ -115,7 +123,7 @@ static const char *describe_transfer(const struct plan *plan, const struct node 
 
     return arena_printf(plan->graph->arena, "%s: %s, %s, %s%s; %s", move_describe(&move).text,
                         node->in[0]->name, dtype_name(move.dtype), format_bytes(bytes).text,
-                        node->phase == PHASE_REDUCE ? ", last micro-batch only" : "", node->reason);
+                        micro_batches_of(node, kind), node->reason);
 }
 
 static const char *describe_computation(const struct plan *plan, const struct node *node)
@@ -133,25 +141,30 @@ static const char *describe_computation(const struct plan *plan, const struct no
 }
 
 static void add_instruction(const struct plan *plan, struct instruction instruction,
-                            line_list *lines)
+                            enum action_kind kind, line_list *lines)
 {
     struct arena *arena = plan->graph->arena;
-    const struct node *node = instruction.node;
+    const_node_list nodes = instruction_nodes(&instruction);
 
-    if (instruction.kind == INSTRUCTION_WAIT || reshard_is_idle(node, &plan->layout))
+    if (instruction.kind == INSTRUCTION_WAIT || reshard_is_idle(instruction.node, &plan->layout))
         return;
-    PUSH(arena, *lines,
-         (struct layer_line){node->layer->path,
-                             instruction.kind == INSTRUCTION_START
-                                 ? arena_printf(arena, "> %s", describe_transfer(plan, node))
-                                 : arena_printf(arena, "  %s", describe_computation(plan, node))});
+    EACH (node, nodes)
+        PUSH(arena, *lines,
+             (struct layer_line){
+                 node->layer->path,
+                 instruction.bucket
+                     ? arena_printf(arena, "%c %s", node_index ? '+' : '>',
+                                    describe_transfer(plan, node, kind))
+                     : arena_printf(arena, "  %s", describe_computation(plan, node))});
 }
 
 void show_program(FILE *out, const struct plan *plan)
 {
     struct arena *arena = plan->graph->arena;
 
-    fprintf(out, "%s\nA > marks a transfer, with the bytes that the mesh's first rank sends.\n",
+    fprintf(out,
+            "%s\nA > marks a transfer, with the bytes that the mesh's first rank sends.\n"
+            "A + marks one that goes in the same bucket.\n",
             layout_describe(arena, &plan->layout));
     for (int p = 0; p < plan->programs.count; p++) {
         const struct program *program = &plan->programs.at[p];
@@ -159,13 +172,13 @@ void show_program(FILE *out, const struct plan *plan)
 
         EACH (instruction, program->instructions)
             if (plan_runs(plan, instruction.node))
-                add_instruction(plan, instruction, &lines);
+                add_instruction(plan, instruction, program->kind, &lines);
         EACH (link, plan->programs.links)
             if (link.from == p)
                 PUSH(arena, lines,
-                     (struct layer_line){"",
-                                         arena_printf(arena, "> to stage %d, %s", link.node->stage,
-                                                      describe_transfer(plan, link.node))});
+                     (struct layer_line){
+                         "", arena_printf(arena, "> to stage %d, %s", link.node->stage,
+                                          describe_transfer(plan, link.node, program->kind))});
         if (lines.count)
             fprintf(out, "\nstage %d, %s\n", program->stage, action_name(program->kind));
         print_folded(out, lines);

@@ -41,7 +41,7 @@ static json_t *rank_json(struct arena *arena, const struct rank_estimate *r,
 {
     const struct {
         const char *key;
-        int64_t bytes;
+        int64_t count;
     } fields[] = {
         {"peak_bytes", r->peak_bytes},
         {"parameter_bytes", r->parameter_bytes},
@@ -50,19 +50,20 @@ static json_t *rank_json(struct arena *arena, const struct rank_estimate *r,
         {"activation_bytes", r->activation_bytes},
         {"snapshot_bytes", r->snapshot_bytes},
         {"overhead_bytes", r->overhead_bytes},
-        {"sent_bytes", r->sent_bytes},
+        {"sent_bytes", r->traffic.sent_bytes},
         {"sent_mp_bytes", estimate_sent_over(r, axes, "mp")},
         {"sent_dp_bytes", estimate_sent_over(r, axes, "dp")},
-        {"sent_pp_bytes", r->sent_between_meshes},
+        {"sent_pp_bytes", r->traffic.sent_between_meshes},
+        {"calls", r->traffic.calls},
     };
     json_t *rank = json_object();
 
     for (int i = 0; i < COUNT(fields); i++)
-        json_object_set_new(rank, fields[i].key, json_integer(fields[i].bytes));
+        json_object_set_new(rank, fields[i].key, json_integer(fields[i].count));
     for (int axis = 0; axis < axes->count; axis++)
         if (axis_is_optional(&axes->at[axis]))
             json_object_set_new(rank, arena_printf(arena, "sent_%s_bytes", axes->at[axis].name),
-                                json_integer(r->sent_over[axis]));
+                                json_integer(r->traffic.sent_over[axis]));
     return rank;
 }
 

@@ -158,7 +158,7 @@ static void print_mesh(FILE *out, int mesh, const struct axes *axes, const struc
                                r->snapshot_bytes + r->overhead_bytes,
                                estimate_sent_over(r, axes, "mp"),
                                estimate_sent_over(r, axes, "dp"),
-                               r->sent_between_meshes};
+                               r->traffic.sent_between_meshes};
     const int widths[COUNT(columns)] = {10, 11, 10, 10, 12, 10, 10, 10, 10};
 
     fprintf(out, "%4d", mesh);
@@ -166,7 +166,7 @@ static void print_mesh(FILE *out, int mesh, const struct axes *axes, const struc
         print_bytes(out, widths[i], columns[i]);
     for (int axis = 0; axis < axes->count; axis++)
         if (axis_is_optional(&axes->at[axis]))
-            print_bytes(out, column_width(&axes->at[axis]), r->sent_over[axis]);
+            print_bytes(out, column_width(&axes->at[axis]), r->traffic.sent_over[axis]);
     fputc('\n', out);
 }
 

@@ -194,7 +194,7 @@ TEST(ranks_worked_out_once_match_ranks_worked_out_alone)
             assert_int_equal(ranks[rank].peak_bytes,
                              estimate_peak_bytes(memplan_build(&f->arena, plan, coords)));
             /* An all-reduce's slices may differ by an element. */
-            assert_near((double)ranks[rank].sent_bytes, sent, 0.01 * sent);
+            assert_near((double)ranks[rank].traffic.sent_bytes, sent, 0.01 * sent);
         }
     }
 }

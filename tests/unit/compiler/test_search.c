@@ -59,8 +59,8 @@ TEST(search_finds_the_fastest_of_all_that_fit)
 
 TEST(an_open_zero_group_keeps_gathers_within_a_node)
 {
-    const char *settings = "parallel.cluster=h100 parallel.dp=32 parallel.zero=3 train.batch=128 "
-                           "train.micro_batches=4 model.vars.width=2048";
+    const char *settings = "parallel.cluster=a100 parallel.dp=32 parallel.zero=3 train.batch=128 "
+                           "train.micro_batches=4 model.vars.width=2048 amp.level=O2";
     struct trial all = outcome(f, settings, 32);
     struct trial open =
         outcome(f, arena_printf(&f->arena, "%s parallel.zero_group=auto", settings), 32);

@@ -140,7 +140,8 @@ TEST(a_long_history_keeps_its_mean_and_its_spike)
     assert_int_equal(history_read(&f->arena, f->folder, history, &f->err), 0);
     assert_in_range(loss->count, MOST_BUCKETS / 2, MOST_BUCKETS);
     assert_near(bucket_mean(&loss->all), 3, 0);
-    for (const struct bucket *bucket = loss->at; bucket < loss->at + loss->count; bucket++) {
+    for (const struct history_bucket *bucket = loss->at; bucket < loss->at + loss->count;
+         bucket++) {
         assert_int_equal(bucket->first_step, next);
         next += bucket->count;
         assert_near(bucket->most, bucket->first_step <= SPIKE && SPIKE < next ? 2 + STEPS : 2, 0);
