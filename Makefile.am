@@ -16,8 +16,9 @@ apt_train_parquet_SOURCES = src/cli/parquet/duckdb.h src/cli/parquet/main.c
 apt_train_parquet_LDADD = libapt.a
 EXTRA_apt_train_DEPENDENCIES = apt-train-parquet$(EXEEXT)
 
-host_libraries = libapt.a libbaseline.a
-noinst_LIBRARIES = $(host_libraries)
+isa_libraries = libbaseline.a
+noinst_LIBRARIES = libapt.a $(isa_libraries)
+host_libraries = libapt.a $(isa_libraries) libapt.a
 libapt_a_SOURCES = $(common_sources)
 include src/backend/cuda/local.mk
 if ONEDNN
@@ -33,7 +34,7 @@ libbaseline_a_SOURCES = $(isa_sources)
 # The baseline does not run train.exact, and may fuse wherever the processor can.
 libbaseline_a_CFLAGS = $(isa_cflags) -ffp-contract=fast
 if X86_64
-host_libraries += libavx2.a libavx512.a
+isa_libraries += libavx2.a libavx512.a
 libavx2_a_SOURCES = $(isa_sources)
 libavx2_a_CFLAGS = $(isa_cflags) -DBUILD_AVX2 -mavx2 -mfma -mf16c -mtune=haswell
 libavx512_a_SOURCES = $(isa_sources)
