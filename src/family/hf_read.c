@@ -77,18 +77,33 @@ json_t *hf_text_config(json_t *config)
     return json_is_object(text) ? text : config;
 }
 
+/* Whether transformers 5 passes over the key, and takes the default in its place. */
+static bool is_passed_over(const struct family_setting *setting, json_t *json)
+{
+    const json_t *value = json_given(json, setting->key);
+
+    return json_is_number(value) && setting->dflt &&
+           json_number_value(value) != setting->dflt->real && !json_given(json, setting->alias) &&
+           !json_given(json_given(json, "rope_parameters"), setting->key);
+}
+
 /* Transformers sets an alias last, so that one holds. But if export writes both keys, that is
  * because its releases disagree on which to read. */
 static int take_alias(const struct hf_config *c, const struct family_setting *setting, json_t *json)
 {
     json_t *value = json_given(json, setting->alias);
+    bool is_disputed = setting->copy && same_text(setting->copy, setting->alias);
 
-    if (setting->copy && same_text(setting->copy, setting->alias) &&
-        json_values_differ(value, json_given(json, setting->key)))
+    if (is_disputed && json_values_differ(value, json_given(json, setting->key)))
         return FAIL(c->err, IN_FILE(c->path),
                     "%s and %s differ, and each version of transformers would take another; make "
                     "them equal",
                     setting->key, setting->alias);
+    if (is_disputed && is_passed_over(setting, json))
+        return FAIL(c->err, IN_FILE(c->path),
+                    "%s is given without %s, and transformers 5 then takes %g; add %s, with the "
+                    "value that the model was trained with",
+                    setting->key, setting->alias, setting->dflt->real, setting->alias);
     if (value)
         json_object_set(json, setting->key, value);
     json_object_del(json, setting->alias);

@@ -112,6 +112,19 @@ static int add_lengths(const struct hf_config *c, const struct family_rope *rope
     return status;
 }
 
+/* Transformers 4 gave a rope without a key of its own the first one's theta. In rope_parameters
+ * each stands alone, and has the default if it names none. */
+static void default_internal_theta(const struct family *family, const struct family_rope *rope,
+                                   json_t *json)
+{
+    const struct family_setting *own = family_find_setting(family, rope->theta);
+    const struct family_setting *first = family_find_setting(family, family->ropes.at[0].theta);
+
+    if (own && own->internal && first && first->dflt && json_given(json, PARAMETERS) &&
+        !json_given(json, rope->theta))
+        json_object_set_new(json, rope->theta, json_real(first->dflt->real));
+}
+
 static int gather_one(struct hf_config *c, const struct family_rope *rope, json_t *json,
                       json_t *scaling)
 {
@@ -126,6 +139,7 @@ static int gather_one(struct hf_config *c, const struct family_rope *rope, json_
     TRY(gather_group(c, rope, json_given(json, rope->scaling), rope->scaling, json, scaling));
     TRY(gather_group(c, rope, parameters, name, json, scaling));
     json_object_del(json, rope->scaling);
+    default_internal_theta(c->family, rope, json);
 
     const char *type =
         json_given(scaling, "rope_type") ? json_member_text(scaling, "rope_type") : "default";

@@ -84,6 +84,12 @@ EOF
 }
 
 @test "a rope for one type of layer takes no original context from beside it" {
+  copy olmo3 '.rope_parameters.sliding_attention.rope_theta = 500000'
+  local by_default
+  by_default=$(score model)
+  apart "$by_default" "$(score "$HF/olmo3")"
+  copy olmo3 'del(.rope_parameters.sliding_attention)'
+  prints "$by_default" score model
   copy olmo3 'del(.rope_parameters) + {rope_scaling: {rope_type: "yarn", factor: 4}, original_max_position_embeddings: 8}'
   run -0 --separate-stderr score model
   jq -e '. - 6.345114 | fabs < 1e-5' <<<"$output" # transformers' loss
@@ -170,6 +176,8 @@ granite	.logits_scaling = 0	config.json	logit_divisor
 gpt_neox	.rotary_pct = 0.25	two values	partial_rotary_factor
 gpt_neox	del(.rope_parameters) + {rotary_emb_base: 50, rope_theta: 500}	rope_theta and rotary_emb_base	differ
 gpt_neox	del(.rope_parameters) + {rotary_pct: 0.5, partial_rotary_factor: 1}	partial_rotary_factor and rotary_pct	differ
+gpt_neox	del(.rope_parameters) + {partial_rotary_factor: 0.5}	partial_rotary_factor is given without rotary_pct	takes 0.25
+gpt_neox	del(.rope_parameters.rope_theta) + {rope_theta: 50}	rope_theta is given without rotary_emb_base	takes 10000
 gpt_neox	.head_dim = 4	head_dim	not supported
 qwen2	.use_sliding_window = 1	use_sliding_window	true or false
 EOF
