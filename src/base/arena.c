@@ -43,7 +43,8 @@ void *arena_alloc(struct arena *arena, int64_t count, size_t size)
         exhausted(count, size);
     bytes = round_up(bytes, ALIGNMENT);
     if (!block || block->size - block->used < bytes) {
-        int64_t capacity = MAX(bytes, BLOCK_BYTES);
+        /* Most scratch arenas hold little, and would spend their time on zeroing. */
+        int64_t capacity = MAX(bytes, block ? BLOCK_BYTES : BLOCK_BYTES / 16);
 
         block = calloc(1, sizeof *block + (size_t)capacity);
         if (!block)

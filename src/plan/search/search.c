@@ -18,7 +18,7 @@ enum {
 
 /* How far a sketch may be too high: in time, in memory, and in memory where cuts can move. */
 static const double TIME_DOUBT = 1.02, MEMORY_DOUBT = 1.05, CUTS_DOUBT = 1.35;
-static const double FAR_SLOWER = 1.25;
+static const double FAR_SLOWER = 1.25, FAR_TOO_LARGE = 1.5;
 
 struct guess {
     double seconds, bytes;
@@ -36,8 +36,8 @@ struct search {
     struct plan_request *request;
     struct folded_model folded;
     LIST(struct candidate) candidates;
-    double fastest_roomy;       /* seconds, of the sketches that fit with ease */
-    LIST(struct trial) fitting; /* fastest first */
+    double roomy[1 + RUNNERS_UP]; /* the seconds of the fastest sketches that fit with ease */
+    LIST(struct trial) fitting;   /* fastest first */
     int trials, extra_trials, failures;
     struct error first_failure;
 
@@ -58,34 +58,82 @@ static bool fits(const struct search *s, const struct trial *trial)
 
 /* Candidates */
 
+static struct layout variant_of(struct layout layout, struct layout batching,
+                                struct layout schedule)
+{
+    layout.micro_batches = batching.micro_batches;
+    layout.schedule = schedule.schedule;
+    layout.chunks = schedule.chunks;
+    return layout;
+}
+
+static void rank_roomy(struct search *s, double seconds)
+{
+    for (int i = 0; i < COUNT(s->roomy); i++) {
+        double slower = MAX(seconds, s->roomy[i]);
+
+        s->roomy[i] = MIN(seconds, s->roomy[i]);
+        seconds = slower;
+    }
+}
+
+/* Memory takes most of a sketch's time. It is left infinite where the layout is far slower than
+ * enough others that have plenty, and from the smallest micro-batches up once it is far too much.
+ * The guesses are by count of micro-batches, and then by schedule. */
+static struct guess *guess_all(struct search *s, struct arena *arena, struct layout layout,
+                               layout_list batchings, layout_list schedules)
+{
+    struct guess *all = NEW_ARRAY(arena, struct guess, (int64_t)batchings.count * schedules.count);
+    struct plan *compiled = sketch_compile(arena, &s->folded, &layout);
+    bool may_fit = true;
+
+    for (int64_t b = batchings.count - 1; b >= 0; b--) {
+        struct guess *guesses = all + b * schedules.count, least = {INFINITY, INFINITY};
+        struct layout variant = variant_of(layout, batchings.at[b], layout);
+        struct sketch sketch =
+            compiled ? sketch_take(&s->folded, compiled, &variant) : (struct sketch){0};
+
+        EACH (schedule, schedules) {
+            variant = variant_of(layout, batchings.at[b], schedule);
+            guesses[schedule_index].seconds =
+                compiled ? sketch_seconds(&sketch, &variant) : INFINITY;
+            guesses[schedule_index].bytes = compiled && s->request->memory_limit ? INFINITY : 0;
+            least.seconds = MIN(least.seconds, guesses[schedule_index].seconds);
+        }
+        if (!compiled || !may_fit || least.seconds > FAR_SLOWER * s->roomy[RUNNERS_UP])
+            continue;
+        sketch_weigh(&s->folded, compiled, &sketch);
+        EACH (schedule, schedules) {
+            variant = variant_of(layout, batchings.at[b], schedule);
+            guesses[schedule_index].bytes = sketch_bytes(&sketch, &variant);
+            least.bytes = MIN(least.bytes, guesses[schedule_index].bytes);
+        }
+        may_fit = fullness(s, least.bytes) <= FAR_TOO_LARGE;
+    }
+    return all;
+}
+
 /* Adds the layout with each count of micro-batches and each schedule. True if more recomputation
  * could help: if one of them is short of memory, and not far slower than one that has plenty. */
 static bool add_sketches(struct search *s, struct layout layout, layout_list batchings,
                          layout_list schedules)
 {
     struct arena arena = {0};
-    struct plan *compiled = sketch_compile(&arena, &s->folded, &layout);
+    const struct guess *guess = guess_all(s, &arena, layout, batchings, schedules);
     bool wants_memory = false;
 
-    EACH (batching, batchings) {
-        layout.micro_batches = batching.micro_batches;
-
-        struct sketch sketch =
-            compiled ? sketch_take(&s->folded, compiled, &layout) : (struct sketch){0};
+    EACH (batching, batchings)
         EACH (schedule, schedules) {
-            layout.schedule = schedule.schedule;
-            layout.chunks = schedule.chunks;
-
-            struct guess guess = {compiled ? sketch_seconds(&sketch, &layout) : INFINITY,
-                                  sketch_bytes(&sketch, &layout)};
-            if (fullness(s, guess.bytes) * CUTS_DOUBT <= 1)
-                s->fastest_roomy = MIN(s->fastest_roomy, guess.seconds);
+            if (fullness(s, guess->bytes) * CUTS_DOUBT <= 1)
+                rank_roomy(s, guess->seconds);
             else
-                wants_memory |= guess.seconds < FAR_SLOWER * s->fastest_roomy;
+                wants_memory |= guess->seconds < FAR_SLOWER * s->roomy[0];
             PUSH(&s->scratch, s->candidates,
-                 (struct candidate){.layout = layout, .sketched = guess, .corrected = guess});
+                 (struct candidate){.layout = variant_of(layout, batching, schedule),
+                                    .sketched = *guess,
+                                    .corrected = *guess});
+            guess++;
         }
-    }
     arena_free(&arena);
     return wants_memory;
 }
@@ -128,7 +176,8 @@ static int fold(struct search *s, struct error *err)
 {
     TRY(fold_model(&s->scratch, s->request, &s->folded, err));
     s->request->experts = s->folded.request.experts;
-    s->fastest_roomy = INFINITY;
+    for (int i = 0; i < COUNT(s->roomy); i++)
+        s->roomy[i] = INFINITY;
     return 0;
 }
 

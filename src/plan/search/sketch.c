@@ -209,10 +209,18 @@ struct sketch sketch_take(const struct folded_model *folded, struct plan *compil
 
     compiled->layout.batch = layout_binding(layout).samples;
     add_seconds(&arena, folded, compiled, &sketch);
-    if (folded->request.memory_limit)
-        add_bytes(&arena, folded, compiled, &sketch);
     arena_free(&arena);
     return sketch;
+}
+
+void sketch_weigh(const struct folded_model *folded, const struct plan *compiled,
+                  struct sketch *sketch)
+{
+    struct arena arena = {0};
+
+    if (folded->request.memory_limit)
+        add_bytes(&arena, folded, compiled, sketch);
+    arena_free(&arena);
 }
 
 /* The pipeline */

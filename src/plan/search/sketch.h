@@ -36,8 +36,12 @@ struct sketch {
 /* NULL if it does not compile. It serves layouts that differ in micro-batches and schedule. */
 struct plan *sketch_compile(struct arena *arena, const struct folded_model *folded,
                             const struct layout *layout);
+/* Only its times. */
 struct sketch sketch_take(const struct folded_model *folded, struct plan *compiled,
                           const struct layout *layout);
+/* Adds its bytes, to the sketch that was last taken of `compiled`. */
+void sketch_weigh(const struct folded_model *folded, const struct plan *compiled,
+                  struct sketch *sketch);
 
 double sketch_seconds(const struct sketch *sketch, const struct layout *layout);
 double sketch_bytes(const struct sketch *sketch, const struct layout *layout);
