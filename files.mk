@@ -6,24 +6,24 @@ apt_train_SOURCES = \
 	src/cli/tokenize.c src/cli/train.c
 
 common_sources = \
-	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/cpu/cpu.c \
-	src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h src/backend/cuda/cuda.h \
-	src/backend/dequantize.h src/backend/documents.c src/backend/documents.h \
-	src/backend/epilogue.h src/backend/exact.h src/backend/experts.h src/backend/gpu.h \
-	src/backend/head.h src/backend/host_view.c src/backend/host_view.h src/backend/images.h \
-	src/backend/loops.c src/backend/loops.h src/backend/loss.h src/backend/product.h \
-	src/backend/recurrent.h src/backend/ref/attention.c src/backend/ref/dpo.c \
-	src/backend/ref/element.h src/backend/ref/experts.c src/backend/ref/general.c \
-	src/backend/ref/head.c src/backend/ref/images.c src/backend/ref/layers.c \
-	src/backend/ref/losses.c src/backend/ref/pointwise.c src/backend/ref/recurrent.c \
-	src/backend/ref/ref.c src/backend/ref/ref.h src/backend/ref/updates.c src/backend/siblings.c \
-	src/backend/siblings.h src/backend/update.h src/base/anchor.c src/base/anchor.h \
-	src/base/arena.c src/base/arena.h src/base/base.h src/base/box.c src/base/box.h \
-	src/base/buffer.h src/base/clock.h src/base/dtype.h src/base/error.c src/base/error.h \
-	src/base/math/portable.h src/base/math/wide_sum.c src/base/math/wide_sum.h \
-	src/base/name_table.c src/base/name_table.h src/base/random.c src/base/random.h \
-	src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c src/base/text.h \
-	src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
+	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/carving.h \
+	src/backend/cpu/cpu.c src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h \
+	src/backend/cuda/cuda.h src/backend/dequantize.h src/backend/documents.c \
+	src/backend/documents.h src/backend/epilogue.h src/backend/exact.h src/backend/experts.h \
+	src/backend/gpu.h src/backend/head.h src/backend/host_view.c src/backend/host_view.h \
+	src/backend/images.h src/backend/loops.c src/backend/loops.h src/backend/loss.h \
+	src/backend/product.h src/backend/recurrent.h src/backend/ref/attention.c \
+	src/backend/ref/dpo.c src/backend/ref/element.h src/backend/ref/experts.c \
+	src/backend/ref/general.c src/backend/ref/head.c src/backend/ref/images.c \
+	src/backend/ref/layers.c src/backend/ref/losses.c src/backend/ref/pointwise.c \
+	src/backend/ref/recurrent.c src/backend/ref/ref.c src/backend/ref/ref.h \
+	src/backend/ref/updates.c src/backend/siblings.c src/backend/siblings.h src/backend/update.h \
+	src/base/anchor.c src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h \
+	src/base/box.c src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h \
+	src/base/error.c src/base/error.h src/base/math/portable.h src/base/math/wide_sum.c \
+	src/base/math/wide_sum.h src/base/name_table.c src/base/name_table.h src/base/random.c \
+	src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c \
+	src/base/text.h src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
 	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
 	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
 	src/checkpoint/margins.c src/checkpoint/margins.h src/checkpoint/piece_index.c \

@@ -1,11 +1,11 @@
 /* experts.h: what the back ends' kernels for experts share: how picks are sorted into rows, the
- * layout of their workspaces, and the work on one token. */
+ * layout of their workspaces, adapters, and the work on one token. */
 #ifndef APT_BACKEND_EXPERTS_H
 #define APT_BACKEND_EXPERTS_H
 
 #include <math.h>
 
-#include "backend/product.h"
+#include "backend/carving.h"
 #include "ops/experts/dispatch.h"
 #include "ops/experts/experts.h"
 #include "ops/experts/routing.h"
@@ -79,25 +79,99 @@ static inline struct matrix expert_matrix(const struct tensor *stack, int64_t in
     return matrix_from(matrix_of(stack), index * tensor_dim(stack, 1), 0);
 }
 
-/* Lays arrays out in a workspace. Without memory it only adds up their sizes. */
-struct carving {
-    char *memory;
-    int64_t bytes;
-};
-
-static inline void *carve(struct carving *from, int64_t bytes)
+/* One of the call's operands that has a row of hidden features for each pick. */
+static inline const struct tensor *hidden_rows_of(const struct call *c)
 {
-    int64_t offset = from->bytes;
-
-    from->bytes += round_up(bytes, WORKSPACE_ALIGNMENT);
-    return from->memory ? from->memory + offset : NULL;
+    return c->in[EXPERTS_GATE].shape ? &c->out[EXPERTS_GATED] : &c->in[EXPERTS_ROWS];
 }
 
-static inline struct matrix carve_matrix(struct carving *from, int64_t rows, int64_t width,
-                                         enum dtype dtype)
+/* Adapters. Each `stack` is EXPERTS_GATE, EXPERTS_UP or EXPERTS_DOWN. */
+
+static inline bool has_adapter(const struct call *c, int stack)
 {
-    struct matrix m = {
-        .data = carve(from, rows * width * dtype_size(dtype)), .dtype = dtype, .stride = width};
+    return c->in[experts_a(stack)].shape != NULL;
+}
+
+/* Of an adapter's gradient. */
+static inline int adapted_stack(const struct call *c)
+{
+    return has_adapter(c, EXPERTS_GATE) ? EXPERTS_GATE
+           : has_adapter(c, EXPERTS_UP) ? EXPERTS_UP
+                                        : EXPERTS_DOWN;
+}
+
+static inline double adapter_factor(const struct call *c, int stack)
+{
+    const struct experts_settings *s = SETTINGS(c->node, experts);
+
+    return stack == EXPERTS_DOWN ? s->down_factor : s->factor;
+}
+
+/* Dropout draws as if each token had a row for every expert: its features, then the hidden ones. */
+struct adapter_masks {
+    double p; /* 0 if no adapter reads what the stack does */
+    int64_t experts, row_size, first_column;
+};
+
+static inline struct adapter_masks adapter_masks_of(const struct call *c, int stack)
+{
+    const struct tensor *hidden = hidden_rows_of(c);
+    int64_t width = shape_width(c->in[EXPERTS_TOKENS].shape);
+    bool is_read = stack == EXPERTS_DOWN
+                       ? has_adapter(c, stack)
+                       : has_adapter(c, EXPERTS_GATE) || has_adapter(c, EXPERTS_UP);
+    struct adapter_masks masks = {
+        .p = is_read ? dropout_rate(c, SETTINGS(c->node, experts)->dropout) : 0,
+        .experts = pick_groups_of(c).experts,
+        .row_size = width + shape_width(hidden->shape),
+        .first_column = stack == EXPERTS_DOWN ? width + tensor_first_column(hidden) : 0};
+
+    return masks;
+}
+
+/* `token` counts in the whole batch, unpacked. */
+static inline ON_HOST_AND_GPU int64_t first_mask_index(const struct adapter_masks *masks,
+                                                       int64_t token, int64_t expert)
+{
+    return (token * masks->experts + expert) * masks->row_size + masks->first_column;
+}
+
+/* That count, for one of the call's tokens. Any origins must be in the host's memory. */
+static inline int64_t batch_token(const struct call *c, int64_t token)
+{
+    const struct tensor *picks = &c->in[EXPERTS_PICKS];
+
+    return unpacked_index_of_row(c, picks, &c->in[EXPERTS_ORIGINS], token) / tensor_width(picks);
+}
+
+struct adapters_room {
+    void *narrow;  /* [rows, rank], of the tokens' type */
+    void *dropped; /* tokens or hidden rows, after dropout */
+};
+
+static inline struct adapters_room carve_for_adapters(struct carving *from, const struct call *c,
+                                                      int64_t rows)
+{
+    const struct tensor *x = &c->in[EXPERTS_TOKENS], *hidden = hidden_rows_of(c);
+    int64_t rank = 0, row_bytes = MAX(tensor_width(x) * dtype_size(x->dtype),
+                                      tensor_width(hidden) * dtype_size(hidden->dtype));
+    bool drops_apart = c->node->op != &op_experts_input_grad; /* which drops its results in place */
+    struct adapters_room room = {NULL, NULL};
+
+    for (int stack = EXPERTS_GATE; stack <= EXPERTS_DOWN; stack++)
+        if (has_adapter(c, stack))
+            rank = MAX(rank, tensor_width(&c->in[experts_b(stack)]));
+    room.narrow = carve(from, rows * rank * dtype_size(x->dtype));
+    if (rank > 0 && SETTINGS(c->node, experts)->dropout > 0 && drops_apart)
+        room.dropped = carve(from, rows * row_bytes);
+    return room;
+}
+
+static inline struct matrix narrow_rows(const struct call *c, int stack, struct adapters_room room)
+{
+    struct matrix m = {.data = room.narrow,
+                       .dtype = c->in[EXPERTS_TOKENS].dtype,
+                       .stride = tensor_width(&c->in[experts_b(stack)])};
 
     return m;
 }
@@ -113,6 +187,7 @@ struct gpu_experts_room {
     int32_t *rows;    /* by pick: its row, or -1 */
     void *wide;       /* [rows, features], of the tokens' type or the result's */
     struct matrix hidden;
+    struct adapters_room adapters;
     int64_t bytes;
 };
 
@@ -136,6 +211,7 @@ static inline struct gpu_experts_room gpu_experts_room_of(const struct call *c)
 
         room.wide = carve(&from, rows * tensor_width(x) *
                                      MAX(dtype_size(x->dtype), dtype_size(result->dtype)));
+        room.adapters = carve_for_adapters(&from, c, rows);
     }
     if (c->node->op == &op_experts)
         room.hidden = carve_matrix(&from, rows, tensor_width(&c->out[EXPERTS_GATED]),

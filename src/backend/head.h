@@ -2,8 +2,8 @@
 #ifndef APT_BACKEND_HEAD_H
 #define APT_BACKEND_HEAD_H
 
+#include "backend/carving.h"
 #include "backend/loss.h"
-#include "backend/product.h"
 
 /* A chunk's rows are padded to this multiple with zeros, so that libraries see few shapes. */
 enum { HEAD_ROW_MULTIPLE = 16 };
@@ -18,30 +18,21 @@ struct head_room {
     struct matrix x, dx, logits;
 };
 
-static inline void *head_take(const struct call *call, struct head_room *room, int64_t bytes)
-{
-    int64_t at = room->bytes;
-
-    room->bytes += round_up(bytes, WORKSPACE_ALIGNMENT);
-    return call->workspace ? (char *)call->workspace + at : NULL;
-}
-
 static inline struct head_room head_room_of(const struct call *call, int64_t chunk_bytes)
 {
     const struct tensor *x = &call->in[HEAD_X];
     int64_t size = dtype_size(x->dtype), width = tensor_width(x), rows = tensor_rows(x);
     int64_t pitch = round_up(tensor_dim(&call->in[HEAD_WEIGHT], 0), 64);
     int64_t most = MIN(chunk_bytes / ((pitch + 2 * width) * size + 1), (int64_t)MOST_HEAD_ROWS);
+    struct carving from = {(char *)call->workspace, 0};
     struct head_room room;
 
-    room.bytes = 0;
     room.most_rows = round_up(MAX(MIN(rows, most), 1), HEAD_ROW_MULTIPLE);
-    room.rows = (int32_t *)head_take(call, &room, 2 * rows * (int64_t)sizeof(int32_t));
-    room.x = room.dx = room.logits = matrix_of(x);
-    room.logits.stride = pitch;
-    room.x.data = head_take(call, &room, room.most_rows * width * size);
-    room.dx.data = head_take(call, &room, room.most_rows * width * size);
-    room.logits.data = head_take(call, &room, room.most_rows * pitch * size);
+    room.rows = (int32_t *)carve(&from, 2 * rows * (int64_t)sizeof(int32_t));
+    room.x = carve_matrix(&from, room.most_rows, width, x->dtype);
+    room.dx = carve_matrix(&from, room.most_rows, width, x->dtype);
+    room.logits = carve_matrix(&from, room.most_rows, pitch, x->dtype);
+    room.bytes = from.bytes;
     return room;
 }
 

@@ -10,6 +10,10 @@ static const struct member layer_members[] = {
     {MEMBER("path", TEXT, offsetof(struct adapted_layer, path))},
     {MEMBER("a_from", TEXT, offsetof(struct adapted_layer, a_from))},
     {MEMBER("tied", BOOL, offsetof(struct adapted_layer, is_tied))},
+    {MEMBER("experts", BOOL, offsetof(struct adapted_layer, has_experts)), .optional = true},
+    {MEMBER("rank", COUNT, offsetof(struct adapted_layer, rank)), .most = MOST_LORA_RANK,
+     .optional = true},
+    {MEMBER("alpha", REAL, offsetof(struct adapted_layer, alpha)), .optional = true},
 };
 static const struct schema layer_schema = SCHEMA(struct adapted_layer, layer_members);
 

@@ -11,8 +11,9 @@ enum export_format { EXPORT_HF, EXPORT_SAFETENSORS, EXPORT_PEFT };
 /* A parameter's share of a tensor in the files. */
 struct export_part {
     const char *name;
-    struct box box; /* whole rows of it */
-    bool is_zero;   /* a bias, or rows of a B, that the architecture has and the weights lack */
+    struct box box;   /* whole rows of it */
+    bool is_zero;     /* a bias, or rows of a B, that the architecture has and the weights lack */
+    struct box place; /* in the tensor's `matrices`, if it has those */
 };
 
 struct export_tensor {
@@ -21,6 +22,9 @@ struct export_tensor {
     LIST(struct export_part) parts; /* row after row, before any transposing */
     bool transposed;
     bool minus_one; /* each element is written less 1 */
+    /* If it has dimensions: the parts lie among zeros in this stack, and the elements of its
+     * matrices take turns in the file. */
+    struct box matrices;
 };
 
 /* The caller sets the members from arena to file_bytes. */

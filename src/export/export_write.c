@@ -45,6 +45,25 @@ static int write_transposed(struct writing *w, struct arena *scratch,
     return 0;
 }
 
+static int write_interleaved(struct writing *w, struct arena *scratch,
+                             const struct export_tensor *tensor)
+{
+    int64_t count = range_size(tensor->matrices.at[0]), each = box_count(&tensor->box) / count;
+    float *data = NEW_ARRAY(scratch, float, box_count(&tensor->box));
+
+    EACH (part, tensor->parts) {
+        float *own = NEW_ARRAY(scratch, float, box_count(&part.box));
+
+        TRY(read_part(w, &part, &part.box, own));
+        for (struct box_walk walk = box_walk_start(&part.place, &part.place, &tensor->matrices);
+             box_walk_next(&walk);)
+            memcpy(data + walk.offset[1], own + walk.offset[0], (size_t)walk.length * sizeof *own);
+    }
+    for (int64_t i = 0; i < each; i++)
+        TRY(tensor_stream_put(&w->stream, tensor->name, data + i, count, each, w->err));
+    return 0;
+}
+
 /* A block of rows at a time. */
 static int write_part(struct writing *w, struct arena *scratch, const struct export_part *part,
                       bool minus_one)
@@ -73,11 +92,15 @@ static int write_part(struct writing *w, struct arena *scratch, const struct exp
 static int write_tensor(struct writing *w, const struct export_tensor *tensor)
 {
     struct arena scratch = {0};
-    int status = tensor->transposed ? write_transposed(w, &scratch, tensor) : 0;
+    int status = 0;
 
-    EACH (part, tensor->parts)
-        if (status == 0 && !tensor->transposed)
-            status = write_part(w, &scratch, &part, tensor->minus_one);
+    if (tensor->transposed)
+        status = write_transposed(w, &scratch, tensor);
+    else if (tensor->matrices.ndims)
+        status = write_interleaved(w, &scratch, tensor);
+    else
+        for (int i = 0; status == 0 && i < tensor->parts.count; i++)
+            status = write_part(w, &scratch, &tensor->parts.at[i], tensor->minus_one);
     arena_free(&scratch);
     w->done += box_count(&tensor->box);
     bar_advance(&w->bar, w->done);

@@ -32,31 +32,43 @@ bool merge_absorbs(struct arena *arena, const struct stored_weights *weights, co
            layer_of(arena, weights->adapter, name, ".lora_B.weight");
 }
 
+/* NULL if that parameter has no adapter. */
+static const struct adapted_layer *adapter_of(struct arena *arena, const struct adapter *adapter,
+                                              const char *name)
+{
+    const struct adapted_layer *experts = layer_of(arena, adapter, name, "");
+
+    return experts && experts->has_experts ? experts : layer_of(arena, adapter, name, ".weight");
+}
+
 static int add_update(struct arena *scratch, const struct stored_weights *weights, const char *name,
                       const struct box *box, float *data, struct error *err)
 {
-    const struct adapted_layer *layer = layer_of(scratch, weights->adapter, name, ".weight");
+    const struct adapted_layer *layer = adapter_of(scratch, weights->adapter, name);
 
-    if (!layer)
+    if (!layer || box->ndims < 2 || box_count(box) == 0)
         return 0;
 
-    int64_t rank = weights->adapter->rank;
-    int64_t rows = range_size(box->at[0]), width = range_size(box->at[1]);
-    struct box of_a = {.ndims = 2, .at = {{0, rank}, box->at[1]}};
-    struct box of_b = {.ndims = 2, .at = {box->at[0], {0, rank}}};
+    int64_t rank = adapted_rank(weights->adapter, layer), last = box->ndims - 1;
+    int64_t rows = range_size(box->at[last - 1]), width = range_size(box->at[last]);
+    struct box of_a = *box, of_b = *box;
+    of_a.at[last - 1] = of_b.at[last] = (struct range){0, rank};
+
     float *a = NEW_ARRAY(scratch, float, box_count(&of_a));
     float *b = NEW_ARRAY(scratch, float, box_count(&of_b));
     float *update = NEW_ARRAY(scratch, float, width);
-    double factor = adapter_factor(weights->adapter);
+    double factor = adapted_factor(weights->adapter, layer);
 
     TRY(pieces_read(&weights->pieces, adapted_a(scratch, layer), &of_a, a, err));
     TRY(pieces_read(&weights->pieces, adapted_b(scratch, layer), &of_b, b, err));
-    for (int64_t row = 0; row < rows; row++, data += width) {
+    for (int64_t row = 0; row < box_count(box) / width; row++, data += width) {
+        const float *own_a = a + row / rows * rank * width; /* that of the row's expert */
+
         memset(update, 0, (size_t)width * sizeof *update);
         for (int64_t r = 0; r < rank; r++)
 #pragma omp simd
             for (int64_t i = 0; i < width; i++)
-                update[i] += b[row * rank + r] * a[r * width + i];
+                update[i] += b[row * rank + r] * own_a[r * width + i];
         for (int64_t i = 0; i < width; i++)
             data[i] = (float)(data[i] + factor * update[i]);
     }

@@ -70,7 +70,7 @@ struct family {
     struct model_source model;
     LIST(struct family_setting) settings;
     tensor_rules tensors;
-    tensor_rules fused;                     /* another way to hold some, which is only read */
+    tensor_rules fused;                     /* how transformers' classes hold some */
     LIST(struct family_spelling) spellings; /* at least one; a wrapper's replace the family's */
     LIST(struct family_rope) ropes;
     const char *rope_type_key;  /* as export writes it in a rope_scaling */
@@ -126,6 +126,9 @@ int family_map(const struct family *family, const struct graph *graph, mapped_li
 /* Likewise by the family's list `fused`, which need not have every parameter. */
 int family_map_fused(const struct family *family, const struct graph *graph, mapped_list *tensors,
                      struct error *err);
+/* All of them, and in the fused way where the family has one. */
+int family_map_in_memory(const struct family *family, const struct graph *graph,
+                         mapped_list *tensors, struct error *err);
 /* As the file has it. */
 struct box mapped_box(const struct mapped_tensor *tensor);
 

@@ -181,6 +181,26 @@ int family_map_fused(const struct family *family, const struct graph *graph, map
     return 0;
 }
 
+int family_map_in_memory(const struct family *family, const struct graph *graph,
+                         mapped_list *tensors, struct error *err)
+{
+    bool *is_fused = NEW_ARRAY(graph->arena, bool, graph->parameters.count);
+    mapped_list plain, fused;
+
+    TRY(family_map(family, graph, &plain, err));
+    TRY(family_map_fused(family, graph, &fused, err));
+    EACH (tensor, fused)
+        EACH (part, tensor.parts)
+            is_fused[part->index] = true;
+    *tensors = (mapped_list){0};
+    EACH (tensor, plain)
+        if (!is_fused[tensor.parts.at[0]->index])
+            PUSH(graph->arena, *tensors, tensor);
+    EACH (tensor, fused)
+        PUSH(graph->arena, *tensors, tensor);
+    return 0;
+}
+
 struct box mapped_box(const struct mapped_tensor *tensor)
 {
     struct shape shape = tensor->parts.at[0]->master->shape;

@@ -6,7 +6,7 @@
 /* What a layer's A has made of its input, scaled. Later layers may share it. */
 struct projection {
     const struct value *input;
-    struct value *output;
+    struct value *output; /* for experts, A itself */
 };
 
 struct part {
@@ -36,31 +36,37 @@ static const struct setting *keys_of(struct arena *arena, const struct part *par
     return group;
 }
 
-static int add_part(const struct layer_builder *base, struct part part, struct value **result)
+/* For a further layer that goes with the base's. */
+static struct layer_builder start_part(const struct layer_builder *base, const char *path,
+                                       const struct layer_kind *kind)
 {
-    struct arena *arena = base->graph->arena;
-    struct layer *layer = NEW(arena, struct layer);
-    const char *path = arena_printf(arena, "%s.%s", base->layer->path, part.name);
-    struct layer_builder b = {.graph = base->graph,
-                              .layer = layer,
-                              .keys = keys_of(arena, &part, base->layer->loc),
-                              .scope = base->scope,
-                              .in = part.in,
-                              .ninputs = part.in[1] ? 2 : 1,
-                              .err = base->err};
+    struct layer *layer = NEW(base->graph->arena, struct layer);
 
     *layer = (struct layer){.path = path,
                             .opens = path,
-                            .op_name = part.kind->name,
+                            .op_name = kind->name,
                             .loc = base->layer->loc,
                             .closes_group = true,
                             .adapts = base->layer,
-                            .precision = part.kind->precision,
+                            .precision = kind->precision,
                             .pinned_stage = base->layer->pinned_stage,
                             .pinned_at = base->layer->pinned_at};
     graph_add_layer(base->graph, layer);
-    TRY(part.kind->build(&b, &layer->result));
-    *result = layer->result;
+    return (struct layer_builder){
+        .graph = base->graph, .layer = layer, .scope = base->scope, .err = base->err};
+}
+
+static int add_part(const struct layer_builder *base, struct part part, struct value **result)
+{
+    struct arena *arena = base->graph->arena;
+    struct layer_builder b =
+        start_part(base, arena_printf(arena, "%s.%s", base->layer->path, part.name), part.kind);
+
+    b.keys = keys_of(arena, &part, base->layer->loc);
+    b.in = part.in;
+    b.ninputs = part.in[1] ? 2 : 1;
+    TRY(part.kind->build(&b, &b.layer->result));
+    *result = b.layer->result;
     return 0;
 }
 
@@ -78,9 +84,11 @@ static int add_product(const struct layer_builder *base, const char *name, int64
     return 0;
 }
 
-static int project(const struct adapter *adapter, const struct layer_builder *base,
-                   struct value **x)
+static int project(const struct adapter *adapter, const struct adapted_layer *layer,
+                   const struct layer_builder *base, struct value **x)
 {
+    double factor = adapted_factor(adapter, layer);
+
     *x = base->in[0];
     if (adapter->dropout != 0)
         TRY(add_part(base,
@@ -89,13 +97,14 @@ static int project(const struct adapter *adapter, const struct layer_builder *ba
                                    .keys = {{"p", adapter->dropout}},
                                    .in = {*x}},
                      x));
-    TRY(add_product(base, "lora_A", adapter->rank, 1 / sqrt((double)shape_width(&(*x)->shape)), x));
-    if (adapter_factor(adapter) == 1)
+    TRY(add_product(base, "lora_A", adapted_rank(adapter, layer),
+                    1 / sqrt((double)shape_width(&(*x)->shape)), x));
+    if (factor == 1)
         return 0;
     return add_part(base,
                     (struct part){.name = "lora_scale",
                                   .kind = adapter_kinds.scale,
-                                  .keys = {{"by", adapter_factor(adapter)}},
+                                  .keys = {{"by", factor}},
                                   .in = {*x}},
                     x);
 }
@@ -112,13 +121,62 @@ struct adapting adapting_start(struct arena *arena, const struct adapter *adapte
     return adapting;
 }
 
+/* The layer PATH.name, which owns a matrix for each expert, and has no node. */
+static int add_factors(const struct layer_builder *base, const char *path, const char *name,
+                       struct shape shape, struct value **weight)
+{
+    struct layer_builder b = start_part(base, arena_printf(base->graph->arena, "%s.%s", path, name),
+                                        adapter_kinds.mixture);
+
+    b.layer->result = base->layer->result;
+    return add_parameter(&b, (struct parameter_spec){.role = "weight", .shape = shape}, weight);
+}
+
+static int adapt_stack(struct adapting *adapting, const struct layer_builder *base, int index,
+                       const struct value *stack)
+{
+    const struct adapted_layer *layer = &adapting->adapter->layers.at[index];
+    struct stack_adapter adapter = {.stack = stack,
+                                    .factor = adapted_factor(adapting->adapter, layer),
+                                    .dropout = adapting->adapter->dropout};
+    struct shape of_a = stack->shape, of_b = stack->shape;
+    int owner = name_table_find(&adapting->indices, layer->a_from);
+
+    of_a.dim[1] = of_b.dim[2] = adapted_rank(adapting->adapter, layer);
+    if (owner == index) {
+        TRY(add_factors(base, layer->path, "lora_A", of_a, &adapter.a));
+        adapter.a->parameter->init_bound = 1 / sqrt((double)shape_width(&of_a));
+        adapting->projections[index].output = adapter.a;
+    }
+    adapter.a = owner == NOT_FOUND ? NULL : adapting->projections[owner].output;
+    if (!adapter.a || !adapter.a->parameter || !shape_equal(&adapter.a->shape, &of_a))
+        return REFUSE(base, "its adapter shares A with %s, which must come earlier, with its shape",
+                      layer->a_from);
+    TRY(add_factors(base, layer->path, "lora_B", of_b, &adapter.b));
+    adapter_kinds.adapt_stack(base->graph, adapter);
+    return 0;
+}
+
+static int adapt_experts(struct adapting *adapting, const struct layer_builder *base)
+{
+    EACH (held, base->layer->parameters) {
+        int index = name_table_find(&adapting->indices, arena_printf(base->graph->arena, "%s.%s",
+                                                                     base->layer->path, held.role));
+
+        if (index != NOT_FOUND)
+            TRY(adapt_stack(adapting, base, index, held.parameter->master));
+    }
+    return 0;
+}
+
 int adapting_follow(struct adapting *adapting, const struct layer_builder *base,
                     const struct value *input, struct value **result)
 {
     int index = name_table_find(&adapting->indices, base->layer->path);
 
     if (index == NOT_FOUND)
-        return 0;
+        return adapting->adapter && layer_has_experts(base->layer) ? adapt_experts(adapting, base)
+                                                                   : 0;
     if (!layer_is_adaptable(base->layer))
         return REFUSE(base, "the adapter is for a linear layer here, and this is %s",
                       base->layer->op_name);
@@ -127,7 +185,8 @@ int adapting_follow(struct adapting *adapting, const struct layer_builder *base,
     int owner = name_table_find(&adapting->indices, a_from);
     if (owner == index) {
         adapting->projections[index].input = input;
-        TRY(project(adapting->adapter, base, &adapting->projections[index].output));
+        TRY(project(adapting->adapter, &adapting->adapter->layers.at[index], base,
+                    &adapting->projections[index].output));
     }
     if (owner == NOT_FOUND || adapting->projections[owner].input != input)
         return REFUSE(base, "its adapter shares A with %s, which must come earlier, with its input",

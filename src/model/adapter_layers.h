@@ -10,6 +10,9 @@
  * Only a value as wide as the rank is scaled, and fusion lets B's product add as it writes. The
  * paths lie under the layer's, so a pattern that covers a layer covers its adapter. They need no
  * annotations: A splits its inputs if q does, and B its outputs.
+ *
+ * Of experts, gate.lora_A and gate.lora_B have no nodes. They only own their weights, which the
+ * experts' node reads.
  */
 #ifndef APT_MODEL_ADAPTER_LAYERS_H
 #define APT_MODEL_ADAPTER_LAYERS_H

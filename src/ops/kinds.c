@@ -1,4 +1,5 @@
 /* kinds.c: every op that a model may name. Each is defined, as layer_NAME, in its op's file. */
+#include "ops/experts/experts.h"
 #include "ops/ops.h"
 
 /* clang-format off */
@@ -21,6 +22,7 @@ const struct adapter_kinds adapter_kinds = {
     .scale = &layer_scale,
     .sum = &layer_add,
     .mixture = &layer_experts,
+    .adapt_stack = experts_adapt,
 };
 
 const struct layer_kind *layer_kind_at(int index)

@@ -8,11 +8,13 @@
 #include "host/device_open.h"
 #include "selftest/kernel_trial.h"
 #include "selftest/selftest.h"
+#include "weights/stored.h"
 
 struct size {
     int batch, positions, vocab, width, head;
     int mp, dp;
     int experts, ep; /* 0 unless it is a model of experts, whose size is then 2 * head */
+    int rank;        /* of an adapter on those; or 0 */
     bool has_documents, is_packed, has_pairs, is_general;
     bool is_o2;           /* in bf16, which is otherwise tried at O1; fp16 always is at O2 */
     enum storage storage; /* of two layers, which are then frozen */
@@ -101,6 +103,27 @@ static const struct size awkward[] = {
      .experts = 6,
      .ep = 1,
      .is_packed = true},
+    {.batch = 2,
+     .positions = 5,
+     .vocab = 5,
+     .width = 9,
+     .head = 2,
+     .mp = 2,
+     .dp = 1,
+     .experts = 5,
+     .ep = 2,
+     .rank = 3},
+    {.batch = 2,
+     .positions = 19,
+     .vocab = 5,
+     .width = 16,
+     .head = 8,
+     .mp = 1,
+     .dp = 1,
+     .experts = 4,
+     .ep = 1,
+     .rank = 8,
+     .is_packed = true},
     {.batch = 3, .positions = 21, .vocab = 5, .width = 4, .mp = 1, .dp = 2, .has_pairs = true},
     {.batch = 1,
      .positions = 4,
@@ -170,8 +193,13 @@ static const char *model_settings(struct arena *arena, struct size size)
             arena,
             "model = { use = \"moe\"; vars = { vocab = %d; width = %d; depth = 1; "
             "heads = 1; head_size = %d; ffn = %d; experts = %d; top = 3; balance = 0.5; "
-            "renormalize = %d; }; }; optimizer = { type = \"muon\"; };",
-            size.vocab, size.width, size.head, 2 * size.head, size.experts, size.is_packed);
+            "renormalize = %d; }; }; optimizer = { type = \"muon\"; }; %s",
+            size.vocab, size.width, size.head, 2 * size.head, size.experts, size.is_packed,
+            size.rank ? arena_printf(arena,
+                                     "lora = { rank = %d; alpha = 1; dropout = 0.5; layers = "
+                                     "\"block.0.mlp\"; train = \"block.0.mlp.norm\"; };",
+                                     size.rank)
+                      : "");
     if (size.has_pairs)
         return arena_printf(arena,
                             "model = { use = \"llama\"; vars = { vocab = %d; width = %d; depth = "
@@ -210,6 +238,7 @@ static int start_setup(struct setup *s, struct size size, struct error *err)
     TRY(setting_parse(&s->arena, text, "selftest", &root, err));
     TRY(config_from_tree(&s->arena, root, &s->config, err));
     TRY(model_source_read(&s->arena, &s->config, &model, err));
+    TRY(weights_settle_adapter(&s->arena, &s->config, NULL, &data, &model, err));
     TRY(plan_make(&s->arena,
                   &(struct plan_request){.config = &s->config,
                                          .model = &model,

@@ -8,7 +8,6 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#include "family/family.h"
 #include "store/json_file.h"
 #include "text/json.h"
 #include "text/json_text.h"
@@ -50,7 +49,8 @@ static int check_keys(const struct reading *r)
         /* Followed. */
         " peft_type task_type r lora_alpha lora_dropout use_rslora base_model_name_or_path"
         " target_modules exclude_modules layers_to_transform modules_to_save bias"
-        " ensure_weight_tying init_lora_weights revision"
+        " ensure_weight_tying init_lora_weights revision target_parameters rank_pattern"
+        " alpha_pattern"
         /* These change nothing by themselves. */
         " peft_version inference_mode auto_mapping fan_in_fan_out layers_pattern"
         " megatron_core qalora_group_size runtime_config ";
@@ -115,6 +115,11 @@ static int read_flag(const struct reading *r, const char *key, bool *flag)
     return 0;
 }
 
+static bool is_rank(double number)
+{
+    return number >= 1 && number <= MOST_LORA_RANK && number == (double)(int64_t)number;
+}
+
 static int read_numbers(const struct reading *r, struct adapter *adapter)
 {
     double rank = 8;
@@ -123,7 +128,7 @@ static int read_numbers(const struct reading *r, struct adapter *adapter)
     TRY(read_real(r, "r", &rank));
     TRY(read_real(r, "lora_alpha", &adapter->alpha));
     TRY(read_real(r, "lora_dropout", &adapter->dropout));
-    if (!(rank >= 1 && rank <= MOST_LORA_RANK) || rank != (double)(int64_t)rank)
+    if (!is_rank(rank))
         return REFUSE_KEY(r, "r is %g; it must be a whole number from 1 to %d", rank,
                           MOST_LORA_RANK);
     if (!(adapter->dropout >= 0 && adapter->dropout < 1))
@@ -153,22 +158,57 @@ static void regex_free(void *owner)
     pcre2_code_free(regex->code);
 }
 
-static int read_modules(const struct reading *r, const char *key, struct module_set *set)
+/* For whole names. NULL if it is no regular expression. */
+static struct regex *regex_compile(struct arena *arena, const char *pattern)
 {
-    const json_t *value = json_given(r->json, key);
+    struct regex *regex = NEW(arena, struct regex);
     PCRE2_SIZE offset;
     int problem;
 
+    regex->code = pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED,
+                                PCRE2_ANCHORED | PCRE2_ENDANCHORED, &problem, &offset, NULL);
+    regex->match = pcre2_match_data_create(1, NULL);
+    arena_on_free(arena, regex_free, regex);
+    return regex->code ? regex : NULL;
+}
+
+static bool regex_matches(const struct regex *regex, const char *name)
+{
+    return pcre2_match(regex->code, (PCRE2_SPTR)name, PCRE2_ZERO_TERMINATED, 0, 0, regex->match,
+                       NULL) >= 0;
+}
+
+static int read_modules(const struct reading *r, const char *key, struct module_set *set)
+{
+    const json_t *value = json_given(r->json, key);
+
     if (!json_is_string(value))
         return read_names(r, key, &set->endings);
-    set->regex = NEW(r->arena, struct regex);
-    set->regex->code = pcre2_compile((PCRE2_SPTR)json_string_value(value), PCRE2_ZERO_TERMINATED,
-                                     PCRE2_ANCHORED | PCRE2_ENDANCHORED, &problem, &offset, NULL);
-    set->regex->match = pcre2_match_data_create(1, NULL);
-    arena_on_free(r->arena, regex_free, set->regex);
-    if (!set->regex->code)
+    set->regex = regex_compile(r->arena, json_string_value(value));
+    if (!set->regex)
         return REFUSE_KEY(r, "%s is %s, which is no regular expression", key, shown(r, value));
     return 0;
+}
+
+static int read_patterned(const struct reading *r, const char *key, bool of_ranks,
+                          patterned_list *list)
+{
+    json_t *all = json_object_get(r->json, key);
+    bool is_sound = !all || is_off(all) || json_is_object(all);
+
+    for (void *at = json_object_iter(all); at; at = json_object_iter_next(all, at)) {
+        const json_t *value = json_object_iter_value(at);
+        struct patterned entry = {.pattern = arena_strdup(r->arena, json_object_iter_key(at)),
+                                  .number = json_number_value(value)};
+
+        entry.regex =
+            regex_compile(r->arena, arena_printf(r->arena, "(.*\\.)?(%s)", entry.pattern));
+        is_sound &= entry.regex && json_is_number(value) && (!of_ranks || is_rank(entry.number));
+        PUSH(r->arena, *list, entry);
+    }
+    return is_sound ? 0
+                    : REFUSE_KEY(r, "%s is %s; it must give a %s for each regular expression", key,
+                                 shown(r, all), of_ranks ? "rank" : "number");
 }
 
 static int read_blocks(const struct reading *r, struct peft_config *config)
@@ -198,7 +238,10 @@ static int read_config(const struct reading *r, struct peft_config *config)
     TRY(check_kind(r));
     TRY(check_keys(r));
     TRY(read_numbers(r, &config->adapter));
-    if (!json_given(r->json, "target_modules"))
+    TRY(read_names(r, "target_parameters", &config->parameters));
+    TRY(read_patterned(r, "rank_pattern", true, &config->ranks));
+    TRY(read_patterned(r, "alpha_pattern", false, &config->alphas));
+    if (!json_given(r->json, "target_modules") && !config->parameters.count)
         return REFUSE_KEY(r, "target_modules is missing; list the modules that have an adapter");
     TRY(read_modules(r, "target_modules", &config->targets));
     TRY(read_modules(r, "exclude_modules", &config->excluded));
@@ -231,16 +274,29 @@ static json_t *names_json(name_list names)
     return list;
 }
 
+static json_t *number_json(double number)
+{
+    bool is_whole = number >= 0 && number < 0x1p31 && number == (int)number;
+
+    return is_whole ? json_integer((int)number) : json_real(number);
+}
+
+static json_t *patterned_json(patterned_list list)
+{
+    json_t *all = json_object();
+
+    EACH (entry, list)
+        json_object_set_new(all, entry.pattern, number_json(entry.number));
+    return all;
+}
+
 const char *peft_config_text(struct arena *arena, const struct peft_config *config)
 {
     const struct adapter *adapter = &config->adapter;
-    bool is_whole =
-        adapter->alpha >= 0 && adapter->alpha < 0x1p31 && adapter->alpha == (int)adapter->alpha;
     json_t *json = json_pack(
         "{s:s, s:s, s:o, s:I, s:o, s:f, s:b, s:o, s:o, s:s, s:b, s:b}", "peft_type", "LORA",
         "task_type", "CAUSAL_LM", "base_model_name_or_path", json_legible(config->base), "r",
-        (json_int_t)adapter->rank, "lora_alpha",
-        is_whole ? json_integer((int)adapter->alpha) : json_real(adapter->alpha), "lora_dropout",
+        (json_int_t)adapter->rank, "lora_alpha", number_json(adapter->alpha), "lora_dropout",
         adapter->dropout, "use_rslora", adapter->rank_stabilized, "target_modules",
         names_json(config->targets.endings), "modules_to_save", names_json(config->saved), "bias",
         config->bias, "fan_in_fan_out", config->is_transposed, "inference_mode", true);
@@ -249,6 +305,11 @@ const char *peft_config_text(struct arena *arena, const struct peft_config *conf
         json_object_set_new(json, "revision", json_string(config->revision));
     if (config->keeps_ties) /* older releases warn of the key */
         json_object_set_new(json, "ensure_weight_tying", json_true());
+    if (config->parameters.count) {
+        json_object_set_new(json, "target_parameters", names_json(config->parameters));
+        json_object_set_new(json, "rank_pattern", patterned_json(config->ranks));
+        json_object_set_new(json, "alpha_pattern", patterned_json(config->alphas));
+    }
 
     const char *text = json_text(arena, json);
     json_decref(json);
@@ -271,8 +332,7 @@ static bool set_holds(const struct module_set *set, const char *module)
     EACH (ending, set->endings)
         if (has_parts(module, ending, true))
             return true;
-    return set->regex && pcre2_match(set->regex->code, (PCRE2_SPTR)module, PCRE2_ZERO_TERMINATED, 0,
-                                     0, set->regex->match, NULL) >= 0;
+    return set->regex && regex_matches(set->regex, module);
 }
 
 /* The first number among the parts of its name, or -1. */
@@ -302,4 +362,35 @@ bool peft_saves(const struct peft_config *config, const char *module)
         if (has_parts(module, saved, false))
             return true;
     return false;
+}
+
+bool peft_adapts_parameter(const struct peft_config *config, const char *parameter)
+{
+    EACH (ending, config->parameters)
+        if (has_parts(parameter, ending, true))
+            return true;
+    return false;
+}
+
+double peft_patterned(patterned_list list, const char *name, double usual)
+{
+    EACH (entry, list)
+        if (regex_matches(entry.regex, name))
+            return entry.number;
+    return usual;
+}
+
+const char *peft_wrapper(struct arena *arena, const struct peft_config *config, mapped_list tensors,
+                         const struct mapped_tensor *tensor)
+{
+    const char *wrapper = tensor->module;
+    bool is_later = false;
+
+    EACH (other, tensors) {
+        if (is_later && same_text(other.module, tensor->module) &&
+            peft_adapts_parameter(config, other.name))
+            wrapper = arena_printf(arena, "%s.base_layer", wrapper);
+        is_later |= same_text(other.name, tensor->name);
+    }
+    return wrapper;
 }

@@ -109,38 +109,152 @@ static int take_whole(struct import *im, const struct mapped_tensor *tensor, boo
     return 0;
 }
 
+#define MERGE_IT \
+    "merge the adapter into its base with PEFT's merge_and_unload(), and load the result"
+
+struct factors {
+    struct stored_tensor a, b;
+};
+
+/* A module's A [rank, inputs] and B [outputs, rank]. `key` is what says that it has them. */
+static int use_factors(struct import *im, const char *key, const char *module, int64_t outputs,
+                       int64_t rank, int64_t inputs, struct factors *factors)
+{
+    const struct stored_tensor *a = find(im, module, ".lora_A.weight");
+    const struct stored_tensor *b = find(im, module, ".lora_B.weight");
+
+    if (!a || !b)
+        return ANOTHER_MODEL(im, "%s covers %s, for which it has no lora_%s", key, module,
+                             a ? "B" : "A");
+    TRY(use(im, a, box_whole(2, (int64_t[]){rank, inputs})));
+    TRY(use(im, b, box_whole(2, (int64_t[]){outputs, rank})));
+    *factors = (struct factors){.a = *a, .b = *b};
+    return 0;
+}
+
+/* Of a matrix that is a module's weight. */
+static int use_plain_factors(struct import *im, const struct mapped_tensor *weight,
+                             struct factors *factors)
+{
+    const struct adapter *adapter = im->adapter;
+    bool is_parameter = peft_adapts_parameter(&im->config, weight->name);
+    const char *name = is_parameter ? weight->name : weight->module;
+    double rank = (double)adapter->rank;
+    bool has_own_rank = peft_patterned(im->config.ranks, name, rank) != rank;
+
+    if (has_own_rank || peft_patterned(im->config.alphas, name, adapter->alpha) != adapter->alpha)
+        return FAIL(im->err, IN_FILE(path_join(im->arena, im->folder, PEFT_CONFIG)),
+                    "%s covers %s, and that option is supported only for fused experts; " MERGE_IT,
+                    has_own_rank ? "rank_pattern" : "alpha_pattern", name);
+    return use_factors(im, is_parameter ? "target_parameters" : "target_modules", weight->module,
+                       mapped_box(weight).at[weight->transposed].end, adapter->rank,
+                       shape_width(&weight->parts.at[0]->master->shape), factors);
+}
+
 /* B is cut as the weight is, and all the parts share A. */
 static int take_adapter(struct import *im, const struct mapped_tensor *weight)
 {
-    const struct stored_tensor *a = find(im, weight->module, ".lora_A.weight");
-    const struct stored_tensor *b = find(im, weight->module, ".lora_B.weight");
-    int64_t rank = im->adapter->rank, inputs = weight->parts.at[0]->master->shape.dim[1];
     const struct mapped_tensor rows = {.parts = weight->parts, .groups = weight->groups};
+    struct factors factors;
 
-    if (!a || !b)
-        return ANOTHER_MODEL(im, "target_modules covers %s, for which it has no lora_%s",
-                             weight->module, a ? "B" : "A");
-    TRY(use(im, a, box_whole(2, (int64_t[]){rank, inputs})));
-    TRY(use(im, b, box_whole(2, (int64_t[]){mapped_box(weight).at[weight->transposed].end, rank})));
+    TRY(use_plain_factors(im, weight, &factors));
     adapter_add_stack(im->model.graph, weight->layers, im->adapter);
     EACH (path, weight->layers)
-        cut_part(im->arena, &rows, path_index, b,
+        cut_part(im->arena, &rows, path_index, &factors.b,
                  adapted_b(im->arena, adapter_find_layer(im->adapter, path)), &im->ours);
+    factors.a.name = adapted_a(im->arena, adapter_find_layer(im->adapter, weight->layers.at[0]));
+    PUSH(im->arena, im->ours, factors.a);
+    return 0;
+}
 
-    struct stored_tensor shared = *a;
-    shared.name = adapted_a(im->arena, adapter_find_layer(im->adapter, weight->layers.at[0]));
-    PUSH(im->arena, im->ours, shared);
+/* Takes a stored matrix for those experts' matrices of that size. */
+static void take_as_stack(struct import *im, struct stored_tensor stored, const char *name,
+                          struct range experts, int64_t rows, int64_t columns)
+{
+    stored.name = name;
+    stored.box = (struct box){.ndims = 3, .at = {experts, {0, rows}, {0, columns}}};
+    PUSH(im->arena, im->ours, stored);
+}
+
+/* Up to transformers 4, each of an expert's matrices was a linear module. */
+static int take_one_expert(struct import *im, const struct mapped_tensor *weight)
+{
+    const struct parameter *stack = weight->parts.at[0];
+    const struct adapted_layer layer = {
+        .path = stack->name, .a_from = stack->name, .has_experts = true};
+    const int64_t *dim = stack->master->shape.dim, rank = im->adapter->rank;
+    bool is_adapted = peft_adapts(&im->config, weight->module, false);
+    struct factors factors;
+
+    if (is_adapted && weight->experts.begin == 0)
+        PUSH(im->arena, im->adapter->layers, layer);
+    if (is_adapted != (adapter_find_layer(im->adapter, layer.path) != NULL))
+        return FAIL(im->err, IN_FILE(im->folder),
+                    "%s has %s adapter, unlike the first expert of its layer, and all must be "
+                    "alike; " MERGE_IT,
+                    weight->module, is_adapted ? "an" : "no");
+    if (!is_adapted)
+        return 0;
+    TRY(use_plain_factors(im, weight, &factors));
+    take_as_stack(im, factors.a, adapted_a(im->arena, &layer), weight->experts, rank, dim[2]);
+    take_as_stack(im, factors.b, adapted_b(im->arena, &layer), weight->experts, dim[1], rank);
+    return 0;
+}
+
+/* A is [experts, rank, inputs], and B [outputs, rank, experts]. Each is stored as a matrix. */
+static int take_fused_experts(struct import *im, const struct mapped_tensor *tensor)
+{
+    const struct adapter *adapter = im->adapter;
+    const int64_t *dim = tensor->parts.at[0]->master->shape.dim;
+    const struct range experts = {0, dim[0]};
+    struct adapted_layer layer = {
+        .a_from = tensor->parts.at[0]->name,
+        .has_experts = true,
+        .rank = (int64_t)peft_patterned(im->config.ranks, tensor->name, (double)adapter->rank),
+        .alpha = peft_patterned(im->config.alphas, tensor->name, adapter->alpha)};
+    struct factors factors;
+
+    TRY(use_factors(im, "target_parameters",
+                    peft_wrapper(im->arena, &im->config, im->tensors, tensor),
+                    tensor->parts.count * dim[1], dim[0] * layer.rank, dim[2], &factors));
+    take_as_stack(im, factors.a, adapted_a(im->arena, &layer), experts, layer.rank, dim[2]);
+    EACH (part, tensor->parts) {
+        struct range rows = {part_index * dim[1], (part_index + 1) * dim[1]};
+        struct stored_tensor b = stored_rows(&factors.b, rows, false);
+
+        b.column_stride = dim[0];
+        layer.path = part->name;
+        take_as_stack(im, b, adapted_b(im->arena, &layer), experts, dim[1], layer.rank);
+        PUSH(im->arena, im->adapter->layers, layer);
+    }
     return 0;
 }
 
 static int take_tensor(struct import *im, const struct mapped_tensor *tensor)
 {
+    bool is_target = peft_adapts_parameter(&im->config, tensor->name);
     bool is_adapted = layer_is_adaptable(graph_find_layer(im->model.graph, tensor->layers.at[0])) &&
-                      peft_adapts(&im->config, tensor->module, tensor->parts.at[0]->has_token_rows);
+                      (is_target || peft_adapts(&im->config, tensor->module,
+                                                tensor->parts.at[0]->has_token_rows));
 
-    if (is_adapted && ends_with(tensor->name, ".weight"))
+    if (range_size(tensor->experts))
+        TRY(take_one_expert(im, tensor));
+    else if (tensor->is_fused && is_target)
+        TRY(take_fused_experts(im, tensor));
+    else if (is_adapted && ends_with(tensor->name, ".weight"))
         TRY(take_adapter(im, tensor));
     return take_whole(im, tensor, is_adapted);
+}
+
+static int check_parameter_targets(const struct import *im)
+{
+    EACH (tensor, im->tensors)
+        if (peft_adapts_parameter(&im->config, tensor.name) && !is_router_or_fused(&tensor))
+            return FAIL(im->err, IN_FILE(path_join(im->arena, im->folder, PEFT_CONFIG)),
+                        "target_parameters covers %s, and that option is supported only for "
+                        "routers and fused experts; " MERGE_IT,
+                        tensor.name);
+    return 0;
 }
 
 /* An adapter for all of a wrapper's q_proj also has tensors for its vision tower's. */
@@ -163,8 +277,7 @@ static int check_all_used(const struct import *im)
         }
         if (strstr(stored.name, ".lora_embedding_"))
             return FAIL(im->err, IN_FILE(im->folder),
-                        "%s adapts an embedding, and only linear layers take adapters; merge it "
-                        "into its base with PEFT's merge_and_unload(), and load the result",
+                        "%s adapts an embedding, and only linear layers take adapters; " MERGE_IT,
                         stored.name);
         return ANOTHER_MODEL(im, "under its " PEFT_CONFIG ", that model has no use for %s",
                              stored.name);
@@ -204,21 +317,28 @@ static int count_found(const struct import *im, mapped_list tensors)
     return found;
 }
 
-/* The tensors take the spelling in which the folder has the most of them. */
+/* The tensors take the spelling in which the folder has the most of them. Experts count as fused
+ * unless it has some that are not. */
 static int map_model(struct import *im)
 {
+    const struct family *family = &im->model.family;
     struct model_source source;
-    mapped_list tensors;
+    mapped_list ways[2];
+    int most = -1;
 
     TRY(weights_own_model(im->arena, im->weights, &source, im->err));
     TRY(weights_family(im->arena, im->weights, &source, &im->model, im->err));
-    TRY(family_map(&im->model.family, im->model.graph, &tensors, im->err));
-    EACH (spelling, im->model.family.spellings) {
-        mapped_list spelt = spelt_tensors(im->arena, &spelling, tensors);
+    TRY(family_map_in_memory(family, im->model.graph, &ways[0], im->err));
+    TRY(family_map(family, im->model.graph, &ways[1], im->err));
+    for (int way = 0; way < COUNT(ways); way++)
+        EACH (spelling, family->spellings) {
+            mapped_list spelt = spelt_tensors(im->arena, &spelling, ways[way]);
+            int found = count_found(im, spelt);
 
-        if (spelling_index == 0 || count_found(im, spelt) > count_found(im, im->tensors))
-            im->tensors = spelt;
-    }
+            if (found > most)
+                im->tensors = spelt;
+            most = MAX(most, found);
+        }
     return 0;
 }
 
@@ -328,6 +448,7 @@ static int add_adapter(struct import *im)
     follow_tables(im);
     if (im->weights->vars)
         TRY(map_model(im));
+    TRY(check_parameter_targets(im));
     EACH (tensor, im->tensors)
         TRY(take_tensor(im, &tensor));
     TRY(check_all_used(im));

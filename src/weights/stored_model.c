@@ -159,7 +159,8 @@ int weights_settle_adapter(struct arena *arena, const struct config *config,
         return 0;
 
     struct adapter *chosen = NEW(arena, struct adapter);
-    TRY(adapter_choose(graph, config, stacks_of(arena, start, data, *source), chosen, err));
+    TRY(adapter_choose(graph, config, stacks_of(arena, start, data, *source), source->adapter,
+                       chosen, err));
     source->adapter = chosen;
     return 0;
 }

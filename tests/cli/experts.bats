@@ -92,23 +92,66 @@ EOF
   agree run/metrics.jsonl "$HF/qwen3_moe/muon.jsonl" 1e-5 2e-5
 }
 
-@test "LoRA leaves routers and experts alone, and nf4 keeps the experts too" {
-  local lora=(hf/run.cfg model.load="$HF/mixtral" lora.rank=2 optimizer.lr=0.2)
-  train run 2 "${lora[@]}" parallel.ep=2
-  apt-train export run --to adapter --format peft --dtype f32
-  scores_as_run adapter run
-  jq -e '(.target_modules | sort) == ["k_proj", "o_proj", "q_proj", "v_proj"]' adapter/adapter_config.json
-  train one 1 "${lora[@]}" model.storage=nf4
-  train four 4 "${lora[@]}" model.storage=nf4 parallel.ep=2 parallel.mp=2
-  same_to_rounding four one
-  apt-train export four --to merged --dtype f32
-  scores_as_run merged one
-  apt-train export "$HF/mixtral" --to plain --dtype f32
-  local expert=model.layers.0.block_sparse_moe.experts.3.w2.weight
-  [ "$(tensor_bytes merged $expert)" != "$(tensor_bytes plain $expert)" ]
-  train routed 1 "${lora[@]}" 'lora.layers=["block.*.mlp.router"]' train.steps=1
-  run -2 apt-train export routed --to refused --format peft
-  said "block.0.mlp.router" "use --format hf"
+# adapts_like_peft FAMILY RANKS [KEY=VALUE]...: the run is in a folder of the family's name.
+adapts_like_peft() {
+  train "$1" "$2" peft/run.cfg model.load="$HF/$1" lora.load="$CASES/peft/$1" "${@:3}" &&
+    agree "$1/metrics.jsonl" "$CASES/peft/$1/expected.jsonl" 1e-5 2e-5
+}
+
+shapes_of() { header_of "$1/adapter_model.safetensors" | jq -S 'del(.__metadata__) | map_values(.shape)'; }
+
+@test "PEFT's adapters on experts, fused or not, train as in PEFT, and all exports score alike" {
+  while read -r family ranks layout; do
+    # shellcheck disable=SC2086
+    adapts_like_peft "$family" "$ranks" $layout
+    apt-train export "$family" --to "$family-peft" --format peft
+    apt-train export "$family" --to "$family-hf" --dtype f32
+    scores_as_run "$family-peft" "$family"
+    scores_as_run "$family-hf" "$family"
+  done <<'EOF'
+mixtral 3 parallel.ep=3 parallel.dispatch=all-to-all parallel.recompute=block.*
+qwen2_moe 4 parallel.ep=2 parallel.mp=2 parallel.zero=3 train.micro_batches=2
+qwen3_moe 4 parallel.cp=2 parallel.pp=2 parallel.schedule=zb-h1
+EOF
+  for family in qwen2_moe qwen3_moe; do diff <(shapes_of "$family-peft") <(shapes_of "$CASES/peft/$family"); done
+  jq -e '.target_modules == null and (.target_parameters | length) == 4
+    and [.rank_pattern[], .alpha_pattern[]] == [6, 6, 10, 10]' mixtral-peft/adapter_config.json
+  # PEFT would take a bare gate_proj for the experts' too.
+  jq -e '.target_modules | index("q_proj") and index("model.layers.1.mlp.shared_expert.gate_proj")' \
+    qwen2_moe-peft/adapter_config.json
+}
+
+@test "new adapters on experts, with dropout and on nf4, give one rank's result" {
+  local lora=(hf/balance.cfg lora.rank=2 lora.alpha=3 lora.rank_stabilized=true lora.dropout=0.3
+    model.storage=nf4 optimizer.lr=0.5)
+  train one 1 "${lora[@]}" train.micro_batches=1
+  train run 4 "${lora[@]}" parallel.ep=2 parallel.mp=2 parallel.dispatch=all-to-all --stop-at=2
+  train run 2 "${lora[@]}" parallel.cp=2 train.micro_batches=3
+  same_to_rounding run one
+  apt-train export run --to merged --dtype f32
+  jq -en "($(score merged) - $(score one) | fabs) < 1e-5"
+  run -0 apt-train export run --to adapter --format peft
+  said "lora_dropout is 0"
+  jq -e '.lora_dropout == 0 and (.target_parameters | all(test("experts")))' adapter/adapter_config.json
+  jq -en "($(score adapter -s model.storage=nf4) - $(score one) | fabs) < 1e-5"
+}
+
+@test "what a PEFT folder cannot say of experts is refused by name" {
+  train run 1 hf/run.cfg model.load="$HF/mixtral" lora.rank=2 train.steps=1 'lora.train=block.1.mlp.experts.up'
+  run -2 apt-train export run --to refused --format peft
+  said "block.1.mlp.experts in full" "use --format hf"
+  while IFS='|' read -r family filter words; do
+    rm -rf adapter && cp -r "$CASES/peft/$family" adapter && chmod -R u+w adapter
+    jq "$filter" "$CASES/peft/$family/adapter_config.json" >adapter/adapter_config.json
+    run -2 apt-train eval adapter --base "$HF/$family" -c "$HF/run.cfg"
+    said "$words"
+  done <<'EOF'
+mixtral|.exclude_modules = ["experts.2.w3"]|experts.2.w3 has no adapter, unlike the first
+mixtral|.alpha_pattern = {w2: 1}|alpha_pattern covers model.layers.0.block_sparse_moe.experts.0.w2
+qwen2_moe|.rank_pattern = {}|would have to be
+qwen2_moe|.rank_pattern = {gate_up_proj: 0}|must give a rank
+qwen3_moe|.target_parameters += ["k_proj.weight"]|target_parameters covers model.layers.0.self_attn.k_proj.weight
+EOF
 }
 
 @test "emulated GPUs match transformers, with either way of moving tokens" {
@@ -117,6 +160,8 @@ EOF
   like_transformers qwen2_moe 2 parallel.ep=2 parallel.dispatch=gather
   EMULATED_ORDER=random balances 4 parallel.ep=2 parallel.pp=2 parallel.dispatch=all-to-all
   EMULATED_MISSING=nccl like_transformers mixtral 3 parallel.ep=3 parallel.dispatch=all-to-all
+  rm -r qwen2_moe
+  adapts_like_peft qwen2_moe 2 parallel.pp=2 parallel.schedule=zb-h1 train.micro_batches=4
 }
 
 @test "in 16 bits an emulated GPU takes small experts in one call, or warns that it cannot" {

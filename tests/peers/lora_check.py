@@ -9,6 +9,9 @@ from pathlib import Path
 
 import torch
 import transformers
+from make_cases import CASES, loss_on, read_ids
+from make_cases import SEQ_LEN as CASE_LENGTH
+from make_cases import load as load_case
 from models_check import (
     GPT2,
     SEQ_LEN,
@@ -36,6 +39,21 @@ SMALL = [  # the shipped model, and the lora and data keys; both heads are tied
     ("llama", 'layers = ["head", "block.1"]; dropout = 0.1;', ""),
     ("llama", 'train = ["embed"];', 'add_tokens = ["<tool>"];'),
 ]
+EXPERTS = [  # a model of tests/cases/hf, and the lora keys
+    ("mixtral", "rank = 3; alpha = 5; dropout = 0.1;"),
+    ("olmoe", 'rank = 2; rank_stabilized = true; layers = ["block.*.mlp"];'),
+    ("qwen2_moe", 'rank = 2; layers = ["block.*.mlp.shared", "block.1.mlp.experts.up"];'),
+    ("qwen2_moe", 'rank = 2; train = ["block.*.mlp.router"];'),
+    ("qwen3_moe", 'rank = 2; layers = ["block.*.mlp.experts.down", "block.1.mlp"];'),
+    ("qwen3_moe", f'load = "{CASES.resolve()}/peft/qwen3_moe";'),
+]
+
+
+def with_adapter(model, folder):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*(missing adapter keys|fan_in_fan_out|Unexpected)")
+        warnings.filterwarnings("ignore", ".*tie_word_embeddings")
+        return PeftModel.from_pretrained(model, folder)
 
 
 def load_adapter(base, folder):
@@ -43,10 +61,7 @@ def load_adapter(base, folder):
     tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)
     if len(tokenizer) > model.config.vocab_size:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*(missing adapter keys|fan_in_fan_out|Unexpected)")
-        warnings.filterwarnings("ignore", ".*tie_word_embeddings")
-        return PeftModel.from_pretrained(model, folder), tokenizer
+    return with_adapter(model, folder), tokenizer
 
 
 def check_run(c, what, base, run_file, samples_of, merges=True):
@@ -90,6 +105,26 @@ def small_base(c, use):
     return c.scratch / use
 
 
+def check_experts(c):
+    cases, ids = CASES.resolve() / "hf", read_ids("valid.bin")
+    samples = range((len(ids) - 1) // CASE_LENGTH)
+    for family, lora in EXPERTS:
+        run = Path(tempfile.mkdtemp(dir=c.scratch))
+        run_file = c.run_file(
+            f'extends = "{cases}/run.cfg"; model = {{ load = "{cases / family}"; }};'
+            f'lora = {{ {lora} }}; optimizer = {{ type = "adamw"; }};'
+        )
+        c.run("-c", run_file, "-o", run / "run", "-s", "parallel.ep=2", ranks=2)
+        c.run("export", run / "run", "--to", run / "adapter", "--format", "peft")
+        c.run("export", run / "run", "--to", run / "merged", "--dtype", "f32")
+        ours = c.last_valid_loss(run / "run")
+        for how, model in [
+            ("in PEFT", with_adapter(load_case(cases / family), run / "adapter")),
+            ("merged", load_case(run / "merged")),
+        ]:
+            c.compare_losses(f"{family} with {lora}, {how}", ours, loss_on(model, ids, samples))
+
+
 def check_example(c, instructions):
     base, held_out = download(SMOLLM2), split_chats(c, instructions)
     run_file = c.run_file(
@@ -112,6 +147,7 @@ def main():
         c = Checker(arguments.binary, Path(scratch), arguments.text.read_text()[:TEXT_CHARACTERS])
         for use, lora, data in SMALL:
             check_on_text(c, f"a small {use} with {lora}", small_base(c, use), lora, data)
+        check_experts(c)
         check_on_text(c, GPT2, download(GPT2), "alpha = 8;", steps=STEPS, lr=0.001)
         check_example(c, arguments.instructions)
     return 1 if c.failures else 0

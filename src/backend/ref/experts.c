@@ -180,34 +180,64 @@ static double sigmoid(double x)
     return 1 / (1 + exp(-x));
 }
 
-/* Elements of a stack that lie `step` apart, times a token. */
-static double dot(const struct tensor *stack, int64_t first, int64_t step, const struct tensor *x,
-                  int64_t token)
+static int64_t place_in(const struct tensor *stack, struct row row, int64_t n, int64_t k)
 {
+    return (row.group * tensor_dim(stack, 1) + n) * tensor_dim(stack, 2) + k;
+}
+
+/* What the stack's adapter multiplies the row's input k by. */
+static double adapter_scale(const struct call *c, int stack, struct row row, int64_t k)
+{
+    const struct adapter_masks masks = adapter_masks_of(c, stack);
+    int64_t first = first_mask_index(&masks, batch_token(c, row.token),
+                                     get_id(&c->in[EXPERTS_PICKS], row.pick));
+
+    return adapter_factor(c, stack) * dropout_factor(c, masks.p, first + k);
+}
+
+/* Element (n, k) of the matrix that the row is multiplied by, with any adapter's share. */
+static double weight_at(const struct call *c, int stack, struct row row, int64_t n, int64_t k)
+{
+    const struct tensor *a = &c->in[experts_a(stack)], *b = &c->in[experts_b(stack)];
+    double weight = get(&c->in[stack], place_in(&c->in[stack], row, n, k)), update = 0;
+
+    if (!a->shape)
+        return weight;
+    for (int64_t r = 0; r < tensor_width(b); r++)
+        update += get(b, place_in(b, row, n, r)) * get(a, place_in(a, row, r, k));
+    return weight + update * adapter_scale(c, stack, row, k);
+}
+
+/* The row's token, times the stack's weights for the hidden feature f. */
+static double dot(const struct call *c, int stack, struct row row, int64_t f)
+{
+    const struct tensor *x = &c->in[EXPERTS_TOKENS];
+    int64_t width = tensor_width(x);
     double sum = 0;
 
-    for (int64_t d = 0; d < tensor_width(x); d++)
-        sum += get(stack, first + d * step) * get(x, token * tensor_width(x) + d);
+    for (int64_t d = 0; d < width; d++)
+        sum += get(x, row.token * width + d) * (stack == EXPERTS_DOWN
+                                                    ? weight_at(c, stack, row, d, f)
+                                                    : weight_at(c, stack, row, f, d));
     return sum;
 }
 
 REF_KERNEL(experts)
 {
     const struct pick_groups groups = pick_groups_of(c);
-    const struct tensor *x = &c->in[EXPERTS_TOKENS];
-    int64_t width = tensor_width(x), size = tensor_width(&c->out[EXPERTS_GATED]);
+    int64_t width = tensor_width(&c->in[EXPERTS_TOKENS]);
+    int64_t size = tensor_width(&c->out[EXPERTS_GATED]);
     double *y = start_sums(c);
 
     EACH_ROW(row, groups)
-    for (int64_t f = 0, first = row.group * size * width; f < size; f++) {
-        double gate = dot(&c->in[EXPERTS_GATE], first + f * width, 1, x, row.token);
-        double up = dot(&c->in[EXPERTS_UP], first + f * width, 1, x, row.token);
+    for (int64_t f = 0; f < size; f++) {
+        double gate = dot(c, EXPERTS_GATE, row, f), up = dot(c, EXPERTS_UP, row, f);
         double hidden = get(&c->in[EXPERTS_WEIGHTS], row.pick) * gate * sigmoid(gate) * up;
 
         set(&c->out[EXPERTS_GATED], row.index * size + f, gate);
         set(&c->out[EXPERTS_UPPED], row.index * size + f, up);
         for (int64_t d = 0; d < width; d++)
-            y[row.token * width + d] += hidden * get(&c->in[EXPERTS_DOWN], first + d * size + f);
+            y[row.token * width + d] += hidden * weight_at(c, EXPERTS_DOWN, row, d, f);
     }
     finish_sums(c);
 }
@@ -225,11 +255,11 @@ REF_KERNEL(experts_input_grad)
     {
         double weight = get(&c->in[EXPERTS_WEIGHTS], row.pick), dweight = 0;
 
-        for (int64_t f = 0, first = row.group * size * width; f < size; f++) {
+        for (int64_t f = 0; f < size; f++) {
             int64_t at = row.index * size + f;
             double gate = get(&c->in[EXPERTS_GATE_ROWS], at), s = sigmoid(gate);
             double up = get(&c->in[EXPERTS_UP_ROWS], at);
-            double dhidden = dot(&c->in[EXPERTS_DOWN], first + f, size, dy, row.token);
+            double dhidden = dot(c, EXPERTS_DOWN, row, f);
             double dgate = dhidden * weight * up * s * (1 + gate * (1 - s));
             double dup = dhidden * weight * gate * s;
 
@@ -238,9 +268,8 @@ REF_KERNEL(experts_input_grad)
             set(&c->out[EXPERTS_DGATED], at, dgate);
             set(&c->out[EXPERTS_DUPPED], at, dup);
             for (int64_t d = 0; c->out[EXPERTS_DX].data && d < width; d++)
-                dx[row.token * width + d] +=
-                    dgate * get(&c->in[EXPERTS_GATE], first + f * width + d) +
-                    dup * get(&c->in[EXPERTS_UP], first + f * width + d);
+                dx[row.token * width + d] += dgate * weight_at(c, EXPERTS_GATE, row, f, d) +
+                                             dup * weight_at(c, EXPERTS_UP, row, f, d);
         }
         set(dweights, row.pick, dweight);
     }
@@ -261,6 +290,41 @@ REF_KERNEL(experts_weight_grad)
             sums[row.group * size * width + (is_down ? d * size + f : f * width + d)] +=
                 get(rows, row.index * size + f) * get(x, row.token * width + d);
     finish_sums(c);
+}
+
+static struct workspace_size adapter_workspace(const struct call *c)
+{
+    int64_t count = tensor_count(&c->out[EXPERTS_DA]) + tensor_count(&c->out[EXPERTS_DB]);
+
+    return (struct workspace_size){.bytes = count * (int64_t)sizeof(double)};
+}
+
+REF_KERNEL(experts_adapter_grad)
+{
+    const struct pick_groups groups = pick_groups_of(c);
+    int stack = adapted_stack(c);
+    const struct tensor *x = &c->in[EXPERTS_TOKENS], *rows = &c->in[EXPERTS_ROWS];
+    const struct tensor *a = &c->in[experts_a(stack)], *b = &c->in[experts_b(stack)];
+    int64_t width = tensor_width(x), size = tensor_width(rows);
+    double *da = start_sums(c), *db = da + tensor_count(a);
+
+    for (int64_t i = 0; i < tensor_count(b); i++)
+        db[i] = 0;
+    EACH_ROW(row, groups)
+    for (int64_t i = 0; i < size * width; i++) {
+        int64_t f = i / width, d = i % width;
+        int64_t n = stack == EXPERTS_DOWN ? d : f, k = stack == EXPERTS_DOWN ? f : d;
+        double dweight = get(rows, row.index * size + f) * get(x, row.token * width + d) *
+                         adapter_scale(c, stack, row, k);
+
+        for (int64_t r = 0; r < tensor_width(b); r++) {
+            da[place_in(a, row, r, k)] += dweight * get(b, place_in(b, row, n, r));
+            db[place_in(b, row, n, r)] += dweight * get(a, place_in(a, row, r, k));
+        }
+    }
+    finish_sums(c);
+    for (int64_t i = 0; i < tensor_count(b); i++)
+        set(&c->out[EXPERTS_DB], i, db[i]);
 }
 
 /* The all-to-all */
@@ -314,6 +378,10 @@ const struct kernel ref_experts[] = {
     {.op = &op_experts_input_grad, .run = experts_input_grad, .workspace = sums_workspace},
     {.op = &op_experts_weight_grad, .run = experts_weight_grad, .workspace = sums_workspace},
     {.op = &op_experts_down_grad, .run = experts_weight_grad, .workspace = sums_workspace},
+    {.op = &op_experts_adapter_grad, .run = experts_adapter_grad, .workspace = adapter_workspace},
+    {.op = &op_experts_down_adapter_grad,
+     .run = experts_adapter_grad,
+     .workspace = adapter_workspace},
     {.op = &op_pack_tokens, .run = pack_tokens},
     {.op = &op_sum_tokens, .run = sum_tokens, .workspace = sums_workspace},
     {.op = &op_count_tokens, .run = count_tokens},

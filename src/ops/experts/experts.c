@@ -18,14 +18,21 @@ static double even_picks(const struct node *node, const struct box *operands)
     return (double)box_count(&operands[EXPERTS_PICKS]) / (double)node_expert_count(node);
 }
 
+static bool is_multiplied(const struct node *node, int operand)
+{
+    bool is_of_down = operand == EXPERTS_DOWN || operand >= experts_a(EXPERTS_DOWN);
+
+    return operand_dim(node, operand, 'e') >= 0 &&
+           (is_of_down || node->op != &op_experts_input_grad || node->noutputs > EXPERTS_DX);
+}
+
 static double flops(const struct node *node, const struct box *operands)
 {
-    int products = 1;
+    int64_t elements = 0;
 
-    if (node->op == &op_experts || node->op == &op_experts_input_grad)
-        products += node->op == &op_experts || node->noutputs > EXPERTS_DX ? 2 : 0;
-    return 2.0 * products * even_picks(node, operands) *
-           (double)box_count(&operands[stack_operand(node)]);
+    EACH_OPERAND (i, node)
+        elements += is_multiplied(node, i) ? box_count(&operands[i]) : 0;
+    return 2 * even_picks(node, operands) * (double)elements;
 }
 
 static double side(const struct node *node, const struct box *operands)
@@ -93,9 +100,30 @@ const struct op op_experts_down_grad = {
     .accumulates = true,
 };
 
+/* The inputs from EXPERTS_ADAPTERS on. */
+#define ADAPTERS "e_d,ef_,e_d,ef_,e_f,ed_,*"
+
+/* The products by A and by B, which come before those that give their gradients. */
+static double narrowing_share(const struct node *node)
+{
+    (void)node;
+    return 0.5;
+}
+
+/* The first three inputs of either weight gradient, and one adapter > its dA and dB. */
+#define ADAPTER_GRAD(op_name, outputs)                                                           \
+    {                                                                                            \
+        .name = (op_name), .signature = "*k,*d,*sf,,,,,," ADAPTERS ">" outputs, .splits = "*ef", \
+        .experts_label = 'e', .flops = flops, .side = side, .repeated_share = narrowing_share,   \
+        .rounds_within = true,                                                                   \
+    }
+
+const struct op op_experts_adapter_grad = ADAPTER_GRAD("experts_adapter_grad", "e_d,ef_");
+const struct op op_experts_down_adapter_grad = ADAPTER_GRAD("experts_down_adapter_grad", "e_f,ed_");
+
 const struct op op_experts_input_grad = {
     .name = "experts_input_grad",
-    .signature = "*k,*d,*k,efd,efd,edf,*sf,*sf>*sf,*sf,*sf,*k,*d",
+    .signature = "*k,*d,*k,efd,efd,edf,*sf,*sf," ADAPTERS ">*sf,*sf,*sf,*k,*d",
     .splits = "*ef",
     .experts_label = 'e',
     .returned_outputs = OPERAND(EXPERTS_DX),
@@ -105,37 +133,87 @@ const struct op op_experts_input_grad = {
     .fuse = fit_slots,
 };
 
+static void stack_grads(struct backward *b, int stack, struct value *tokens, struct value *rows)
+{
+    struct value *const *of = b->node->in;
+    struct value *in[MAX_INPUTS] = {of[EXPERTS_PICKS], tokens, rows};
+    bool is_down = stack == EXPERTS_DOWN;
+
+    backward_emit(b, stack, is_down ? &op_experts_down_grad : &op_experts_weight_grad, in);
+    if (!b->wanted[experts_a(stack)] && !b->wanted[experts_b(stack)])
+        return;
+    in[experts_a(stack)] = of[experts_a(stack)];
+    in[experts_b(stack)] = of[experts_b(stack)];
+    in[EXPERTS_ORIGINS] = of[EXPERTS_ORIGINS];
+
+    struct node *node =
+        backward_node(b, is_down ? &op_experts_down_adapter_grad : &op_experts_adapter_grad, in);
+    backward_yield(b, node, experts_a(stack));
+    backward_yield(b, node, experts_b(stack));
+}
+
 static void grad(struct backward *b)
 {
     static const char *const names[] = {"hidden", "d(gate)", "d(up)"};
-    struct value *const *in = b->node->in, *const *out = b->node->out;
-    struct value *picks = in[EXPERTS_PICKS], *x = in[EXPERTS_TOKENS], *dy = b->dy[EXPERTS_Y];
-    struct node *node =
-        BACKWARD_NODE(b, &op_experts_input_grad, picks, dy, in[EXPERTS_WEIGHTS], in[EXPERTS_GATE],
-                      in[EXPERTS_UP], in[EXPERTS_DOWN], out[EXPERTS_GATED], out[EXPERTS_UPPED]);
+    struct value *x = b->node->in[EXPERTS_TOKENS], *dy = b->dy[EXPERTS_Y], *in[MAX_INPUTS];
+    struct value *const *out = b->node->out;
 
+    memcpy(in, b->node->in, sizeof in);
+    in[EXPERTS_TOKENS] = dy;
+    in[EXPERTS_GATE_ROWS] = out[EXPERTS_GATED];
+    in[EXPERTS_UP_ROWS] = out[EXPERTS_UPPED];
+
+    struct node *node = backward_node(b, &op_experts_input_grad, in);
     for (int o = 0; o < COUNT(names); o++)
         node_produce(node, graph_value_like(b->graph, out[EXPERTS_GATED]))->name =
             arena_printf(b->graph->arena, "%s:%s", node->layer->path, names[o]);
     backward_yield(b, node, EXPERTS_WEIGHTS);
     if (b->wanted[EXPERTS_TOKENS])
         backward_yield(b, node, EXPERTS_TOKENS);
-    GRADIENT(b, EXPERTS_GATE, &op_experts_weight_grad, picks, x, node->out[EXPERTS_DGATED]);
-    GRADIENT(b, EXPERTS_UP, &op_experts_weight_grad, picks, x, node->out[EXPERTS_DUPPED]);
-    GRADIENT(b, EXPERTS_DOWN, &op_experts_down_grad, picks, dy, node->out[EXPERTS_HIDDEN]);
+    stack_grads(b, EXPERTS_GATE, x, node->out[EXPERTS_DGATED]);
+    stack_grads(b, EXPERTS_UP, x, node->out[EXPERTS_DUPPED]);
+    stack_grads(b, EXPERTS_DOWN, dy, node->out[EXPERTS_HIDDEN]);
+}
+
+static bool drops(const struct node *node)
+{
+    return node->settings.data && SETTINGS(node, experts)->dropout > 0;
 }
 
 const struct op op_experts = {
     .name = "experts",
-    .signature = "*k,*d,*k,efd,efd,edf>*d,*sf,*sf",
+    .signature = "*k,*d,*k,efd,efd,edf,,," ADAPTERS ">*d,*sf,*sf",
     .splits = "*ef",
     .experts_label = 'e',
     .returned_outputs = OPERAND(EXPERTS_Y),
     .grad = grad,
     .flops = flops,
     .side = side,
+    .is_random = drops,
+    .origins_input = EXPERTS_ORIGINS,
     .fuse = fit_slots,
 };
+
+void experts_adapt(struct graph *graph, struct stack_adapter adapter)
+{
+    struct experts_settings *s = NEW(graph->arena, struct experts_settings);
+    int last = graph->nodes.count - 1, stack = EXPERTS_GATE;
+
+    while (graph->nodes.at[last]->op != &op_experts)
+        last--;
+
+    struct node *node = graph->nodes.at[last];
+    while (node->in[stack] != adapter.stack)
+        stack++;
+    if (node->settings.data)
+        *s = *SETTINGS(node, experts);
+    *(stack == EXPERTS_DOWN ? &s->down_factor : &s->factor) = adapter.factor;
+    s->dropout = adapter.dropout;
+    node->settings = (struct op_settings){s, sizeof *s};
+    node->in[experts_a(stack)] = adapter.a;
+    node->in[experts_b(stack)] = adapter.b;
+    node->ninputs = MAX(node->ninputs, experts_b(stack) + 1);
+}
 
 static int check_inputs(const struct layer_builder *b)
 {

@@ -6,6 +6,10 @@
  * A rank works on the picks of the experts that it holds, so splitting those leaves y a pending
  * sum. It keeps a row of hidden features for each such pick, sorted by expert and then by token.
  * Those values are local, and have room for the most picks that a rank can get.
+ *
+ * Each of the three stacks may have a low-rank adapter, which adds factor B[e] A[e] dropout(input)
+ * to its product. Gate and up share their factor and their mask. Nothing as narrow as the rank is
+ * kept, since it costs little to make again.
  */
 #ifndef APT_OPS_EXPERTS_EXPERTS_H
 #define APT_OPS_EXPERTS_EXPERTS_H
@@ -22,6 +26,23 @@ enum {
     EXPERTS_DOWN,
     EXPERTS_GATE_ROWS,
     EXPERTS_UP_ROWS,
+    EXPERTS_ADAPTERS, /* from here on, all three ops with adapters have A and B for each stack */
+    EXPERTS_ORIGINS = EXPERTS_ADAPTERS + 6,
+};
+
+static inline int experts_a(int stack)
+{
+    return EXPERTS_ADAPTERS + 2 * (stack - EXPERTS_GATE);
+}
+
+static inline int experts_b(int stack)
+{
+    return experts_a(stack) + 1;
+}
+
+/* Only a node with an adapter has these. */
+struct experts_settings {
+    double factor, down_factor, dropout;
 };
 
 enum { EXPERTS_Y, EXPERTS_GATED, EXPERTS_UPPED }; /* its outputs: y, gate[e] x and up[e] x */
@@ -31,7 +52,14 @@ enum { EXPERTS_HIDDEN, EXPERTS_DGATED, EXPERTS_DUPPED, EXPERTS_DWEIGHTS, EXPERTS
 
 enum { EXPERTS_ROWS = EXPERTS_TOKENS + 1 }; /* a weight gradient's third input */
 
+enum { EXPERTS_DA, EXPERTS_DB }; /* the outputs of an adapter's gradient */
+
 extern const struct op op_experts, op_experts_input_grad, op_experts_weight_grad,
-    op_experts_down_grad;
+    op_experts_down_grad, op_experts_adapter_grad, op_experts_down_adapter_grad;
+
+struct stack_adapter;
+
+/* For the graph's last layer of experts. */
+void experts_adapt(struct graph *graph, struct stack_adapter adapter);
 
 #endif

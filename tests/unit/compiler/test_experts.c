@@ -1,6 +1,7 @@
 /* test_experts.c: picks, costs, memory and traffic of a mixture of experts. */
 #include "backend/experts.h"
 #include "backend/ref/ref.h"
+#include "model/adapter.h"
 #include "ops/ops.h"
 #include "parallel/experts/dispatch.h"
 #include "plan/estimate.h"
@@ -167,6 +168,43 @@ TEST(automatic_cuts_count_a_ranks_own_experts_and_their_rows)
                     rows_on_one * (ep == 4 ? 1 : 0.5), 1e-6);
 }
 
+static int adapted_stacks(struct fixture *f, const char *settings, const struct adapter *resumed)
+{
+    const struct plan *plan = MUST(fixture_plan(f, small_moe, "", 1));
+    struct adapter adapter;
+    int count = 0;
+
+    assert_int_equal(adapter_choose(plan->graph, MUST(fixture_config(f, small_moe, settings)),
+                                    (stack_list){0}, resumed, &adapter, &f->err),
+                     0);
+    EACH (layer, adapter.layers)
+        count += layer.has_experts;
+    return count;
+}
+
+TEST(experts_get_adapters_unless_they_train_in_full_or_the_run_began_without)
+{
+    assert_int_equal(adapted_stacks(f, "lora.rank=2", NULL), 3);
+    assert_int_equal(adapted_stacks(f, "lora.rank=2 lora.layers=block.*.attn", NULL), 0);
+    assert_int_equal(adapted_stacks(f, "lora.rank=2 lora.layers=block.*.mlp.experts.up", NULL), 1);
+    assert_int_equal(adapted_stacks(f, "lora.rank=2 lora.train=block.*.mlp.experts.up", NULL), 2);
+    assert_int_equal(adapted_stacks(f, "lora.rank=2", &(struct adapter){.rank = 2}), 0);
+}
+
+/* Forward, and twice backward: 3 picks of 3 adapters, between 10 and 7 features, wider by 2. */
+TEST(model_flops_count_the_picked_experts_adapters)
+{
+    const char *adapted = "lora.layers=block.*.mlp.experts lora.train=embed lora.rank=";
+    const struct plan *plans[2];
+
+    for (int i = 0; i < COUNT(plans); i++)
+        plans[i] = MUST(
+            fixture_plan(f, small_moe, arena_printf(&f->arena, "%s%d", adapted, 1 + 2 * i), 1));
+    assert_near(model_flops(plans[1]->graph) - model_flops(plans[0]->graph),
+                3.0 * 2 * 3 * 3 * (10 + 7) * 2 * (double)plans[0]->request.config->data.seq_len,
+                1e-6);
+}
+
 TEST(wrong_experts_are_refused_by_name)
 {
     assert_refused(f, !fixture_plan(f, small_moe, "model.vars.top=6", 1),
@@ -187,4 +225,5 @@ SUITE(experts, CASE(ties_go_to_the_lower_expert_and_nan_is_picked_once),
       CASE(the_all_to_all_is_priced_for_an_even_routing),
       CASE(zero_leaves_no_rank_without_its_share_of_few_experts),
       CASE(automatic_cuts_count_a_ranks_own_experts_and_their_rows),
-      CASE(wrong_experts_are_refused_by_name));
+      CASE(experts_get_adapters_unless_they_train_in_full_or_the_run_began_without),
+      CASE(model_flops_count_the_picked_experts_adapters), CASE(wrong_experts_are_refused_by_name));

@@ -98,25 +98,43 @@ TEST(general_gradients_match_finite_differences)
     check_gradients(f, job);
 }
 
+static void check_experts(struct fixture *f, bool renormalize, const char *settings)
+{
+    const char *text = arena_printf(
+        &f->arena,
+        "model = { layers = ("
+        "{ name = \"x\"; op = \"embedding\"; in = \"tokens\"; rows = 13; size = 4; init = 1; },"
+        "{ name = \"router\"; op = \"linear\"; size = 5; init = 1; },"
+        "{ op = \"experts\"; in = [\"x\", \"router\"]; size = 3; top = 2; balance = 0.7;"
+        "  renormalize = %d; init = 0.6; }, { op = \"linear\"; size = 13; init = 1; },"
+        "{ op = \"cross_entropy\"; in = [\"linear\", \"targets\"]; }); };"
+        "data = { train = \"tokens.u16\"; seq_len = 3; }; train = { batch = 3; micro_batches = 2; "
+        "};",
+        renormalize);
+    struct job *job = MUST(fixture_job(f, text, settings, NULL));
+
+    EACH (parameter, job->plan->graph->parameters) { /* or else A would get no gradient */
+        struct tensor master = executor_tensor(&job->executor, parameter->master);
+
+        if (ends_with(parameter->name, "lora_B.weight"))
+            random_normals(random_stream(1, parameter->name, 0), 0, tensor_count(&master), 0.3,
+                           master.data);
+    }
+    check_gradients(f, job);
+    job->backend.kernel = find_reference;
+    check_gradients(f, job);
+}
+
 TEST(experts_and_their_balance_match_finite_differences)
 {
-    for (int renormalize = 0; renormalize <= 1; renormalize++) {
-        const char *text = arena_printf(
-            &f->arena,
-            "model = { layers = ("
-            "{ name = \"x\"; op = \"embedding\"; in = \"tokens\"; rows = 13; size = 4; init = 1; },"
-            "{ name = \"router\"; op = \"linear\"; size = 5; init = 1; },"
-            "{ op = \"experts\"; in = [\"x\", \"router\"]; size = 3; top = 2; balance = 0.7;"
-            "  renormalize = %d; init = 0.6; }, { op = \"linear\"; size = 13; init = 1; },"
-            "{ op = \"cross_entropy\"; in = [\"linear\", \"targets\"]; }); };"
-            "data = { train = \"tokens.u16\"; seq_len = 3; }; train = { batch = 3; };",
-            renormalize);
-        struct job *job = MUST(fixture_job(f, text, "train.micro_batches=2", NULL));
+    check_experts(f, false, "");
+    check_experts(f, true, "");
+}
 
-        check_gradients(f, job);
-        job->backend.kernel = find_reference;
-        check_gradients(f, job);
-    }
+TEST(experts_adapters_match_finite_differences)
+{
+    check_experts(f, true,
+                  "lora.rank=2 lora.alpha=3 lora.dropout=0.3 lora.train=[\"x\",\"router\"]");
 }
 
 TEST(gradients_match_finite_differences_under_a_document_mask)
@@ -180,6 +198,7 @@ TEST(frozen_layers_cost_no_gradient_work)
 SUITE(gradients, CASE(every_gradient_matches_finite_differences),
       CASE(general_gradients_match_finite_differences),
       CASE(experts_and_their_balance_match_finite_differences),
+      CASE(experts_adapters_match_finite_differences),
       CASE(gradients_match_finite_differences_under_a_document_mask),
       CASE(gradients_hold_for_absent_inputs_and_several_outputs),
       CASE(every_op_has_a_layer_of_each_kind), CASE(frozen_layers_cost_no_gradient_work));

@@ -220,6 +220,30 @@ TEST(kernels_match_in_experts)
         1);
 }
 
+/* As above; then with only some of the adapters, and a rank past a chunk. */
+TEST(kernels_match_in_the_experts_adapters)
+{
+    static const struct {
+        const char *settings;
+        int ranks;
+    } cases[] = {
+        {"train.batch=2 parallel.ep=6 parallel.dispatch=all-to-all", 6},
+        {"parallel.ep=2 parallel.mp=3 model.vars.ffn=2 amp.level=O1", 6},
+        {"train.batch=1 data.seq_len=1 model.vars.ffn=1030 model.vars.width=2 amp.level=O2", 1},
+        {"train.batch=311 train.micro_batches=1 data.seq_len=5 model.vars.experts=2 "
+         "model.vars.top=2 model.vars.width=2 model.vars.ffn=2",
+         1},
+        {"lora.layers=block.0.mlp.experts.up lora.train=embed", 1},
+        {"lora.layers=block.0.mlp.experts.down lora.rank=400 lora.dropout=0 train.batch=1", 1},
+    };
+
+    for (int i = 0; i < COUNT(cases); i++)
+        check_model(f, small_moe,
+                    arena_printf(&f->arena, "lora.rank=3 lora.alpha=2 lora.dropout=0.3 %s",
+                                 cases[i].settings),
+                    cases[i].ranks);
+}
+
 TEST(kernels_match_in_16_bits)
 {
     check_model(f, every_op, "amp.level=O1 parallel.mp=2 model.vars.width=37", 2);
@@ -470,8 +494,8 @@ SUITE(kernels, CASE(vector_functions_are_as_close_as_stated),
       CASE(addends_from_ranks_are_summed_in_fp32_and_rounded_once),
       CASE(kernels_match_on_uneven_and_empty_pieces), CASE(kernels_match_in_the_fused_head),
       CASE(kernels_match_in_the_general_ops), CASE(kernels_match_in_experts),
-      CASE(kernels_match_in_16_bits), CASE(kernels_match_on_narrow_weights),
-      CASE(kernels_match_on_packed_examples_with_dropout),
+      CASE(kernels_match_in_the_experts_adapters), CASE(kernels_match_in_16_bits),
+      CASE(kernels_match_on_narrow_weights), CASE(kernels_match_on_packed_examples_with_dropout),
       CASE(kernels_match_under_documents_and_windows),
       CASE(kernels_match_across_blocks_of_rows_keys_and_features),
       CASE(products_and_attention_do_not_depend_on_who_takes_a_part), CASE(updates_match),

@@ -21,7 +21,12 @@ static struct {
 static const double LARGE_GROUP_FLOPS = 3e10;
 
 enum { A, B, C, OPERANDS }; /* the library's: it is column-major, so its A is our b */
-enum { PRODUCTS_IN_FLIGHT = 3 };
+enum { PRODUCTS_OF_A_FETCH = 9, PRODUCTS_IN_FLIGHT = 256 };
+
+struct noted_groups {
+    struct rows_place place;
+    int32_t *sizes;
+};
 
 /* The arrays have an item for each group that has rows. */
 struct grouped {
@@ -29,7 +34,8 @@ struct grouped {
     int64_t most;
     int32_t *sizes;
     void **pointers; /* pinned: [PRODUCTS_IN_FLIGHT][OPERANDS][most] */
-    int in_flight;
+    int in_flight;   /* since the last wait */
+    LIST(struct noted_groups) noted;
 
     cublasOperation_t *transposes[2];
     int *m, *n, *k, *leads[OPERANDS], *ones;
@@ -72,6 +78,7 @@ const char *grouped_prepare(struct cuda_state *state, const struct backend *back
     if (count <= g->most)
         return warning;
     g->most = count;
+    g->noted.count = 0;
     g->sizes = NEW_ARRAY(arena, int32_t, count);
     g->pointers = backend->gpu->new_pinned(backend, count * PRODUCTS_IN_FLIGHT * OPERANDS *
                                                         (int64_t)sizeof *g->pointers);
@@ -90,19 +97,49 @@ void grouped_close(struct grouped *grouped)
         functions.cublasDestroy_v2(grouped->handle);
 }
 
-struct row_groups grouped_fetch(const struct backend *backend, const int32_t *sizes, int64_t count)
+/* NULL if none were noted. */
+static int32_t *noted_sizes(const struct grouped *g, struct rows_place place)
+{
+    EACH (noted, g->noted)
+        if (noted.place.value == place.value && noted.place.data == place.data)
+            return noted.sizes;
+    return NULL;
+}
+
+struct row_groups grouped_fetch(const struct backend *backend, const int32_t *sizes, int64_t count,
+                                struct rows_place same_as)
 {
     struct grouped *g = state_of(backend)->grouped;
-    struct row_groups groups = {.sizes = g->sizes, .count = count};
+    struct row_groups groups = {.sizes = noted_sizes(g, same_as), .count = count};
 
     assert(count <= g->most);
     if (count == 0)
         return groups;
-    backend->download(backend, g->sizes, sizes, count * (int64_t)sizeof *sizes);
-    g->in_flight = 0;
+    if (!groups.sizes || g->in_flight + PRODUCTS_OF_A_FETCH > PRODUCTS_IN_FLIGHT) {
+        backend->download(backend, g->sizes, sizes, count * (int64_t)sizeof *sizes);
+        groups.sizes = g->sizes;
+        g->in_flight = 0;
+    }
     for (int64_t i = 0; i < count; i++)
-        groups.rows += g->sizes[i];
+        groups.rows += groups.sizes[i];
     return groups;
+}
+
+/* On trial, a kernel's operands are drawn anew, and are not what an earlier one wrote. */
+void grouped_note(const struct backend *backend, const struct row_groups *groups,
+                  struct rows_place place)
+{
+    struct cuda_state *state = state_of(backend);
+    struct grouped *g = state->grouped;
+    int32_t *sizes = noted_sizes(g, place);
+
+    if (!place.value || backend->is_on_trial)
+        return;
+    if (!sizes) {
+        sizes = NEW_ARRAY(state->arena, int32_t, g->most);
+        PUSH(state->arena, g->noted, (struct noted_groups){.place = place, .sizes = sizes});
+    }
+    memcpy(sizes, groups->sizes, (size_t)groups->count * sizeof *sizes);
 }
 
 static struct product product_of_group(struct product p, int64_t group, struct range rows)

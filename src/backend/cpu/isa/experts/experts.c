@@ -10,6 +10,8 @@ enum {
     ONEDNN_MULTIPLE = 96 /* of rows: oneDNN compiles a kernel for each shape, and we keep few */
 };
 
+static const struct matrix NO_MATRIX;
+
 /* One kernel's work. An epilogue is given the first member, and so finds the rest. */
 struct work {
     struct call call;
@@ -20,6 +22,7 @@ struct work {
     /* For a block: its tokens; its hidden rows or their gradients; its results, in fp32. */
     struct matrix tokens, hidden, results;
     float *sums; /* of the results, by token */
+    struct adapters_room adapters;
     int64_t workspace_bytes;
 
     int64_t expert; /* among those held */
@@ -31,8 +34,7 @@ static struct work work_of(const struct backend *backend, const struct call *c)
     const struct tensor *x = &c->in[EXPERTS_TOKENS];
     bool is_forward = c->node->op == &op_experts;
     const struct tensor *result = &c->out[is_forward ? EXPERTS_Y : EXPERTS_DX];
-    const struct tensor *rows =
-        c->node->noutputs > 1 ? &c->out[EXPERTS_GATED] : &c->in[EXPERTS_ROWS];
+    const struct tensor *rows = hidden_rows_of(c);
     int64_t block = MIN(BLOCK_ROWS, tensor_rows(x));
     struct carving room = {.memory = c->workspace};
     struct work w = {
@@ -46,6 +48,7 @@ static struct work work_of(const struct backend *backend, const struct call *c)
         w.results = carve_matrix(&room, block, w.width, DTYPE_F32);
         w.sums = ISA(carve_sums)(result, &room);
     }
+    w.adapters = carve_for_adapters(&room, c, block);
     w.workspace_bytes = room.bytes;
     return w;
 }
@@ -125,6 +128,93 @@ static struct product by_expert(const struct work *w, struct matrix rows, int st
     return p;
 }
 
+static struct product plus(struct product p, struct matrix addend)
+{
+    p.addend = addend;
+    return p;
+}
+
+static void scale_span(const struct tensor *from, const struct tensor *to, int64_t at,
+                       int64_t count, const float *factors)
+{
+    float spare[2][CHUNK], *y = begin_write(to, at, spare[0]);
+    const float *x = read_floats(from, at, count, spare[1]);
+
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        y[i] = x[i] * factors[i];
+    end_write(to, at, count, y);
+}
+
+/* The block's rows under the stack's dropout. They lie in `room`, which may be where they were. */
+static struct matrix dropped(const struct work *w, int stack, struct matrix rows, void *room)
+{
+    const struct adapter_masks masks = adapter_masks_of(&w->call, stack);
+    const struct tensor from = {.data = rows.data, .dtype = rows.dtype};
+    const struct tensor to = {.data = room, .dtype = rows.dtype};
+
+    if (masks.p == 0)
+        return rows;
+
+    const struct random_stream stream = dropout_stream(&w->call);
+#pragma omp parallel for num_threads(threads_for(w->backend, range_size(w->rows) * rows.stride)) \
+    schedule(static)
+    for (int64_t row = 0; row < range_size(w->rows); row++) {
+        int64_t token = batch_token(&w->call, token_of_row(&w->sorted, w->rows.begin + row));
+        int64_t first = first_mask_index(&masks, token, w->sorted.groups.held.begin + w->expert);
+
+        for (int64_t k = 0; k < rows.stride; k += CHUNK) {
+            int64_t at = row * rows.stride + k, count = MIN(CHUNK, rows.stride - k);
+            float factors[CHUNK];
+
+            ISA(dropout_factors)(stream, masks.p, first + k, count, factors);
+            scale_span(&from, &to, at, count, factors);
+        }
+    }
+    rows.data = room;
+    return rows;
+}
+
+/* The block's rows times the adapter's factor, and its A; or on the way back, its B. */
+static struct matrix narrowed(const struct work *w, int stack, struct matrix rows, bool is_forward)
+{
+    struct matrix narrow = narrow_rows(&w->call, stack, w->adapters);
+    const struct tensor all = {.data = narrow.data, .dtype = narrow.dtype};
+    int64_t total = range_size(w->rows) * narrow.stride;
+    float factors[CHUNK];
+
+    multiply(
+        w, by_expert(w, rows, is_forward ? experts_a(stack) : experts_b(stack), is_forward, narrow),
+        NULL);
+    for (int i = 0; i < CHUNK; i++)
+        factors[i] = (float)adapter_factor(&w->call, stack);
+    for (int64_t at = 0; at < total; at += CHUNK)
+        scale_span(&all, &all, at, MIN(CHUNK, total - at), factors);
+    return narrow;
+}
+
+/* Gives the addend, plus what any adapter of the stack makes of the rows; that is in `result`. */
+static struct matrix adapted(const struct work *w, int stack, struct matrix rows, bool is_forward,
+                             struct matrix result, struct matrix addend)
+{
+    if (!has_adapter(&w->call, stack))
+        return addend;
+
+    struct product p =
+        by_expert(w, narrowed(w, stack, rows, is_forward),
+                  is_forward ? experts_b(stack) : experts_a(stack), is_forward, result);
+    multiply(w, plus(p, addend), NULL);
+    return result;
+}
+
+/* `for_adapter` are the rows after dropout. */
+static struct product forward_product(const struct work *w, int stack, struct matrix rows,
+                                      struct matrix for_adapter, struct matrix result)
+{
+    return plus(by_expert(w, rows, stack, true, result),
+                adapted(w, stack, for_adapter, true, result, NO_MATRIX));
+}
+
 static float weight_of_row(const struct work *w, int64_t row)
 {
     return ((const float *)w->call.in[EXPERTS_WEIGHTS].data)[w->sorted.sources[row]];
@@ -164,10 +254,12 @@ static void forward(const struct backend *backend, const struct call *c)
     while (w.size > 0 && next_block(&w)) {
         struct matrix gated = block_of(&w, &c->out[EXPERTS_GATED]);
         struct matrix upped = block_of(&w, &c->out[EXPERTS_UPPED]);
+        struct matrix kept = dropped(&w, EXPERTS_GATE, w.tokens, w.adapters.dropped);
 
-        multiply(&w, by_expert(&w, w.tokens, EXPERTS_GATE, true, gated), NULL);
-        multiply(&w, by_expert(&w, w.tokens, EXPERTS_UP, true, upped), activate);
-        multiply(&w, by_expert(&w, w.hidden, EXPERTS_DOWN, true, w.results), add_to_tokens);
+        multiply(&w, forward_product(&w, EXPERTS_GATE, w.tokens, kept, gated), NULL);
+        multiply(&w, forward_product(&w, EXPERTS_UP, w.tokens, kept, upped), activate);
+        kept = dropped(&w, EXPERTS_DOWN, w.hidden, w.adapters.dropped);
+        multiply(&w, forward_product(&w, EXPERTS_DOWN, w.hidden, kept, w.results), add_to_tokens);
     }
     ISA(round_sums)(backend, &c->out[EXPERTS_Y], w.sums);
 }
@@ -203,16 +295,25 @@ static float differentiate_row(const struct work *w, int64_t row)
     return dweight;
 }
 
+static void find_dhidden(const struct work *w)
+{
+    struct matrix sum = adapted(w, EXPERTS_DOWN, w->tokens, false, w->hidden, NO_MATRIX);
+
+    sum = dropped(w, EXPERTS_DOWN, sum, sum.data);
+    multiply(w, plus(by_expert(w, w->tokens, EXPERTS_DOWN, false, w->hidden), sum), NULL);
+}
+
 static void add_to_dx(const struct work *w)
 {
-    const struct tensor *out = w->call.out;
-    struct product second =
-        by_expert(w, block_of(w, &out[EXPERTS_DUPPED]), EXPERTS_UP, false, w->results);
+    struct matrix dgated = block_of(w, &w->call.out[EXPERTS_DGATED]);
+    struct matrix dupped = block_of(w, &w->call.out[EXPERTS_DUPPED]);
+    struct matrix sum = adapted(w, EXPERTS_GATE, dgated, false, w->results, NO_MATRIX);
 
-    second.addend = w->results;
-    multiply(w, by_expert(w, block_of(w, &out[EXPERTS_DGATED]), EXPERTS_GATE, false, w->results),
-             NULL);
-    multiply(w, second, add_to_tokens);
+    sum = adapted(w, EXPERTS_UP, dupped, false, w->results, sum);
+    sum = dropped(w, EXPERTS_GATE, sum, sum.data);
+    multiply(w, plus(by_expert(w, dgated, EXPERTS_GATE, false, w->results), sum), NULL);
+    multiply(w, plus(by_expert(w, dupped, EXPERTS_UP, false, w->results), w->results),
+             add_to_tokens);
 }
 
 static void input_grad(const struct backend *backend, const struct call *c)
@@ -225,7 +326,7 @@ static void input_grad(const struct backend *backend, const struct call *c)
     if (dx->shape)
         ISA(clear_sums)(backend, dx, w.sums);
     while (w.size > 0 && next_block(&w)) {
-        multiply(&w, by_expert(&w, w.tokens, EXPERTS_DOWN, false, w.hidden), NULL);
+        find_dhidden(&w);
 #pragma omp parallel for num_threads(threads_for(backend, range_size(w.rows) * w.size)) \
     schedule(static)
         for (int64_t row = w.rows.begin; row < w.rows.end; row++)
@@ -237,29 +338,59 @@ static void input_grad(const struct backend *backend, const struct call *c)
         ISA(round_sums)(backend, dx, w.sums);
 }
 
+static void clear_unpicked(const struct work *w, const struct tensor *out)
+{
+    for (int64_t e = 0; e < tensor_dim(out, 0) && tensor_count(out) && !w->call.accumulate; e++)
+        if (range_size(rows_of_group(&w->sorted, e)) == 0)
+            zero_floats(matrix_at(expert_matrix(out, e), 0, 0),
+                        tensor_dim(out, 1) * tensor_dim(out, 2));
+}
+
+/* Adds the block's share to the gradient of the expert's matrix, from both sides of its product. */
+static void add_to_gradient(const struct work *w, const struct tensor *out, struct matrix dresult,
+                            struct matrix input)
+{
+    struct product p = {.m = tensor_dim(out, 1),
+                        .n = tensor_dim(out, 2),
+                        .k = range_size(w->rows),
+                        .a = matrix_transposed(dresult),
+                        .b = input,
+                        .c = expert_matrix(out, w->expert)};
+
+    if (w->call.accumulate || w->rows.begin > w->sorted.starts[w->expert])
+        p.addend = p.c;
+    multiply(w, p, NULL);
+}
+
 static void weight_grad(const struct backend *backend, const struct call *c)
 {
-    const struct tensor *out = &c->out[0];
     bool is_down = c->node->op == &op_experts_down_grad;
     struct work w = work_of(backend, c);
 
-    if (tensor_count(out) == 0)
-        return;
-    for (int64_t e = 0; e < tensor_dim(out, 0) && !c->accumulate; e++)
-        if (range_size(rows_of_group(&w.sorted, e)) == 0)
-            zero_floats(matrix_at(expert_matrix(out, e), 0, 0), w.size * w.width);
+    clear_unpicked(&w, &c->out[0]);
+    while (tensor_count(&c->out[0]) > 0 && next_block(&w)) {
+        struct matrix rows = block_of(&w, &c->in[EXPERTS_ROWS]);
+
+        add_to_gradient(&w, &c->out[0], is_down ? w.tokens : rows, is_down ? rows : w.tokens);
+    }
+}
+
+static void adapter_grad(const struct backend *backend, const struct call *c)
+{
+    const struct tensor *da = &c->out[EXPERTS_DA], *db = &c->out[EXPERTS_DB];
+    int stack = adapted_stack(c);
+    struct work w = work_of(backend, c);
+
+    clear_unpicked(&w, da);
+    clear_unpicked(&w, db);
     while (next_block(&w)) {
         struct matrix rows = block_of(&w, &c->in[EXPERTS_ROWS]);
-        struct product p = {.m = tensor_dim(out, 1),
-                            .n = tensor_dim(out, 2),
-                            .k = range_size(w.rows),
-                            .a = matrix_transposed(is_down ? w.tokens : rows),
-                            .b = is_down ? rows : w.tokens,
-                            .c = expert_matrix(out, w.expert)};
+        struct matrix dresult = stack == EXPERTS_DOWN ? w.tokens : rows;
+        struct matrix input =
+            dropped(&w, stack, stack == EXPERTS_DOWN ? rows : w.tokens, w.adapters.dropped);
 
-        if (c->accumulate || w.rows.begin > w.sorted.starts[w.expert])
-            p.addend = p.c;
-        multiply(&w, p, NULL);
+        add_to_gradient(&w, db, dresult, narrowed(&w, stack, input, true));
+        add_to_gradient(&w, da, narrowed(&w, stack, dresult, false), input);
     }
 }
 
@@ -268,5 +399,7 @@ const struct kernel ISA(experts)[] = {
     {.op = &op_experts_input_grad, .run = input_grad, .workspace = workspace},
     {.op = &op_experts_weight_grad, .run = weight_grad, .workspace = workspace},
     {.op = &op_experts_down_grad, .run = weight_grad, .workspace = workspace},
+    {.op = &op_experts_adapter_grad, .run = adapter_grad, .workspace = workspace},
+    {.op = &op_experts_down_adapter_grad, .run = adapter_grad, .workspace = workspace},
     {0},
 };
