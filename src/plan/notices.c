@@ -1,5 +1,6 @@
 /* notices.c: what works as it was set, but may not be what the user meant. */
 #include "ops/ops.h"
+#include "parallel/experts/dispatch.h"
 #include "parallel/zero.h"
 #include "passes/positions.h"
 #include "passes/update.h"
@@ -31,6 +32,16 @@ static const char *group_notice(struct arena *arena, const struct plan *plan)
                 asked > dp ? "is above" : "does not divide", dp, size, size > 1 ? "s" : "");
     }
     return NULL;
+}
+
+static const char *dispatch_notice(const struct plan *plan)
+{
+    bool is_idle = plan->request.config->parallel.dispatch != DISPATCH_AUTO &&
+                   !dispatch_describe(plan->graph, &plan->layout);
+
+    return is_idle && plan->purpose == PURPOSE_TRAIN
+               ? "parallel.dispatch has no effect, as parallel.ep splits no experts in this layout"
+               : NULL;
 }
 
 static const char *dropout_notice(const struct plan *plan)
@@ -179,6 +190,7 @@ name_list plan_notices(struct arena *arena, const struct plan *plan)
     }
     add_notice(arena, &notices, device_notice(plan));
     add_notice(arena, &notices, group_notice(arena, plan));
+    add_notice(arena, &notices, dispatch_notice(plan));
     add_notice(arena, &notices, search_advise_cp(arena, plan));
     add_notice(arena, &notices, dropout_notice(plan));
     add_notice(arena, &notices, unfused_notice(arena, plan));

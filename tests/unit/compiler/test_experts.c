@@ -205,6 +205,20 @@ TEST(model_flops_count_the_picked_experts_adapters)
                 1e-6);
 }
 
+static bool notes_idle_dispatch(struct fixture *f, const char *settings)
+{
+    name_list notices = plan_notices(&f->arena, MUST(fixture_plan(f, small_moe, settings, 2)));
+
+    return strstr(join_texts(&f->arena, notices, "\n"), "parallel.dispatch has no effect");
+}
+
+TEST(a_dispatch_that_moves_no_token_gets_a_note)
+{
+    assert_true(notes_idle_dispatch(f, "parallel.dp=2 parallel.dispatch=gather"));
+    assert_false(notes_idle_dispatch(f, "parallel.ep=2 parallel.dispatch=gather"));
+    assert_false(notes_idle_dispatch(f, "parallel.dp=2"));
+}
+
 TEST(wrong_experts_are_refused_by_name)
 {
     assert_refused(f, !fixture_plan(f, small_moe, "model.vars.top=6", 1),
@@ -226,4 +240,5 @@ SUITE(experts, CASE(ties_go_to_the_lower_expert_and_nan_is_picked_once),
       CASE(zero_leaves_no_rank_without_its_share_of_few_experts),
       CASE(automatic_cuts_count_a_ranks_own_experts_and_their_rows),
       CASE(experts_get_adapters_unless_they_train_in_full_or_the_run_began_without),
-      CASE(model_flops_count_the_picked_experts_adapters), CASE(wrong_experts_are_refused_by_name));
+      CASE(model_flops_count_the_picked_experts_adapters),
+      CASE(a_dispatch_that_moves_no_token_gets_a_note), CASE(wrong_experts_are_refused_by_name));
