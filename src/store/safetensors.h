@@ -21,7 +21,7 @@ struct stored_tensor {
      * metadata, under the tensor's name; elsewhere it is 0. */
     struct box box;
     int64_t offset;        /* in the file */
-    int64_t column_stride; /* not 0: a matrix that is stored transposed, in elements */
+    int64_t column_stride; /* not 0: the file has dimension 0 last, and so many elements long */
     bool is_minus_one;     /* the file holds each element less 1, and reads add that */
 };
 

@@ -37,12 +37,17 @@ struct task {
     int64_t state_floats, kept_floats; /* from those to the next */
 };
 
+static int64_t floats_taken(const struct carving *room)
+{
+    return room->bytes / (int64_t)sizeof(float);
+}
+
 /* Gives the floats that it takes. */
-static int64_t lay_out(struct task *t, float *memory)
+static int64_t lay_out(struct task *t, void *memory)
 {
     int64_t keys = t->z.key_size, values = t->z.value_size,
             group = MIN(t->z.group_size, t->z.heads);
-    struct sheet_room room = {.memory = memory};
+    struct carving room = {.memory = memory};
     struct sheet *const squares[] = {&t->qk, &t->kk,      &t->dqk,  &t->dkk, &t->decays,
                                      &t->p,  &t->minus_l, &t->dy_u, &t->x_u};
     struct sheet *const of_keys[] = {&t->q, &t->k, &t->dq, &t->dk, &t->by_keys};
@@ -58,15 +63,16 @@ static int64_t lay_out(struct task *t, float *memory)
     t->u_across = ISA(take_sheet)(&room, values, SIDE);
     t->dstate_across = ISA(take_sheet)(&room, values, keys);
 
-    int64_t start = room.used;
+    int64_t start = floats_taken(&room);
     t->state = ISA(take_sheet)(&room, keys, values);
-    t->state_floats = room.used - start;
-    room.used = start += MAX(group, 1) * t->state_floats;
+    t->state_floats = floats_taken(&room) - start;
+    carve(&room, (MAX(group, 1) - 1) * t->state_floats * (int64_t)sizeof(float));
+    start = floats_taken(&room);
     if (t->call->node->op == &op_delta_rule)
         return start;
     t->kept_state = ISA(take_sheet)(&room, values, keys);
     t->kept_u = ISA(take_sheet)(&room, SIDE, values);
-    t->kept_floats = room.used - start;
+    t->kept_floats = floats_taken(&room) - start;
     return start + ceil_div(t->z.positions, SIDE) * group * t->kept_floats;
 }
 

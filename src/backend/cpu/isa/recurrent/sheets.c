@@ -5,17 +5,16 @@
 
 /* Rows are an odd number of cache lines apart, so that a column spreads over all the cache's sets.
  */
-struct sheet ISA(take_sheet)(struct sheet_room *room, int64_t rows, int64_t columns)
+struct sheet ISA(take_sheet)(struct carving *room, int64_t rows, int64_t columns)
 {
-    struct sheet s = {.at = room->memory ? room->memory + room->used : NULL,
-                      .rows = rows,
-                      .columns = columns,
-                      .pitch =
-                          (ceil_div(round_up(columns, TILE_ROWS), MOST_LANES) | 1) * MOST_LANES,
-                      .step = 1};
+    int64_t pitch = (ceil_div(round_up(columns, TILE_ROWS), MOST_LANES) | 1) * MOST_LANES;
+    int64_t floats = round_up(round_up(rows, TILE_ROWS), MOST_LANES) * pitch;
 
-    room->used += round_up(round_up(rows, TILE_ROWS), MOST_LANES) * s.pitch;
-    return s;
+    return (struct sheet){.at = carve(room, floats * (int64_t)sizeof(float)),
+                          .rows = rows,
+                          .columns = columns,
+                          .pitch = pitch,
+                          .step = 1};
 }
 
 static int64_t vectors_for(int64_t columns)

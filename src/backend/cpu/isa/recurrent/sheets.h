@@ -5,6 +5,7 @@
 #ifndef APT_BACKEND_CPU_ISA_RECURRENT_SHEETS_H
 #define APT_BACKEND_CPU_ISA_RECURRENT_SHEETS_H
 
+#include "backend/carving.h"
 #include "backend/cpu/isa/lanes.h"
 
 /* Element (i, j) is at i * pitch + j * step. Only a product's first factor may have a step. */
@@ -13,13 +14,7 @@ struct sheet {
     int64_t rows, columns, pitch, step;
 };
 
-/* Lays sheets one after another. Without memory it only counts. */
-struct sheet_room {
-    float *memory;
-    int64_t used;
-};
-
-struct sheet ISA(take_sheet)(struct sheet_room *room, int64_t rows, int64_t columns);
+struct sheet ISA(take_sheet)(struct carving *room, int64_t rows, int64_t columns);
 
 INLINE float *sheet_row(struct sheet s, int64_t row)
 {
