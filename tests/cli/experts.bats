@@ -136,6 +136,15 @@ EOF
   jq -en "($(score adapter -s model.storage=nf4) - $(score one) | fabs) < 1e-5"
 }
 
+@test "an adapter's dropout acts within the experts, and only in training" {
+  local lora=(hf/run.cfg model.load="$HF/mixtral" lora.rank=2 'lora.layers=block.*.mlp.experts' train.steps=1)
+  train kept 1 "${lora[@]}"
+  train dropped 1 "${lora[@]}" lora.dropout=0.9
+  jq -es '.[0].loss == .[1].loss and .[1].grad_norm > 2 * .[0].grad_norm' {kept,dropped}/metrics.jsonl
+  apt-train export dropped --to merged --dtype f32
+  scores_as_run merged dropped
+}
+
 @test "what a PEFT folder cannot say of experts is refused by name" {
   train run 1 hf/run.cfg model.load="$HF/mixtral" lora.rank=2 train.steps=1 'lora.train=block.1.mlp.experts.up'
   run -2 apt-train export run --to refused --format peft

@@ -109,13 +109,14 @@ TEST(the_planner_takes_the_faster_way_to_move_tokens)
 /* With one pick, a token goes to one rank and not to all eight. */
 TEST(the_all_to_all_is_priced_for_an_even_routing)
 {
-    const struct plan *plan = plan_wide(f, 8, 1, "all-to-all");
+    const struct plan *plan = plan_wide(f, 8, 2, "all-to-all");
+    double needed = 1 - 56.0 / 64 * 55 / 63; /* that a rank holds one of a token's two picks */
     int moves = 0;
 
     EACH (node, plan->graph->nodes)
         if (node->op == &op_reshard && node->ninputs > 1) {
             assert_near((double)estimate_sent_bytes(plan, node, layout_binding(&plan->layout), 3),
-                        4096 * 4096 * 2 * 7.0 / 8, 2);
+                        4096 * 4096 * 2 * 7 * needed, 2);
             moves++;
         }
     assert_int_equal(moves, 4);
@@ -219,6 +220,36 @@ TEST(a_dispatch_that_moves_no_token_gets_a_note)
     assert_false(notes_idle_dispatch(f, "parallel.dp=2"));
 }
 
+TEST(routing_reads_the_scores_as_wide_as_the_router_leaves_them)
+{
+    const struct plan *plan =
+        MUST(fixture_plan(f, small_moe, "amp.level=O1 amp.black=block.0.mlp.router", 1));
+
+    assert_int_equal(node_with(plan, &op_top_k)->in[0]->producer->in[0]->dtype, DTYPE_F32);
+    assert_int_equal(node_with(plan, &op_experts)->in[EXPERTS_TOKENS]->dtype, DTYPE_BF16);
+}
+
+TEST(a_router_is_known_behind_an_annotation)
+{
+    const char *pinned = "parallel.shard={layer=\"block.0.mlp.experts\";"
+                         "in=([\"dp\",\"-\",\"-\"],[\"dp\",\"-\",\"-\"]);}";
+    const struct graph *graph = MUST(fixture_plan(f, small_moe, pinned, 1))->graph;
+
+    EACH (layer, graph->layers)
+        assert_int_equal(layer->is_router, ends_with(layer->path, "router"));
+}
+
+TEST(the_planner_splits_experts_whose_gradients_would_cost_more_to_send)
+{
+    const struct plan *plan = MUST(fixture_plan(
+        f, small_moe,
+        "parallel.cluster=h100 parallel.mp=1 parallel.pp=1 train.batch=8 model.vars.experts=64 "
+        "model.vars.width=1024 model.vars.ffn=1024",
+        8));
+
+    assert_int_equal(axes_degree(layout_axes(&plan->layout), "ep"), 8);
+}
+
 TEST(wrong_experts_are_refused_by_name)
 {
     assert_refused(f, !fixture_plan(f, small_moe, "model.vars.top=6", 1),
@@ -230,6 +261,13 @@ TEST(wrong_experts_are_refused_by_name)
                                  "parallel.shard={layer=\"block.0.mlp.experts\";impl=\"experts\";}",
                                  4),
                    "block.0.mlp.experts|all-to-all|use \"gather\"");
+    assert_refused(
+        f,
+        !fixture_plan(f, small_moe,
+                      "parallel.ep=2 parallel.mp=2 parallel.dispatch=all-to-all "
+                      "parallel.shard={layer=\"block.0.mlp.experts\";in=[\"mp\",\"-\",\"-\"];}",
+                      4),
+        "block.0.mlp.experts|last axis that splits the samples");
 }
 
 SUITE(experts, CASE(ties_go_to_the_lower_expert_and_nan_is_picked_once),
@@ -241,4 +279,8 @@ SUITE(experts, CASE(ties_go_to_the_lower_expert_and_nan_is_picked_once),
       CASE(automatic_cuts_count_a_ranks_own_experts_and_their_rows),
       CASE(experts_get_adapters_unless_they_train_in_full_or_the_run_began_without),
       CASE(model_flops_count_the_picked_experts_adapters),
-      CASE(a_dispatch_that_moves_no_token_gets_a_note), CASE(wrong_experts_are_refused_by_name));
+      CASE(a_dispatch_that_moves_no_token_gets_a_note),
+      CASE(routing_reads_the_scores_as_wide_as_the_router_leaves_them),
+      CASE(a_router_is_known_behind_an_annotation),
+      CASE(the_planner_splits_experts_whose_gradients_would_cost_more_to_send),
+      CASE(wrong_experts_are_refused_by_name));
