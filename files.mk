@@ -8,33 +8,32 @@ apt_train_SOURCES = \
 common_sources = \
 	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/carving.h \
 	src/backend/cpu/cpu.c src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h \
-	src/backend/cuda/cuda.h src/backend/dequantize.h src/backend/documents.c \
-	src/backend/documents.h src/backend/epilogue.h src/backend/exact.h src/backend/experts.h \
-	src/backend/gpu.h src/backend/head.h src/backend/host_view.c src/backend/host_view.h \
-	src/backend/images.h src/backend/loops.c src/backend/loops.h src/backend/loss.h \
-	src/backend/product.h src/backend/recurrent.h src/backend/ref/attention.c \
-	src/backend/ref/dpo.c src/backend/ref/element.h src/backend/ref/experts.c \
-	src/backend/ref/general.c src/backend/ref/head.c src/backend/ref/images.c \
-	src/backend/ref/layers.c src/backend/ref/losses.c src/backend/ref/pointwise.c \
-	src/backend/ref/recurrent.c src/backend/ref/ref.c src/backend/ref/ref.h \
-	src/backend/ref/updates.c src/backend/siblings.c src/backend/siblings.h src/backend/update.h \
-	src/base/anchor.c src/base/anchor.h src/base/arena.c src/base/arena.h src/base/base.h \
-	src/base/box.c src/base/box.h src/base/buffer.h src/base/clock.h src/base/dtype.h \
-	src/base/error.c src/base/error.h src/base/math/portable.h src/base/math/wide_sum.c \
-	src/base/math/wide_sum.h src/base/name_table.c src/base/name_table.h src/base/random.c \
-	src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c src/base/text.c \
-	src/base/text.h src/checkpoint/adapter_record.c src/checkpoint/adapter_record.h \
-	src/checkpoint/checkpoint_open.c src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c \
-	src/checkpoint/manifest.h src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h \
-	src/checkpoint/margins.c src/checkpoint/margins.h src/checkpoint/piece_index.c \
-	src/checkpoint/piece_index.h src/checkpoint/places.c src/checkpoint/places.h \
-	src/checkpoint/run_claim.c src/checkpoint/run_claim.h src/checkpoint/run_folder.c \
-	src/checkpoint/run_folder.h src/comm/comm.h src/comm/launcher.c src/comm/launcher.h \
-	src/comm/mpi.c src/comm/nccl.h src/comm/outbox.c src/comm/outbox.h src/comm/watchdog.c \
-	src/comm/watchdog.h src/comm/windows.c src/comm/windows.h src/config/config.c \
-	src/config/config.h src/config/expr.c src/config/expr.h src/config/foreign.c \
-	src/config/foreign.h src/config/groups.c src/config/guess.c src/config/key_value.c \
-	src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
+	src/backend/cuda/cuda.h src/backend/documents.c src/backend/documents.h src/backend/epilogue.h \
+	src/backend/exact.h src/backend/experts.h src/backend/gpu.h src/backend/head.h \
+	src/backend/host_view.c src/backend/host_view.h src/backend/images.h src/backend/loops.c \
+	src/backend/loops.h src/backend/loss.h src/backend/product.h src/backend/recurrent.h \
+	src/backend/ref/attention.c src/backend/ref/dpo.c src/backend/ref/element.h \
+	src/backend/ref/experts.c src/backend/ref/general.c src/backend/ref/head.c \
+	src/backend/ref/images.c src/backend/ref/layers.c src/backend/ref/losses.c \
+	src/backend/ref/pointwise.c src/backend/ref/recurrent.c src/backend/ref/ref.c \
+	src/backend/ref/ref.h src/backend/ref/updates.c src/backend/siblings.c src/backend/siblings.h \
+	src/backend/update.h src/base/anchor.c src/base/anchor.h src/base/arena.c src/base/arena.h \
+	src/base/base.h src/base/box.c src/base/box.h src/base/buffer.h src/base/clock.h \
+	src/base/dtype.h src/base/error.c src/base/error.h src/base/math/portable.h \
+	src/base/math/wide_sum.c src/base/math/wide_sum.h src/base/name_table.c src/base/name_table.h \
+	src/base/random.c src/base/random.h src/base/storage.c src/base/storage.h src/base/suggest.c \
+	src/base/text.c src/base/text.h src/checkpoint/adapter_record.c \
+	src/checkpoint/adapter_record.h src/checkpoint/checkpoint_open.c \
+	src/checkpoint/checkpoint_open.h src/checkpoint/manifest.c src/checkpoint/manifest.h \
+	src/checkpoint/manifest_json.c src/checkpoint/manifest_json.h src/checkpoint/margins.c \
+	src/checkpoint/margins.h src/checkpoint/piece_index.c src/checkpoint/piece_index.h \
+	src/checkpoint/places.c src/checkpoint/places.h src/checkpoint/run_claim.c \
+	src/checkpoint/run_claim.h src/checkpoint/run_folder.c src/checkpoint/run_folder.h \
+	src/comm/comm.h src/comm/launcher.c src/comm/launcher.h src/comm/mpi.c src/comm/nccl.h \
+	src/comm/outbox.c src/comm/outbox.h src/comm/watchdog.c src/comm/watchdog.h src/comm/windows.c \
+	src/comm/windows.h src/config/config.c src/config/config.h src/config/expr.c src/config/expr.h \
+	src/config/foreign.c src/config/foreign.h src/config/groups.c src/config/guess.c \
+	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
 	src/config/named_steps.c src/config/setting.c src/config/setting.h src/config/syntax.c \
 	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
 	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \

@@ -1,10 +1,10 @@
 /* layers.c: reference kernels with weights: products, biases, tables and norms. */
 #include <math.h>
 
-#include "backend/dequantize.h"
 #include "backend/epilogue.h"
 #include "backend/ref/element.h"
 #include "backend/siblings.h"
+#include "ops/dequantize.h"
 #include "ops/embedding.h"
 #include "ops/linear.h"
 #include "ops/norm.h"
@@ -221,7 +221,9 @@ REF_KERNEL(dequantize)
         put(c, i,
             quantized_at(SETTINGS(c->node, dequantize)->storage,
                          (const uint32_t *)c->in[0].data + i / width * c->in[0].pitch,
-                         first_quantized_column(c) + i % width));
+                         column_after_word(c->node, tensor_first_column(&c->out[0]),
+                                           tensor_first_column(&c->in[0])) +
+                             i % width));
 }
 
 const struct kernel ref_layers[] = {

@@ -1,5 +1,5 @@
 /* dequantize.c: a block at a time, straight into the result where that is fp32. */
-#include "backend/dequantize.h"
+#include "ops/dequantize.h"
 
 #include "backend/cpu/isa/isa.h"
 
@@ -43,7 +43,9 @@ static void dequantize(const struct backend *backend, const struct call *c)
 {
     const struct tensor *weight = &c->out[0];
     enum storage storage = SETTINGS(c->node, dequantize)->storage;
-    int64_t first = first_quantized_column(c), width = tensor_width(weight);
+    int64_t first = column_after_word(c->node, tensor_first_column(&c->out[0]),
+                                      tensor_first_column(&c->in[0])),
+            width = tensor_width(weight);
     int64_t rows = width ? tensor_rows(weight) : 0;
     struct level_pairs pairs;
 

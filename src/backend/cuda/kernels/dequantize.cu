@@ -1,6 +1,6 @@
 /* dequantize.cu: a thread decodes eight columns. */
 #include "backend/cuda/kernels/chunks.cuh"
-#include "backend/dequantize.h"
+#include "ops/dequantize.h"
 
 /* Not in constant memory, which serves a warp's different indices one at a time. */
 static __device__ const float nf4_levels[] = {NF4_LEVELS};
@@ -9,7 +9,9 @@ CUDA_KERNEL(dequantize)
 {
     enum storage storage = SETTINGS(c->node, dequantize)->storage;
     matrix blocks = matrix_of(&c->in[0]), weight = matrix_of(&c->out[0]);
-    int64_t first = first_quantized_column(c), words = block_words(storage);
+    int64_t first = column_after_word(c->node, tensor_first_column(&c->out[0]),
+                                      tensor_first_column(&c->in[0])),
+            words = block_words(storage);
 
     for_chunks(state_of(backend)->stream, tensor_rows(&c->out[0]), tensor_width(&c->out[0]),
                [=] __device__(chunk k) {
