@@ -364,3 +364,23 @@ END
   PROGRAM=$PWD/apart EMULATED_GPUS=1 run -0 like_cpu 2 mlp/run.cfg parallel.dp=2
   [[ $output != *"through MPI"* ]]
 }
+
+@test "the emulator meters what kernels read and write, and a GPU's norm adds to its accumulators" {
+  cat >meter.cfg <<END
+model = { layers = ({ op = "embedding"; in = "tokens"; rows = 101; size = 1024; }, { op = "layer_norm"; },
+  { op = "linear"; size = 101; bias = false; }, { op = "cross_entropy"; in = ["linear", "targets"]; }); };
+data = { train = "$CASES/gpt2/train.bin"; format = "u16"; seq_len = 64; };
+train = { batch = 4; micro_batches = 2; };
+optimizer = { type = "sgd"; lr = 0.1; };
+END
+  run -0 "$PROGRAM" plan -c meter.cfg -n 1 -s train.device=cuda --show program
+  said "+= norm_grad("
+  [[ $output != *"accumulate("* ]]
+
+  sed 's/{ op = "layer_norm"; },/& { op = "tanh"; },/' meter.cfg >more.cfg
+  for model in meter more; do
+    EMULATED_DRY=1 EMULATED_METER=1 EMULATED_TALLY=$model.tally short $model 1 $model.cfg
+  done
+  # tanh reads one tensor and writes one, and its gradient reads two. Pages at the ends add a little.
+  jq -en "($(tallied bytes more.tally) - $(tallied bytes meter.tally)) / (3 * 4 * 64 * 1024 * 4) | . > 4.95 and . < 5.1"
+}

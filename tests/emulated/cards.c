@@ -67,11 +67,16 @@ void *__wrap_dlsym(void *library, const char *name)
     return missing && strcmp(name, missing) == 0 ? NULL : __real_dlsym(library, name);
 }
 
+static int number_in(const char *variable, int otherwise)
+{
+    const char *given = getenv(variable);
+
+    return given ? (int)strtol(given, NULL, 10) : otherwise;
+}
+
 cudaError_t cudaGetDeviceCount(int *count)
 {
-    const char *given = getenv("EMULATED_GPUS");
-
-    *count = given ? (int)strtol(given, NULL, 10) : 64;
+    *count = number_in("EMULATED_GPUS", 64);
     return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 
@@ -89,7 +94,9 @@ int __wrap_backend_cuda(struct arena *arena, const struct graph *graph, struct c
 {
     if (!is_dry())
         options.workspace_bytes = MIB;
-    return __real_backend_cuda(arena, graph, options, backend, err);
+    TRY(__real_backend_cuda(arena, graph, options, backend, err));
+    backend->is_on_trial = is_metered(); /* a cuDNN that does not run would fail its rehearsal */
+    return 0;
 }
 
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
@@ -98,7 +105,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
                                     .uuid = {{(char)(device + 1)}},
                                     .totalGlobalMem = 80 * GIB,
                                     .major = 9,
-                                    .multiProcessorCount = 2};
+                                    .multiProcessorCount = number_in("EMULATED_PROCESSORS", 2)};
     return cudaSuccess;
 }
 

@@ -12,6 +12,8 @@
  * EMULATED_TALLY  a file, to which the flops of cuBLAS's and cuDNN's products are appended,
  *                 with counts of launches, and of products that spare some multiprocessors
  * EMULATED_DRY    if set, launches are counted and not run, and the workspace is a real card's
+ * EMULATED_METER  if set too, our own kernels do run, and their bytes are tallied, with copies'
+ * EMULATED_PROCESSORS  a card's multiprocessors; 2 unless set
  * EMULATED_MISSING  part of the name of a library that is not to be found, or a function's name
  */
 #ifndef APT_TESTS_EMULATED_EMULATOR_H
@@ -42,10 +44,16 @@ void enqueue_kernel(cudaStream_t stream, bool (*step)(void *payload), const void
 void streams_advance(void);
 
 /* memory.c. The host may touch device memory only while a step has it open. */
+enum { PAGE_BYTES = 4096 };
 void memory_open(void);
 void memory_close(void);
 bool is_device_memory(const void *start, size_t bytes);
 bool is_pinned_memory(const void *start, size_t bytes);
+
+/* meter.c. The two stand round a kernel, in place of memory_open. */
+bool is_metered(void);
+void meter_start(void);
+void meter_stop(void);
 
 /* threads.c */
 extern struct thread_place {

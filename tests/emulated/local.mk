@@ -1,5 +1,12 @@
-# Included by the top Makefile.am. Neither program is installed.
+# Included by the top Makefile.am. None of the programs is installed.
 EXTRA_DIST += tests/gpu
+
+if CUDA
+noinst_PROGRAMS += beside-waiting
+beside_waiting_SOURCES = tests/gpu/beside_waiting.cu
+-include $(beside_waiting_OBJECTS:.o=.o.d)
+MOSTLYCLEANFILES += $(beside_waiting_OBJECTS:.o=.o.d)
+endif
 
 if EMULATOR
 check_PROGRAMS += tests/apt-train-emulated cudnn-accepts
@@ -7,8 +14,8 @@ tests_apt_train_emulated_SOURCES = tests/emulated/cards.c tests/emulated/cublas.
 	tests/emulated/cublas_grouped.c \
 	tests/emulated/cudnn.c tests/emulated/emulator.h tests/emulated/include/cuda_runtime.h \
 	tests/emulated/include/tile_instructions.h tests/emulated/kernels.cc tests/emulated/memory.c \
-	tests/emulated/nccl.c tests/emulated/streams.c tests/emulated/threads.c tests/faults/calls.c \
-	tests/faults/calls.h
+	tests/emulated/meter.c tests/emulated/nccl.c tests/emulated/streams.c \
+	tests/emulated/threads.c tests/faults/calls.c tests/faults/calls.h
 tests_apt_train_emulated_CPPFLAGS = -I$(srcdir)/tests/emulated/include -I$(srcdir)/tests $(AM_CPPFLAGS)
 tests_apt_train_emulated_CXXFLAGS = -std=c++17 -fno-strict-aliasing -fno-exceptions -Wall \
 	-Wno-unknown-pragmas -Wno-attributes $(WERROR_CFLAGS)
@@ -24,7 +31,7 @@ endif
 
 .PHONY: bench-launches
 bench: $(launch_count)
-bench-launches: tests/apt-train-emulated
+bench-launches: all-local tests/apt-train-emulated
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/launches.py .
 
 .PHONY: bundle

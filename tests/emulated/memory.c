@@ -8,7 +8,7 @@
 #include "base/base.h"
 #include "emulated/emulator.h"
 
-enum { PAGE = 4096, MOST_BLOCKS = 4096 };
+enum { MOST_BLOCKS = 4096 };
 
 static struct block {
     char *start, *mapping; /* no mapping: pinned */
@@ -69,7 +69,7 @@ cudaError_t cudaMemGetInfo(size_t *free, size_t *total)
 cudaError_t cudaMalloc(void **devPtr, size_t size)
 {
     size_t padded = (size_t)round_up((int64_t)size, 256),
-           mapped = (size_t)round_up((int64_t)size, PAGE);
+           mapped = (size_t)round_up((int64_t)size, PAGE_BYTES);
     size_t room, total;
 
     cudaMemGetInfo(&room, &total);
@@ -77,13 +77,13 @@ cudaError_t cudaMalloc(void **devPtr, size_t size)
         return cudaErrorMemoryAllocation;
 
     char *mapping =
-        mmap(NULL, mapped + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, mapped + PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(size > 0 && mapping != MAP_FAILED && block_count < MOST_BLOCKS);
     if (!is_dry())
         memset(mapping, 0xff, mapped);
     ASAN_POISON_MEMORY_REGION(mapping, mapped);
     ASAN_UNPOISON_MEMORY_REGION(mapping + mapped - padded, size);
-    REQUIRE(mprotect(mapping, mapped + PAGE, PROT_NONE) == 0);
+    REQUIRE(mprotect(mapping, mapped + PAGE_BYTES, PROT_NONE) == 0);
     *devPtr = mapping + mapped - padded;
     blocks[block_count++] =
         (struct block){.start = *devPtr, .mapping = mapping, .bytes = size, .mapped = mapped};
@@ -109,7 +109,7 @@ static cudaError_t release(void *start, bool is_pinned)
         free(start);
     } else {
         ASAN_UNPOISON_MEMORY_REGION(b->mapping, b->mapped);
-        munmap(b->mapping, b->mapped + PAGE);
+        munmap(b->mapping, b->mapped + PAGE_BYTES);
         used -= b->bytes;
     }
     *b = blocks[--block_count];
@@ -153,6 +153,9 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
         (uintptr_t)dst < (uintptr_t)src + count && (uintptr_t)src < (uintptr_t)dst + count;
 
     REQUIRE(kind == cudaMemcpyDefault && block_of(dst, count) && block_of(src, count) && !overlaps);
+    if (is_metered())
+        tally("bytes",
+              (double)count * (is_device_memory(dst, count) + is_device_memory(src, count)));
     enqueue(stream, run_copy, &(struct copy){.to = dst, .from = src, .bytes = count},
             sizeof(struct copy));
     return cudaSuccess;
@@ -161,6 +164,8 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, enum cudaM
 cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream)
 {
     REQUIRE(is_device_memory(devPtr, count));
+    if (is_metered())
+        tally("bytes", (double)count);
     enqueue(stream, run_copy, &(struct copy){.to = devPtr, .value = value, .bytes = count},
             sizeof(struct copy));
     return cudaSuccess;

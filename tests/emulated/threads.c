@@ -141,7 +141,7 @@ void run_grid(unsigned blocks, unsigned threads, void (*thread)(const void *),
 {
     static bool downward;
 
-    memory_open();
+    (is_metered() ? meter_start : memory_open)();
     grid.thread = thread;
     grid.arguments = arguments;
     grid.skips_barriers = is_planted("barrier");
@@ -152,4 +152,6 @@ void run_grid(unsigned blocks, unsigned threads, void (*thread)(const void *),
         running.block.x = downward ? blocks - 1 - i : i;
         run_block(downward == (i % 2 == 0));
     }
+    if (is_metered())
+        meter_stop();
 }

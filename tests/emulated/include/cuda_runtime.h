@@ -70,7 +70,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(
 
     static_assert(sizeof thread <= 4096, "a kernel's parameters are limited");
     REQUIRE(grid.blocks > 0 && grid.threads > 0 && grid.threads <= 1024);
-    enqueue_kernel(config->stream, grid.step, &grid, sizeof grid);
+    (is_metered() ? enqueue : enqueue_kernel)(config->stream, grid.step, &grid, sizeof grid);
     return cudaSuccess;
 }
 
