@@ -78,35 +78,35 @@ common_sources = \
 	src/jinja/rendering.c src/jinja/rendering.h src/jinja/scope.c src/jinja/string.c \
 	src/jinja/string.h src/jinja/syntax/parse_expression.c src/jinja/syntax/parse_statement.c \
 	src/jinja/syntax/parser.c src/jinja/syntax/parser.h src/jinja/syntax/tree.h \
-	src/jinja/template.h src/jinja/turns.c src/jinja/variables.c src/job/feed.c src/job/feed.h \
-	src/job/identity.c src/job/identity.h src/job/job.c src/job/job.h src/job/job_compile.c \
-	src/job/job_data.c src/job/job_data.h src/job/job_inputs.c src/job/job_inputs.h \
-	src/job/optimizer.c src/job/optimizer.h src/job/reference.c src/job/reference.h \
-	src/job/summary.c src/job/summary.h src/job/summary_settings.c src/job/totals.c \
-	src/job/totals.h src/model/adapter.c src/model/adapter.h src/model/adapter_layers.c \
-	src/model/adapter_layers.h src/model/build.c src/model/compare.c src/model/model.h \
-	src/model/pattern.c src/model/shard.c src/model/shard.h src/model/source.c src/model/tie.c \
-	src/model/tie.h src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c \
-	src/ops/attention.h src/ops/builder.c src/ops/builder.h src/ops/dequantize.c \
-	src/ops/dequantize.h src/ops/embedding.c src/ops/embedding.h src/ops/experts/dispatch.c \
-	src/ops/experts/dispatch.h src/ops/experts/experts.c src/ops/experts/experts.h \
-	src/ops/experts/routing.c src/ops/experts/routing.h src/ops/general/broadcast.c \
-	src/ops/general/broadcast.h src/ops/general/formula.c src/ops/general/formula.h \
-	src/ops/general/labels.c src/ops/general/labels.h src/ops/general/matmul.c \
-	src/ops/general/matmul.h src/ops/general/parameter.c src/ops/general/parameter.h \
-	src/ops/general/reduce.c src/ops/general/reshape.c src/ops/general/reshape.h \
-	src/ops/general/slice.c src/ops/general/slice.h src/ops/general/softmax.c \
-	src/ops/general/softmax.h src/ops/images/conv2d.c src/ops/images/conv2d.h \
-	src/ops/images/max_pool.c src/ops/images/max_pool.h src/ops/images/window.c \
-	src/ops/images/window.h src/ops/kinds.c src/ops/linear.c src/ops/linear.h src/ops/norm.c \
-	src/ops/norm.h src/ops/ops.h src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h \
-	src/ops/optimizers/muon.c src/ops/optimizers/muon.h src/ops/optimizers/optimizer.c \
-	src/ops/optimizers/optimizer.h src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h \
-	src/ops/plumbing.c src/ops/plumbing.h src/ops/pointwise/activation.c \
-	src/ops/pointwise/activation.h src/ops/pointwise/dropout.c src/ops/pointwise/dropout.h \
-	src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h src/ops/pointwise/epilogue.c \
-	src/ops/pointwise/epilogue.h src/ops/pointwise/gated.c src/ops/pointwise/softcap.c \
-	src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
+	src/jinja/template.h src/jinja/turns.c src/jinja/variables.c src/job/exact_sums.c \
+	src/job/exact_sums.h src/job/feed.c src/job/feed.h src/job/identity.c src/job/identity.h \
+	src/job/job.c src/job/job.h src/job/job_compile.c src/job/job_data.c src/job/job_data.h \
+	src/job/job_inputs.c src/job/job_inputs.h src/job/optimizer.c src/job/optimizer.h \
+	src/job/reference.c src/job/reference.h src/job/summary.c src/job/summary.h \
+	src/job/summary_settings.c src/job/totals.c src/job/totals.h src/model/adapter.c \
+	src/model/adapter.h src/model/adapter_layers.c src/model/adapter_layers.h src/model/build.c \
+	src/model/compare.c src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h \
+	src/model/source.c src/model/tie.c src/model/tie.h src/model/vocabulary.c \
+	src/model/vocabulary.h src/ops/attention.c src/ops/attention.h src/ops/builder.c \
+	src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h src/ops/embedding.c \
+	src/ops/embedding.h src/ops/experts/dispatch.c src/ops/experts/dispatch.h \
+	src/ops/experts/experts.c src/ops/experts/experts.h src/ops/experts/routing.c \
+	src/ops/experts/routing.h src/ops/general/broadcast.c src/ops/general/broadcast.h \
+	src/ops/general/formula.c src/ops/general/formula.h src/ops/general/labels.c \
+	src/ops/general/labels.h src/ops/general/matmul.c src/ops/general/matmul.h \
+	src/ops/general/parameter.c src/ops/general/parameter.h src/ops/general/reduce.c \
+	src/ops/general/reshape.c src/ops/general/reshape.h src/ops/general/slice.c \
+	src/ops/general/slice.h src/ops/general/softmax.c src/ops/general/softmax.h \
+	src/ops/images/conv2d.c src/ops/images/conv2d.h src/ops/images/max_pool.c \
+	src/ops/images/max_pool.h src/ops/images/window.c src/ops/images/window.h src/ops/kinds.c \
+	src/ops/linear.c src/ops/linear.h src/ops/norm.c src/ops/norm.h src/ops/ops.h \
+	src/ops/optimizers/adamw.c src/ops/optimizers/adamw.h src/ops/optimizers/muon.c \
+	src/ops/optimizers/muon.h src/ops/optimizers/optimizer.c src/ops/optimizers/optimizer.h \
+	src/ops/optimizers/sgd.c src/ops/optimizers/sgd.h src/ops/plumbing.c src/ops/plumbing.h \
+	src/ops/pointwise/activation.c src/ops/pointwise/activation.h src/ops/pointwise/dropout.c \
+	src/ops/pointwise/dropout.h src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h \
+	src/ops/pointwise/epilogue.c src/ops/pointwise/epilogue.h src/ops/pointwise/gated.c \
+	src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
 	src/ops/recurrent/causal_conv.c src/ops/recurrent/causal_conv.h src/ops/recurrent/delta_rule.c \
 	src/ops/recurrent/delta_rule.h src/ops/reductions/cross_entropy.c \
 	src/ops/reductions/cross_entropy.h src/ops/reductions/dpo.c src/ops/reductions/dpo.h \
@@ -119,13 +119,15 @@ common_sources = \
 	src/parallel/annotations.h src/parallel/collectives/bucket.c src/parallel/collectives/bucket.h \
 	src/parallel/collectives/flat_route.c src/parallel/collectives/flat_route.h \
 	src/parallel/complete.c src/parallel/complete.h src/parallel/context.c src/parallel/context.h \
-	src/parallel/experts/dispatch.c src/parallel/experts/dispatch.h \
-	src/parallel/experts/dispatch_route.c src/parallel/granule.c src/parallel/granule.h \
-	src/parallel/layout.c src/parallel/layout.h src/parallel/meshes.c src/parallel/meshes.h \
-	src/parallel/owners.c src/parallel/owners.h src/parallel/reshard.c src/parallel/reshard.h \
-	src/parallel/route.c src/parallel/route.h src/parallel/sync.c src/parallel/sync.h \
-	src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c src/passes/autodiff.h \
-	src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c src/passes/graph_verify.h \
+	src/parallel/exact/leaves.c src/parallel/exact/leaves.h src/parallel/experts/dispatch.c \
+	src/parallel/experts/dispatch.h src/parallel/experts/dispatch_route.c src/parallel/granule.c \
+	src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h src/parallel/meshes.c \
+	src/parallel/meshes.h src/parallel/owners.c src/parallel/owners.h src/parallel/reshard.c \
+	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
+	src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c \
+	src/passes/autodiff.h src/passes/exact/loss_terms.c src/passes/exact/loss_terms.h \
+	src/passes/exact/rounding.c src/passes/exact/rounding.h src/passes/fusion.c \
+	src/passes/fusion.h src/passes/graph_verify.c src/passes/graph_verify.h \
 	src/passes/hidden_matrices.c src/passes/hidden_matrices.h src/passes/padding.c \
 	src/passes/padding.h src/passes/positions.c src/passes/positions.h src/passes/recompute.c \
 	src/passes/recompute.h src/passes/stacking.c src/passes/stacking.h \
@@ -206,10 +208,11 @@ common_sources = \
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/dequantize.c \
-	src/backend/cpu/isa/exact/sums.c src/backend/cpu/isa/exact/sums.h \
-	src/backend/cpu/isa/experts/experts.c src/backend/cpu/isa/experts/routing.c \
-	src/backend/cpu/isa/experts/rows.c src/backend/cpu/isa/experts/rows.h \
-	src/backend/cpu/isa/functions.h src/backend/cpu/isa/gemm/blocks.c \
+	src/backend/cpu/isa/exact/leaves.h src/backend/cpu/isa/exact/sums.c \
+	src/backend/cpu/isa/exact/sums.h src/backend/cpu/isa/experts/experts.c \
+	src/backend/cpu/isa/experts/routing.c src/backend/cpu/isa/experts/rows.c \
+	src/backend/cpu/isa/experts/rows.h src/backend/cpu/isa/functions.h \
+	src/backend/cpu/isa/gemm/blocks.c src/backend/cpu/isa/gemm/exact.c \
 	src/backend/cpu/isa/gemm/few_rows.c src/backend/cpu/isa/gemm/gemm.h \
 	src/backend/cpu/isa/gemm/group.c src/backend/cpu/isa/gemm/lookahead.h \
 	src/backend/cpu/isa/gemm/pack.c src/backend/cpu/isa/gemm/threads.c \
@@ -285,9 +288,9 @@ unit_sources = \
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
 	man/apt-train-context.7 man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 \
-	man/apt-train-dpo.7 man/apt-train-experts.7 man/apt-train-family.5 man/apt-train-finetune.7 \
-	man/apt-train-gguf.7 man/apt-train-hub.7 man/apt-train-lora.7 man/apt-train-migration.7 \
-	man/apt-train-model.5 man/apt-train-muon.7 man/apt-train-parallel.7 \
+	man/apt-train-dpo.7 man/apt-train-exact.7 man/apt-train-experts.7 man/apt-train-family.5 \
+	man/apt-train-finetune.7 man/apt-train-gguf.7 man/apt-train-hub.7 man/apt-train-lora.7 \
+	man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-muon.7 man/apt-train-parallel.7 \
 	man/apt-train-performance.7 man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 \
 	man/apt-train.cfg.5
 

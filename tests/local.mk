@@ -15,10 +15,11 @@ unit_tests_LDFLAGS = $(test_ldflags) -Wl,--wrap=calloc
 unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
 
 random_layouts_SOURCES = $(test_support) tests/layouts/draw.c tests/layouts/draw.h \
-	tests/layouts/faults.c tests/layouts/faults.h tests/layouts/general.c tests/layouts/main.c \
-	tests/layouts/model.c tests/layouts/writer.c tests/layouts/writer.h
+	tests/layouts/exact.c tests/layouts/exact.h tests/layouts/faults.c tests/layouts/faults.h \
+	tests/layouts/general.c tests/layouts/main.c tests/layouts/model.c tests/layouts/writer.c \
+	tests/layouts/writer.h
 random_layouts_CPPFLAGS = $(test_cppflags)
-random_layouts_LDFLAGS = $(test_ldflags)
+random_layouts_LDFLAGS = $(test_ldflags) -Wl,--wrap=leaves_assign
 
 check-local: $(check_PROGRAMS)
 	SOURCE=$(abs_srcdir) HF_HUB_OFFLINE=1 ./unit-tests
@@ -46,6 +47,7 @@ bench: all fma-peak
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/families.py ./apt-train
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/experts.py ./apt-train
 	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/context.py .
+	test -n "$(BENCH)" || PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/exact.py .
 	test -n "$(BENCH)" || $(MAKE) bench-growth
 
 # This part needs no PyTorch. GROWTH picks rows and rounds: GROWTH="blocks --rounds 1".

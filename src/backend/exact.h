@@ -23,6 +23,8 @@
 
 enum sum_kind { SUM_ACTIVATION, SUM_LOSS, SUM_GRADIENT, SUM_WEIGHT_GRADIENT };
 
+static const double ACTIVATION_STEP = 0x1p-36, LOSS_STEP = 0x1p-42;
+
 static inline enum sum_kind sum_kind_of(const struct value *value)
 {
     if (value->is_gradient)
@@ -41,9 +43,9 @@ static inline double exact_step(const struct batch_context *batch, enum sum_kind
 
     switch (kind) {
     case SUM_ACTIVATION:
-        return 0x1p-36;
+        return ACTIVATION_STEP;
     case SUM_LOSS:
-        return 0x1p-42;
+        return LOSS_STEP;
     case SUM_GRADIENT:
         return ldexp(0x1p-42, scale - ilogb((double)targets));
     case SUM_WEIGHT_GRADIENT:

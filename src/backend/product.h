@@ -27,6 +27,7 @@ struct product {
     struct matrix a, b, c, bias, addend;
     const struct epilogue *epilogue;   /* on a CPU; or NULL */
     const struct depth_leaves *leaves; /* likewise; NULL for a depth that no layout splits */
+    const struct adder *adder;         /* likewise; NULL for that of the node's own pass */
 };
 
 static inline struct matrix matrix_of(const struct tensor *t)

@@ -104,8 +104,9 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
 /* Only a plain cross-entropy has a perplexity. */
 static void print_score(const struct job *job, struct batch_result score, bool json)
 {
-    const struct value *loss = graph_find_output(job->plan->graph, OUTPUT_LOSS)->parts.at[0];
-    bool has_perplexity = loss_is_likelihood(loss->producer);
+    const struct graph_output *loss = graph_find_output(job->plan->graph, OUTPUT_LOSS);
+    bool is_one_term = loss->parts.count == 1 && (!loss->factors || loss->factors[0] == 1);
+    bool has_perplexity = is_one_term && loss_is_likelihood(loss->parts.at[0]->producer);
     double perplexity = has_perplexity ? exp(score.loss) : NAN;
     int64_t pairs = job->dataset.spec.is_paired ? feed_validation_samples(job) : 0;
 

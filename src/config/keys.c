@@ -57,6 +57,7 @@ const struct key config_keys[] = {
     {KEY(train.seed), .dflt = "1", RESULTS},
     {KEY(train.device), .choices = DEVICE_CHOICES},
     {KEY(train.deterministic), .dflt = "true"},
+    {KEY(train.exact), RESULTS, .in_older_runs = "false"},
     {KEY(train.threads), COUNTS(1024), AUTO},
     {KEY(train.freeze), SHORT_LIST, RESULTS},
     {KEY(train.time_limit), .unit = UNIT_SECONDS, POSITIVE, .unset = "none"},

@@ -61,6 +61,14 @@ struct node *reader_with_op(const struct fusion *fusion, const struct value *val
     return NULL;
 }
 
+bool may_fuse(const struct graph *graph, const struct node *node)
+{
+    EACH_OPERAND (i, node)
+        if (graph->is_exact && dtype_size(node_operand(node, i)->dtype) == 2)
+            return false;
+    return true;
+}
+
 void node_become(struct node *node, const struct op *op, struct value *const in[MAX_INPUTS])
 {
     node->op = op;

@@ -48,6 +48,9 @@ static inline node_list readers_of(const struct fusion *fusion, const struct val
 /* Its first reader with that op, or NULL. */
 struct node *reader_with_op(const struct fusion *fusion, const struct value *value,
                             const struct op *op);
+/* Whether the node may become one with a neighbour. In 16 bits that would spare a rounding, and
+ * which nodes are neighbours depends on the layout, so train.exact forbids it. */
+bool may_fuse(const struct graph *graph, const struct node *node);
 /* Gives the node another op and inputs, and no outputs. */
 #define BECOME(node, op, ...) node_become(node, op, (struct value *[MAX_INPUTS]){__VA_ARGS__})
 void node_become(struct node *node, const struct op *op, struct value *const in[MAX_INPUTS]);
@@ -58,6 +61,7 @@ enum addition {
     ADDS_BIAS,           /* its second input, to each row */
     ADDS_TENSOR,         /* its second input, of the same shape */
     ADDS_TO_ACCUMULATOR, /* what its output holds already */
+    ADDS_ROUNDING,       /* the error of rounding an exact sum */
 };
 
 /* What a loss is a mean over. */
@@ -145,6 +149,17 @@ struct op {
     bool is_pitched_on_cpu; /* there they may be stacked too */
     bool may_overwrite;     /* its kernels still work if the output is the first input */
     bool wants_padding;     /* those have a vocabulary's width, which is often odd */
+
+    /* For train.exact, which refuses a model's op unless the first is set. That says that what the
+     * op and its gradients give on the CPU has the same bits however they are split, threaded or
+     * padded, but for their exact outputs, which add up to the same integers. */
+    bool is_exact;
+    unsigned exact_outputs;  /* sums that a layout could split; kernels write them as DTYPE_EXACT */
+    bool rounds_sums;        /* or else round them, as the output's type says */
+    const char *leaf_labels; /* that split only between leaves; parallel/exact/leaves.h */
+    bool multiplies_rows;    /* its weights' gradients are products, with leaves of rows */
+    char (*kept_whole)(const struct node *node); /* a label that must not split at all; or 0 */
+    double (*factor)(const struct node *node);   /* if all that it does is multiply by this */
 
     bool rounds_within; /* its kernels round what they work on to the first real input's type */
     bool looks_up;      /* its first input holds the numbers of rows of its second, a parameter */

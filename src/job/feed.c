@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "data/packing.h"
+#include "job/exact_sums.h"
 #include "report/say.h"
 
 /* Lengths are rounded up, as routes, and on a GPU kernels, are made for each one that occurs. */
@@ -205,6 +206,8 @@ static void take_output(void *owner, const struct value *part, int64_t first_sam
         take_margins(feed, first_sample, piece);
     else if (part->output->total == TOTAL_IMBALANCE && box_count(&owned) > 0)
         totals_add_counts(&feed->job->totals, part, piece->data);
+    else if (part->dtype == DTYPE_EXACT && box_count(&owned) > 0)
+        totals_add_exact(&feed->job->totals, part, *(const int64_t *)piece->data);
     else if (part->output->total != TOTAL_NONE && box_count(&owned) > 0)
         totals_add(&feed->job->totals, part->output, *(const float *)piece->data);
 }
@@ -252,6 +255,7 @@ static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *bat
         .take_output = take_output,
         .owner = feed,
     };
+    exact_sums_start(job, &batch->context);
     trace_add(&job->trace, (struct trace_span){.activity = ACTIVITY_DATA,
                                                .name = "count targets",
                                                .subject = NULL,
@@ -298,18 +302,28 @@ static const int64_t *micro_batch_lengths(struct arena *arena, const struct job 
     return lengths;
 }
 
+/* What the number of rows is to be a multiple of. Where an example lies in its row moves roundings,
+ * so under train.exact the batch alone decides: a power of two that leaves a row a few examples. */
+static int64_t row_multiple(const struct plan *plan, int64_t examples)
+{
+    enum { LEAST_IN_A_ROW = 4 };
+
+    if (plan->graph->is_exact)
+        return (int64_t)1 << ilogb((double)MAX(examples / LEAST_IN_A_ROW, 1));
+    return (int64_t)plan->layout.micro_batches * layout_replicas(&plan->layout);
+}
+
 static void run_examples(struct arena *arena, struct feed *feed, enum pass pass, struct batch batch,
                          const int64_t *lengths)
 {
     struct job *job = feed->job;
     const struct plan *plan = job->plan;
 
-    feed->rows =
-        plan->batching == BATCHING_PACKED
-            ? pack_examples(arena, lengths, batch.size.samples,
-                            data_spec_positions(&job->dataset.spec),
-                            (int64_t)plan->layout.micro_batches * layout_replicas(&plan->layout))
-            : sort_examples(arena, lengths, batch.size.samples);
+    feed->rows = plan->batching == BATCHING_PACKED
+                     ? pack_examples(arena, lengths, batch.size.samples,
+                                     data_spec_positions(&job->dataset.spec),
+                                     row_multiple(plan, batch.size.samples))
+                     : sort_examples(arena, lengths, batch.size.samples);
     batch.size.samples = feed->rows.count;
     if (plan->batching != BATCHING_WHOLE)
         batch.positions = micro_batch_lengths(arena, job, feed->rows);
@@ -359,8 +373,11 @@ struct batch_result feed_training_batch(struct job *job, struct training_batch t
     batch.context.training = plan_drops(job->plan);
     batch.context.loss_scale = training.loss_scale;
     batch.non_finite = training.non_finite;
-    batch.squares = training.squares;
-    return result_of(job, targets, run_batch(&feed, PASS_TRAIN, batch));
+    batch.squares = job->plan->graph->is_exact ? NULL : training.squares;
+
+    int64_t tokens = run_batch(&feed, PASS_TRAIN, batch);
+    exact_sums_finish(job, &batch.context, training.squares != NULL);
+    return result_of(job, targets, tokens);
 }
 
 /* The copies of a margin are equal, and their sum is exact in a double. */
@@ -380,7 +397,12 @@ int feed_margins(struct job *job, const struct sample *pairs, int64_t count, flo
     for (int64_t i = 0; i < count; i++)
         margins[i] = (float)(feed.margins[i] / feed.margins[count + i]);
     arena_free(&arena);
-    return feed_check(job, err);
+    TRY(feed_check(job, err));
+    exact_sums_finish(job, &batch.context, false);
+    if (job->totals.exact && !comm_min(job->comm, !exact_sums_failed(job), "score the reference"))
+        return FAIL(err, NOWHERE, "in the starting model, %s; check its weights",
+                    exact_sums_describe_failure(job, NULL));
+    return 0;
 }
 
 int64_t feed_validation_samples(const struct job *job)
@@ -405,8 +427,12 @@ bool feed_validation_unless(struct job *job, struct interruption interruption,
     }
     if (!comm_min(job->comm, !job->read_failed, "finish validation"))
         return false;
+    exact_sums_finish(job, &batch.context, false);
     comm_sum(job->comm, job->totals.slots, job->totals.slot_count, "finish validation");
     *result = result_of(job, targets, 0);
+    if (exact_sums_failed(job))
+        say(job->comm, "warning: validation gives no loss: %s",
+            exact_sums_describe_failure(job, NULL));
     if (targets == 0) {
         say(job->comm, "warning: the validation samples have no targets, so they give no loss");
         result->loss = NAN;

@@ -15,7 +15,7 @@ struct training_batch {
     int64_t step, consumed; /* samples before this batch */
     double loss_scale;
     bool *non_finite; /* as in struct batch */
-    double *squares;  /* if not NULL: likewise */
+    double *squares;  /* if not NULL: likewise; under train.exact the norm is among the totals */
 };
 
 struct batch_result {

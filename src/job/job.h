@@ -33,10 +33,11 @@ struct job {
     struct base_record base;    /* likewise, if the model has an adapter */
     struct margins reference;   /* DPO's; see reference.h */
     struct trace trace;
-    int64_t *updates;     /* that each parameter's optimizer state has seen */
-    int64_t *targets;     /* a batch's counts, by data input */
-    struct totals totals; /* of the last batch, or of a validation */
-    int32_t *row;         /* room for one sample of any input */
+    int64_t *updates;       /* that each parameter's optimizer state has seen */
+    int64_t *targets;       /* a batch's counts, by data input */
+    struct totals totals;   /* of the last batch, or of a validation */
+    bool (*failed_sums)[2]; /* likewise, under train.exact: as in struct batch_context */
+    int32_t *row;           /* room for one sample of any input */
 };
 
 /* All are collective, and fail on every rank or on none. */

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "backend/exact.h"
+
 /* Of the parts before that one; of all, if it is NULL. */
 static int counts_before(const struct graph_output *output, const struct value *part)
 {
@@ -11,6 +13,15 @@ static int counts_before(const struct graph_output *output, const struct value *
     for (int i = 0; i < output->parts.count && output->parts.at[i] != part; i++)
         count += (int)shape_count(&output->parts.at[i]->shape);
     return count;
+}
+
+static int slot_count_of(const struct graph_output *output, int ranks)
+{
+    if (output->factors)
+        return WIDE_DIGITS * counts_before(output, NULL);
+    if (output->total == TOTAL_IMBALANCE)
+        return counts_before(output, NULL);
+    return output->total == TOTAL_MAXIMUM ? ranks : 1;
 }
 
 struct totals totals_make(struct arena *arena, const struct graph *graph, int rank, int ranks)
@@ -23,11 +34,13 @@ struct totals totals_make(struct arena *arena, const struct graph *graph, int ra
     assert(graph->outputs.count <= MOST_METRICS);
     EACH (output, graph->outputs) {
         totals.first_slots[output->index] = totals.slot_count;
-        totals.slot_count += output->total == TOTAL_MAXIMUM     ? ranks
-                             : output->total == TOTAL_IMBALANCE ? counts_before(output, NULL)
-                                                                : 1;
+        totals.slot_count += slot_count_of(output, ranks);
     }
+
+    int of_outputs = totals.slot_count;
+    totals.slot_count += graph->is_exact ? (int)(sizeof *totals.exact / sizeof(double)) : 0;
     totals.slots = NEW_ARRAY(arena, double, totals.slot_count);
+    totals.exact = graph->is_exact ? (struct exact_slots *)(totals.slots + of_outputs) : NULL;
     return totals;
 }
 
@@ -62,6 +75,13 @@ void totals_add(struct totals *totals, const struct graph_output *output, double
         *slots += part;
 }
 
+void totals_add_exact(struct totals *totals, const struct value *part, int64_t steps)
+{
+    int64_t index = counts_before(part->output, part);
+
+    wide_sum_add(slots_of(totals, part->output) + index * WIDE_DIGITS, steps, 0);
+}
+
 void totals_add_counts(struct totals *totals, const struct value *part, const float *counts)
 {
     double *slots = slots_of(totals, part->output) + counts_before(part->output, part);
@@ -87,6 +107,17 @@ static double imbalance_of(const struct graph_output *output, const double *slot
     return worst;
 }
 
+/* A sum that failed counted as 0, so nothing that follows from it is of use. */
+static double exact_total_of(const struct totals *totals, const struct graph_output *output)
+{
+    const double *digits = slots_of(totals, output);
+    double sum = 0;
+
+    for (int i = 0; i < output->parts.count; i++, digits += WIDE_DIGITS)
+        sum += output->factors[i] * wide_sum_value(digits) * LOSS_STEP;
+    return totals->exact->failures[0] > 0 ? NAN : (float)sum;
+}
+
 static double total_of(const struct totals *totals, const struct graph_output *output,
                        const int64_t *targets)
 {
@@ -94,6 +125,8 @@ static double total_of(const struct totals *totals, const struct graph_output *o
     double largest = -INFINITY;
     int64_t counted = 0;
 
+    if (output->factors)
+        return exact_total_of(totals, output);
     if (output->total == TOTAL_SHARE) {
         EACH (input, output->counted)
             counted += targets[input->index];

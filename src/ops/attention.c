@@ -163,6 +163,7 @@ const struct op op_attention = {
     .cached_inputs = OPERAND(K) | OPERAND(V),
     .pitched_inputs = OPERAND(Q) | OPERAND(K) | OPERAND(V),
     .is_pitched_on_cpu = true,
+    .is_exact = true,
 };
 
 static int check_shapes(const struct layer_builder *b, const struct attention_settings *s)

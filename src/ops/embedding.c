@@ -10,6 +10,7 @@ const struct op op_embedding_grad = {
     .signature = "*,*n>vn",
     .splits = "*vn",
     .accumulates = true,
+    .exact_outputs = OPERAND(0),
 };
 
 static void grad(struct backward *b)
@@ -23,6 +24,8 @@ const struct op op_embedding = {
     .splits = "*vn",
     .grad = grad,
     .looks_up = true,
+    .is_exact = true,
+    .leaf_labels = "v", /* so that it lies as a head that is tied to it does */
 };
 
 static int build(struct layer_builder *b, struct value **result)

@@ -24,6 +24,8 @@ const struct op op_linear_input_grad = {
     .pitched_inputs = OPERAND(0),
     .pitched_outputs = OPERAND(0),
     .is_pitched_on_cpu = true,
+    .exact_outputs = OPERAND(0),
+    .rounds_sums = true,
 };
 
 /* dy, x > dweight. */
@@ -36,6 +38,8 @@ const struct op op_linear_weight_grad = {
     .fuse_late = siblings_fuse_weight_grads,
     .pitched_inputs = OPERAND(0) | OPERAND(1),
     .is_pitched_on_cpu = true,
+    .exact_outputs = OPERAND(0),
+    .rounds_sums = true,
 };
 
 static void linear_grad(struct backward *b)
@@ -56,6 +60,11 @@ const struct op op_linear = {
     .pitched_inputs = OPERAND(0),
     .pitched_outputs = OPERAND(0),
     .is_pitched_on_cpu = true,
+    .is_exact = true,
+    .exact_outputs = OPERAND(0),
+    .leaf_labels = "nk",
+    .multiplies_rows = true,
+    .rounds_sums = true,
 };
 
 const struct op op_bias_grad = {
@@ -66,6 +75,7 @@ const struct op op_bias_grad = {
     .fuse_late = epilogue_fuse_bias_grad,
     .pitched_inputs = OPERAND(0),
     .is_pitched_on_cpu = true,
+    .exact_outputs = OPERAND(0),
 };
 
 static void bias_grad(struct backward *b)
@@ -80,6 +90,7 @@ const struct op op_bias = {
     .splits = "*n",
     .grad = bias_grad,
     .adds = ADDS_BIAS,
+    .is_exact = true,
 };
 
 static int build(struct layer_builder *b, struct value **result)

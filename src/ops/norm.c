@@ -64,6 +64,7 @@ const struct op op_norm_weight_grad = {
     .name = "norm_weight_grad",
     .signature = "*n,*n>r",
     SPLITS_BY_GROUP,
+    .exact_outputs = OPERAND(0),
     .accumulates = true,
 };
 
@@ -71,6 +72,7 @@ const struct op op_norm_bias_grad = {
     .name = "norm_bias_grad",
     .signature = "*n>r",
     SPLITS_BY_GROUP,
+    .exact_outputs = OPERAND(0),
     .accumulates = true,
 };
 
@@ -91,7 +93,8 @@ static void fuse_addition(const struct fusion *fusion, struct node *node)
     node_list readers = readers_of(fusion, node->out[0]);
     struct node *sum = readers.count == 1 ? readers.at[0] : NULL;
 
-    if (!sum || !sum->op || sum->op->adds != ADDS_TENSOR || sum->phase != node->phase)
+    if (!sum || !sum->op || sum->op->adds != ADDS_TENSOR || sum->phase != node->phase ||
+        !may_fuse(fusion->graph, sum))
         return;
     node->in[NORM_ADDEND] = sum->in[sum->in[0] == node->out[0]];
     node->ninputs = NORM_ADDEND + 1;
@@ -156,6 +159,7 @@ const struct op op_norm = {
     SPLITS_BY_GROUP,
     .grad = grad,
     .fuse = make_again,
+    .is_exact = true,
 };
 
 static int build(struct layer_builder *b, bool centered, struct value **result)

@@ -10,7 +10,8 @@ extern const struct op op_input, op_output, op_reshard;
 
 /* What else a pass may insert. Each gives `node`, which says where and when it runs, its op and its
  * inputs. The pass appends it and gives it an output. */
-struct node as_cast(struct node node, struct value *x); /* to the output's type */
+struct node as_cast(struct node node, struct value *x);       /* to the output's type */
+struct node as_rounding(struct node node, struct value *sum); /* likewise, of an exact sum */
 struct node as_dequantization(struct arena *arena, struct node node,
                               const struct parameter *parameter);
 struct node as_sum(struct node node, struct value *a, struct value *b);

@@ -26,6 +26,7 @@ const struct op op_reshard = {
     .signature = "*>*",
     .splits = "*",
     .grad = grad_passes_through,
+    .is_exact = true,
 };
 
 const struct op op_cast = {.name = "cast", .signature = "*>*", .splits = "*"};
@@ -38,7 +39,15 @@ struct node as_cast(struct node node, struct value *x)
 }
 
 /* An exact sum to fp32, and from that to the output's type. */
-const struct op op_round = {.name = "round", .signature = "*>*", .splits = "*"};
+const struct op op_round = {
+    .name = "round", .signature = "*>*", .splits = "*", .adds = ADDS_ROUNDING};
+
+struct node as_rounding(struct node node, struct value *sum)
+{
+    node.op = &op_round;
+    node.in[0] = sum;
+    return node;
+}
 
 const struct op op_accumulate = {
     .name = "accumulate",

@@ -10,6 +10,7 @@ const struct op op_position_grad = {
     .signature = "*n,*>rn",
     .splits = "*n",
     .accumulates = true,
+    .exact_outputs = OPERAND(0),
 };
 
 static void grad(struct backward *b)
@@ -24,6 +25,7 @@ const struct op op_position = {
     .splits = "*n",
     .grad = grad,
     .positions_input = 2,
+    .is_exact = true,
 };
 
 static int build(struct layer_builder *b, struct value **result)

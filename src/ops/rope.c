@@ -42,6 +42,7 @@ const struct op op_rope = {
     .pitched_outputs = OPERAND(0),
     .is_pitched_on_cpu = true,
     .may_overwrite = true,
+    .is_exact = true,
 };
 
 enum { LARGEST_HEAD = 4096 };

@@ -123,9 +123,10 @@ static bool are_in_one_group(const struct layer *a, const struct layer *b)
     return strncmp(a->path, b->path, length) == 0 && !strchr(b->path + length, '.');
 }
 
+/* Under train.exact none are, as a sum that fails must name its own layer. */
 static bool are_alike(const struct fusion *f, const struct node *a, const struct node *b)
 {
-    return b->op == a->op && b->phase == a->phase && b->stage == a->stage &&
+    return !f->graph->is_exact && b->op == a->op && b->phase == a->phase && b->stage == a->stage &&
            are_in_one_group(a->layer, b->layer) && split_alike(a, b) &&
            b->operand_type == a->operand_type && b->weight_type == a->weight_type &&
            wide_value(b)->dtype == wide_value(a)->dtype && b->in[1]->dtype == a->in[1]->dtype &&

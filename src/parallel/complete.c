@@ -21,6 +21,7 @@
 #include "graph/rules.h"
 #include "parallel/annotations.h"
 #include "parallel/context.h"
+#include "parallel/exact/leaves.h"
 #include "parallel/reshard.h"
 #include "parallel/zero.h"
 
@@ -96,6 +97,7 @@ static bool follow(const struct completion *c, const struct node *node, int oper
 
     split = axis_placement_adapt(split, degree);
     return split.split && rule_following(c->graph->arena, node, operand, split, degree, rule) &&
+           rule_fit_leaves(c->graph->arena, node, axes_at(c, node->stage), c->axis, rule) &&
            rule_nests(node, axes_at(c, node->stage), c->axis, rule);
 }
 
@@ -357,7 +359,8 @@ static void use_fallbacks(struct completion *c, bool for_key_heads)
     sweep(c);
 }
 
-/* If another node reads an input, it is reduced anyway, and this one should read that. */
+/* If another node reads an input, it is reduced anyway, and this one should read that. An exact sum
+ * is rounded before any node reads it. */
 static bool can_keep_partial(const struct completion *c, const struct node *node)
 {
     EACH_INPUT (i, node) {
@@ -370,7 +373,7 @@ static bool can_keep_partial(const struct completion *c, const struct node *node
             c->readers[in->id].count > 1)
             return false;
     }
-    return node->op->keeps_partial || node->pin;
+    return (node->op->keeps_partial || node->pin) && !c->graph->is_exact;
 }
 
 static struct rule last_resort(const struct completion *c, const struct node *node)

@@ -2,6 +2,7 @@
 #include "parallel/context.h"
 
 #include "graph/rules.h"
+#include "parallel/exact/leaves.h"
 
 struct attempt {
     struct arena *arena;
@@ -13,6 +14,7 @@ struct attempt {
 static bool split_evenly(const struct attempt *a, int operand, int dim, struct rule *rule)
 {
     return rule_following(a->arena, a->node, operand, split_along(dim, 1, NULL), a->degree, rule) &&
+           rule_fit_leaves(a->arena, a->node, a->axes, a->axis, rule) &&
            rule_nests(a->node, a->axes, a->axis, rule);
 }
 
@@ -93,7 +95,8 @@ static bool split_queries(const struct attempt *a, struct rule *rule)
     const struct node *node = a->node;
     int dim = positions_dim(&node->out[0]->shape);
 
-    if (!node->op->queries_label || dim < 0 ||
+    /* The keys' gradient would be a floating-point sum over the ranks. */
+    if (!node->op->queries_label || node->leaves || dim < 0 ||
         dim != operand_dim(node, node->ninputs, node->op->queries_label))
         return false;
 

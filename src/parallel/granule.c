@@ -19,16 +19,27 @@ static bool require(struct granules *own, int dim, int64_t granule, bool shared)
     return own->of_dim[dim] != before.of_dim[dim] || own->shared[dim] != before.shared[dim];
 }
 
+int64_t granule_group(const struct node *node)
+{
+    int64_t group = 1;
+
+    EACH_OPERAND (i, node)
+        if (node->leaves && node->op->grained && operand_dim(node, i, node->op->grained) >= 0)
+            group = MAX(group, operand_grain(node, i, node->op->grained).share);
+    return group;
+}
+
 static bool spread_to(const struct node *node, int operand, int dim, struct granules *granules)
 {
     const struct value *value = node_operand(node, operand);
     char label = operand_label(node, operand, dim);
     struct grain grain = operand_grain(node, operand, label);
     bool is_grained = label_is_grained(node, label), changed = false;
+    int64_t units = is_grained ? MAX(granule_group(node) / grain.share, 1) : 1;
 
     /* A norm over the whole width cannot follow any split, so it asks for nothing. */
     if (grain.size < value->shape.dim[dim] || grain.share > 1)
-        changed = require(&granules[value->id], dim, grain.size, grain.share > 1);
+        changed = require(&granules[value->id], dim, grain.size * units, grain.share > 1);
     EACH_OPERAND (i, node) {
         const struct granules *other = &granules[node_operand(node, i)->id];
         int other_dim = operand_dim(node, i, label);

@@ -16,4 +16,8 @@ const struct granules *granules_find(const struct graph *graph);
 /* The same where any split will do, which takes much less time. */
 struct granules *granules_of_one(const struct graph *graph);
 
+/* How many units of the node's grained label stay together. Under train.exact that is a group of
+ * heads: were one cut, its key's gradient would be a floating-point sum over ranks. Else 1. */
+int64_t granule_group(const struct node *node);
+
 #endif

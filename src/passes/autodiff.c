@@ -6,9 +6,15 @@
 
 struct autodiff {
     struct graph *graph;
-    bool *needs_gradient; /* by id of a forward value */
-    value_list *addends;  /* likewise: gradients so far, one for each stage and placement */
+    bool *needs_gradient;     /* by id of a forward value */
+    value_list *addends;      /* likewise: gradients so far, one for each stage and placement */
+    node_list *exact_sources; /* likewise: the nodes that give its gradient an exact addend */
 };
+
+static bool is_exact(const struct value *value)
+{
+    return value->dtype == DTYPE_EXACT;
+}
 
 static struct value *add_gradients(struct autodiff *a, const struct layer *layer,
                                    const struct value *of, struct value *x, struct value *y,
@@ -20,34 +26,9 @@ static struct value *add_gradients(struct autodiff *a, const struct layer *layer
     struct value *sum = node_produce(node, graph_value_like(graph, x));
 
     sum->name = arena_printf(graph->arena, "d(%s)", of->name);
-    sum->dtype = gradient_dtype(of, of->dtype);
+    sum->dtype = is_exact(x) ? DTYPE_EXACT : gradient_dtype(of, of->dtype);
     node_work_in(node, placement);
     return sum;
-}
-
-static void contribute(struct autodiff *a, const struct node *user, const struct value *of,
-                       struct value *gradient)
-{
-    value_list *addends = &a->addends[of->id];
-
-    if (of->parameter) {
-        struct node where = {
-            .layer = user->layer, .phase = PHASE_WEIGHT_GRAD, .stage = user->stage};
-
-        graph_append(a->graph, as_accumulation(where, gradient, of->parameter));
-        return;
-    }
-    for (int i = 0; i < addends->count; i++) {
-        struct value *alike = addends->at[i];
-
-        if (alike->stage == gradient->stage &&
-            placement_equal(&alike->placement, &gradient->placement)) {
-            addends->at[i] =
-                add_gradients(a, user->layer, of, alike, gradient, alike->stage, alike->placement);
-            return;
-        }
-    }
-    PUSH(a->graph->arena, *addends, gradient);
 }
 
 /* A gradient wants its value's placement, but whole where the value is partial. */
@@ -61,15 +42,92 @@ static struct placement gradient_placement(const struct value *of)
     return placement;
 }
 
+/* Addends that lie alike are added first, which spares reshards. Under train.exact only the exact
+ * ones may be: the others are added as they come, and so in one order under any layout. */
+static void add_to_earlier(struct autodiff *a, const struct layer *layer, const struct value *of,
+                           struct value *gradient)
+{
+    value_list *addends = &a->addends[of->id];
+
+    for (int i = 0; i < addends->count; i++) {
+        struct value *earlier = addends->at[i];
+        bool lies_alike = earlier->stage == gradient->stage &&
+                          placement_equal(&earlier->placement, &gradient->placement);
+
+        if (is_exact(earlier) != is_exact(gradient) ||
+            !(lies_alike || (a->graph->is_exact && !is_exact(gradient))))
+            continue;
+        addends->at[i] =
+            add_gradients(a, layer, of, earlier, gradient, lies_alike ? earlier->stage : of->stage,
+                          lies_alike ? earlier->placement : gradient_placement(of));
+        return;
+    }
+    PUSH(a->graph->arena, *addends, gradient);
+}
+
+static bool is_made_as_exact_sum(const struct value *gradient)
+{
+    const struct node *node = gradient->producer;
+
+    for (int o = 0; o < node->noutputs; o++)
+        if (node->out[o] == gradient && node->op->exact_outputs & OPERAND(o))
+            return true;
+    return false;
+}
+
+static void contribute(struct autodiff *a, const struct node *user, const struct value *of,
+                       struct value *gradient)
+{
+    /* An annotation must not group the addends. */
+    while (a->graph->is_exact && of->producer && of->producer->pin)
+        of = of->producer->in[0];
+    if (a->graph->is_exact && is_made_as_exact_sum(gradient)) {
+        gradient->dtype = DTYPE_EXACT;
+        PUSH(a->graph->arena, a->exact_sources[of->id], gradient->producer);
+    }
+    if (of->parameter) {
+        struct node where = {
+            .layer = user->layer, .phase = PHASE_WEIGHT_GRAD, .stage = user->stage};
+
+        graph_append(a->graph, as_accumulation(where, gradient, of->parameter));
+    } else {
+        add_to_earlier(a, user->layer, of, gradient);
+    }
+}
+
+/* Adds the addends that are exact, or else the others, to the total, which may be NULL. */
+static struct value *add_up(struct autodiff *a, const struct value *of, bool exact,
+                            struct value *total)
+{
+    EACH (addend, a->addends[of->id])
+        if (is_exact(addend) == exact)
+            total = total ? add_gradients(a, of->producer->layer, of, total, addend, of->stage,
+                                          gradient_placement(of))
+                          : addend;
+    return total;
+}
+
+/* It counts as part of the last addend's layer, whose product may take it over. */
+static struct value *round_gradient(struct autodiff *a, const struct value *of, struct value *sum)
+{
+    node_list sources = a->exact_sources[of->id];
+    bool is_pending = placement_is_pending(&sum->placement);
+    struct node where = {.layer = sources.at[sources.count - 1]->layer,
+                         .phase = PHASE_INPUT_GRAD,
+                         .stage = is_pending ? of->stage : sum->stage};
+    struct node *node = graph_append(a->graph, as_rounding(where, sum));
+    struct value *rounded = node_produce(node, graph_value_like(a->graph, sum));
+
+    rounded->dtype = gradient_dtype(of, of->dtype);
+    node_work_in(node, is_pending ? gradient_placement(of) : sum->placement);
+    return rounded;
+}
+
 static struct value *total_gradient(struct autodiff *a, const struct value *of)
 {
-    struct value *total = NULL;
+    struct value *exact = add_up(a, of, true, NULL);
 
-    EACH (addend, a->addends[of->id])
-        total = total ? add_gradients(a, of->producer->layer, of, total, addend, of->stage,
-                                      gradient_placement(of))
-                      : addend;
-    return total;
+    return add_up(a, of, false, exact ? round_gradient(a, of, exact) : NULL);
 }
 
 /* Whether the grad hook read the value in a node from `first_new` on, or passed it through. */
@@ -162,8 +220,9 @@ int autodiff_run(struct graph *graph, struct error *err)
         .graph = graph,
         .needs_gradient = NEW_ARRAY(graph->arena, bool, graph->values.count),
         .addends = NEW_ARRAY(graph->arena, value_list, graph->values.count),
+        .exact_sources = NEW_ARRAY(graph->arena, node_list, graph->values.count),
     };
-    int forward_count = graph->nodes.count;
+    int forward_count = graph->nodes.count, forward_values = graph->values.count;
 
     mark_needs(&a);
     EACH (term, graph->objective)
@@ -171,5 +230,8 @@ int autodiff_run(struct graph *graph, struct error *err)
             seed(&a, term);
     for (int n = forward_count - 1; n >= 0; n--)
         TRY(differentiate(&a, graph->nodes.at[n], err));
+    for (int id = 0; id < forward_values; id++)
+        EACH (source, a.exact_sources[id])
+            source->fellow_addends = MAX(source->fellow_addends, a.exact_sources[id].count - 1);
     return 0;
 }

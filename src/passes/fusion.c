@@ -24,6 +24,8 @@ static void take_over(struct node *node, const struct node *source)
     node->settings = source->settings;
     node->operand_type = source->operand_type;
     node->weight_type = source->weight_type;
+    node->leaves = source->leaves;
+    node->fellow_addends = source->fellow_addends;
     node->ninputs = source->ninputs;
     node->has_works_in = source->has_works_in;
     node->works_in = source->works_in;
@@ -61,6 +63,14 @@ static void fuse_accumulation(struct node *node, const int *readers)
     const struct node *source = sole_source(node, 0, readers);
 
     if (source && source->op->accumulates)
+        take_over(node, source);
+}
+
+static void fuse_rounding(struct node *node, const int *readers)
+{
+    const struct node *source = sole_source(node, 0, readers);
+
+    if (source && source->op->rounds_sums)
         take_over(node, source);
 }
 
@@ -148,14 +158,18 @@ static void fold_additions(struct graph *graph)
         case ADDS_NOTHING:
             break;
         case ADDS_BIAS:
-            fuse_addition(node, 0, readers);
+            if (may_fuse(graph, node))
+                fuse_addition(node, 0, readers);
             break;
         case ADDS_TENSOR:
-            if (!fuse_addition(node, 1, readers))
+            if (may_fuse(graph, node) && !fuse_addition(node, 1, readers))
                 fuse_addition(node, 0, readers);
             break;
         case ADDS_TO_ACCUMULATOR:
             fuse_accumulation(node, readers);
+            break;
+        case ADDS_ROUNDING:
+            fuse_rounding(node, readers);
             break;
         }
     graph_prune(graph);

@@ -3,12 +3,15 @@
 #include "ops/ops.h"
 #include "parallel/annotations.h"
 #include "parallel/complete.h"
+#include "parallel/exact/leaves.h"
 #include "parallel/experts/dispatch.h"
 #include "parallel/owners.h"
 #include "parallel/reshard.h"
 #include "parallel/sync.h"
 #include "parallel/zero.h"
 #include "passes/autodiff.h"
+#include "passes/exact/loss_terms.h"
+#include "passes/exact/rounding.h"
 #include "passes/fusion.h"
 #include "passes/padding.h"
 #include "passes/positions.h"
@@ -104,6 +107,16 @@ static const struct expert_link *expert_links(const struct plan *plan)
     return links;
 }
 
+static int make_exact(const struct plan *plan, struct error *err)
+{
+    for (int mesh = 0; mesh < plan->layout.pp; mesh++)
+        if (plan_device(plan, mesh) == DEVICE_CUDA)
+            return FAIL(err, config_loc(plan->request.config, "train.exact"),
+                        "train.exact cannot run on a GPU (device \"cuda\"); remove it, or set "
+                        "train.device = \"cpu\"");
+    return leaves_assign(plan->graph, MOST_LEAF, err);
+}
+
 static int transform(struct plan *plan, const struct plan_request *request, struct error *err)
 {
     const struct config *config = request->config;
@@ -125,18 +138,25 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
         TRY(annotations_check_names(graph, &config->parallel, layout_axes(layout), err));
     TRY(precision_assign(graph, &config->amp, err));
     TRY(storage_assign(graph, config, plan->purpose == PURPOSE_TRAIN, request->stored, err));
+    if (config->train.exact && plan->purpose != PURPOSE_GENERATE)
+        TRY(make_exact(plan, err));
     TRY(cuts_assign(graph, layout, choice_cuts(request), machines, &memory, err));
     plan->fullest_stage = memory.largest;
     TRY(complete_placements(graph, layout, err));
     if (plan->purpose == PURPOSE_GENERATE)
         TRY(model_keep_logits(graph, err));
+    if (graph->is_exact)
+        loss_terms_separate(graph);
     add_outputs(graph);
     if (plan->purpose == PURPOSE_TRAIN)
         TRY(autodiff_run(graph, err));
+    if (graph->is_exact)
+        rounding_insert(graph, layout->micro_batches);
     TRY(dispatch_insert(graph, layout, config->parallel.dispatch,
                         config_loc(config, "parallel.dispatch"), expert_links(plan), err));
     if (plan->purpose == PURPOSE_TRAIN) {
         sync_gradients(graph, layout);
+        rounding_finish_gradients(graph);
         TRY(update_append(graph, &config->optimizer, err));
         owners_assign(graph, layout);
     }

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "checkpoint/run_folder.h"
+#include "job/exact_sums.h"
 #include "job/feed.h"
 #include "job/optimizer.h"
 #include "os/file.h"
@@ -85,16 +86,23 @@ static void sum_over_ranks(struct loop *l, bool ends_step, const char *what)
             l->stop = reason; /* a person's request outranks a scheduler's */
 }
 
+#define AFTER_NON_FINITE \
+    "Nothing of this step was saved; lower optimizer.lr, set optimizer.clip, or check the data"
+
 /* Runs the batch again, looking at every kernel's output. */
 static int explain_non_finite(struct loop *l, struct training_batch batch, double loss,
                               struct error *err)
 {
     const struct graph *graph = l->job->plan->graph;
+    const char *despite = l->training->progress.loss_scale > 0 ? ", even at a loss scale of 1" : "";
     int64_t first = graph->nodes.count;
 
     batch.squares = NULL;
     batch.non_finite = NEW_ARRAY(l->job->arena, bool, graph->values.count);
     feed_training_batch(l->job, batch);
+    if (graph->is_exact)
+        return FAIL(err, NOWHERE, "at step %" PRId64 " %s%s. " AFTER_NON_FINITE, batch.step,
+                    exact_sums_describe_failure(l->job, batch.non_finite), despite);
     for (int n = graph->nodes.count - 1; n >= 0; n--)
         for (int o = 0; o < graph->nodes.at[n]->noutputs; o++)
             if (batch.non_finite[graph->nodes.at[n]->out[o]->id])
@@ -102,15 +110,12 @@ static int explain_non_finite(struct loop *l, struct training_batch batch, doubl
     first = comm_min(l->job->comm, first, "find the first bad layer");
 
     const struct node *node = graph->nodes.at[MIN(first, graph->nodes.count - 1)];
-    return FAIL(
-        err, NOWHERE,
-        "at step %" PRId64
-        " the %s is not finite%s; the first layer to give such a number is %s, in its %s pass. "
-        "Nothing of this step was saved; lower optimizer.lr, set optimizer.clip, or check the data",
-        batch.step, isfinite(loss) ? "gradient" : "loss",
-        l->training->progress.loss_scale > 0 ? ", even at a loss scale of 1" : "",
-        first < graph->nodes.count ? node->layer->path : "unknown",
-        node->phase <= PHASE_FORWARD ? "forward" : "backward");
+    return FAIL(err, NOWHERE,
+                "at step %" PRId64 " the %s is not finite%s; the first layer to give such a number "
+                "is %s, in its %s pass. " AFTER_NON_FINITE,
+                batch.step, isfinite(loss) ? "gradient" : "loss", despite,
+                first < graph->nodes.count ? node->layer->path : "unknown",
+                node->phase <= PHASE_FORWARD ? "forward" : "backward");
 }
 
 /* Rounded to fp32, so that it does not show the order in which ranks were added. */
@@ -118,6 +123,8 @@ static double gradient_norm(const struct loop *l, double loss_scale)
 {
     double sum = 0;
 
+    if (l->job->plan->graph->is_exact)
+        return (float)(exact_sums_norm(l->job) / loss_scale);
     for (int i = 0; i < l->job->plan->graph->parameters.count; i++)
         sum += l->sums->squares[i];
     return (float)(sqrt(sum) / loss_scale);

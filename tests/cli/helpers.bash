@@ -86,6 +86,16 @@ agree() {
 same_bits() { agree "$1/metrics.jsonl" "$2/metrics.jsonl" 0 0; }
 same_to_rounding() { agree "$1/metrics.jsonl" "$2/metrics.jsonl" 1e-5 2e-5; }
 
+# identical RUN OTHER: in all that they report but times, in the weights, and in the optimizer's state.
+identical() {
+  local folder
+  for folder in "$1" "$2"; do
+    jq -c 'del(.step_ms, .tokens_per_s)' "$folder/metrics.jsonl" >"$folder.bits"
+    apt-train inspect "$folder" --json | jq -e '.weights_checksum, .state_checksum // "none"' >>"$folder.bits" || return 2
+  done
+  diff "$1.bits" "$2.bits"
+}
+
 # follows FILE EXPECTED bf16|fp16: in units of that type's roundoff, the first step's loss and norm
 # are within 1/2 and 2 of the exact ones. Later steps start from other weights, and get 1 and 5.
 follows() {

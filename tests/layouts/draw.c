@@ -113,19 +113,21 @@ static const char *draw_storage(const struct writer *w, const char *run_file)
 static const char *with_dispatch(const struct writer *w, const struct drawn_run *draw, int ranks)
 {
     const char *exchanging = FORMAT(w, "%s parallel.dispatch=all-to-all", draw->layout);
-    const char *settings = FORMAT(w, "%s %s", exchanging, draw->plain_order);
+    const char *settings = FORMAT(w, "%s %s train.exact=%s", exchanging, draw->plain_order,
+                                  w->is_exact ? "true" : "false");
 
     return !one_in(w, 3) && fixture_plan(w->f, draw->run_file, settings, ranks)
                ? exchanging
                : FORMAT(w, "%s parallel.dispatch=gather", draw->layout);
 }
 
-struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch, bool has_ep_and_cp)
+struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch, enum repertoire kind)
 {
     struct writer writer = {.f = f,
                             .layers = "",
                             .bare_layers = "",
-                            .has_ep_and_cp = has_ep_and_cp},
+                            .has_ep_and_cp = kind != DRAW_PLAIN,
+                            .is_exact = kind == DRAW_FOR_EXACT},
                   *w = &writer;
     int pp, batch = draw_int(f, least_batch, 9), seq_len = draw_int(f, 2, MOST_POSITIONS);
     const char *meshes = draw_meshes(w, ranks, &pp);
@@ -172,4 +174,14 @@ struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch, bool ha
     if (w->has_experts)
         draw.layout = with_dispatch(w, &draw, ranks);
     return draw;
+}
+
+int draw_adapters(struct job *job, struct error *err)
+{
+    EACH (parameter, job->plan->graph->parameters)
+        if (parameter->owner->adapts)
+            parameter->init_bound = 0.5;
+    return job->model.adapter ? weights_initialise(&job->executor, job->config->train.seed, 1,
+                                                   &job->originals, err)
+                              : 0;
 }

@@ -25,6 +25,12 @@ struct drawn_run {
     const char *by_samples;    /* a layout for that one, which splits only the samples */
 };
 
-struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch, bool has_ep_and_cp);
+/* The last has ep and cp too, and only ops that train.exact takes. */
+enum repertoire { DRAW_PLAIN, DRAW_WITH_EP_AND_CP, DRAW_FOR_EXACT };
+
+struct drawn_run draw_run(struct fixture *f, int ranks, int least_batch, enum repertoire kind);
+
+/* With B at zero an adapter would add nothing, and its A would get no gradient. */
+int draw_adapters(struct job *job, struct error *err);
 
 #endif

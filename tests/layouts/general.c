@@ -140,7 +140,7 @@ static struct drawn_value gated_by_reduction(struct writer *w, struct drawn_valu
 
 static struct drawn_value joined_and_cut(struct writer *w, struct drawn_value x)
 {
-    if (one_in(w, 2)) {
+    if (!w->is_exact && one_in(w, 2)) {
         struct shaped token = parameter(w, FORMAT(w, "1,%d", x.width), "init = 1;");
         struct shaped longer = combine(w, token, start(x), "op = \"concat\"; axis = 1;");
 
@@ -196,19 +196,29 @@ static struct drawn_value convolved(struct writer *w, struct drawn_value x)
     return finish(w, combine(w, start(x), image, "op = \"add\";"), x.width);
 }
 
+static struct drawn_value shares_along_an_axis(struct writer *w, struct drawn_value x)
+{
+    return unary(w, x, FORMAT(w, "op = \"softmax\"; axis = %d;", draw_int(w->f, 1, 2)));
+}
+
 struct drawn_value general_ops(struct writer *w, struct drawn_value x)
 {
     static struct drawn_value (*const runs[])(struct writer *, struct drawn_value) = {
         attention_by_hand, with_parameter, times_matrix, gated_by_reduction,
         joined_and_cut,    regrouped,      convolved};
+    static struct drawn_value (*const exact_runs[])(struct writer *, struct drawn_value) = {
+        gated_by_reduction, joined_and_cut, regrouped, shares_along_an_axis};
 
+    if (w->is_exact)
+        return exact_runs[draw_int(w->f, 0, COUNT(exact_runs) - 1)](w, x);
     return runs[draw_int(w->f, 0, COUNT(runs) - 1)](w, x);
 }
 
 const char *average_loss(struct writer *w)
 {
-    struct shaped x = one_in(w, 3) ? parameter(w, "3,2", "init = 0.5;")
-                                   : start(w->values.at[draw_int(w->f, 0, w->values.count - 1)]);
+    struct shaped x = !w->is_exact && one_in(w, 3)
+                          ? parameter(w, "3,2", "init = 0.5;")
+                          : start(w->values.at[draw_int(w->f, 0, w->values.count - 1)]);
 
     return add_layer(
         w, FORMAT(w, "op = \"average\"; in = \"%s\";", combine(w, x, x, "op = \"mul\";").name), "",

@@ -6,15 +6,17 @@
  * a few times what 16 bits cost that very gradient on one rank. Splitting only the samples moves
  * none of them, since gradients are summed in fp32, so that is held to the bound of fp32.
  *
- *     mpirun -n N random-layouts FIRST COUNT     those seeds; from 100000 on, with ep and cp
- *     mpirun -n N random-layouts schedules       each schedule on N stages, 1 to 9 micro-batches
+ *     mpirun -n N random-layouts FIRST COUNT        those seeds; from 100000 on, with ep and cp
+ *     mpirun -n N random-layouts FIRST COUNT exact  under train.exact, which must give the same
+ * bits mpirun -n N random-layouts schedules          each schedule on N stages, 1 to 9
+ * micro-batches
  */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "job/optimizer.h"
-#include "layouts/draw.h"
+#include "layouts/exact.h"
 #include "layouts/faults.h"
 
 enum { LOSS_SCALE = 64 };
@@ -37,17 +39,6 @@ struct bound {
 static const double FP32_DOUBT = 1e-4;
 /* Multiples of the unit roundoff, and of a gradient's own error. */
 static const double LOSS_ROUNDINGS = 0.5, GRADIENT_ROUNDINGS = 8, OWN_ERRORS = 4;
-
-/* With B at zero an adapter would add nothing, and its A would get no gradient. */
-static int draw_adapters(struct job *job, struct error *err)
-{
-    EACH (parameter, job->plan->graph->parameters)
-        if (parameter->owner->adapts)
-            parameter->init_bound = 0.5;
-    return job->model.adapter ? weights_initialise(&job->executor, job->config->train.seed, 1,
-                                                   &job->originals, err)
-                              : 0;
-}
 
 static int run(struct fixture *f, const char *run_file, const char *settings, struct comm *comm,
                struct outcome *outcome)
@@ -248,15 +239,16 @@ static int axes_in_use(const struct layout *layout)
     return most;
 }
 
-/* Counts the draw in by_axes. */
-static int check(struct fixture *f, const struct drawn_run *draw, struct comm *comm, int *by_axes)
+/* *layout is the one that was run. */
+static int check(struct fixture *f, const struct drawn_run *draw, struct comm *comm,
+                 const struct layout **layout)
 {
     struct bound bound = {.subject = "in fp32", .loss = FP32_DOUBT, .gradient = FP32_DOUBT};
     struct outcomes o = {0};
     struct error *err = &f->err;
 
     TRY(run_all(f, draw, comm, &o));
-    by_axes[axes_in_use(&o.spread.job->plan->layout)]++;
+    *layout = &o.spread.job->plan->layout;
     TRY(compare(o.reordered, o.spread, (struct bound){.subject = "in another order"}, err));
     if (*draw->amp) {
         bound.subject = "split by samples";
@@ -276,7 +268,7 @@ enum { SCHEDULES = 5, MOST_SWEPT_MICRO_BATCHES = 9 };
 
 static struct drawn_run swept_pipeline(struct fixture *f, int ranks, int index)
 {
-    struct drawn_run draw = draw_run(f, 1, MOST_SWEPT_MICRO_BATCHES, false);
+    struct drawn_run draw = draw_run(f, 1, MOST_SWEPT_MICRO_BATCHES, DRAW_PLAIN);
 
     draw.layout = arena_printf(&f->arena, "parallel.pp=%d train.micro_batches=%d %s", ranks,
                                1 + index / SCHEDULES, draw.on_one_rank);
@@ -293,9 +285,10 @@ int main(int argc, char **argv)
     struct arena arena = {0};
     struct comm *comm = comm_open(&arena);
     bool sweeps = argc == 2 && same_text(argv[1], "schedules");
-    int first = argc == 3 ? (int)strtol(argv[1], NULL, 10) : 0, failed = 0;
+    bool is_exact = argc == 4 && same_text(argv[3], "exact"), has_seeds = argc == 3 || is_exact;
+    int first = has_seeds ? (int)strtol(argv[1], NULL, 10) : 0, failed = 0;
     int count =
-        argc == 3 ? (int)strtol(argv[2], NULL, 10) : sweeps * SCHEDULES * MOST_SWEPT_MICRO_BATCHES;
+        has_seeds ? (int)strtol(argv[2], NULL, 10) : sweeps * SCHEDULES * MOST_SWEPT_MICRO_BATCHES;
     int by_axes[MAX_AXES + 1] = {0};
     struct fixture f;
 
@@ -307,15 +300,24 @@ int main(int argc, char **argv)
         f.draws = (uint64_t)seed << SEED_SHIFT;
         comm_set_step(comm, seed);
 
-        struct drawn_run draw =
-            sweeps ? swept_pipeline(&f, comm_size(comm), seed)
-                   : draw_run(&f, comm_size(comm), 1, seed >= FIRST_WITH_EP_AND_CP);
-        if (comm_agree(comm, check(&f, &draw, comm, by_axes), &f.err, "compare") == 0)
+        enum repertoire kind = is_exact                       ? DRAW_FOR_EXACT
+                               : seed >= FIRST_WITH_EP_AND_CP ? DRAW_WITH_EP_AND_CP
+                                                              : DRAW_PLAIN;
+        const char *leaves =
+            is_exact ? arena_printf(&f.arena, " with leaves of %d", draw_leaves(&f)) : "";
+        struct drawn_run draw = sweeps ? swept_pipeline(&f, comm_size(comm), seed)
+                                       : draw_run(&f, comm_size(comm), 1, kind);
+        const struct layout *layout = NULL;
+        int status = (is_exact ? check_exact : check)(&f, &draw, comm, &layout);
+
+        by_axes[layout ? axes_in_use(layout) : 0]++;
+        if (comm_agree(comm, status, &f.err, "compare") == 0)
             continue;
         failed++;
         if (comm_rank(comm) == 0)
-            printf("seed %d: %s\n%s%s %s %s\n%s | %s\n\n", seed, f.err.message, draw.run_file,
-                   draw.amp, draw.storage, draw.layout, draw.plain_order, draw.other_order);
+            printf("seed %d%s: %s\n%s%s %s %s\n%s | %s\n\n", seed, leaves, f.err.message,
+                   draw.run_file, draw.amp, draw.storage, draw.layout, draw.plain_order,
+                   draw.other_order);
     }
     if (comm_rank(comm) == 0)
         printf("%d of %d draws match on %d ranks; with 2, 3 and 4 axes in use: %d, %d and %d\n",

@@ -18,7 +18,7 @@ struct writer {
     int count;
     int mp;      /* 0 if the meshes differ in it */
     int further; /* how many of FURTHER_AXES the meshes have */
-    bool has_ep_and_cp, is_half;
+    bool has_ep_and_cp, is_half, is_exact;
     bool has_experts;
     int linears;
     const char *frozen; /* patterns, each with a comma; the first linear layer always trains */

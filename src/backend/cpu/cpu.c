@@ -84,6 +84,19 @@ int cpu_default_options(int threads, struct cpu_options *options, struct error *
                 isa, isas[best]->name);
 }
 
+int cpu_check_exact(struct cpu_options options, struct loc asked_at, struct error *err)
+{
+    if (options.onednn_always)
+        return FAIL(err, asked_at,
+                    "train.exact cannot use oneDNN's products; unset APT_TRAIN_GEMM");
+    if (options.isa == ISA_BASELINE)
+        return FAIL(err, asked_at, "train.exact needs AVX2 or AVX-512, and %s",
+                    cpu_best_isa() == ISA_BASELINE
+                        ? "this processor has only the baseline instruction set"
+                        : "APT_TRAIN_ISA asks for the baseline; unset it");
+    return 0;
+}
+
 /* Softmax makes subnormal numbers, on which some processors are a hundred times slower. */
 static void flush_subnormals(int threads)
 {
@@ -139,10 +152,11 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
     bool uses_bf16 = false;
 
     state->isa = isa;
-    state->bf16_pairs = options.bf16_pairs && options.isa == ISA_AVX512;
+    state->is_exact = graph->is_exact;
+    state->bf16_pairs = options.bf16_pairs && options.isa == ISA_AVX512 && !graph->is_exact;
     state->cache_bytes = second_level_cache_bytes();
     EACH (node, graph->nodes)
-        uses_bf16 |= node->operand_type == DTYPE_BF16;
+        uses_bf16 |= node->operand_type == DTYPE_BF16 && !graph->is_exact;
 
     bool onednn_bf16 =
         uses_bf16 && onednn_has_bf16() && (options.onednn_always || !state->bf16_pairs);
@@ -156,7 +170,10 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
     backend.close = close_backend;
     backend.description =
         arena_printf(arena, "cpu, %s, %d thread%s, %s %s products", isa->name, options.threads,
-                     options.threads > 1 ? "s" : "", state->onednn ? "oneDNN's" : "built-in",
+                     options.threads > 1 ? "s" : "",
+                     state->onednn     ? "oneDNN's"
+                     : state->is_exact ? "exact"
+                                       : "built-in",
                      onednn_bf16 || (uses_bf16 && state->bf16_pairs) ? "bf16" : "fp32");
     return backend;
 }

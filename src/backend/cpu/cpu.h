@@ -21,6 +21,9 @@ int cpu_isa_lanes(enum isa isa); /* floats in a vector */
 /* The defaults, as APT_TRAIN_ISA and APT_TRAIN_GEMM change them. */
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err);
 
+/* Fails if the kernels that those choose cannot keep train.exact's promise. */
+int cpu_check_exact(struct cpu_options options, struct loc asked_at, struct error *err);
+
 /* For its workspace, which is the same on every instruction set. */
 struct kernel cpu_planned_kernel(const struct op *op);
 

@@ -82,6 +82,7 @@ static void fit_slots(const struct fusion *fusion, struct node *node)
 const struct op op_experts_weight_grad = {
     .name = "experts_weight_grad",
     .signature = "*k,*d,*sf>efd",
+    .exact_outputs = OPERAND(0),
     .splits = "*ef",
     .experts_label = 'e',
     .flops = flops,
@@ -93,6 +94,7 @@ const struct op op_experts_weight_grad = {
 const struct op op_experts_down_grad = {
     .name = "experts_down_grad",
     .signature = "*k,*d,*sf>edf",
+    .exact_outputs = OPERAND(0),
     .splits = "*ef",
     .experts_label = 'e',
     .flops = flops,
@@ -115,7 +117,7 @@ static double narrowing_share(const struct node *node)
     {                                                                                            \
         .name = (op_name), .signature = "*k,*d,*sf,,,,,," ADAPTERS ">" outputs, .splits = "*ef", \
         .experts_label = 'e', .flops = flops, .side = side, .repeated_share = narrowing_share,   \
-        .rounds_within = true,                                                                   \
+        .rounds_within = true, .exact_outputs = OPERAND(EXPERTS_DA) | OPERAND(EXPERTS_DB),       \
     }
 
 const struct op op_experts_adapter_grad = ADAPTER_GRAD("experts_adapter_grad", "e_d,ef_");
@@ -127,6 +129,7 @@ const struct op op_experts_input_grad = {
     .splits = "*ef",
     .experts_label = 'e',
     .returned_outputs = OPERAND(EXPERTS_DX),
+    .exact_outputs = OPERAND(EXPERTS_DWEIGHTS) | OPERAND(EXPERTS_DX),
     .rounds_within = true, /* on a GPU, the hidden rows' gradient, from which dweights comes */
     .flops = flops,
     .side = side,
@@ -180,6 +183,12 @@ static bool drops(const struct node *node)
     return node->settings.data && SETTINGS(node, experts)->dropout > 0;
 }
 
+/* An adapter's narrow rows are sums over the hidden features, and never leave the kernel. */
+static char kept_whole(const struct node *node)
+{
+    return node->settings.data ? 'f' : 0;
+}
+
 const struct op op_experts = {
     .name = "experts",
     .signature = "*k,*d,*k,efd,efd,edf,,," ADAPTERS ">*d,*sf,*sf",
@@ -192,6 +201,11 @@ const struct op op_experts = {
     .is_random = drops,
     .origins_input = EXPERTS_ORIGINS,
     .fuse = fit_slots,
+    .is_exact = true,
+    .exact_outputs = OPERAND(EXPERTS_Y),
+    .leaf_labels = "f",
+    .multiplies_rows = true,
+    .kept_whole = kept_whole,
 };
 
 void experts_adapt(struct graph *graph, struct stack_adapter adapter)

@@ -15,7 +15,7 @@ static void top_k_grad(struct backward *b)
 /* probabilities > weights, picks. The likeliest expert comes first, and of equals the lower index.
  * NaN counts as the largest, so that it reaches the loss. */
 const struct op op_top_k = {
-    .name = "top_k", .signature = "*e>*k,*k", .splits = "*", .grad = top_k_grad};
+    .name = "top_k", .signature = "*e>*k,*k", .splits = "*", .grad = top_k_grad, .is_exact = true};
 
 /* The lengths tell padding from tokens, and only a sequence has them. */
 static bool skips_padding(const struct node *node)
@@ -43,6 +43,8 @@ const struct op op_balance = {
     .grad = balance_grad,
     .is_causal = skips_padding,
     .lengths_input = BALANCE_LENGTHS,
+    .is_exact = true,
+    .exact_outputs = OPERAND(0),
 };
 
 /* picks, lengths > how many each expert got. */
@@ -53,6 +55,7 @@ const struct op op_count_picks = {
     .stops_gradient = true,
     .is_causal = skips_padding,
     .lengths_input = BALANCE_LENGTHS,
+    .is_exact = true,
 };
 
 static int report_balance(struct layer_builder *b, struct value *picks, struct value *probabilities)

@@ -100,12 +100,14 @@ static void max_grad(struct backward *b)
 }
 
 #define LINEAR .splits = "*", .keeps_partial = true, .grad = linear_grad
+#define EXACT_SUM .is_exact = true, .exact_outputs = OPERAND(0)
 
-const struct op op_transpose = {.name = "transpose", LINEAR};
-const struct op op_broadcast = {.name = "broadcast", LINEAR};
-const struct op op_map = {.name = "map", .splits = "*", .grad = formula_grad};
+const struct op op_transpose = {.name = "transpose", LINEAR, .is_exact = true};
+const struct op op_broadcast = {.name = "broadcast", LINEAR, .is_exact = true};
+const struct op op_map = {.name = "map", .splits = "*", .grad = formula_grad, .is_exact = true};
 
-const struct op op_sum = {.name = "sum", LINEAR};
-const struct op op_average = {.name = "average", LINEAR, .loss = LOSS_OVER_ELEMENTS};
-const struct op op_reduce = {.name = "reduce", .splits = "*", .grad = formula_grad};
-const struct op op_max = {.name = "max", .splits = "*", .reduction = PENDING_MAX, .grad = max_grad};
+const struct op op_sum = {.name = "sum", LINEAR, EXACT_SUM};
+const struct op op_average = {.name = "average", LINEAR, .loss = LOSS_OVER_ELEMENTS, EXACT_SUM};
+const struct op op_reduce = {.name = "reduce", .splits = "*", .grad = formula_grad, EXACT_SUM};
+const struct op op_max = {
+    .name = "max", .splits = "*", .reduction = PENDING_MAX, .grad = max_grad, .is_exact = true};

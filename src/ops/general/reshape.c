@@ -26,6 +26,7 @@ const struct op op_reshape = {
     .keeps_partial = true,
     .is_view = true,
     .grad = grad,
+    .is_exact = true,
 };
 
 /* One side of a reshape, as its runs are found. */

@@ -29,9 +29,9 @@ static void concat_grad(struct backward *b)
 }
 
 const struct op op_slice = {
-    .name = "slice", .splits = "*", .keeps_partial = true, .grad = slice_grad};
+    .name = "slice", .splits = "*", .keeps_partial = true, .grad = slice_grad, .is_exact = true};
 const struct op op_concat = {
-    .name = "concat", .splits = "*", .keeps_partial = true, .grad = concat_grad};
+    .name = "concat", .splits = "*", .keeps_partial = true, .grad = concat_grad, .is_exact = true};
 
 static struct entry entry_without(int ndims, int axis)
 {

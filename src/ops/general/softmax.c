@@ -13,7 +13,8 @@ static void grad(struct backward *b)
     GRADIENT(b, 0, &op_softmax_grad, b->node->out[0], b->dy[0]);
 }
 
-const struct op op_softmax = {.name = "softmax", .signature = "*n>*n", .splits = "*", .grad = grad};
+const struct op op_softmax = {
+    .name = "softmax", .signature = "*n>*n", .splits = "*", .grad = grad, .is_exact = true};
 
 static int build(struct layer_builder *b, struct value **result)
 {

@@ -23,6 +23,7 @@ const struct op op_activation = {
     .splits = "*",
     .grad = grad,
     .fuse_late = epilogue_fuse_activation,
+    .is_exact = true,
 };
 
 bool node_needs_positive_inputs(const struct node *node)
@@ -32,6 +33,14 @@ bool node_needs_positive_inputs(const struct node *node)
                      op == &op_gated_grad;
 
     return activates && SETTINGS(node, activation)->function == ACTIVATION_LOG;
+}
+
+bool activation_may_fuse(const struct graph *graph, const struct node *node)
+{
+    enum activation function = SETTINGS(node, activation)->function;
+    bool may_fail = function == ACTIVATION_EXP || function == ACTIVATION_LOG;
+
+    return may_fuse(graph, node) && !(graph->is_exact && may_fail);
 }
 
 static int build(struct layer_builder *b, enum activation function, struct value **result)

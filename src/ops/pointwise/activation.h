@@ -27,4 +27,8 @@ extern const struct op op_activation, op_activation_grad;
 extern const struct op op_gated, op_gated_grad;
 void gated_fuse(const struct fusion *fusion, struct node *mul);
 
+/* As may_fuse. Under train.exact, one that can itself give a number that is not finite stays apart
+ * too, so that its layer is named for that under any layout. */
+bool activation_may_fuse(const struct graph *graph, const struct node *node);
+
 #endif

@@ -25,6 +25,7 @@ const struct op op_dropout = {
     .grad = grad,
     .is_random = always,
     .origins_input = 1,
+    .is_exact = true,
 };
 
 static int build(struct layer_builder *b, struct value **result)

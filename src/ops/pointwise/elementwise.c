@@ -11,6 +11,7 @@ const struct op op_add = {
     .keeps_partial = true,
     .grad = grad_passes_through,
     .adds = ADDS_TENSOR,
+    .is_exact = true,
 };
 
 struct node as_sum(struct node node, struct value *a, struct value *b)
@@ -33,11 +34,17 @@ const struct op op_mul = {
     .splits = "*",
     .grad = mul_grad,
     .fuse = gated_fuse,
+    .is_exact = true,
 };
 
 static void scale_grad(struct backward *b)
 {
     GRADIENT(b, 0, &op_scale, b->dy[0]);
+}
+
+static double factor(const struct node *node)
+{
+    return SETTINGS(node, scale)->by;
 }
 
 /* y = by * x. */
@@ -47,6 +54,8 @@ const struct op op_scale = {
     .splits = "*",
     .keeps_partial = true,
     .grad = scale_grad,
+    .is_exact = true,
+    .factor = factor,
 };
 
 /* Combines the inputs from left to right: by `op` where shapes are equal, and else by `term`. */

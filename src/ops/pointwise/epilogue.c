@@ -46,8 +46,8 @@ static struct node *product_before(const struct fusion *f, const struct node *no
 
     EACH (reader, readers)
         alongside += reader->phase == node->phase;
-    if (f->on_gpu[node->stage] || !product || product->op != op || product->phase != node->phase ||
-        alongside != 1 ||
+    if (!activation_may_fuse(f->graph, node) || f->on_gpu[node->stage] || !product ||
+        product->op != op || product->phase != node->phase || alongside != 1 ||
         (node->phase == PHASE_FORWARD &&
          f->segment[node->layer->index] != f->segment[product->layer->index]))
         return NULL;
@@ -101,8 +101,8 @@ void epilogue_fuse_bias_grad(const struct fusion *fusion, struct node *node)
 {
     struct node *product = reader_with_op(fusion, node->in[0], &op_linear_weight_grad);
 
-    if (!product || product->in[0] != node->in[0] || !accumulates_alone(node) ||
-        !accumulates_alone(product) || !split_alike(node, product))
+    if (fusion->graph->is_exact || !product || product->in[0] != node->in[0] ||
+        !accumulates_alone(node) || !accumulates_alone(product) || !split_alike(node, product))
         return;
     product->op = &op_linear_parameter_grads;
     node_produce(product, node->out[0]);

@@ -65,6 +65,7 @@ void gated_fuse(const struct fusion *fusion, struct node *mul)
         struct value *up = mul->in[!i], *y = mul->out[0];
 
         if (!activation || activation->op != &op_activation ||
+            !activation_may_fuse(fusion->graph, activation) ||
             !(feeds_only(fusion, mul->in[i], mul) || fuse_backward(fusion, activation, mul, up)))
             continue;
         BECOME(mul, &op_gated, activation->in[0], up);

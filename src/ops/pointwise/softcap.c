@@ -20,6 +20,7 @@ const struct op op_softcap = {
     .signature = "*>*",
     .splits = "*",
     .grad = grad,
+    .is_exact = true,
 };
 
 static int build(struct layer_builder *b, struct value **result)

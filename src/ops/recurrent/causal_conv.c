@@ -26,6 +26,7 @@ const struct op op_causal_conv_grad = {
     .pitched_inputs = OPERAND(CONV_X),
     .pitched_outputs = OPERAND(CONV_X),
     .is_pitched_on_cpu = true,
+    .exact_outputs = OPERAND(CONV_WEIGHT),
 };
 
 static void grad(struct backward *b)
@@ -49,6 +50,7 @@ const struct op op_causal_conv = {
     .state_floats = state_floats,
     .pitched_inputs = OPERAND(CONV_X),
     .is_pitched_on_cpu = true,
+    .is_exact = true,
 };
 
 static int build(struct layer_builder *b, struct value **result)

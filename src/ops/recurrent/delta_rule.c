@@ -119,6 +119,7 @@ const struct op op_delta_rule = {
     .state_floats = state_floats,
     .pitched_inputs = SEQUENCES,
     .is_pitched_on_cpu = true,
+    .is_exact = true,
 };
 
 static int need_equal(const struct layer_builder *b, int first, int second, bool in_width)

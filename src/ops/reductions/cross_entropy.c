@@ -16,6 +16,7 @@ const struct op op_logit_max = {
     .reduction = PENDING_MAX,
     .stops_gradient = true,
     .pitched_inputs = OPERAND(0),
+    .is_exact = true,
 };
 
 /* logits, max, targets, dsums > dlogits. */
@@ -43,6 +44,9 @@ const struct op op_softmax_sums = {
     .fuse = head_fuse,
     .pitched_inputs = OPERAND(0),
     .wants_padding = true,
+    .is_exact = true,
+    .exact_outputs = OPERAND(0),
+    .leaf_labels = "v",
 };
 
 /* sums, targets, dloss, max > dsums. */
@@ -74,6 +78,8 @@ const struct op op_log_loss = {
     .grad = log_loss_grad,
     .is_causal = skips_padding,
     .loss = LOSS_OVER_TARGETS,
+    .is_exact = true,
+    .exact_outputs = OPERAND(0),
 };
 
 /* logits, max, targets > 1 if the target's logit is not the max, or one with a lower index is; else
@@ -84,6 +90,7 @@ const struct op op_argmax_misses = {
     .splits = "*v",
     .stops_gradient = true,
     .pitched_inputs = OPERAND(0),
+    .is_exact = true,
 };
 
 /* misses, targets > the number of rows with a target >= 0 and no miss. */
@@ -93,6 +100,7 @@ const struct op op_count_hits = {
     .splits = "*",
     .stops_gradient = true,
     .is_causal = skips_padding,
+    .is_exact = true,
 };
 
 bool loss_is_likelihood(const struct node *node)

@@ -34,6 +34,8 @@ const struct op op_dpo = {
     .grad = grad,
     .is_causal = skips_padding,
     .loss = LOSS_OVER_PAIRS,
+    .is_exact = true,
+    .exact_outputs = OPERAND(DPO_LOSS) | OPERAND(DPO_REWARD),
 };
 
 /* Half of the targets are of answers that the model is to give less often. */

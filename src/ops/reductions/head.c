@@ -329,7 +329,8 @@ void head_fuse(const struct fusion *fusion, struct node *sums)
 {
     struct head head;
 
-    if (!match(fusion, sums, &head))
+    /* How it rounds depends on whether the vocabulary is split. */
+    if (fusion->graph->is_exact || !match(fusion, sums, &head))
         return;
     if (head.dlogits) {
         node_list after = nodes_after_sweep(fusion, &head);

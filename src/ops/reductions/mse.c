@@ -22,6 +22,8 @@ const struct op op_mse = {
     .splits = "*",
     .grad = grad,
     .loss = LOSS_OVER_ELEMENTS,
+    .is_exact = true,
+    .exact_outputs = OPERAND(0),
 };
 
 static struct shape without_trailing_ones(struct shape shape)

@@ -336,9 +336,9 @@ INLINE void cap_and_hide(const struct work *w, float *row, int64_t first_key, in
     }
 }
 
-/* Turns a row of dot products into exponentials, and gives their sum and its log. The row is
- * padded to whole vectors first, so that no loop has a scalar tail. */
-static float exponentiate(float *row, int64_t seen, float scale, float *logsumexp)
+/* Turns a row of dot products into exponentials, and gives their sum and the shift of their
+ * exponents. The row is padded to whole vectors first, so that no loop has a scalar tail. */
+static float exponentiate(float *row, int64_t seen, float scale, float *shift)
 {
     int64_t padded = round_up(seen, MOST_LANES);
     float max = -INFINITY, sums[MOST_LANES] = {0};
@@ -353,10 +353,9 @@ static float exponentiate(float *row, int64_t seen, float scale, float *logsumex
     max = sees_no_key ? 0 : max * scale;
     IN_LANES(padded, sums[lane] += row[i] = fast_exp(fused(row[i], scale, -max)));
 
-    float sum = lanes_total(sums) + (float)sees_no_key;
     clear_tail(row, seen);
-    *logsumexp = max + fast_log(sum);
-    return sum;
+    *shift = max;
+    return lanes_total(sums) + (float)sees_no_key;
 }
 
 static void drop_weights(const struct work *w, float *row, int64_t seen, int64_t mask_at)
@@ -404,6 +403,9 @@ static void forward_block(const struct work *w, int64_t sample, int64_t head, st
             drop_weights(w, row, range_size(seen),
                          batch_index_of_scores(&places, head, query) + seen.begin);
     }
+#pragma omp simd
+    for (int64_t i = 0; i < rows; i++)
+        logsumexp[i] += fast_log(sums[i]);
     sum_over_keys(w, w->scores, scores_row, queries, keys, w->v, w->y);
     for (int64_t i = 0; i < rows; i++) {
         float *y = w->y + i * w->width, reciprocal = 1 / sums[i];

@@ -49,12 +49,12 @@ static void sum_row_by_leaves(const struct call *c, const struct adder *adder, i
 
 static void softmax_sums(const struct backend *backend, const struct call *c)
 {
-    int64_t rows = tensor_rows(&c->in[0]), width = tensor_width(&c->in[0]);
+    int64_t rows = tensor_rows(&c->in[0]);
     int64_t leaves = ceil_div(shape_width(c->in[0].shape), MAX(node_leaf(c->node, 'v'), 1));
     const struct adder adder = adder_for(c, 0, (double)leaves);
     const float *maxima = c->in[1].data;
 
-#pragma omp parallel for num_threads(threads_for(backend, rows *width)) schedule(static)
+#pragma omp parallel for num_threads(threads_for(backend, tensor_count(&c->in[0]))) schedule(static)
     for (int64_t row = 0; row < rows; row++)
         if (adder_is_exact(&adder))
             sum_row_by_leaves(c, &adder, row, maxima[row]);

@@ -1,5 +1,5 @@
 /* products.c: the three products of a linear layer. */
-#include "backend/cpu/isa/isa.h"
+#include "backend/cpu/isa/exact/leaves.h"
 #include "backend/cpu/onednn.h"
 #include "backend/epilogue.h"
 #include "backend/siblings.h"
@@ -38,18 +38,34 @@ void ISA(multiply)(const struct backend *backend, const struct call *c, struct p
     onednn_multiply(state->onednn, &p, adds_anything(&p));
 }
 
+/* The call's product. Under train.exact it has leaves, which are kept in *leaves. */
+static struct product product_in_leaves(const struct call *c, struct depth_leaves *leaves)
+{
+    struct product p = product_of(c);
+
+    if (!c->node->leaves)
+        return p;
+    *leaves = p.a.transposed ? leaves_of_rows(c, &c->in[0])
+                             : leaves_of_features(c, p.b.transposed ? 'k' : 'n', &c->in[0]);
+    p.leaves = leaves;
+    return p;
+}
+
 static void multiply(const struct backend *backend, const struct call *c)
 {
-    ISA(multiply)(backend, c, product_of(c));
+    struct depth_leaves leaves;
+
+    ISA(multiply)(backend, c, product_in_leaves(c, &leaves));
 }
 
 static void multiply_with_epilogue(const struct backend *backend, const struct call *c)
 {
+    struct depth_leaves leaves;
     struct unfused u;
 
     unfuse(c, &u);
 
-    struct product p = product_of(&u.product);
+    struct product p = product_in_leaves(&u.product, &leaves);
     struct epilogue epilogue = {.call = &u.follower,
                                 .on_c = ISA(activation_span)(u.follower_node.op),
                                 .beside_c = {c->in[EPILOGUE_GATE].data, c->in[EPILOGUE_UP].data,

@@ -74,6 +74,22 @@ INLINE void round_exact(const int64_t *sums, int64_t count, double step, float *
     }
 }
 
+/* What round_exact gives for sums of one leaf. From 2^23 steps on, a float is whole already. */
+INLINE void round_leaves(const struct adder *adder, float *leaves, int64_t count)
+{
+    const float whole = (float)(0x1p23 * adder->step);
+
+    if (!all_below(leaves, count, adder->bound))
+        for (int64_t i = 0; i < count; i++)
+            leaves[i] = (float)((double)exact_leaf(adder, leaves[i]) * adder->step);
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) {
+        float rounder = fabsf(leaves[i]) < whole ? copysignf(whole, leaves[i]) : 0;
+
+        leaves[i] = leaves[i] + rounder - rounder;
+    }
+}
+
 INLINE void add_integers(int64_t *sums, const int64_t *x, int64_t count)
 {
 #pragma omp simd

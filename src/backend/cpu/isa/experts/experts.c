@@ -2,8 +2,11 @@
  *
  * All threads share each product, so an expert that gets every token takes no longer for each.
  * Tokens are gathered a block at a time, and results go back to their tokens as they are made. */
+#include "backend/cpu/isa/exact/leaves.h"
+#include "backend/cpu/isa/exact/sums.h"
 #include "backend/cpu/isa/experts/rows.h"
 #include "backend/cpu/isa/functions.h"
+#include "backend/cpu/isa/lanes.h"
 
 enum {
     BLOCK_ROWS = 1536,   /* enough to repay packing the weights */
@@ -19,21 +22,40 @@ struct work {
     struct sorted_picks sorted;
     int64_t width, size; /* of a token, and of a hidden row */
 
-    /* For a block: its tokens; its hidden rows or their gradients; its results, in fp32. */
+    /* For a block: its tokens; its hidden rows or their gradients; its results. */
     struct matrix tokens, hidden, results;
-    float *sums; /* of the results, by token */
+    void *sums; /* of the results, by token */
     struct adapters_room adapters;
     int64_t workspace_bytes;
+
+    /* Under train.exact. The second counts in picks. Results are exact, unless an adapter adds to
+     * them: then the hidden features are whole, and a pick's result is one leaf for the adder. */
+    struct depth_leaves feature_leaves, row_leaves;
+    struct adder adder;
 
     int64_t expert; /* among those held */
     struct range rows;
 };
 
+static void find_leaves(struct work *w)
+{
+    const struct call *c = &w->call;
+    int64_t top = w->sorted.groups.top;
+
+    w->feature_leaves = leaves_of_features(c, 'f', hidden_rows_of(c));
+    w->feature_leaves.count *= 2 * (double)top; /* dx has the gate's and up's */
+    w->row_leaves = leaves_of_rows(c, &c->in[EXPERTS_TOKENS]);
+    w->row_leaves.size *= top;
+    w->row_leaves.period *= top;
+    w->row_leaves.places = w->sorted.sources;
+}
+
 static struct work work_of(const struct backend *backend, const struct call *c)
 {
     const struct tensor *x = &c->in[EXPERTS_TOKENS];
     bool is_forward = c->node->op == &op_experts;
-    const struct tensor *result = &c->out[is_forward ? EXPERTS_Y : EXPERTS_DX];
+    int output = is_forward ? EXPERTS_Y : EXPERTS_DX;
+    const struct tensor *result = &c->out[output];
     const struct tensor *rows = hidden_rows_of(c);
     int64_t block = MIN(BLOCK_ROWS, tensor_rows(x));
     struct carving room = {.memory = c->workspace};
@@ -45,11 +67,16 @@ static struct work work_of(const struct backend *backend, const struct call *c)
     if (c->in[EXPERTS_GATE].shape)
         w.hidden = carve_matrix(&room, block, w.size, is_forward ? rows->dtype : DTYPE_F32);
     if (result->shape) {
-        w.results = carve_matrix(&room, block, w.width, DTYPE_F32);
+        w.results = carve_matrix(&room, block, w.width,
+                                 c->node->settings.data ? DTYPE_F32 : type_of_sums(result));
         w.sums = ISA(carve_sums)(result, &room);
     }
     w.adapters = carve_for_adapters(&room, c, block);
     w.workspace_bytes = room.bytes;
+    if (backend && c->node->leaves) {
+        find_leaves(&w);
+        w.adder = adder_for(c, output, (double)w.sorted.groups.top);
+    }
     return w;
 }
 
@@ -67,6 +94,20 @@ static bool has_onednn(const struct work *w)
     return ((const struct cpu_state *)w->backend->state)->onednn != NULL;
 }
 
+/* How many of the rows that are left make the next block. Weights' gradients need whole leaves. */
+static int64_t next_count(const struct work *w, int64_t left)
+{
+    int64_t begin = w->rows.end, count = ceil_div(left, ceil_div(left, BLOCK_ROWS));
+
+    if (has_onednn(w) && count > ONEDNN_MULTIPLE)
+        return count - count % ONEDNN_MULTIPLE;
+    if (!w->row_leaves.places || count == left)
+        return count;
+    return end_of_leaf(&w->row_leaves, begin + MIN(count, BLOCK_ROWS - MOST_LEAF) - 1,
+                       begin + left) -
+           begin;
+}
+
 /* Moves on to the next block that has rows, and gathers its tokens. False after the last. */
 static bool next_block(struct work *w)
 {
@@ -77,10 +118,7 @@ static bool next_block(struct work *w)
     if (w->expert == held)
         return false;
 
-    int64_t left = w->sorted.starts[w->expert + 1] - w->rows.end;
-    int64_t count = ceil_div(left, ceil_div(left, BLOCK_ROWS));
-    if (has_onednn(w) && count > ONEDNN_MULTIPLE)
-        count -= count % ONEDNN_MULTIPLE;
+    int64_t count = next_count(w, w->sorted.starts[w->expert + 1] - w->rows.end);
     w->rows = (struct range){w->rows.end, w->rows.end + count};
     ISA(gather_tokens)(w->backend, &w->sorted, w->rows, &w->call.in[EXPERTS_TOKENS], w->tokens);
     return true;
@@ -125,6 +163,8 @@ static struct product by_expert(const struct work *w, struct matrix rows, int st
                         .c = result};
 
     p.b.transposed = transposed;
+    if (result.dtype == DTYPE_EXACT)
+        p.leaves = &w->feature_leaves;
     return p;
 }
 
@@ -181,11 +221,17 @@ static struct matrix narrowed(const struct work *w, int stack, struct matrix row
     struct matrix narrow = narrow_rows(&w->call, stack, w->adapters);
     const struct tensor all = {.data = narrow.data, .dtype = narrow.dtype};
     int64_t total = range_size(w->rows) * narrow.stride;
+    struct product p =
+        by_expert(w, rows, is_forward ? experts_a(stack) : experts_b(stack), is_forward, narrow);
+    struct adder adder;
     float factors[CHUNK];
 
-    multiply(
-        w, by_expert(w, rows, is_forward ? experts_a(stack) : experts_b(stack), is_forward, narrow),
-        NULL);
+    if (w->call.node->leaves) { /* an adapter's gradient makes both kinds */
+        adder = exact_adder(&w->call, is_forward ? SUM_ACTIVATION : SUM_GRADIENT,
+                            (double)ceil_div(p.k, MOST_LEAF));
+        p.adder = &adder;
+    }
+    multiply(w, p, NULL);
     for (int i = 0; i < CHUNK; i++)
         factors[i] = (float)adapter_factor(&w->call, stack);
     for (int64_t at = 0; at < total; at += CHUNK)
@@ -241,9 +287,13 @@ static void add_to_tokens(const struct call *c, int64_t at, int64_t count)
 {
     const struct work *w = (const struct work *)c;
     int64_t token = token_of_row(&w->sorted, w->rows.begin + at / w->width);
+    void *sums = element_at(w->sums, adder_is_exact(&w->adder) ? DTYPE_EXACT : DTYPE_F32,
+                            token * w->width + at % w->width);
 
-    add_floats(w->sums + token * w->width + at % w->width, (const float *)w->results.data + at,
-               count);
+    if (w->results.dtype == DTYPE_EXACT)
+        add_integers(sums, (const int64_t *)w->results.data + at, count);
+    else
+        add_terms(&w->adder, sums, (const float *)w->results.data + at, count);
 }
 
 static void forward(const struct backend *backend, const struct call *c)
@@ -264,35 +314,38 @@ static void forward(const struct backend *backend, const struct call *c)
     ISA(round_sums)(backend, &c->out[EXPERTS_Y], w.sums);
 }
 
-/* Gives the gradient of the row's weight. */
-static float differentiate_row(const struct work *w, int64_t row)
+/* Also adds to the gradient of the row's weight. */
+static void differentiate_row(const struct work *w, const struct adder *adder, int64_t row)
 {
     const struct call *c = &w->call;
-    float spare[5][CHUNK], weight = weight_of_row(w, row), dweight = 0;
+    float spare[5][CHUNK], weight = weight_of_row(w, row);
+    const struct tensor *dweights = &c->out[EXPERTS_DWEIGHTS];
+    int64_t span = adder_is_exact(adder) ? w->feature_leaves.size : CHUNK;
 
-    for (int64_t f = 0; f < w->size; f += CHUNK) {
-        int64_t at = row * w->size + f, count = MIN(CHUNK, w->size - f);
+    for (int64_t f = 0; f < w->size; f += span) {
+        int64_t at = row * w->size + f, count = MIN(span, w->size - f);
         const float *dhidden = matrix_at(w->hidden, row - w->rows.begin, f);
         const float *gate = read_floats(&c->in[EXPERTS_GATE_ROWS], at, count, spare[0]);
         const float *up = read_floats(&c->in[EXPERTS_UP_ROWS], at, count, spare[1]);
         float *hidden = begin_write(&c->out[EXPERTS_HIDDEN], at, spare[2]);
         float *dgate = begin_write(&c->out[EXPERTS_DGATED], at, spare[3]);
         float *dup = begin_write(&c->out[EXPERTS_DUPPED], at, spare[4]);
+        float lanes[MOST_LANES] = {0};
 
-#pragma omp simd reduction(+ : dweight)
-        for (int64_t i = 0; i < count; i++) {
+        IN_LANES(count, {
             float s = fast_sigmoid(gate[i]), active = gate[i] * s, scaled = weight * dhidden[i];
 
-            dweight += dhidden[i] * (active * up[i]);
+            lanes[lane] = fused(dhidden[i], active * up[i], lanes[lane]);
             hidden[i] = weight * (active * up[i]);
             dgate[i] = scaled * up[i] * (s + active * (1 - s));
             dup[i] = scaled * active;
-        }
+        });
+        add_terms(adder, element_at(dweights->data, dweights->dtype, w->sorted.sources[row]),
+                  &(float){lanes_total(lanes)}, 1);
         end_write(&c->out[EXPERTS_HIDDEN], at, count, hidden);
         end_write(&c->out[EXPERTS_DGATED], at, count, dgate);
         end_write(&c->out[EXPERTS_DUPPED], at, count, dup);
     }
-    return dweight;
 }
 
 static void find_dhidden(const struct work *w)
@@ -319,10 +372,11 @@ static void add_to_dx(const struct work *w)
 static void input_grad(const struct backend *backend, const struct call *c)
 {
     const struct tensor *dx = &c->out[EXPERTS_DX];
-    float *dweights = c->out[EXPERTS_DWEIGHTS].data;
+    const struct tensor *dweights = &c->out[EXPERTS_DWEIGHTS];
     struct work w = work_of(backend, c);
+    const struct adder adder = adder_for(c, EXPERTS_DWEIGHTS, w.feature_leaves.count);
 
-    ISA(clear_sums)(backend, &c->out[EXPERTS_DWEIGHTS], dweights);
+    ISA(clear_sums)(backend, dweights, dweights->data);
     if (dx->shape)
         ISA(clear_sums)(backend, dx, w.sums);
     while (w.size > 0 && next_block(&w)) {
@@ -330,7 +384,7 @@ static void input_grad(const struct backend *backend, const struct call *c)
 #pragma omp parallel for num_threads(threads_for(backend, range_size(w.rows) * w.size)) \
     schedule(static)
         for (int64_t row = w.rows.begin; row < w.rows.end; row++)
-            dweights[w.sorted.sources[row]] = differentiate_row(&w, row);
+            differentiate_row(&w, &adder, row);
         if (dx->shape)
             add_to_dx(&w);
     }
@@ -342,8 +396,8 @@ static void clear_unpicked(const struct work *w, const struct tensor *out)
 {
     for (int64_t e = 0; e < tensor_dim(out, 0) && tensor_count(out) && !w->call.accumulate; e++)
         if (range_size(rows_of_group(&w->sorted, e)) == 0)
-            zero_floats(matrix_at(expert_matrix(out, e), 0, 0),
-                        tensor_dim(out, 1) * tensor_dim(out, 2));
+            zero_sums(out->dtype, matrix_at(expert_matrix(out, e), 0, 0),
+                      tensor_dim(out, 1) * tensor_dim(out, 2));
 }
 
 /* Adds the block's share to the gradient of the expert's matrix, from both sides of its product. */
@@ -356,7 +410,12 @@ static void add_to_gradient(const struct work *w, const struct tensor *out, stru
                         .a = matrix_transposed(dresult),
                         .b = input,
                         .c = expert_matrix(out, w->expert)};
+    struct depth_leaves leaves = w->row_leaves;
 
+    if (leaves.places) {
+        leaves.places += w->rows.begin;
+        p.leaves = &leaves;
+    }
     if (w->call.accumulate || w->rows.begin > w->sorted.starts[w->expert])
         p.addend = p.c;
     multiply(w, p, NULL);

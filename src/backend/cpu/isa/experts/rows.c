@@ -1,6 +1,8 @@
 /* rows.c: a counting sort, and the kernels on both sides of an all-to-all. */
 #include "backend/cpu/isa/experts/rows.h"
 
+#include "backend/cpu/isa/exact/sums.h"
+
 /* Among the held groups; -1 if none gets a row for the pick. */
 static int64_t held_group(const struct pick_groups *groups, int64_t token, int64_t j)
 {
@@ -52,24 +54,26 @@ void ISA(gather_tokens)(const struct backend *backend, const struct sorted_picks
     }
 }
 
-float *ISA(carve_sums)(const struct tensor *result, struct carving *room)
+void *ISA(carve_sums)(const struct tensor *result, struct carving *room)
 {
-    return result->dtype == DTYPE_F32 ? result->data
-                                      : carve(room, tensor_count(result) * (int64_t)sizeof(float));
+    return result->dtype == type_of_sums(result)
+               ? result->data
+               : carve(room, tensor_count(result) * (int64_t)sizeof(float));
 }
 
-void ISA(clear_sums)(const struct backend *backend, const struct tensor *result, float *sums)
+void ISA(clear_sums)(const struct backend *backend, const struct tensor *result, void *sums)
 {
     int64_t count = tensor_count(result);
+    enum dtype dtype = type_of_sums(result);
 
 #pragma omp parallel for num_threads(threads_for(backend, count)) schedule(static)
     for (int64_t at = 0; at < count; at += CHUNK)
-        zero_floats(sums + at, MIN(CHUNK, count - at));
+        zero_sums(dtype, element_at(sums, dtype, at), MIN(CHUNK, count - at));
 }
 
 void ISA(round_sums)(const struct backend *backend, const struct tensor *result, const float *sums)
 {
-    int64_t count = result->dtype == DTYPE_F32 ? 0 : tensor_count(result);
+    int64_t count = result->dtype == type_of_sums(result) ? 0 : tensor_count(result);
 
 #pragma omp parallel for num_threads(threads_for(backend, count)) schedule(static)
     for (int64_t at = 0; at < count; at += CHUNK)
@@ -98,7 +102,9 @@ static void sum_tokens(const struct backend *backend, const struct call *c)
 {
     struct carving room = {.memory = c->workspace};
     struct sorted_picks sorted = ISA(sort_picks)(c, &room);
-    float *sums = ISA(carve_sums)(&c->out[0], &room);
+    const struct tensor *rows = &c->in[DISPATCH_DATA];
+    enum dtype dtype = type_of_sums(&c->out[0]);
+    void *sums = ISA(carve_sums)(&c->out[0], &room);
     int64_t width = tensor_width(&c->out[0]);
 
     ISA(clear_sums)(backend, &c->out[0], sums);
@@ -109,11 +115,13 @@ static void sum_tokens(const struct backend *backend, const struct call *c)
 #pragma omp for schedule(static)
         for (int64_t row = sorted.starts[group]; row < sorted.starts[group + 1]; row++)
             for (int64_t d = 0; d < width; d += CHUNK) {
-                int64_t count = MIN(CHUNK, width - d);
+                int64_t at = row * width + d, count = MIN(CHUNK, width - d);
+                void *to = element_at(sums, dtype, token_of_row(&sorted, row) * width + d);
 
-                add_floats(sums + token_of_row(&sorted, row) * width + d,
-                           read_floats(&c->in[DISPATCH_DATA], row * width + d, count, spare),
-                           count);
+                if (dtype == DTYPE_EXACT)
+                    add_integers(to, (const int64_t *)rows->data + at, count);
+                else
+                    add_floats(to, read_floats(rows, at, count, spare), count);
             }
     }
     ISA(round_sums)(backend, &c->out[0], sums);

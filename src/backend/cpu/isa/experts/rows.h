@@ -28,9 +28,14 @@ INLINE int64_t token_of_row(const struct sorted_picks *sorted, int64_t row)
 void ISA(gather_tokens)(const struct backend *backend, const struct sorted_picks *sorted,
                         struct range rows, const struct tensor *tokens, struct matrix to);
 
-/* Rows are added up in fp32: in the result itself if it has that type, and else in the room. */
-float *ISA(carve_sums)(const struct tensor *result, struct carving *room);
-void ISA(clear_sums)(const struct backend *backend, const struct tensor *result, float *sums);
+/* Rows are added up in the result itself if it is fp32 or exact, and else in fp32 in the room. */
+INLINE enum dtype type_of_sums(const struct tensor *result)
+{
+    return result->dtype == DTYPE_EXACT ? DTYPE_EXACT : DTYPE_F32;
+}
+
+void *ISA(carve_sums)(const struct tensor *result, struct carving *room);
+void ISA(clear_sums)(const struct backend *backend, const struct tensor *result, void *sums);
 void ISA(round_sums)(const struct backend *backend, const struct tensor *result, const float *sums);
 
 #endif

@@ -103,15 +103,6 @@ static void round_sums(const struct product *p, struct matrix sums)
     }
 }
 
-static void follow_c(const struct product *p, struct range rows, struct range columns)
-{
-    if (!p->epilogue || !p->epilogue->on_c)
-        return;
-    for (int64_t i = rows.begin; i < rows.end; i++)
-        for (int64_t j = columns.begin; j < columns.end; j += CHUNK)
-            p->epilogue->on_c(p->epilogue->call, i * p->c.stride + j, MIN(CHUNK, columns.end - j));
-}
-
 /* Where the sums of those rows of a go, or NULL. They meet each slab once in the blocks that start
  * at column 0. */
 static float *row_sums_of(const struct product *p, struct range rows, struct block block)
@@ -191,13 +182,6 @@ static void multiply_block(const struct gemm *g, struct block block, struct bloc
     ISA(pack_panels)(whole.b, whole.k, whole.n, g->in_pairs, g->buffers->b);
     for (int64_t first = g->part.rows.begin; first < g->part.rows.end; first += GROUP_ROWS)
         multiply_rows(g, group_from(g, first), block, next);
-}
-
-static struct range piece_of_range(struct range range, int64_t tile, int64_t parts, int64_t index)
-{
-    struct range piece = piece_in_tiles(range_size(range), tile, parts, index);
-
-    return (struct range){range.begin + piece.begin, range.begin + piece.end};
 }
 
 /* Slab by slab, each in `across` blocks. Past the last, the depth is empty. */

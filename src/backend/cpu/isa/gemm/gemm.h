@@ -25,7 +25,11 @@ struct rectangle {
  * rectangle it is in. */
 void ISA(gemm_part)(const struct cpu_state *state, const struct product *p,
                     struct rectangle rectangle, float *workspace);
-/* How many columns of b it packs at a time. It goes through a once for each such block. */
+/* The same under train.exact. Each leaf of the depth is one chain of FMAs. c and the addend may be
+ * exact; what is not is added once the sum is rounded. A bias is fp32. */
+void ISA(exact_gemm_part)(const struct call *call, const struct product *p,
+                          struct rectangle rectangle, float *workspace);
+/* How many columns of b gemm_part packs at a time. It goes through a once for each such block. */
 int64_t ISA(gemm_block_columns)(const struct cpu_state *state);
 
 /* Rows of a, in whole tiles: word k of row i of tile t is at t * tile + i * row + k * step. */
@@ -52,6 +56,23 @@ INLINE struct range piece_in_tiles(int64_t total, int64_t tile, int64_t parts, i
     struct range tiles = even_piece(ceil_div(total, tile), parts, index);
 
     return (struct range){MIN(tiles.begin * tile, total), MIN(tiles.end * tile, total)};
+}
+
+INLINE struct range piece_of_range(struct range range, int64_t tile, int64_t parts, int64_t index)
+{
+    struct range piece = piece_in_tiles(range_size(range), tile, parts, index);
+
+    return (struct range){range.begin + piece.begin, range.begin + piece.end};
+}
+
+/* Runs any epilogue on that finished part of c. */
+INLINE void follow_c(const struct product *p, struct range rows, struct range columns)
+{
+    if (!p->epilogue || !p->epilogue->on_c)
+        return;
+    for (int64_t i = rows.begin; i < rows.end; i++)
+        for (int64_t j = columns.begin; j < columns.end; j += CHUNK)
+            p->epilogue->on_c(p->epilogue->call, i * p->c.stride + j, MIN(CHUNK, columns.end - j));
 }
 
 INLINE bool reads_a_in_place(const struct product *p)

@@ -133,13 +133,8 @@ INLINE void fetch_now(const struct tile *t, struct lookaheads *ahead)
         __builtin_prefetch(t->c + i * t->c_row + TILE_COLUMNS - 1);
     for (int i = 0; i < TILE_ROWS && t->start && t->start != t->c; i++)
         __builtin_prefetch(t->start + i * t->start_row + TILE_COLUMNS - 1);
-    for (int i = 0; i < ahead->count; i++) {
-        const char *runs[MOST_RUNS];
-        int64_t count = lookahead_take(&ahead->at[i], MOST_RUNS, runs);
-
-        for (int64_t run = 0; run < count; run++)
-            fetch_run(runs[run]);
-    }
+    for (int i = 0; i < ahead->count; i++)
+        lookahead_fetch(&ahead->at[i]);
 }
 
 /* The one whose first element of c is (i, j). */

@@ -48,4 +48,14 @@ INLINE int64_t lookahead_take(struct lookahead *ahead, int64_t room, const char 
     return count;
 }
 
+/* Fetches one tile's runs at once. */
+INLINE void lookahead_fetch(struct lookahead *ahead)
+{
+    const char *runs[64];
+    int64_t count = lookahead_take(ahead, COUNT(runs), runs);
+
+    for (int64_t run = 0; run < count; run++)
+        fetch_run(runs[run]);
+}
+
 #endif

@@ -90,13 +90,23 @@ static struct sharing best_sharing(const struct cpu_state *state, const struct p
     return cycles_of(&sliced) <= MOST_SLICING_COST * cycles_of(&best) ? sliced : best;
 }
 
+static void multiply_part(const struct cpu_state *state, const struct call *call,
+                          const struct product *p, struct rectangle part, float *workspace)
+{
+    if (state->is_exact)
+        ISA(exact_gemm_part)(call, p, part, workspace);
+    else
+        ISA(gemm_part)(state, p, part, workspace);
+}
+
 void ISA(gemm)(const struct backend *backend, const struct call *call, const struct product *p)
 {
     const struct cpu_state *state = backend->state;
 
     if (backend->threads == 1 ||
         (double)p->m * (double)p->n * (double)p->k < LEAST_PARALLEL_PRODUCT) {
-        ISA(gemm_part)(state, p, (struct rectangle){{0, p->m}, {0, p->n}}, workspace_of(call, 0));
+        multiply_part(state, call, p, (struct rectangle){{0, p->m}, {0, p->n}},
+                      workspace_of(call, 0));
         return;
     }
 #pragma omp parallel num_threads(backend->threads)
@@ -106,10 +116,10 @@ void ISA(gemm)(const struct backend *backend, const struct call *call, const str
         int spare_slices = sharing.slicing ? SPARE_SLICES : 0;
         float *workspace = workspace_of(call, thread);
 
-        ISA(gemm_part)(state, p, slice_of(&sharing, thread, 0), workspace);
+        multiply_part(state, call, p, slice_of(&sharing, thread, 0), workspace);
 #pragma omp for collapse(2) schedule(dynamic) nowait
         for (int slice = 1; slice <= spare_slices; slice++)
             for (int owner = 0; owner < threads; owner++)
-                ISA(gemm_part)(state, p, slice_of(&sharing, owner, slice), workspace);
+                multiply_part(state, call, p, slice_of(&sharing, owner, slice), workspace);
     }
 }
