@@ -6,7 +6,7 @@
 #include "ops/ops.h"
 #include "parallel/reshard.h"
 
-enum { LONE_FRACTION = 4 }; /* of a bucket: a tensor that large travels alone */
+enum { LONE_FRACTION = 8 }; /* of a bucket: a tensor that large travels alone */
 
 struct filling {
     struct bucket *bucket;

@@ -6,7 +6,7 @@
  *          last tensor is ready, and what reads the earlier ones follows it. Which gradients share
  *          a bucket depends on neither the schedule nor recomputation, since NCCL's order of
  *          summation follows a number's place in the bucket.
- * Method:  a tensor of a quarter of a bucket or more travels alone, and is seldom copied. The
+ * Method:  a tensor of an eighth of a bucket or more travels alone, and is seldom copied. The
  *          others fill one bucket after another.
  */
 #ifndef APT_PIPELINE_BUCKETING_H

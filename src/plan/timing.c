@@ -278,6 +278,17 @@ static double *program_costs(struct arena *arena, const struct plan *plan)
     return costs;
 }
 
+/* All ranks sum the gradient's norm before the update: up a tree of the nodes, and down again. */
+static double norm_seconds(const struct plan *plan)
+{
+    const struct machine *machine = plan->sites[0].machine;
+    int levels = 0;
+
+    while (machine_node_of(machine, plan->layout.ranks - 1) >> levels)
+        levels++;
+    return 2 * levels * machine->network.latency;
+}
+
 int estimate_time(struct arena *arena, const struct plan *plan, struct time_estimate *estimate,
                   struct error *err)
 {
@@ -302,7 +313,7 @@ int estimate_time(struct arena *arena, const struct plan *plan, struct time_esti
         longest_update = MAX(longest_update, update);
         busy += (estimate->simulation.busy[mesh] + update) * plan->layout.meshes[mesh].size;
     }
-    estimate->seconds = estimate->simulation.seconds + longest_update;
+    estimate->seconds = estimate->simulation.seconds + norm_seconds(plan) + longest_update;
     estimate->bubble = MAX(1 - busy / plan->layout.ranks / estimate->seconds, 0);
     estimate->tokens_per_second =
         (double)plan->layout.batch *

@@ -98,19 +98,30 @@ bool library_sums(const struct bucket *bucket, enum medium medium)
            (medium == MEDIUM_PINNED && bucket->collective == COLLECTIVE_ALL_REDUCE);
 }
 
-static bool divides_evenly(const struct move *move, const struct box *piece, int dim)
+/* A rank, and the bindings that something is asked for. */
+struct situation {
+    enum medium medium;
+    struct mesh_point at;
+    struct binding binding;
+    bool or_smaller;
+};
+
+static bool divides_evenly(const struct move *move, const struct situation *s,
+                           const struct box *piece, int dim)
 {
-    return move->shape->kind[dim] == EXTENT_FIXED &&
+    return (move->shape->kind[dim] == EXTENT_FIXED || !s->or_smaller) &&
            range_size(piece->at[dim]) % group_size(move) == 0;
 }
 
-/* Whether the library can use one side's tensor as it lies, under every binding up to this one. */
-static bool lies_flat(const struct bucket *bucket, enum route_buffer side, enum medium medium,
-                      struct binding largest, struct mesh_point at)
+/* Whether the library can surely use one side's tensor as it lies. */
+static bool lies_flat(const struct bucket *bucket, enum route_buffer side,
+                      const struct situation *s)
 {
+    enum medium medium = s->medium;
     const struct move *move = bucket->moves.at;
     const struct placement *cutter = side == ROUTE_SOURCE ? &move->to : &move->from;
-    struct box piece = piece_at(move, side == ROUTE_SOURCE ? &move->from : &move->to, largest, at);
+    struct box piece =
+        piece_at(move, side == ROUTE_SOURCE ? &move->from : &move->to, s->binding, s->at);
     axis_set crossed = move_crossed_axes(move);
     int main_axis = move_main_axis(move), dim = cutter->on[main_axis].dim;
 
@@ -118,7 +129,7 @@ static bool lies_flat(const struct bucket *bucket, enum route_buffer side, enum 
         return false;
     if (bucket->collective == COLLECTIVE_ALL_REDUCE)
         return medium == MEDIUM_MPI || library_sums(bucket, medium) ||
-               (piece.ndims > 0 && divides_evenly(move, &piece, piece.ndims - 1));
+               (piece.ndims > 0 && divides_evenly(move, s, &piece, piece.ndims - 1));
     for (int axis = 0; axis < MAX_AXES; axis++)
         if (axis_in(crossed, axis) && cutter->on[axis].dim != dim)
             return false;
@@ -127,19 +138,17 @@ static bool lies_flat(const struct bucket *bucket, enum route_buffer side, enum 
             return false;
     return medium == MEDIUM_MPI ||
            (bucket->collective != COLLECTIVE_ALL_TO_ALL && crossed == 1U << main_axis &&
-            divides_evenly(move, &piece, dim));
+            divides_evenly(move, s, &piece, dim));
 }
 
 /* How many of its two sides are packed or unpacked. An all-reduce's are the same side. */
-static int staged_sides(const struct bucket *bucket, enum medium medium, struct binding largest,
-                        struct mesh_point at)
+static int staged_sides(const struct bucket *bucket, const struct situation *s)
 {
     enum collective kind = bucket->collective;
 
-    return (kind != COLLECTIVE_ALL_GATHER &&
-            !lies_flat(bucket, ROUTE_SOURCE, medium, largest, at)) +
+    return (kind != COLLECTIVE_ALL_GATHER && !lies_flat(bucket, ROUTE_SOURCE, s)) +
            ((kind == COLLECTIVE_ALL_GATHER || kind == COLLECTIVE_ALL_TO_ALL) &&
-            !lies_flat(bucket, ROUTE_TARGET, medium, largest, at));
+            !lies_flat(bucket, ROUTE_TARGET, s));
 }
 
 int64_t bucket_staging_bytes(const struct bucket *bucket, enum medium medium,
@@ -150,7 +159,8 @@ int64_t bucket_staging_bytes(const struct bucket *bucket, enum medium medium,
     if (!bucket->collective)
         return move_staging_bytes(move, largest, at);
 
-    int64_t size = group_size(move), shares = size * staged_sides(bucket, medium, largest, at);
+    struct situation s = {.medium = medium, .at = at, .binding = largest, .or_smaller = true};
+    int64_t size = group_size(move), shares = size * staged_sides(bucket, &s);
     if (move_reduction(move) && !library_sums(bucket, medium))
         shares += size - (medium == MEDIUM_MPI);
     return shares * bucket_share(bucket, largest, at) * dtype_size(move->dtype);
@@ -167,7 +177,8 @@ struct volume bucket_volume(const struct bucket *bucket, enum medium medium, str
     double size = group_size(move);
     double share = (double)(bucket_share(bucket, binding, first) * dtype_size(move->dtype));
     int rounds = bucket->collective == COLLECTIVE_ALL_REDUCE ? 2 : 1;
-    int packings = rounds * staged_sides(bucket, medium, binding, first);
+    int packings =
+        rounds * staged_sides(bucket, &(struct situation){.medium = medium, .binding = binding});
     bool sums_here = move_reduction(move) && !library_sums(bucket, medium);
     return (struct volume){.rounds = rounds,
                            .received = rounds * (size - 1) * share,

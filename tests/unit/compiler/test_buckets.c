@@ -4,7 +4,7 @@
 
 /* Its larger matrices travel alone on a CPU, and the rest in buckets. */
 static const char *const mixed =
-    "model = { use = \"gpt2\"; vars = { vocab = 64; width = 256; heads = 4; depth = 4;"
+    "model = { use = \"gpt2\"; vars = { vocab = 64; width = 192; heads = 4; depth = 4;"
     "  context = 16; }; };"
     "data = { seq_len = 16; }; train = { batch = 48; micro_batches = 4; };";
 
