@@ -2,8 +2,8 @@
 apt_train_SOURCES = \
 	src/cli/arguments.c src/cli/cli.h src/cli/commands.c src/cli/download.c src/cli/eval.c \
 	src/cli/export.c src/cli/inspect.c src/cli/main.c src/cli/options.c src/cli/options.h \
-	src/cli/plan.c src/cli/report.c src/cli/run_file.c src/cli/sample.c src/cli/selftest.c \
-	src/cli/tokenize.c src/cli/train.c
+	src/cli/plan.c src/cli/preview.c src/cli/report.c src/cli/run_file.c src/cli/sample.c \
+	src/cli/selftest.c src/cli/tokenize.c src/cli/train.c
 
 common_sources = \
 	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/carving.h \
@@ -45,6 +45,9 @@ common_sources = \
 	src/data/dataset.h src/data/dataset_files.c src/data/dataset_text.c src/data/dataset_text.h \
 	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
 	src/data/packing.c src/data/packing.h src/data/phases.c src/data/phases.h src/data/sampler.c \
+	src/data/valid_sets.c src/data/valid_sets.h src/eval/completer.c src/eval/completer.h \
+	src/eval/results.c src/eval/results.h src/eval/run_settings.c src/eval/run_settings.h \
+	src/eval/validation.c src/eval/validation.h src/eval/weight_copy.c src/eval/weight_copy.h \
 	src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c src/execute/executor.h \
 	src/execute/kv_cache.c src/execute/kv_cache.h src/export/export.c src/export/export.h \
 	src/export/export_peft.c src/export/export_write.c src/export/gguf/byte_level.c \
@@ -147,14 +150,15 @@ common_sources = \
 	src/readers/decompress.c src/readers/decompress.h src/readers/format.c src/readers/format.h \
 	src/readers/json_rows.c src/readers/parquet.h src/readers/parquet_rows.c \
 	src/readers/row_reader.c src/readers/row_reader.h src/readers/text_file.c \
-	src/readers/text_file.h src/report/events.c src/report/events.h src/report/flops.c \
-	src/report/flops.h src/report/history.c src/report/history.h src/report/metrics.c \
-	src/report/metrics.h src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
-	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
-	src/report/page/settings.c src/report/progress.c src/report/progress.h src/report/rows.c \
-	src/report/rows.h src/report/say.c src/report/say.h src/report/show/fold.c \
-	src/report/show/fold.h src/report/show/show.h src/report/show/show_graph.c \
-	src/report/show/show_json.c src/report/show/show_schedule.c src/report/show/show_settings.c \
+	src/readers/text_file.h src/report/completions.c src/report/completions.h src/report/events.c \
+	src/report/events.h src/report/flops.c src/report/flops.h src/report/history.c \
+	src/report/history.h src/report/metrics.c src/report/metrics.h src/report/page/charts.c \
+	src/report/page/memory.c src/report/page/page.c src/report/page/page.h src/report/page/parts.h \
+	src/report/page/pipeline.c src/report/page/settings.c src/report/progress.c \
+	src/report/progress.h src/report/rows.c src/report/rows.h src/report/say.c src/report/say.h \
+	src/report/show/fold.c src/report/show/fold.h src/report/show/show.h \
+	src/report/show/show_graph.c src/report/show/show_json.c src/report/show/show_sample.c \
+	src/report/show/show_sample.h src/report/show/show_schedule.c src/report/show/show_settings.c \
 	src/report/show/show_summary.c src/report/trace.c src/report/trace.h src/rows/chat.c \
 	src/rows/chat.h src/rows/chat_answers.c src/rows/chat_answers.h src/rows/chat_choose.c \
 	src/rows/chat_format.c src/rows/chat_format.h src/rows/chat_messages.c \
@@ -166,13 +170,14 @@ common_sources = \
 	src/save/saver.c src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
 	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
 	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
-	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/source.c src/sources/source.h \
-	src/sources/source_check.c src/sources/source_list.c src/sources/source_read.c \
-	src/sources/source_read.h src/sources/source_text.c src/sources/source_text.h \
-	src/sources/token_file.c src/sources/token_file.h src/sources/token_record.c \
-	src/sources/token_record.h src/store/drawn.c src/store/drawn.h src/store/file_set.c \
-	src/store/file_set.h src/store/json_file.c src/store/json_file.h src/store/pieces.c \
-	src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
+	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/question.c \
+	src/sources/question.h src/sources/source.c src/sources/source.h src/sources/source_check.c \
+	src/sources/source_list.c src/sources/source_read.c src/sources/source_read.h \
+	src/sources/source_rows.c src/sources/source_rows.h src/sources/source_text.c \
+	src/sources/source_text.h src/sources/token_file.c src/sources/token_file.h \
+	src/sources/token_record.c src/sources/token_record.h src/store/drawn.c src/store/drawn.h \
+	src/store/file_set.c src/store/file_set.h src/store/json_file.c src/store/json_file.h \
+	src/store/pieces.c src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
 	src/store/safetensors_write.c src/store/schema.c src/store/schema.h src/store/tensor_sum.c \
 	src/store/tensor_sum.h src/store/tiling.c src/store/tiling.h src/store/weights_files.c \
 	src/store/weights_files.h src/text/encoding.c src/text/encoding.h src/text/escape.c \
@@ -288,11 +293,11 @@ unit_sources = \
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \
 	man/apt-train-context.7 man/apt-train-control.7 man/apt-train-cuda.7 man/apt-train-data.7 \
-	man/apt-train-dpo.7 man/apt-train-exact.7 man/apt-train-experts.7 man/apt-train-family.5 \
-	man/apt-train-finetune.7 man/apt-train-gguf.7 man/apt-train-hub.7 man/apt-train-lora.7 \
-	man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-muon.7 man/apt-train-parallel.7 \
-	man/apt-train-performance.7 man/apt-train-planner.7 man/apt-train-tokenizer.7 man/apt-train.1 \
-	man/apt-train.cfg.5
+	man/apt-train-dpo.7 man/apt-train-eval.7 man/apt-train-exact.7 man/apt-train-experts.7 \
+	man/apt-train-family.5 man/apt-train-finetune.7 man/apt-train-gguf.7 man/apt-train-hub.7 \
+	man/apt-train-lora.7 man/apt-train-migration.7 man/apt-train-model.5 man/apt-train-muon.7 \
+	man/apt-train-parallel.7 man/apt-train-performance.7 man/apt-train-planner.7 \
+	man/apt-train-tokenizer.7 man/apt-train.1 man/apt-train.cfg.5
 
 model_files = \
 	models/convnet.cfg models/encoder.cfg models/every_op.cfg models/gemma2.cfg models/gemma3.cfg \

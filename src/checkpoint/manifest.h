@@ -22,9 +22,12 @@ struct progress {
     double best_loss;
     int64_t best_samples;   /* the validation samples that it was scored on */
     int64_t validation_due; /* 1 if a stop came before this step's validation had ended */
+    int64_t lowest_step;    /* as best_step, whether or not it was saved */
+    double lowest_loss;
+    int64_t stale_validations; /* since then, which eval.patience counts */
     bool has_start_loss;
     double start_loss;  /* the validation loss of the loaded weights, before the first step */
-    uint64_t scored_on; /* a checksum of the samples behind both losses; 0 before format 3 */
+    uint64_t scored_on; /* a checksum of the samples behind these losses; 0 before format 3 */
 };
 
 /* What model.load was, beyond its entry in the identity. Either is 0 if it is not known. */

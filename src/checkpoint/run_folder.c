@@ -2,6 +2,7 @@
 #include "checkpoint/run_folder.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "os/file.h"
 
@@ -100,10 +101,56 @@ bool run_has_only_scored(struct arena *arena, const char *run)
     return has_scored && path_stamp(path_join(arena, run, "metrics.jsonl")).bytes == 0;
 }
 
+/* The checkpoint's name that the link holds; NULL if the path is no such link. */
+static const char *linked_checkpoint(struct arena *arena, const char *path)
+{
+    enum { LONGEST_NAME = 64 };
+    char *name = arena_alloc(arena, LONGEST_NAME + 1, 1);
+    const char *suffix = readlink(path, name, LONGEST_NAME) > 0 ? after_step(name) : NULL;
+
+    return suffix && !*suffix ? name : NULL;
+}
+
+/* A link that could not be replaced goes, as its checkpoint is no longer spared. */
+static int link_best(struct arena *arena, const char *run, int64_t step, struct error *err)
+{
+    const char *path = path_join(arena, run, BEST_LINK), *old = linked_checkpoint(arena, path);
+    const char *name = checkpoint_path(arena, ".", step);
+
+    if (step > 0 && !old && path_has_entry(path))
+        return FAIL(err, NOWHERE,
+                    "the run folder has a file or folder called " BEST_LINK
+                    ", so no such link is made; the best checkpoint is %s",
+                    name);
+
+    int status = step > 0 && !(old && same_text(old, name)) ? link_replace(path, name, err) : 0;
+    if (old && (step == 0 || status != 0))
+        unlink(path);
+    return status;
+}
+
+int run_link_best(const char *run, int64_t step, struct error *err)
+{
+    struct arena arena = {0};
+    int status = link_best(&arena, run, step, err);
+
+    arena_free(&arena);
+    return status;
+}
+
+const char *run_best_path(struct arena *arena, const char *run, int64_t step)
+{
+    const char *link = path_join(arena, run, BEST_LINK), *name = linked_checkpoint(arena, link);
+
+    return name && same_text(name, checkpoint_path(arena, ".", step))
+               ? link
+               : checkpoint_path(arena, run, step);
+}
+
 static bool describes_a_run(const char *name)
 {
     return same_text(name, "run.json") || same_text(name, "report.html") ||
-           starts_with(name, "events.out.tfevents.") ||
+           same_text(name, COMPLETIONS_NAME) || starts_with(name, "events.out.tfevents.") ||
            (starts_with(name, "trace-") && ends_with(name, ".json"));
 }
 
@@ -112,6 +159,8 @@ int run_move_aside(struct arena *arena, const char *run, const char **aside, str
     name_list names = folder_list(arena, run), ours = {0};
 
     /* Oldest first and the metrics last: if this is cut short, the rest still resumes. */
+    if (linked_checkpoint(arena, path_join(arena, run, BEST_LINK)))
+        PUSH(arena, ours, BEST_LINK);
     EACH (name, names)
         if (after_step(name) || describes_a_run(name))
             PUSH(arena, ours, name);

@@ -12,6 +12,9 @@
  */
 #define SCORING_PREFIX "scoring-"
 
+#define BEST_LINK "best"
+#define COMPLETIONS_NAME "completions.jsonl"
+
 typedef LIST(int64_t) step_list;
 
 const char *checkpoint_path(struct arena *arena, const char *run, int64_t step);
@@ -28,6 +31,12 @@ int run_move_aside(struct arena *arena, const char *run, const char **aside, str
 int run_mark_damaged(const char *run, int64_t step, struct error *err);
 /* Removes all but the newest `keep` checkpoints and the one of `spared_step`. */
 int run_prune(const char *run, int64_t keep, int64_t spared_step, struct error *err);
+
+/* Points BEST_LINK at that step's checkpoint, or for step 0 removes it. Anything else of that name
+ * is the user's, and stays. */
+int run_link_best(const char *run, int64_t step, struct error *err);
+/* The link, if it leads to that step's checkpoint; else the checkpoint. */
+const char *run_best_path(struct arena *arena, const char *run, int64_t step);
 
 /* Whether the earlier jobs stopped while scoring, and so left no run to move aside. */
 bool run_has_only_scored(struct arena *arena, const char *run);

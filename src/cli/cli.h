@@ -35,9 +35,9 @@ struct arguments {
     const char *config, *out, *show, *prompt, *prompts, *tokenizer, *to, *format, *dtype, *device;
     const char *field, *from, *base, *storage, *system, *older_than;
     name_list overrides;
-    int64_t stop_at, ranks, tokens, batch, top_k, seed, context, learn;
+    int64_t stop_at, ranks, tokens, batch, top_k, seed, context, learn, step;
     double temperature, top_p;
-    bool amend, fresh, json, chat, ids, labels, tensors, prune;
+    bool amend, fresh, json, chat, ids, labels, tensors, prune, rows;
     bool quiet, verbose, help, version, keys; /* main acts on these */
 };
 
@@ -64,9 +64,9 @@ struct command {
     bool prints_data; /* which a pipe must get exactly, and only a terminal gets escaped */
 };
 
-extern const struct command command_train, command_eval, command_plan, command_sample,
-    command_inspect, command_export, command_tokenize, command_download, command_report,
-    command_selftest, command_cache;
+extern const struct command command_train, command_eval, command_preview, command_plan,
+    command_sample, command_inspect, command_export, command_tokenize, command_download,
+    command_report, command_selftest, command_cache;
 
 int command_find(struct arena *arena, const char *name, const struct command **command,
                  struct error *err);
@@ -86,6 +86,8 @@ int argument_choice(const char *option, const char *word, const char *choices, i
 
 /* Reads -c and -s. Collective; all ranks must come to the same settings. */
 int invocation_config(struct invocation *call, struct config *config);
+/* Its second half, for a command that has read the settings itself, with that status. */
+int invocation_agree_on_config(struct invocation *call, int status, const struct config *config);
 
 /* Puts the cache's folders in the place of hub ids in PATH, --base and --tokenizer. Collective. */
 int invocation_fetch(struct invocation *call, enum need need);

@@ -1,19 +1,45 @@
 /* eval.c: apt-train eval. */
-#include <math.h>
 #include <stdio.h>
 
 #include "cli/cli.h"
-#include "job/feed.h"
+#include "eval/results.h"
+#include "eval/run_settings.h"
 #include "job/job_inputs.h"
 #include "job/reference.h"
-#include "ops/ops.h"
-#include "report/progress.h"
 #include "report/say.h"
+#include "sources/source_rows.h"
 #include "train/announce.h"
 #include "weights/base.h"
 
-/* With these PATH takes the place of model.load, so the run file need not name a model. */
-static const char *const path_overrides[] = {"model.load=\"\"", "model.fresh=[]"};
+enum { SAMPLES_PER_RANK = 16, LONGEST_DEFAULT_SEQ_LEN = 2048 };
+
+/* The run file's, or else those of PATH's run; then -s. With `replaces_model`, PATH takes the place
+ * of model.load, so they need not name a model. */
+static int load_settings(struct invocation *call, bool replaces_model, struct config *config)
+{
+    const struct arguments *a = &call->arguments;
+    struct arena *arena = call->arena;
+    struct error *err = &call->err;
+    struct setting *root;
+
+    if (!a->config && !a->path)
+        return FAIL(err, NOWHERE, "eval needs a PATH, or a run file with -c FILE");
+    TRY(a->config ? setting_read_extended(arena, a->config, &root, err)
+                  : run_settings_read(arena, a->path, a->overrides, &root, err));
+    EACH (assignment, a->overrides)
+        TRY(setting_override(arena, root, assignment, err));
+    if (replaces_model) {
+        TRY(setting_override(arena, root, "model.load=\"\"", err));
+        TRY(setting_override(arena, root, "model.fresh=[]", err));
+    }
+
+    const struct setting *micro_batches = setting_find(root, "train.micro_batches");
+    int64_t batch = MAX((int64_t)SAMPLES_PER_RANK * comm_size(call->comm),
+                        micro_batches ? MIN(micro_batches->integer, MOST_MICRO_BATCHES) : 0);
+    if (!setting_find(root, "train.batch"))
+        TRY(setting_override(arena, root, arena_printf(arena, "train.batch=%" PRId64, batch), err));
+    return config_from_tree(arena, root, config, err);
+}
 
 /* PATH is scored as it is, with its own adapter or with none. */
 static int open_path(struct invocation *call, struct config *config, struct stored_weights *weights)
@@ -45,12 +71,8 @@ static int open_weights(struct invocation *call, struct config *config,
 static const struct config *written_settings(struct invocation *call)
 {
     struct config *config = NEW(call->arena, struct config);
-    name_list overrides = call->arguments.overrides;
 
-    overrides.count -= call->arguments.path ? COUNT(path_overrides) : 0;
-    return config_load(call->arena, call->arguments.config, overrides, config, &call->err) == 0
-               ? config
-               : NULL;
+    return load_settings(call, false, config) == 0 ? config : NULL;
 }
 
 /* DPO's margins come from the checkpoint that PATH names, and else from the starting model. */
@@ -69,19 +91,61 @@ static int score_reference(struct invocation *call, struct job *job,
     return reference_score_apart(job, written_settings(call), &unscored, err);
 }
 
+static bool all_have_questions(const struct config *config, source_list sources)
+{
+    EACH (source, sources)
+        EACH (file, source.files)
+            if (!file_has_questions(&file, config))
+                return false;
+    return sources.count > 0;
+}
+
+/* What the settings leave open, or have only for training. A holdout of documents is a part of
+ * their stream, and no set of rows. */
+static int settle_data(struct invocation *call, const struct stored_weights *weights,
+                       struct config *config)
+{
+    struct dataset data = {0};
+    int64_t context;
+
+    config->eval.listing = !call->arguments.rows ? LISTING_QUESTIONS
+                           : config->data.valid  ? LISTING_DOCUMENTS
+                                                 : LISTING_EXAMPLES;
+    if (config->data.valid)
+        TRY(valid_sets_list(call->arena, config, &data, &call->err));
+    if (config->objective.type == OBJECTIVE_DPO && all_have_questions(config, data.valid))
+        config->objective.type = OBJECTIVE_MODEL;
+    if (config->data.seq_len || !data.valid.count ||
+        data.valid.at->files.at->format == FORMAT_TENSORS)
+        return 0;
+    TRY(weights_context(call->arena, weights, &context, &call->err));
+    config->data.seq_len = weights->manifest.seq_len ? weights->manifest.seq_len
+                                                     : MIN(context, LONGEST_DEFAULT_SEQ_LEN);
+    return 0;
+}
+
+static bool has_questions(const struct dataset *data)
+{
+    EACH (source, data->valid)
+        if (source.files.at->has_questions)
+            return true;
+    return false;
+}
+
 static int prepare(struct invocation *call, struct config *config, struct job *job)
 {
     struct error *err = &call->err;
     struct stored_weights *weights = NULL;
 
-    if (!config->data.valid && config->data.holdout == 0)
-        return FAIL(err, config_loc(config, "data.valid"),
-                    "there is nothing to score on; set data.valid or data.holdout");
     TRY(call->arguments.path
             ? invocation_fetch(call, NEED_MODEL)
             : fetch_start(&call->fetcher, NEED_MODEL, config, &call->arguments.base, err));
     TRY(comm_agree(job->comm, open_weights(call, config, &weights), err, "open the weights"));
     assert(weights);
+    if (!config->data.valid && config->data.holdout == 0)
+        return FAIL(
+            err, config_loc(config, "data.valid"), "there is nothing to score on; set data.valid%s",
+            call->arguments.config ? " or data.holdout" : " with -s, or give a run file with -c");
     TRY(base_verify(job->comm, weights, NULL, err));
     /* The training data is needed only to hold out from, or to learn an alphabet from. */
     if (config->data.valid &&
@@ -91,9 +155,11 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
         call->fetcher.recorded = weights->manifest.identity;
     TRY(fetch_data(&call->fetcher, NEED_DATA, config, err));
     job->commits = call->fetcher.commits;
+    TRY(comm_agree(job->comm, settle_data(call, weights, config), err, "open the data"));
     stop_catch_signals(); /* so that tokenizing leaves nothing in the cache */
     TRY(job_read_from(job, weights, err));
     stop_release_signals();
+    job->dataset.spec.scores_rows = call->arguments.rows || has_questions(&job->dataset);
     TRY(job_compile(job, PURPOSE_SCORE, err));
     if (job->dataset.spec.is_paired)
         TRY(score_reference(call, job, weights));
@@ -101,48 +167,56 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     return job_load(job, weights, err);
 }
 
-/* Only a plain cross-entropy has a perplexity. */
-static void print_score(const struct job *job, struct batch_result score, bool json)
+static bool read_has_failed(void *job)
 {
-    const struct graph_output *loss = graph_find_output(job->plan->graph, OUTPUT_LOSS);
-    bool is_one_term = loss->parts.count == 1 && (!loss->factors || loss->factors[0] == 1);
-    bool has_perplexity = is_one_term && loss_is_likelihood(loss->parts.at[0]->producer);
-    double perplexity = has_perplexity ? exp(score.loss) : NAN;
-    int64_t pairs = job->dataset.spec.is_paired ? feed_validation_samples(job) : 0;
+    struct error told_later;
 
-    if (json) {
-        printf("{\"valid_loss\": %s, \"perplexity\": %s, \"targets\": %" PRId64,
-               format_json_real(score.loss).text, format_json_real(perplexity).text, score.targets);
-        if (pairs)
-            printf(", \"pairs\": %" PRId64, pairs);
-        EACH (metric, score.metrics)
-            printf(", \"valid_%s\": %s", metric.name, format_json_real(metric.value).text);
-        puts("}");
-        return;
+    return feed_check(job, &told_later) != 0;
+}
+
+static void pass_over_row(const struct scored_row *row)
+{
+    (void)row;
+}
+
+/* With --rows, the standard output has only those. */
+static int score(struct invocation *call, struct job *job)
+{
+    const struct arguments *a = &call->arguments;
+    bool prints = comm_rank(call->comm) == 0;
+    struct validation_request request = {.interruption = {read_has_failed, job}};
+    struct validation validation;
+
+    if (a->rows)
+        request.take_row = prints ? results_print_row : pass_over_row;
+    if (!validation_run(job, request, &validation))
+        return feed_check(job, &call->err);
+    if (prints && a->json && !a->rows) {
+        results_print_json(job, validation);
+        return 0;
     }
-    printf("valid loss %.6f over %" PRId64 " %s", score.loss, pairs ? pairs : score.targets,
-           pairs ? "pairs" : "targets");
-    if (has_perplexity)
-        printf(", perplexity %.4g", perplexity);
-    EACH (metric, score.metrics)
-        printf(", %s %.4g", metric.name, metric.value);
-    putchar('\n');
+
+    name_list lines = results_describe(job, validation);
+    fflush(stdout);
+    EACH (line, lines)
+        if (a->rows)
+            say(call->comm, "%s", line);
+        else if (prints)
+            puts(line);
+    return 0;
 }
 
 static enum exit_status run(struct invocation *call)
 {
-    struct config config;
+    struct config config = {0};
     struct job job = {.arena = call->arena, .comm = call->comm, .config = &config};
-    enum exit_status status = EXIT_DONE;
+    int loaded = load_settings(call, call->arguments.path != NULL, &config);
+    enum exit_status status;
 
-    for (int i = 0; call->arguments.path && i < COUNT(path_overrides); i++)
-        PUSH(call->arena, call->arguments.overrides, path_overrides[i]);
-    if (invocation_config(call, &config) == 0 && prepare(call, &config, &job) == 0) {
+    if (invocation_agree_on_config(call, loaded, &config) == 0 &&
+        prepare(call, &config, &job) == 0) {
         announce_job(&job);
-
-        struct batch_result score = feed_validation(&job);
-        if (comm_rank(call->comm) == 0)
-            print_score(&job, score, call->arguments.json);
+        status = score(call, &job) == 0 ? EXIT_DONE : EXIT_FAILED;
     } else {
         status = exit_status_of_refusal(&call->err);
     }
@@ -152,7 +226,7 @@ static enum exit_status run(struct invocation *call)
 
 const struct command command_eval = {
     .name = "eval",
-    .options = " config set json base ",
+    .options = " config set json rows base ",
     .path = PATH_OPTIONAL,
     .uses_ranks = true,
     .run = run,

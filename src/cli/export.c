@@ -1,6 +1,7 @@
 /* export.c: apt-train export. */
 #include "export/export.h"
 
+#include "checkpoint/run_folder.h"
 #include "cli/cli.h"
 #include "export/gguf/gguf.h"
 #include "report/say.h"
@@ -58,7 +59,7 @@ static void report(const struct invocation *call, const struct request *r, const
     if (progress->best_step && progress->best_step != progress->step)
         say(call->comm,
             "note: step %" PRId64 " had the lowest validation loss; to export it, give "
-            "its checkpoint",
+            "its checkpoint, which is " BEST_LINK " in the run folder",
             progress->best_step);
     say(call->comm, "exported %s to %s: %s%s, %d tensors in %s", weights->pieces.source,
         call->arguments.to,

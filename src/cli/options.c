@@ -29,6 +29,9 @@ static const struct option_row rows[] = {
     {OPTION("show", show), .value = "placements|program|schedule",
      .help = "print that in place of the summary"},
     {OPTION("json", json), .help = "print JSON"},
+    {OPTION("rows", rows), .help = "print each row's log-probability, as JSONL"},
+    {OPTION("step", step), .value = "N", .min = 1, .max = INT32_MAX,
+     .help = "the step to show (the first)"},
     {OPTION("tensors", tensors), .help = "print only each tensor's checksum"},
 
     {OPTION("prompt", prompt), .value = "TEXT", .owns_prefixes = true,

@@ -4,6 +4,7 @@
 #include "backend/cpu/cpu.h"
 #include "cli/cli.h"
 #include "data/dataset.h"
+#include "eval/completer.h"
 #include "host/resources.h"
 #include "model/vocabulary.h"
 #include "plan/estimate.h"
@@ -129,6 +130,23 @@ static int plan_steps(struct invocation *call, struct control control, struct pl
     return 0;
 }
 
+static int plan_prompts(struct invocation *call, const struct plan *plan, struct planned_run *run)
+{
+    int count = plan->request.config->eval.prompts.count;
+    int64_t bytes;
+
+    if (count == 0)
+        return 0;
+    TRY(completer_estimate(call->arena, plan, &bytes, &call->err));
+    PUSH(call->arena, run->lines,
+         (struct named_text){"prompts",
+                             arena_printf(call->arena,
+                                          "%d, completed on rank 0's CPU, in a further %s of host "
+                                          "memory",
+                                          count, format_bytes(bytes).text)});
+    return 0;
+}
+
 static int make_plan(struct invocation *call, struct config *config, struct plan **plan,
                      struct planned_run *run)
 {
@@ -165,6 +183,7 @@ static int make_plan(struct invocation *call, struct config *config, struct plan
     TRY(make_within_memory(call, request, plan));
     if (from)
         TRY(weights_check_shapes((*plan)->graph, &weights->pieces, &call->err));
+    TRY(plan_prompts(call, *plan, run));
     return time_on_this_cpu(call, config, *plan);
 }
 

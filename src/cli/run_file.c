@@ -6,9 +6,9 @@ static const char *shared_text(const struct invocation *call, const struct confi
 {
     const struct arguments *a = &call->arguments;
 
-    return arena_printf(call->arena, PACKAGE_VERSION " %s %s %s %" PRId64 " %d %d",
+    return arena_printf(call->arena, PACKAGE_VERSION " %s %s %s %" PRId64 " %d %d %d",
                         setting_format(call->arena, config->root), a->out ? a->out : "",
-                        a->from ? a->from : "", a->stop_at, a->amend, a->fresh);
+                        a->from ? a->from : "", a->stop_at, a->amend, a->fresh, a->rows);
 }
 
 int invocation_config(struct invocation *call, struct config *config)
@@ -18,6 +18,11 @@ int invocation_config(struct invocation *call, struct config *config)
         a->config ? config_load(call->arena, a->config, a->overrides, config, &call->err)
                   : FAIL(&call->err, NOWHERE, "there is no run file; give -c FILE, or see --help");
 
+    return invocation_agree_on_config(call, status, config);
+}
+
+int invocation_agree_on_config(struct invocation *call, int status, const struct config *config)
+{
     TRY(comm_agree(call->comm, status, &call->err, "read the run file"));
     comm_set_timeout(call->comm, config->train.timeout);
 

@@ -167,6 +167,7 @@ static int check_useless_keys(struct arena *arena, struct config *config, struct
         {fp32 || bf16, "amp.growth_interval", fp32 ? "amp.level" : "amp.dtype"},
         {config->amp.tf32 && cpu_only, "amp.tf32", "train.device"},
         {!config->train.deterministic && cpu_only, "train.deterministic", "train.device"},
+        {!config->eval.prompts.count, "eval.tokens", "eval.prompts"},
         {unsaved, "checkpoint.every", "checkpoint.keep"},
         {unsaved && config->checkpoint.best, "checkpoint.best", "checkpoint.keep"},
     };
@@ -194,6 +195,24 @@ static int settle_lora(struct arena *arena, struct config *config, struct error 
         *lora = (struct lora_config){.load = lora->load};
     else if (lora->alpha == 0)
         lora->alpha = (double)lora->rank;
+    return 0;
+}
+
+/* A run that ends for want of a new best is of little use without its best. */
+static int settle_eval(struct config *config, struct error *err)
+{
+    const char *text;
+
+    EACH (prompt, config->eval.prompts)
+        TRY(setting_text(prompt, &text, err));
+    if (!config->eval.patience)
+        return 0;
+    if (!config_given(config, "eval.every"))
+        return FAIL(err, config_loc(config, "eval.patience"),
+                    "eval.patience has no effect, as only the last step is validated; set "
+                    "eval.every");
+    config->checkpoint.best |=
+        !config_given(config, "checkpoint.best") && config->checkpoint.keep != KEEP_NONE;
     return 0;
 }
 
@@ -276,6 +295,7 @@ int config_from_tree(struct arena *arena, struct setting *root, struct config *c
     TRY(skip_read(arena, config->train.skip, &config->train.skipped_steps, err));
     TRY(groups_read(arena, &config->optimizer, err));
     TRY(settle_lora(arena, config, err));
+    TRY(settle_eval(config, err));
     TRY(check_useless_keys(arena, config, err));
     return check_together(config, err);
 }

@@ -7,6 +7,7 @@
 
 enum { KEEP_NONE = 0, KEEP_ALL = -1 };
 enum { MOST_RANKS = 1 << 20, MOST_MICRO_BATCHES = 4096, MOST_LORA_RANK = 1 << 16 };
+enum { MOST_VALID_SETS = 32, LONGEST_SET_NAME = 48 };
 
 enum data_format {
     FORMAT_AUTO,
@@ -37,6 +38,8 @@ enum schedule_kind {
 enum dispatch { DISPATCH_AUTO, DISPATCH_GATHER, DISPATCH_ALL_TO_ALL };
 enum amp_level { AMP_O0, AMP_O1, AMP_O2 };
 enum amp_dtype { AMP_BF16, AMP_FP16 };
+/* Which files of rows are scored row by row. Each includes those before it. */
+enum row_listing { LISTING_NONE, LISTING_QUESTIONS, LISTING_EXAMPLES, LISTING_DOCUMENTS };
 
 /* At most one of the three is set. */
 struct interval {
@@ -133,7 +136,9 @@ struct config {
     } amp;
     struct {
         struct interval every;
-        int64_t samples;
+        int64_t samples, patience, tokens;
+        setting_list prompts;     /* each is a text */
+        enum row_listing listing; /* no key: the eval command sets it */
     } eval;
     struct {
         struct interval every;

@@ -112,6 +112,9 @@ const struct key config_keys[] = {
 
     {KEY(eval.every), .min = 1},
     {KEY(eval.samples), .min = 1},
+    {KEY(eval.patience), COUNTS(INT32_MAX), .unset = "none"},
+    {KEY(eval.prompts), .max = 256},
+    {KEY(eval.tokens), .dflt = "64", COUNTS(1 << 16)},
 
     {KEY(checkpoint.every), .dflt = "\"30m\"", .unit = UNIT_SECONDS, POSITIVE},
     {KEY(checkpoint.keep), .dflt = "3", .unit = UNIT_KEPT, .min = 1},

@@ -5,6 +5,7 @@
 
 #include "data/dataset_text.h"
 #include "data/phases.h"
+#include "data/valid_sets.h"
 #include "os/file.h"
 
 /* Bytes for each rank, which take some seconds. */
@@ -111,18 +112,14 @@ static void hold_out(struct arena *arena, struct dataset *dataset, double share)
 
         kept->units.end = source_kept_units(kept, share);
         held.units.begin = kept->units.end;
+        while (held.listed.count && held.listed.at->units.begin < held.units.begin) {
+            held.listed.at++;
+            held.listed.count--;
+        }
         PUSH(arena, dataset->valid, held);
     }
-}
-
-static void order_samples(struct arena *arena, struct dataset *dataset)
-{
-    int64_t *starts = NEW_ARRAY(arena, int64_t, dataset->valid.count + 1);
-
-    EACH (source, dataset->valid)
-        starts[source_index + 1] = starts[source_index] + source_samples(&source);
-    dataset->valid_starts = starts;
-    dataset_set_mix(arena, dataset, dataset_first_mix(arena, dataset));
+    if (dataset->holds_out)
+        PUSH(arena, dataset->valid_sets, (struct valid_set){NULL, {0, dataset->valid.count}});
 }
 
 static int check_not_empty(const struct source *source, const char *use, struct error *err)
@@ -142,6 +139,7 @@ static void note_lengths(struct source *source, struct cut_counts cuts)
 {
     double samples = (double)source_samples(source), whole = (double)source->seq_len;
 
+    source->lengths = (struct range){cuts.shortest, cuts.longest + 1};
     source->mean_length =
         source->kind == SOURCE_EXAMPLES ? (double)cuts.positions / samples : whole;
     source->mean_answered =
@@ -209,13 +207,11 @@ static int list_sources(struct arena *arena, const struct config *config, struct
     if (config->data.train)
         TRY(list_training_sources(arena, config, &dataset->train, err));
     if (config->data.valid)
-        TRY(sources_list(arena, config->data.valid, config->data.format, &dataset->valid, err));
-    EACH (source, dataset->valid)
-        if ((source.weight == 0 || source.weight != dataset->valid.at[0].weight) &&
-            !dataset->notices.count)
-            PUSH(arena, dataset->notices,
-                 "warning: the weights in data.valid have no effect, as validation counts each "
-                 "sample once");
+        TRY(valid_sets_list(arena, config, dataset, err));
+
+    source_list scored = config->data.valid ? dataset->valid : dataset->train;
+    for (int i = 0; i < scored.count; i++)
+        scored.at[i].listing = config->eval.listing;
     list_files(arena, dataset);
     return 0;
 }
@@ -331,6 +327,7 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
     TRY(dataset_open_sources(arena, config, files, seq_len, progress, dataset, err));
     TRY(dataset_pin(arena, dataset, err));
     hold_out(arena, dataset, config->data.holdout);
+    TRY(valid_sets_check(arena, dataset, err));
     if (config->data.document_mask)
         TRY(mark_documents(config, dataset, err));
     TRY(review_sources(arena, dataset->train, "training", &dataset->notices, err));
@@ -338,7 +335,7 @@ int dataset_open(struct arena *arena, const struct config *config, const struct 
     EACH (source, dataset->train)
         if (config->data.document_mask && source.kind == SOURCE_STREAM)
             TRY(warn_if_undivided(arena, &source, &dataset->notices, err));
-    order_samples(arena, dataset);
+    dataset_set_mix(arena, dataset, dataset_first_mix(arena, dataset));
 
     dataset->spec.vocab = tokenizer_size(&dataset->tokenizer);
     if (tensors)

@@ -6,8 +6,15 @@
 #include "data/mix.h"
 #include "sources/source.h"
 
+/* Sources of `valid` that are scored together. */
+struct valid_set {
+    const char *name; /* NULL if data.valid names none, and this is all of it */
+    struct range sources;
+};
+
 struct dataset {
-    source_list train, valid;       /* either may be empty */
+    source_list train, valid; /* either may be empty */
+    LIST(struct valid_set) valid_sets;
     bool holds_out;                 /* each of `valid` is the end of that one of `train` */
     LIST(struct data_file *) files; /* each once */
     struct tokenizer tokenizer;
@@ -17,14 +24,15 @@ struct dataset {
     bool is_unread; /* from dataset_describe: no source is open, so none has samples */
     struct mix mix; /* see dataset_set_mix */
     share_list shares;
-    int64_t *valid_starts; /* the samples before each source of `valid`, and then all */
-    name_list notices;     /* whole lines, to show the user once */
+    name_list notices; /* whole lines, to show the user once */
 };
 
 struct sample {
     const struct source *source;
     int64_t index;
 };
+
+typedef LIST(struct sample) sample_list;
 
 /* `loaded` is the starting weights' tokenizer, which may be of kind none; NULL from scratch. */
 int dataset_open(struct arena *arena, const struct config *config, const struct tokenizer *loaded,
@@ -58,6 +66,8 @@ void dataset_release(const struct dataset *dataset);
 const char *dataset_first_replaced(const struct dataset *dataset);
 
 int64_t sources_samples(source_list sources);
+/* Whether any of the training data went through the chat template. */
+bool dataset_has_chats(const struct dataset *dataset);
 
 /* The name and weight of each source that data.train gives, without a look at its files. */
 source_list sources_named(struct arena *arena, const struct setting *train);
@@ -75,8 +85,5 @@ int64_t dataset_into_epoch(const struct dataset *dataset, int64_t consumed);
 
 /* The training sample that follows `consumed` others. */
 struct sample dataset_training_sample(const struct dataset *dataset, int64_t consumed);
-/* Number `index` of an evenly spread choice of `count` validation samples. */
-struct sample dataset_validation_sample(const struct dataset *dataset, int64_t index,
-                                        int64_t count);
 
 #endif

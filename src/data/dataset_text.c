@@ -144,3 +144,12 @@ int dataset_open_sources(struct arena *arena, const struct config *config, file_
             TRY(check_not_all_skipped(arena, &source, err));
     return check_keys_in_use(config, files, corpus.recipe.columns, err);
 }
+
+bool dataset_has_chats(const struct dataset *dataset)
+{
+    EACH (source, dataset->train)
+        EACH (file, source.files)
+            if (file.cached.header.rows.of[ROW_CHAT] > 0)
+                return true;
+    return false;
+}

@@ -1,4 +1,4 @@
-/* sampler.c: the order of the training samples, and the choice of those to validate on. */
+/* sampler.c: the order of the training samples. */
 #include "data/dataset.h"
 
 int64_t sources_samples(source_list sources)
@@ -80,22 +80,4 @@ struct sample dataset_training_sample(const struct dataset *dataset, int64_t con
     struct draw draw = mix_draw(&dataset->mix, dataset->shares, consumed);
 
     return (struct sample){&dataset->train.at[draw.source], draw.index};
-}
-
-struct sample dataset_validation_sample(const struct dataset *dataset, int64_t index, int64_t count)
-{
-    const int64_t *starts = dataset->valid_starts;
-    int low = 0, high = dataset->valid.count;
-    int64_t total = starts[high];
-    int64_t chosen = index * (total / count) + index * (total % count) / count;
-
-    while (high - low > 1) {
-        int middle = (low + high) / 2;
-
-        if (starts[middle] <= chosen)
-            low = middle;
-        else
-            high = middle;
-    }
-    return (struct sample){&dataset->valid.at[low], chosen - starts[low]};
 }

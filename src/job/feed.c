@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "data/packing.h"
 #include "job/exact_sums.h"
+#include "ops/ops.h"
 #include "report/say.h"
 
 /* Lengths are rounded up, as routes, and on a GPU kernels, are made for each one that occurs. */
@@ -13,26 +14,20 @@ enum { MOST_LENGTHS = 64, LENGTH_STEP = 8, GPU_LENGTH_STEP = 64 };
 
 struct feed {
     struct job *job;
-    int64_t first;       /* the batch's first sample, in training order or among those validated */
-    int64_t valid_count; /* 0 when training */
-    packed_rows rows;    /* of a batch with examples, while it runs; else none */
+    source_list sources;
+    const struct sample *samples; /* NULL when training */
+    int64_t first;                /* the batch's first sample, among those or in training order */
+    packed_rows rows;             /* of a batch with examples, while it runs; else none */
+    double (*sums)[2]; /* if not NULL: this rank's addends of OUTPUT_SUMS, by sample and position */
 
     /* Only while the reference is scored. */
-    const struct sample *pairs;
     double *margins; /* by pair: the sum of this rank's copies of it; after those, their counts */
     int64_t pair_count;
 };
 
-static source_list sources_of(const struct feed *feed)
-{
-    const struct dataset *dataset = &feed->job->dataset;
-
-    return feed->valid_count || !dataset->train.count ? dataset->valid : dataset->train;
-}
-
 static bool has_kind(const struct feed *feed, enum source_kind kind)
 {
-    EACH (source, sources_of(feed))
+    EACH (source, feed->sources)
         if (source.kind == kind)
             return true;
     return false;
@@ -40,13 +35,10 @@ static bool has_kind(const struct feed *feed, enum source_kind kind)
 
 static struct sample sample_at(const struct feed *feed, int64_t index)
 {
-    const struct dataset *dataset = &feed->job->dataset;
     int64_t place = feed->first + index;
 
-    if (feed->pairs)
-        return feed->pairs[index];
-    return feed->valid_count ? dataset_validation_sample(dataset, place, feed->valid_count)
-                             : dataset_training_sample(dataset, place);
+    return feed->samples ? feed->samples[place]
+                         : dataset_training_sample(&feed->job->dataset, place);
 }
 
 /* Ends a run of reads. A file that has changed is the better reason for any failure in them. */
@@ -94,7 +86,7 @@ static void read_reference(const struct feed *feed, int64_t index, int64_t count
     struct job *job = feed->job;
     float margin = 0;
 
-    if (!feed->pairs && !job->read_failed)
+    if (!feed->margins && !job->read_failed)
         job->read_failed =
             find_margin(job, sample_at(feed, index), &margin, &job->read_failure) != 0;
     for (int64_t t = 0; t < count; t++)
@@ -196,14 +188,60 @@ static void take_margins(const struct feed *feed, int64_t first_sample, const st
     }
 }
 
+static const struct data_input *scored_targets(const struct job *job)
+{
+    EACH (input, job->plan->graph->inputs)
+        if (input->is_target)
+            return input;
+    return NULL;
+}
+
+/* 1 if samples have no positions. */
+static int64_t scored_positions(const struct job *job)
+{
+    return shape_count(&scored_targets(job)->value->shape);
+}
+
+/* Takes what the piece's row has of an example that starts at that position of the row. */
+static void take_example_sums(const struct feed *feed, const struct tensor *piece, int64_t row,
+                              struct packed_example example, int64_t start)
+{
+    struct range held = piece->box.ndims == 3 ? piece->box.at[1] : (struct range){0, 1};
+    double(*sums)[2] = feed->sums + example.index * scored_positions(feed->job);
+
+    for (int64_t t = MAX(held.begin, start); t < MIN(held.end, start + example.length); t++) {
+        const float *own =
+            (const float *)piece->data + (row * range_size(held) + t - held.begin) * piece->pitch;
+
+        sums[t - start][0] = own[0];
+        sums[t - start][1] = own[1];
+    }
+}
+
+static void take_sums(const struct feed *feed, int64_t first_sample, const struct tensor *piece)
+{
+    for (int64_t i = 0; i < tensor_dim(piece, 0); i++) {
+        int64_t index = first_sample + piece->box.at[0].begin + i, start = 0;
+        struct packed_example whole = {.index = index, .length = scored_positions(feed->job)};
+        struct packed_row row = {.examples = {.at = &whole, .count = 1}};
+
+        EACH (example, (feed->rows.count ? feed->rows.at[index] : row).examples) {
+            take_example_sums(feed, piece, i, example, start);
+            start += example.length;
+        }
+    }
+}
+
 static void take_output(void *owner, const struct value *part, int64_t first_sample,
                         const struct tensor *piece)
 {
     struct feed *feed = owner;
     struct box owned = plan_owned_piece(feed->job->plan, feed->job->memplan->coords, part);
 
-    if (feed->pairs && same_text(part->output->name, OUTPUT_MARGINS))
+    if (feed->margins && same_text(part->output->name, OUTPUT_MARGINS))
         take_margins(feed, first_sample, piece);
+    else if (feed->sums && same_text(part->output->name, OUTPUT_SUMS) && box_count(&owned) > 0)
+        take_sums(feed, first_sample, piece);
     else if (part->output->total == TOTAL_IMBALANCE && box_count(&owned) > 0)
         totals_add_counts(&feed->job->totals, part, piece->data);
     else if (part->dtype == DTYPE_EXACT && box_count(&owned) > 0)
@@ -247,7 +285,7 @@ static int64_t start_batch(struct feed *feed, int64_t samples, struct batch *bat
     EACH (node, job->plan->graph->nodes)
         if (node->op->loss == LOSS_OVER_ELEMENTS && !node->recomputes)
             total += samples * shape_count(&node->in[0]->shape);
-    totals_clear(&job->totals, feed->valid_count == 0);
+    totals_clear(&job->totals, !feed->samples);
     *batch = (struct batch){
         .context = {.seed = job->config->train.seed, .samples = samples, .targets = job->targets},
         .size = {.samples = samples},
@@ -365,7 +403,7 @@ static struct batch_result result_of(const struct job *job, int64_t targets, int
 
 struct batch_result feed_training_batch(struct job *job, struct training_batch training)
 {
-    struct feed feed = {.job = job, .first = training.consumed};
+    struct feed feed = {.job = job, .sources = job->dataset.train, .first = training.consumed};
     struct batch batch;
     int64_t targets = start_batch(&feed, job->config->train.batch, &batch);
 
@@ -386,7 +424,9 @@ int feed_margins(struct job *job, const struct sample *pairs, int64_t count, flo
 {
     struct arena arena = {0};
     struct feed feed = {.job = job,
-                        .pairs = pairs,
+                        .sources =
+                            job->dataset.train.count ? job->dataset.train : job->dataset.valid,
+                        .samples = pairs,
                         .margins = NEW_ARRAY(&arena, double, 2 * count),
                         .pair_count = count};
     struct batch batch;
@@ -405,25 +445,59 @@ int feed_margins(struct job *job, const struct sample *pairs, int64_t count, flo
     return 0;
 }
 
-int64_t feed_validation_samples(const struct job *job)
+/* `sums` are whole. */
+static void score_sample(const struct feed *feed, int64_t index, double (*sums)[2], int32_t *sides,
+                         struct sample_score *score)
 {
-    int64_t all = sources_samples(job->dataset.valid), asked = job->config->eval.samples;
+    const struct job *job = feed->job;
+    const struct data_input *targets = scored_targets(job);
+    struct box box = box_whole(targets->value->shape.ndims, targets->value->shape.dim);
 
-    return asked ? MIN(asked, all) : all;
+    read_sample(feed, index, targets, box, job->row);
+    if (job->dataset.spec.is_paired)
+        read_sample(feed, index, graph_input(job->plan->graph, INPUT_SIDES), box, sides);
+    for (int64_t t = 0, count = scored_positions(job); t < count; t++)
+        if (job->row[t] >= 0) {
+            int side = sides[t] == SIDE_REJECTED;
+
+            score->log_probability[side] += sums[t][1] - log(sums[t][0]);
+            score->targets[side]++;
+        }
 }
 
-bool feed_validation_unless(struct job *job, struct interruption interruption,
-                            struct batch_result *result)
+/* Over a split vocabulary, the ranks' sums are addends. */
+static void run_and_score_samples(struct feed *feed, struct batch batch,
+                                  struct sample_score *scores)
 {
-    struct feed feed = {.job = job, .valid_count = feed_validation_samples(job)};
-    struct batch batch;
-    int64_t targets = start_batch(&feed, feed.valid_count, &batch);
+    struct arena arena = {0};
+    int64_t positions = scored_positions(feed->job);
+    int32_t *sides = NEW_ARRAY(&arena, int32_t, positions);
 
-    for (; feed.first < feed.valid_count; feed.first += batch.size.samples) {
-        if (feed.first > 0 && interruption.is_due && interruption.is_due(interruption.owner))
+    feed->sums = arena_alloc(&arena, batch.size.samples * positions, sizeof *feed->sums);
+    run_batch(feed, PASS_FORWARD, batch);
+    for (int64_t i = 0; i < batch.size.samples; i++) {
+        comm_sum(feed->job->comm, feed->sums[i * positions], (int)(2 * positions),
+                 "score the rows");
+        score_sample(feed, i, feed->sums + i * positions, sides, &scores[feed->first + i]);
+    }
+    confirm_reads(feed->job);
+    arena_free(&arena);
+}
+
+bool feed_score(struct job *job, struct score_request request, struct batch_result *result)
+{
+    struct feed feed = {.job = job, .sources = request.sources, .samples = request.samples.at};
+    struct batch batch;
+    int64_t count = request.samples.count, targets = start_batch(&feed, count, &batch);
+
+    for (; feed.first < count; feed.first += batch.size.samples) {
+        if (feed.first > 0 && request.interruption.is_due(request.interruption.owner))
             return false;
-        batch.size.samples = MIN(job->config->train.batch, feed.valid_count - feed.first);
-        run_batch(&feed, PASS_FORWARD, batch);
+        batch.size.samples = MIN(job->config->train.batch, count - feed.first);
+        if (request.scores)
+            run_and_score_samples(&feed, batch, request.scores);
+        else
+            run_batch(&feed, PASS_FORWARD, batch);
     }
     if (!comm_min(job->comm, !job->read_failed, "finish validation"))
         return false;
@@ -433,29 +507,11 @@ bool feed_validation_unless(struct job *job, struct interruption interruption,
     if (exact_sums_failed(job))
         say(job->comm, "warning: validation gives no loss: %s",
             exact_sums_describe_failure(job, NULL));
+    for (int64_t i = 0; request.scores && exact_sums_failed(job) && i < count; i++)
+        request.scores[i].log_probability[0] = request.scores[i].log_probability[1] = NAN;
     if (targets == 0) {
         say(job->comm, "warning: the validation samples have no targets, so they give no loss");
         result->loss = NAN;
     }
     return true;
-}
-
-static bool abort_if_unread(void *owner)
-{
-    struct job *job = owner;
-
-    if (job->read_failed)
-        comm_abort(job->comm, "%s", job->read_failure.message);
-    return false;
-}
-
-struct batch_result feed_validation(struct job *job)
-{
-    struct batch_result result = {0};
-
-    if (!feed_validation_unless(job, (struct interruption){abort_if_unread, job}, &result)) {
-        abort_if_unread(job);
-        comm_min(job->comm, 0, "end the job"); /* waits to be ended by the rank that failed */
-    }
-    return result;
 }

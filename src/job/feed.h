@@ -34,20 +34,27 @@ struct batch_result feed_training_batch(struct job *job, struct training_batch t
 int feed_margins(struct job *job, const struct sample *pairs, int64_t count, float *margins,
                  struct error *err);
 
-/* The validation data's samples, or eval.samples of them. Not collective. */
-int64_t feed_validation_samples(const struct job *job);
-/* Every rank gets the whole outputs. Without targets the loss is NaN. A failed read ends the job.
- */
-struct batch_result feed_validation(struct job *job);
-
 /* Is asked between batches, on every rank, and gives all of them one answer. */
 struct interruption {
     bool (*is_due)(void *owner);
     void *owner;
 };
 
-/* As feed_validation; false, with no result, if it was interrupted or a read failed. */
-bool feed_validation_unless(struct job *job, struct interruption interruption,
-                            struct batch_result *result);
+/* Of a sample's targets together; of a pair, the chosen answer's and then the rejected one's. */
+struct sample_score {
+    double log_probability[2];
+    int64_t targets[2];
+};
+
+struct score_request {
+    source_list sources;
+    sample_list samples; /* of those */
+    struct interruption interruption;
+    struct sample_score *scores; /* zeroed, by sample, if the job's data has scores_rows; or NULL */
+};
+
+/* Runs the samples forward, and gives every rank the whole outputs. Without targets the loss is
+ * NaN. False, with no result, if it was interrupted or a read failed. */
+bool feed_score(struct job *job, struct score_request request, struct batch_result *result);
 
 #endif

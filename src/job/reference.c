@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "console/console.h"
+#include "data/valid_sets.h"
 #include "hub/inputs.h"
 #include "job/job_inputs.h"
 #include "report/say.h"
@@ -38,8 +39,12 @@ static sample_list validation_samples(struct arena *arena, const struct job *job
 {
     sample_list samples = {0};
 
-    for (int64_t i = 0, count = feed_validation_samples(job); i < count; i++)
-        PUSH(arena, samples, dataset_validation_sample(&job->dataset, i, count));
+    EACH (set, job->dataset.valid_sets) {
+        source_list sources = valid_set_sources(&job->dataset, set);
+
+        valid_rows_add_samples(arena, valid_set_rows(arena, sources, job->config->eval.samples),
+                               &samples);
+    }
     return samples;
 }
 

@@ -12,8 +12,6 @@
 
 #include "job/feed.h"
 
-typedef LIST(struct sample) sample_list;
-
 /* Pairs without a margin, each once: the training data's, and then the validation data's. */
 struct unscored {
     sample_list pairs;

@@ -1,13 +1,15 @@
 /* summary.c: the model, the data, the layout and the machine, a line for each. */
 #include "job/summary.h"
 
+#include <math.h>
+
 #include "config/keys.h"
 #include "hub/fetch.h"
 #include "os/file.h"
 #include "pipeline/cuts.h"
 #include "report/show/show.h"
 
-enum { MOST_STAGES_NAMED = 8 };
+enum { MOST_STAGES_NAMED = 8, MOST_COUNTED_EXAMPLES = 1 << 14 };
 
 static const char *value_of(const struct job *job, const char *key)
 {
@@ -51,18 +53,58 @@ static const char *describe_model(const struct job *job)
     return arena_printf(job->arena, "%s, %s", text, config_precision(config));
 }
 
+/* Of sources that all hold examples. A sample's last token is no position, and a pair has two. */
+static const char *describe_lengths(const struct job *job, source_list sources)
+{
+    struct cut_counts all = {.shortest = INT64_MAX};
+    int last_tokens = source_examples(sources.at);
+
+    EACH (source, sources) {
+        all.shortest = MIN(all.shortest, source.lengths.begin);
+        all.longest = MAX(all.longest, source.lengths.end - 1);
+        all.positions += llround(source.mean_length * (double)source_samples(&source));
+    }
+    return arena_printf(job->arena, "%s of %" PRId64 " to %" PRId64 " tokens, %.1f on average",
+                        sources.at->is_paired ? "pairs" : "examples", all.shortest + last_tokens,
+                        all.longest + last_tokens,
+                        (double)all.positions / (double)sources_samples(sources) + last_tokens);
+}
+
+static source_list of_kind(struct arena *arena, source_list sources, enum source_kind kind)
+{
+    source_list chosen = {0};
+
+    EACH (source, sources)
+        if (source.kind == kind)
+            PUSH(arena, chosen, source);
+    return chosen;
+}
+
+static const char *describe_samples(const struct job *job, source_list sources)
+{
+    struct arena *arena = job->arena;
+    source_list examples = of_kind(arena, sources, SOURCE_EXAMPLES);
+    int64_t others = sources_samples(sources) - sources_samples(examples);
+    int64_t seq_len = job->dataset.spec.seq_len;
+    name_list parts = {0};
+
+    if (others > 0)
+        PUSH(arena, parts,
+             arena_printf(arena, "%s samples%s", format_count((double)others).text,
+                          seq_len ? arena_printf(arena, " of %" PRId64 " tokens", seq_len) : ""));
+    if (examples.count)
+        PUSH(arena, parts,
+             arena_printf(arena, "%s %s", format_count((double)sources_samples(examples)).text,
+                          describe_lengths(job, examples)));
+    return join_texts(arena, parts, " and ");
+}
+
 static const char *describe_data(const struct job *job, bool trains)
 {
     const struct dataset *data = &job->dataset;
     double valid = (double)sources_samples(data->valid);
-    const char *text =
-        arena_printf(job->arena, "%s %s",
-                     format_count(trains ? (double)sources_samples(data->train) : valid).text,
-                     data->spec.is_paired ? "pairs" : "samples");
+    const char *text = describe_samples(job, trains ? data->train : data->valid);
 
-    if (data->spec.seq_len)
-        text = arena_printf(job->arena, "%s of %s%" PRId64 " tokens", text,
-                            data->spec.is_paired ? "up to 2 x " : "", data->spec.seq_len);
     if (trains)
         text = arena_printf(job->arena, "%s, %s to validate", text,
                             valid > 0 ? format_count(valid).text : "none");
@@ -70,6 +112,32 @@ static const char *describe_data(const struct job *job, bool trains)
         return text;
     return arena_printf(job->arena, "%s; %" PRId64 " ids (%s)", text,
                         tokenizer_size(&data->tokenizer), tokenizer_name(&data->tokenizer));
+}
+
+/* Only rank 0 reads the examples, as only its text is shown. A failure is told by the first step.
+ */
+static const char *describe_targets(const struct job *job)
+{
+    double tokens = 0, targets = 0;
+    bool is_estimate = false;
+    struct error told_later;
+
+    EACH (source, job->dataset.train) {
+        int64_t samples = source_samples(&source), read = MIN(samples, MOST_COUNTED_EXAMPLES);
+        double own = (double)(samples * source.seq_len);
+
+        if (source.kind == SOURCE_EXAMPLES && comm_rank(job->comm) == 0) {
+            source_count_targets(&source, read, &own, &told_later);
+            is_estimate |= read < samples;
+        }
+        targets += own;
+        tokens +=
+            (double)samples *
+            (source.mean_length + (source.kind == SOURCE_EXAMPLES ? source_examples(&source) : 0));
+    }
+    return arena_printf(job->arena, "counts %s%s of the data's %s tokens (%.0f%%)",
+                        is_estimate ? "about " : "", format_count(round(targets)).text,
+                        format_count(round(tokens)).text, 100 * targets / tokens);
 }
 
 static const char *describe_training(const struct job *job, int64_t steps, int64_t samples)
@@ -123,6 +191,8 @@ text_table summary_of(const struct job *job, int64_t steps, int64_t samples)
 
     PUSH(arena, lines, (struct named_text){"model", describe_model(job)});
     PUSH(arena, lines, (struct named_text){"data", describe_data(job, steps > 0)});
+    if (steps && job->dataset.train.at->kind != SOURCE_TENSORS)
+        PUSH(arena, lines, (struct named_text){"loss", describe_targets(job)});
     if (job->commits.count)
         PUSH(arena, lines, (struct named_text){"hub", commits_text(arena, job->commits)});
     if (steps)

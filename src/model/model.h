@@ -24,6 +24,7 @@ struct data_spec {
     int64_t seq_len, vocab; /* 0 if there is none */
     bool has_documents;     /* a sample may hold several, which must not see each other */
     bool is_paired;         /* a sample is a preference pair: two documents of up to seq_len each */
+    bool scores_rows;       /* each sample's log-probability is wanted, beside the mean */
 
     /* If any samples are examples, these are over all samples; else they are 0. */
     double mean_length;  /* positions */

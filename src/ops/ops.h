@@ -42,6 +42,11 @@ bool node_needs_positive_inputs(const struct node *node);
 /* Whether the node gives a mean of negative log-likelihoods alone, with a perplexity. */
 bool loss_is_likelihood(const struct node *node);
 
+/* The value that gives each target's log-probability, as sums[1] - log sums[0]. Its dimensions are
+ * the samples, any positions, and those two. */
+#define OUTPUT_SUMS "sums"
+int loss_find_sums(const struct graph *graph, struct value **sums, struct error *err);
+
 /* Puts DPO's loss in the place of the model's cross_entropy, with the inputs and the outputs that
  * it brings. It comes before the passes. */
 int dpo_replace_loss(struct graph *graph, double beta, struct error *err);

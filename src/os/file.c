@@ -259,17 +259,34 @@ static int write_and_rename(const char *draft, const char *path, const void *dat
     return status;
 }
 
+static const char *replacement_draft(struct arena *arena, const char *folder)
+{
+    return arena_printf(arena, "%s/" DRAFT_PREFIX "%s", folder, unique_name().text);
+}
+
 int file_replace(const char *path, const void *data, int64_t bytes, struct error *err)
 {
     struct arena arena = {0};
     const char *folder = path_folder(&arena, path);
-    const char *draft = arena_printf(&arena, "%s/" DRAFT_PREFIX "%s", folder, unique_name().text);
+    const char *draft = replacement_draft(&arena, folder);
     sigset_t held = interrupt_hold();
     int status = write_and_rename(draft, path, data, bytes, err);
 
     interrupt_release(&held);
     if (status == 0)
         status = folder_sync(folder, err);
+    arena_free(&arena);
+    return status;
+}
+
+int link_replace(const char *path, const char *target, struct error *err)
+{
+    struct arena arena = {0};
+    const char *draft = replacement_draft(&arena, path_folder(&arena, path));
+    int status = symlink(target, draft) == 0 ? path_rename(draft, path, err)
+                                             : FAIL_SYSTEM(err, "create", path);
+
+    unlink(draft);
     arena_free(&arena);
     return status;
 }

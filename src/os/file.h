@@ -72,7 +72,9 @@ int file_write_all(int fd, const char *path, const void *data, int64_t bytes, st
 /* Replaces the file in one step: a crash leaves the old contents or the new, and of two writers
  * the later wins. For several files, or a large one, see output.h. */
 int file_replace(const char *path, const void *data, int64_t bytes, struct error *err);
-/* Whether the name is that of a hidden file which file_replace leaves if it is killed. */
+/* The same for a symbolic link. */
+int link_replace(const char *path, const char *target, struct error *err);
+/* Whether the name is that of a hidden file which those two leave if they are killed. */
 bool is_replacement_draft(const char *name);
 /* Renames, and makes the new name durable. */
 int path_rename(const char *from, const char *to, struct error *err);

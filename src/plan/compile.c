@@ -64,17 +64,27 @@ static double stage_bytes(const void *context, int stage, struct load load)
 }
 
 /* Each part is handed over where it is made, and as it lies. */
-static void add_outputs(struct graph *graph)
+static void add_output(struct graph *graph, const struct graph_output *output)
 {
-    EACH (output, graph->outputs)
-        EACH (part, output->parts)
-            node_work_in(graph_append(graph, (struct node){.op = &op_output,
-                                                           .layer = part->producer->layer,
-                                                           .in = {part},
-                                                           .phase = PHASE_FORWARD,
-                                                           .stage = part->stage,
-                                                           .forward_only = output->forward_only}),
-                         part->placement);
+    EACH (part, output->parts)
+        node_work_in(graph_append(graph, (struct node){.op = &op_output,
+                                                       .layer = part->producer->layer,
+                                                       .in = {part},
+                                                       .phase = PHASE_FORWARD,
+                                                       .stage = part->stage,
+                                                       .forward_only = output->forward_only}),
+                     part->placement);
+}
+
+/* It comes after the rounding of exact sums, which moves them. */
+static int add_sums_output(struct graph *graph, struct error *err)
+{
+    const struct graph_output declared = {.name = OUTPUT_SUMS, .total = TOTAL_NONE};
+    struct value *sums;
+
+    TRY(loss_find_sums(graph, &sums, err));
+    add_output(graph, graph_report(graph, declared, sums));
+    return 0;
 }
 
 static const struct axes *const *axes_of_stages(const struct plan *plan)
@@ -147,11 +157,14 @@ static int transform(struct plan *plan, const struct plan_request *request, stru
         TRY(model_keep_logits(graph, err));
     if (graph->is_exact)
         loss_terms_separate(graph);
-    add_outputs(graph);
+    EACH (output, graph->outputs)
+        add_output(graph, output);
     if (plan->purpose == PURPOSE_TRAIN)
         TRY(autodiff_run(graph, err));
     if (graph->is_exact)
         rounding_insert(graph, layout->micro_batches);
+    if (request->data->scores_rows)
+        TRY(add_sums_output(graph, err));
     TRY(dispatch_insert(graph, layout, config->parallel.dispatch,
                         config_loc(config, "parallel.dispatch"), expert_links(plan), err));
     if (plan->purpose == PURPOSE_TRAIN) {

@@ -30,7 +30,7 @@ enum field {
 enum { SESSION_START = 1 };
 
 struct message {
-    uint8_t bytes[8 * KIB]; /* a step may have 40 scalars, with tags of up to 95 characters */
+    uint8_t bytes[12 * KIB]; /* a step may have 104 scalars, with tags of up to 95 characters */
     size_t length;
 };
 

@@ -117,7 +117,7 @@ int history_read_record(struct arena *arena, const char *folder, json_t **record
     char *text;
 
     TRY(file_read_at_most(arena, path, NOWHERE, LARGEST_RECORD, &text, NULL, err));
-    *record = json_loads(text, 0, &problem);
+    *record = json_loads(text, JSON_ALLOW_NUL, &problem);
     return *record ? 0 : FAIL(err, ((struct loc){path, problem.line}), "%s", problem.text);
 }
 

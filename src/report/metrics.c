@@ -58,7 +58,7 @@ struct figure {
     double value;
 };
 
-enum { MOST_FIGURES = 8 + 2 * MOST_METRICS };
+enum { MOST_FIGURES = 8 + 2 * MOST_METRICS + 2 * MOST_VALID_SETS };
 
 struct figures {
     int count;
@@ -83,9 +83,17 @@ static void add_outputs(struct figures *figures, const char *prefix, const char 
         add_figure(figures, prefix, group, metric.name, metric.value);
 }
 
+static void add_sets(struct figures *figures, const char *prefix, const char *group,
+                     struct set_losses sets)
+{
+    EACH (set, sets)
+        add_figure(figures, prefix, group, set.name, set.value);
+}
+
 static void add_validation(struct figures *figures, const struct step_metrics *step)
 {
     add_outputs(figures, VALID_PREFIX, "valid", step->valid_loss, step->valid_metrics);
+    add_sets(figures, VALID_PREFIX "loss/", "valid/loss", step->valid_sets);
 }
 
 static void list_figures(struct figures *figures, const struct step_metrics *step)
@@ -99,6 +107,7 @@ static void list_figures(struct figures *figures, const struct step_metrics *ste
         figures->at[figures->count++] = (struct figure){.field = {"start_valid_loss"},
                                                         .tag = {"valid/start_loss"},
                                                         .value = step->start_valid_loss};
+    add_sets(figures, "start_valid_loss/", "valid/start_loss", step->start_sets);
     if (step->validated)
         add_validation(figures, step);
     if (step->loss_scale > 0)

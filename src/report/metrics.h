@@ -3,6 +3,7 @@
 #ifndef APT_REPORT_METRICS_H
 #define APT_REPORT_METRICS_H
 
+#include "config/config.h"
 #include "report/events.h"
 
 enum { MOST_METRICS = 16 };
@@ -16,6 +17,12 @@ struct metric_list {
     } at[MOST_METRICS];
 };
 
+/* The named validation sets' losses. Each is written as valid_loss/NAME. */
+struct set_losses {
+    int count;
+    struct metric at[MOST_VALID_SETS];
+};
+
 struct step_metrics {
     int64_t step;
     double loss, grad_norm, lr, step_ms, tokens_per_s;
@@ -26,6 +33,7 @@ struct step_metrics {
     double loss_scale; /* 0 without fp16 */
     bool skipped;
     struct metric_list metrics, valid_metrics;
+    struct set_losses valid_sets, start_sets;
 };
 
 struct metrics {

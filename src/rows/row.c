@@ -156,6 +156,10 @@ static int refuse_keys(struct row *r)
     if (r->recipe->field)
         return FAIL(r->err, NOWHERE, "the row lacks the field \"%s\"; it has %.300s",
                     r->recipe->field, has);
+    if (json_given(r->members, "choices") && json_given(r->members, "answer"))
+        return FAIL(r->err, NOWHERE,
+                    "this row is multiple choice, which only apt-train eval scores, from a file "
+                    "that has no other rows");
     if (r->recipe->pair_length)
         return FAIL(r->err, NOWHERE,
                     "the row has %.300s; objective.type = \"dpo\" needs pairs, with \"chosen\" "

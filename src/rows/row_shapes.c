@@ -19,8 +19,8 @@ static const struct {
 
 static const char all_keys[] =
     "text prompt completion messages conversations instruction input output history system tools "
-    "documents chat_template_kwargs input_ids labels label chosen rejected";
-enum { MOST_COLUMNS = 18 };
+    "documents chat_template_kwargs input_ids labels label chosen rejected choices answer";
+enum { MOST_COLUMNS = 20 };
 
 int columns_read(struct arena *arena, const struct setting *setting, column_list *columns,
                  struct error *err)

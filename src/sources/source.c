@@ -8,6 +8,7 @@
 
 #include "corpus/corpus.h"
 #include "os/file.h"
+#include "sources/source_rows.h"
 #include "sources/source_text.h"
 
 static int by_name(const void *a, const void *b)
@@ -86,8 +87,9 @@ static int open_tokens(struct arena *arena, struct data_file *file, struct error
     return status;
 }
 
-static int open_file(struct arena *arena, struct data_file *file, struct corpus *corpus,
-                     enum source_kind *kind, int64_t *units, struct error *err)
+static int open_file(struct arena *arena, struct source *source, struct data_file *file,
+                     struct corpus *corpus, enum source_kind *kind, int64_t *units,
+                     struct error *err)
 {
     if (strpbrk(file->path, "*?") && !path_exists(file->path))
         return FAIL(err, file->named_at, "no file matches %s", file->path);
@@ -95,6 +97,8 @@ static int open_file(struct arena *arena, struct data_file *file, struct corpus 
     *kind = SOURCE_TENSORS;
     if (file->format == FORMAT_TENSORS)
         return open_tensors(arena, file, units, err);
+    if (source->listing != LISTING_NONE && format_has_rows(file->format))
+        TRY(source_list_rows(arena, source, file, corpus, err));
     TRY(format_is_text(file->format) ? source_open_text(arena, file, corpus, err)
                                      : open_tokens(arena, file, err));
 
@@ -114,7 +118,7 @@ int source_open(struct arena *arena, struct source *source, int64_t seq_len, str
         enum source_kind kind;
         int64_t units = 0;
 
-        TRY(open_file(arena, file, corpus, &kind, &units, err));
+        TRY(open_file(arena, source, file, corpus, &kind, &units, err));
         if (source->units.end == 0)
             source->kind = kind;
         if (units > 0 && kind != source->kind)

@@ -24,6 +24,17 @@ struct data_file {
     stored_list tensors;        /* sorted by name */
     struct file_stamp stamp;    /* of `path`, from before it was opened */
     struct pinned_file *stored; /* what is read: the cache entry, or else the file itself */
+    bool has_questions;         /* its rows are multiple choice */
+    int64_t cut_prompts;        /* of those */
+};
+
+/* A row of a file that is scored row by row. */
+struct listed_row {
+    const char *path;
+    int64_t number;            /* in that file, from 1 */
+    struct range units;        /* its examples, in the source; none if it was skipped */
+    const int64_t *characters; /* of each choice; NULL unless it is a question */
+    int answer;
 };
 
 struct source {
@@ -36,7 +47,10 @@ struct source {
     struct range units; /* the part in use: a holdout splits a source in two */
     const char *name;   /* its first path, as the settings give it */
     double mean_length, mean_answered; /* of a sample, once the dataset is open */
+    struct range lengths;              /* likewise: the positions that its examples have */
     uint64_t fingerprint;              /* 0 until source_fingerprint */
+    enum row_listing listing;          /* set before it is opened */
+    LIST(struct listed_row) listed;    /* those in use */
 };
 
 typedef LIST(struct source) source_list;
@@ -85,6 +99,15 @@ void reader_close(struct reader *reader);
 int source_read(struct reader *reader, const struct source *source, int64_t sample,
                 const struct data_input *input, struct box box, void *out, struct error *err);
 
+/* Where a sample starts: "example", "pair", "row" or "token", and its number in the file, from 1.
+ */
+struct sample_place {
+    const char *path, *unit;
+    int64_t number;
+};
+
+struct sample_place source_place(const struct source *source, int64_t sample);
+
 /* The positions of a sample before its padding. */
 int source_length(struct reader *reader, const struct source *source, int64_t sample,
                   int64_t *positions, struct error *err);
@@ -98,9 +121,14 @@ struct cut_counts {
     int64_t rows, tokens;
     int64_t unanswered;          /* rows that keep no target */
     int64_t positions, answered; /* that are left; the latter from each row's first target on */
+    int64_t shortest, longest;   /* the positions that are left of any row */
 };
 
 int source_count_cuts(const struct source *source, struct cut_counts *cuts, struct error *err);
+
+/* Of a source of examples: its targets, by an even spread of `count` of its samples. */
+int source_count_targets(const struct source *source, int64_t count, double *targets,
+                         struct error *err);
 
 /* Checks share `part` of `parts` of each file's numbers against the graph's inputs, for as long
  * as *budget, in bytes, lasts. Of a file over 1 GiB, only the start. */

@@ -54,6 +54,20 @@ static const struct data_file *file_holding(const struct source *source, int64_t
     return &source->files.at[low];
 }
 
+struct sample_place source_place(const struct source *source, int64_t sample)
+{
+    bool is_stream = source->kind == SOURCE_STREAM;
+    int64_t unit = source->units.begin + sample * (is_stream ? source->seq_len : 1);
+    const struct data_file *file = file_holding(source, unit);
+
+    return (struct sample_place){.path = file->path,
+                                 .unit = is_stream                        ? "token"
+                                         : source->kind == SOURCE_TENSORS ? "row"
+                                         : source->is_paired              ? "pair"
+                                                                          : "example",
+                                 .number = unit - file->units.begin + 1};
+}
+
 static int out_of_range(const struct data_file *file, const struct data_input *input, int64_t id,
                         int64_t unit, struct error *err)
 {

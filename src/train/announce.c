@@ -3,10 +3,12 @@
 
 #include <errno.h>
 
+#include "checkpoint/run_folder.h"
 #include "job/summary.h"
 #include "report/flops.h"
 #include "report/say.h"
 #include "save/restore.h"
+#include "text/unicode.h"
 #include "train/record.h"
 #include "train/train_scores.h"
 
@@ -83,6 +85,34 @@ struct progress_meter announce_meter(const struct training *t)
                                    .ideal_rate = peak[1] == 0 && flops > 0 ? peak[0] / flops : 0};
 }
 
+/* A line has a limit, and completions.jsonl has the whole. */
+static const char *abridged(struct arena *arena, struct document text)
+{
+    enum { MOST_CHARACTERS = 200 };
+    int64_t end = 0;
+
+    for (int i = 0; i < MOST_CHARACTERS && end < text.size && text.text[end]; i++)
+        utf8_next(text, &end);
+    return arena_printf(arena, "\"%.*s\"%s", (int)end, text.text, end < text.size ? "..." : "");
+}
+
+void announce_validation(const struct training *t, struct set_losses sets)
+{
+    struct arena arena = {0};
+    name_list losses = {0};
+
+    if (comm_rank(t->job.comm) != 0)
+        return;
+    EACH (set, sets)
+        PUSH(&arena, losses, arena_printf(&arena, "%s %.4f", set.name, set.value));
+    if (losses.count)
+        say(t->job.comm, "        %s", join_texts(&arena, losses, "  "));
+    EACH (prompt, t->job.config->eval.prompts)
+        say(t->job.comm, "        %s -> %s", abridged(&arena, text_of(prompt->text)),
+            abridged(&arena, text_of_bytes(t->completer.texts[prompt_index])));
+    arena_free(&arena);
+}
+
 static const char *for_shell(struct arena *arena, const char *path)
 {
     static const char plain[] =
@@ -94,11 +124,6 @@ static const char *for_shell(struct arena *arena, const char *path)
     for (const char *quote; (quote = strchr(path, '\'')); path = quote + 1)
         text = arena_printf(arena, "%s%.*s'\\''", text, (int)(quote - path), path);
     return arena_printf(arena, "'%s%s'", text, path);
-}
-
-static bool is_done(const struct training *t)
-{
-    return t->progress.step >= t->control.steps && !t->progress.validation_due;
 }
 
 /* The same command would stop at once with --stop-at, and start over with --fresh. */
@@ -117,13 +142,16 @@ static void say_next(const struct training *t)
     const struct job *job = &t->job;
     const char *program = for_shell(job->arena, program_invocation_name);
     const char *run = for_shell(job->arena, t->run);
+    int64_t best = t->progress.best_step;
 
     say(job->comm, "next:   %s report %s", program, run);
     if (job->config->checkpoint.keep == KEEP_NONE)
         return;
     if (job->dataset.tokenizer.kind != TOKENIZER_NONE && job->dataset.spec.seq_len)
-        say(job->comm, "        %s sample %s --prompt \"The \"", program, run);
-    if (!is_done(t))
+        say(job->comm, "        %s sample %s %s", program,
+            best ? for_shell(job->arena, run_best_path(job->arena, t->run, best)) : run,
+            dataset_has_chats(&job->dataset) ? "--chat --prompt \"Hello\"" : "--prompt \"The \"");
+    if (!training_is_done(t))
         say_how_to_go_on(t);
 }
 
@@ -141,7 +169,7 @@ void announce_end(const struct training *t, enum stop_reason reason)
     record_end(t);
     trace_summarise(&job->trace, job->comm);
     scores_announce(t);
-    if (is_done(t))
+    if (training_is_done(t))
         say(job->comm, "done after step %" PRId64 "; %s", t->progress.step, saved);
     else
         say(job->comm, "stopped by %s after step %" PRId64 "; %s", stop_reason_text(reason),

@@ -10,6 +10,8 @@ void announce_job(const struct job *job);
 int announce_training(const struct training *training, const char *resumed_from, struct error *err);
 /* For progress_report. */
 struct progress_meter announce_meter(const struct training *training);
+/* After a validation's line: the named sets' losses, and the prompts' completions. */
+void announce_validation(const struct training *training, struct set_losses sets);
 void announce_end(const struct training *training, enum stop_reason reason);
 
 #endif

@@ -100,7 +100,7 @@ void branch_begin(struct training *t, const struct manifest *parent)
     t->parent = (struct parent_checkpoint){.path = path_resolved(t->job.arena, parent->folder),
                                            .step = parent->progress.step,
                                            .weights = files_checksum(parent)};
-    t->progress.best_step = 0;
+    t->progress.best_step = t->progress.lowest_step = t->progress.stale_validations = 0;
     t->progress.validation_due = 0;
 }
 

@@ -35,11 +35,28 @@ static bool is_lower_bound(const struct control *c)
     return false;
 }
 
+static int check_validation_keys(const struct config *config, struct error *err)
+{
+    const char *key = config->eval.patience                ? "eval.patience"
+                      : config->eval.prompts.count         ? "eval.prompts"
+                      : config_given(config, "eval.every") ? "eval.every"
+                      : config->eval.samples               ? "eval.samples"
+                      : config->checkpoint.best            ? "checkpoint.best"
+                                                           : NULL;
+
+    if (key && !config->data.valid && config->data.holdout == 0)
+        return FAIL(err, config_loc(config, key),
+                    "%s has no effect without validation; set data.valid or data.holdout", key);
+    return 0;
+}
+
 int control_check(const struct control *c, name_list *notices, struct error *err)
 {
     const struct mix_phase *last_phase = phase_at(c->config, INT64_MAX);
     range_list skipped = c->config->train.skipped_steps;
 
+    if (c->config->data.train)
+        TRY(check_validation_keys(c->config, err));
     if (phase_at(c->config, 1))
         PUSH(c->arena, *notices,
              "note: data.phases starts at step 1, so weights in data.train have no effect");
@@ -155,5 +172,11 @@ text_table control_describe(const struct control *c)
     if ((config->eval.every.is_epoch || config->checkpoint.every.is_epoch) &&
         !c->dataset->is_unread)
         PUSH(c->arena, lines, (struct named_text){"epoch", describe_epoch(c)});
+    if (config->eval.patience)
+        PUSH(c->arena, lines,
+             (struct named_text){"end", arena_printf(c->arena,
+                                                     "early, once %" PRId64
+                                                     " validations in a row give no new best",
+                                                     config->eval.patience)});
     return lines;
 }

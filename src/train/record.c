@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "eval/run_settings.h"
 #include "job/summary.h"
 #include "os/file.h"
 #include "pipeline/cuts.h"
@@ -12,6 +13,7 @@
 #include "report/say.h"
 #include "report/show/show.h"
 #include "text/json_text.h"
+#include "train/train_scores.h"
 
 enum { TIMED_STEP = 3 }; /* of a launch; the first ones still fault pages in and make connections */
 
@@ -117,7 +119,8 @@ int record_start(const struct training *t, text_table summary, struct error *err
                                job->dataset.spec.seq_len ? "tokens" : "samples", "summary", lines,
                                "settings", values, "meshes", meshes_json(&job->plan->layout),
                                "stages", stages_json(job->plan), "ranks", ranks_json(job));
-    if (comm_rank(job->comm) == 0 && t->progress.step < last_step(t))
+    json_object_set_new(record, RECORD_GIVEN, run_settings_json(job->arena, job->config->root));
+    if (comm_rank(job->comm) == 0 && t->progress.step < last_step(t) && !training_is_done(t))
         status = store(t, json_incref(record), err);
     json_decref(record);
     return comm_agree(job->comm, status, err, "record the run");

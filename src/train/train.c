@@ -7,10 +7,12 @@
 
 #include "base/clock.h"
 #include "checkpoint/run_folder.h"
+#include "eval/validation.h"
 #include "job/exact_sums.h"
 #include "job/feed.h"
 #include "job/optimizer.h"
 #include "os/file.h"
+#include "report/completions.h"
 #include "report/progress.h"
 #include "report/say.h"
 #include "save/saver.h"
@@ -42,8 +44,9 @@ struct loop {
     bool has_told_of_replacement;
     int64_t saved_step;
     double start_loss;
-    double last_saved;   /* clock time */
-    double longest_step; /* seconds */
+    struct set_losses start_sets; /* until the first step has taken them */
+    double last_saved;            /* clock time */
+    double longest_step;          /* seconds */
 };
 
 /* Leaves time for another step and a save, twice over, and for the ranks to exit. A job takes one
@@ -186,8 +189,10 @@ static int take_step(struct loop *l, struct step_metrics *row, struct error *err
         .lr = learning_rate(&config->optimizer, batch.step, l->training->control.steps),
         .has_start_loss = batch.step == 1 && l->training->scores_start,
         .start_valid_loss = l->start_loss,
+        .start_sets = l->start_sets,
         .loss_scale = progress->loss_scale,
     };
+    l->start_sets.count = 0;
 
     TRY(decide_on_skip(l, batch, result.targets, row, err));
     if (!row->skipped) {
@@ -227,46 +232,67 @@ static bool signal_is_due(void *owner)
     return l->stop != STOP_NONE;
 }
 
-/* False if it was cut short. */
-static bool score(struct loop *l, bool (*is_due)(void *), struct batch_result *result)
+/* The run is worth more than its texts, so a failure is a warning. */
+static void keep_completions(const struct training *t)
+{
+    setting_list prompts = t->job.config->eval.prompts;
+    struct error err;
+
+    if (comm_rank(t->job.comm) == 0 && prompts.count > 0 &&
+        completions_append(t->folder.path, t->progress.step, prompts, t->completer.texts, &err) !=
+            0)
+        say(t->job.comm, "warning: %s", err.message);
+}
+
+/* Fills in the row's validation, unless that is cut short. */
+static void score(struct loop *l, bool (*is_due)(void *), struct step_metrics *row)
 {
     struct job *job = l->job;
+    struct interruption interruption = {is_due, l};
+    struct validation found;
     struct error told_later;
     double began = clock_seconds();
 
     job->trace.paused = true;
-
-    bool is_whole = feed_validation_unless(job, (struct interruption){is_due, l}, result);
+    row->validated =
+        validation_run(job, (struct validation_request){.interruption = interruption}, &found) &&
+        completer_run(&l->training->completer, job, interruption);
     job->trace.paused = false;
     trace_add(&job->trace,
               (struct trace_span){
                   .activity = ACTIVITY_VALIDATION, .name = "", .subject = NULL, .start = began});
-    if (!is_whole)
+    if (!row->validated) {
         l->read_failed = feed_check(job, &told_later) != 0;
-    return is_whole;
+        return;
+    }
+    row->valid_loss = found.whole.loss;
+    row->valid_metrics = found.whole.metrics;
+    EACH (set, found.named)
+        row->valid_sets.at[row->valid_sets.count++] = (struct metric){set.name, set.loss};
+    keep_completions(l->training);
 }
 
 static void score_start(struct loop *l)
 {
     struct training *t = l->training;
-    struct batch_result result;
+    struct step_metrics row = {0};
 
-    if (!t->scores_start || !score(l, signal_is_due, &result))
+    if (t->scores_start)
+        score(l, signal_is_due, &row);
+    if (!row.validated)
         return;
-    l->start_loss = result.loss;
+    l->start_loss = row.valid_loss;
+    l->start_sets = row.valid_sets;
     t->progress.has_start_loss = isfinite(l->start_loss);
     t->progress.start_loss = t->progress.has_start_loss ? l->start_loss : 0;
     say(l->job->comm, "before training: valid %.4f", l->start_loss);
+    announce_validation(t, row.valid_sets);
 }
 
 /* A stop leaves the validation due, for the job that resumes the run. */
 static void validate(struct loop *l, struct step_metrics *row)
 {
-    struct batch_result result = {0};
-
-    row->validated = score(l, stop_is_due, &result);
-    row->valid_loss = result.loss;
-    row->valid_metrics = result.metrics;
+    score(l, stop_is_due, row);
     l->training->progress.validation_due = !row->validated;
     if (row->validated)
         scores_add(l->training, row->valid_loss);
@@ -286,7 +312,9 @@ static int record_validation(struct training *t, const struct step_metrics *row,
     double loss_scale = manifest.progress.loss_scale;
     manifest.progress = t->progress;
     manifest.progress.loss_scale = loss_scale;
-    return manifest_write(folder, &manifest, err);
+    TRY(manifest_write(folder, &manifest, err));
+    scores_link_best(t);
+    return 0;
 }
 
 static int catch_up_on_validation(struct loop *l, struct error *err)
@@ -305,6 +333,7 @@ static int catch_up_on_validation(struct loop *l, struct error *err)
         return 0;
     say(comm, "step %" PRId64 "/%" PRId64 "  valid %.4f", row.step, t->control.steps,
         row.valid_loss);
+    announce_validation(t, row.valid_sets);
     if (comm_rank(comm) == 0)
         status = record_validation(t, &row, err);
     return comm_agree(comm, status, err, "finish validation");
@@ -363,12 +392,14 @@ static int finish_step(struct loop *l, struct progress_meter *meter, struct step
          control_is_due(&t->control, config->eval.every, &t->progress)))
         validate(l, row);
 
-    bool is_last = row->step == t->control.steps || row->step == t->stop_at ||
-                   l->stop != STOP_NONE || l->read_failed;
+    bool is_last =
+        training_is_done(t) || row->step == t->stop_at || l->stop != STOP_NONE || l->read_failed;
     if (comm_rank(comm) == 0 && metrics_append(&t->metrics, row, err) != 0 &&
         !run_claim_loss(&t->folder))
         comm_abort(comm, "%s", err->message);
     progress_report(comm, meter, row, is_last);
+    if (row->validated)
+        announce_validation(t, row->valid_sets);
     if (config->checkpoint.keep == KEEP_NONE)
         return 0;
     if (is_last || l->sums->save_is_due > 0 || t->progress.best_step == row->step ||
@@ -407,7 +438,8 @@ static int take_steps(struct loop *l, struct error *err)
 
     score_start(l);
     TRY(catch_up_on_validation(l, err));
-    while (t->progress.step < last && l->stop == STOP_NONE && !l->read_failed) {
+    while (t->progress.step < last && !scores_exhaust_patience(t) && l->stop == STOP_NONE &&
+           !l->read_failed) {
         struct step_metrics row;
 
         comm_set_step(l->job->comm, t->progress.step + 1);
@@ -467,8 +499,7 @@ int training_run(struct training *t, enum stop_reason *reason, struct error *err
     TRY(status);
     if (comm_rank(job->comm) == 0 && l.stop == STOP_FILE)
         unlink(l.stop_file);
-    *reason =
-        t->progress.step < t->control.steps || t->progress.validation_due ? l.stop : STOP_NONE;
+    *reason = training_is_done(t) ? STOP_NONE : l.stop;
     if (*reason == STOP_SIGNAL && job->config->checkpoint.keep == KEEP_NONE)
         return FAIL(err, NOWHERE,
                     "stopped by a signal after step %" PRId64

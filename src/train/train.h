@@ -3,6 +3,7 @@
 #define APT_TRAIN_TRAIN_H
 
 #include "checkpoint/run_claim.h"
+#include "eval/completer.h"
 #include "host/stop.h"
 #include "job/job.h"
 #include "report/metrics.h"
@@ -27,8 +28,9 @@ struct training {
     struct load_origin origin; /* rank 0's */
     attachment_list attachments;
     struct progress progress;
-    bool scores_start;       /* it has loaded weights, which it validates before its first step */
-    double last_loss;        /* of this launch's validations; NaN before the first */
+    bool scores_start; /* it has loaded weights, which it validates before its first step */
+    double last_loss;  /* of this launch's validations; NaN before the first */
+    struct completer completer;
     struct metrics metrics;  /* rank 0's */
     struct run_claim folder; /* all writing goes through its path */
 };

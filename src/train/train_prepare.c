@@ -7,6 +7,7 @@
 #include "job/job_inputs.h"
 #include "job/optimizer.h"
 #include "os/file.h"
+#include "report/completions.h"
 #include "report/say.h"
 #include "save/identity_load.h"
 #include "save/restore.h"
@@ -36,20 +37,6 @@ static int check_required(const struct training *t, struct error *err)
         return FAIL(err, config_loc(config, "checkpoint.keep"),
                     "%s saves and stops, but checkpoint.keep is \"none\"; keep at least 1",
                     t->stop_at ? "--stop-at" : "train.time_limit");
-    return 0;
-}
-
-static int check_validation_keys(const struct job *job, struct error *err)
-{
-    const struct config *config = job->config;
-    const char *key = config_given(config, "eval.every") ? "eval.every"
-                      : config->eval.samples             ? "eval.samples"
-                      : config->checkpoint.best          ? "checkpoint.best"
-                                                         : NULL;
-
-    if (key && job->dataset.valid.count == 0)
-        return FAIL(err, config_loc(config, key),
-                    "%s has no effect without validation; set data.valid or data.holdout", key);
     return 0;
 }
 
@@ -129,7 +116,6 @@ static int check_job(struct training *t, const struct stored_weights *loaded,
     if (!learns)
         return FAIL(err, config_loc(job->config, "train.freeze"),
                     "there is nothing to train: the model has no parameter that is not frozen");
-    TRY(check_validation_keys(job, err));
     TRY(settle_steps(t, saved, err));
     TRY(list_traced_steps(t, err));
     TRY(check_rate_schedule(t, err));
@@ -285,6 +271,9 @@ static int claim_folder(struct training *t, const struct resume_point *point, st
             path_join(arena, t->run, path_name(aside)));
     EACH (step, point->damaged)
         TRY(run_mark_damaged(t->folder.path, step, err));
+    scores_link_best(t);
+    TRY(completions_rewind(
+        t->folder.path, t->progress.step - (t->progress.validation_due || t->scores_start), err));
     return metrics_open(arena, t->folder.path, t->progress.step, &t->metrics, err);
 }
 
@@ -389,6 +378,7 @@ int training_prepare(struct training *t, struct error *err)
 
     const struct manifest *saved = checkpoint ? &checkpoint->manifest : NULL;
     TRY(comm_agree(job->comm, check_job(t, loaded, saved, err), err, "check the settings"));
+    TRY(completer_open(&t->completer, job, err));
     if (job->config->checkpoint.keep != KEEP_NONE)
         job->originals = originals_beside(job->arena, t->run, job->plan->graph->parameters.count);
     TRY(checkpoint ? resume(t, checkpoint, err) : begin(t, loaded, err));
@@ -414,6 +404,7 @@ void training_close(struct training *t)
 {
     metrics_close(&t->metrics);
     run_claim_close(&t->folder);
+    completer_close(&t->completer);
     job_close(&t->job);
     dataset_release(&t->job.dataset);
 }

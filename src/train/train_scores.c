@@ -5,16 +5,22 @@
 #include <xxhash.h>
 
 #include "checkpoint/run_folder.h"
-#include "job/feed.h"
+#include "data/valid_sets.h"
 #include "os/file.h"
 #include "report/say.h"
 
-/* The sources' order matters only to a choice among their samples, and their weights never. */
+static int64_t validated_samples(const struct job *job)
+{
+    return valid_sets_count_rows(&job->dataset, job->config->eval.samples);
+}
+
+/* The sources' order, and their sets, matter only to a choice among their samples, and their
+ * weights never. */
 static uint64_t validation_checksum(const struct job *job)
 {
     const struct dataset *data = &job->dataset;
     const char *tokenizer = tokenizer_identity(job->arena, &data->tokenizer);
-    int64_t samples = feed_validation_samples(job);
+    int64_t samples = validated_samples(job);
     bool takes_all = samples == sources_samples(data->valid);
     uint64_t checksum = XXH3_64bits_withSeed(tokenizer, strlen(tokenizer), (uint64_t)samples);
 
@@ -24,6 +30,8 @@ static uint64_t validation_checksum(const struct job *job)
 
         checksum += XXH3_64bits_withSeed(parts, sizeof parts, source.fingerprint);
     }
+    EACH (set, data->valid_sets)
+        checksum += takes_all ? 0 : (uint64_t)set.sources.begin << set_index;
     if (data->spec.is_paired)
         checksum += XXH3_64bits(&job->config->objective.beta, sizeof(double));
     return checksum + job->config->data.document_mask;
@@ -42,7 +50,7 @@ static bool settings_give_same_samples(const struct training *t, const struct ma
             return false;
     }
     return !t->job.config->data.document_mask &&
-           saved->progress.best_samples == feed_validation_samples(&t->job);
+           saved->progress.best_samples == validated_samples(&t->job);
 }
 
 static void settle(struct training *t, const struct manifest *saved)
@@ -55,11 +63,16 @@ static void settle(struct training *t, const struct manifest *saved)
     if (!saved)
         return;
     if (before ? before != progress->scored_on : !settings_give_same_samples(t, saved)) {
-        if (progress->has_start_loss || progress->best_step)
+        if (progress->has_start_loss || progress->best_step ||
+            (progress->lowest_step && job->config->eval.patience))
             say(job->comm, "note: the validation samples have changed, so earlier validation "
                            "losses are no longer compared with");
         progress->has_start_loss = false;
-        progress->best_step = 0;
+        progress->best_step = progress->lowest_step = progress->stale_validations = 0;
+    }
+    if (!progress->lowest_step) { /* older checkpoints know only their best */
+        progress->lowest_step = progress->best_step;
+        progress->lowest_loss = progress->best_loss;
     }
     if (!job->config->checkpoint.best ||
         !path_exists(checkpoint_path(job->arena, t->run, progress->best_step)))
@@ -79,12 +92,39 @@ void scores_add(struct training *t, double loss)
     struct progress *progress = &t->progress;
 
     t->last_loss = loss;
+    progress->stale_validations++;
+    if (isfinite(loss) && (!progress->lowest_step || loss < progress->lowest_loss)) {
+        progress->lowest_step = progress->step;
+        progress->lowest_loss = loss;
+        progress->stale_validations = 0;
+    }
     if (!t->job.config->checkpoint.best || !isfinite(loss) ||
         (progress->best_step && loss >= progress->best_loss))
         return;
     progress->best_step = progress->step;
     progress->best_loss = loss;
-    progress->best_samples = feed_validation_samples(&t->job);
+    progress->best_samples = validated_samples(&t->job);
+}
+
+void scores_link_best(const struct training *t)
+{
+    struct error err;
+
+    if (run_link_best(t->folder.path, t->progress.best_step, &err) != 0)
+        say(t->job.comm, "warning: %s", err.message);
+}
+
+bool scores_exhaust_patience(const struct training *t)
+{
+    int64_t patience = t->job.config->eval.patience;
+
+    return patience && t->progress.stale_validations >= patience;
+}
+
+bool training_is_done(const struct training *t)
+{
+    return (t->progress.step >= t->control.steps || scores_exhaust_patience(t)) &&
+           !t->progress.validation_due;
 }
 
 void scores_announce(const struct training *t)
@@ -98,6 +138,11 @@ void scores_announce(const struct training *t)
     if (progress->best_step)
         say(job->comm, "best: valid %.4f, in %s", progress->best_loss,
             checkpoint_path(job->arena, t->run, progress->best_step));
+    if (scores_exhaust_patience(t) && progress->step < t->control.steps)
+        say(job->comm,
+            "note: the last %" PRId64 " validations gave no new best, so the run ends here; to go "
+            "on, raise eval.patience",
+            progress->stale_validations);
     if (progress->has_start_loss && (best_is_worse || t->last_loss > progress->start_loss))
         say(job->comm,
             "warning: the %s validation loss, %.6g, is worse than the starting model's, %.6g; %s",

@@ -13,6 +13,11 @@ TEXT = examples/corpus.txt
 check-templates: all
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/templates_check.py ./apt-train $(TEMPLATES)
 
+# Multiple choice beside lm-evaluation-harness, which PYTHON must have. It downloads nothing.
+.PHONY: check-harness
+check-harness: all
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/harness_check.py ./apt-train
+
 .PHONY: check-peers
 check-peers: all
 	@test -n "$(INSTRUCTIONS)" || { echo "Give INSTRUCTIONS=FILE.jsonl;" \

@@ -109,6 +109,28 @@ bool loss_is_likelihood(const struct node *node)
            SETTINGS(node, cross_entropy)->z_loss == 0;
 }
 
+#define NO_ROW_SCORES "eval --rows and multiple choice need "
+
+int loss_find_sums(const struct graph *graph, struct value **sums, struct error *err)
+{
+    *sums = NULL;
+    EACH (node, graph->nodes) {
+        if (node->op->loss != LOSS_OVER_TARGETS && node->op->loss != LOSS_OVER_PAIRS)
+            continue;
+        if (*sums || node->in[0]->shape.ndims > 3)
+            return FAIL(err, node->layer->loc,
+                        "%s: " NO_ROW_SCORES "one cross_entropy, with a target for each sample or "
+                        "position",
+                        node->layer->path);
+        if (node->op == &op_log_loss && SETTINGS(node, cross_entropy)->on_each > 0)
+            return FAIL(err, node->layer->loc,
+                        "%s: " NO_ROW_SCORES "plain log-probabilities; set smoothing to 0",
+                        node->layer->path);
+        *sums = node->in[0];
+    }
+    return *sums ? 0 : FAIL(err, NOWHERE, NO_ROW_SCORES "a model with a cross_entropy");
+}
+
 static int read_settings(struct layer_builder *b, struct cross_entropy_settings *s)
 {
     double smoothing = 0;

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "data/valid_sets.h"
 #include "unit/unit.h"
 
 static struct dataset *open_data(struct fixture *f, const char *settings)
@@ -116,8 +117,11 @@ TEST(the_holdout_is_the_end_and_fewer_samples_are_spread)
     assert_int_equal(d->train.at[0].units.end, 750);
     assert_int_equal(d->valid.at[0].units.begin, 750);
     assert_int_equal(sources_samples(d->valid), 35);
-    for (int i = 0; i < 5; i++)
-        assert_int_equal(dataset_validation_sample(d, i, 5).index, 7 * i);
+
+    valid_rows rows = valid_set_rows(&f->arena, d->valid, 5);
+    assert_int_equal(rows.count, 5);
+    EACH (row, rows)
+        assert_int_equal(row.first.index, 7 * row_index);
 }
 
 TEST(chars_are_sorted_code_points)

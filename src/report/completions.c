@@ -1,0 +1,77 @@
+/* completions.c: the file is opened for each validation, as it is seldom written. */
+#include "report/completions.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "checkpoint/run_folder.h"
+#include "os/file.h"
+#include "report/rows.h"
+#include "text/json_text.h"
+
+#define ROW_START "{\"step\": "
+
+static int cut_after(const char *path, int64_t last_step, struct error *err)
+{
+    struct row_reader reader;
+    int64_t kept = 0;
+
+    TRY(rows_open(path, &reader, err));
+    while (rows_next(&reader) && reader.is_whole && starts_with(reader.row, ROW_START) &&
+           strtoll(reader.row + strlen(ROW_START), NULL, 10) <= last_step)
+        kept = reader.bytes.end;
+    TRY(rows_close(&reader, err));
+    return truncate(path, kept) == 0 ? 0 : FAIL_SYSTEM(err, "write", path);
+}
+
+int completions_rewind(const char *run, int64_t last_step, struct error *err)
+{
+    struct arena arena = {0};
+    const char *path = path_join(&arena, run, COMPLETIONS_NAME);
+    int status = path_exists(path) ? cut_after(path, last_step, err) : 0;
+
+    arena_free(&arena);
+    return status;
+}
+
+static void add_row(struct arena *arena, int64_t step, const char *prompt, struct document text,
+                    byte_list *rows)
+{
+    json_t *row = json_pack("{s:I, s:o, s:s%}", "step", (json_int_t)step, "prompt",
+                            json_legible(prompt), "completion", text.text, (size_t)text.size);
+    char *line = json_dumps(row, 0);
+
+    bytes_add(arena, rows, line, (int64_t)strlen(line));
+    bytes_add(arena, rows, "\n", 1);
+    free(line);
+    json_decref(row);
+}
+
+static int append(const char *path, byte_list rows, struct error *err)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, 0666);
+
+    if (fd < 0)
+        return FAIL_SYSTEM(err, "write", path);
+
+    int status = file_write_all(fd, path, rows.at, rows.count, err);
+    if (status == 0 && fsync(fd) != 0)
+        status = FAIL_SYSTEM(err, "write", path);
+    close(fd);
+    return status;
+}
+
+int completions_append(const char *run, int64_t step, setting_list prompts, const byte_list *texts,
+                       struct error *err)
+{
+    struct arena arena = {0};
+    byte_list rows = {0};
+
+    EACH (prompt, prompts)
+        add_row(&arena, step, prompt->text, text_of_bytes(texts[prompt_index]), &rows);
+
+    int status = append(path_join(&arena, run, COMPLETIONS_NAME), rows, err);
+    arena_free(&arena);
+    return status;
+}
