@@ -20,6 +20,7 @@ static void fuse_accumulators(const struct fusion *fusion, struct node *node)
     struct value *dx = node->out[0];
     int count = node->noutputs - 1;
 
+    assert(count > 0);
     for (int i = 0; i < count; i++) {
         node_list readers = readers_of(fusion, node->out[1 + i]);
 

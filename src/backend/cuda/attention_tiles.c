@@ -15,6 +15,7 @@
  * logsumexps so large that they add nothing. With a window of 2 and a side of 6, those are
  * positions 0-5, 4-9 and 8-11.
  */
+#include "backend/carving.h"
 #include "backend/cuda/attention_graph.h"
 
 enum { SIDE_STEP = 64 };
@@ -50,31 +51,24 @@ static int64_t keys_in_use(const struct tiles *t)
     return t->whole.causal ? t->first_query + t->whole.positions : t->whole.keys;
 }
 
-static struct matrix reserve(struct buffers *b, char *memory, int64_t rows, int64_t width,
-                             enum dtype dtype)
-{
-    struct matrix m = {.data = memory ? memory + b->bytes : NULL, .dtype = dtype, .stride = width};
-
-    b->bytes += round_up(rows * width * dtype_size(dtype), 256);
-    return m;
-}
-
 /* `memory` may be NULL, for the size alone. */
 static struct buffers lay_out(const struct tiles *t, char *memory)
 {
     const struct attention_shape *s = &t->whole;
     int64_t queries = MIN(t->side, s->positions), keys = keys_in_use(t);
+    struct carving from = {.memory = memory};
     struct buffers b = {0};
 
-    b.parts[LOGSUMEXP] = reserve(&b, memory, s->heads, queries, DTYPE_F32);
+    b.parts[LOGSUMEXP] = carve_matrix(&from, s->heads, queries, DTYPE_F32);
     for (enum role role = Q; role < ROLES; role++) {
         int64_t rows = role_is_of_keys(role) ? keys : queries, width = width_of(s, role);
 
         if (!is_summed(s, role))
             continue;
-        b.parts[role] = reserve(&b, memory, MIN(rows, t->side), width, (enum dtype)s->dtype);
-        b.sums[role] = reserve(&b, memory, rows, width, DTYPE_F32);
+        b.parts[role] = carve_matrix(&from, MIN(rows, t->side), width, (enum dtype)s->dtype);
+        b.sums[role] = carve_matrix(&from, rows, width, DTYPE_F32);
     }
+    b.bytes = from.bytes;
     return b;
 }
 
