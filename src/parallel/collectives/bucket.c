@@ -38,7 +38,10 @@ int64_t move_share(const struct move *move, enum collective kind, struct binding
 
 int64_t padded_share(int64_t share, enum dtype dtype)
 {
-    return round_up(share, SHARE_ALIGNMENT / dtype_size(dtype));
+    int64_t element = dtype_size(dtype);
+
+    assert(element > 0);
+    return round_up(share, SHARE_ALIGNMENT / element);
 }
 
 int64_t bucket_share(const struct bucket *bucket, struct binding binding, struct mesh_point at)

@@ -111,7 +111,10 @@ static struct area area_for(struct builder *b, enum route_buffer side)
 
 static int64_t window_row(const struct builder *b)
 {
-    return b->options.row_bytes / dtype_size(b->route.dtype);
+    int64_t element = dtype_size(b->route.dtype);
+
+    assert(element > 0);
+    return b->options.row_bytes / element;
 }
 
 static struct area own_row(const struct builder *b)
@@ -422,6 +425,7 @@ static void add_rounds(struct builder *b)
 {
     enum collective kind = b->bucket->collective;
 
+    assert(b->tensors.at);
     if (library_sums(b->bucket, b->options.medium)) {
         (kind == COLLECTIVE_ALL_REDUCE ? add_all_reduce : add_reduce_scatter)(b);
         return;

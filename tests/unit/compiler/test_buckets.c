@@ -21,7 +21,7 @@ TEST(calls_depend_on_neither_the_degree_nor_the_count_of_tensors)
         const char *tiny = arena_printf(&f->arena, "%s model.vars.width=16", level);
         const char *deep = arena_printf(&f->arena, "%s model.vars.depth=32", tiny);
 
-        assert_true(calls_of(f, mixed, level, 2) > 2 * 8);
+        assert_true(calls_of(f, mixed, level, 2) > 16);
         assert_int_equal(calls_of(f, mixed, level, 2), calls_of(f, mixed, level, 12));
         assert_int_equal(calls_of(f, mixed, tiny, 4), calls_of(f, mixed, deep, 4));
     }
