@@ -297,11 +297,11 @@ static ncclResult_t launch(enum algorithm algorithm)
     struct group *g = &open_group;
 
     REQUIRE(g->count > 0);
+    has_carried_data |= g->messages[0].bytes > (int)sizeof(float);
     if (algorithm == POINT_TO_POINT)
         connect_for(g->comm, algorithm, g->messages, g->count);
     else
         connect_neighbours(g->comm, algorithm);
-    has_carried_data |= g->messages[0].bytes > (int)sizeof(float);
     g->comm->pending++;
     enqueue(g->stream, carry, g, sizeof *g);
     *g = (struct group){0};
