@@ -23,6 +23,7 @@ INLINE struct depth_leaves leaves_of_features(const struct call *call, char labe
 {
     int64_t size = node_leaf(call->node, label);
 
+    assert(size > 0);
     return (struct depth_leaves){
         .size = size, .period = INT64_MAX, .count = (double)ceil_div(shape_width(x->shape), size)};
 }
