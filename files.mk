@@ -1,9 +1,9 @@
 # The lists of files, included by Makefile.am.
 apt_train_SOURCES = \
-	src/cli/arguments.c src/cli/cli.h src/cli/commands.c src/cli/download.c src/cli/eval.c \
-	src/cli/export.c src/cli/inspect.c src/cli/main.c src/cli/options.c src/cli/options.h \
-	src/cli/plan.c src/cli/preview.c src/cli/report.c src/cli/run_file.c src/cli/sample.c \
-	src/cli/selftest.c src/cli/tokenize.c src/cli/train.c
+	src/cli/arguments.c src/cli/cache.c src/cli/cli.h src/cli/commands.c src/cli/download.c \
+	src/cli/eval.c src/cli/export.c src/cli/inspect.c src/cli/main.c src/cli/options.c \
+	src/cli/options.h src/cli/plan.c src/cli/preview.c src/cli/report.c src/cli/run_file.c \
+	src/cli/sample.c src/cli/selftest.c src/cli/tokenize.c src/cli/train.c
 
 common_sources = \
 	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/carving.h \

@@ -1,13 +1,42 @@
 /* sample.c: apt-train sample. The weights bring their model and tokenizer. */
 #include "cli/cli.h"
-#include "generate/generate.h"
+#include "generate/conversation.h"
 #include "generate/prompt_file.h"
 #include "passes/positions.h"
 #include "report/say.h"
-#include "rows/chat.h"
 #include "weights/base.h"
 
-enum { DEFAULT_BATCH = 16 };
+/* Keys and values for the whole of a long context would take more memory than the weights. */
+enum { DEFAULT_BATCH = 16, DEFAULT_CONTEXT = 4096 };
+
+/* What is to be written. */
+struct request {
+    struct generation generation;
+    struct chat_history history; /* under --chat */
+    int64_t context;             /* of a conversation */
+};
+
+static bool is_conversation(const struct arguments *a)
+{
+    return a->chat && !a->prompt && !a->prompts;
+}
+
+static int check_arguments(const struct arguments *a, struct error *err)
+{
+    if (a->system && !a->chat)
+        return FAIL(err, NOWHERE, "--system is a message of a chat; add --chat");
+    if (!a->prompt == !a->prompts && !is_conversation(a))
+        return FAIL(err, NOWHERE,
+                    "sample needs a text to continue; give --prompt TEXT or --prompts FILE%s",
+                    a->prompt ? ", and not both" : ", or --chat for a conversation");
+    if (!a->prompts && a->batch)
+        return FAIL(err, NOWHERE, "--batch has no effect on %s; remove it, or give --prompts FILE",
+                    a->prompt ? "one prompt" : "a conversation");
+    if (a->context && !is_conversation(a))
+        return FAIL(err, NOWHERE,
+                    "--context has no effect with a prompt; it is for a conversation");
+    return 0;
+}
 
 /* The model was built once, so a name that is now unknown was one of its data's. Any other mistake
  * shows when it is compiled. */
@@ -61,24 +90,21 @@ static int open_weights(struct invocation *call, struct stored_weights *weights,
     return 0;
 }
 
-/* With an empty prompt, the token that stands between documents starts one. */
 static int add_prompt(struct invocation *call, const struct tokenizer *tokenizer,
-                      struct document text, struct loc loc, struct generation *g)
+                      struct document text, struct loc loc, struct request *r)
 {
-    struct prompt prompt = {.loc = loc, .opens_text = call->arguments.chat || text.size == 0};
-    int32_t *ids, stop = NO_TOKEN, start = tokenizer_end(tokenizer);
+    struct prompt prompt = {.loc = loc, .opens_text = text.size == 0};
+    int32_t *ids;
 
     text.name = loc.line ? arena_printf(call->arena, "%s:%d", loc.file, (int)loc.line) : loc.file;
-    TRY(call->arguments.chat
-            ? chat_encode_prompt(call->arena, tokenizer, text, &ids, &prompt.length, &stop,
-                                 &call->err)
-            : tokenizer_encode(call->arena, tokenizer, text, &ids, &prompt.length, &call->err));
-    id_list_add(call->arena, &g->ends, stop);
-    if (prompt.length == 0 && start == NO_TOKEN)
-        return FAIL(&call->err, loc, "the prompt is empty; give at least one character");
-    prompt.ids = prompt.length ? ids : arena_copy(call->arena, &start, 1, sizeof start);
-    prompt.length = MAX(prompt.length, 1);
-    PUSH(call->arena, g->prompts, prompt);
+    if (call->arguments.chat) {
+        TRY(chat_history_prompt(call->arena, &r->history, text, loc, &prompt, &call->err));
+    } else {
+        TRY(tokenizer_encode(call->arena, tokenizer, text, &ids, &prompt.length, &call->err));
+        prompt.ids = ids;
+        TRY(prompt_fill(call->arena, tokenizer, &prompt, &call->err));
+    }
+    PUSH(call->arena, r->generation.prompts, prompt);
     return 0;
 }
 
@@ -92,17 +118,18 @@ static bool print_as_it_comes(void *owner, int prompt, struct document text, boo
 }
 
 static int read_prompts(struct invocation *call, const struct tokenizer *tokenizer,
-                        struct generation *g)
+                        struct request *r)
 {
     struct prompt_file *file = NEW(call->arena, struct prompt_file);
+    struct generation *g = &r->generation;
 
     if (call->arguments.prompt) {
         g->write = print_as_it_comes;
-        return add_prompt(call, tokenizer, text_of(call->arguments.prompt), IN_FILE("--prompt"), g);
+        return add_prompt(call, tokenizer, text_of(call->arguments.prompt), IN_FILE("--prompt"), r);
     }
     TRY(prompt_file_read(call->arena, call->arguments.prompts, file, &call->err));
     EACH (row, file->rows)
-        TRY(add_prompt(call, tokenizer, row.prompt, row.loc, g));
+        TRY(add_prompt(call, tokenizer, row.prompt, row.loc, r));
     g->write = prompt_file_write;
     g->owner = file;
     return 0;
@@ -142,42 +169,59 @@ static bool may_be_shortened(const struct model_source *model, int64_t context, 
     return may;
 }
 
+/* *most becomes the positions that any text may reach. */
+static int read_request(struct invocation *call, const struct tokenizer *tokenizer, int64_t context,
+                        struct request *r, int64_t *most)
+{
+    const struct arguments *a = &call->arguments;
+
+    if (a->chat) {
+        TRY(chat_history_open(call->arena, tokenizer, a->system, &r->history, &call->err));
+        id_list_add(call->arena, &r->generation.ends, r->history.chat.plain.closing);
+    }
+    if (a->context > context)
+        return FAIL(&call->err, IN_FILE("--context"), "this model sees at most %" PRId64 " tokens",
+                    context);
+    if (is_conversation(a)) {
+        *most = r->context =
+            a->context ? a->context : MIN(context, MAX(DEFAULT_CONTEXT, 2 * a->tokens));
+        return 0;
+    }
+    TRY(read_prompts(call, tokenizer, r));
+    /* The last token is never read, and one position more could change a LongRoPE's factors. */
+    *most = longest_prompt(call, r->generation.prompts, context) + a->tokens - 1;
+    return 0;
+}
+
 static int prepare(struct invocation *call, struct config *config, struct job *job,
-                   struct generation *g)
+                   struct request *r)
 {
     const struct arguments *a = &call->arguments;
     struct arena *arena = call->arena;
     struct error *err = &call->err;
+    struct generation *g = &r->generation;
     struct stored_weights *weights = NEW(arena, struct stored_weights);
     struct setting *root;
-    int64_t context;
+    int64_t context, most;
     int storage = STORAGE_AUTO;
 
-    if (!a->prompt == !a->prompts)
-        return FAIL(err, NOWHERE,
-                    "sample needs a text to continue; give --prompt TEXT or --prompts FILE%s",
-                    a->prompt ? ", and not both" : "");
-    if (a->prompt && a->batch)
-        return FAIL(err, NOWHERE,
-                    "--batch has no effect on one prompt; remove it, or give --prompts FILE");
+    TRY(check_arguments(a, err));
     TRY(open_weights(call, weights, &job->model, &context));
     TRY(weights_end_ids(arena, weights, &g->ends, err));
-    TRY(read_prompts(call, &weights->tokenizer, g));
+    TRY(read_request(call, &weights->tokenizer, context, r, &most));
     TRY(setting_parse(arena, "model = { load = \"\"; }; train = { batch = 1; };", a->path, &root,
                       err));
     TRY(config_from_tree(arena, root, config, err));
     TRY(argument_choice("type for --storage", a->storage, STORAGE_CHOICES, &storage, err));
     config->model.storage = (enum storage)storage;
 
-    /* The last token is never read, and one position more could change a LongRoPE's factors. */
-    int64_t most = longest_prompt(call, g->prompts, context) + g->most_tokens - 1;
     int64_t vocab = tokenizer_size(&weights->tokenizer);
     if (most < context && may_be_shortened(&job->model, context, vocab))
         context = most;
     job->dataset.tokenizer = weights->tokenizer;
     job->dataset.spec = data_spec_for_tokens(arena, context, vocab);
     job->weights = weights;
-    job->texts = (int)MIN(g->prompts.count, a->batch ? a->batch : DEFAULT_BATCH);
+    job->texts = (int)MIN(MAX(g->prompts.count, 1), a->batch ? a->batch : DEFAULT_BATCH);
     TRY(job_compile(job, PURPOSE_GENERATE, err));
     TRY(weights_check_tokenizer(weights, job->plan->graph, err));
     TRY(generation_check(job->plan->graph, g, err));
@@ -190,18 +234,21 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
 static enum exit_status run(struct invocation *call)
 {
     const struct arguments *a = &call->arguments;
-    struct generation generation = {
-        .most_tokens = a->tokens,
-        .sampling = {
+    struct request request = {
+        .generation.most_tokens = a->tokens,
+        .generation.sampling = {
             .temperature = a->temperature, .top_k = a->top_k, .top_p = a->top_p, .seed = a->seed}};
     struct config config;
     struct job job = {.arena = call->arena, .comm = call->comm, .config = &config};
-    int status = prepare(call, &config, &job, &generation);
+    int status = prepare(call, &config, &job, &request);
 
     if (status == 0 && a->prompt && !a->chat)
         fputs(a->prompt, stdout);
-    if (status == 0)
-        generation_run(&job, &generation);
+    if (status == 0 && is_conversation(a))
+        status = conversation_run(&job, request.generation, &request.history, request.context,
+                                  &call->err);
+    else if (status == 0)
+        generation_run(&job, &request.generation);
     job_close(&job);
     return status == 0 ? EXIT_DONE : EXIT_REFUSED;
 }
@@ -209,7 +256,8 @@ static enum exit_status run(struct invocation *call)
 const struct command command_sample = {
     .name = "sample",
     .options =
-        " prompt prompts batch tokens temperature top-k top-p seed chat storage tokenizer base ",
+        " prompt prompts batch tokens temperature top-k top-p seed chat system context storage "
+        "tokenizer base ",
     .path = PATH_REQUIRED,
     .run = run,
     .prints_data = true,

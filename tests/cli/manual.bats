@@ -75,6 +75,7 @@ offers() {
   source "$SOURCE/src/cli/completion.bash"
   mkdir runs && touch 'run one.cfg'
   [ "$(offers e)" = "eval export" ]
+  [ "$(offers cache --o)" = "--older-than" ]
   [ "$(offers --f)" = "--fresh --from" ]
   [ "$(offers sample runs --top)" = "--top-k --top-p" ]
   [ "$(offers plan --show p)" = "placements program" ]

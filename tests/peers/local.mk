@@ -27,6 +27,7 @@ check-peers: all
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/hub_check.py ./apt-train
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/tokenizers_check.py ./apt-train \
 	--text "$(TEXT)"
+	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/learn.py ./apt-train "$(TEXT)"
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/models_check.py ./apt-train \
 	--text "$(TEXT)" --instructions "$(INSTRUCTIONS)"
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/peers/families_check.py ./apt-train
