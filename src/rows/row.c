@@ -316,17 +316,47 @@ static int encode_sides(struct row *r, const struct pair_rows *pair)
     return 0;
 }
 
-/* Any other objective learns the chosen answer. */
+static bool learns_tokenizer(const struct recipe *recipe)
+{
+    return recipe->tokenizer->bpe && recipe->tokenizer->bpe->only_splits;
+}
+
+/* The chosen side, and then the rejected answer alone, so that the prompt's words count once. */
+static int encode_all_text(struct row *r, const struct pair_rows *pair)
+{
+    TRY(encode_side(r, pair, CHOSEN));
+
+    json_t *answer = json_object_get(pair->sides[REJECTED], row_shape_key(pair->shape));
+    struct pair_rows alone = {.shape = json_is_array(answer) ? SHAPE_MESSAGES : SHAPE_TEXT};
+    alone.sides[REJECTED] = json_pack("{sO}", row_shape_key(alone.shape), answer);
+
+    int status = encode_side(r, &alone, REJECTED);
+    json_decref(alone.sides[REJECTED]);
+    if (r->ids->count > r->start)
+        r->outcome.kind = pair->shape == SHAPE_TEXT ? ROW_DOCUMENT : ROW_COMPLETION;
+    return status;
+}
+
+/* Any objective but DPO learns the chosen answer. */
 static int encode_pair(struct row *r)
 {
     struct pair_rows pair;
     int status = pair_split(&r->scratch, r->members, &pair, &r->outcome, r->err);
 
     if (status == 0 && pair.shape != SHAPE_EMPTY)
-        status = r->recipe->pair_length ? encode_sides(r, &pair) : encode_side(r, &pair, CHOSEN);
+        status = r->recipe->pair_length        ? encode_sides(r, &pair)
+                 : learns_tokenizer(r->recipe) ? encode_all_text(r, &pair)
+                                               : encode_side(r, &pair, CHOSEN);
     json_decref(pair.sides[CHOSEN]);
     json_decref(pair.sides[REJECTED]);
     return status;
+}
+
+/* Published sets often have a copy of the chosen side under "messages". */
+static bool is_only_pair(const json_t *members, enum row_shape shape)
+{
+    return shape >= SHAPES || json_equal(json_object_get(members, row_shape_key(shape)),
+                                         json_object_get(members, "chosen"));
 }
 
 static int encode_members(struct row *r)
@@ -339,8 +369,11 @@ static int encode_members(struct row *r)
     enum row_shape shape = row_find_shape(r->members, r->recipe->columns, &r->outcome);
     if (r->recipe->pair_length)
         return row_is_pair(r->members) ? encode_pair(r) : refuse_keys(r);
-    if (json_given(r->members, "chosen") && json_given(r->members, "rejected"))
+    if (json_given(r->members, "chosen") && json_given(r->members, "rejected")) {
+        if (learns_tokenizer(r->recipe) && is_only_pair(r->members, shape))
+            return encode_pair(r);
         remark(&r->outcome, REMARK_PAIR_UNUSED);
+    }
     if (shape < SHAPES)
         return encode_shape(r, shape);
     if (shape == SHAPE_EMPTY)

@@ -54,6 +54,16 @@ learns() { apt-train tokenize --learn 400 --to "$@"; }
   jq -e '.model.vocab | has("offered") and has("called") and has("argued")' tools/tokenizer.json
 }
 
+@test "a preference pair gives its prompt once, and both answers" {
+  # A prompt that counted twice would be merged first.
+  jq -nc '{prompt: "yz", chosen: "ab", rejected: "cd"}, {prompt: "wx", chosen: "", rejected: "ef"},
+    (def chat(answer): [{role: "user", content: "uv"}, {role: "assistant", content: answer}];
+      {messages: chat("gh"), chosen: chat("gh"), rejected: chat("ij")})' >pairs.jsonl
+  run -0 learns words pairs.jsonl
+  [ "${#lines[@]}" = 2 ]
+  prints $'a b\nc d\ne f\ng h\ni j\nu v\nw x\ny z' merges words
+}
+
 @test "a run trains with it, ends its texts, and exports it" {
   printf '{"text": "the quick brown fox"}\n%.0s' {1..40} >rows.jsonl
   learns words rows.jsonl "$CASES/pieces/texts.jsonl"
