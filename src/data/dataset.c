@@ -184,16 +184,24 @@ static int review_sources(struct arena *arena, source_list sources, const char *
     return 0;
 }
 
+static int check_training_form(struct arena *arena, const struct setting *train, struct error *err)
+{
+    int count = sources_named(arena, train).count;
+
+    if (count > MOST_SOURCES)
+        return FAIL(err, train->loc,
+                    "data.train mixes %d sources, and the limit is %d; give one source several "
+                    "files, with a list or a glob",
+                    count, MOST_SOURCES);
+    return sources_check_form(arena, train, err);
+}
+
 static int list_training_sources(struct arena *arena, const struct config *config,
                                  source_list *sources, struct error *err)
 {
     source_list named = sources_named(arena, config->data.train);
 
-    if (named.count > MOST_SOURCES)
-        return FAIL(err, config->data.train->loc,
-                    "data.train mixes %d sources, and the limit is %d; give one source several "
-                    "files, with a list or a glob",
-                    named.count, MOST_SOURCES);
+    TRY(check_training_form(arena, config->data.train, err));
     TRY(sources_list(arena, config->data.train, config->data.format, sources, err));
     EACH (source, named)
         sources->at[source_index].name = source.name;
@@ -372,6 +380,10 @@ static int describe(struct arena *arena, const struct config *config,
     struct error absent;
     file_list files = {0};
 
+    if (config->data.train)
+        TRY(check_training_form(arena, config->data.train, err));
+    if (config->data.valid)
+        TRY(valid_sets_check_form(arena, config->data.valid, err));
     if (list_sources(arena, config, dataset, &absent) == 0)
         files = all_files(arena, dataset);
     TRY(check_may_hold_pairs(config, files, err));

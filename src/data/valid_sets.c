@@ -33,22 +33,38 @@ static bool has_weights(const struct dataset *dataset)
     return false;
 }
 
+static bool names_sets(const struct setting *valid)
+{
+    return valid->type == SETTING_GROUP && !setting_find(valid, "path");
+}
+
+int valid_sets_check_form(struct arena *arena, const struct setting *valid, struct error *err)
+{
+    if (!names_sets(valid))
+        return sources_check_form(arena, valid, err);
+    if (valid->items.count == 0 || valid->items.count > MOST_VALID_SETS)
+        return FAIL(err, valid->loc,
+                    "data.valid names %d sets; give from 1 to %d, as in { web = \"a.bin\"; }",
+                    valid->items.count, MOST_VALID_SETS);
+    EACH (set, valid->items) {
+        TRY(check_name(set, err));
+        TRY(sources_check_form(arena, set, err));
+    }
+    return 0;
+}
+
 int valid_sets_list(struct arena *arena, const struct config *config, struct dataset *dataset,
                     struct error *err)
 {
     const struct setting *valid = config->data.valid;
 
-    if (valid->type != SETTING_GROUP || setting_find(valid, "path"))
-        TRY(add_set(arena, config, valid, NULL, dataset, err));
-    else if (valid->items.count == 0 || valid->items.count > MOST_VALID_SETS)
-        return FAIL(err, valid->loc,
-                    "data.valid names %d sets; give from 1 to %d, as in { web = \"a.bin\"; }",
-                    valid->items.count, MOST_VALID_SETS);
-    else
-        EACH (set, valid->items) {
-            TRY(check_name(set, err));
+    TRY(valid_sets_check_form(arena, valid, err));
+    if (names_sets(valid)) {
+        EACH (set, valid->items)
             TRY(add_set(arena, config, set, set->name, dataset, err));
-        }
+    } else {
+        TRY(add_set(arena, config, valid, NULL, dataset, err));
+    }
     if (has_weights(dataset))
         PUSH(arena, dataset->notices,
              "warning: the weights in data.valid have no effect, as validation counts each sample "
@@ -70,6 +86,13 @@ static int check_file(struct arena *arena, const struct data_file *file,
                     "only one of %s and %s is multiple choice; give each a set of its own, as in "
                     "valid = { a = A; b = B; }",
                     first->path, file->path);
+    if (file->has_unread_choices)
+        PUSH(arena, *notices,
+             arena_printf(arena,
+                          "warning: %s has choices and an answer, but is not scored as multiple "
+                          "choice, as data.columns, data.field or another key gives its rows "
+                          "another shape; to set a run's own aside, give -s data.columns={}",
+                          file->path));
     if (file->cut_prompts > 0)
         PUSH(arena, *notices,
              arena_printf(arena,

@@ -4,6 +4,8 @@
 
 #include "data/dataset.h"
 
+/* Refuses what is wrong with data.valid whatever files there are. */
+int valid_sets_check_form(struct arena *arena, const struct setting *valid, struct error *err);
 /* Sets dataset->valid and its sets, without opening a file. */
 int valid_sets_list(struct arena *arena, const struct config *config, struct dataset *dataset,
                     struct error *err);

@@ -79,16 +79,34 @@ static int restore(struct arena *arena, const char *key, const json_t *entry, st
     return 0;
 }
 
+static bool is_overridden(name_list overrides, const char *key)
+{
+    EACH (assignment, overrides)
+        if (starts_with(assignment, key))
+            return true;
+    return false;
+}
+
+/* Patterns of the keys that were meant for the run's own data alone. Other rows are mostly like its
+ * own, but their columns, once given, must not merge with the run's. */
+static const char *left_behind(name_list overrides)
+{
+    if (!is_overridden(overrides, "data.valid"))
+        return NULL;
+    return is_overridden(overrides, "data.columns") || is_overridden(overrides, "data.field")
+               ? "data.format eval.samples data.columns data.field"
+               : "data.format eval.samples";
+}
+
 /* Older records have the values without their folders, so those paths start from here. */
-static int restore_all(struct arena *arena, json_t *record, bool has_other_data,
+static int restore_all(struct arena *arena, json_t *record, const char *unwanted,
                        struct setting *root, struct error *err)
 {
     json_t *given = json_object_get(record, RECORD_GIVEN), *entry;
     const char *key;
 
     json_object_foreach (given ? given : json_object_get(record, "settings"), key, entry)
-        if (bears_on_scoring(key) &&
-            !(has_other_data && is_among(key, "data.format eval.samples")) &&
+        if (bears_on_scoring(key) && !(unwanted && is_among(key, unwanted)) &&
             (given || same_text(json_member_text(entry, "origin"), "given")))
             TRY(restore(arena, key, entry, root, err));
     return 0;
@@ -100,11 +118,8 @@ int run_settings_read(struct arena *arena, const char *path, name_list overrides
     bool is_checkpoint = path_exists(path_join(arena, path, "manifest.json"));
     const char *run = is_checkpoint ? path_join(arena, path, "..") : path;
     const char *file = path_join(arena, run, RECORD_NAME);
-    bool has_other_data = false;
     json_t *record;
 
-    EACH (assignment, overrides)
-        has_other_data |= starts_with(assignment, "data.valid");
     *root = NEW(arena, struct setting);
     **root = (struct setting){.name = "", .type = SETTING_GROUP, .folder = "."};
     if (!path_exists(file))
@@ -112,7 +127,7 @@ int run_settings_read(struct arena *arena, const char *path, name_list overrides
     (*root)->loc = IN_FILE(file);
     TRY(history_read_record(arena, run, &record, err));
 
-    int status = restore_all(arena, record, has_other_data, *root, err);
+    int status = restore_all(arena, record, left_behind(overrides), *root, err);
     json_decref(record);
     return status;
 }

@@ -22,13 +22,16 @@ int32_t recipe_opening_token(const struct recipe *recipe)
     return begin != NO_TOKEN ? begin : recipe->end;
 }
 
-/* A CSV has it as text, as do some published sets. -1 if it is no index. */
+/* A CSV has it as text, as do some published sets, and pandas may write 1.0. -1 if it is no
+ * number. */
 static double index_of(const json_t *answer)
 {
     struct document text = json_bytes(answer);
+    char *end;
+    double spelled = strtod(text.text, &end);
 
-    if (text.size > 0 && (int64_t)strspn(text.text, "0123456789") == text.size)
-        return strtod(text.text, NULL);
+    if (text.size > 0 && end == text.text + text.size)
+        return spelled;
     return json_is_number(answer) ? json_number_value(answer) : -1;
 }
 

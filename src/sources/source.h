@@ -25,7 +25,8 @@ struct data_file {
     struct file_stamp stamp;    /* of `path`, from before it was opened */
     struct pinned_file *stored; /* what is read: the cache entry, or else the file itself */
     bool has_questions;         /* its rows are multiple choice */
-    int64_t cut_prompts;        /* of those */
+    bool has_unread_choices;    /* they look so, but are read in another shape */
+    int64_t cut_prompts;        /* of its questions */
 };
 
 /* A row of a file that is scored row by row. */
@@ -58,6 +59,9 @@ typedef LIST(struct source) source_list;
 /* Expands data.train or data.valid into sources, and settles each file's format. */
 int sources_list(struct arena *arena, const struct setting *setting, enum data_format format,
                  source_list *sources, struct error *err);
+
+/* Refuses what is wrong with such a setting whatever files there are. */
+int sources_check_form(struct arena *arena, const struct setting *setting, struct error *err);
 
 /* Finds each file's ids, or its tensors. Text that is not yet in the cache goes through `corpus`.
  */

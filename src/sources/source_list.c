@@ -109,24 +109,62 @@ static int add_source(struct arena *arena, const struct setting *setting, enum d
     return 0;
 }
 
+static int check_paths(struct arena *arena, const struct setting *setting, struct error *err)
+{
+    setting_list items = setting_items(arena, setting);
+    const char *path;
+
+    EACH (item, items)
+        TRY(setting_text(item, &path, err));
+    return 0;
+}
+
+static bool is_mix(setting_list items)
+{
+    return items.count > 0 && items.at[0]->type == SETTING_GROUP;
+}
+
+static int read_part(const struct setting *part, const struct setting **path, double *weight,
+                     struct error *err)
+{
+    const struct setting *given_weight = setting_find(part, "weight");
+
+    *path = setting_find(part, "path");
+    *weight = 1;
+    TRY(setting_check_keys(part, "path weight", err));
+    if (given_weight)
+        TRY(setting_real(given_weight, weight, err));
+    if (!*path || *weight < 0 || *weight > 1e18)
+        return FAIL(err, part->loc, "each part of a mix needs a path, and a weight from 0 to 1e18");
+    return 0;
+}
+
+int sources_check_form(struct arena *arena, const struct setting *setting, struct error *err)
+{
+    setting_list items = setting_items(arena, setting);
+    const struct setting *path;
+    double weight;
+
+    if (!is_mix(items))
+        return check_paths(arena, setting, err);
+    EACH (item, items) {
+        TRY(read_part(item, &path, &weight, err));
+        TRY(check_paths(arena, path, err));
+    }
+    return 0;
+}
+
 int sources_list(struct arena *arena, const struct setting *setting, enum data_format format,
                  source_list *sources, struct error *err)
 {
     setting_list items = setting_items(arena, setting);
+    const struct setting *path;
+    double weight;
 
-    if (items.count == 0 || items.at[0]->type != SETTING_GROUP)
+    if (!is_mix(items))
         return add_source(arena, setting, format, 1, sources, err);
     EACH (item, items) {
-        const struct setting *path = setting_find(item, "path");
-        const struct setting *given_weight = setting_find(item, "weight");
-        double weight = 1;
-
-        TRY(setting_check_keys(item, "path weight", err));
-        if (given_weight)
-            TRY(setting_real(given_weight, &weight, err));
-        if (!path || weight < 0 || weight > 1e18)
-            return FAIL(err, item->loc,
-                        "each part of a mix needs a path, and a weight from 0 to 1e18");
+        TRY(read_part(item, &path, &weight, err));
         TRY(add_source(arena, path, format, weight, sources, err));
     }
     return 0;

@@ -113,6 +113,16 @@ static bool is_question(struct raw_row raw, const struct recipe *recipe)
     return found;
 }
 
+static void judge_first_row(struct data_file *file, struct raw_row raw, const struct recipe *recipe)
+{
+    json_t *members = parse_row(raw);
+
+    file->has_questions = is_question(raw, recipe);
+    file->has_unread_choices =
+        !file->has_questions && json_given(members, "choices") && json_given(members, "answer");
+    json_decref(members);
+}
+
 /* row_encode tells of broken JSON. */
 static int add_row(struct listing *l, struct raw_row raw, int64_t number)
 {
@@ -139,7 +149,7 @@ static int read_all(struct listing *l, struct row_reader *reader, name_list keys
         if (!raw.json.text)
             break;
         if (number == 1)
-            l->file->has_questions = is_question(raw, &l->corpus->recipe);
+            judge_first_row(l->file, raw, &l->corpus->recipe);
         l->is_unwanted = !l->file->has_questions && l->source->listing == LISTING_QUESTIONS;
         if (!l->is_unwanted && add_row(l, raw, number) != 0)
             return raw_row_refuse(raw, keys, l->err);

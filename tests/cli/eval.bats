@@ -72,7 +72,7 @@ write_questions() {
       | ($all | index($all | max)) == .[1].answer)) | length / 7;
     [$rows, $asked] | transpose | [share(.[0]), share(.[0] / (.[1] | length))] as $want
     | $want[0] != $want[1] and ($total[0] | .questions == 7 and [."accuracy/quiz", .accuracy_by_length] == $want)'
-  { echo Question,choices,answer && jq -r '[.prompt, (.choices | map(" " + .) | tojson), .answer] | @csv' questions.jsonl; } >questions.csv
+  { echo Question,choices,answer && jq -r '[.prompt, (.choices | map(" " + .) | tojson), "\(.answer).0"] | @csv' questions.jsonl; } >questions.csv
   near '.log_probabilities[], .answer' rows <(apt-train eval "$HF" -s data.valid=questions.csv -s data.columns.prompt=Question --rows)
 }
 
@@ -92,4 +92,16 @@ write_questions() {
   said "a set of its own"
   run -2 train run 1 chats.cfg data.valid=questions.jsonl
   said "questions.jsonl:1:" "only apt-train eval"
+}
+
+@test "multiple choice that a run's columns make completions of is told" {
+  write_chats
+  write_questions
+  jq -c '{question: .prompt, answer: .chosen}' "$CASES/chat/pairs.jsonl" >sums.jsonl
+  train run 1 chats.cfg train.steps=1 data.train=sums.jsonl data.valid= 'data.columns={ prompt = "question"; completion = "answer"; }'
+  run -0 apt-train eval run -s data.valid=questions.jsonl
+  said "warning: questions.jsonl" "not scored as multiple choice" "-s data.columns={}"
+  run -0 apt-train eval run -s data.valid=questions.jsonl -s 'data.columns={}'
+  said "on 7 questions"
+  [[ $output != *warning* ]]
 }
