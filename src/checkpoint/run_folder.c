@@ -147,10 +147,28 @@ const char *run_best_path(struct arena *arena, const char *run, int64_t step)
                : checkpoint_path(arena, run, step);
 }
 
+/* A crash may have left less than a row's start, or zeros. */
+bool run_has_completions(const char *run)
+{
+    struct arena arena = {0};
+    const char *path = path_join(&arena, run, COMPLETIONS_NAME);
+    char start[sizeof COMPLETION_START] = "";
+    struct error absent;
+    int64_t size;
+    int fd, status = file_open(path, NOWHERE, &fd, &size, &absent);
+
+    if (status == 0) {
+        status = file_read_at(fd, path, start, MIN(size, (int64_t)sizeof start - 1), 0, &absent);
+        close(fd);
+    }
+    arena_free(&arena);
+    return status == 0 && starts_with(COMPLETION_START, start);
+}
+
 static bool describes_a_run(const char *name)
 {
     return same_text(name, "run.json") || same_text(name, "report.html") ||
-           same_text(name, COMPLETIONS_NAME) || starts_with(name, "events.out.tfevents.") ||
+           starts_with(name, "events.out.tfevents.") ||
            (starts_with(name, "trace-") && ends_with(name, ".json"));
 }
 
@@ -164,6 +182,8 @@ int run_move_aside(struct arena *arena, const char *run, const char **aside, str
     EACH (name, names)
         if (after_step(name) || describes_a_run(name))
             PUSH(arena, ours, name);
+    if (run_has_completions(run))
+        PUSH(arena, ours, COMPLETIONS_NAME);
     if (path_exists(path_join(arena, run, "metrics.jsonl")))
         PUSH(arena, ours, "metrics.jsonl");
     *aside = ours.count ? path_unused(arena, path_join(arena, run, "earlier")) : NULL;

@@ -14,6 +14,7 @@
 
 #define BEST_LINK "best"
 #define COMPLETIONS_NAME "completions.jsonl"
+#define COMPLETION_START "{\"step\": " /* of each row */
 
 typedef LIST(int64_t) step_list;
 
@@ -37,6 +38,10 @@ int run_prune(const char *run, int64_t keep, int64_t spared_step, struct error *
 int run_link_best(const char *run, int64_t step, struct error *err);
 /* The link, if it leads to that step's checkpoint; else the checkpoint. */
 const char *run_best_path(struct arena *arena, const char *run, int64_t step);
+
+/* Whether COMPLETIONS_NAME is there, and starts as ours does. Users give their own data that name
+ * too, and then it stays as it is. */
+bool run_has_completions(const char *run);
 
 /* Whether the earlier jobs stopped while scoring, and so left no run to move aside. */
 bool run_has_only_scored(struct arena *arena, const char *run);

@@ -4,6 +4,7 @@
 #include "checkpoint/run_folder.h"
 #include "cli/cli.h"
 #include "export/gguf/gguf.h"
+#include "os/file.h"
 #include "report/say.h"
 #include "weights/base.h"
 
@@ -43,11 +44,25 @@ static int read_request(struct invocation *call, struct request *r)
     return 0;
 }
 
+/* A checkpoint may have been copied away, and its best may have been pruned since. */
+static void note_best(const struct invocation *call, const struct manifest *manifest)
+{
+    struct arena *arena = call->arena;
+    int64_t best = manifest->progress.best_step;
+
+    if (!best || best == manifest->progress.step)
+        return;
+
+    const char *run = path_folder(arena, path_resolved(arena, manifest->folder));
+    const char *path = run_best_path(arena, run, best);
+    say(call->comm, "note: step %" PRId64 " had the lowest validation loss; to export it, give %s",
+        best, path_exists(path) ? path : "its checkpoint");
+}
+
 static void report(const struct invocation *call, const struct request *r, const char *architecture,
                    int tensor_count)
 {
     const struct stored_weights *weights = &r->weights;
-    const struct progress *progress = &weights->manifest.progress;
     const char *type = gguf_type_name((enum gguf_type)r->type);
 
     if ((weights->is_checkpoint || weights->adapter) && r->type != DTYPE_F32 &&
@@ -56,11 +71,7 @@ static void report(const struct invocation *call, const struct request *r, const
             "note: rounding to %s, the type that was loaded, can undo small updates; "
             "--dtype f32 keeps them",
             type);
-    if (progress->best_step && progress->best_step != progress->step)
-        say(call->comm,
-            "note: step %" PRId64 " had the lowest validation loss; to export it, give "
-            "its checkpoint, which is " BEST_LINK " in the run folder",
-            progress->best_step);
+    note_best(call, &weights->manifest);
     say(call->comm, "exported %s to %s: %s%s, %d tensors in %s", weights->pieces.source,
         call->arguments.to,
         !weights->adapter          ? ""

@@ -117,7 +117,11 @@ static int check_branch(struct invocation *call, const struct control *control)
 static int plan_steps(struct invocation *call, struct control control, struct planned_run *run)
 {
     name_list notices = {0};
+    struct error lack;
 
+    /* The validation data may be named only at the launch. */
+    if (control_check_validation(control.config, &lack) != 0)
+        say(call->comm, "warning: %s, or training will be refused", lack.message);
     TRY(budget_settle(&control, &call->err));
     if (control.saved)
         TRY(check_branch(call, &control));

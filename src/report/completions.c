@@ -10,7 +10,11 @@
 #include "report/rows.h"
 #include "text/json_text.h"
 
-#define ROW_START "{\"step\": "
+static bool is_later(const char *row, int64_t step)
+{
+    return starts_with(row, COMPLETION_START) &&
+           strtoll(row + strlen(COMPLETION_START), NULL, 10) > step;
+}
 
 static int cut_after(const char *path, int64_t last_step, struct error *err)
 {
@@ -18,8 +22,7 @@ static int cut_after(const char *path, int64_t last_step, struct error *err)
     int64_t kept = 0;
 
     TRY(rows_open(path, &reader, err));
-    while (rows_next(&reader) && reader.is_whole && starts_with(reader.row, ROW_START) &&
-           strtoll(reader.row + strlen(ROW_START), NULL, 10) <= last_step)
+    while (rows_next(&reader) && reader.is_whole && !is_later(reader.row, last_step))
         kept = reader.bytes.end;
     TRY(rows_close(&reader, err));
     return truncate(path, kept) == 0 ? 0 : FAIL_SYSTEM(err, "write", path);
@@ -29,7 +32,7 @@ int completions_rewind(const char *run, int64_t last_step, struct error *err)
 {
     struct arena arena = {0};
     const char *path = path_join(&arena, run, COMPLETIONS_NAME);
-    int status = path_exists(path) ? cut_after(path, last_step, err) : 0;
+    int status = run_has_completions(run) ? cut_after(path, last_step, err) : 0;
 
     arena_free(&arena);
     return status;
@@ -66,12 +69,17 @@ int completions_append(const char *run, int64_t step, setting_list prompts, cons
                        struct error *err)
 {
     struct arena arena = {0};
+    const char *path = path_join(&arena, run, COMPLETIONS_NAME);
     byte_list rows = {0};
 
     EACH (prompt, prompts)
         add_row(&arena, step, prompt->text, text_of_bytes(texts[prompt_index]), &rows);
 
-    int status = append(path_join(&arena, run, COMPLETIONS_NAME), rows, err);
+    int status = run_has_completions(run) || !path_has_entry(path)
+                     ? append(path, rows, err)
+                     : FAIL(err, NOWHERE,
+                            "the run folder has another file called " COMPLETIONS_NAME
+                            ", so these completions are not kept; move it away");
     arena_free(&arena);
     return status;
 }

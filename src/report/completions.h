@@ -6,7 +6,8 @@
 #include "base/buffer.h"
 #include "config/setting.h"
 
-/* Drops the rows after `last_step`, and any torn one. */
+/* Drops the rows after `last_step`, and any torn one. Neither function changes a file of that name
+ * that is not ours. */
 int completions_rewind(const char *run, int64_t last_step, struct error *err);
 /* A row for each prompt, with the text of the same index. They are on disk when it returns. */
 int completions_append(const char *run, int64_t step, setting_list prompts, const byte_list *texts,

@@ -111,7 +111,8 @@ static int publish(void *owner, struct error *err)
                     err));
     if (attachment_find(s->manifest.attachments, MARGINS_FILE))
         run_forget_scoring(s->folder->path, &s->untidy);
-    run_link_best(s->folder->path, progress->best_step, &s->untidy);
+    if (progress->best_step)
+        run_link_best(s->folder->path, progress->best_step, &s->untidy);
     if (keep != KEEP_ALL)
         run_prune(s->folder->path, keep, progress->best_step, &s->untidy);
     return 0;

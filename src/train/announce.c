@@ -150,7 +150,7 @@ static void say_next(const struct training *t)
     if (job->dataset.tokenizer.kind != TOKENIZER_NONE && job->dataset.spec.seq_len)
         say(job->comm, "        %s sample %s %s", program,
             best ? for_shell(job->arena, run_best_path(job->arena, t->run, best)) : run,
-            dataset_has_chats(&job->dataset) ? "--chat --prompt \"Hello\"" : "--prompt \"The \"");
+            dataset_has_chats(&job->dataset) ? "--chat" : "--prompt \"The \"");
     if (!training_is_done(t))
         say_how_to_go_on(t);
 }

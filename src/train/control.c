@@ -35,7 +35,7 @@ static bool is_lower_bound(const struct control *c)
     return false;
 }
 
-static int check_validation_keys(const struct config *config, struct error *err)
+int control_check_validation(const struct config *config, struct error *err)
 {
     const char *key = config->eval.patience                ? "eval.patience"
                       : config->eval.prompts.count         ? "eval.prompts"
@@ -44,7 +44,7 @@ static int check_validation_keys(const struct config *config, struct error *err)
                       : config->checkpoint.best            ? "checkpoint.best"
                                                            : NULL;
 
-    if (key && !config->data.valid && config->data.holdout == 0)
+    if (key && config->data.train && !config->data.valid && config->data.holdout == 0)
         return FAIL(err, config_loc(config, key),
                     "%s has no effect without validation; set data.valid or data.holdout", key);
     return 0;
@@ -55,8 +55,6 @@ int control_check(const struct control *c, name_list *notices, struct error *err
     const struct mix_phase *last_phase = phase_at(c->config, INT64_MAX);
     range_list skipped = c->config->train.skipped_steps;
 
-    if (c->config->data.train)
-        TRY(check_validation_keys(c->config, err));
     if (phase_at(c->config, 1))
         PUSH(c->arena, *notices,
              "note: data.phases starts at step 1, so weights in data.train have no effect");

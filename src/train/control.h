@@ -35,8 +35,9 @@ int64_t budget_samples(const struct control *control);
 
 /* control.c */
 
-/* Refuses a phase or a skipped step that comes after the run's end, and keys for a validation that
- * has no data. `notices` gets whole lines. */
+/* Refuses keys for a validation that has no data. */
+int control_check_validation(const struct config *config, struct error *err);
+/* Refuses a phase or a skipped step that comes after the run's end. `notices` gets whole lines. */
 int control_check(const struct control *control, name_list *notices, struct error *err);
 bool control_skips(const struct control *control, int64_t step);
 /* Whether the interval ends with the step just taken. The clock is not looked at. */

@@ -116,6 +116,7 @@ static int check_job(struct training *t, const struct stored_weights *loaded,
     if (!learns)
         return FAIL(err, config_loc(job->config, "train.freeze"),
                     "there is nothing to train: the model has no parameter that is not frozen");
+    TRY(control_check_validation(job->config, err));
     TRY(settle_steps(t, saved, err));
     TRY(list_traced_steps(t, err));
     TRY(check_rate_schedule(t, err));

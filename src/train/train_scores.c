@@ -53,6 +53,16 @@ static bool settings_give_same_samples(const struct training *t, const struct ma
            saved->progress.best_samples == validated_samples(&t->job);
 }
 
+/* Leaving out eval.patience is a way to go on, and must not cost a run its best checkpoint. */
+static bool keeps_best(const struct training *t)
+{
+    const struct config *config = t->job.config;
+
+    return config->checkpoint.best ||
+           (t->progress.best_step && config->checkpoint.keep != KEEP_NONE &&
+            !config_given(config, "checkpoint.best"));
+}
+
 static void settle(struct training *t, const struct manifest *saved)
 {
     const struct job *job = &t->job;
@@ -65,8 +75,10 @@ static void settle(struct training *t, const struct manifest *saved)
     if (before ? before != progress->scored_on : !settings_give_same_samples(t, saved)) {
         if (progress->has_start_loss || progress->best_step ||
             (progress->lowest_step && job->config->eval.patience))
-            say(job->comm, "note: the validation samples have changed, so earlier validation "
-                           "losses are no longer compared with");
+            say(job->comm,
+                "note: the validation samples have changed, so earlier validation "
+                "losses are no longer compared with%s",
+                progress->best_step ? ", and the best checkpoint so far may be pruned" : "");
         progress->has_start_loss = false;
         progress->best_step = progress->lowest_step = progress->stale_validations = 0;
     }
@@ -74,9 +86,11 @@ static void settle(struct training *t, const struct manifest *saved)
         progress->lowest_step = progress->best_step;
         progress->lowest_loss = progress->best_loss;
     }
-    if (!job->config->checkpoint.best ||
-        !path_exists(checkpoint_path(job->arena, t->run, progress->best_step)))
+    if (!keeps_best(t) || !path_exists(checkpoint_path(job->arena, t->run, progress->best_step)))
         progress->best_step = 0;
+    if (progress->best_step && !job->config->checkpoint.best)
+        say(job->comm, "note: this run goes on keeping its best checkpoint; to have it pruned, set "
+                       "checkpoint.best = false");
 }
 
 void scores_settle(struct training *t, const struct manifest *saved)
@@ -98,19 +112,20 @@ void scores_add(struct training *t, double loss)
         progress->lowest_loss = loss;
         progress->stale_validations = 0;
     }
-    if (!t->job.config->checkpoint.best || !isfinite(loss) ||
-        (progress->best_step && loss >= progress->best_loss))
+    if (!keeps_best(t) || !isfinite(loss) || (progress->best_step && loss >= progress->best_loss))
         return;
     progress->best_step = progress->step;
     progress->best_loss = loss;
     progress->best_samples = validated_samples(&t->job);
 }
 
+/* In a run that never had a best, such a link is the user's. */
 void scores_link_best(const struct training *t)
 {
     struct error err;
 
-    if (run_link_best(t->folder.path, t->progress.best_step, &err) != 0)
+    if ((t->job.config->checkpoint.best || t->progress.best_samples) &&
+        run_link_best(t->folder.path, t->progress.best_step, &err) != 0)
         say(t->job.comm, "warning: %s", err.message);
 }
 

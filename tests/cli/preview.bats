@@ -54,5 +54,5 @@ END
   run -0 train run 1 chats.cfg train.steps=1
   said "data:" "$(jq -rs 'map(.labels | length) | "12 examples of \(min) to \(max) tokens"' ids.jsonl)"
   said "loss:" "$(jq -rs '[.[].labels[]] | "counts \(map(select(. >= 0)) | length) of the data'\''s \(length) tokens"' ids.jsonl)"
-  said "sample $PWD/run --chat"
+  [[ ${lines[-1]} == *" sample $PWD/run --chat" ]]
 }

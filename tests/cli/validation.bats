@@ -21,8 +21,6 @@ UNSTEADY=(train.steps=20 optimizer.lr=5 optimizer.clip=1 eval.every=1)
   near '.valid_loss, .valid_accuracy' last.json both.json
   holds run 'map(has("start_valid_loss/web")) == [true, false, false, false]'
   apt-train eval run --json -s eval.samples=2 | jq -e '."targets/web" == 2 * 96 and ."targets/chat" > 0'
-  run -2 train other 1 chats.cfg 'data.valid.a"b=valid.jsonl'
-  said 'a set called "a"b"'
 }
 
 @test "prompts are completed as sample completes them, under any layout, and change no bit" {
@@ -69,6 +67,27 @@ UNSTEADY=(train.steps=20 optimizer.lr=5 optimizer.clip=1 eval.every=1)
   near .valid_loss <(apt-train eval run/best --json) <(sed -n 6p run/metrics.jsonl)
   train run 1 mlp/run.cfg "${settings[@]}" eval.patience=6
   holds run 'length == 12'
+  run -0 train run 1 mlp/run.cfg "${UNSTEADY[@]}" checkpoint.keep=1 --stop-at=13
+  said "note:" "keeping its best"
+  [ -f run/best/manifest.json ]
+  rm run/best
+  run -0 apt-train export run --to last --format safetensors
+  said "step 6 had the lowest" "run/step-00000006"
+  train run 1 mlp/run.cfg "${UNSTEADY[@]}" checkpoint.keep=1 checkpoint.best=false --stop-at=14
+  [ "$(echo run/step-*)" = run/step-00000014 ]
+}
+
+@test "a user's own completions.jsonl, and link called best, stay as they are" {
+  write_chats
+  train run 1 chats.cfg --stop-at=1
+  cp chats.jsonl run/completions.jsonl
+  ln -s step-00000001 run/best
+  run -0 train run 1 chats.cfg eval.prompts=a eval.tokens=1
+  cmp chats.jsonl run/completions.jsonl
+  said "warning:" "another file called completions.jsonl"
+  [ "$(readlink run/best)" = step-00000001 ]
+  train run 1 chats.cfg train.steps=1 --fresh
+  cmp chats.jsonl run/completions.jsonl
 }
 
 @test "best moves aside with its run, is in the hint, and replaces nothing of the user's" {
@@ -84,18 +103,26 @@ UNSTEADY=(train.steps=20 optimizer.lr=5 optimizer.clip=1 eval.every=1)
   rmdir own/best
 }
 
-@test "prompts and patience that cannot work are refused by name, by plan too" {
+@test "sets, prompts and patience that cannot work are refused by name, by plan too" {
   write_chats
   for command in train "plan -n 1"; do
     # shellcheck disable=SC2086
     refused() { run -2 apt-train $command -c "$@"; }
     refused chats.cfg -s eval.patience=2
     said "eval.patience" "set eval.every"
-    refused chats.cfg -s eval.prompts=a -s data.valid=
-    said "eval.prompts has no effect without validation"
+    refused chats.cfg -s 'data.valid={ web = "absent.bin"; }' -s data.valid.a/b=valid.jsonl
+    said 'a set called "a/b"'
+    refused chats.cfg -s 'data.valid={ web = 3; }'
+    said "must be a string"
+    refused chats.cfg -s 'data.train=({ path = "chats.jsonl"; wait = 1; })'
+    said 'unknown key "wait"'
     refused "$CASES/mlp/run.cfg" -s eval.prompts=a
     said "eval.prompts needs a model of text"
   done
+  run -2 train run 1 chats.cfg eval.prompts=a data.valid=
+  said "eval.prompts has no effect without validation"
+  run -0 apt-train plan -n 1 -c chats.cfg -s eval.every=2 -s data.valid=
+  said "warning:" "eval.every has no effect without validation"
   run -2 train run 1 gpt2/run.cfg eval.prompts=a
   said "eval.prompts needs a tokenizer"
   run -2 train run 1 chats.cfg eval.prompts="$(seq 100)"
