@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "comm/comm.h"
 #include "comm/launcher.h"
+#include "comm/watchdog.h"
 #include "console/console.h"
 
 struct comm {
@@ -52,6 +53,25 @@ struct comm *comm_alone(struct arena *arena)
     return comm;
 }
 
+/* MPI starts before the run file is read, so train.timeout is not yet known. */
+static struct watchdog *watch_the_start(struct arena *arena)
+{
+    const char *asked = environment_value("APT_TRAIN_START_TIMEOUT");
+    struct comm *alone = comm_alone(arena);
+
+    if (asked && (!parse_duration(asked, &alone->timeout) || alone->timeout == 0))
+        comm_abort(alone, "apt-train: APT_TRAIN_START_TIMEOUT: write a time above 0, such as 20m");
+
+    struct watchdog *watchdog = watchdog_start(arena, alone);
+    watchdog_feed(watchdog,
+                  arena_printf(arena,
+                               "apt-train: rank %d waited %g s for MPI to start on all ranks; if "
+                               "one is only slow, raise APT_TRAIN_START_TIMEOUT",
+                               launcher_rank(), alone->timeout),
+                  NO_PEER);
+    return watchdog;
+}
+
 struct comm *comm_open(struct arena *arena)
 {
     struct comm *comm = comm_alone(arena);
@@ -59,6 +79,8 @@ struct comm *comm_open(struct arena *arena)
 
     if (!launcher_is_present())
         return comm;
+
+    struct watchdog *watchdog = watch_the_start(arena);
     comm->launched = true;
     comm->unbuffered = getenv("APT_TRAIN_UNBUFFERED") != NULL;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
@@ -68,6 +90,7 @@ struct comm *comm_open(struct arena *arena)
     MPI_Comm_rank(comm->node, &comm->node_rank);
     MPI_Comm_size(comm->node, &comm->node_size);
     MPI_Comm_dup(MPI_COMM_WORLD, &comm->roll);
+    watchdog_stop(watchdog);
     return comm;
 }
 

@@ -19,6 +19,17 @@ struct watchdog {
     int peer;
 };
 
+static const char *last_words(struct arena *arena, const struct watchdog *w)
+{
+    if (w->peer == NO_PEER)
+        return w->subject;
+    return comm_timeout_message(
+        arena, w->comm,
+        w->peer == OWN_GPU
+            ? arena_printf(arena, "the GPU to %s", w->subject)
+            : arena_printf(arena, "rank %d or another to exchange %s", w->peer, w->subject));
+}
+
 static void *watch(void *argument)
 {
     const double grace = 2; /* seconds, so that a rank that can still poll speaks first */
@@ -28,12 +39,8 @@ static void *watch(void *argument)
     while (!w->stopped) {
         if (w->subject && clock_seconds() - w->fed > comm_timeout(w->comm) + grace) {
             struct arena arena = {0};
-            const char *awaited = w->peer == OWN_GPU
-                                      ? arena_printf(&arena, "the GPU to %s", w->subject)
-                                      : arena_printf(&arena, "rank %d or another to exchange %s",
-                                                     w->peer, w->subject);
 
-            console_from_any_rank(comm_timeout_message(&arena, w->comm, awaited));
+            console_from_any_rank(last_words(&arena, w));
             _exit(1);
         }
         pthread_cond_timedwait(&w->stopping, &w->lock,
