@@ -236,13 +236,14 @@ static const bool *find_converted(struct arena *arena, const struct graph *graph
     return is_converted;
 }
 
-/* A later mesh's first stage has time for its gathers while the first micro-batch is on its way. */
+/* A pipeline's later stages gather in the prologue, all at once, while the first micro-batch is on
+ * its way. In their forward passes, what they failed to hide would add up along its path. */
 static int program_for(const struct node *node, const struct layout *layout,
                        const bool *is_converted)
 {
-    bool starts_idle = node->stage > 0 && node->stage < layout->pp;
+    bool is_downstream = node->stage > 0 && layout->pp > 1;
 
-    if (node->phase == PHASE_PROLOGUE && reshard_is_transfer(node, layout) && !starts_idle &&
+    if (node->phase == PHASE_PROLOGUE && reshard_is_transfer(node, layout) && !is_downstream &&
         !is_converted[node->out[0]->id])
         return program_index(node->stage, ACTION_FORWARD);
     return program_of(node, layout);

@@ -9,7 +9,7 @@
  *           reader. To hide them behind compute, gathers of weights start two products early, and
  *           reductions of weight gradients are left in flight until two buckets' worth have
  *           gathered. The prologue's gathers, as ZeRO 1 and 2 have, move into the forward program,
- *           for the first micro-batch alone, unless the stage has to wait for that anyway.
+ *           for the first micro-batch alone, except in a pipeline's later stages.
  */
 #ifndef APT_PIPELINE_PROGRAM_H
 #define APT_PIPELINE_PROGRAM_H

@@ -59,12 +59,14 @@ TEST(weight_gathers_and_gradient_reductions_have_compute_to_hide_behind)
 
 TEST(a_later_stage_gathers_while_it_waits_for_the_first)
 {
-    const struct plan *plan =
-        MUST(fixture_plan(f, mixed, "parallel.dp=2 parallel.pp=2 parallel.zero=1", 4));
+    const struct plan *plan = MUST(fixture_plan(
+        f, mixed, "parallel.dp=2 parallel.pp=2 parallel.zero=1 parallel.schedule=interleaved", 4));
 
     assert_int_equal(count_exposed(f, plan, 0, ACTION_PROLOGUE), 0);
-    assert_true(count_exposed(f, plan, 1, ACTION_PROLOGUE) > 0);
-    assert_int_equal(count_exposed(f, plan, 1, ACTION_FORWARD), 0);
+    for (int stage = 1; stage < 4; stage++) {
+        assert_true(count_exposed(f, plan, stage, ACTION_PROLOGUE) > 0);
+        assert_int_equal(count_exposed(f, plan, stage, ACTION_FORWARD), 0);
+    }
 }
 
 /* For each bucket of several gradients, their names in order. */
