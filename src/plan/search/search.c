@@ -281,6 +281,8 @@ static bool are_related(const struct layout *a, const struct layout *b)
     return a->meshes == b->meshes && a->schedule == b->schedule && a->chunks == b->chunks;
 }
 
+/* A folded model is too short for transfers to queue up, and how much that hides differs with the
+ * level of ZeRO. */
 static void correct_relatives(struct search *s, const struct candidate *tried,
                               const struct trial *trial)
 {
@@ -289,7 +291,8 @@ static void correct_relatives(struct search *s, const struct candidate *tried,
 
         if (c->tried || c->recuts || !are_related(&c->layout, &tried->layout))
             continue;
-        c->corrected.seconds = c->sketched.seconds * trial->seconds / tried->sketched.seconds;
+        if (c->layout.zero == tried->layout.zero)
+            c->corrected.seconds = c->sketched.seconds * trial->seconds / tried->sketched.seconds;
         if (s->request->memory_limit)
             c->corrected.bytes =
                 c->sketched.bytes * (double)trial->peak_bytes / tried->sketched.bytes;
