@@ -1,6 +1,8 @@
 /* cost.c: a node takes a launch, and its work at the rate for that kind, type and size. */
 #include "cost/cost.h"
 
+#include "cost/unfused.h"
+
 static double operand_bytes(const struct node *node, const struct box *pieces)
 {
     double bytes = 0, largest_activation = 0, parameter_bytes = 0;
@@ -47,13 +49,6 @@ struct effort effort_of_node(const struct node *node, const struct box *pieces)
     return effort;
 }
 
-/* In fp32 it always is, and the machine's rate allows for that. */
-static bool is_unfused(const struct machine *machine, const struct node *node, enum dtype dtype)
-{
-    return machine->device == DEVICE_CUDA && dtype != DTYPE_F32 && node->op->unfused_for &&
-           node->op->unfused_for(node, true);
-}
-
 double cost_of_node(const struct machine *machine, const struct node *node, struct binding binding,
                     const struct axes *axes)
 {
@@ -74,7 +69,7 @@ double cost_of_node(const struct machine *machine, const struct node *node, stru
         return 0;
 
     double seconds = effort.amount / machine_rate(machine, effort.work, effort.dtype, effort.size);
-    if (is_unfused(machine, node, effort.dtype))
+    if (machine->device == DEVICE_CUDA && unfused_reason(machine, node, pieces, true))
         seconds += effort.amount * node->op->unfused_bytes(node) / machine->memory_bandwidth;
     if (effort.work != WORK_ELEMENTWISE) /* a product of few rows waits for its weights */
         seconds = MAX(seconds, effort.bytes / machine->memory_bandwidth);

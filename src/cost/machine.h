@@ -34,6 +34,8 @@ struct machine {
     const char *name;
     enum device device;
     bool measured;
+    int capability;   /* of a GPU: 90 for sm_90; 0 if it is not known */
+    bool atomic_sums; /* the job allows them, as train.deterministic is off */
     int64_t ranks_per_node;
     int64_t threads; /* of the CPU rank that the rates are for; 0 if they are for any */
     int64_t memory;  /* of a rank; 0 if it is not known */

@@ -1,4 +1,5 @@
 /* machine_file.c: a machine description as libconfig text. */
+#include <math.h>
 #include <strings.h>
 
 #include "cost/machine.h"
@@ -120,6 +121,17 @@ static int read_wire(const struct setting *group, struct wire *wire, struct erro
     return read_real(group, "bandwidth", LEAST_RATE, MOST_RATE, &wire->bandwidth, err);
 }
 
+static int read_capability(const struct setting *key, struct machine *machine, struct error *err)
+{
+    double version;
+
+    if (machine->device != DEVICE_CUDA)
+        return FAIL(err, key->loc, "capability has no effect with device = \"cpu\"; remove it");
+    TRY(check_real(key, 8, 50, &version, err));
+    machine->capability = (int)lround(10 * version);
+    return 0;
+}
+
 static int read_rank(const struct setting *root, struct machine *machine, struct error *err)
 {
     const struct setting *key;
@@ -133,6 +145,8 @@ static int read_rank(const struct setting *root, struct machine *machine, struct
             return FAIL(err, key->loc, "threads has no effect with device = \"cuda\"; remove it");
         TRY(read_count(key, &machine->threads, err));
     }
+    if ((key = setting_find(root, "capability")))
+        TRY(read_capability(key, machine, err));
     if ((key = setting_find(root, "memory")) &&
         (key->type != SETTING_TEXT || !parse_bytes(key->text, &machine->memory)))
         return FAIL(err, key->loc, "memory must be a size with its unit, such as \"80GiB\"");
@@ -154,8 +168,8 @@ int machine_read(struct arena *arena, const struct setting *cluster, struct mach
     TRY(find_file(arena, cluster, &path, err));
     TRY(setting_read(arena, path, cluster->loc, &root, err));
     TRY(setting_check_keys(root,
-                           "name measured device threads memory launch memory_bandwidth products "
-                           "attention elementwise ranks_per_node node network",
+                           "name measured device capability threads memory launch memory_bandwidth "
+                           "products attention elementwise ranks_per_node node network",
                            err));
     *machine = (struct machine){.name = cluster->text};
     if ((key = setting_find(root, "name")))
@@ -200,6 +214,8 @@ const char *machine_format(struct arena *arena, const struct machine *m)
                                     setting_format(arena, &name), m->measured ? "true" : "false",
                                     m->device == DEVICE_CUDA ? "cuda" : "cpu");
 
+    if (m->capability)
+        text = arena_printf(arena, "%scapability = %.1f;\n", text, m->capability / 10.0);
     if (m->threads)
         text = arena_printf(arena, "%sthreads = %" PRId64 ";\n", text, m->threads);
     if (m->memory >= MIB)

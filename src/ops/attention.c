@@ -86,6 +86,7 @@ static const char *unfused_for(const struct node *node, bool with_dropout)
 {
     const struct attention_settings *s = SETTINGS(node, attention);
     struct value *const *shaping = node->in + (node->op == &op_attention ? 0 : GRADIENT_SHIFT);
+    int64_t queries = node->in[Q]->shape.dim[1], all_keys = node->in[K]->shape.dim[1];
 
     if (shaping[MASK])
         return "a mask of keys";
@@ -94,9 +95,15 @@ static const char *unfused_for(const struct node *node, bool with_dropout)
     if (s->head_size % 8 != 0 || (s->head_size > 128 && s->head_size != 256))
         return "a head size other than 256 or a multiple of 8 up to 128";
     if (attention_splits_queries(node) &&
-        (shaping[POSITIONS] || (s->window && s->window < node->in[K]->shape.dim[1])))
+        (shaping[POSITIONS] || (s->window && s->window < all_keys)))
         return "documents or a window, where cp does not divide the heads";
-    return with_dropout && drops(node) ? "dropout" : NULL;
+    if (with_dropout && drops(node))
+        return "dropout";
+    if (queries != all_keys && !attention_splits_queries(node))
+        return "keys of another length than the queries";
+    return (queries | all_keys) % 4 != 0 && !shaping[POSITIONS] /* documents are padded */
+               ? "a length that is no multiple of 4"
+               : NULL;
 }
 
 /* A score is written and read in fp32, and its weight in 16 bits. The backward pass does both

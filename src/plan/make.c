@@ -24,6 +24,7 @@ static int fill_in(struct arena *arena, struct plan_request *request, struct err
                   : arena_copy(arena, machine_built_in(request->device), 1, sizeof *machine);
     if (config->amp.tf32)
         machine_use_tf32(machine);
+    machine->atomic_sums = !config->train.deterministic;
     request->machine = machine;
     if (!request->memory_limit)
         request->memory_limit = request->machine->memory;

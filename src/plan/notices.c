@@ -1,9 +1,11 @@
 /* notices.c: what works as it was set, but may not be what the user meant. */
+#include "cost/unfused.h"
 #include "ops/ops.h"
 #include "parallel/experts/dispatch.h"
 #include "parallel/zero.h"
 #include "passes/positions.h"
 #include "passes/update.h"
+#include "plan/memplan.h"
 #include "plan/search/search.h"
 
 static const char *device_notice(const struct plan *plan)
@@ -154,10 +156,18 @@ static bool runs_on_gpu(const struct plan *plan, const struct node *node)
 static const char *unfused_notice(struct arena *arena, const struct plan *plan)
 {
     EACH (node, plan->graph->nodes) {
-        const char *setting =
-            node->op->unfused_for ? node->op->unfused_for(node, plan_drops(plan)) : NULL;
+        if (!node->op->unfused_for || !runs_on_gpu(plan, node))
+            continue;
 
-        if (setting && node->in[0]->dtype != DTYPE_F32 && runs_on_gpu(plan, node))
+        struct rank_coords first = {.mesh = layout_mesh_index(&plan->layout, node->stage)};
+        struct call call = planned_call(plan, first, node);
+        struct box pieces[MAX_INPUTS + MAX_OUTPUTS];
+
+        call_pieces(&call, pieces);
+
+        const char *setting =
+            unfused_reason(plan->sites[first.mesh].machine, node, pieces, plan_drops(plan));
+        if (setting)
             return arena_printf(
                 arena,
                 "cuDNN is not used for attention with %s, so %s and those like it will be slow",

@@ -1,6 +1,7 @@
 /* measure.c: times ever wider transformers for the rates, and all-reduces for the wires. */
 #include "selftest/measure.h"
 
+#include "backend/cuda/cuda.h"
 #include "ops/ops.h"
 #include "parallel/reshard.h"
 #include "parallel/route.h"
@@ -19,7 +20,7 @@ struct meter {
     struct error *err;
 };
 
-/* Each rank has its own samples, so the forward pass exchanges nothing. */
+/* Each rank has its own samples, and keeps its gradients, so the links take no time. */
 static int open_transformer(struct meter *m, int64_t width, int64_t rows, enum dtype dtype)
 {
     static const char *const amp[] = {
@@ -38,7 +39,9 @@ static int open_transformer(struct meter *m, int64_t width, int64_t rows, enum d
         width, width / head_size, ranks * rows / width, ranks, amp[dtype]);
 
     probe_close(&m->probe);
-    return probe_open(&m->probe, m->comm, m->device, run, width, m->err);
+    TRY(probe_open(&m->probe, m->comm, m->device, run, width, m->err));
+    probe_drop_transfers(&m->probe);
+    return 0;
 }
 
 static struct tally all_kernels(const struct reading *reading)
@@ -55,9 +58,14 @@ static struct tally all_kernels(const struct reading *reading)
 static int measure_rank(struct meter *m)
 {
     const struct job *job = &m->probe.job;
+    struct card card = {0};
 
     TRY(open_transformer(m, 4, 4, DTYPE_F32));
     m->device = job->resources.device;
+
+    int index = job->resources.devices.card;
+    TRY(comm_agree(m->comm, index == NO_CARD ? 0 : cuda_describe_card(index, &card, m->err), m->err,
+                   "measure"));
 
     struct reading untimed = probe_read(&m->probe, PASS_FORWARD, false);
     struct reading timed = probe_read(&m->probe, PASS_FORWARD, true);
@@ -66,6 +74,7 @@ static int measure_rank(struct meter *m)
         .name = arena_printf(m->arena, "%d x %s", comm_size(m->comm), job->backend.description),
         .device = m->device,
         .measured = true,
+        .capability = card.capability,
         .ranks_per_node = comm_node_size(m->comm),
         .threads = m->device == DEVICE_CPU ? job->resources.threads : 0,
         .memory = job->resources.memory,
@@ -149,10 +158,17 @@ static int time_exchanges(struct meter *m, int group, bool neighbours, int64_t r
 
 static int measure_wire(struct meter *m, int group, bool neighbours, struct wire *wire)
 {
+    const double long_enough = 0.2; /* seconds that a pass spends on its bytes */
+    const int64_t most_rows = m->device == DEVICE_CPU ? 1024 : 32768;
+    int64_t rows = most_rows / 64;
     struct exchanges small, large;
 
     TRY(time_exchanges(m, group, neighbours, 1, &small));
-    TRY(time_exchanges(m, group, neighbours, m->device == DEVICE_CPU ? 1024 : 32768, &large));
+    do {
+        rows *= 4;
+        TRY(time_exchanges(m, group, neighbours, rows, &large));
+    } while (comm_min(m->comm, rows < most_rows && large.seconds - small.seconds < long_enough,
+                      "measure"));
     *wire = (struct wire){small.seconds / small.rounds,
                           large.bytes / MAX(large.seconds - small.seconds, large.seconds / 4)};
     return 0;

@@ -99,6 +99,20 @@ void probe_close(struct probe *probe)
     arena_free(&probe->arena);
 }
 
+void probe_drop_transfers(struct probe *probe)
+{
+    const struct programs *programs = &probe->job.plan->programs;
+
+    for (int p = 0; p < programs->count; p++) {
+        instruction_list runs = {0};
+
+        EACH (instruction, programs->at[p].instructions)
+            if (instruction.kind == INSTRUCTION_RUN)
+                PUSH(&probe->arena, runs, instruction);
+        programs->at[p].instructions = runs;
+    }
+}
+
 static double run_pass(struct job *job, enum pass pass, struct stopwatch *watch)
 {
     int64_t samples = job->config->train.batch;

@@ -27,6 +27,8 @@ struct probe {
 int probe_open(struct probe *probe, struct comm *comm, enum device device, const char *run,
                int64_t seq_len, struct error *err);
 void probe_close(struct probe *probe);
+/* Its passes then exchange nothing within a mesh, so their results mean nothing. */
+void probe_drop_transfers(struct probe *probe);
 
 /* Each time is its own median over a few passes, so that little of other load shows. Without
  * `by_kernel` a GPU is not waited for between kernels, and only their count holds. */

@@ -7,8 +7,8 @@ has a TUN device, and this script is the switch between them, so the kernel need
 holds what a host sends, and what it receives, to the rate, and adds the delay.
 
 The planner is told the delay, how fast a lone rank computes, and the bandwidth that MPI reaches in
-one large all-reduce. `selftest` would measure those too, but takes minutes on shared cores. A run's
-time is its median step, and the best round counts. --earlier times another build beside this one.
+one large all-reduce. `selftest` would measure those too, but is slow on shared cores. A run's time
+is its median step, and the best round counts. --earlier times another build beside this one.
 """
 
 import argparse

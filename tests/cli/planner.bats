@@ -108,6 +108,52 @@ plan_gpt2() {
   grep "cuDNN is not used for attention with dropout" notes
 }
 
+# attention_ms CARD LENGTH SETTINGS [OPTION]...: the planned step of one attention layer, whose four
+# heads share their keys. The notes go to a file of that name.
+attention_ms() {
+  local card=$1 length=$2 settings=$3 size=${HEAD:-128}
+  shift 3
+  cat >attention.cfg <<END
+model = { layers = ({ op = "embedding"; in = "tokens"; rows = 8; size = $((4 * size)); },
+  { name = "k"; op = "linear"; size = $size; },
+  { op = "attention"; in = ["embedding", "k", "k"]; head_size = $size; $settings },
+  { op = "average"; }); };
+data = { seq_len = $length; }; train = { batch = 1; }; amp = { level = "O2"; };
+END
+  apt-train plan -c attention.cfg -n 1 -s "parallel.cluster=$card" "$@" --json 2>notes | jq -e .step_ms
+}
+
+@test "plan foresees the lengths, heads and windows that cuDNN does not take" {
+  fast() { attention_ms "$@" && ! grep cuDNN notes; }
+  slow() { attention_ms "${@:3}" | jq -e ". > 1.2 * $1" && grep "cuDNN is not used.*$2" notes; }
+
+  fused=$(fast h100 4096 "")
+  slow "$fused" "no multiple of 4" h100 4094 ""
+  sed 's/{ op = "attention".*\];/{ op = "slice"; axis = 1; end = 64; },\n& causal = false;/
+    s/"k", "k"/"slice", "slice"/' attention.cfg >cross.cfg
+  run -0 apt-train plan -c cross.cfg -n 1 -s parallel.cluster=h100
+  said "cuDNN is not used" "keys of another length"
+
+  fused=$(fast h100 32768 "window = 8192;" -s train.deterministic=false)
+  slow "$fused" "so long a window" h100 32768 "window = 8192;"
+  fast h100 32768 "window = 4096;"
+  fast b200 32768 "window = 8192;"
+
+  sed 's/^capability.*/capability = 8.0;/' "$SOURCE/configs/clusters/h100.cfg" >older.cfg
+  fused=$(HEAD=256 fast h100 4096 "")
+  HEAD=256 slow "$fused" "heads of 256" older.cfg 4096 ""
+}
+
+@test "a level of ZeRO is not passed over because another waits for the network" {
+  cat >wide.cfg <<'END'
+model = { use = "gpt2"; vars = { vocab = 131072; context = 4096; width = 8192; depth = 84; heads = 64; }; };
+data = { seq_len = 4096; }; train = { batch = 384; }; amp = { level = "O2"; };
+parallel = { cluster = "h100"; mp = 8; pp = 2; schedule = "auto"; sequence = true; };
+END
+  set=$(apt-train plan -c wide.cfg -n 768 -s parallel.zero=3 -s parallel.schedule=interleaved -s parallel.chunks=8 --json | jq -e .step_ms)
+  apt-train plan -c wide.cfg -n 768 --json | jq -e "(.step_ms | numbers) <= 1.02 * $set"
+}
+
 @test "plan never takes memory to be unlimited" {
   echo 'model = { use = "llama"; }; data = { seq_len = 4096; }; train = { batch = 64; }; amp = { level = "O2"; };' >7b.cfg
   apt-train plan -c 7b.cfg -n 8 -s train.device=cuda -s parallel.dp=8 --json 2>notes |

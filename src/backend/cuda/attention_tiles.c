@@ -17,8 +17,7 @@
  */
 #include "backend/carving.h"
 #include "backend/cuda/attention_graph.h"
-
-enum { SIDE_STEP = 64 };
+#include "cost/unfused.h"
 
 static const struct matrix ABSENT;
 
@@ -74,7 +73,7 @@ static struct buffers lay_out(const struct tiles *t, char *memory)
 
 static int64_t overlap_of(const struct tiles *t)
 {
-    return round_up(t->whole.window, SIDE_STEP);
+    return tile_overlap(t->whole.window);
 }
 
 static bool move_along_diagonal(const struct tiles *t, struct tile *tile)
@@ -125,13 +124,9 @@ static bool next_tile(const struct tiles *t, struct tile *tile)
 
 int64_t tiles_smaller_side(const struct tiles *t)
 {
-    int64_t side = t->side ? t->side : t->whole.positions;
-    int64_t overlap = overlap_of(t), stride = side - overlap;
-
-    /* A forward pass gains no room by overlapping, and with shorter strides blocks are faster. */
-    if (stride <= MAX(SIDE_STEP, overlap / 4) || (overlap && !t->whole.backward))
+    if (t->whole.window && !t->whole.backward) /* it would gain no room by overlapping */
         return 0;
-    return overlap + round_up(stride / 2, SIDE_STEP);
+    return smaller_tile_side(t->side ? t->side : t->whole.positions, t->whole.window);
 }
 
 enum readiness tiles_prepare(const struct cuda_state *state, const struct tiles *t,

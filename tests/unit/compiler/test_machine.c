@@ -45,10 +45,12 @@ TEST(machine_reads_back_as_it_was_written)
     written.name = "a \"quoted\" name";
     written.memory = 80 * GIB;
     written.measured = true;
+    written.capability = 89;
 
     struct machine *read = MUST(described(f, machine_format(&f->arena, &written)));
     assert_string_equal(read->name, written.name);
     assert_true(read->measured && read->memory == 80 * GIB && read->device == DEVICE_CUDA);
+    assert_int_equal(read->capability, 89);
     assert_near(read->network.bandwidth, written.network.bandwidth, 0);
     assert_near(machine_rate(read, WORK_PRODUCTS, DTYPE_BF16, 999),
                 machine_rate(&written, WORK_PRODUCTS, DTYPE_BF16, 999), 0);
