@@ -37,10 +37,9 @@ launched() { env "$@" apt-train -q -c "$CASES/mlp/run.cfg" -o run -s train.steps
 
 @test "a rank that never arrives ends the job" {
   local command=(apt-train -c "$CASES/mlp/run.cfg" -o run)
-  export ASAN_OPTIONS=detect_leaks=0
   APT_TRAIN_START_TIMEOUT=1s run -1 on 2 sleep 20 : -n 1 "${command[@]}"
   said "rank 2 waited 1 s for MPI to start" "APT_TRAIN_START_TIMEOUT"
-  APT_TRAIN_START_TIMEOUT=soon run -1 mpirun -n 1 "${command[@]}"
+  APT_TRAIN_START_TIMEOUT=soon run -1 launched PMI_RANK=0
   said "APT_TRAIN_START_TIMEOUT: write a time"
   [ ! -e run ]
 }

@@ -108,15 +108,15 @@ plan_gpt2() {
   grep "cuDNN is not used for attention with dropout" notes
 }
 
-# attention_ms CARD LENGTH SETTINGS [OPTION]...: the planned step of one attention layer, whose four
+# attention_ms CARD LENGTH KEYS [OPTION]...: the planned step of one attention layer, whose four
 # heads share their keys. The notes go to a file of that name.
 attention_ms() {
-  local card=$1 length=$2 settings=$3 size=${HEAD:-128}
+  local card=$1 length=$2 keys=$3 size=${HEAD:-128}
   shift 3
   cat >attention.cfg <<END
 model = { layers = ({ op = "embedding"; in = "tokens"; rows = 8; size = $((4 * size)); },
   { name = "k"; op = "linear"; size = $size; },
-  { op = "attention"; in = ["embedding", "k", "k"]; head_size = $size; $settings },
+  { op = "attention"; in = ["embedding", "k", "k"]; head_size = $size; $keys },
   { op = "average"; }); };
 data = { seq_len = $length; }; train = { batch = 1; }; amp = { level = "O2"; };
 END
