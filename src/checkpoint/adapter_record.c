@@ -46,6 +46,7 @@ static const struct member drawn_members[] = {
     {MEMBER("seed", COUNT, offsetof(struct drawn_tensor, from.seed)), .most = INT64_MAX},
     {MEMBER("mean", REAL, offsetof(struct drawn_tensor, from.mean))},
     {MEMBER("deviation", REAL, offsetof(struct drawn_tensor, from.deviation))},
+    {MEMBER("portable", BOOL, offsetof(struct drawn_tensor, from.is_portable)), .optional = true},
 };
 static const struct schema drawn_schema = SCHEMA(struct drawn_tensor, drawn_members);
 

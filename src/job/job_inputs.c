@@ -190,9 +190,10 @@ static struct pieces with_drawn(const struct job *job, const struct stored_weigh
              !pieces_first(&weights->pieces, parameter->name)) ||
             (parameter->owner->adapts && !weights->adapter))
             PUSH(job->arena, all.sorted,
-                 stored_drawn(job->arena, parameter->name,
-                              shape_bind(&parameter->master->shape, (struct binding){0}),
-                              weights_distribution(parameter, job->config->train.seed)));
+                 stored_drawn(
+                     job->arena, parameter->name,
+                     shape_bind(&parameter->master->shape, (struct binding){0}),
+                     weights_distribution(job->plan->graph, parameter, job->config->train.seed)));
     pieces_sort(&all);
     return all;
 }

@@ -8,6 +8,7 @@
 struct distribution {
     int64_t seed;
     double mean, deviation, bound;
+    bool is_portable; /* drawn without the C library, which moves a rare element's last bit */
 };
 
 /* Elements `first` to `first + count - 1`, in row-major order, of the tensor of that name. */

@@ -124,7 +124,7 @@ struct base_record base_describe(struct arena *arena, const struct graph *graph,
                  (struct drawn_tensor){
                      .name = parameter->name,
                      .box = shape_bind(&parameter->master->shape, (struct binding){0}),
-                     .from = piece ? *piece->drawn : weights_distribution(parameter, seed)});
+                     .from = piece ? *piece->drawn : weights_distribution(graph, parameter, seed)});
     }
     return base;
 }

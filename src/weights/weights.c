@@ -117,18 +117,20 @@ struct filler {
     struct originals *originals;
 };
 
-struct distribution weights_distribution(const struct parameter *parameter, int64_t seed)
+struct distribution weights_distribution(const struct graph *graph,
+                                         const struct parameter *parameter, int64_t seed)
 {
     return (struct distribution){.seed = seed,
                                  .mean = parameter->init_mean,
                                  .deviation = parameter->init_deviation,
-                                 .bound = parameter->init_bound};
+                                 .bound = parameter->init_bound,
+                                 .is_portable = graph->is_exact};
 }
 
 static void draw(const struct filler *f, const struct parameter *parameter, const struct box *box,
                  float *data)
 {
-    struct distribution from = weights_distribution(parameter, f->seed);
+    struct distribution from = weights_distribution(f->executor->plan->graph, parameter, f->seed);
     struct tensor piece = {.box = *box, .shape = &parameter->master->shape};
     int64_t width = tensor_width(&piece), rows = tensor_rows(&piece);
     const struct call whole = {0};

@@ -18,6 +18,7 @@ int weights_initialise(const struct executor *executor, int64_t seed, int thread
                        struct originals *originals, struct error *err);
 
 /* What the parameter starts as, unless it is loaded. */
-struct distribution weights_distribution(const struct parameter *parameter, int64_t seed);
+struct distribution weights_distribution(const struct graph *graph,
+                                         const struct parameter *parameter, int64_t seed);
 
 #endif

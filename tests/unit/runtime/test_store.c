@@ -121,6 +121,22 @@ TEST(weights_index_is_refused_whatever_it_names)
     assert_refused(f, folder_is_refused(f), "at most 32.0 MiB");
 }
 
-SUITE(store, CASE(safetensors_must_be_filled_exactly),
-      CASE(safetensors_cannot_claim_more_than_they_hold), CASE(weights_of_another_format_are_named),
-      CASE(weights_index_is_refused_whatever_it_names));
+/* With glibc 2.36, the plain way gives RARE another last bit. */
+TEST(portable_draws_are_the_plain_ones_to_rounding_and_have_fixed_bits)
+{
+    enum { DRAWS = 40001, RARE = 4811150 };
+    struct distribution from = {.seed = 1, .deviation = 0.02};
+    float *plain = NEW_ARRAY(&f->arena, float, DRAWS), *got = NEW_ARRAY(&f->arena, float, DRAWS);
+
+    drawn_elements(&from, "weight", 7, DRAWS, plain);
+    from.is_portable = true;
+    drawn_elements(&from, "weight", 7, DRAWS, got);
+    for (int i = 0; i < DRAWS; i++)
+        assert_near(got[i], plain[i], 0x1p-23 * fabsf(plain[i]));
+    drawn_elements(&from, "weight", RARE, 1, got);
+    assert_near(got[0], 0x1.fcb13cp-9, 0);
+}
+
+SUITE(store, CASE(portable_draws_are_the_plain_ones_to_rounding_and_have_fixed_bits),
+      CASE(safetensors_must_be_filled_exactly), CASE(safetensors_cannot_claim_more_than_they_hold),
+      CASE(weights_of_another_format_are_named), CASE(weights_index_is_refused_whatever_it_names));
