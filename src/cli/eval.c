@@ -4,6 +4,7 @@
 #include "cli/cli.h"
 #include "eval/results.h"
 #include "eval/run_settings.h"
+#include "job/exact_sums.h"
 #include "job/job_inputs.h"
 #include "job/reference.h"
 #include "report/say.h"
@@ -11,7 +12,19 @@
 #include "train/announce.h"
 #include "weights/base.h"
 
-enum { SAMPLES_PER_RANK = 16, LONGEST_DEFAULT_SEQ_LEN = 2048 };
+enum { SAMPLES_PER_RANK = 16, EXACT_BATCH = 64, LONGEST_DEFAULT_SEQ_LEN = 2048 };
+
+/* Under train.exact the layout has no say, as the batch decides how examples are packed. */
+static int64_t default_batch(const struct invocation *call, const struct setting *root)
+{
+    const struct setting *exact = setting_find(root, "train.exact");
+    const struct setting *micro_batches = setting_find(root, "train.micro_batches");
+
+    if (exact && exact->integer)
+        return EXACT_BATCH;
+    return MAX((int64_t)SAMPLES_PER_RANK * comm_size(call->comm),
+               micro_batches ? MIN(micro_batches->integer, MOST_MICRO_BATCHES) : 0);
+}
 
 /* The run file's, or else those of PATH's run; then -s. With `replaces_model`, PATH takes the place
  * of model.load, so they need not name a model. */
@@ -33,9 +46,7 @@ static int load_settings(struct invocation *call, bool replaces_model, struct co
         TRY(setting_override(arena, root, "model.fresh=[]", err));
     }
 
-    const struct setting *micro_batches = setting_find(root, "train.micro_batches");
-    int64_t batch = MAX((int64_t)SAMPLES_PER_RANK * comm_size(call->comm),
-                        micro_batches ? MIN(micro_batches->integer, MOST_MICRO_BATCHES) : 0);
+    int64_t batch = default_batch(call, root);
     if (!setting_find(root, "train.batch"))
         TRY(setting_override(arena, root, arena_printf(arena, "train.batch=%" PRId64, batch), err));
     return config_from_tree(arena, root, config, err);
@@ -189,8 +200,10 @@ static int score(struct invocation *call, struct job *job)
 
     if (a->rows)
         request.take_row = prints ? results_print_row : pass_over_row;
-    if (!validation_run(job, request, &validation))
-        return feed_check(job, &call->err);
+    if (!validation_run(job, request, &validation)) {
+        TRY(feed_check(job, &call->err));
+        return exact_sums_check(job, "in the validation", &call->err);
+    }
     if (prints && a->json && !a->rows) {
         results_print_json(job, validation);
         return 0;

@@ -36,7 +36,7 @@ struct validation_request {
     void (*take_row)(const struct scored_row *row);
 };
 
-/* Collective; every rank gets the result. False if it was interrupted or a read failed. */
+/* Collective; every rank gets the result. False as feed_score is. */
 bool validation_run(struct job *job, struct validation_request request,
                     struct validation *validation);
 

@@ -102,3 +102,11 @@ const char *exact_sums_describe_failure(const struct job *job, const bool *non_f
                         graph->layers.at[first < layers ? first : 2 * layers - 1 - first]->path,
                         first < layers ? "forward" : "backward");
 }
+
+int exact_sums_check(const struct job *job, const char *when, struct error *err)
+{
+    if (!exact_sums_failed(job))
+        return 0;
+    return FAIL(err, NOWHERE, "%s, %s; check the weights and the data", when,
+                exact_sums_describe_failure(job, NULL));
+}

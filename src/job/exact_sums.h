@@ -17,5 +17,7 @@ double exact_sums_norm(const struct job *job);
 /* Says where the batch first went wrong, in the order of the layers and so under any layout.
  * `non_finite` is as in struct batch, or NULL. Collective. */
 const char *exact_sums_describe_failure(const struct job *job, const bool *non_finite);
+/* For a pass that only scores: fails with that, if exact_sums_failed. Collective. */
+int exact_sums_check(const struct job *job, const char *when, struct error *err);
 
 #endif

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/math/portable.h"
 #include "data/packing.h"
 #include "job/exact_sums.h"
 #include "ops/ops.h"
@@ -460,7 +461,7 @@ static void score_sample(const struct feed *feed, int64_t index, double (*sums)[
         if (job->row[t] >= 0) {
             int side = sides[t] == SIDE_REJECTED;
 
-            score->log_probability[side] += sums[t][1] - log(sums[t][0]);
+            score->log_probability[side] += sums[t][1] - portable_log(sums[t][0]);
             score->targets[side]++;
         }
 }
@@ -503,12 +504,9 @@ bool feed_score(struct job *job, struct score_request request, struct batch_resu
         return false;
     exact_sums_finish(job, &batch.context, false);
     comm_sum(job->comm, job->totals.slots, job->totals.slot_count, "finish validation");
-    *result = result_of(job, targets, 0);
     if (exact_sums_failed(job))
-        say(job->comm, "warning: validation gives no loss: %s",
-            exact_sums_describe_failure(job, NULL));
-    for (int64_t i = 0; request.scores && exact_sums_failed(job) && i < count; i++)
-        request.scores[i].log_probability[0] = request.scores[i].log_probability[1] = NAN;
+        return false;
+    *result = result_of(job, targets, 0);
     if (targets == 0) {
         say(job->comm, "warning: the validation samples have no targets, so they give no loss");
         result->loss = NAN;

@@ -54,7 +54,7 @@ struct score_request {
 };
 
 /* Runs the samples forward, and gives every rank the whole outputs. Without targets the loss is
- * NaN. False, with no result, if it was interrupted or a read failed. */
+ * NaN. False, with no result, if it was interrupted, or a read or an exact sum failed. */
 bool feed_score(struct job *job, struct score_request request, struct batch_result *result);
 
 #endif

@@ -245,7 +245,8 @@ static void keep_completions(const struct training *t)
 }
 
 /* Fills in the row's validation, unless that is cut short. */
-static void score(struct loop *l, bool (*is_due)(void *), struct step_metrics *row)
+static int score(struct loop *l, bool (*is_due)(void *), struct step_metrics *row,
+                 struct error *err)
 {
     struct job *job = l->job;
     struct interruption interruption = {is_due, l};
@@ -262,40 +263,46 @@ static void score(struct loop *l, bool (*is_due)(void *), struct step_metrics *r
               (struct trace_span){
                   .activity = ACTIVITY_VALIDATION, .name = "", .subject = NULL, .start = began});
     if (!row->validated) {
+        const char *when = arena_printf(job->arena, "in the validation at step %" PRId64,
+                                        l->training->progress.step);
+
         l->read_failed = feed_check(job, &told_later) != 0;
-        return;
+        return exact_sums_check(job, when, err);
     }
     row->valid_loss = found.whole.loss;
     row->valid_metrics = found.whole.metrics;
     EACH (set, found.named)
         row->valid_sets.at[row->valid_sets.count++] = (struct metric){set.name, set.loss};
     keep_completions(l->training);
+    return 0;
 }
 
-static void score_start(struct loop *l)
+static int score_start(struct loop *l, struct error *err)
 {
     struct training *t = l->training;
     struct step_metrics row = {0};
 
     if (t->scores_start)
-        score(l, signal_is_due, &row);
+        TRY(score(l, signal_is_due, &row, err));
     if (!row.validated)
-        return;
+        return 0;
     l->start_loss = row.valid_loss;
     l->start_sets = row.valid_sets;
     t->progress.has_start_loss = isfinite(l->start_loss);
     t->progress.start_loss = t->progress.has_start_loss ? l->start_loss : 0;
     say(l->job->comm, "before training: valid %.4f", l->start_loss);
     announce_validation(t, row.valid_sets);
+    return 0;
 }
 
 /* A stop leaves the validation due, for the job that resumes the run. */
-static void validate(struct loop *l, struct step_metrics *row)
+static int validate(struct loop *l, struct step_metrics *row, struct error *err)
 {
-    score(l, stop_is_due, row);
+    TRY(score(l, stop_is_due, row, err));
     l->training->progress.validation_due = !row->validated;
     if (row->validated)
         scores_add(l->training, row->valid_loss);
+    return 0;
 }
 
 /* The step is saved already, but for what its validation found. */
@@ -328,7 +335,7 @@ static int catch_up_on_validation(struct loop *l, struct error *err)
     if (!t->progress.validation_due)
         return 0;
     comm_set_step(comm, row.step);
-    validate(l, &row);
+    TRY(validate(l, &row, err));
     if (!row.validated)
         return 0;
     say(comm, "step %" PRId64 "/%" PRId64 "  valid %.4f", row.step, t->control.steps,
@@ -390,7 +397,7 @@ static int finish_step(struct loop *l, struct progress_meter *meter, struct step
     if (l->job->dataset.valid.count &&
         (row->step == t->control.steps ||
          control_is_due(&t->control, config->eval.every, &t->progress)))
-        validate(l, row);
+        TRY(validate(l, row, err));
 
     bool is_last =
         training_is_done(t) || row->step == t->stop_at || l->stop != STOP_NONE || l->read_failed;
@@ -436,7 +443,7 @@ static int take_steps(struct loop *l, struct error *err)
     int64_t last = t->stop_at ? MIN(t->stop_at, t->control.steps) : t->control.steps;
     struct progress_meter meter = announce_meter(t);
 
-    score_start(l);
+    TRY(score_start(l, err));
     TRY(catch_up_on_validation(l, err));
     while (t->progress.step < last && !scores_exhaust_patience(t) && l->stop == STOP_NONE &&
            !l->read_failed) {

@@ -76,8 +76,19 @@ EOF
 @test "packed examples, adapters and pairs keep their bits" {
   write_examples
   alike examples.cfg lora.rank=2 lora.dropout=0.1 train.batch=17 <<<"4 parallel.dp=2 parallel.mp=2 train.micro_batches=3"
+  jq -e '.base.drawn | length > 0 and all(.portable)' one/step-00000003/manifest.json
   alike hf/balance.cfg lora.rank=2 lora.dropout=0.3 model.storage=nf4 train.steps=2 <<<"4 parallel.ep=2 parallel.mp=2"
   alike chat/dpo.cfg train.steps=3 <<<"2 parallel.dp=2 train.micro_batches=2"
+}
+
+@test "eval packs examples alike on any number of ranks" {
+  # The delta rule's chunks start with the row, so an example's place there moves its bits.
+  local score=(apt-train eval "$CASES/hf/qwen3_5" --rows -s train.exact=true
+    -s data.valid=rows.jsonl -s data.tokenizer=bytes -s data.seq_len=40)
+  write_examples
+  on 1 "${score[@]}" >one.jsonl
+  jq -es 'length == 24 and all(.log_probability | numbers < 0)' one.jsonl
+  on 2 "${score[@]}" -s parallel.dp=2 | diff - one.jsonl
 }
 
 @test "a run in fp16 skips the same steps, and resumes under another layout with no trace" {
@@ -115,6 +126,13 @@ model.vars.bottom=1e12 1 up, in its backward
 optimizer.lr=1e12 2 up, in its forward
 EOF
   [ -e run/step-00000001 ]
+
+  local valid=data.valid=$CASES/gpt2/valid.bin
+  run -1 apt-train eval run -s "$valid" -s data.format=u16
+  said "in the validation, up, in its forward pass, gives a number"
+  run -1 exact last 2 steep.cfg optimizer.lr=1e12 train.steps=1 parallel.mp=2 "$valid"
+  said "in the validation at step 1, up, in its forward pass, gives a number"
+  [ ! -e last/step-00000001 ]
 }
 
 @test "what cannot keep the promise is refused by name" {
