@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "os/file.h"
+#include "report/lineage.h"
 #include "report/page/page.h"
 #include "report/say.h"
 
@@ -19,30 +20,27 @@ static int choose_page(struct invocation *call, const char **path)
     return 0;
 }
 
-static int draw(struct invocation *call, struct history *runs)
+static int draw(struct invocation *call, history_list *runs)
 {
-    name_list folders = call->arguments.paths;
     const char *path;
 
     TRY(choose_page(call, &path));
-    for (int i = 0; i < folders.count; i++) {
-        TRY(history_read(call->arena, folders.at[i], &runs[i], &call->err));
-        EACH (notice, runs[i].notices)
+    TRY(lineage_read(call->arena, call->arguments.paths, runs, &call->err));
+    for (int i = 0; i < runs->count; i++)
+        EACH (notice, runs->at[i].notices)
             say(call->comm, "warning: %s", notice);
-    }
-    TRY(page_write(call->arena, runs, folders.count, path, &call->err));
+    TRY(page_write(call->arena, runs->at, runs->count, path, &call->err));
     puts(path);
     return 0;
 }
 
 static enum exit_status run(struct invocation *call)
 {
-    int count = call->arguments.paths.count;
-    struct history *runs = NEW_ARRAY(call->arena, struct history, count);
-    int status = draw(call, runs);
+    history_list runs = {0};
+    int status = draw(call, &runs);
 
-    for (int i = 0; i < count; i++)
-        history_close(&runs[i]);
+    for (int i = 0; i < runs.count; i++)
+        history_close(&runs.at[i]);
     return status == 0 ? EXIT_DONE : EXIT_REFUSED;
 }
 

@@ -10,6 +10,8 @@
 #include "report/rows.h"
 #include "text/json_text.h"
 
+enum { LARGEST_READ = 64 * MIB };
+
 static bool is_later(const char *row, int64_t step)
 {
     return starts_with(row, COMPLETION_START) &&
@@ -82,4 +84,30 @@ int completions_append(const char *run, int64_t step, setting_list prompts, cons
                             ", so these completions are not kept; move it away");
     arena_free(&arena);
     return status;
+}
+
+/* A last row without its newline is still being written. */
+int completions_read(struct arena *arena, const char *run, json_t **by_prompt, struct error *err)
+{
+    struct loc loc = IN_FILE(path_join(arena, run, COMPLETIONS_NAME));
+    char *text;
+
+    if (!run_has_completions(run))
+        return 0;
+    TRY(file_read_at_most(arena, loc.file, NOWHERE, LARGEST_READ, &text, NULL, err));
+    *by_prompt = json_object();
+    for (char *end; (end = strchr(text, '\n')); text = end + 1) {
+        json_t *row = json_loadb(text, (size_t)(end - text), JSON_ALLOW_NUL, NULL);
+        const char *prompt = json_string_value(json_object_get(row, "prompt"));
+
+        loc.line++;
+        if (!prompt || !json_is_string(json_object_get(row, "completion"))) {
+            json_decref(row);
+            return FAIL(err, loc, "this is no completion's row");
+        }
+        if (!json_object_get(*by_prompt, prompt))
+            json_object_set_new(*by_prompt, prompt, json_array());
+        json_array_append_new(json_object_get(*by_prompt, prompt), row);
+    }
+    return 0;
 }

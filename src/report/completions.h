@@ -3,6 +3,8 @@
 #ifndef APT_REPORT_COMPLETIONS_H
 #define APT_REPORT_COMPLETIONS_H
 
+#include <jansson.h>
+
 #include "base/buffer.h"
 #include "config/setting.h"
 
@@ -12,5 +14,8 @@ int completions_rewind(const char *run, int64_t last_step, struct error *err);
 /* A row for each prompt, with the text of the same index. They are on disk when it returns. */
 int completions_append(const char *run, int64_t step, setting_list prompts, const byte_list *texts,
                        struct error *err);
+/* An object with an array of rows for each prompt, or NULL if the run has none. The caller releases
+ * it, also after a failure, when it has the rows before the damage. */
+int completions_read(struct arena *arena, const char *run, json_t **by_prompt, struct error *err);
 
 #endif

@@ -6,9 +6,12 @@
 #include <stdlib.h>
 
 #include "os/file.h"
+#include "report/completions.h"
 #include "report/rows.h"
 
-enum { LARGEST_RECORD = 64 * MIB };
+#define SET_FIELD "\"valid_loss/"
+
+enum { LARGEST_RECORD = 64 * MIB, MOST_SETS = 256 };
 
 static const char *const fields[MEASURES] = {
     [MEASURE_LOSS] = "\"loss\":",
@@ -17,7 +20,7 @@ static const char *const fields[MEASURES] = {
     [MEASURE_GRAD_NORM] = "\"grad_norm\":",
     [MEASURE_LR] = "\"lr\":",
     [MEASURE_SPEED] = "\"tokens_per_s\":",
-    [MEASURE_STEP_MS] = "\"step_ms\":",
+    [MEASURE_LOSS_SCALE] = "\"loss_scale\":",
     [MEASURE_REWARD_MARGIN] = "\"reward_margin\":",
     [MEASURE_REWARD_ACCURACY] = "\"reward_accuracy\":",
     [MEASURE_VALID_REWARD_ACCURACY] = "\"valid_reward_accuracy\":",
@@ -34,17 +37,19 @@ static struct history_bucket merged(struct history_bucket a, struct history_buck
                                    .count = a.count + b.count,
                                    .sum = a.sum + b.sum,
                                    .least = MIN(a.least, b.least),
-                                   .most = MAX(a.most, b.most)};
+                                   .most = MAX(a.most, b.most),
+                                   .spent = spent_sum(a.spent, b.spent)};
 }
 
-static void series_add(struct series *series, int64_t step, double value)
+static void series_add(struct series *series, int64_t step, struct spent spent, double value)
 {
     struct history_bucket point = {.first_step = step,
                                    .last_step = step,
                                    .count = 1,
                                    .sum = value,
                                    .least = value,
-                                   .most = value};
+                                   .most = value,
+                                   .spent = spent};
 
     series->all = merged(series->all, point);
     series->last = value;
@@ -74,20 +79,72 @@ static bool read_field(const char *row, const char *field, double *value)
     return end != at && fabs(*value) < 1e100;
 }
 
-static bool add_row(struct history *history, const char *row)
+/* Adds what the row's step took. False if it is no step's row. */
+static bool read_step(const char *row, int64_t *step, struct spent *spent)
 {
-    double step, value;
+    double number, ms, speed;
 
-    if (!strchr(row, '}') || !read_field(row, "\"step\":", &step) || step < 0 || step > 1e15)
+    if (!strchr(row, '}') || !read_field(row, "\"step\":", &number) || number < 0 || number > 1e15)
         return false;
+    *step = (int64_t)number;
+    if (!read_field(row, "\"step_ms\":", &ms) || ms < 0)
+        return true;
+    spent->seconds += ms / 1e3;
+    if (read_field(row, fields[MEASURE_SPEED], &speed) && speed > 0)
+        spent->units += speed * ms / 1e3;
+    return true;
+}
+
+static struct series *find_set(const struct history *history, const char *name, size_t length)
+{
+    EACH (set, history->sets)
+        if (strncmp(set.name, name, length) == 0 && !set.name[length])
+            return set.series;
+    return NULL;
+}
+
+const struct series *history_set(const struct history *history, const char *name)
+{
+    return find_set(history, name, strlen(name));
+}
+
+/* False if the row has more sets than any run could. */
+static bool add_sets(struct arena *arena, struct history *history, const char *row, int64_t step)
+{
+    for (const char *name = row; (name = strstr(name, SET_FIELD));) {
+        name += strlen(SET_FIELD);
+
+        size_t length = strcspn(name, "\"");
+        struct series *series = find_set(history, name, length);
+        double value;
+        if (!read_field(name, "\":", &value))
+            continue;
+        if (!series && history->sets.count == MOST_SETS)
+            return false;
+        if (!series) {
+            series = NEW(arena, struct series);
+            PUSH(arena, history->sets,
+                 (struct named_series){arena_printf(arena, "%.*s", (int)length, name), series});
+        }
+        series_add(series, step, history->spent, value);
+    }
+    return true;
+}
+
+static bool add_row(struct arena *arena, struct history *history, const char *row)
+{
+    int64_t step;
+    double value;
+
+    if (!read_step(row, &step, &history->spent))
+        return false;
+    history->last_step = MAX(history->last_step, step);
     for (int measure = 0; measure < MEASURES; measure++)
         if (read_field(row, fields[measure], &value))
-            series_add(&history->series[measure], (int64_t)step, value);
+            series_add(&history->series[measure], step, history->spent, value);
     if (step == 1)
         history->has_start_loss = read_field(row, "\"start_valid_loss\":", &history->start_loss);
-    history->units +=
-        history->series[MEASURE_SPEED].last * history->series[MEASURE_STEP_MS].last / 1e3;
-    return true;
+    return add_sets(arena, history, row, step);
 }
 
 /* A last row without its newline is still being written. */
@@ -99,7 +156,7 @@ static int read_metrics(struct arena *arena, const char *path, struct history *h
 
     TRY(rows_open(path, &reader, err));
     while (rows_next(&reader))
-        if (!add_row(history, reader.row) && reader.is_whole && damaged++ == 0)
+        if (!add_row(arena, history, reader.row) && reader.is_whole && damaged++ == 0)
             first_damaged = reader.number;
 
     int status = rows_close(&reader, err);
@@ -108,6 +165,23 @@ static int read_metrics(struct arena *arena, const char *path, struct history *h
              arena_printf(arena, "%s:%" PRId64 ": this is no step's row; %" PRId64 " such left out",
                           path, first_damaged, damaged));
     return status;
+}
+
+int history_spent_by(struct arena *arena, const char *folder, int64_t step, struct spent *spent,
+                     struct error *err)
+{
+    struct row_reader reader;
+    struct spent so_far = {0};
+    int64_t reached = -1;
+
+    TRY(rows_open(path_join(arena, folder, "metrics.jsonl"), &reader, err));
+    while (reached < step && rows_next(&reader))
+        read_step(reader.row, &reached, &so_far);
+    TRY(rows_close(&reader, err));
+    if (reached != step)
+        return FAIL(err, IN_FILE(folder), "its metrics have no step %" PRId64, step);
+    *spent = so_far;
+    return 0;
 }
 
 int history_read_record(struct arena *arena, const char *folder, json_t **record, struct error *err)
@@ -135,11 +209,15 @@ int history_read(struct arena *arena, const char *folder, struct history *histor
     if (path_exists(record) && history_read_record(arena, folder, &history->record, err) != 0)
         PUSH(arena, history->notices,
              arena_printf(arena, "%s; only the metrics are drawn", err->message));
+    if (completions_read(arena, folder, &history->completions, err) != 0)
+        PUSH(arena, history->notices,
+             arena_printf(arena, "%s; some completions are not shown", err->message));
     return read_metrics(arena, metrics, history, err);
 }
 
 void history_close(struct history *history)
 {
     json_decref(history->record);
-    history->record = NULL;
+    json_decref(history->completions);
+    history->record = history->completions = NULL;
 }

@@ -120,6 +120,11 @@ int record_start(const struct training *t, text_table summary, struct error *err
                                "settings", values, "meshes", meshes_json(&job->plan->layout),
                                "stages", stages_json(job->plan), "ranks", ranks_json(job));
     json_object_set_new(record, RECORD_GIVEN, run_settings_json(job->arena, job->config->root));
+    if (t->parent.path)
+        json_object_set_new(record, RECORD_PARENT,
+                            json_pack("{s:o, s:I}", "folder",
+                                      json_lossless(path_folder(job->arena, t->parent.path)),
+                                      "step", (json_int_t)t->parent.step));
     if (comm_rank(job->comm) == 0 && t->progress.step < last_step(t) && !training_is_done(t))
         status = store(t, json_incref(record), err);
     json_decref(record);

@@ -8,6 +8,9 @@ at_terminal() {
     script -qec "stty cols $1; $2" /dev/null </dev/null
 }
 
+# view PAGE [AXIS [SCALE]]: the page without the charts' other views.
+view() { sed "/<svg class='by-${2:-step} [^']*${3:-fitted}/,/<\\/svg>/b; /<svg/,/<\\/svg>/d" "$1"; }
+
 # The bars that a terminal got, without colours.
 bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\x1b\[K$/\1/p'; }
 
@@ -73,7 +76,7 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
   jq -e '.resident_bytes | length == 2 and all(. > 1e6)' run/run.json
   run -0 apt-train report run
   [ "$output" = run/report.html ]
-  run -0 cat run/report.html
+  run -0 view run/report.html
   [ "$(grep -c '<polyline' <<<"$output")" = 6 ]
   said "<figcaption>Validation accuracy"
   said "<polyline" "'10,10,$(printf %.5g "$(jq -s '.[9].valid_accuracy' run/metrics.jsonl)") '"
@@ -92,8 +95,8 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
   train one 1 mlp/run.cfg data.train=$'<script>\xff.safetensors'
   train "$name" 1 mlp/run.cfg optimizer.lr=0.05
   apt-train report one "$name" "$CASES/mlp/format-1" --to all.html
-  run -0 cat all.html
-  [ "$(grep -c "<g class='series run[012]'" <<<"$output")" = 14 ]
+  run -0 view all.html
+  [ "$(grep -c "<g class='series run[012] " <<<"$output")" = 14 ]
   said "<th>optimizer.lr</th>" ">0.1<" ">0.05<"
   said "<th>data.train</th>" "&#60;script&#62;"
   said "<title>" "&#60;img src=x&#62;&#38;&#34;&#39;"
@@ -101,6 +104,57 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
   [[ $output != *accuracy* ]]
   said "<figcaption>Tokens or samples per second"
   [[ $output != *"<img"* && $(grep -c '<script>' <<<"$output") = 1 ]]
+}
+
+@test "a branch is drawn with its parent, by step, tokens or time, and under a table of both" {
+  train trunk 1 gpt2/seeded.cfg checkpoint.every=4 checkpoint.keep=3
+  train branch 1 gpt2/seeded.cfg --from=trunk/step-00000004 optimizer.lr=0.125 --stop-at=6
+  train branch 1 gpt2/seeded.cfg optimizer.lr=0.125 --stop-at=8
+  # Each step of the trunk takes 1 s for 100 tokens, and each of the branch 3 s for 150.
+  jq -c '.step_ms = 1000 | .tokens_per_s = 100' trunk/metrics.jsonl >rows && mv rows trunk/metrics.jsonl
+  jq -c '.step_ms = 3000 | .tokens_per_s = 50' branch/metrics.jsonl >rows && mv rows branch/metrics.jsonl
+  apt-train report branch
+  run -0 sed '/class="controls"/q' branch/report.html
+  said "<th>optimizer.lr</th>" ">0.125<"
+  said "<th>Branched from</th>" "trunk <small>at step 4"
+  said "<th>Time in steps</th><td>12" "<td>10"
+  # The axis runs from 48 to 356 in a chart of one column: 4 of 10 steps, 400 of 1,000 tokens, 4 of 16 s.
+  for expected in "step 171.2 294.4" "tokens 171.2 356.0" "time 125.0 356.0"; do
+    read -r axis fork end <<<"$expected"
+    run -0 sed -n '/Learning rate</,/<\/figure>/{/fork\|polyline/p}' <(view branch/report.html "$axis")
+    said "class='fork' d='M$fork "
+    said "<polyline" " $end," "data-values='5,5,"
+  done
+  rm -r trunk
+  run -0 apt-train report branch
+  said "warning: branch is drawn without its parent" "trunk/metrics.jsonl"
+}
+
+@test "a logarithmic scale puts a tenfold step at equal distances, and a wide range gets it unasked" {
+  mkdir run
+  printf '{"step": %d, "loss": %d}\n' 1 100 2 10 3 1 >run/metrics.jsonl
+  apt-train report run
+  # Values are drawn from 178 up to 10, with a twentieth of their range to spare at each end.
+  for expected in "log 94.0" "fitted 94.0" "linear 156.5"; do
+    run -0 view run/report.html step "${expected% *}"
+    said "<polyline" ",17.6 " ",${expected#* } " ",170.4 "
+  done
+}
+
+@test "the page has each named set's loss, and the completions as text" {
+  mkdir run
+  echo '{"step": 1, "valid_loss": 2, "valid_loss/web": 1.5, "valid_loss/<b>": null, "valid_loss/we": 2.5}' >run/metrics.jsonl
+  printf '{"step": %d, "prompt": "<i>", "completion": "<b>%s\\u0000\\nend"}\n' 1 first 2 second >run/completions.jsonl
+  echo '{"step": 3}' >>run/completions.jsonl
+  run -0 apt-train report run
+  said "warning: run/completions.jsonl:3"
+  run -0 view run/report.html
+  [ "$(grep -o "Validation loss[^<]*</figc\|data-values='[^']*" <<<"$output" | tr -d '\n')" = \
+    "Validation loss</figcdata-values='1,1,2 Validation loss: web</figcdata-values='1,1,1.5 Validation loss: we</figcdata-values='1,1,2.5 " ]
+  said "class='prompt'>&#60;i&#62;<"
+  said "step 2</small>" '&#60;b&#62;second\u0000'
+  said ">1 earlier"
+  said "step 1</small>" first
 }
 
 @test "report passes over damage, and refuses what is no run" {

@@ -1,4 +1,4 @@
-/* page.c: fills the template with each run's headline figures, the charts, and each run's job. */
+/* page.c: fills the template with the runs' results, the charts, and each run's texts and job. */
 #include "report/page/page.h"
 
 #include <stdlib.h>
@@ -7,10 +7,10 @@
 #include "report/page/parts.h"
 #include "text/escape.h"
 
-const char *escaped(const struct page *page, const char *text)
-{
-    text = escape_line(page->arena, text);
+enum { RUN_COLOURS = 8, LINE_STYLES = 3 };
 
+const char *escaped_markup(const struct page *page, const char *text)
+{
     char *safe = arena_alloc(page->arena, (int64_t)strlen(text) + 1, strlen("&#00;")), *end = safe;
 
     for (; *text; text++)
@@ -18,73 +18,41 @@ const char *escaped(const struct page *page, const char *text)
     return safe;
 }
 
+const char *escaped(const struct page *page, const char *text)
+{
+    return escaped_markup(page, escape_line(page->arena, text));
+}
+
 const char *escaped_json(const struct page *page, const json_t *string)
 {
     return json_is_string(string) ? escaped(page, json_string_value(string)) : "";
 }
 
-static void draw_name(const struct page *page, int run)
+const char *run_class(const struct page *page, const struct history *run)
 {
-    fprintf(page->out, "<h2 class='run%d'><i class='swatch'></i>%s</h2>\n", run % RUN_COLOURS,
-            escaped(page, page->runs[run].folder));
+    int index = (int)(run - page->runs);
+
+    return arena_printf(page->arena, "run%d style%d", index % RUN_COLOURS,
+                        index / RUN_COLOURS % LINE_STYLES);
 }
 
-static void draw_figure(const struct page *page, const char *name, const char *value)
+const char *run_name(const struct page *page, const struct history *run)
+{
+    return arena_printf(page->arena, "<i class='swatch'></i>%s", escaped(page, run->folder));
+}
+
+void draw_figure(const struct page *page, const char *name, const char *value)
 {
     fprintf(page->out, "<div><dt>%s</dt><dd>%s</dd></div>\n", name, value);
 }
 
-static const char *loss_text(const struct page *page, const struct series *series, double value)
+static void draw_job(const struct page *page, const struct history *run)
 {
-    return series->count ? arena_printf(page->arena, "%#.5g", value) : "&ndash;";
-}
-
-static void draw_headline(const struct page *page, int index)
-{
-    const struct history *run = &page->runs[index];
-    const struct series *loss = &run->series[MEASURE_LOSS],
-                        *valid = &run->series[MEASURE_VALID_LOSS];
-    const struct series *accuracy = &run->series[MEASURE_VALID_ACCURACY];
-    const struct series *time = &run->series[MEASURE_STEP_MS];
-    const char *steps =
-        arena_printf(page->arena, "%" PRId64, MAX(loss->all.last_step, time->all.last_step));
-    const char *unit = escaped_json(page, json_object_get(run->record, "unit"));
-    bool is_worse = run->has_start_loss && valid->count && valid->all.least > run->start_loss;
-
-    if (number_in(run->record, "steps") > 0)
-        steps = arena_printf(page->arena, "%s <small>of %.0f</small>", steps,
-                             number_in(run->record, "steps"));
-    fputs("<section class='headline'>\n", page->out);
-    draw_name(page, index);
-    fputs("<dl>\n", page->out);
-    draw_figure(page, "Step", steps);
-    draw_figure(page, "Last loss", loss_text(page, loss, loss->last));
-    if (run->has_start_loss)
-        draw_figure(page, "Starting validation loss",
-                    arena_printf(page->arena, "%#.5g", run->start_loss));
-    draw_figure(page, "Best validation loss",
-                arena_printf(page->arena, "%s%s", loss_text(page, valid, valid->all.least),
-                             is_worse ? " <small>worse than the start</small>" : ""));
-    if (accuracy->count)
-        draw_figure(page, "Last validation accuracy",
-                    arena_printf(page->arena, "%.2f%%", 100 * accuracy->last));
-    draw_figure(page, "Mean speed",
-                time->all.sum > 0
-                    ? arena_printf(page->arena, "%s <small>%s/s</small>",
-                                   format_count(run->units / time->all.sum * 1e3).text,
-                                   *unit ? unit : "tokens")
-                    : "&ndash;");
-    draw_figure(page, "Time in steps", format_duration(time->all.sum / 1e3).text);
-    fputs("</dl></section>\n", page->out);
-}
-
-static void draw_job(const struct page *page, int run)
-{
-    json_t *record = page->runs[run].record, *line;
+    json_t *record = run->record, *line;
     const char *name;
 
-    fputs("<section class='job'>\n", page->out);
-    draw_name(page, run);
+    fprintf(page->out, "<section class='job %s'>\n<h2>%s</h2>\n", run_class(page, run),
+            run_name(page, run));
     if (!record)
         fputs("<p class='remark'>Without " RECORD_NAME
               " in this folder, only its metrics are known.</p>\n",
@@ -115,12 +83,14 @@ static void draw_page(const struct page *page)
 
     for (int run = 0; run < page->count; run++)
         fprintf(page->out, "%s%s", run ? ", " : "", escaped(page, page->runs[run].folder));
+    rest = copy_until(page, rest, "{{results}}");
+    draw_results(page);
     rest = copy_until(page, rest, "{{body}}");
-    for (int run = 0; run < page->count; run++)
-        draw_headline(page, run);
     draw_charts(page);
     for (int run = 0; run < page->count; run++)
-        draw_job(page, run);
+        draw_texts(page, &page->runs[run]);
+    for (int run = 0; run < page->count; run++)
+        draw_job(page, &page->runs[run]);
     draw_settings(page);
     fputs(rest, page->out);
 }

@@ -13,8 +13,6 @@ struct page {
     int count;
 };
 
-enum { RUN_COLOURS = 8 };
-
 /* template.html, which the build turns into an array. */
 extern const unsigned char page_template[];
 
@@ -22,6 +20,13 @@ extern const unsigned char page_template[];
  * these. What is no JSON string gives "". */
 const char *escaped(const struct page *page, const char *text);
 const char *escaped_json(const struct page *page, const json_t *string);
+/* For text whose control characters are already legible. */
+const char *escaped_markup(const struct page *page, const char *text);
+
+/* The classes that give an element, and all within it, the run's colour. Nothing else has a colour.
+ */
+const char *run_class(const struct page *page, const struct history *run);
+const char *run_name(const struct page *page, const struct history *run); /* as markup */
 
 /* 0 if it is missing. */
 static inline double number_in(const json_t *object, const char *name)
@@ -29,11 +34,17 @@ static inline double number_in(const json_t *object, const char *name)
     return json_number_value(json_object_get(object, name));
 }
 
+/* An entry of a description list; both are markup. */
+void draw_figure(const struct page *page, const char *name, const char *value);
+void draw_results(const struct page *page);
 void draw_charts(const struct page *page);
+void draw_texts(const struct page *page, const struct history *run);
 /* Each draws nothing if the record lacks its part. */
 void draw_meshes(const struct page *page, const json_t *record);
 void draw_timeline(const struct page *page, const json_t *record);
 void draw_memory(const struct page *page, const json_t *record);
+/* Those in which the runs differ, as rows with a cell for each run; and all the others. */
+void draw_differences(const struct page *page);
 void draw_settings(const struct page *page);
 
 #endif

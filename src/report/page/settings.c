@@ -1,5 +1,4 @@
-/* settings.c: the settings in force: first a table of those in which the runs differ, then the
- * rest. */
+/* settings.c: the settings in force. */
 #include "report/page/parts.h"
 
 static const json_t *setting_of(const struct history *run, const char *key)
@@ -28,47 +27,47 @@ static bool differs(const struct page *page, const struct history *first, const 
     return false;
 }
 
-static void draw_differences(const struct page *page, const struct history *first, json_t *all)
+/* Has every key of any run. *first is the first run with settings; it is NULL if there is none. */
+static json_t *all_settings(const struct page *page, const struct history **first)
 {
+    json_t *all = json_object();
+
+    *first = NULL;
+    for (const struct history *run = page->runs; run < page->runs + page->count; run++)
+        if (json_object_update(all, json_object_get(run->record, "settings")) == 0 && !*first)
+            *first = run;
+    return all;
+}
+
+void draw_differences(const struct page *page)
+{
+    const struct history *first;
+    json_t *all = all_settings(page, &first), *setting;
     const char *key;
-    const json_t *setting;
-    bool any = false;
 
     json_object_foreach (all, key, setting) {
-        if (!differs(page, first, key))
+        if (!first || !differs(page, first, key))
             continue;
-        if (!any) {
-            fputs("<table class='differences'><tr><th></th>", page->out);
-            for (int run = 0; run < page->count; run++)
-                fprintf(page->out, "<th class='run%d'><i class='swatch'></i>%s</th>",
-                        run % RUN_COLOURS, escaped(page, page->runs[run].folder));
-            fputs("</tr>\n", page->out);
-        }
-        any = true;
         fprintf(page->out, "<tr><th>%s</th>", escaped(page, key));
         for (int run = 0; run < page->count; run++)
             draw_value(page, &page->runs[run], key);
         fputs("</tr>\n", page->out);
     }
-    if (any)
-        fputs("</table>\n<h3>In common</h3>\n", page->out);
+    json_decref(all);
 }
 
 void draw_settings(const struct page *page)
 {
-    const struct history *first = NULL;
-    json_t *all = json_object(), *setting;
+    const struct history *first;
+    json_t *all = all_settings(page, &first), *setting;
     const char *key;
 
-    for (const struct history *run = page->runs; run < page->runs + page->count; run++)
-        if (json_object_update(all, json_object_get(run->record, "settings")) == 0 && !first)
-            first = run;
     if (first) {
-        fputs("<section class='settings'><h2>Settings <small><span class='given'>given</span>, "
-              "<span class='chosen'>chosen</span> or <span "
-              "class='default'>default</span></small></h2>\n",
-              page->out);
-        draw_differences(page, first, all);
+        fprintf(page->out,
+                "<section class='settings'><h2>Settings%s <small><span class='given'>given</span>, "
+                "<span class='chosen'>chosen</span> or <span "
+                "class='default'>default</span></small></h2>\n",
+                page->count > 1 ? " in common" : "");
         fputs("<table class='common'>\n", page->out);
         json_object_foreach (all, key, setting)
             if (!differs(page, first, key)) {
