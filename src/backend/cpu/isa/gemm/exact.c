@@ -46,26 +46,18 @@ static void take_slab(struct work *w, int64_t begin)
     }
 }
 
-/* The two layouts of a get their own copies of the loop. Inlined, it would run out of registers. */
+/* Inlined, it would run out of registers. */
 __attribute__((noinline)) static void multiply_leaf(const struct tile *factors, int64_t vectors,
                                                     float *leaves)
 {
-    struct tile t = {.depth = factors->depth,
-                     .a = factors->a,
-                     .b = factors->b,
-                     .b_step = TILE_COLUMNS,
-                     .c = leaves,
-                     .c_row = TILE_COLUMNS};
-
-    if (factors->a_step == 1) {
-        t.a_row = factors->a_row;
-        t.a_step = 1;
-        multiply_vectors(&t, vectors);
-    } else {
-        t.a_row = 1;
-        t.a_step = STRIP_ROWS;
-        multiply_vectors(&t, vectors);
-    }
+    multiply_whole_tile((struct tile){.depth = factors->depth,
+                                      .a = factors->a,
+                                      .a_row = factors->a_row,
+                                      .a_step = factors->a_step,
+                                      .b = factors->b,
+                                      .c = leaves,
+                                      .c_row = TILE_COLUMNS},
+                        vectors);
 }
 
 /* after = before + the slab's leaves. */

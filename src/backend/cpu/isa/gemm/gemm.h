@@ -46,6 +46,21 @@ struct group ISA(group_of)(const struct product *p, bool in_pairs, float *spare,
 void ISA(multiply_group)(const struct product *p, struct group a, const float *panels,
                          struct lookaheads *ahead);
 
+/* Of a group and a panel. The group's two layouts get their own copies of the loop, with constant
+ * strides. */
+INLINE void multiply_whole_tile(struct tile t, int64_t vectors)
+{
+    t.b_step = TILE_COLUMNS;
+    if (t.a_step == 1) {
+        t.a_step = 1;
+        multiply_vectors(&t, vectors);
+    } else {
+        t.a_row = 1;
+        t.a_step = STRIP_ROWS;
+        multiply_vectors(&t, vectors);
+    }
+}
+
 /* As dot products, with nothing packed. b is transposed, and all else is fp32 and not. `spare` has
  * room for TILE_VECTORS columns of b. */
 void ISA(gemm_few_rows)(const struct product *p, float *spare);

@@ -78,20 +78,6 @@ INLINE bool is_tile_width(int64_t columns)
     return columns == LANES || columns == (int64_t)2 * LANES || columns == TILE_COLUMNS;
 }
 
-/* The two layouts of a get their own copies of the loop, with constant strides. */
-INLINE void multiply_whole_tile(struct tile t, int64_t vectors)
-{
-    t.b_step = TILE_COLUMNS;
-    if (t.a_step == 1) {
-        t.a_step = 1;
-        multiply_vectors(&t, vectors);
-    } else {
-        t.a_row = 1;
-        t.a_step = STRIP_ROWS;
-        multiply_vectors(&t, vectors);
-    }
-}
-
 /* One that is short of rows, or whose columns are no vector count that a tile has. */
 static void multiply_edge_tile(struct tile t, int64_t rows, int64_t columns)
 {
