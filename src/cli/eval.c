@@ -195,7 +195,8 @@ static int score(struct invocation *call, struct job *job)
 {
     const struct arguments *a = &call->arguments;
     bool prints = comm_rank(call->comm) == 0;
-    struct validation_request request = {.interruption = {read_has_failed, job}};
+    struct validation_request request = {.selections = validation_select(job),
+                                         .interruption = {read_has_failed, job}};
     struct validation validation;
 
     if (a->rows)

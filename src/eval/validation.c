@@ -57,15 +57,31 @@ static void review_rows(valid_rows rows, const struct sample_score *scores,
     }
 }
 
-static bool score_set(struct arena *arena, struct job *job, struct valid_set set,
+const struct set_selection *validation_select(const struct job *job)
+{
+    struct set_selection *all =
+        NEW_ARRAY(job->arena, struct set_selection, job->dataset.valid_sets.count);
+
+    EACH (set, job->dataset.valid_sets) {
+        struct set_selection *selection = &all[set_index];
+
+        selection->rows = valid_set_rows(job->arena, valid_set_sources(&job->dataset, set),
+                                         job->config->eval.samples);
+        valid_rows_add_samples(job->arena, selection->rows, &selection->samples);
+    }
+    return all;
+}
+
+static bool score_set(struct arena *arena, struct job *job, int index,
                       struct validation_request request, struct set_score *score)
 {
+    struct valid_set set = job->dataset.valid_sets.at[index];
+    valid_rows rows = request.selections[index].rows;
     struct score_request scoring = {.sources = valid_set_sources(&job->dataset, set),
+                                    .samples = request.selections[index].samples,
                                     .interruption = request.interruption};
-    valid_rows rows = valid_set_rows(arena, scoring.sources, job->config->eval.samples);
     struct batch_result result;
 
-    valid_rows_add_samples(arena, rows, &scoring.samples);
     if (request.take_row || valid_row_is_question(rows.at[0]))
         scoring.scores = NEW_ARRAY(arena, struct sample_score, scoring.samples.count);
     if (!feed_score(job, scoring, &result))
@@ -125,7 +141,7 @@ bool validation_run(struct job *job, struct validation_request request,
         if (set_index > 0 && interruption->is_due(interruption->owner))
             return false;
 
-        bool is_whole = score_set(&arena, job, set, request, &validation->whole);
+        bool is_whole = score_set(&arena, job, set_index, request, &validation->whole);
         arena_free(&arena);
         if (!is_whole)
             return false;

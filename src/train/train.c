@@ -37,6 +37,7 @@ struct loop {
     struct job *job;
     struct saver saver;
     struct step_sums *sums;
+    const struct set_selection *selections;
     const char *stop_file; /* rank 0's */
     enum stop_reason stop; /* the request that the ranks have agreed on */
     bool read_failed;      /* on any rank */
@@ -249,15 +250,14 @@ static int score(struct loop *l, bool (*is_due)(void *), struct step_metrics *ro
                  struct error *err)
 {
     struct job *job = l->job;
-    struct interruption interruption = {is_due, l};
+    struct validation_request request = {.selections = l->selections, .interruption = {is_due, l}};
     struct validation found;
     struct error told_later;
     double began = clock_seconds();
 
     job->trace.paused = true;
-    row->validated =
-        validation_run(job, (struct validation_request){.interruption = interruption}, &found) &&
-        completer_run(&l->training->completer, job, interruption);
+    row->validated = validation_run(job, request, &found) &&
+                     completer_run(&l->training->completer, job, request.interruption);
     job->trace.paused = false;
     trace_add(&job->trace,
               (struct trace_span){
@@ -486,6 +486,7 @@ int training_run(struct training *t, enum stop_reason *reason, struct error *err
                             STEP_SUMS_DOUBLES + job->plan->graph->parameters.count +
                                 job->totals.slot_count,
                             sizeof(double)),
+        .selections = validation_select(job),
         .stop_file =
             comm_rank(job->comm) == 0 ? path_join(job->arena, t->folder.path, "STOP") : NULL,
         .saved_step = t->branches ? 0 : t->progress.step,
