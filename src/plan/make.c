@@ -102,11 +102,11 @@ int plan_make(struct arena *arena, const struct plan_request *request, struct pl
 
 int plan_time_on(struct arena *arena, struct plan *plan, struct machine cpu, struct error *err)
 {
-    const struct machine *typical = machine_built_in(DEVICE_CPU);
+    const struct machine *typical = plan->request.machine;
     const struct machine *kept = arena_copy(arena, &cpu, 1, sizeof cpu);
     struct time_estimate before, after;
 
-    if (plan->request.machine != typical)
+    if (plan->request.config->parallel.cluster || typical->device != DEVICE_CPU)
         return 0;
     TRY(estimate_time(arena, plan, &before, err));
     plan->request.machine = kept;
