@@ -6,7 +6,6 @@
 
 enum {
     MOST_BLOCK_COLUMNS = 1024,
-    SPAN_COLUMNS = 256, /* of a group that goes down: finished before its sums leave the cache */
     FEW_ROWS = 24,
     SUMS_SIDE = 9 * 64, /* of the fp32 sums behind a 16-bit c; whole tiles both ways */
 };

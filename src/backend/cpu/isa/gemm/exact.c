@@ -9,7 +9,6 @@
 enum {
     TILE_SIZE = TILE_ROWS * TILE_COLUMNS,
     PART_COLUMNS = GOES_DOWN ? 512 : 256,
-    SPAN_COLUMNS = 256, /* of a group: an epilogue follows before they leave the cache */
 };
 
 static_assert((int)MOST_LEAF <= (int)BLOCK_WORDS, "a slab must hold a leaf");

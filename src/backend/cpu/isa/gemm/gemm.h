@@ -14,7 +14,8 @@ enum {
     /* Of depth; the same for every cache, since it orders the sums. */
     BLOCK_WORDS = GOES_DOWN ? MOST_BLOCK_WORDS : 256,
     GROUP_ROWS = 8 * TILE_ROWS,                      /* whole cache lines of a transposed a */
-    STRIP_ROWS = GOES_DOWN ? TILE_ROWS : GROUP_ROWS, /* that are packed side by side of it */
+    STRIP_ROWS = GOES_DOWN ? TILE_ROWS : GROUP_ROWS, /* packed together, if a is transposed */
+    SPAN_COLUMNS = 256, /* of a group's results: an epilogue follows before they leave the cache */
 };
 
 struct rectangle {
