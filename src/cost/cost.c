@@ -24,6 +24,15 @@ static double operand_bytes(const struct node *node, const struct box *pieces)
     return bytes + (looks_up ? MIN(parameter_bytes, largest_activation) : parameter_bytes);
 }
 
+/* Integers only say what to multiply, as the picks of experts do. */
+static enum dtype multiplied_type(const struct node *node)
+{
+    EACH_OPERAND (i, node)
+        if (dtype_is_float(node_operand(node, i)->dtype))
+            return node_operand(node, i)->dtype;
+    return DTYPE_F32;
+}
+
 struct effort effort_of_node(const struct node *node, const struct box *pieces)
 {
     double bytes = operand_bytes(node, pieces);
@@ -33,6 +42,7 @@ struct effort effort_of_node(const struct node *node, const struct box *pieces)
 
     if (!node->op->flops)
         return effort;
+    effort.dtype = multiplied_type(node);
     effort.amount = node->op->flops(node, pieces);
     if (node->op->keys) {
         effort.work = WORK_ATTENTION;

@@ -170,6 +170,13 @@ END
   jq -es '.[0] > 2 * .[1] and .[1] > 1.5 * .[2]' steps
 }
 
+@test "experts in 16 bits are priced as a dense model of the same arithmetic is" {
+  echo 'model = { use = "moe"; vars = { depth = 2; }; }; data = { seq_len = 4096; }; amp = { level = "O2"; };
+    train = { batch = 64; micro_batch_size = 2; }; parallel = { cluster = "h100"; };' >moe.cfg
+  dense=$(apt-train plan -c moe.cfg -n 1 -s model.vars.dense=true -s model.vars.ffn=28672 --json | jq -e .step_ms)
+  apt-train plan -c moe.cfg -n 1 --json | jq -e "(.step_ms | numbers) / $dense | . > 0.9 and . < 1.3"
+}
+
 @test "each shipped card plans, and the faster card is the faster plan" {
   for card in rtx4090 a100 h100 h200 b200; do
     plan_gpt2 amp.level=O2 parallel.cluster=$card | jq -e 'select(.measured == false).step_ms'
