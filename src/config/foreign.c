@@ -5,7 +5,15 @@ const struct foreign_name foreign_names[] = {
     {.ours = "model.load",
      .theirs = "model_name_or_path pretrained_model_name_or_path base_model model_name model_path "
                "model_id pretrained_checkpoint init_from"},
+    {.ours = "model.load",
+     .theirs = "load finetune",
+     .remark = "That starts a new run from the weights alone; the same command resumes a run, and "
+               "--from goes on from another's checkpoint"},
     {.ours = "model.use", .theirs = "model_type architecture"},
+    {.ours = "model.use",
+     .theirs = "swiglu normalization position_embedding_type disable_bias_linear",
+     .remark = "\"llama\" has SwiGLU, RMSNorm, RoPE and no biases, and \"gpt2\" has "
+               "GELU, LayerNorm, learned positions and biases"},
     {.ours = "model.vars.vocab", .theirs = "vocab_size padded_vocab_size"},
     {.ours = "model.vars.width", .theirs = "hidden_size n_embd d_model"},
     {.ours = "model.vars.depth",
@@ -14,6 +22,12 @@ const struct foreign_name foreign_names[] = {
     {.ours = "model.vars.kv_heads", .theirs = "num_key_value_heads num_query_groups n_kv_heads"},
     {.ours = "model.vars.head_size", .theirs = "head_dim kv_channels"},
     {.ours = "model.vars.ffn", .theirs = "intermediate_size ffn_hidden_size n_inner"},
+    {.ours = "model.vars.experts", .theirs = "num_experts num_local_experts"},
+    {.ours = "model.vars.top", .theirs = "moe_router_topk num_experts_per_tok"},
+    {.ours = "model.vars.expert_ffn", .theirs = "moe_ffn_hidden_size moe_intermediate_size"},
+    {.ours = "model.vars.shared_ffn",
+     .theirs = "moe_shared_expert_intermediate_size shared_expert_intermediate_size"},
+    {.ours = "model.vars.balance", .theirs = "moe_aux_loss_coeff router_aux_loss_coef"},
     {.ours = "model.vars.context",
      .theirs = "max_position_embeddings n_positions n_ctx",
      .remark = "Only a model with a table of positions has it; data.seq_len is a sample's length"},
@@ -72,11 +86,15 @@ const struct foreign_name foreign_names[] = {
      .theirs = "max_length max_seq_length max_seq_len seq_length sequence_len sequence_length "
                "block_size cutoff_len model_max_length context_length"},
     {.ours = "data.shuffle", .theirs = "shuffle_dataset"},
+    {.ours = "data.document_mask", .theirs = "reset_attention_mask reset_position_ids"},
     {.ours = "data.phases",
      .theirs = "phase_transition_iterations data_stages start_training_step",
      .remark = "Each has its first step and the mix's weights: ({ from = 9; weights = [1, 1]; })"},
 
     {.ours = "train.steps", .theirs = "max_steps train_iters max_iters num_steps iters"},
+    {.ours = "train.steps",
+     .theirs = "train_samples",
+     .remark = "Divide the samples by train.batch"},
     {.ours = "train.epochs", .theirs = "num_train_epochs num_epochs max_epochs"},
     {.ours = "train.tokens",
      .theirs = "train_max_tokens max_train_tokens total_tokens token_budget"},
@@ -158,7 +176,10 @@ const struct foreign_name foreign_names[] = {
     {.ours = "parallel.schedule", .theirs = "schedule_mode pipeline_schedule_mode"},
     {.ours = "parallel.chunks",
      .theirs = "num_virtual_stages_per_pipeline_rank virtual_pipeline_model_parallel_size "
-               "virtual_pp_degree vpp_degree"},
+               "virtual_pp_degree vpp_degree vpp"},
+    {.ours = "parallel.chunks",
+     .theirs = "num_layers_per_virtual_pipeline_stage",
+     .remark = "It counts a rank's virtual stages: the model's layers, over pp, over that number"},
     {.ours = "parallel.zero",
      .theirs = "use_distributed_optimizer data_parallel_sharding_strategy sharding sharding_stage "
                "zero_stage zero_optimization fsdp deepspeed",
@@ -166,8 +187,9 @@ const struct foreign_name foreign_names[] = {
     {.ours = "parallel.dispatch", .theirs = "moe_token_dispatcher_type"},
     {.ours = "parallel.sequence", .theirs = "sequence_parallel"},
     {.ours = "parallel.recompute",
-     .theirs = "gradient_checkpointing activation_checkpointing recompute_granularity "
-               "recompute_activations recompute_enable use_recompute",
+     .theirs =
+         "gradient_checkpointing activation_checkpointing recompute_granularity "
+         "recompute_method recompute_num_layers recompute_modules recompute_enable use_recompute",
      .remark = "It lists layers; for every block, give [\"block.*\"]"},
 
     {.ours = "amp.level", .theirs = "bf16", .remark = "Set it to \"O2\"; amp.dtype is then bf16"},
@@ -201,6 +223,7 @@ const struct foreign_name foreign_names[] = {
     {.ours = "--out",
      .theirs = "output_dir out_dir save_dir save",
      .remark = "It is given on the command line"},
+    {.ours = "--stop-at", .theirs = "exit_interval"},
     {.ours = "--tokens", .theirs = "max_new_tokens max_tokens"},
     {.theirs = "task_type lora_task_type fan_in_fan_out lora_fan_in_fan_out",
      .remark = "it follows from the model"},
@@ -217,6 +240,18 @@ const struct foreign_name foreign_names[] = {
      .remark = "the loss of a chat or a completion is always on its answers"},
     {.theirs = "ref_model precompute_ref_log_probs",
      .remark = "DPO's reference is the starting model, which scores the pairs beforehand"},
+    {.theirs = "n np nproc_per_node nnodes nodes num_processes",
+     .remark = "the launcher sets the number of ranks, as in mpirun -n 8 apt-train; plan takes -n"},
+    {.theirs = "recompute_activations",
+     .remark = "attention keeps no scores here, so selective recomputation is not needed; "
+               "parallel.recompute = [\"block.*\"] is full recomputation"},
+    {.theirs = "overlap_grad_reduce overlap_param_gather",
+     .remark = "those transfers overlap with computation without a setting"},
+    {.theirs = "rampup_batch_size",
+     .remark = "there is no ramp, but a run goes on with another train.batch under --amend"},
+    {.theirs = "init_method_std initializer_range",
+     .remark =
+         "each layer has its own init, by default 0.02; set it in a copy of the model's file"},
     {.theirs = "attn_implementation use_flash_attn use_flash_attention",
      .remark = "attention's kernel is chosen for the device"},
 };

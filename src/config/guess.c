@@ -75,11 +75,12 @@ static struct guess find_ours(struct arena *arena, const char *word)
     return guess;
 }
 
+/* Theirs come first, as a word that both use needs its remark. */
 static struct guess find_word(struct arena *arena, const char *word)
 {
-    struct guess ours = find_ours(arena, word);
+    struct guess theirs = find_theirs(arena, word);
 
-    return is_empty(ours) ? find_theirs(arena, word) : ours;
+    return is_empty(theirs) ? find_ours(arena, word) : theirs;
 }
 
 /* A slip is seldom in the first two letters, where ep_degree and dp_degree differ. */

@@ -69,17 +69,33 @@ int model_freeze(struct graph *graph, setting_list patterns, struct error *err)
     return 0;
 }
 
+/* A model has too many layers to list, so a word that is like none, such as Megatron's "full", gets
+ * the groups that hold them, with all repetitions as one: block.*, block.*.attn and block.*.mlp. */
+static const char *layer_advice(const struct graph *graph, const char *word)
+{
+    struct arena *arena = graph->arena;
+    name_list paths = {0}, groups = {0};
+
+    EACH (layer, graph->layers) {
+        const char *pattern = pattern_of_path(arena, layer->path);
+
+        push_paths(arena, &paths, layer->path);
+        for (const char *dot = strchr(pattern, '.'); dot; dot = strchr(dot + 1, '.'))
+            if (dot[1] != '*')
+                PUSH(arena, groups, arena_strndup(arena, pattern, (size_t)(dot - pattern)));
+    }
+    return suggest(arena, word,
+                   nearest_names(arena, word, paths).count || !groups.count ? paths : groups);
+}
+
 int model_check_pattern(const struct graph *graph, const struct setting *pattern, struct error *err)
 {
-    name_list paths = {0};
-    const char *text;
-
-    TRY(setting_text(pattern, &text, err));
+    if (pattern->type != SETTING_TEXT)
+        return FAIL(err, pattern->loc, "%s is %s, and must be a string that names layers; %s",
+                    pattern->name, setting_format(graph->arena, pattern), layer_advice(graph, ""));
     EACH (layer, graph->layers)
-        if (pattern_covers(text, layer->path))
+        if (pattern_covers(pattern->text, layer->path))
             return 0;
-    EACH (layer, graph->layers)
-        push_paths(graph->arena, &paths, layer->path);
-    return FAIL(err, pattern->loc, "%s: \"%s\" matches no layer; %s", pattern->name, text,
-                suggest(graph->arena, text, paths));
+    return FAIL(err, pattern->loc, "%s: \"%s\" matches no layer; %s", pattern->name, pattern->text,
+                layer_advice(graph, pattern->text));
 }

@@ -7,13 +7,31 @@
 #include "sources/source.h"
 #include "sources/token_record.h"
 
-static int format_by_contents(struct data_file *file, struct error *err)
+/* The path does not exist. Megatron's preprocess_data.py lengthens the prefix that it is given. */
+static int refuse_near_prefix(struct arena *arena, const struct data_file *file, struct error *err)
+{
+    const char *path = file->path;
+
+    if (path_exists(arena_printf(arena, "%s.bin", path)))
+        return FAIL(err, file->named_at,
+                    "%s.bin has no .idx beside it; copy that too, or name the .bin itself if it is "
+                    "not Megatron's",
+                    path);
+    if (path_exists(arena_printf(arena, "%s_text_document.idx", path)))
+        return FAIL(err, file->named_at, "%s does not exist; did you mean %s_text_document?", path,
+                    path);
+    return 0;
+}
+
+static int format_by_contents(struct arena *arena, struct data_file *file, struct error *err)
 {
     int64_t size;
     int fd;
 
     if (strpbrk(file->path, "*?") && !path_exists(file->path))
         return FAIL(err, file->named_at, "no file matches %s", file->path);
+    if (!path_exists(file->path))
+        TRY(refuse_near_prefix(arena, file, err));
     TRY(file_open(file->path, file->named_at, &fd, &size, err));
     file->format = llmc_has_magic(fd) ? FORMAT_LLMC : FORMAT_AUTO;
     close(fd);
@@ -49,7 +67,7 @@ static int choose_format(struct arena *arena, struct data_file *file, struct err
     if (file->format == FORMAT_AUTO && has_index)
         file->format = FORMAT_MEGATRON;
     if (file->format == FORMAT_AUTO)
-        TRY(format_by_contents(file, err));
+        TRY(format_by_contents(arena, file, err));
     if (file->format == FORMAT_U16 || file->format == FORMAT_U32)
         TRY(check_bare(file, err));
     if (file->format == FORMAT_MEGATRON)
@@ -109,11 +127,30 @@ static int add_source(struct arena *arena, const struct setting *setting, enum d
     return 0;
 }
 
+/* As Megatron's --data-path has it: 0.7 web 0.3 code, in a list or in one string. */
+static bool is_blend(struct arena *arena, setting_list items)
+{
+    struct error unused;
+    const char *path;
+    char letter;
+
+    if (items.count != 1)
+        return items.count > 1 && items.at[0]->type <= SETTING_REAL;
+    return setting_path(arena, items.at[0], &path, &unused) == 0 &&
+           sscanf(items.at[0]->text, "%*[0-9.]%*[ ]%*s %*[0-9.]%*[ ]%c", &letter) == 1 &&
+           !path_exists(path);
+}
+
 static int check_paths(struct arena *arena, const struct setting *setting, struct error *err)
 {
     setting_list items = setting_items(arena, setting);
     const char *path;
 
+    if (is_blend(arena, items))
+        return FAIL(err, setting->loc,
+                    "%s has weights among its paths; write a blend as ({ path = \"web\"; weight = "
+                    "0.7; }, { path = \"code\"; weight = 0.3; })",
+                    setting->name);
     EACH (item, items)
         TRY(setting_text(item, &path, err));
     return 0;

@@ -42,18 +42,23 @@ static int add_listed_files(struct arena *arena, const char *index, json_t *map,
 int weights_refuse_foreign_names(name_list names, struct loc loc, struct error *err)
 {
     static const char resave[] = "load it in transformers, and write it with save_pretrained()";
+    static const char convert[] = "convert it to a Hugging Face folder";
+    static const char megatron[] = "part of a Megatron-LM checkpoint";
     static const struct {
         const char *pattern, *what, *advice;
     } formats[] = {
         {"adapter_model.*", "a PEFT adapter without its adapter_config.json", "copy that too"},
         {"pytorch_model*.bin", "a PyTorch pickle", resave},
-        {"*.pth", "a PyTorch pickle", "convert it to a Hugging Face folder"},
-        {"*.pt", "a PyTorch pickle", "convert it to a Hugging Face folder"},
+        {"latest_checkpointed_iteration.txt", megatron, convert},
+        {"mp_rank_*", megatron, convert},
+        {"*.distcp", "part of a distributed checkpoint of PyTorch or Megatron-LM", convert},
+        {"*.pth", "a PyTorch pickle", convert},
+        {"*.pt", "a PyTorch pickle", convert},
         {"*.gguf", "a GGUF model", "use the folder that it was made from"},
         {"tf_model*.h5", "a TensorFlow model", resave},
         {"flax_model*.msgpack", "a Flax model", resave},
         {"*.onnx", "an ONNX model", "use the folder that it was made from"},
-        {"*.pdparams", "a Paddle model", "convert it to a Hugging Face folder"},
+        {"*.pdparams", "a Paddle model", convert},
     };
 
     for (int i = 0; i < COUNT(formats); i++)

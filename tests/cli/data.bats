@@ -348,3 +348,18 @@ ends_with() {
   ends_with 75
   diff -r before out
 }
+
+@test "Megatron's blend, and a prefix that lacks its ending or its index, are told how to be written" {
+  local show=(apt-train preview -c "$CASES/gpt2/seeded.cfg" -s data.format=auto -s data.valid=)
+  for blend in '0.7 web 0.3 code' '(0.7, "web", 0.3, "code")'; do
+    run -2 "${show[@]}" -s "data.train=$blend"
+    said "write a blend as" "weight = 0.7"
+  done
+  seq 200 >'1 a 2 b.txt'
+  "${show[@]}" -s 'data.train=1 a 2 b.txt'
+  touch web_text_document.{bin,idx} lone.bin
+  run -2 "${show[@]}" -s data.train=web
+  said "did you mean web_text_document?"
+  run -2 "${show[@]}" -s data.train=lone
+  said "lone.bin has no .idx beside it"
+}

@@ -107,10 +107,11 @@ static int wrong_rank_count(const struct plan_request *request, const struct axe
             key = arena_printf(arena, "parallel.%s", names[i]);
             product *= (double)degrees[i];
         }
-    return FAIL(err, config_loc(request->config, key),
-                "%s needs %s%.0f ranks, but the job has %d; change a degree or mpirun's -n", terms,
-                given->mp && given->dp && given->pp ? "" : "a multiple of ", product,
-                request->ranks);
+    return FAIL(
+        err, config_loc(request->config, key),
+        "%s needs %s%.0f ranks, but the job has %d; change a degree or mpirun's -n%s", terms,
+        given->mp && given->dp && given->pp ? "" : "a multiple of ", product, request->ranks,
+        given->ep > 1 && given->dp > 1 ? ". Megatron's data-parallel size is ep x dp here" : "");
 }
 
 static bool allows(const struct plan_request *request, enum choice choice, int64_t given,
@@ -311,8 +312,8 @@ layout_list choices_of_placement(struct arena *arena, const struct plan_request 
         zeros = layout_most_ranks(&layout, ~axes_of_role(layout_axes(&layout), SPLITS_WEIGHTS)) > 1
                     ? (struct range){given->zero_group > 0, 4}
                     : (struct range){0, 1};
-    if (is_open(request, CHOICE_SEQUENCE))
-        sequences = (struct range){0, most_ranks(&layout, SPLITS_WEIGHTS) > 1 ? 2 : 1};
+    if (is_open(request, CHOICE_SEQUENCE) && most_ranks(&layout, SPLITS_WEIGHTS) > 1)
+        sequences = (struct range){0, 2};
     for (int64_t zero = zeros.begin; zero < zeros.end; zero++) {
         layout_list variants = zero ? groups : ungrouped;
 

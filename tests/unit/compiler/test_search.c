@@ -156,6 +156,10 @@ TEST(search_says_what_would_fit)
     assert_refused(f, refusal(f, one_batch, 1), "more than train.memory|with train.micro_batches");
     assert_true(outcome(f, "train.memory=400MiB", 1).peak_bytes <= 400 * MIB);
     assert_refused(f, refusal(f, "train.memory=220MiB", 1), "would fit in|on 2 ranks");
+    /* Without mp, sequence parallelism changes nothing, and so is no part of the remedy. */
+    assert_refused(
+        f, refusal(f, "train.micro_batches=1 train.memory=400MiB parallel.sequence=true", 1),
+        "with train.micro_batches");
     assert_refused(f, refusal(f, "train.memory=1MiB", 1), "no layout was found");
 }
 

@@ -68,6 +68,22 @@ TEST(other_trainers_names_lead_to_ours)
             rows[i][1]);
 }
 
+TEST(megatrons_ways_lead_to_ours)
+{
+    static const char *const rows[][2] = {
+        {"load=ck", "model.load?|weights alone|resumes"},
+        {"train.samples=9", "train.steps? Divide"},
+        {"model.vars.swiglu=true", "model.use?|SwiGLU"},
+        {"parallel.recompute=full", "matches no layer; use block.*, block.*.attn or block.*.mlp"},
+        {"parallel.recompute=true", "names layers; use block.*, "},
+        {"parallel.recompute=block.*.atn", "did you mean block.0.attn"},
+        {"parallel.ep=2 parallel.dp=2", "data-parallel size is ep x dp"},
+    };
+
+    for (int i = 0; i < COUNT(rows); i++)
+        assert_refused(f, !fixture_plan(f, small_llama, rows[i][0], 2), rows[i][1]);
+}
+
 TEST(each_foreign_name_has_one_meaning_that_exists)
 {
     for (int i = 0; i < foreign_name_count; i++) {
@@ -143,5 +159,5 @@ TEST(another_language_is_named)
 }
 
 SUITE(suggest, CASE(only_a_slip_of_the_fingers_is_near), CASE(other_trainers_names_lead_to_ours),
-      CASE(each_foreign_name_has_one_meaning_that_exists),
+      CASE(megatrons_ways_lead_to_ours), CASE(each_foreign_name_has_one_meaning_that_exists),
       CASE(the_migration_page_agrees_with_the_suggestions), CASE(another_language_is_named));

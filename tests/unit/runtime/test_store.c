@@ -88,6 +88,8 @@ TEST(weights_of_another_format_are_named)
 
     write_text(f, "model-q4.gguf", "");
     assert_refused(f, folder_is_refused(f), "model-q4.gguf is a GGUF model");
+    write_text(f, "latest_checkpointed_iteration.txt", "1000");
+    assert_refused(f, folder_is_refused(f), "Megatron-LM checkpoint|Hugging Face folder");
     write_text(f, "pytorch_model.bin", "");
     assert_refused(f, folder_is_refused(f), "pytorch_model.bin is a PyTorch pickle");
     write_text(f, HF_INDEX, "<!DOCTYPE html><title>404</title>");
