@@ -76,6 +76,18 @@ static const char about_paths[] =
     "PATH is a run folder, one checkpoint, a Hugging Face folder, a PEFT folder, or\n"
     "a model on the Hugging Face hub, as ORG/NAME or ORG/NAME@REVISION.";
 
+/* Commands of TRL, axolotl and LLaMA-Factory. */
+static const struct {
+    const char *name, *advice;
+} foreign_commands[] = {
+    {"sft", "apt-train -c FILE trains, and man apt-train-finetune has a run file"},
+    {"dpo", "apt-train -c FILE -s objective.type=dpo trains on pairs"},
+    {"chat", "use apt-train sample PATH --chat"},
+    {"generate", "use apt-train sample PATH --prompt TEXT"},
+    {"inference", "use apt-train sample PATH --prompt TEXT"},
+    {"merge-lora", "apt-train export PATH --to DIR merges an adapter"},
+};
+
 int command_find(struct arena *arena, const char *name, const struct command **command,
                  struct error *err)
 {
@@ -89,7 +101,12 @@ int command_find(struct arena *arena, const char *name, const struct command **c
     }
     if (ends_with(name, ".cfg"))
         return FAIL(err, NOWHERE, "a run file follows -c: apt-train -c %s", name);
-    return FAIL(err, NOWHERE, "unknown command \"%s\"; %s", name, suggest(arena, name, names));
+
+    const char *advice = suggest(arena, name, names);
+    for (int i = 0; i < COUNT(foreign_commands); i++)
+        if (same_text(name, foreign_commands[i].name))
+            advice = foreign_commands[i].advice;
+    return FAIL(err, NOWHERE, "unknown command \"%s\"; %s", name, advice);
 }
 
 static void print_usage(const struct command_row *row, const char *lead)

@@ -4,6 +4,7 @@
 #include "generate/prompt_file.h"
 #include "passes/positions.h"
 #include "report/say.h"
+#include "tokenizer/bpe/bpe.h"
 #include "weights/base.h"
 
 /* Keys and values for the whole of a long context would take more memory than the weights. */
@@ -14,6 +15,7 @@ struct request {
     struct generation generation;
     struct chat_history history; /* under --chat */
     int64_t context;             /* of a conversation */
+    int64_t printed;             /* bytes, after the one prompt */
 };
 
 static bool is_conversation(const struct arguments *a)
@@ -110,7 +112,10 @@ static int add_prompt(struct invocation *call, const struct tokenizer *tokenizer
 
 static bool print_as_it_comes(void *owner, int prompt, struct document text, bool is_last)
 {
-    (void)owner, (void)prompt;
+    struct request *r = owner;
+
+    (void)prompt;
+    r->printed += text.size;
     fwrite(text.text, 1, (size_t)text.size, stdout);
     if (is_last)
         putchar('\n');
@@ -125,6 +130,7 @@ static int read_prompts(struct invocation *call, const struct tokenizer *tokeniz
 
     if (call->arguments.prompt) {
         g->write = print_as_it_comes;
+        g->owner = r;
         return add_prompt(call, tokenizer, text_of(call->arguments.prompt), IN_FILE("--prompt"), r);
     }
     TRY(prompt_file_read(call->arena, call->arguments.prompts, file, &call->err));
@@ -231,6 +237,11 @@ static int prepare(struct invocation *call, struct config *config, struct job *j
     return 0;
 }
 
+static bool has_template(const struct tokenizer *tokenizer)
+{
+    return tokenizer->bpe && tokenizer->bpe->chat_template.text;
+}
+
 static enum exit_status run(struct invocation *call)
 {
     const struct arguments *a = &call->arguments;
@@ -249,6 +260,10 @@ static enum exit_status run(struct invocation *call)
                                   &call->err);
     else if (status == 0)
         generation_run(&job, &request.generation);
+    if (status == 0 && a->prompt && !a->chat && request.printed == 0 &&
+        has_template(&job.dataset.tokenizer))
+        say(call->comm, "note: the model ended the text at once; to give it the prompt as a "
+                        "user's message, add --chat");
     job_close(&job);
     return status == 0 ? EXIT_DONE : EXIT_REFUSED;
 }

@@ -40,8 +40,9 @@ static const char *describe(const struct job *job, struct set_score score)
     const char *text = join_texts(arena, parts, ", ");
     if (score.questions == 0)
         return text;
-    return arena_printf(arena, "%s; on %" PRId64 " questions, accuracy %.4f, or %.4f by length",
-                        text, score.questions, share_of(score.right, score.questions),
+    return arena_printf(arena, "%s; on %" PRId64 " question%s, accuracy %.4f, or %.4f by length",
+                        text, score.questions, score.questions == 1 ? "" : "s",
+                        share_of(score.right, score.questions),
                         share_of(score.right_by_length, score.questions));
 }
 

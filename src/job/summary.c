@@ -64,9 +64,13 @@ static const char *describe_lengths(const struct job *job, source_list sources)
         all.longest = MAX(all.longest, source.lengths.end - 1);
         all.positions += llround(source.mean_length * (double)source_samples(&source));
     }
-    return arena_printf(job->arena, "%s of %" PRId64 " to %" PRId64 " tokens, %.1f on average",
-                        sources.at->is_paired ? "pairs" : "examples", all.shortest + last_tokens,
-                        all.longest + last_tokens,
+
+    const char *noun = sources.at->is_paired ? "pair" : "example";
+    if (sources_samples(sources) == 1)
+        return arena_printf(job->arena, "%s of %" PRId64 " tokens", noun,
+                            all.longest + last_tokens);
+    return arena_printf(job->arena, "%ss of %" PRId64 " to %" PRId64 " tokens, %.1f on average",
+                        noun, all.shortest + last_tokens, all.longest + last_tokens,
                         (double)all.positions / (double)sources_samples(sources) + last_tokens);
 }
 
@@ -140,15 +144,26 @@ static const char *describe_targets(const struct job *job)
                         format_count(round(tokens)).text, 100 * targets / tokens);
 }
 
+static const char *describe_rate(const struct job *job)
+{
+    const struct optimizer_config *optimizer = &job->config->optimizer;
+
+    if (optimizer->schedule == RATE_CONSTANT)
+        return arena_printf(job->arena, "constant rate %g", optimizer->lr);
+    return arena_printf(job->arena, "peak rate %g, %s decay", optimizer->lr,
+                        value_of(job, "optimizer.schedule"));
+}
+
 static const char *describe_training(const struct job *job, int64_t steps, int64_t samples)
 {
     int64_t batch = job->config->train.batch;
-    double epochs = (double)samples / (double)sources_samples(job->dataset.train);
+    const char *epochs = arena_printf(
+        job->arena, "%.3g", (double)samples / (double)sources_samples(job->dataset.train));
 
     return arena_printf(
-        job->arena, "%" PRId64 " steps of %" PRId64 " samples, or %.3g epochs; %s, %s rate of %g",
-        steps, batch, epochs, value_of(job, "optimizer.type"), value_of(job, "optimizer.schedule"),
-        job->config->optimizer.lr);
+        job->arena, "%" PRId64 " step%s of %" PRId64 " sample%s, or %s epoch%s; %s, %s", steps,
+        steps == 1 ? "" : "s", batch, batch == 1 ? "" : "s", epochs,
+        same_text(epochs, "1") ? "" : "s", value_of(job, "optimizer.type"), describe_rate(job));
 }
 
 static const char *describe_stages(const struct job *job)

@@ -112,7 +112,7 @@ static const char *describe_epochs_spent(const struct control *c)
     int64_t spent = c->saved->progress.samples;
 
     return arena_printf(
-        c->arena, "a budget of %g, of which the %" PRId64 " samples of earlier steps are %.3g",
+        c->arena, "a budget of %g; the %" PRId64 " samples of earlier steps have used %.3g",
         c->config->train.epochs, spent, (double)spent / (double)sources_samples(c->dataset->train));
 }
 
@@ -154,6 +154,14 @@ static const char *describe_epoch(const struct control *c)
                                            : "a checkpoint");
 }
 
+static const char *describe_patience(const struct control *c)
+{
+    if (c->config->eval.patience == 1)
+        return "early, once a validation gives no new best";
+    return arena_printf(c->arena, "early, once %" PRId64 " validations in a row give no new best",
+                        c->config->eval.patience);
+}
+
 text_table control_describe(const struct control *c)
 {
     const struct config *config = c->config;
@@ -171,10 +179,6 @@ text_table control_describe(const struct control *c)
         !c->dataset->is_unread)
         PUSH(c->arena, lines, (struct named_text){"epoch", describe_epoch(c)});
     if (config->eval.patience)
-        PUSH(c->arena, lines,
-             (struct named_text){"end", arena_printf(c->arena,
-                                                     "early, once %" PRId64
-                                                     " validations in a row give no new best",
-                                                     config->eval.patience)});
+        PUSH(c->arena, lines, (struct named_text){"end", describe_patience(c)});
     return lines;
 }

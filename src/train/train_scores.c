@@ -155,9 +155,11 @@ void scores_announce(const struct training *t)
             checkpoint_path(job->arena, t->run, progress->best_step));
     if (scores_exhaust_patience(t) && progress->step < t->control.steps)
         say(job->comm,
-            "note: the last %" PRId64 " validations gave no new best, so the run ends here; to go "
-            "on, raise eval.patience",
-            progress->stale_validations);
+            "note: the last %s gave no new best, so the run ends here; to go on, raise "
+            "eval.patience",
+            progress->stale_validations == 1
+                ? "validation"
+                : arena_printf(job->arena, "%" PRId64 " validations", progress->stale_validations));
     if (progress->has_start_loss && (best_is_worse || t->last_loss > progress->start_loss))
         say(job->comm,
             "warning: the %s validation loss, %.6g, is worse than the starting model's, %.6g; %s",

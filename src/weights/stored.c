@@ -3,6 +3,7 @@
 
 #include "checkpoint/checkpoint_open.h"
 #include "checkpoint/margins.h"
+#include "checkpoint/run_folder.h"
 #include "os/file.h"
 #include "store/json_file.h"
 #include "text/json.h"
@@ -190,6 +191,12 @@ int weights_open_alone(struct arena *arena, const char *path, struct loc named_a
     name_list file = {0};
 
     *weights = (struct stored_weights){0};
+    if (!path_has_entry(path) && same_text(path_name(path), BEST_LINK) &&
+        path_is_folder(path_folder(arena, path)))
+        return FAIL(err, named_at,
+                    "there is no %s; a run has that link once it has validated with "
+                    "checkpoint.best = true, and its folder stands for its last checkpoint",
+                    path);
     if (!path_exists(path))
         return FAIL(err, named_at,
                     "cannot read %s: %s; name a file, a folder, or a model on the hub as "

@@ -1,0 +1,34 @@
+#!/usr/bin/env bats
+# What a first fine-tune gets wrong, and what it is then told.
+load helpers
+load chats
+
+@test "another trainer's command, or a word without its option, leads to ours" {
+  write_chats
+  run -2 apt-train chat run
+  said "sample PATH --chat"
+  run -2 apt-train eval run valid.jsonl
+  said "-s data.valid="
+  run -2 apt-train sample run Hello
+  said "--prompt"
+}
+
+@test "a short run counts in the singular, and says what it lacks and what is scored" {
+  write_chats
+  run -0 train run 1 chats.cfg train.steps=1 train.batch=12 optimizer.schedule=cosine data.holdout=0.1
+  said "1 step of 12 samples" "peak rate 0.05, cosine decay"
+  run -2 apt-train sample run/best --chat
+  said "there is no run/best" "checkpoint.best = true"
+  run -0 apt-train eval run -s model.load="$CASES/chat/hf"
+  said "note: PATH is scored, and not model.load"
+  said "data:   1 example of"
+}
+
+@test "a chat model that adds nothing to a plain prompt points to --chat" {
+  cp -r "$CASES/chat/hf" silent
+  run -0 apt-train sample silent --prompt Hello --tokens 3 --temperature 0
+  [[ $output != *note:* ]]
+  jq -n '{eos_token_id: [range(330)]}' >silent/generation_config.json
+  run -0 apt-train sample silent --prompt Hello
+  said "note: the model ended the text at once" --chat
+}
