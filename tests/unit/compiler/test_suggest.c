@@ -57,6 +57,8 @@ TEST(other_trainers_names_lead_to_ours)
         {"model.vars.lr", "did you mean optimizer.lr?"},
         {"model.vars.n_positions", "; use vocab, width"},
         {"logging_steps", "; every step is logged"},
+        {"data.packing", "; examples are always packed"},
+        {"lora.bias", "did you mean lora.train?"},
         {"parallel.moe_degree", "moe_degree; apt-train --keys"},
         {"data.min_length", "min_length; apt-train --keys"},
         {"optimizer.nesterov", "nesterov; apt-train --keys"},
