@@ -163,25 +163,26 @@ common_sources = \
 	src/report/show/fold.h src/report/show/show.h src/report/show/show_graph.c \
 	src/report/show/show_json.c src/report/show/show_sample.c src/report/show/show_sample.h \
 	src/report/show/show_schedule.c src/report/show/show_settings.c src/report/show/show_summary.c \
-	src/report/trace.c src/report/trace.h src/rows/chat.c src/rows/chat.h src/rows/chat_answers.c \
-	src/rows/chat_answers.h src/rows/chat_choose.c src/rows/chat_format.c src/rows/chat_format.h \
-	src/rows/chat_messages.c src/rows/chat_messages.h src/rows/chat_omissions.c \
-	src/rows/chat_omissions.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
+	src/report/trace.c src/report/trace.h src/rows/chat.c src/rows/chat.h src/rows/chat/answers.c \
+	src/rows/chat/answers.h src/rows/chat/choose.c src/rows/chat/format.c src/rows/chat/format.h \
+	src/rows/chat/messages.c src/rows/chat/messages.h src/rows/chat/omissions.c \
+	src/rows/chat/omissions.h src/rows/members.c src/rows/members.h src/rows/recipe.c \
+	src/rows/recipe.h src/rows/roles.c src/rows/roles.h src/rows/row.c src/rows/row.h \
 	src/rows/row_ids.c src/rows/row_pairs.c src/rows/row_pairs.h src/rows/row_shapes.c \
-	src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/save/audit.c src/save/audit.h \
-	src/save/contents.c src/save/contents.h src/save/identity_load.c src/save/identity_load.h \
-	src/save/restore.c src/save/restore.h src/save/saver.c src/save/saver.h \
-	src/selftest/kernel_trial.c src/selftest/kernel_trial.h src/selftest/measure.c \
-	src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h src/selftest/selftest.h \
-	src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c src/sources/pinned_file.c \
-	src/sources/pinned_file.h src/sources/question.c src/sources/question.h src/sources/source.c \
-	src/sources/source.h src/sources/source_check.c src/sources/source_list.c \
-	src/sources/source_read.c src/sources/source_read.h src/sources/source_rows.c \
-	src/sources/source_rows.h src/sources/source_text.c src/sources/source_text.h \
-	src/sources/token_file.c src/sources/token_file.h src/sources/token_record.c \
-	src/sources/token_record.h src/store/drawn.c src/store/drawn.h src/store/file_set.c \
-	src/store/file_set.h src/store/json_file.c src/store/json_file.h src/store/pieces.c \
-	src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
+	src/rows/row_shapes.h src/rows/tally.c src/rows/tally.h src/rows/targets.h src/save/audit.c \
+	src/save/audit.h src/save/contents.c src/save/contents.h src/save/identity_load.c \
+	src/save/identity_load.h src/save/restore.c src/save/restore.h src/save/saver.c \
+	src/save/saver.h src/selftest/kernel_trial.c src/selftest/kernel_trial.h \
+	src/selftest/measure.c src/selftest/measure.h src/selftest/probe.c src/selftest/probe.h \
+	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
+	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/question.c \
+	src/sources/question.h src/sources/source.c src/sources/source.h src/sources/source_check.c \
+	src/sources/source_list.c src/sources/source_read.c src/sources/source_read.h \
+	src/sources/source_rows.c src/sources/source_rows.h src/sources/source_text.c \
+	src/sources/source_text.h src/sources/token_file.c src/sources/token_file.h \
+	src/sources/token_record.c src/sources/token_record.h src/store/drawn.c src/store/drawn.h \
+	src/store/file_set.c src/store/file_set.h src/store/json_file.c src/store/json_file.h \
+	src/store/pieces.c src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
 	src/store/safetensors_write.c src/store/schema.c src/store/schema.h src/store/tensor_sum.c \
 	src/store/tensor_sum.h src/store/tiling.c src/store/tiling.h src/store/weights_files.c \
 	src/store/weights_files.h src/text/encoding.c src/text/encoding.h src/text/escape.c \

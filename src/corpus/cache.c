@@ -45,21 +45,25 @@ bool cache_load(struct cache_entry *entry)
            size == cache_example_offset(header, cache_examples(header));
 }
 
+struct example cache_count_ids(struct cache_header *header, const int32_t *ids, int count)
+{
+    struct example example = {
+        .start = header->tokens, .length = count, .first_target = first_target(ids, count)};
+
+    for (int i = 0; i < count; i++)
+        header->largest = MAX(header->largest, ids[i] & ~ANSWER_BIT);
+    header->tokens += count;
+    return example;
+}
+
 static int take_passage(void *owner, struct passage passage, struct error *err)
 {
     struct build *b = owner;
-    struct example example = {
-        .start = b->header.tokens, .length = passage.count, .first_target = 1};
+    struct example example = cache_count_ids(&b->header, passage.ids, passage.count);
 
-    for (int i = 0; i < passage.count; i++)
-        b->header.largest = MAX(b->header.largest, passage.ids[i] & ~ANSWER_BIT);
-    b->header.tokens += passage.count;
     XXH3_64bits_update(b->checksum, passage.ids, (size_t)passage.count * sizeof *passage.ids);
     b->cannot_write = true;
     if (passage.is_example) {
-        while (example.first_target < passage.count &&
-               !(passage.ids[example.first_target] & ANSWER_BIT))
-            example.first_target++;
         b->header.width = sizeof *passage.ids;
         XXH3_64bits_update(b->checksum, &example, sizeof example);
         TRY(draft_write(&b->table, &example, sizeof example, err));

@@ -50,8 +50,10 @@ static inline int64_t cache_example_offset(const struct cache_header *header, in
            row * (int64_t)sizeof(struct example);
 }
 
-/* Reads the header at entry->path. False if the entry is absent or cut short, or that is damaged.
- */
+/* Counts ids that follow the entry's others, and gives their row of the table of examples. */
+struct example cache_count_ids(struct cache_header *header, const int32_t *ids, int count);
+
+/* Reads the header at entry->path. False if the entry is absent, cut short or damaged there. */
 bool cache_load(struct cache_entry *entry);
 
 /* Finds the file's entry, or builds it. It is not pruned for as long as the arena lasts. */

@@ -1,9 +1,9 @@
 /* chat.c: renders a conversation once, and decides which of its answers count. */
 #include "rows/chat.h"
 
-#include "rows/chat_answers.h"
-#include "rows/chat_messages.h"
-#include "rows/chat_omissions.h"
+#include "rows/chat/answers.h"
+#include "rows/chat/messages.h"
+#include "rows/chat/omissions.h"
 #include "rows/roles.h"
 #include "text/unicode.h"
 

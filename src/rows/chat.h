@@ -3,11 +3,9 @@
 #define APT_ROWS_CHAT_H
 
 #include "config/setting.h"
-#include "rows/chat_format.h"
+#include "rows/chat/format.h"
 #include "rows/tally.h"
-
-/* Set in the ids of an example that count in the loss. */
-enum { ANSWER_BIT = 1 << 30 };
+#include "rows/targets.h"
 
 struct chat {
     struct chat_format plain;

@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <strings.h>
 
-#include "rows/chat_messages.h"
+#include "rows/members.h"
 #include "rows/row_pairs.h"
 #include "text/unicode.h"
 
@@ -19,63 +19,6 @@ struct row {
     struct row_outcome outcome;
     struct error *err;
 };
-
-struct recipe recipe_make(struct arena *arena, const struct tokenizer *tokenizer, const char *field,
-                          bool ends_documents)
-{
-    struct recipe recipe = {.tokenizer = tokenizer,
-                            .field = field,
-                            .ends_documents = ends_documents,
-                            .end = tokenizer_end(tokenizer)};
-    struct error problem;
-    int32_t *newline;
-    int64_t count;
-
-    if (!tokenizer->bpe &&
-        tokenizer_encode(arena, tokenizer, text_of("\n"), &newline, &count, &problem) == 0)
-        recipe.end = *newline;
-    if (chat_open(arena, tokenizer, &recipe.chat, &problem) != 0)
-        recipe.no_chat = arena_copy(arena, &problem, 1, sizeof problem);
-    return recipe;
-}
-
-static void add_counted(struct arena *arena, byte_list *all, struct document text)
-{
-    bytes_add(arena, all, &text.size, sizeof text.size);
-    bytes_add(arena, all, text.size ? text.text : "", text.size);
-}
-
-name_list recipe_keys(struct arena *arena, const struct recipe *recipe)
-{
-    name_list field = {0};
-
-    if (!recipe->field)
-        return columns_keys(arena, recipe->columns);
-    PUSH(arena, field, recipe->field);
-    return field;
-}
-
-struct document recipe_identity(struct arena *arena, const struct recipe *recipe)
-{
-    const struct bpe *bpe = recipe->tokenizer->bpe;
-    byte_list all = {0};
-
-    add_counted(arena, &all, text_of(recipe->field ? recipe->field : ""));
-    EACH (column, recipe->columns) {
-        add_counted(arena, &all, text_of(column.ours));
-        add_counted(arena, &all, text_of(column.theirs));
-    }
-    bytes_add(arena, &all, &recipe->pair_length, sizeof recipe->pair_length);
-    if (bpe && !recipe->field) {
-        add_counted(arena, &all, bpe->chat_template);
-        add_counted(arena, &all, bpe->tool_template);
-        EACH (token, bpe->named) {
-            add_counted(arena, &all, text_of(token.name));
-            add_counted(arena, &all, token);
-        }
-    }
-    return text_of_bytes(all);
-}
 
 /* The post-processor's tokens and the text's, of which the first is left out if it repeats them. */
 static int add_beginning(struct row *r, struct document text, bool may_double)

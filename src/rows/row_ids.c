@@ -1,9 +1,9 @@
 /* row_ids.c: rows that are tokenized already, as transformers and TRL keep them. */
 #include <math.h>
 
-#include "rows/chat.h"
-#include "rows/chat_messages.h"
+#include "rows/members.h"
 #include "rows/row_shapes.h"
+#include "rows/targets.h"
 
 enum { IGNORED_LABEL = -100 };
 enum { IDS, LABELS, ATTENTION_MASK, COMPLETION_MASK, ASSISTANT_MASKS, POSITION_IDS, LISTS };

@@ -1,7 +1,7 @@
 /* row_pairs.c: finds a pair's prompt, in whichever way the row gives it. */
 #include "rows/row_pairs.h"
 
-#include "rows/chat_messages.h"
+#include "rows/members.h"
 #include "rows/roles.h"
 
 static const char *const keys[PAIR] = {"chosen", "rejected"};
@@ -227,16 +227,6 @@ static void mark_texts(token_list sides[PAIR], int common, struct row_outcome *o
     outcome->kind = ROW_COMPLETION;
 }
 
-/* No token predicts the first. Gives the count of ids if there is none. */
-static int first_target(token_list ids)
-{
-    int first = 1;
-
-    while (first < ids.count && !(ids.at[first] & ANSWER_BIT))
-        first++;
-    return first;
-}
-
 void pair_settle_ids(token_list sides[PAIR], int64_t seq_len, struct row_outcome *outcome)
 {
     int common = common_ids(sides[CHOSEN], sides[REJECTED]);
@@ -244,7 +234,7 @@ void pair_settle_ids(token_list sides[PAIR], int64_t seq_len, struct row_outcome
     if (outcome->kind == ROW_DOCUMENT)
         mark_texts(sides, common, outcome);
     for (int side = 0; side < PAIR; side++) {
-        int first = first_target(sides[side]);
+        int first = first_target(sides[side].at, sides[side].count);
 
         if (first >= sides[side].count || first > seq_len) {
             if (first < sides[side].count)

@@ -2,7 +2,8 @@
 #include "rows/row_shapes.h"
 
 #include "readers/format.h"
-#include "rows/chat_messages.h"
+#include "rows/chat/messages.h"
+#include "rows/members.h"
 #include "rows/roles.h"
 
 static const struct {
@@ -20,7 +21,7 @@ static const struct {
 static const char all_keys[] =
     "text prompt completion messages conversations instruction input output history system tools "
     "documents chat_template_kwargs input_ids labels label chosen rejected choices answer";
-enum { MOST_COLUMNS = 20 };
+enum { MOST_COLUMNS = 20 }; /* one for each of those keys */
 
 int columns_read(struct arena *arena, const struct setting *setting, column_list *columns,
                  struct error *err)

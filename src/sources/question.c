@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "jinja/string.h"
-#include "rows/chat_messages.h"
+#include "rows/members.h"
 #include "text/unicode.h"
 
 bool row_is_question(json_t *row, const struct recipe *recipe)

@@ -7,7 +7,7 @@
 #include <xxhash.h>
 
 #include "os/file.h"
-#include "rows/chat.h"
+#include "rows/targets.h"
 
 int reader_confirm(struct reader *reader, struct error *err)
 {

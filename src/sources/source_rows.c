@@ -8,6 +8,7 @@
 #include "corpus/corpus.h"
 #include "readers/row_reader.h"
 #include "sources/question.h"
+#include "sources/source_text.h"
 #include "text/unicode.h"
 
 struct listing {
@@ -27,14 +28,9 @@ struct listing {
 static int add_example(struct listing *l, const int32_t *ids, int count)
 {
     struct cache_header *header = &l->header;
-    struct example example = {.start = header->tokens, .length = count, .first_target = 1};
+    struct example example = cache_count_ids(header, ids, count);
     int64_t bytes = count * header->width;
 
-    while (example.first_target < count && !(ids[example.first_target] & ANSWER_BIT))
-        example.first_target++;
-    for (int i = 0; i < count; i++)
-        header->largest = MAX(header->largest, ids[i] & ~ANSWER_BIT);
-    header->tokens += count;
     header->checksum = XXH3_64bits_withSeed(ids, (size_t)bytes, header->checksum);
     PUSH(&l->scratch, l->examples, example);
     return file_write_all(l->fd, l->file->path, ids, bytes, l->err);
@@ -208,8 +204,7 @@ int source_list_rows(struct arena *arena, struct source *source, struct data_fil
     arena_on_free(arena, close_descriptor, arena_copy(arena, &l.fd, 1, sizeof l.fd));
     file->cached = (struct cache_entry){.path = arena_printf(arena, "/proc/self/fd/%d", l.fd),
                                         .header = l.header};
-    file->layout = (struct token_layout){
-        .offset = sizeof l.header, .count = l.header.tokens, .width = (int)l.header.width};
+    file->layout = cached_layout(&l.header);
     return 0;
 }
 

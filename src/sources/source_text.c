@@ -24,15 +24,13 @@ static int look_at_text(struct data_file *file, const struct tokenizer *tokenize
 int source_open_text(struct arena *arena, struct data_file *file, struct corpus *corpus,
                      struct error *err)
 {
-    const struct cache_header *header = &file->cached.header;
     int64_t done = corpus->progress->done;
 
     if (file->format == FORMAT_TEXT)
         TRY(look_at_text(file, corpus->recipe.tokenizer, err));
     if (!file->layout.width) {
         TRY(cache_get(arena, corpus, file->path, file->named_at, file->format, &file->cached, err));
-        file->layout = (struct token_layout){
-            .offset = sizeof *header, .count = header->tokens, .width = (int)header->width};
+        file->layout = cached_layout(&file->cached.header);
     }
     corpus->progress->done = done + (1 + TOKENIZING_WORK) * path_stamp(file->path).bytes;
     return 0;

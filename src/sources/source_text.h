@@ -8,4 +8,11 @@
 int source_open_text(struct arena *arena, struct data_file *file, struct corpus *corpus,
                      struct error *err);
 
+/* Of the ids in a cache entry. */
+static inline struct token_layout cached_layout(const struct cache_header *header)
+{
+    return (struct token_layout){
+        .offset = sizeof *header, .count = header->tokens, .width = (int)header->width};
+}
+
 #endif

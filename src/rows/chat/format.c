@@ -1,8 +1,8 @@
-/* chat_format.c: renders conversations, and puts a template through its trials. */
-#include "rows/chat_format.h"
+/* format.c: renders conversations, and puts a template through its trials. */
+#include "rows/chat/format.h"
 
 #include "base/text.h"
-#include "rows/chat_answers.h"
+#include "rows/chat/answers.h"
 
 static const char *const trial_roles[] = {"user", "assistant", "system", "tool"};
 
@@ -146,8 +146,8 @@ static void try_tokens(struct arena *arena, struct trial *t)
         t->format->opening = find_opening(&placed);
         arena_adopt(arena, &t->arena);
     }
-    for (int i = 1; i <= 2 && t->format->closing == NO_TOKEN;
-         i++) { /* it may come with the next turn */
+    /* Some templates close an answer only when a second question follows it. */
+    for (int i = 1; i <= 2 && t->format->closing == NO_TOKEN; i++) {
         trial_add(t, trial_roles[i % 2]);
         if (trial_renders(t, false) &&
             place_tokens(&t->arena, &encoder, t->rendered, &placed, &(struct error){0}) == 0)

@@ -1,8 +1,8 @@
-/* chat_omissions.h: finds what a template has left out of a row. */
+/* omissions.h: finds what a template has left out of a row. */
 #ifndef APT_ROWS_CHAT_OMISSIONS_H
 #define APT_ROWS_CHAT_OMISSIONS_H
 
-#include "rows/chat_format.h"
+#include "rows/chat/format.h"
 #include "rows/tally.h"
 
 /* Remarks on each kind. It fails if a message of an uncommon role is left out whole, as the

@@ -1,4 +1,4 @@
-/* chat_format.h: a chat template, with what trial conversations show of it. Templates declare
+/* format.h: a chat template, with what trial conversations show of it. Templates declare
  * nothing, and differ in how they want a message. */
 #ifndef APT_ROWS_CHAT_FORMAT_H
 #define APT_ROWS_CHAT_FORMAT_H

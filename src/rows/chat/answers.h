@@ -1,5 +1,5 @@
 /*
- * chat_answers.h: finds the tokens of an answer in a rendered conversation.
+ * answers.h: finds the tokens of an answer in a rendered conversation.
  *
  * An answer is all that the template wrote for that message, through the token that ends it, except
  * the template's own text that the generation prompt also has.
@@ -15,7 +15,7 @@
 #ifndef APT_ROWS_CHAT_ANSWERS_H
 #define APT_ROWS_CHAT_ANSWERS_H
 
-#include "rows/chat_format.h"
+#include "rows/chat/format.h"
 
 struct placed_text {
     const struct tokenizer *tokenizer;

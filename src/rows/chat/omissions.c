@@ -1,5 +1,5 @@
-/* chat_omissions.c: holds each string and number of a row against the spans that show it. */
-#include "rows/chat_omissions.h"
+/* omissions.c: holds each string and number of a row against the spans that show it. */
+#include "rows/chat/omissions.h"
 
 #include <ctype.h>
 #include <stdlib.h>

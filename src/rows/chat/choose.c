@@ -1,4 +1,4 @@
-/* chat_choose.c: the templates that data.template can name. */
+/* choose.c: the templates that data.template can name. */
 #include <strings.h>
 
 #include "os/file.h"
@@ -7,19 +7,24 @@
 #include "tokenizer/tokenizer_files.h"
 
 static const struct {
-    const char *name, *needs, *source;
+    const char *name, *source;
+    const char *needs; /* a token that the tokenizer must have; or NULL */
 } named_templates[] = {
-    {"chatml", "<|im_start|>",
-     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
-     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"},
-    {"llama3", "<|start_header_id|>",
-     "<|begin_of_text|>{% for m in messages %}<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n"
-     "{{ m.content | trim }}<|eot_id|>{% endfor %}{% if add_generation_prompt %}"
-     "<|start_header_id|>assistant<|end_header_id|>\n\n{% endif %}"},
-    {"plain", NULL,
-     "{% for m in messages %}{{ m.role }}:\n{{ m.content }}"
-     "{{ eos_token if m.role == 'assistant' else '\\n' }}{% endfor %}"
-     "{% if add_generation_prompt %}assistant:\n{% endif %}"},
+    {.name = "chatml",
+     .needs = "<|im_start|>",
+     .source =
+         "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+         "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"},
+    {.name = "llama3",
+     .needs = "<|start_header_id|>",
+     .source = "<|begin_of_text|>{% for m in messages %}<|start_header_id|>{{ m.role "
+               "}}<|end_header_id|>\n\n"
+               "{{ m.content | trim }}<|eot_id|>{% endfor %}{% if add_generation_prompt %}"
+               "<|start_header_id|>assistant<|end_header_id|>\n\n{% endif %}"},
+    {.name = "plain",
+     .source = "{% for m in messages %}{{ m.role }}:\n{{ m.content }}"
+               "{{ eos_token if m.role == 'assistant' else '\\n' }}{% endfor %}"
+               "{% if add_generation_prompt %}assistant:\n{% endif %}"},
 };
 
 static int read_template(struct arena *arena, const struct setting *named, struct document *source,

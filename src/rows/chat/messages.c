@@ -1,46 +1,7 @@
-/* chat_messages.c: nulls, JSON text, lists of parts, and the names of reasoning. */
-#include "rows/chat_messages.h"
+/* messages.c: nulls, JSON text, lists of parts, and the names of reasoning. */
+#include "rows/chat/messages.h"
 
-static bool is_blank(const json_t *value)
-{
-    return json_is_null(value) ||
-           (json_is_string(value) &&
-            strspn(json_string_value(value), " \t\r\n") == json_string_length(value));
-}
-
-int member_parse_text(json_t *holder, const char *key, struct error *err)
-{
-    json_t *value = json_object_get(holder, key);
-    json_error_t problem;
-
-    if (json_is_string(value) && !is_blank(value)) {
-        json_t *parsed = json_parse_exact(json_bytes(value), &problem);
-
-        if (!parsed)
-            return FAIL(err, NOWHERE, "\"%s\" is a string, and not JSON: %s%s", key, problem.text,
-                        strstr(json_string_value(value), "{'") ? "; write it with json.dumps" : "");
-        json_object_set_new(holder, key, value = parsed);
-    }
-    if (is_blank(value))
-        json_object_del(holder, key);
-    return 0;
-}
-
-static int replace_by_text(struct arena *arena, json_t *holder, const char *key, struct error *err)
-{
-    struct document text;
-
-    TRY(template_to_json(arena, json_object_get(holder, key), &text, err));
-    return json_object_set_new(holder, key, json_stringn_nocheck(text.text, (size_t)text.size));
-}
-
-void member_spell_number(struct arena *arena, json_t *holder, const char *key)
-{
-    const json_t *value = json_object_get(holder, key);
-
-    if (json_is_number(value) || json_huge_number(value))
-        replace_by_text(arena, holder, key, &(struct error){0});
-}
+#include "rows/members.h"
 
 json_t *typed_function(json_t *function)
 {
@@ -118,12 +79,12 @@ static int prepare_arguments(struct arena *arena, const struct chat_format *form
     const json_t *arguments = json_object_get(function, "arguments");
     const char *text = json_bytes(arguments).text;
 
-    if (json_object_get(function, "name") && (!arguments || is_blank(arguments)))
+    if (json_object_get(function, "name") && (!arguments || json_is_blank(arguments)))
         json_object_set_new(function, "arguments", json_object());
     else if (!format->wants_arguments_as_text && text[strspn(text, " \t\r\n")] == '{')
         TRY(member_parse_text(function, "arguments", err));
     if (format->wants_arguments_as_text && json_is_object(json_object_get(function, "arguments")))
-        TRY(replace_by_text(arena, function, "arguments", err));
+        TRY(member_dump_text(arena, function, "arguments", err));
     return 0;
 }
 

@@ -1,9 +1,9 @@
-/* chat_answers.c: from the origins of a conversation's bytes to the tokens of its answers. */
-#include "rows/chat_answers.h"
+/* answers.c: from the origins of a conversation's bytes to the tokens of its answers. */
+#include "rows/chat/answers.h"
 
 #include <ctype.h>
 
-#include "rows/chat.h"
+#include "rows/targets.h"
 
 int place_tokens(struct arena *arena, struct encoder *encoder, struct rendered rendered,
                  struct placed_text *placed, struct error *err)
