@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 
 #include "os/file.h"
-#include "text/json.h"
 
 name_list family_types(struct arena *arena)
 {

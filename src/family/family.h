@@ -7,9 +7,8 @@
 #ifndef APT_FAMILY_FAMILY_H
 #define APT_FAMILY_FAMILY_H
 
-#include <jansson.h>
-
 #include "model/model.h"
+#include "text/json.h"
 
 /* A wrapper's config.json has its language model's settings under this key. */
 #define HF_TEXT_CONFIG "text_config"
@@ -173,9 +172,4 @@ int hf_model_match(struct arena *arena, const char *name, const struct model_sou
 
 /* The object that has the language model's settings: a wrapper's text_config, or else `config`. */
 json_t *hf_text_config(json_t *config);
-/* Reads a JSON object, which the caller releases. */
-int json_object_parse(const char *path, const char *text, json_t **object, struct error *err);
-/* Indented, with no more digits than are needed. */
-const char *json_text(struct arena *arena, const json_t *json);
-
 #endif

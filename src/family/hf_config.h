@@ -25,9 +25,6 @@ const char *hf_config_note(const struct hf_config *c);
 int hf_config_apply(const struct hf_config *c, const struct setting *keys,
                     struct model_source *source);
 
-/* False if either is NULL. 1 and 1.0 are alike. */
-bool json_values_differ(const json_t *a, const json_t *b);
-
 /* Transformers 4 has keys for each rope's theta and scaling, and 5 has rope_parameters. The first
  * function leaves only the former, and the second adds the latter again. `earlier` is the object as
  * it was before the vars were written to it. */

@@ -3,31 +3,8 @@
 
 #include "config/expr.h"
 #include "family/hf_config.h"
-#include "text/json.h"
 
 enum { LARGEST_CONFIG = 4 * MIB };
-
-static int parse_object(const char *path, const char *text,
-                        json_t *(*parse)(struct document, json_error_t *), json_t **object,
-                        struct error *err)
-{
-    json_error_t problem;
-
-    *object = parse(text_of(text), &problem);
-    if (!*object)
-        return FAIL(err, ((struct loc){path, MAX(problem.line, 0)}), "this is not JSON: %s",
-                    problem.text);
-    if (json_is_object(*object))
-        return 0;
-    json_decref(*object);
-    *object = NULL;
-    return FAIL(err, IN_FILE(path), "this must be a JSON object");
-}
-
-int json_object_parse(const char *path, const char *text, json_t **object, struct error *err)
-{
-    return parse_object(path, text, json_parse, object, err);
-}
 
 /* A member that is null counts as absent. One that is NaN does not, or a default would hide it. */
 static struct setting *convert(struct arena *arena, json_t *json, const char *name, struct loc loc)
@@ -202,7 +179,7 @@ int hf_model_read(struct arena *arena, const char *path, const char *config_text
     if (strlen(config_text) > LARGEST_CONFIG)
         return FAIL(err, IN_FILE(path), "a config.json has at most %s",
                     format_bytes(LARGEST_CONFIG).text);
-    TRY(parse_object(path, config_text, json_parse_with_nan, &json, err));
+    TRY(json_object_parse_with_nan(path, config_text, &json, err));
 
     int status = read_keys(arena, path, json, model, err);
     json_decref(json);

@@ -3,7 +3,6 @@
 
 #include "family/hf_config.h"
 #include "ops/ops.h"
-#include "text/json.h"
 
 #define CONTEXT "max_position_embeddings"
 #define UNSCALED_CONTEXT "original_max_position_embeddings"
@@ -17,13 +16,6 @@ static struct label scaling_key(const char *key)
 
     snprintf(name.text, sizeof name.text, "rope_scaling.%.60s", key);
     return name;
-}
-
-bool json_values_differ(const json_t *a, const json_t *b)
-{
-    if (json_is_number(a) && json_is_number(b))
-        return json_number_value(a) != json_number_value(b);
-    return a && b && !json_equal(a, b);
 }
 
 /* Puts the value under `key`, unless that holds another. */

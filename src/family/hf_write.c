@@ -1,24 +1,6 @@
 /* hf_write.c: a model's vars to config.json's keys. */
-#include <stdlib.h>
-
 #include "config/expr.h"
 #include "family/hf_config.h"
-#include "text/json.h"
-
-const char *json_text(struct arena *arena, const json_t *json)
-{
-    for (int digits = 15;; digits++) {
-        char *dumped = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(digits));
-        const char *text = arena_printf(arena, "%s\n", dumped);
-        json_t *read_back = json_loads(text, JSON_ALLOW_NUL, NULL);
-        bool exact = digits == 17 || json_equal(json, read_back);
-
-        json_decref(read_back);
-        free(dumped);
-        if (exact)
-            return text;
-    }
-}
 
 /* Transformers insists on the difference between 1, 1.0 and true. */
 static json_t *number_json(double value, enum setting_type type)

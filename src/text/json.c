@@ -88,9 +88,31 @@ json_t *json_parse_exact(struct document text, json_error_t *problem)
     return parse(text, SPELLED_HUGE, problem);
 }
 
-json_t *json_parse_with_nan(struct document text, json_error_t *problem)
+static int parse_object(const char *path, const char *text, enum spelled spelled, json_t **object,
+                        struct error *err)
 {
-    return parse(text, SPELLED_HUGE_AND_NAN, problem);
+    json_error_t problem;
+
+    *object = parse(text_of(text), spelled, &problem);
+    if (!*object)
+        return FAIL(err, ((struct loc){path, MAX(problem.line, 0)}), "this is not JSON: %s",
+                    problem.text);
+    if (json_is_object(*object))
+        return 0;
+    json_decref(*object);
+    *object = NULL;
+    return FAIL(err, IN_FILE(path), "this must be a JSON object");
+}
+
+int json_object_parse(const char *path, const char *text, json_t **object, struct error *err)
+{
+    return parse_object(path, text, SPELLED_NONE, object, err);
+}
+
+int json_object_parse_with_nan(const char *path, const char *text, json_t **object,
+                               struct error *err)
+{
+    return parse_object(path, text, SPELLED_HUGE_AND_NAN, object, err);
 }
 
 const char *json_huge_number(const json_t *value)
@@ -112,4 +134,26 @@ int64_t json_drop_nulls(json_t *value)
         dropped +=
             json_is_null(member) ? json_object_del(value, key) == 0 : json_drop_nulls(member);
     return dropped;
+}
+
+bool json_values_differ(const json_t *a, const json_t *b)
+{
+    if (json_is_number(a) && json_is_number(b))
+        return json_number_value(a) != json_number_value(b);
+    return a && b && !json_equal(a, b);
+}
+
+const char *json_text(struct arena *arena, const json_t *json)
+{
+    for (int digits = 15;; digits++) {
+        char *dumped = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(digits));
+        const char *text = arena_printf(arena, "%s\n", dumped);
+        json_t *read_back = json_loads(text, JSON_ALLOW_NUL, NULL);
+        bool exact = digits == 17 || json_equal(json, read_back);
+
+        json_decref(read_back);
+        free(dumped);
+        if (exact)
+            return text;
+    }
 }

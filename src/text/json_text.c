@@ -3,26 +3,23 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <utf8proc.h>
 
-#include "base/buffer.h"
+#include "text/unicode.h"
 
-static struct document escape(struct arena *arena, const char *text, struct document mark)
+static struct document escape(struct arena *arena, struct document text, struct document mark)
 {
     byte_list out = {0};
 
-    for (int64_t left = (int64_t)strlen(text), length; left > 0; text += length, left -= length) {
-        int32_t code;
+    for (int64_t at = 0, start = 0; at < text.size; start = at) {
         char digits[3];
 
-        length = utf8proc_iterate((const uint8_t *)text, left, &code);
-        if (length > 0) {
-            bytes_add(arena, &out, text, length);
+        if (utf8_next(text, &at) >= 0) {
+            bytes_add(arena, &out, text.text + start, at - start);
             continue;
         }
-        length = 1;
         bytes_add(arena, &out, mark.text, mark.size);
-        bytes_add(arena, &out, digits, snprintf(digits, sizeof digits, "%02x", (uint8_t)*text));
+        bytes_add(arena, &out, digits,
+                  snprintf(digits, sizeof digits, "%02x", (uint8_t)text.text[start]));
     }
     return text_of_bytes(out);
 }
@@ -30,7 +27,7 @@ static struct document escape(struct arena *arena, const char *text, struct docu
 static json_t *escaped_string(const char *text, struct document mark)
 {
     struct arena arena = {0};
-    struct document escaped = escape(&arena, text, mark);
+    struct document escaped = escape(&arena, text_of(text), mark);
     json_t *string = json_stringn(escaped.text, (size_t)escaped.size);
 
     arena_free(&arena);
