@@ -42,9 +42,10 @@ common_sources = \
 	src/corpus/cache_use.c src/corpus/cache_use.h src/corpus/corpus.c src/corpus/corpus.h \
 	src/corpus/draft.c src/corpus/draft.h src/corpus/progress.h src/cost/cost.c src/cost/cost.h \
 	src/cost/machine.c src/cost/machine.h src/cost/machine_file.c src/cost/unfused.c \
-	src/cost/unfused.h src/data/dataset.c src/data/dataset.h src/data/dataset_files.c \
-	src/data/dataset_text.c src/data/dataset_text.h src/data/dataset_tokenizer.c src/data/mix.c \
-	src/data/mix.h src/data/mix_resume.c src/data/packing.c src/data/packing.h src/data/phases.c \
+	src/cost/unfused.h src/data/dataset.c src/data/dataset.h src/data/dataset_check.c \
+	src/data/dataset_files.c src/data/dataset_spec.c src/data/dataset_steps.h \
+	src/data/dataset_text.c src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h \
+	src/data/mix_resume.c src/data/packing.c src/data/packing.h src/data/phases.c \
 	src/data/phases.h src/data/sampler.c src/data/valid_sets.c src/data/valid_sets.h \
 	src/eval/completer.c src/eval/completer.h src/eval/results.c src/eval/results.h \
 	src/eval/run_settings.c src/eval/run_settings.h src/eval/validation.c src/eval/validation.h \
@@ -177,23 +178,24 @@ common_sources = \
 	src/selftest/selftest.h src/selftest/selftest_kernels.c src/selftest/selftest_transfers.c \
 	src/sources/pinned_file.c src/sources/pinned_file.h src/sources/question.c \
 	src/sources/question.h src/sources/source.c src/sources/source.h src/sources/source_check.c \
-	src/sources/source_list.c src/sources/source_read.c src/sources/source_read.h \
-	src/sources/source_rows.c src/sources/source_rows.h src/sources/source_text.c \
-	src/sources/source_text.h src/sources/token_file.c src/sources/token_file.h \
-	src/sources/token_record.c src/sources/token_record.h src/store/drawn.c src/store/drawn.h \
-	src/store/file_set.c src/store/file_set.h src/store/json_file.c src/store/json_file.h \
-	src/store/pieces.c src/store/pieces.h src/store/safetensors.h src/store/safetensors_read.c \
-	src/store/safetensors_write.c src/store/schema.c src/store/schema.h src/store/tensor_sum.c \
-	src/store/tensor_sum.h src/store/tiling.c src/store/tiling.h src/store/weights_files.c \
-	src/store/weights_files.h src/text/encoding.c src/text/encoding.h src/text/escape.c \
-	src/text/escape.h src/text/json.c src/text/json.h src/text/json_text.c src/text/json_text.h \
-	src/text/rewrite.c src/text/rewrite.h src/text/unicode.c src/text/unicode.h \
-	src/tokenizer/bpe/added.c src/tokenizer/bpe/added.h src/tokenizer/bpe/bpe.h \
-	src/tokenizer/bpe/bpe_encode.c src/tokenizer/bpe/bpe_learn.c src/tokenizer/bpe/bpe_learn.h \
-	src/tokenizer/bpe/bpe_merge.c src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c \
-	src/tokenizer/bpe/bpe_read.c src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h \
-	src/tokenizer/bpe/decoder.c src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h \
-	src/tokenizer/cut.c src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
+	src/sources/source_count.c src/sources/source_list.c src/sources/source_read.c \
+	src/sources/source_read.h src/sources/source_rows.c src/sources/source_rows.h \
+	src/sources/source_text.c src/sources/source_text.h src/sources/token_file.c \
+	src/sources/token_file.h src/sources/token_record.c src/sources/token_record.h \
+	src/store/drawn.c src/store/drawn.h src/store/file_set.c src/store/file_set.h \
+	src/store/json_file.c src/store/json_file.h src/store/pieces.c src/store/pieces.h \
+	src/store/safetensors.h src/store/safetensors_read.c src/store/safetensors_write.c \
+	src/store/schema.c src/store/schema.h src/store/tensor_sum.c src/store/tensor_sum.h \
+	src/store/tiling.c src/store/tiling.h src/store/weights_files.c src/store/weights_files.h \
+	src/text/encoding.c src/text/encoding.h src/text/escape.c src/text/escape.h src/text/json.c \
+	src/text/json.h src/text/json_text.c src/text/json_text.h src/text/rewrite.c \
+	src/text/rewrite.h src/text/unicode.c src/text/unicode.h src/tokenizer/bpe/added.c \
+	src/tokenizer/bpe/added.h src/tokenizer/bpe/bpe.h src/tokenizer/bpe/bpe_encode.c \
+	src/tokenizer/bpe/bpe_learn.c src/tokenizer/bpe/bpe_learn.h src/tokenizer/bpe/bpe_merge.c \
+	src/tokenizer/bpe/bpe_merge.h src/tokenizer/bpe/bpe_model.c src/tokenizer/bpe/bpe_read.c \
+	src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c \
+	src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h src/tokenizer/cut.c \
+	src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
 	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
 	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
 	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_learn.c \

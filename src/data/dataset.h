@@ -52,8 +52,6 @@ int dataset_describe_untokenized(struct arena *arena, const struct config *confi
 int dataset_check(const struct dataset *dataset, const struct graph *graph, bool training, int part,
                   int parts, struct error *err);
 
-/* For dataset_open, once the sources are open. */
-int dataset_pin(struct arena *arena, struct dataset *dataset, struct error *err);
 /* Of the bytes that were pinned, for ranks to compare. */
 uint64_t dataset_checksum(const struct dataset *dataset);
 /* Gives every source its fingerprint. */
@@ -69,8 +67,6 @@ int64_t sources_samples(source_list sources);
 /* Whether any of the training data went through the chat template. */
 bool dataset_has_chats(const struct dataset *dataset);
 
-/* The name and weight of each source that data.train gives, without a look at its files. */
-source_list sources_named(struct arena *arena, const struct setting *train);
 /* Of a new run, in which the source has that position. */
 struct place source_first_place(struct arena *arena, const struct source *source, int position,
                                 bool shuffle, int64_t seed);

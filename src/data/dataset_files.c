@@ -2,7 +2,7 @@
 #include <sys/resource.h>
 #include <xxhash.h>
 
-#include "data/dataset.h"
+#include "data/dataset_steps.h"
 
 /* Of the files' bytes, which each rank reads once more at the start. */
 static const int64_t MOST_PINNED_WHOLE = 256 * MIB;

@@ -1,8 +1,7 @@
 /* dataset_text.c: puts the dataset's text through the tokenizer, and tells what came of it. */
-#include "data/dataset_text.h"
+#include "data/dataset_steps.h"
 
 #include <omp.h>
-#include <sys/stat.h>
 
 #include "corpus/corpus.h"
 #include "os/file.h"
@@ -22,7 +21,6 @@ int dataset_open_corpus(struct arena *arena, const struct config *config, file_l
     bool is_paired = config->objective.type == OBJECTIVE_DPO;
     const char *field = NULL;
     column_list columns = {0};
-    struct stat status;
     int64_t bytes = 0;
 
     if (config->data.field && !is_paired)
@@ -36,8 +34,8 @@ int dataset_open_corpus(struct arena *arena, const struct config *config, file_l
     if (config->data.columns)
         TRY(columns_read(arena, config->data.columns, &columns, err));
     EACH (file, files)
-        if (format_is_text(file->format) && stat(file->path, &status) == 0)
-            bytes += status.st_size;
+        if (format_is_text(file->format))
+            bytes += path_stamp(file->path).bytes;
     progress->done = 0;
     progress->total = (1 + TOKENIZING_WORK) * bytes;
     *corpus = (struct corpus){.recipe = recipe_make(arena, tokenizer, field, true),

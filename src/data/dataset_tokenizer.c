@@ -1,5 +1,5 @@
 /* dataset_tokenizer.c: chooses the tokenizer, and checks it against the loaded weights'. */
-#include "data/dataset_text.h"
+#include "data/dataset_steps.h"
 #include "os/file.h"
 #include "sources/token_record.h"
 #include "text/unicode.h"

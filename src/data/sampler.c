@@ -10,25 +10,6 @@ int64_t sources_samples(source_list sources)
     return samples;
 }
 
-source_list sources_named(struct arena *arena, const struct setting *train)
-{
-    setting_list parts = setting_items(arena, train);
-    source_list sources = {0};
-
-    if (parts.count > 0 && parts.at[0]->type != SETTING_GROUP)
-        parts.count = 1; /* the paths of one source */
-    EACH (part, parts) {
-        const struct setting *weight = setting_find(part, "weight");
-        setting_list paths =
-            setting_items(arena, part->type == SETTING_GROUP ? setting_find(part, "path") : part);
-
-        PUSH(arena, sources,
-             (struct source){.name = paths.count && paths.at[0]->text ? paths.at[0]->text : "",
-                             .weight = weight ? weight->real : 1});
-    }
-    return sources;
-}
-
 struct place source_first_place(struct arena *arena, const struct source *source, int position,
                                 bool shuffle, int64_t seed)
 {

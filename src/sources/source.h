@@ -60,6 +60,8 @@ typedef LIST(struct source) source_list;
 int sources_list(struct arena *arena, const struct setting *setting, enum data_format format,
                  source_list *sources, struct error *err);
 
+/* The name and weight of each source that data.train gives, without a look at its files. */
+source_list sources_named(struct arena *arena, const struct setting *train);
 /* Refuses what is wrong with such a setting whatever files there are. */
 int sources_check_form(struct arena *arena, const struct setting *setting, struct error *err);
 

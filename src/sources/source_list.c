@@ -206,3 +206,22 @@ int sources_list(struct arena *arena, const struct setting *setting, enum data_f
     }
     return 0;
 }
+
+source_list sources_named(struct arena *arena, const struct setting *train)
+{
+    setting_list parts = setting_items(arena, train);
+    source_list sources = {0};
+
+    if (!is_mix(parts))
+        parts.count = MIN(parts.count, 1); /* the paths of one source */
+    EACH (part, parts) {
+        const struct setting *weight = setting_find(part, "weight");
+        setting_list paths =
+            setting_items(arena, part->type == SETTING_GROUP ? setting_find(part, "path") : part);
+
+        PUSH(arena, sources,
+             (struct source){.name = paths.count && paths.at[0]->text ? paths.at[0]->text : "",
+                             .weight = weight ? weight->real : 1});
+    }
+    return sources;
+}

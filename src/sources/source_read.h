@@ -6,6 +6,15 @@
 
 enum { CHUNK = 8192 };
 
+/* The file's units that the source uses, counted within the file. */
+static inline struct range units_in_use(const struct source *source, const struct data_file *file)
+{
+    int64_t begin = MAX(source->units.begin, file->units.begin);
+    int64_t end = MAX(MIN(source->units.end, file->units.end), begin);
+
+    return (struct range){begin - file->units.begin, end - file->units.begin};
+}
+
 /* Confirms and closes. A file that has changed is the better reason for a failure in `status`. */
 int reader_finish(struct reader *reader, int status, struct error *err);
 /* At most CHUNK ids. Those of examples keep their ANSWER_BIT. */

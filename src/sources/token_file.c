@@ -1,7 +1,6 @@
 /* token_file.c: the headers of other trainers' token files. Integers are little-endian. */
 #include "sources/token_file.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/file.h"
@@ -21,13 +20,6 @@ struct __attribute__((packed)) index_header {
 enum { TYPE_I32 = 4, TYPE_U16 = 8, RUN = 4096, MOST_CHECKED_SEQUENCES = 1 << 22 };
 static const char index_magic[9] = "MMIDIDX\0";
 static const int64_t LENGTHS_AT = sizeof(struct index_header);
-
-static int64_t size_of(int fd)
-{
-    struct stat status;
-
-    return fstat(fd, &status) == 0 ? status.st_size : 0;
-}
 
 bool llmc_has_magic(int fd)
 {
@@ -56,12 +48,13 @@ int llmc_check_header(int fd, const char *path, struct token_layout *layout, str
     *layout = (struct token_layout){
         .offset = LLMC_HEADER, .count = header.count, .width = header.magic == LLMC_U16 ? 2 : 4};
 
+    int64_t size = descriptor_stamp(fd).bytes;
     int64_t expected = LLMC_HEADER + layout->count * layout->width;
-    if (size_of(fd) != expected)
+    if (size != expected)
         return FAIL(err, IN_FILE(path),
                     "its size is %" PRId64 " bytes, but the %" PRId64
                     " tokens of its header make %" PRId64 "; copy or write it again",
-                    size_of(fd), layout->count, expected);
+                    size, layout->count, expected);
     return 0;
 }
 
@@ -102,7 +95,7 @@ int megatron_check_index(int fd, const char *path, int64_t bin_bytes, struct tok
 {
     static const int widths[] = {0, 1, 1, 2, 4, 8, 0, 0, 2};
     struct index_header header;
-    uint64_t size = (uint64_t)size_of(fd);
+    uint64_t size = (uint64_t)descriptor_stamp(fd).bytes;
 
     TRY(file_read_at(fd, path, &header, sizeof header, 0, err));
     if (memcmp(header.magic, index_magic, sizeof index_magic - 1) != 0)

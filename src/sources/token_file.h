@@ -1,5 +1,4 @@
-/* token_file.h: where the ids lie in llm.c's shards and Megatron's pairs, and writing the latter.
- */
+/* token_file.h: finds the ids in llm.c's shards and Megatron's pairs, and writes the latter. */
 #ifndef APT_SOURCES_TOKEN_FILE_H
 #define APT_SOURCES_TOKEN_FILE_H
 

@@ -1,6 +1,6 @@
-/* dataset_text.h: the steps of opening a dataset that have to do with text. */
-#ifndef APT_DATA_DATASET_TEXT_H
-#define APT_DATA_DATASET_TEXT_H
+/* dataset_steps.h: the steps of dataset_open, in the order in which it takes them. */
+#ifndef APT_DATA_DATASET_STEPS_H
+#define APT_DATA_DATASET_STEPS_H
 
 #include "corpus/corpus.h"
 #include "data/dataset.h"
@@ -22,5 +22,21 @@ int dataset_open_corpus(struct arena *arena, const struct config *config, file_l
 int dataset_open_sources(struct arena *arena, const struct config *config, file_list files,
                          int64_t seq_len, struct data_progress *progress, struct dataset *dataset,
                          struct error *err);
+
+/* Takes note of each file's bytes, which must not change from now on; sources/pinned_file.h. */
+int dataset_pin(struct arena *arena, struct dataset *dataset, struct error *err);
+
+/* Measures each source's samples. It refuses one that gives nothing to learn from, and warns of
+ * examples that are cut off, and of a document_mask that finds no documents. */
+int dataset_review(struct arena *arena, const struct config *config, struct dataset *dataset,
+                   struct error *err);
+
+/* Adds an input for each tensor of the files, which must all have the same ones. */
+int dataset_tensor_spec(struct arena *arena, const struct config *config, file_list files,
+                        struct data_spec *spec, struct error *err);
+struct data_spec dataset_token_spec(struct arena *arena, const struct config *config,
+                                    const struct tokenizer *tokenizer);
+/* If there are examples: the means over the training mix, or without one the validation data. */
+void dataset_add_lengths(const struct dataset *dataset, struct data_spec *spec);
 
 #endif
