@@ -90,11 +90,12 @@ common_sources = \
 	src/job/reference.c src/job/reference.h src/job/summary.c src/job/summary.h \
 	src/job/summary_settings.c src/job/totals.c src/job/totals.h src/model/adapter.c \
 	src/model/adapter.h src/model/adapter_layers.c src/model/adapter_layers.h src/model/build.c \
-	src/model/compare.c src/model/model.h src/model/pattern.c src/model/shard.c src/model/shard.h \
-	src/model/source.c src/model/tie.c src/model/tie.h src/model/vocabulary.c \
-	src/model/vocabulary.h src/ops/attention.c src/ops/attention.h src/ops/builder.c \
-	src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h src/ops/embedding.c \
-	src/ops/embedding.h src/ops/experts/dispatch.c src/ops/experts/dispatch.h \
+	src/model/compare.c src/model/data_spec.c src/model/model.h src/model/outputs.c \
+	src/model/pattern.c src/model/shard.c src/model/shard.h src/model/shard_groups.c \
+	src/model/shard_groups.h src/model/source.c src/model/tie.c src/model/tie.h \
+	src/model/vocabulary.c src/model/vocabulary.h src/ops/attention.c src/ops/attention.h \
+	src/ops/builder.c src/ops/builder.h src/ops/dequantize.c src/ops/dequantize.h \
+	src/ops/embedding.c src/ops/embedding.h src/ops/experts/dispatch.c src/ops/experts/dispatch.h \
 	src/ops/experts/experts.c src/ops/experts/experts.h src/ops/experts/routing.c \
 	src/ops/experts/routing.h src/ops/general/broadcast.c src/ops/general/broadcast.h \
 	src/ops/general/formula.c src/ops/general/formula.h src/ops/general/labels.c \

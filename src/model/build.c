@@ -4,6 +4,7 @@
 #include "model/adapter_layers.h"
 #include "model/model.h"
 #include "model/shard.h"
+#include "model/shard_groups.h"
 #include "model/tie.h"
 #include "model/vocabulary.h"
 
@@ -26,10 +27,7 @@ struct walk {
     LIST(struct named_value) names; /* of the layers and groups that have ended */
     struct name_table name_indices;
     int64_t visits, expression_characters;
-    name_list roles; /* that any kind of layer gives a parameter */
-    const char *shard_keys;
-    setting_list shards;
-    bool *shard_applied;
+    struct shard_groups shards;
     struct adapting adapting;
     struct name_table first_shared;   /* layers' indices, by their groups' shared_path and name */
     const struct name_table *skipped; /* or NULL */
@@ -40,11 +38,11 @@ struct walk {
 /* A group, or one repetition of it, while its layers are built. */
 struct group {
     const struct group *outer;
-    const char *path;   /* "" for the model itself */
-    struct value *in;   /* NULL if the model's first layer must name its input */
-    struct value *last; /* the default input of the next layer */
-    const struct setting *pin;
-    const struct scope *pin_scope; /* that of the group that has the pin */
+    const char *path;                /* "" for the model itself */
+    struct value *in;                /* NULL if the model's first layer must name its input */
+    struct value *last;              /* the default input of the next layer */
+    const struct setting *stage;     /* the innermost `stage` key around its layers, or NULL */
+    const struct scope *stage_scope; /* in which that is worked out */
     const char *shared_path; /* the path, with * for each shared repeat's index; NULL if none is */
 };
 
@@ -138,29 +136,29 @@ static int missing_input(const struct walk *w, const struct setting *keys, const
 }
 
 /* Gives the group the entry's own `stage`, if it has one. */
-static struct group with_pin(struct group group, const struct setting *keys,
-                             const struct scope *scope)
+static struct group with_stage(struct group group, const struct setting *keys,
+                               const struct scope *scope)
 {
     if (setting_find(keys, "stage")) {
-        group.pin = setting_find(keys, "stage");
-        group.pin_scope = scope;
+        group.stage = setting_find(keys, "stage");
+        group.stage_scope = scope;
     }
     return group;
 }
 
 static int new_layer(struct walk *w, const struct setting *keys, const char *path,
-                     const struct layer_kind *kind, const struct group *pinned, struct layer **out)
+                     const struct layer_kind *kind, const struct group *staged, struct layer **out)
 {
-    const struct setting *pin = pinned ? pinned->pin : NULL;
+    const struct setting *given = staged ? staged->stage : NULL;
     struct layer *layer = NEW(w->graph->arena, struct layer);
     int64_t stage = -1;
 
     if (w->graph->layers.count == MOST_LAYERS)
         return FAIL(w->err, keys->loc, "the model has over %d layers; lower repeat", MOST_LAYERS);
-    if (pin) {
-        TRY(expr_int(pinned->pin_scope, pin, &stage, w->err));
+    if (given) {
+        TRY(expr_int(staged->stage_scope, given, &stage, w->err));
         if (stage < 0 || stage > INT32_MAX)
-            return FAIL(w->err, pin->loc, "%s: stage is %" PRId64 "; stages count from 0", path,
+            return FAIL(w->err, given->loc, "%s: stage is %" PRId64 "; stages count from 0", path,
                         stage);
     }
     *layer = (struct layer){
@@ -170,7 +168,7 @@ static int new_layer(struct walk *w, const struct setting *keys, const char *pat
         .loc = keys->loc,
         .precision = kind->precision,
         .pinned_stage = (int)stage,
-        .pinned_at = pin ? pin->loc : NOWHERE,
+        .pinned_at = given ? given->loc : NOWHERE,
     };
     w->opening = NULL;
     graph_add_layer(w->graph, layer);
@@ -185,21 +183,6 @@ static const char *list_ops(struct arena *arena)
     for (int i = 0; layer_kind_at(i); i++)
         PUSH(arena, names, layer_kind_at(i)->name);
     return join_texts(arena, names, " ");
-}
-
-static name_list list_roles(struct arena *arena)
-{
-    name_list roles = {0};
-
-    for (int i = 0; layer_kind_at(i); i++) {
-        const char *listed = layer_kind_at(i)->parameters;
-        char *rest = listed ? arena_strdup(arena, listed) : NULL;
-
-        for (const char *role; (role = strsep(&rest, " "));)
-            if (!names_hold(roles, role))
-                PUSH(arena, roles, role);
-    }
-    return roles;
 }
 
 static int find_kind(const struct walk *w, const struct setting *op, const struct layer_kind **kind)
@@ -224,36 +207,26 @@ static int check_size(const struct layer_builder *b, const struct value *value)
     return 0;
 }
 
-/* Under the last group of parallel.shard that covers the layer, or else its own `shard`. */
+/* Builds the layer between the annotations of its inputs and those of its parameters and result. */
 static int build_sharded(struct walk *w, struct layer_builder *b, const struct layer_kind *kind)
 {
-    const struct setting *shard = setting_find(b->keys, "shard");
     struct layer *layer = b->layer;
-    bool lenient = false, own_applied = false, *applied = &own_applied;
+    struct shard_choice shard;
 
-    if (shard)
-        TRY(setting_check_keys(shard, w->shard_keys, w->err));
-    for (int i = 0; i < w->shards.count; i++) {
-        size_t covered = pattern_covers(setting_find(w->shards.at[i], "layer")->text, layer->path);
-
-        if (!covered)
-            continue;
-        *applied = true; /* an entry that a later one replaces is no mistake */
-        shard = w->shards.at[i];
-        lenient = layer->path[covered] != '\0';
-        applied = &w->shard_applied[i];
-    }
-    TRY(shard_inputs(b, shard));
+    TRY(shard_groups_choose(&w->shards, layer->path, setting_find(b->keys, "shard"), &shard,
+                            w->err));
+    TRY(shard_inputs(b, shard.group));
     TRY(kind->build(b, &layer->result));
     b->settings = (struct op_settings){0};
     TRY(check_size(b, layer->result));
     EACH (held, layer->parameters) {
-        assert(names_hold(w->roles, held.role) && "its layer_kind must list the parameter");
+        assert(names_hold(w->shards.roles, held.role) && "its layer_kind must list the parameter");
         TRY(check_size(b, held.parameter->master));
     }
-    if (!lenient)
-        TRY(shard_check_roles(b, shard, w->roles));
-    return shard_layer(b, kind, shard, lenient, &layer->result, applied);
+    if (!shard.is_lenient)
+        TRY(shard_check_roles(b, shard.group, w->shards.roles));
+    return shard_layer(b, kind, shard.group, shard.is_lenient, &layer->result,
+                       shard.applied ? shard.applied : &(bool){false});
 }
 
 /* The same layer in an earlier repetition of a shared group; NULL if this is the first. */
@@ -310,10 +283,10 @@ static int give_inputs(const struct walk *w, const struct group *group,
 static int build_layer(struct walk *w, const struct group *group, const struct setting *keys,
                        const struct layer_kind *kind, const char *path, struct value **result)
 {
-    const struct group pinned = with_pin(*group, keys, &w->scope);
+    const struct group staged = with_stage(*group, keys, &w->scope);
     struct layer_builder b = {.graph = w->graph, .keys = keys, .scope = &w->scope, .err = w->err};
 
-    TRY(new_layer(w, keys, path, kind, &pinned, &b.layer));
+    TRY(new_layer(w, keys, path, kind, &staged, &b.layer));
     TRY(give_inputs(w, group, kind, &b));
 
     const struct value *unpinned = b.in ? b.in[0] : NULL;
@@ -362,7 +335,7 @@ static int build_repetition(struct walk *w, struct group group, const struct set
         TRY(expr_bool(&scope, residual_key, &residual, w->err));
     if (!w->opening)
         w->opening = group.path;
-    group = with_pin(group, keys, &scope);
+    group = with_stage(group, keys, &scope);
     group.in = group.last = *result;
     TRY(build_list(w, &group, setting_find(keys, "layers")));
     if (residual)
@@ -408,7 +381,7 @@ static int build_group(struct walk *w, const struct group *outer, const struct s
                        const char *path, struct value **result)
 {
     struct group group = {
-        .outer = outer, .path = path, .pin = outer->pin, .pin_scope = outer->pin_scope};
+        .outer = outer, .path = path, .stage = outer->stage, .stage_scope = outer->stage_scope};
     const struct setting *shared = setting_find(keys, "shared");
     value_list in;
 
@@ -536,35 +509,6 @@ static void declare_inputs(struct graph *graph, const struct data_spec *data)
             data->target_share > 0 ? data->target_share : 1;
 }
 
-static int check_shard_groups(const struct walk *w)
-{
-    const char *keys = arena_printf(w->graph->arena, "layer %s", w->shard_keys);
-
-    EACH (shard, w->shards) {
-        const char *pattern;
-
-        TRY(setting_check_keys(shard, keys, w->err));
-        if (!setting_find(shard, "layer"))
-            return FAIL(w->err, shard->loc, "each group of parallel.shard needs a layer pattern");
-        TRY(setting_text(setting_find(shard, "layer"), &pattern, w->err));
-    }
-    return 0;
-}
-
-static int check_shards_applied(const struct walk *w)
-{
-    for (int i = 0; i < w->shards.count; i++) {
-        const struct setting *pattern = setting_find(w->shards.at[i], "layer");
-
-        TRY(model_check_pattern(w->graph, pattern, w->err));
-        if (!w->shard_applied[i])
-            return FAIL(w->err, pattern->loc,
-                        "no layer in %s has the parameter or rule that this shard group names",
-                        pattern->text);
-    }
-    return 0;
-}
-
 /* An unused var with a mistake in it would otherwise go unnoticed. */
 static int check_vars(const struct walk *w)
 {
@@ -608,9 +552,6 @@ int model_build(struct arena *arena, const struct model_source *source,
                   .data_vocab = data->vocab,
                   .characters = &w.expression_characters},
         .op_names = list_ops(arena),
-        .roles = list_roles(arena),
-        .shards = shards,
-        .shard_applied = NEW_ARRAY(arena, bool, shards.count),
         .adapting = adapting_start(arena, source->adapter),
         .skipped = source->skipped,
         .err = err,
@@ -618,10 +559,9 @@ int model_build(struct arena *arena, const struct model_source *source,
     struct group model = {.path = ""};
 
     w.graph->arena = arena;
-    w.shard_keys = arena_printf(arena, "%s " SHARD_KEYS, join_texts(arena, w.roles, " "));
     declare_inputs(w.graph, data);
     TRY(check_vars(&w));
-    TRY(check_shard_groups(&w));
+    TRY(shard_groups_open(arena, shards, &w.shards, err));
     TRY(build_list(&w, &model, source->layers));
     if (w.graph->layers.count == 0 || !model.last)
         return FAIL(err, source->layers->loc, "the model has no layers; every repeat is 0");
@@ -630,7 +570,7 @@ int model_build(struct arena *arena, const struct model_source *source,
                  model.last);
     PUSH(arena, w.graph->objective, model.last);
     graph_prune(w.graph);
-    TRY(check_shards_applied(&w));
+    TRY(shard_groups_check_applied(&w.shards, w.graph, err));
     adapting_end(&w.adapting, w.graph);
     TRY(model_freeze(w.graph, freeze, err));
     vocabulary_mark_tables(w.graph);
@@ -644,34 +584,4 @@ int model_build_plain(struct arena *arena, const struct model_source *source,
     struct model_source text = {.vars = source->vars, .layers = source->layers};
 
     return model_build(arena, &text, data, (setting_list){0}, (setting_list){0}, graph, err);
-}
-
-void model_keep_loss(struct graph *graph)
-{
-    struct value *loss = graph_find_output(graph, OUTPUT_LOSS)->parts.at[0];
-
-    graph->outputs.count = graph->objective.count = 0;
-    PUSH(graph->arena, graph->objective, loss);
-    graph_prune(graph);
-}
-
-struct value *model_logits(const struct graph *graph)
-{
-    EACH (layer, graph->layers)
-        if (layer->logits && layer->logits->shape.ndims == 3)
-            return layer->logits;
-    return NULL;
-}
-
-int model_keep_logits(struct graph *graph, struct error *err)
-{
-    struct value *logits = model_logits(graph);
-
-    if (!logits)
-        return FAIL(err, NOWHERE,
-                    "the model has no cross_entropy over tokens, so it writes no text");
-    graph->outputs.count = graph->objective.count = 0;
-    graph_report(graph, (struct graph_output){.name = OUTPUT_LOGITS, .total = TOTAL_NONE}, logits);
-    graph_prune(graph);
-    return 0;
 }
