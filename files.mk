@@ -33,45 +33,45 @@ common_sources = \
 	src/comm/outbox.c src/comm/outbox.h src/comm/watchdog.c src/comm/watchdog.h src/comm/windows.c \
 	src/comm/windows.h src/config/config.c src/config/config.h src/config/expr.c src/config/expr.h \
 	src/config/foreign.c src/config/foreign.h src/config/groups.c src/config/guess.c \
-	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/mend.c src/config/mend.h \
-	src/config/named_steps.c src/config/setting.c src/config/setting.h src/config/syntax.c \
-	src/config/syntax.h src/config/typed.c src/console/console.c src/console/console.h \
-	src/console/standard_streams.c src/console/standard_streams.h src/console/terminal.c \
-	src/console/terminal.h src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c \
-	src/corpus/cache_key.h src/corpus/cache_prune.c src/corpus/cache_prune.h \
-	src/corpus/cache_use.c src/corpus/cache_use.h src/corpus/corpus.c src/corpus/corpus.h \
-	src/corpus/draft.c src/corpus/draft.h src/corpus/progress.h src/cost/cost.c src/cost/cost.h \
-	src/cost/machine.c src/cost/machine.h src/cost/machine_file.c src/cost/unfused.c \
-	src/cost/unfused.h src/data/dataset.c src/data/dataset.h src/data/dataset_check.c \
-	src/data/dataset_files.c src/data/dataset_spec.c src/data/dataset_steps.h \
-	src/data/dataset_text.c src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h \
-	src/data/mix_resume.c src/data/packing.c src/data/packing.h src/data/phases.c \
-	src/data/phases.h src/data/sampler.c src/data/valid_sets.c src/data/valid_sets.h \
-	src/eval/completer.c src/eval/completer.h src/eval/results.c src/eval/results.h \
-	src/eval/run_settings.c src/eval/run_settings.h src/eval/validation.c src/eval/validation.h \
-	src/eval/weight_copy.c src/eval/weight_copy.h src/execute/batch_io.c src/execute/batch_io.h \
-	src/execute/executor.c src/execute/executor.h src/execute/kv_cache.c src/execute/kv_cache.h \
-	src/export/export.c src/export/export.h src/export/export_peft.c src/export/export_write.c \
-	src/export/gguf/byte_level.c src/export/gguf/characters.c src/export/gguf/contents.h \
-	src/export/gguf/format.c src/export/gguf/format.h src/export/gguf/gguf.c \
-	src/export/gguf/gguf.h src/export/gguf/rope.c src/export/gguf/settings.c \
-	src/export/gguf/tensors.c src/export/gguf/tokenizer.c src/export/gguf/vocabulary.h \
-	src/export/gguf/write.c src/export/merge.c src/export/merge.h src/family/family.c \
-	src/family/family.h src/family/family_map.c src/family/hf_apply.c src/family/hf_check.c \
-	src/family/hf_config.h src/family/hf_match.c src/family/hf_read.c src/family/hf_rope.c \
-	src/family/hf_write.c src/generate/chat_history.c src/generate/chat_history.h \
-	src/generate/conversation.c src/generate/conversation.h src/generate/generate.c \
-	src/generate/generate.h src/generate/predictor.c src/generate/predictor.h \
-	src/generate/prompt_file.c src/generate/prompt_file.h src/generate/sampling.c \
-	src/generate/sampling.h src/graph/annotation.h src/graph/axes.c src/graph/axes.h \
-	src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h src/graph/placement.c \
-	src/graph/placement.h src/graph/rules.c src/graph/rules.h src/graph/shape.c src/graph/shape.h \
-	src/host/cgroup.c src/host/cgroup.h src/host/device_open.c src/host/device_open.h \
-	src/host/devices.c src/host/devices.h src/host/resources.c src/host/resources.h \
-	src/host/stop.c src/host/stop.h src/hub/cache.c src/hub/cache.h src/hub/environment.c \
-	src/hub/environment.h src/hub/fetch.c src/hub/fetch.h src/hub/inputs.c src/hub/inputs.h \
-	src/hub/name.c src/hub/name.h src/hub/needs.c src/hub/needs.h src/hub/remote/api.c \
-	src/hub/remote/api.h src/hub/remote/checksum.c src/hub/remote/checksum.h \
+	src/config/key_value.c src/config/keys.c src/config/keys.h src/config/keys_together.c \
+	src/config/mend.c src/config/mend.h src/config/named_steps.c src/config/setting.c \
+	src/config/setting.h src/config/syntax.c src/config/syntax.h src/config/typed.c \
+	src/console/console.c src/console/console.h src/console/standard_streams.c \
+	src/console/standard_streams.h src/console/terminal.c src/console/terminal.h \
+	src/corpus/cache.c src/corpus/cache.h src/corpus/cache_key.c src/corpus/cache_key.h \
+	src/corpus/cache_prune.c src/corpus/cache_prune.h src/corpus/cache_use.c \
+	src/corpus/cache_use.h src/corpus/corpus.c src/corpus/corpus.h src/corpus/draft.c \
+	src/corpus/draft.h src/corpus/progress.h src/cost/cost.c src/cost/cost.h src/cost/machine.c \
+	src/cost/machine.h src/cost/machine_file.c src/cost/unfused.c src/cost/unfused.h \
+	src/data/dataset.c src/data/dataset.h src/data/dataset_check.c src/data/dataset_files.c \
+	src/data/dataset_spec.c src/data/dataset_steps.h src/data/dataset_text.c \
+	src/data/dataset_tokenizer.c src/data/mix.c src/data/mix.h src/data/mix_resume.c \
+	src/data/packing.c src/data/packing.h src/data/phases.c src/data/phases.h src/data/sampler.c \
+	src/data/valid_sets.c src/data/valid_sets.h src/eval/completer.c src/eval/completer.h \
+	src/eval/results.c src/eval/results.h src/eval/run_settings.c src/eval/run_settings.h \
+	src/eval/validation.c src/eval/validation.h src/eval/weight_copy.c src/eval/weight_copy.h \
+	src/execute/batch_io.c src/execute/batch_io.h src/execute/executor.c src/execute/executor.h \
+	src/execute/kv_cache.c src/execute/kv_cache.h src/export/export.c src/export/export.h \
+	src/export/export_peft.c src/export/export_write.c src/export/gguf/byte_level.c \
+	src/export/gguf/characters.c src/export/gguf/contents.h src/export/gguf/format.c \
+	src/export/gguf/format.h src/export/gguf/gguf.c src/export/gguf/gguf.h src/export/gguf/rope.c \
+	src/export/gguf/settings.c src/export/gguf/tensors.c src/export/gguf/tokenizer.c \
+	src/export/gguf/vocabulary.h src/export/gguf/write.c src/export/merge.c src/export/merge.h \
+	src/family/family.c src/family/family.h src/family/family_map.c src/family/hf_apply.c \
+	src/family/hf_check.c src/family/hf_config.h src/family/hf_match.c src/family/hf_read.c \
+	src/family/hf_rope.c src/family/hf_write.c src/generate/chat_history.c \
+	src/generate/chat_history.h src/generate/conversation.c src/generate/conversation.h \
+	src/generate/generate.c src/generate/generate.h src/generate/predictor.c \
+	src/generate/predictor.h src/generate/prompt_file.c src/generate/prompt_file.h \
+	src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h src/graph/axes.c \
+	src/graph/axes.h src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h \
+	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
+	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
+	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
+	src/host/resources.h src/host/stop.c src/host/stop.h src/hub/cache.c src/hub/cache.h \
+	src/hub/environment.c src/hub/environment.h src/hub/fetch.c src/hub/fetch.h src/hub/inputs.c \
+	src/hub/inputs.h src/hub/name.c src/hub/name.h src/hub/needs.c src/hub/needs.h \
+	src/hub/remote/api.c src/hub/remote/api.h src/hub/remote/checksum.c src/hub/remote/checksum.h \
 	src/hub/remote/client.c src/hub/remote/client.h src/hub/remote/download.c \
 	src/hub/remote/download.h src/hub/remote/http.c src/hub/remote/http.h src/hub/snapshot.c \
 	src/hub/snapshot.h src/jinja/access.c src/jinja/builtins/builtin.c \

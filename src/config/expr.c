@@ -78,22 +78,30 @@ static int built_in(const struct parser *p, const char *name, double *value)
     const struct {
         const char *name;
         int64_t value;
-        bool is_set;
+        bool is_unset;
         const char *advice;
     } names[] = {
-        {"true", 1, true, ""},
-        {"false", 0, true, ""},
-        {"seq_len", scope->seq_len, scope->seq_len != 0, "; set data.seq_len"},
-        {"data_vocab", scope->data_vocab, scope->data_vocab != 0,
-         " without a tokenizer; give the size as a number"},
-        {"index", scope->index, scope->in_repeat, " here; use it within a group that has repeat"},
+        {.name = "true", .value = 1},
+        {.name = "false", .value = 0},
+        {.name = "seq_len",
+         .value = scope->seq_len,
+         .is_unset = !scope->seq_len,
+         .advice = "; set data.seq_len"},
+        {.name = "data_vocab",
+         .value = scope->data_vocab,
+         .is_unset = !scope->data_vocab,
+         .advice = " without a tokenizer; give the size as a number"},
+        {.name = "index",
+         .value = scope->index,
+         .is_unset = !scope->in_repeat,
+         .advice = " here; use it within a group that has repeat"},
     };
 
     for (int i = 0; i < COUNT(names); i++) {
         if (!same_text(name, names[i].name))
             continue;
         *value = (double)names[i].value;
-        if (names[i].is_set || p->skips)
+        if (!names[i].is_unset || p->skips)
             return 0;
         p->evaluation->lacked_index = same_text(name, "index");
         return FAIL(p->err, p->setting->loc, "%s has no value%s", name, names[i].advice);
@@ -256,8 +264,12 @@ struct relation {
 static const struct relation *accept_relation(struct parser *p)
 {
     static const struct relation relations[] = {
-        {"==", false, true, false}, {"!=", true, false, true}, {"<=", true, true, false},
-        {">=", false, true, true},  {"<", true, false, false}, {">", false, false, true},
+        {.sign = "==", .if_equal = true},
+        {.sign = "!=", .if_less = true, .if_greater = true},
+        {.sign = "<=", .if_less = true, .if_equal = true},
+        {.sign = ">=", .if_greater = true, .if_equal = true},
+        {.sign = "<", .if_less = true},
+        {.sign = ">", .if_greater = true},
     };
 
     for (int i = 0; i < COUNT(relations); i++)
@@ -288,7 +300,7 @@ static int comparison(struct parser *p, double *value)
     return 0;
 }
 
-/* Parts that are joined by the sign. Each counts only while the truth so far is `undecided`. */
+/* a && b or a || b, which short-circuit: b is worked out only if a's truth is `undecided`. */
 static int junction(struct parser *p, production *part, const char *sign, double undecided,
                     double *value)
 {

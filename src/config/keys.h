@@ -43,6 +43,12 @@ const char *choice_name(struct arena *arena, const char *choices, unsigned index
 /* The value in force, in a form that is the same however it was written. */
 const char *key_format(struct arena *arena, const struct key *key, const struct config *config);
 
+/* keys_together.c. The first comes before the keys are read: of two that say the same thing, such
+ * as train.steps and train.epochs, it removes the one that an extending file or -s overrides. */
+int keys_settle_alternatives(const struct config *config, struct setting *root, struct error *err);
+/* Fills in the defaults that follow from other keys, and refuses what is missing or useless. */
+int keys_check_together(struct arena *arena, struct config *config, struct error *err);
+
 /* named_steps.c. The formats are in libconfig syntax. */
 int phases_read(struct arena *arena, struct data_config *data, struct error *err);
 const char *phases_format(struct arena *arena, const struct config *config);
