@@ -197,10 +197,11 @@ common_sources = \
 	src/tokenizer/bpe/bpe_steps.c src/tokenizer/bpe/bpe_steps.h src/tokenizer/bpe/decoder.c \
 	src/tokenizer/bpe/pattern.c src/tokenizer/bpe/pattern.h src/tokenizer/cut.c \
 	src/tokenizer/encoder.c src/tokenizer/encoder.h src/tokenizer/tokenizer.c \
-	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_config.c \
+	src/tokenizer/tokenizer.h src/tokenizer/tokenizer_add.c src/tokenizer/tokenizer_assemble.c \
 	src/tokenizer/tokenizer_export.c src/tokenizer/tokenizer_files.c \
 	src/tokenizer/tokenizer_files.h src/tokenizer/tokenizer_learn.c \
-	src/tokenizer/tokenizer_learn.h src/tokenizer/tokenizer_open.c \
+	src/tokenizer/tokenizer_learn.h src/tokenizer/tokenizer_older.c src/tokenizer/tokenizer_open.c \
+	src/tokenizer/tokenizer_parts.h src/tokenizer/tokenizer_specials.c \
 	src/tokenizer/tokenizer_templates.c src/tokenizer/word_counts.c src/tokenizer/word_counts.h \
 	src/train/announce.c src/train/announce.h src/train/branch.c src/train/branch.h \
 	src/train/budget.c src/train/control.c src/train/control.h src/train/control_changes.c \
