@@ -118,10 +118,10 @@ common_sources = \
 	src/ops/reductions/cross_entropy.h src/ops/reductions/dpo.c src/ops/reductions/dpo.h \
 	src/ops/reductions/head.c src/ops/reductions/head.h src/ops/reductions/mse.c \
 	src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/ops/siblings.c src/ops/siblings.h \
-	src/os/file.c src/os/file.h src/os/glob.c src/os/glob.h src/os/held_file.c src/os/held_file.h \
-	src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h src/os/output.c \
-	src/os/output.h src/os/shared_memory.c src/os/shared_memory.h src/os/signature.c \
-	src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
+	src/os/file.c src/os/file.h src/os/folder.c src/os/glob.c src/os/glob.h src/os/held_file.c \
+	src/os/held_file.h src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h \
+	src/os/output.c src/os/output.h src/os/path.c src/os/shared_memory.c src/os/shared_memory.h \
+	src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
 	src/parallel/annotations.h src/parallel/collectives/bucket.c src/parallel/collectives/bucket.h \
 	src/parallel/collectives/flat_route.c src/parallel/collectives/flat_route.h \
 	src/parallel/complete.c src/parallel/complete.h src/parallel/context.c src/parallel/context.h \
