@@ -180,13 +180,13 @@ static void grad(struct backward *b)
 
 static bool drops(const struct node *node)
 {
-    return node->settings.data && SETTINGS(node, experts)->dropout > 0;
+    return experts_have_adapters(node) && SETTINGS(node, experts)->dropout > 0;
 }
 
 /* An adapter's narrow rows are sums over the hidden features, and never leave the kernel. */
 static char kept_whole(const struct node *node)
 {
-    return node->settings.data ? 'f' : 0;
+    return experts_have_adapters(node) ? 'f' : 0;
 }
 
 const struct op op_experts = {
@@ -219,7 +219,7 @@ void experts_adapt(struct graph *graph, struct stack_adapter adapter)
     struct node *node = graph->nodes.at[last];
     while (node->in[stack] != adapter.stack)
         stack++;
-    if (node->settings.data)
+    if (experts_have_adapters(node))
         *s = *SETTINGS(node, experts);
     *(stack == EXPERTS_DOWN ? &s->down_factor : &s->factor) = adapter.factor;
     s->dropout = adapter.dropout;

@@ -40,10 +40,16 @@ static inline int experts_b(int stack)
     return experts_a(stack) + 1;
 }
 
-/* Only a node with an adapter has these. */
+/* Only the nodes of a layer with an adapter have these. */
 struct experts_settings {
     double factor, down_factor, dropout;
 };
+
+/* Of a layer's node, or of any of its gradients': whether some stack of the layer has one. */
+static inline bool experts_have_adapters(const struct node *node)
+{
+    return node->settings.data != NULL;
+}
 
 enum { EXPERTS_Y, EXPERTS_GATED, EXPERTS_UPPED }; /* its outputs: y, gate[e] x and up[e] x */
 

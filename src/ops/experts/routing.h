@@ -20,7 +20,8 @@ enum { BALANCE_PICKS, BALANCE_LENGTHS, BALANCE_PROBABILITIES, BALANCE_DLOSS };
 
 extern const struct op op_top_k, op_top_k_grad, op_balance, op_balance_grad, op_count_picks;
 
-/* Reads the keys top, renormalize and balance. Both results are [samples, ..., top]. */
+/* Reads the keys top, renormalize and balance. Both results are [samples, ..., top]. It leaves the
+ * builder without settings. */
 int routing_build(struct layer_builder *b, struct value *scores, struct value **picks,
                   struct value **weights);
 

@@ -68,7 +68,7 @@ static struct work work_of(const struct backend *backend, const struct call *c)
         w.hidden = carve_matrix(&room, block, w.size, is_forward ? rows->dtype : DTYPE_F32);
     if (result->shape) {
         w.results = carve_matrix(&room, block, w.width,
-                                 c->node->settings.data ? DTYPE_F32 : type_of_sums(result));
+                                 experts_have_adapters(c->node) ? DTYPE_F32 : type_of_sums(result));
         w.sums = ISA(carve_sums)(result, &room);
     }
     w.adapters = carve_for_adapters(&room, c, block);
