@@ -46,7 +46,7 @@ static bool append(struct tensor *wide, const struct tensor *next)
     if (!wide->shape)
         return true;
 
-    bool is_weight = wide->shape->kind[0] != EXTENT_SAMPLES;
+    bool is_weight = !shape_has_samples(wide->shape);
     int dim = is_weight ? 0 : wide->box.ndims - 1;
     int64_t elements = is_weight ? tensor_count(wide) : tensor_width(wide);
     if (!wide->data || next->data != (char *)wide->data + elements * dtype_size(wide->dtype) ||

@@ -141,10 +141,10 @@ static int deliver_rows(struct reading *r, const struct chunk *chunk)
 
         tally_row(r->counts, row.outcome);
         if (r->counts->of[ROW_DOCUMENT] && tally_examples(r->counts)) {
-            error_set(r->err, NOWHERE, __FILE__, __LINE__,
-                      "this row is %s, unlike those before it; keep documents and examples in "
-                      "separate files, and mix those by weight",
-                      is_document ? "a document" : "an example");
+            (void)FAIL(r->err, NOWHERE,
+                       "this row is %s, unlike those before it; keep documents and examples in "
+                       "separate files, and mix those by weight",
+                       is_document ? "a document" : "an example");
             return row_place_error(row.raw.place, r->err);
         }
         if (row.outcome.chosen_ids)

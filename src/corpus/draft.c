@@ -1,27 +1,21 @@
 /* draft.c: buffered writes, with errors that name the path. */
 #include "corpus/draft.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #include "os/file.h"
 
-static int cannot_write(const struct draft *draft, struct error *err)
-{
-    return FAIL(err, IN_FILE(draft->path), "cannot write: %s", strerror(errno));
-}
-
 int draft_open(struct draft *draft, const char *path, struct error *err)
 {
     *draft = (struct draft){.path = path, .stream = fopen(path, "w+e")};
-    return draft->stream ? 0 : cannot_write(draft, err);
+    return draft->stream ? 0 : FAIL_SYSTEM(err, "write", draft->path);
 }
 
 int draft_write(struct draft *draft, const void *data, int64_t bytes, struct error *err)
 {
     return fwrite(data, 1, (size_t)bytes, draft->stream) == (size_t)bytes
                ? 0
-               : cannot_write(draft, err);
+               : FAIL_SYSTEM(err, "write", draft->path);
 }
 
 int draft_write_ids(struct draft *draft, const int32_t *ids, int count, int width,
@@ -43,17 +37,17 @@ int draft_write_ids(struct draft *draft, const int32_t *ids, int count, int widt
 int draft_read_at(struct draft *draft, void *data, int64_t bytes, int64_t offset, struct error *err)
 {
     if (fflush(draft->stream) != 0)
-        return cannot_write(draft, err);
+        return FAIL_SYSTEM(err, "write", draft->path);
     return file_read_at(fileno(draft->stream), draft->path, data, bytes, offset, err);
 }
 
 int draft_finish(struct draft *draft, const void *header, int64_t bytes, struct error *err)
 {
     if (fseek(draft->stream, 0, SEEK_SET) != 0)
-        return cannot_write(draft, err);
+        return FAIL_SYSTEM(err, "write", draft->path);
     TRY(draft_write(draft, header, bytes, err));
     if (fflush(draft->stream) != 0 || fsync(fileno(draft->stream)) != 0)
-        return cannot_write(draft, err);
+        return FAIL_SYSTEM(err, "write", draft->path);
     return 0;
 }
 

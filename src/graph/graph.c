@@ -66,12 +66,8 @@ struct node *graph_append(struct graph *graph, struct node node)
 {
     struct node *copy = arena_copy(graph->arena, &node, 1, sizeof node);
 
-    memset(copy->out, 0, sizeof copy->out);
     copy->id = graph->node_ids++;
-    copy->noutputs = 0;
-    copy->ninputs = MAX_INPUTS;
-    while (copy->ninputs > 0 && !copy->in[copy->ninputs - 1])
-        copy->ninputs--;
+    node_become(copy, node.op, node.in);
     PUSH(graph->arena, graph->nodes, copy);
     return copy;
 }

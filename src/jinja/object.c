@@ -43,7 +43,7 @@ void items_add(struct rendering *r, object_list *items, struct object item)
         PUSH(r->arena, *items, item);
 }
 
-struct object object_of_pair(struct rendering *r, struct object first, struct object second)
+static struct object object_of_pair(struct rendering *r, struct object first, struct object second)
 {
     object_list both = {0};
 

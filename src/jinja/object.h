@@ -107,7 +107,6 @@ static inline struct object list_item(const struct list *list, int64_t i)
 const char *object_type_name(struct object o);
 struct object object_of_list(struct rendering *r, enum object_type type, struct list list);
 struct object object_of_items(struct rendering *r, enum object_type type, object_list items);
-struct object object_of_pair(struct rendering *r, struct object first, struct object second);
 struct object object_new_dict(struct rendering *r, enum object_type type);
 void items_add(struct rendering *r, object_list *items, struct object item);
 

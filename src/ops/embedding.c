@@ -9,7 +9,7 @@ const struct op op_embedding_grad = {
     .name = "embedding_grad",
     .signature = "*,*n>vn",
     .splits = "*vn",
-    .accumulates = true,
+    .accumulates = 1,
     .exact_outputs = OPERAND(0),
 };
 

@@ -66,7 +66,7 @@ const struct op op_norm_weight_grad = {
     .signature = "*n,*n>r",
     SPLITS_BY_GROUP,
     .exact_outputs = OPERAND(0),
-    .accumulates = true,
+    .accumulates = 1,
 };
 
 const struct op op_norm_bias_grad = {
@@ -74,7 +74,7 @@ const struct op op_norm_bias_grad = {
     .signature = "*n>r",
     SPLITS_BY_GROUP,
     .exact_outputs = OPERAND(0),
-    .accumulates = true,
+    .accumulates = 1,
 };
 
 /* Other layers may read the same dy. */

@@ -9,7 +9,7 @@ const struct op op_position_grad = {
     .name = "position_grad",
     .signature = "*n,*>rn",
     .splits = "*n",
-    .accumulates = true,
+    .accumulates = 1,
     .exact_outputs = OPERAND(0),
 };
 

@@ -134,7 +134,7 @@ static bool are_alike(const struct fusion *f, const struct node *a, const struct
 }
 
 /* Keeps them in the order of their layers, so that all three products ask for the same stacks. */
-static void enlist(struct siblings *s, struct node *node)
+static void add_sibling(struct siblings *s, struct node *node)
 {
     int at = s->count;
 
@@ -148,23 +148,24 @@ static void enlist(struct siblings *s, struct node *node)
     s->at[at] = node;
 }
 
-/* `host` becomes the joined node, with each sibling's first output and then each one's second. */
-static void join(struct siblings s, struct node *host, const struct op *op,
+/* `survivor` becomes the joined node, with each sibling's first output and then each one's second.
+ */
+static void join(struct siblings s, struct node *survivor, const struct op *op,
                  struct value *const in[MAX_INPUTS])
 {
-    struct node joined = *host;
+    struct node joined = *survivor;
 
     node_become(&joined, op, in);
     joined.layer = s.at[0]->layer;
-    for (int o = 0; o < host->noutputs; o++)
+    for (int o = 0; o < survivor->noutputs; o++)
         for (int i = 0; i < s.count; i++)
-            if (op != &op_linears_input_grad || s.at[i] == host)
+            if (op != &op_linears_input_grad || s.at[i] == survivor)
                 joined.out[joined.noutputs++] = s.at[i]->out[o];
     for (int i = 0; i < s.count; i++)
         s.at[i]->op = NULL;
-    *host = joined;
-    for (int o = 0; o < host->noutputs; o++)
-        host->out[o]->producer = host;
+    *survivor = joined;
+    for (int o = 0; o < survivor->noutputs; o++)
+        survivor->out[o]->producer = survivor;
 }
 
 void siblings_fuse(const struct fusion *fusion, struct node *node)
@@ -177,7 +178,7 @@ void siblings_fuse(const struct fusion *fusion, struct node *node)
         if (are_alike(fusion, node, other) && other->in[0] == node->in[0] &&
             other->ninputs == node->ninputs && !other->in[PRODUCT_ADDEND] &&
             fusion->segment[other->layer->index] == fusion->segment[node->layer->index])
-            enlist(&s, other);
+            add_sibling(&s, other);
     if (fusion->generates || s.count < 2 || s.at[0] != node)
         return;
     for (int i = 0; i < s.count; i++) {
@@ -206,8 +207,9 @@ static bool is_among(struct siblings s, const struct node *node)
     return false;
 }
 
-/* Input gradients form a chain, each adding the one before. The last of the siblings takes the
- * others out of it. */
+/* The gradients of one x form a chain, in which each product adds the one before: dx = dy_q W_q +
+ * (dy_k W_k + (dy_v W_v + ...)). The last sibling becomes the joined node, and the others leave the
+ * chain. */
 static void join_links(const struct fusion *f, struct node *last)
 {
     struct value *in[MAX_INPUTS] = {0};
@@ -215,7 +217,7 @@ static void join_links(const struct fusion *f, struct node *last)
 
     for (struct node *link = last; link; link = link_before(f, link))
         if (are_alike(f, last, link))
-            enlist(&s, link);
+            add_sibling(&s, link);
     if (s.count < 2 || !is_among(s, last))
         return;
     for (struct node *kept = last, *link; (link = link_before(f, kept));)
@@ -243,8 +245,7 @@ void siblings_fuse_input_grads(const struct fusion *fusion, struct node *node)
         join_links(fusion, link);
 }
 
-/* Siblings are alike only once each has its bias's gradient, whichever of their hooks comes first.
- */
+/* Siblings are alike only once each has its bias's gradient, whichever hook comes first. */
 static void take_bias_grads(const struct fusion *fusion, node_list products)
 {
     EACH (product, products) {
@@ -267,7 +268,7 @@ void siblings_fuse_weight_grads(const struct fusion *fusion, struct node *node)
     EACH (other, readers)
         if (are_alike(fusion, node, other) && other->in[1] == node->in[1] &&
             (node->gradient_of ? accumulates_alone(other) : !other->gradient_of))
-            enlist(&s, other);
+            add_sibling(&s, other);
     /* The first layer's comes last, when all their dy have been made. */
     if (s.count < 2 || s.at[0] != node)
         return;

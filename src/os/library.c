@@ -13,8 +13,7 @@ int library_load(const char *file, const char *folder, const struct symbol *symb
     char path[PATH_MAX];
 
     if (!library) {
-        error_set(err, NOWHERE, __FILE__, __LINE__, "%s; add its folder to LD_LIBRARY_PATH",
-                  dlerror());
+        (void)FAIL(err, NOWHERE, "%s; add its folder to LD_LIBRARY_PATH", dlerror());
         snprintf(path, sizeof path, "%s/%s", folder, file);
         library = dlopen(path, RTLD_LAZY);
     }

@@ -127,7 +127,7 @@ static void restore_order(struct graph *graph)
         const struct value *x = node->in[0];
 
         if (node->op && node->phase >= PHASE_WEIGHT_GRAD && node->ninputs == 1 && x->is_gradient &&
-            x->shape.kind[0] != EXTENT_SAMPLES && !o.placed[x->producer->id])
+            !shape_has_samples(&x->shape) && !o.placed[x->producer->id])
             PUSH(graph->arena, o.waiting[x->producer->id], node);
         else
             put_in_order(&o, node);

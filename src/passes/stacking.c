@@ -42,7 +42,7 @@ static bool has_even_shares(const struct stack *stack, const struct axes *axes, 
 
 static void take(struct graph *graph, struct stack stack, const struct axes *axes, bool on_gpu)
 {
-    if (stack.at[0]->shape.kind[0] == EXTENT_SAMPLES) {
+    if (shape_has_samples(&stack.at[0]->shape)) {
         if (!has_even_shares(&stack, axes, 0, (struct mesh_point){0},
                              on_gpu ? GPU_ACCESS_BYTES : 1))
             return;

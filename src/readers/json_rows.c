@@ -121,8 +121,8 @@ static int refuse_other(const struct json_rows *j, struct row_place place, struc
         return FAIL(err, place.loc,
                     "this is no JSON object, nor an array of them; if the file is text or CSV, end "
                     "its name in .txt or .csv, or set data.format");
-    error_set(err, NOWHERE, __FILE__, __LINE__,
-              "this is no JSON object; each row must be one, such as {\"text\": \"...\"}");
+    (void)FAIL(err, NOWHERE,
+               "this is no JSON object; each row must be one, such as {\"text\": \"...\"}");
     return row_place_error(place, err);
 }
 

@@ -60,6 +60,6 @@ int raw_row_refuse(struct raw_row row, name_list keys, struct error *err)
     json_decref(object);
     TRY(status);
     if (row.hint)
-        error_set(err, NOWHERE, __FILE__, __LINE__, "%s (%s)", err->message, row.hint);
+        (void)FAIL(err, NOWHERE, "%s (%s)", err->message, row.hint);
     return row_place_error(row.place, err);
 }

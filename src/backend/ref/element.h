@@ -2,7 +2,10 @@
 #ifndef APT_BACKEND_REF_ELEMENT_H
 #define APT_BACKEND_REF_ELEMENT_H
 
+#include <math.h>
+
 #include "backend/exact.h"
+#include "backend/product.h"
 
 /* Reference kernels need nothing from their back end. */
 #define REF_KERNEL(name) \
@@ -31,10 +34,20 @@ static inline void set_id(const struct tensor *t, int64_t index, int64_t id)
     ((int32_t *)t->data)[index] = (int32_t)id;
 }
 
+static inline double matrix_get(struct matrix m, int64_t row, int64_t column)
+{
+    return element_get(matrix_at(m, row, column), m.dtype, 0);
+}
+
 /* Writes the first output, or adds to it if the call accumulates. */
 static inline void put(const struct call *c, int64_t index, double x)
 {
     set(&c->out[0], index, c->accumulate ? get(&c->out[0], index) + x : x);
+}
+
+static inline double sigmoid(double x)
+{
+    return 1 / (1 + exp(-x));
 }
 
 /* What dropout at rate p multiplies the element at this index of the batch by. */

@@ -175,11 +175,6 @@ static void finish_sums(const struct call *c)
 
 /* Experts */
 
-static double sigmoid(double x)
-{
-    return 1 / (1 + exp(-x));
-}
-
 static int64_t place_in(const struct tensor *stack, struct row row, int64_t n, int64_t k)
 {
     return (row.group * tensor_dim(stack, 1) + n) * tensor_dim(stack, 2) + k;

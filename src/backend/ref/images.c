@@ -16,17 +16,12 @@ static int64_t pixel_under(const struct windows *w, int64_t window, int64_t tap)
                                                                            : -1;
 }
 
-static double at(struct matrix m, int64_t row, int64_t column)
-{
-    return element_get(m.data, m.dtype, row * m.stride + column);
-}
-
 /* Element (k, window) of the sample's unfolded x. */
 static double unfolded(const struct convolution *v, int64_t sample, int64_t k, int64_t window)
 {
     int64_t pixel = pixel_under(&v->windows, window, k % v->taps);
 
-    return pixel < 0 ? 0 : at(v->x, sample * v->channels + k / v->taps, pixel);
+    return pixel < 0 ? 0 : matrix_get(v->x, sample * v->channels + k / v->taps, pixel);
 }
 
 REF_KERNEL(conv2d)
@@ -35,10 +30,10 @@ REF_KERNEL(conv2d)
 
     EACH_ELEMENT (i) {
         int64_t plane = i / v.y.stride, n = plane % v.size;
-        double sum = v.bias.data ? at(v.bias, 0, n) : 0;
+        double sum = v.bias.data ? matrix_get(v.bias, 0, n) : 0;
 
         for (int64_t k = 0; k < v.depth; k++)
-            sum += at(v.weight, n, k) * unfolded(&v, plane / v.size, k, i % v.y.stride);
+            sum += matrix_get(v.weight, n, k) * unfolded(&v, plane / v.size, k, i % v.y.stride);
         put(c, i, sum);
     }
 }
@@ -74,8 +69,8 @@ REF_KERNEL(conv2d_input_grad)
                 int64_t pixel = pixel_under(&v.windows, window, tap);
 
                 for (int64_t n = 0; pixel >= 0 && n < v.size; n++)
-                    sums[pixel] += at(v.weight, n, channel * v.taps + tap) *
-                                   at(v.y, sample * v.size + n, window);
+                    sums[pixel] += matrix_get(v.weight, n, channel * v.taps + tap) *
+                                   matrix_get(v.y, sample * v.size + n, window);
             }
         put_plane(c, plane, sums);
     }
@@ -90,7 +85,7 @@ REF_KERNEL(conv2d_weight_grad)
 
         for (int64_t sample = 0; sample < v.samples; sample++)
             for (int64_t window = 0; window < v.y.stride; window++)
-                sum += at(v.y, sample * v.size + i / v.depth, window) *
+                sum += matrix_get(v.y, sample * v.size + i / v.depth, window) *
                        unfolded(&v, sample, i % v.depth, window);
         put(c, i, sum);
     }
@@ -105,7 +100,7 @@ REF_KERNEL(conv2d_bias_grad)
 
         for (int64_t plane = n; plane < tensor_planes(&c->in[0]); plane += tensor_count(&c->out[0]))
             for (int64_t window = 0; window < dy.stride; window++)
-                sum += at(dy, plane, window);
+                sum += matrix_get(dy, plane, window);
         put(c, n, sum);
     }
 }
@@ -118,7 +113,8 @@ static int64_t largest_pixel(const struct windows *w, struct matrix x, int64_t p
     for (int64_t tap = 1; tap < w->kernel * w->kernel; tap++) {
         int64_t pixel = pixel_under(w, window, tap);
 
-        if (at(x, plane, pixel) > at(x, plane, best) || isnan(at(x, plane, pixel)))
+        if (matrix_get(x, plane, pixel) > matrix_get(x, plane, best) ||
+            isnan(matrix_get(x, plane, pixel)))
             best = pixel;
     }
     return best;
@@ -131,7 +127,7 @@ REF_KERNEL(max_pool)
     int64_t windows = w.rows * w.columns;
 
     EACH_ELEMENT (i)
-        put(c, i, at(x, i / windows, largest_pixel(&w, x, i / windows, i % windows)));
+        put(c, i, matrix_get(x, i / windows, largest_pixel(&w, x, i / windows, i % windows)));
 }
 
 REF_KERNEL(max_pool_grad)
@@ -143,7 +139,7 @@ REF_KERNEL(max_pool_grad)
         double *sums = cleared_plane(c);
 
         for (int64_t window = 0; window < dy.stride; window++)
-            sums[largest_pixel(&w, x, plane, window)] += at(dy, plane, window);
+            sums[largest_pixel(&w, x, plane, window)] += matrix_get(dy, plane, window);
         put_plane(c, plane, sums);
     }
 }

@@ -52,7 +52,7 @@ static struct point evaluate(enum activation function, double x)
     case ACTIVATION_RELU:
         return (struct point){x < 0 ? 0 : x, x > 0};
     case ACTIVATION_SILU:
-        t = 1 / (1 + exp(-x));
+        t = sigmoid(x);
         return (struct point){x * t, t + x * t * (1 - t)};
     case ACTIVATION_TANH:
         t = tanh(x);
@@ -61,10 +61,10 @@ static struct point evaluate(enum activation function, double x)
         t = erfc(-x / M_SQRT2) / 2;
         return (struct point){x * t, t + x * root / 2 * exp(-x * x / 2)};
     case ACTIVATION_SIGMOID:
-        t = 1 / (1 + exp(-x));
+        t = sigmoid(x);
         return (struct point){t, t * (1 - t)};
     case ACTIVATION_SOFTPLUS:
-        return (struct point){(x < 0 ? 0 : x) + log1p(exp(-fabs(x))), 1 / (1 + exp(-x))};
+        return (struct point){(x < 0 ? 0 : x) + log1p(exp(-fabs(x))), sigmoid(x)};
     case ACTIVATION_EXP:
         return (struct point){exp(x), exp(x)};
     case ACTIVATION_LOG:

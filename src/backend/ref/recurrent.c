@@ -5,11 +5,6 @@
 
 #include "backend/ref/element.h"
 
-static double sigmoid(double x)
-{
-    return 1 / (1 + exp(-x));
-}
-
 /* The convolution */
 
 static int64_t taps_of(const struct call *c)

@@ -2,13 +2,12 @@
 #include "backend/ref/element.h"
 #include "backend/update.h"
 
-static void adamw(const struct backend *backend, const struct call *c)
+REF_KERNEL(adamw)
 {
     const struct adamw_settings *s = SETTINGS(c->node, adamw);
     double lr = c->batch->lr * s->lr_scale;
 
-    (void)backend;
-    for (int64_t i = 0; i < tensor_count(&c->out[0]); i++) {
+    EACH_ELEMENT (i) {
         double g = get(&c->in[ADAMW_GRADIENT], i) * c->batch->gradient_scale;
         double m = s->betas[0] * get(&c->in[ADAMW_MEAN], i) + (1 - s->betas[0]) * g;
         double v = s->betas[1] * get(&c->in[ADAMW_SQUARE], i) + (1 - s->betas[1]) * g * g;
@@ -22,12 +21,11 @@ static void adamw(const struct backend *backend, const struct call *c)
     }
 }
 
-static void sgd(const struct backend *backend, const struct call *c)
+REF_KERNEL(sgd)
 {
     const struct sgd_settings *s = SETTINGS(c->node, sgd);
 
-    (void)backend;
-    for (int64_t i = 0; i < tensor_count(&c->out[0]); i++) {
+    EACH_ELEMENT (i) {
         double w = get(&c->in[SGD_WEIGHT], i);
         double step = get(&c->in[SGD_GRADIENT], i) * c->batch->gradient_scale + s->weight_decay * w;
 
@@ -60,11 +58,6 @@ REF_KERNEL(normalize)
         set(&c->out[0], i, get(&c->in[0], i) / fmax(sqrt(squares), MUON_LEAST_NORM));
 }
 
-static int64_t index_in(struct matrix m, int64_t row, int64_t column)
-{
-    return m.transposed ? column * m.stride + row : row * m.stride + column;
-}
-
 static void multiply(struct product p)
 {
     for (int64_t i = 0; i < p.m; i++)
@@ -72,9 +65,8 @@ static void multiply(struct product p)
             double sum = 0;
 
             for (int64_t k = 0; k < p.k; k++)
-                sum += (double)element_get(p.a.data, p.a.dtype, index_in(p.a, i, k)) *
-                       element_get(p.b.data, p.b.dtype, index_in(p.b, k, j));
-            element_set(p.c.data, p.c.dtype, index_in(p.c, i, j), (float)sum);
+                sum += matrix_get(p.a, i, k) * matrix_get(p.b, k, j);
+            element_set(matrix_at(p.c, i, j), p.c.dtype, 0, (float)sum);
         }
 }
 

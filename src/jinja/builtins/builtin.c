@@ -85,9 +85,14 @@ struct object builtin_call(struct rendering *r, const struct builtin *builtin,
     return rendering_step(r, 1 + given.count) ? builtin->run(&call) : UNDEFINED;
 }
 
+struct object call_value_or(const struct call *c, int parameter, struct object otherwise)
+{
+    return c->given[parameter] ? *c->given[parameter] : otherwise;
+}
+
 struct object call_value(const struct call *c, int parameter)
 {
-    return c->given[parameter] ? *c->given[parameter] : UNDEFINED;
+    return call_value_or(c, parameter, UNDEFINED);
 }
 
 bool call_has(const struct call *c, int parameter)

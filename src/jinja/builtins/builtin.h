@@ -55,6 +55,7 @@ struct object builtin_call(struct rendering *r, const struct builtin *builtin,
 
 /* A parameter's value. The first gives undefined for one that is left out. */
 struct object call_value(const struct call *c, int parameter);
+struct object call_value_or(const struct call *c, int parameter, struct object otherwise);
 bool call_has(const struct call *c, int parameter); /* and it is not none */
 bool call_flag(const struct call *c, int parameter);
 int64_t call_integer(const struct call *c, int parameter, int64_t otherwise);

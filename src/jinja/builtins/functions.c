@@ -108,7 +108,7 @@ static struct object get(const struct call *c)
 {
     const struct object *found = dict_find(c->r, c->subject.dict, call_value(c, 0));
 
-    return found ? *found : c->given[1] ? *c->given[1] : NONE;
+    return found ? *found : call_value_or(c, 1, NONE);
 }
 
 enum { VIEW_ITEMS, VIEW_KEYS, VIEW_VALUES };

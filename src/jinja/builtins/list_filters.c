@@ -25,11 +25,6 @@ static struct object attribute_of(struct rendering *r, struct object item, struc
     return item;
 }
 
-static struct object given_or_none(const struct call *c, int parameter)
-{
-    return c->given[parameter] ? *c->given[parameter] : NONE;
-}
-
 typedef LIST(struct entry) entry_list;
 
 /* Each item, under the key that it is compared by. */
@@ -60,9 +55,10 @@ static struct object sorted(struct rendering *r, entry_list entries, bool descen
 
 static struct object sort(const struct call *c)
 {
-    return sorted(c->r,
-                  keyed(c->r, object_items(c->r, c->subject), given_or_none(c, 2), call_flag(c, 1)),
-                  call_flag(c, 0));
+    return sorted(
+        c->r,
+        keyed(c->r, object_items(c->r, c->subject), call_value_or(c, 2, NONE), call_flag(c, 1)),
+        call_flag(c, 0));
 }
 
 static struct object items(const struct call *c)
@@ -86,7 +82,7 @@ static struct object dictsort(const struct call *c)
 static struct object unique(const struct call *c)
 {
     entry_list entries =
-        keyed(c->r, object_items(c->r, c->subject), given_or_none(c, 1), call_flag(c, 0));
+        keyed(c->r, object_items(c->r, c->subject), call_value_or(c, 1, NONE), call_flag(c, 0));
     struct dict seen = {0};
     object_list kept = {0};
 
@@ -102,7 +98,7 @@ static struct object unique(const struct call *c)
 static struct object extreme(const struct call *c)
 {
     entry_list entries =
-        keyed(c->r, object_items(c->r, c->subject), given_or_none(c, 1), call_flag(c, 0));
+        keyed(c->r, object_items(c->r, c->subject), call_value_or(c, 1, NONE), call_flag(c, 0));
     struct entry best = {0};
 
     EACH (entry, entries)
@@ -113,8 +109,9 @@ static struct object extreme(const struct call *c)
 
 static struct object sum(const struct call *c)
 {
-    entry_list entries = keyed(c->r, object_items(c->r, c->subject), given_or_none(c, 0), true);
-    struct object total = c->given[1] ? *c->given[1] : object_of_integer(0);
+    entry_list entries =
+        keyed(c->r, object_items(c->r, c->subject), call_value_or(c, 0, NONE), true);
+    struct object total = call_value_or(c, 1, object_of_integer(0));
 
     for (int i = 0; i < entries.count && !c->r->failed; i++)
         total = object_operate(c->r, "+", total, entries.at[i].key);
@@ -123,7 +120,8 @@ static struct object sum(const struct call *c)
 
 static struct object join(const struct call *c)
 {
-    entry_list entries = keyed(c->r, object_items(c->r, c->subject), given_or_none(c, 1), true);
+    entry_list entries =
+        keyed(c->r, object_items(c->r, c->subject), call_value_or(c, 1, NONE), true);
     object_list texts = {0};
 
     for (int i = 0; i < entries.count && !c->r->failed; i++)

@@ -71,7 +71,7 @@ static const struct string *indentation(struct rendering *r, struct object width
 static struct object indent(const struct call *c)
 {
     struct rendering *r = c->r;
-    const struct string *margin = indentation(r, c->given[0] ? *c->given[0] : object_of_integer(4));
+    const struct string *margin = indentation(r, call_value_or(c, 0, object_of_integer(4)));
     object_list lines = string_lines(
         r, string_concat(r, need_string(r, c->subject), string_of(r, text_of("\n"))), false);
     struct builder out = {0};
@@ -106,7 +106,7 @@ static struct object or_default(const struct call *c)
 {
     if (c->subject.type != TYPE_UNDEFINED && (!call_flag(c, 1) || object_is_true(c->subject)))
         return c->subject;
-    return c->given[0] ? *c->given[0] : object_of_string(&empty_string);
+    return call_value_or(c, 0, object_of_string(&empty_string));
 }
 
 /* The subject as a number, or none. */
@@ -139,7 +139,7 @@ static struct object to_integer(const struct call *c)
     struct object number = subject_number(c);
 
     if (number.type == TYPE_NONE)
-        return c->given[0] ? *c->given[0] : object_of_integer(0);
+        return call_value_or(c, 0, object_of_integer(0));
     if (number.type != TYPE_REAL)
         return number.type == TYPE_INTEGER ? number : object_of_integer(number.integer);
     if (fabs(number.real) < 0x1p63)
@@ -153,7 +153,7 @@ static struct object to_real(const struct call *c)
     struct object number = subject_number(c);
 
     if (number.type == TYPE_NONE)
-        return c->given[0] ? *c->given[0] : object_of_real(0);
+        return call_value_or(c, 0, object_of_real(0));
     return object_of_real(object_real(number));
 }
 

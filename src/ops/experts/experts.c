@@ -87,7 +87,7 @@ const struct op op_experts_weight_grad = {
     .experts_label = 'e',
     .flops = flops,
     .side = side,
-    .accumulates = true,
+    .accumulates = 1,
 };
 
 /* picks, dy, hidden > the gradient of down. */
@@ -99,7 +99,7 @@ const struct op op_experts_down_grad = {
     .experts_label = 'e',
     .flops = flops,
     .side = side,
-    .accumulates = true,
+    .accumulates = 1,
 };
 
 /* The inputs from EXPERTS_ADAPTERS on. */

@@ -51,7 +51,7 @@ const struct op op_conv2d_weight_grad = {
     .splits = "*nk",
     .flops = flops,
     .side = side,
-    .accumulates = true,
+    .accumulates = 1,
 };
 
 /* dy > dbias. */
@@ -59,7 +59,7 @@ const struct op op_conv2d_bias_grad = {
     .name = "conv2d_bias_grad",
     .signature = "*nrc>n",
     .splits = "*n",
-    .accumulates = true,
+    .accumulates = 1,
 };
 
 static void grad(struct backward *b)

@@ -8,7 +8,7 @@ static int need_image(const struct layer_builder *b, int first_fixed)
     const struct value *x = b->in[0];
 
     TRY(need_samples(b, 0));
-    if (x->shape.ndims != IMAGE_DIMS || x->shape.kind[0] != EXTENT_SAMPLES)
+    if (x->shape.ndims != IMAGE_DIMS)
         return REFUSE(b, "%s has shape %s; %s needs [samples, channels, height, width]", x->name,
                       shape_format(&x->shape).text, b->layer->op_name);
     for (int d = first_fixed; d < IMAGE_DIMS; d++)

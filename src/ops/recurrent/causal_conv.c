@@ -1,7 +1,6 @@
 /* causal_conv.c: for each feature, y[t] = the sum over j < taps of weight[taps - 1 - j] x[t - j],
  * and then perhaps silu. What lies before a document's start counts as 0. The weight is
- * [features, taps]. The backward kernel works the sums
- * out again, so only x is kept. */
+ * [features, taps]. The backward kernel works the sums out again, so only x is kept. */
 #include "ops/recurrent/causal_conv.h"
 
 #include "ops/builder.h"

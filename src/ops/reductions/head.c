@@ -65,7 +65,7 @@ const struct op op_head_grad = {
     .side = side,
     .rounds_within = true,
     .repeated_share = logits_again,
-    .accumulates = true,
+    .accumulates = 1,
 };
 
 const struct op op_head_sweep = {
@@ -75,7 +75,7 @@ const struct op op_head_sweep = {
     .flops = flops,
     .side = side,
     .rounds_within = true,
-    .accumulates = true,
+    .accumulates = 1,
 };
 
 /* The nodes that are fused. All but linear, max and sums may be NULL. */
