@@ -7,7 +7,7 @@
 static const double GROUP_COST = 5e9; /* of a group's launches */
 static const double COPY_COST = 1000; /* of carrying one feature of one position in and out */
 
-typedef LIST(struct document_place) document_list;
+typedef LIST(struct document_place) place_list;
 
 /* Ties go by place, so that no order is left to qsort. */
 static int longest_first(const void *a, const void *b)
@@ -19,10 +19,10 @@ static int longest_first(const void *a, const void *b)
     return x->sample != y->sample ? x->sample - y->sample : x->start - y->start;
 }
 
-static document_list list_documents(struct arena *arena, const struct tensor *positions)
+static place_list list_documents(struct arena *arena, const struct tensor *positions)
 {
     const int32_t *position = positions->on_host;
-    document_list documents = {0};
+    place_list documents = {0};
 
     for (int32_t sample = 0; sample < tensor_dim(positions, 0); sample++)
         for (int32_t t = 0; t < tensor_dim(positions, 1); t++, position++) {
@@ -64,7 +64,7 @@ static double padding_cost(const struct document_place *documents, int64_t count
 
 document_groups group_documents(struct arena *arena, const struct tensor *positions, int64_t width)
 {
-    const document_list documents = list_documents(arena, positions);
+    const place_list documents = list_documents(arena, positions);
     const int64_t declared = positions->shape->dim[1];
     document_groups groups = {0};
 

@@ -17,7 +17,8 @@ struct build {
     struct corpus *corpus;
     const char *source, *stamp;
     enum data_format format;
-    const char *workshop; /* holds the lock and the drafts, and what a crash has left of them */
+    const char
+        *staging; /* a folder for the lock and the drafts, and what a crash has left of them */
     struct draft ids, table;
     struct cache_header header;
     XXH3_state_t *checksum;
@@ -94,7 +95,7 @@ static int write_entry(struct build *b, const char *path, struct error *err)
 
     gethostname(host, sizeof host - 1);
 
-    const char *own = arena_printf(&b->arena, "%s/%s-%d", b->workshop, host, (int)getpid());
+    const char *own = arena_printf(&b->arena, "%s/%s-%d", b->staging, host, (int)getpid());
     b->header.width = vocabulary <= 1 << 8 ? 1 : vocabulary <= 1 << 16 ? 2 : 4;
     b->cannot_write = true;
     TRY(draft_open(&b->ids, arena_printf(&b->arena, "%s.ids", own), err));
@@ -126,8 +127,8 @@ static int build(struct build *b, struct cache_entry *entry, struct error *err)
     draft_discard(&b->table);
     entry->header = b->header;
     entry->is_new = status == 0;
-    if (status == 0 ||
-        cache_load(entry)) /* one that could not see the lock may have been quicker */
+    /* A job that could not see the lock may have built it meanwhile. */
+    if (status == 0 || cache_load(entry))
         return 0;
     if (b->cannot_write)
         return FAIL(err, NOWHERE,
@@ -139,10 +140,10 @@ static int build(struct build *b, struct cache_entry *entry, struct error *err)
 
 /* False while another process holds it, or is removing it. The system lets go for a process that
  * dies. Whatever else goes wrong here, writing the drafts will tell. */
-static bool take_lock(const char *workshop, const char *lock, int *fd)
+static bool take_lock(const char *staging, const char *lock, int *fd)
 {
     struct error told_later;
-    bool has_folder = folder_create(workshop, &told_later) == 0;
+    bool has_folder = folder_create(staging, &told_later) == 0;
 
     *fd = open(lock, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (*fd < 0)
@@ -155,14 +156,14 @@ static bool take_lock(const char *workshop, const char *lock, int *fd)
 
 static int find_or_build(struct build *b, struct cache_entry *entry, struct error *err)
 {
-    const char *lock = path_join(&b->arena, b->workshop, "lock");
+    const char *lock = path_join(&b->arena, b->staging, "lock");
     struct data_progress *progress = b->corpus->progress;
     struct error left_behind;
     int fd;
 
     if (cache_load(entry))
         return 0;
-    for (; !take_lock(b->workshop, lock, &fd); usleep(100000)) {
+    for (; !take_lock(b->staging, lock, &fd); usleep(100000)) {
         progress->is_waiting = true;
         TRY(progress_check(progress, err));
     }
@@ -174,9 +175,9 @@ static int find_or_build(struct build *b, struct cache_entry *entry, struct erro
         close(fd);
     /* Until there is an entry, other drafts may be those of a job that cannot see the lock. */
     if (status == 0)
-        folder_remove(b->workshop, &left_behind);
+        folder_remove(b->staging, &left_behind);
     else
-        rmdir(b->workshop);
+        rmdir(b->staging);
     return status;
 }
 
@@ -196,7 +197,7 @@ int cache_get(struct arena *arena, struct corpus *corpus, const char *path, stru
         status = cache_claim(arena, corpus, folder, key, &has_claim, err);
     if (status == 0) {
         *entry = (struct cache_entry){.path = arena_printf(arena, "%s/%s.ids", folder, key)};
-        b.workshop = arena_printf(&b.arena, "%s/%s.partial", folder, key);
+        b.staging = arena_printf(&b.arena, "%s/%s.partial", folder, key);
         status = find_or_build(&b, entry, err);
     }
     if (status == 0 && has_claim)

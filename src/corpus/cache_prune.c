@@ -43,15 +43,15 @@ static bool describe_entry(struct cache_item *item)
     return memcmp(entry.header.magic, CACHE_MAGIC, sizeof entry.header.magic) == 0;
 }
 
-/* The paths in a workshop, if it has only what cache.c puts there. */
-static bool find_drafts(struct arena *arena, const char *workshop, name_list *paths)
+/* The paths in a staging folder, if it has only what cache.c puts there. */
+static bool find_drafts(struct arena *arena, const char *staging, name_list *paths)
 {
     struct error unreadable;
 
-    if (!has_type(workshop, S_IFDIR) || folder_read(arena, workshop, paths, &unreadable) != 0)
+    if (!has_type(staging, S_IFDIR) || folder_read(arena, staging, paths, &unreadable) != 0)
         return false;
     EACH (name, *paths) {
-        paths->at[name_index] = path_join(arena, workshop, name);
+        paths->at[name_index] = path_join(arena, staging, name);
         if (!same_text(name, "lock") && !ends_with(name, ".ids") && !ends_with(name, ".rows"))
             return false;
     }
@@ -59,9 +59,9 @@ static bool find_drafts(struct arena *arena, const char *workshop, name_list *pa
 }
 
 /* Earlier releases claim nothing, but hold this lock. */
-static bool is_being_built(struct arena *arena, const char *workshop)
+static bool is_being_built(struct arena *arena, const char *staging)
 {
-    int fd = open(path_join(arena, workshop, "lock"), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = open(path_join(arena, staging, "lock"), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     bool is_held = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 
     if (fd >= 0)
@@ -69,7 +69,7 @@ static bool is_being_built(struct arena *arena, const char *workshop)
     return is_held;
 }
 
-static bool describe_workshop(struct arena *arena, struct cache_item *item)
+static bool describe_staging(struct arena *arena, struct cache_item *item)
 {
     name_list drafts;
 
@@ -108,7 +108,7 @@ int cache_list(struct arena *arena, const char *folder, cache_item_list *items, 
         item.key = arena_strndup(arena, name, KEY_DIGITS);
         item.use = cache_use_read(arena, folder, item.key);
         item.is_in_use = cache_is_claimed(locks, item.key);
-        if (item.is_unfinished ? describe_workshop(arena, &item) : describe_entry(&item))
+        if (item.is_unfinished ? describe_staging(arena, &item) : describe_entry(&item))
             PUSH(arena, *items, item);
     }
     if (locks >= 0)

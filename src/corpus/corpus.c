@@ -173,8 +173,7 @@ static int deliver(struct reading *r, const struct chunk *chunk)
                         r->err);
 }
 
-/* What was read before a failure is still encoded, so that the file's first fault is the one told.
- */
+/* What was read before a failure is still encoded, so that the file's first fault is reported. */
 static int run_round(struct reading *r)
 {
     struct corpus *corpus = r->corpus;

@@ -104,7 +104,8 @@ static int list_sources(struct arena *arena, const struct config *config, struct
     return 0;
 }
 
-/* Scoring alone leaves out the training data, which the key may be meant for. */
+/* Tells each stream which token ends a document. Without data.train, as in eval, the key is no
+ * mistake even if nothing is a stream: it may be meant for the training data. */
 static int mark_documents(const struct config *config, struct dataset *dataset, struct error *err)
 {
     const source_list lists[] = {dataset->train, dataset->valid};

@@ -96,7 +96,8 @@ static int check_not_all_skipped(struct arena *arena, const struct source *sourc
                 tally_causes(arena, &counts));
 }
 
-/* Scoring alone leaves out the training data, which they may be meant for. */
+/* Refuses keys that no file has a use for. Without data.train, as in eval, they may be meant for
+ * the training data, and pass. */
 static int check_keys_in_use(const struct config *config, file_list files, column_list columns,
                              struct error *err)
 {

@@ -21,7 +21,7 @@ static int look_up(struct arena *arena, const struct setting *values, const stru
                 join_choices(arena, words));
 }
 
-/* A string would be taken for an expression. */
+/* A value must have its var's type. A string would otherwise be worked out as an expression. */
 static int check_type(const struct setting *value, const struct setting *var, struct error *err)
 {
     double real;

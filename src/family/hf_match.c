@@ -104,7 +104,7 @@ static candidate_list list_candidates(const struct search *s)
 }
 
 /* How many of the model's vars the family's model has too. */
-static int kinship(const struct family *family, const struct model_source *source)
+static int vars_in_common(const struct family *family, const struct model_source *source)
 {
     int shared = 0;
 
@@ -137,7 +137,7 @@ int hf_model_match(struct arena *arena, const char *name, const struct model_sou
 
     candidate_list candidates = list_candidates(&search);
     EACH (candidate, candidates) {
-        int shared = kinship(&candidate.family, source);
+        int shared = vars_in_common(&candidate.family, source);
 
         if (try_candidate(&search, &candidate, false, err) == 0)
             return 0;

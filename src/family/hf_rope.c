@@ -80,8 +80,8 @@ static int gather_group(const struct hf_config *c, const struct family_rope *rop
     return 0;
 }
 
-/* Gives the scaling the lengths that transformers takes from beside it. It looks there for the
- * original one only if all layers have one rope. */
+/* Copies into the scaling the context lengths that transformers takes from config.json's top level.
+ * It takes the original length from there only if all layers have one rope. */
 static int add_lengths(const struct hf_config *c, const struct family_rope *rope, json_t *json,
                        const char *type, json_t *scaling)
 {

@@ -113,8 +113,7 @@ static int write_setting(const struct family_setting *setting, const struct sett
     return 0;
 }
 
-/* The longer of the training's and an earlier config.json's, which may have left it to a default.
- */
+/* The longer of the training's and an earlier config.json's, which may be the default. */
 static void write_context(const struct family *family, int64_t seq_len, json_t *config)
 {
     const json_t *given = json_given(config, family->context);

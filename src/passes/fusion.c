@@ -114,7 +114,9 @@ static void put_in_order(const struct order *o, struct node *node)
         put_in_order(o, follower);
 }
 
-/* Only the optimizer needs what is done to a weight's gradient, so that brings no node forward. */
+/* Hooks may leave a reader before its producer, which is then moved up. But a node that only
+ * handles a weight's gradient, as an accumulation does, is moved down instead: nothing but the
+ * optimizer waits for it. */
 static void restore_order(struct graph *graph)
 {
     node_list before = graph->nodes;

@@ -11,7 +11,7 @@
 
 #include "graph/op.h"
 
-/* It fills in the readers and the count of values. */
+/* The caller leaves out `readers` and `value_count`, which this sets for the hooks. */
 void fusion_run(struct fusion fusion);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * hidden_matrices.h: finds the parameters that Muon is for.
+ * hidden_matrices.h: finds the parameters that Muon updates, and that may be quantized.
  *
  * A hidden matrix is the weight of one product, and of nothing else. That leaves out tables,
  * vectors and tied weights. A head, the last product before a loss, and its adapter have none.

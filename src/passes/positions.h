@@ -22,14 +22,14 @@ bool positions_may_be_fewer(const struct graph *graph);
 const struct node *positions_first_summed(const struct graph *graph);
 
 /* Keeps a sample's documents apart, by giving the data's positions to each node that takes them.
- * All that separate come before the other passes. */
+ * Each positions_separate_* comes before the other passes. */
 int positions_separate_documents(struct graph *graph, struct error *err);
 /* Likewise lets examples share a sample. If the pass `drops`, random nodes get the tokens' origins
  * too. False, with nothing changed, if sharing would change the result. */
 bool positions_separate_examples(struct graph *graph, bool drops);
-/* The first node that makes that false, or NULL. */
+/* The first node for which that would give false, or NULL. */
 const struct node *positions_joining_examples(const struct graph *graph, bool drops);
-/* For data with examples, however they are laid into samples. */
+/* Gives INPUT_LENGTHS to each node that takes them. It is for data with examples, packed or not. */
 void positions_give_lengths(struct graph *graph);
 /* Keeps texts apart that are generated together. The cache runs its nodes on each text alone, so
  * those get no positions. */

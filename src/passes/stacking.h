@@ -13,7 +13,7 @@
 
 #include "graph/graph.h"
 
-/* The last two are by stage. */
+/* `axes` and `on_gpu` are by stage. */
 void stacking_assign(struct graph *graph, const struct axes *const *axes, const bool *on_gpu);
 
 #endif

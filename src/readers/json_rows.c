@@ -26,10 +26,8 @@ static int64_t string_end(struct document text, int64_t at)
     return text.size;
 }
 
-/* Of the object that the text starts with, or -1 if the text ends first. One that is broken ends
- * as soon as that shows, so that it takes no good rows with it; parsing it then tells what is
- * wrong.
- */
+/* Of the object that the text starts with, or -1 if the text ends first. A broken one ends as soon
+ * as that shows, so that it takes no good rows with it. Parsing then finds the fault. */
 static int64_t object_end(struct document text)
 {
     int64_t depth = 0, end = 0; /* of the last token */

@@ -20,7 +20,7 @@ struct parquet_rows {
     int64_t bytes, rows, rows_read;
     pid_t child;   /* 0 unless it runs */
     FILE *lines;   /* its standard output */
-    int complaint; /* its standard error, a file in memory */
+    int stderr_fd; /* its standard error, a file in memory */
     char *line;
     size_t capacity;
 };
@@ -118,7 +118,7 @@ static int spawn(struct parquet_rows *p, name_list words, name_list variables, i
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, p->complaint, STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, p->stderr_fd, STDERR_FILENO);
 
     int problem = posix_spawn(&p->child, words.at[0], &actions, &attributes,
                               (char *const *)words.at, (char *const *)variables.at);
@@ -140,8 +140,8 @@ static int start(struct arena *arena, struct parquet_rows *p, int fd, name_list 
     EACH (column, columns)
         PUSH(arena, words, column);
     PUSH(arena, words, NULL);
-    p->complaint = memfd_create("complaint", MFD_CLOEXEC);
-    if (p->complaint < 0 || pipe2(ends, O_CLOEXEC) != 0)
+    p->stderr_fd = memfd_create("stderr", MFD_CLOEXEC);
+    if (p->stderr_fd < 0 || pipe2(ends, O_CLOEXEC) != 0)
         return FAIL_SYSTEM(err, "read", p->path);
     fcntl(ends[0], F_SETPIPE_SZ, (int)MIB); /* so that it works while we tokenize */
     p->lines = fdopen(ends[0], "r");
@@ -165,20 +165,20 @@ static void drop(char *text, const char *part)
 /* After the child's last line. */
 static int finish(struct parquet_rows *p, struct error *err)
 {
-    char said[400] = "";
+    char message[400] = "";
     int status = 0;
 
     while (waitpid(p->child, &status, 0) < 0 && errno == EINTR)
         continue;
     p->child = 0;
-    if (pread(p->complaint, said, sizeof said - 1, 0) == 0 && p->rows_read == p->rows)
+    if (pread(p->stderr_fd, message, sizeof message - 1, 0) == 0 && p->rows_read == p->rows)
         return 0;
-    said[strcspn(said, "\n")] = '\0';
-    drop(said, " \"" PARQUET_INPUT "\"");
-    drop(said, " '" PARQUET_INPUT "'");
+    message[strcspn(message, "\n")] = '\0';
+    drop(message, " \"" PARQUET_INPUT "\"");
+    drop(message, " '" PARQUET_INPUT "'");
     if (WIFEXITED(status) && WEXITSTATUS(status) == PARQUET_LACKS_LIBRARY)
-        return refuse_without_library(p->path, said, err);
-    if (strstr(said, "Out of Memory") || strstr(said, "bad_alloc"))
+        return refuse_without_library(p->path, message, err);
+    if (strstr(message, "Out of Memory") || strstr(message, "bad_alloc"))
         return FAIL(err, IN_FILE(p->path),
                     "the rows from %" PRId64
                     " on take more memory than there is, or than the limit "
@@ -186,7 +186,7 @@ static int finish(struct parquet_rows *p, struct error *err)
                     p->rows_read + 1, format_bytes(MOST_PARQUET_MEMORY).text);
     return FAIL(err, IN_FILE(p->path), "cannot read the Parquet rows from %" PRId64 " on: %s",
                 p->rows_read + 1,
-                *said                 ? said
+                *message              ? message
                 : WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
                                       : "its footer gives another count; it is damaged");
 }
@@ -225,8 +225,8 @@ static void close_rows(struct row_reader *reader)
     }
     if (p->lines)
         fclose(p->lines);
-    if (p->complaint >= 0)
-        close(p->complaint);
+    if (p->stderr_fd >= 0)
+        close(p->stderr_fd);
     free(p->line);
 }
 
@@ -239,7 +239,7 @@ int parquet_rows_open(struct arena *arena, const char *path, struct loc named_at
     *p = (struct parquet_rows){.reader = {.next = next_row, .close = close_rows},
                                .path = path,
                                .rows = -1,
-                               .complaint = -1};
+                               .stderr_fd = -1};
     *reader = &p->reader;
     TRY(file_open(path, named_at, &fd, &p->bytes, err));
 

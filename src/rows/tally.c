@@ -5,7 +5,7 @@
 static const struct {
     bool is_warning;
     const char *text;
-} sayings[REMARKS] = {
+} remark_texts[REMARKS] = {
     [REMARK_REASONING_LEFT_OUT] =
         {.is_warning = true,
          .text = "the chat template leaves out reasoning, from reasoning_content or between "
@@ -95,7 +95,7 @@ int64_t tally_examples(const struct row_counts *counts)
     return counts->of[ROW_COMPLETION] + counts->of[ROW_CHAT];
 }
 
-/* Without a place, they have no level either. */
+/* With a NULL place, as for tally_causes, they lack their "note: PLACE: " or "warning: PLACE: ". */
 name_list tally_notices(struct arena *arena, const char *place, const struct row_counts *counts)
 {
     int64_t rows = counts->of[ROW_SKIPPED] + counts->of[ROW_DOCUMENT] + tally_examples(counts);
@@ -109,8 +109,8 @@ name_list tally_notices(struct arena *arena, const char *place, const struct row
         if (counts->remarked[i] > 0)
             PUSH(arena, notices,
                  arena_printf(arena, "%sin %" PRId64 " of %" PRId64 " rows, %s",
-                              sayings[i].is_warning ? warning : note, counts->remarked[i], rows,
-                              sayings[i].text));
+                              remark_texts[i].is_warning ? warning : note, counts->remarked[i],
+                              rows, remark_texts[i].text));
     if (skipped > 0)
         PUSH(arena, notices,
              arena_printf(arena, "%sskipped %" PRId64 " %s blank, or without text or an answer",

@@ -121,8 +121,8 @@ static void order_marks(struct arena *arena, int32_t *marks, int count)
 
     for (int i = 0; i < count; i++)
         starts[combining_class(given[i]) + 1]++;
-    for (int class = 0; class < 256; class ++)
-        starts[class + 1] += starts[class];
+    for (int i = 0; i < 256; i++)
+        starts[i + 1] += starts[i];
     for (int i = 0; i < count; i++)
         marks[starts[combining_class(given[i])]++] = given[i];
 }

@@ -61,8 +61,7 @@ REF_KERNEL(top_k_grad)
     }
 }
 
-/* The balance term is linear in the probabilities. Gives it, and writes `slopes` if they are set.
- */
+/* The balance term is linear in the probabilities. Gives it, and writes any `slopes`. */
 static double balance_of(const struct call *c, const struct tensor *slopes, double dloss)
 {
     const struct tensor *picks = &c->in[BALANCE_PICKS], *p = &c->in[BALANCE_PROBABILITIES];

@@ -142,8 +142,8 @@ static double dot_column(const struct delta_sizes *z, const double *x, const dou
 }
 
 /* Feature n of v, less what the decayed state holds for the key. */
-static double surprise(const struct call *c, const struct delta_sizes *z, const struct step *s,
-                       const double *before, int64_t n)
+static double prediction_error(const struct call *c, const struct delta_sizes *z,
+                               const struct step *s, const double *before, int64_t n)
 {
     return get(&c->in[DELTA_V], s->value_at + n) - s->decay * dot_column(z, s->k, before, n);
 }
@@ -153,7 +153,7 @@ static void advance(const struct call *c, const struct delta_sizes *z, const str
                     const double *before, double *after)
 {
     for (int64_t n = 0; n < z->value_size; n++) {
-        double u = s->beta * surprise(c, z, s, before, n);
+        double u = s->beta * prediction_error(c, z, s, before, n);
 
         for (int64_t i = 0, at = n; i < z->key_size; i++, at += z->value_size)
             after[at] = s->decay * before[at] + s->k[i] * u;
@@ -214,7 +214,8 @@ static void step_back(const struct call *c, const struct delta_sizes *z, const s
     double *dq = h->dq + t * z->key_size, *dk = h->dk + t * z->key_size, dbeta = 0, drate = 0;
 
     for (int64_t n = 0; n < z->value_size; n++) {
-        double dy = get(&c->in[DELTA_DY], s->value_at + n), r = surprise(c, z, s, before, n);
+        double dy = get(&c->in[DELTA_DY], s->value_at + n),
+               r = prediction_error(c, z, s, before, n);
 
         for (int64_t i = 0, at = n; i < z->key_size; i++, at += z->value_size) {
             dq[i] += after[at] * dy;

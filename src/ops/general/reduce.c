@@ -5,7 +5,7 @@
 enum how { HOW_SUM, HOW_MEAN, HOW_MAX, HOW_LOGSUMEXP };
 static const char HOWS[] = "sum mean max logsumexp";
 
-/* What is left of the input. */
+/* The result's shape, and its entry in the signature. */
 struct reduced {
     struct shape shape;
     struct entry entry;
