@@ -106,6 +106,10 @@ static int add_tensor(const struct family *family, const struct family_tensor *r
     if (is_bare && !matches_whole(from, name))
         return 0;
 
+    if (rule->transposed && first->master->shape.ndims > 2)
+        return FAIL(err, IN_FILE(family->path), "%s cannot be transposed, as it has %d dimensions",
+                    name, first->master->shape.ndims);
+
     const char *ending = is_bare ? "" : name + strlen(layer->path);
     struct mapped_tensor tensor = {
         .name = arena_printf(arena, "%s%s", translate(arena, name, from, rule->theirs), ending),
@@ -173,6 +177,9 @@ int family_map_fused(const struct family *family, const struct graph *graph, map
     for (int i = 0; i < tensors->count; i++) {
         struct mapped_tensor *t = &tensors->at[i];
 
+        if (t->groups > 1 && t->parts.at[0]->master->shape.ndims == 3)
+            return FAIL(err, IN_FILE(family->path),
+                        "%s cannot be interleaved, as it has a matrix for each expert", t->name);
         if (range_size(t->experts) == 0 && is_plain_stack(t)) {
             t->is_fused = true;
             t->groups = t->parts.at[0]->master->shape.dim[0];

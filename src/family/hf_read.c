@@ -153,12 +153,13 @@ static int read_keys(struct arena *arena, const char *path, json_t *json, struct
     return hf_config_apply(&c, keys, &model->source) == 0 ? 0 : blame_config(arena, path, err);
 }
 
-static int count_groups(struct hf_model *model, struct error *err)
+/* Works out each rule's `interleaved`. */
+static int count_groups(const struct hf_model *model, tensor_rules rules, struct error *err)
 {
     const struct scope scope = {.vars = model->source.vars};
 
-    for (int i = 0; i < model->family.tensors.count; i++) {
-        struct family_tensor *tensor = &model->family.tensors.at[i];
+    for (int i = 0; i < rules.count; i++) {
+        struct family_tensor *tensor = &rules.at[i];
 
         if (!tensor->interleaved)
             continue;
@@ -186,5 +187,6 @@ int hf_model_read(struct arena *arena, const char *path, const char *config_text
     TRY(status);
     if (model_build_plain(arena, &model->source, &data, &model->graph, err) != 0)
         return blame_config(arena, path, err);
-    return count_groups(model, err);
+    TRY(count_groups(model, model->family.tensors, err));
+    return count_groups(model, model->family.fused, err);
 }

@@ -260,6 +260,29 @@ EOF
   jq -e '.rope_parameters.sections == [1, 2] and .rope_scaling == null' out/config.json
 }
 
+@test "a tensor of a family's fused list may be interleaved" {
+  install_copy
+  local family=bin/source/models/hf/gpt_neox.cfg
+  sed -i 's/attention.query_key_value"/attention.absent"/' $family
+  echo 'fused = ({ ours = ["block.*.attn.q", "block.*.attn.k", "block.*.attn.v"]; interleaved = "heads";
+    theirs = "gpt_neox.layers.*.attention.query_key_value"; });' >>$family
+  local expected
+  expected=$(score "$HF/gpt_neox")
+  PATH=$PWD/bin:$PATH prints "$expected" score "$HF/gpt_neox"
+}
+
+@test "a family may neither transpose nor interleave the experts' matrices" {
+  install_copy
+  while IFS=$'\t' read -r edit message; do
+    sed "$edit" "$SOURCE/models/hf/common/moe.cfg" >bin/source/models/hf/common/moe.cfg
+    run -2 bin/apt-train eval "$HF/qwen3_moe" -c "$HF/run.cfg"
+    said qwen3_moe.cfg "$message"
+  done <<'EOF'
+s/down_proj.weight";/& transposed = true;/	experts.down cannot be transposed
+s/gate_up_proj";/& interleaved = "experts";/	gate_up_proj cannot be interleaved
+EOF
+}
+
 @test "a mistake in a family's file is refused by its cause" {
   install_copy
   while IFS=$'\t' read -r family edit first; do
