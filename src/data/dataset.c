@@ -176,12 +176,13 @@ static bool has_few_rows(file_list files)
     int64_t bytes = 0;
 
     EACH (file, files) {
+        bool is_compressed = *compression_ending(file->path) || file->format == FORMAT_PARQUET;
+
         if (starts_with(file->path, "hf://")) /* plan downloads no data */
             return false;
         has_rows |= format_has_rows(file->format);
         if (format_is_text(file->format))
-            bytes += path_stamp(file->path).bytes *
-                     (file->is_compressed || file->format == FORMAT_PARQUET ? compression : 1);
+            bytes += path_stamp(file->path).bytes * (is_compressed ? compression : 1);
     }
     return has_rows && bytes <= most_bytes;
 }

@@ -81,3 +81,11 @@ accuracy() { jq -es 'last.valid_accuracy | numbers' "$1/metrics.jsonl"; }
   full=$(apt-train plan -c examples.cfg -n 1 -s data.seq_len=4096 -s data.train=absent.bin --json | jq -e "$seconds")
   jq -en "$short * 50 < $full"
 }
+
+@test "the planner takes compressed rows for four times their size, and leaves too many unread" {
+  write_examples
+  truncate -s 9M damaged.jsonl damaged.jsonl.gz
+  run -2 apt-train plan -c examples.cfg -n 1 -s data.train=damaged.jsonl
+  said damaged.jsonl
+  apt-train plan -c examples.cfg -n 1 -s data.train=damaged.jsonl.gz
+}
