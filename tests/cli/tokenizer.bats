@@ -88,6 +88,14 @@ ids() {
   grep -E '"stride": 3,?$' out/tokenizer_config.json
 }
 
+@test "a data.template that is a Git LFS pointer is refused as one" {
+  two_chats
+  small_run "$CASES/tokenizer"
+  printf 'version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n' >chat.jinja
+  run -2 apt-train -c run.cfg -o run -s data.template=chat.jinja
+  said "chat.jinja: this is a Git LFS pointer"
+}
+
 @test "added tokens serve the template, and last through a resume, an export and a further run" {
   pieces metaspace
   two_chats

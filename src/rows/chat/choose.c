@@ -1,9 +1,7 @@
 /* choose.c: the templates that data.template can name. */
 #include <strings.h>
 
-#include "os/file.h"
 #include "rows/chat.h"
-#include "text/encoding.h"
 #include "tokenizer/tokenizer_files.h"
 
 static const struct {
@@ -30,18 +28,15 @@ static const struct {
 static int read_template(struct arena *arena, const struct setting *named, struct document *source,
                          struct error *err)
 {
-    char *text;
+    const char *path;
 
-    TRY(setting_path(arena, named, &source->name, err));
+    TRY(setting_path(arena, named, &path, err));
     if (!strpbrk(named->text, "/."))
         return FAIL(err, named->loc,
                     "the chat template \"%s\" is not known; use chatml, llama3, plain, or the path "
                     "of a Jinja file, or leave data.template out for the tokenizer's own",
                     named->text);
-    TRY(file_read_at_most(arena, source->name, named->loc, MIB, &text, &source->size, err));
-    TRY(encoding_to_utf8(arena, source->name, &text, &source->size, err));
-    source->text = text;
-    return 0;
+    return tokenizer_read_file(arena, path, named->loc, MIB, source, err);
 }
 
 int chat_choose_template(struct arena *arena, const struct setting *named,
