@@ -17,8 +17,7 @@ struct build {
     struct corpus *corpus;
     const char *source, *stamp;
     enum data_format format;
-    const char
-        *staging; /* a folder for the lock and the drafts, and what a crash has left of them */
+    const char *staging; /* the folder of the lock and the drafts, a crash's included */
     struct draft ids, table;
     struct cache_header header;
     XXH3_state_t *checksum;

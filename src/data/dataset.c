@@ -1,5 +1,4 @@
-/* dataset.c: lists and opens the sources that the settings name, by the steps of dataset_steps.h.
- */
+/* dataset.c: lists the sources that the settings name, and opens them step by step. */
 #include "data/dataset.h"
 
 #include "data/dataset_steps.h"

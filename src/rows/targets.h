@@ -7,7 +7,7 @@
 /* Set in the ids that count. */
 enum { ANSWER_BIT = 1 << 30 };
 
-/* The index of the first such id, or else `count`, but at least 1: no token predicts the first. */
+/* The index of the first that counts, or else `count`. It skips id 0, which nothing predicts. */
 static inline int first_target(const int32_t *ids, int count)
 {
     int first = 1;

@@ -1,5 +1,4 @@
-/* tokenizer_older.c: vocab.json and merges.txt, the files from before there was a tokenizer.json.
- */
+/* tokenizer_older.c: vocab.json and merges.txt, the files from before tokenizer.json. */
 #include "tokenizer/bpe/pattern.h"
 #include "tokenizer/tokenizer_parts.h"
 

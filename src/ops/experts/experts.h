@@ -45,7 +45,7 @@ struct experts_settings {
     double factor, down_factor, dropout;
 };
 
-/* Of a layer's node, or of any of its gradients': whether some stack of the layer has one. */
+/* For a layer's node or its gradients: whether any of the layer's three stacks has an adapter. */
 static inline bool experts_have_adapters(const struct node *node)
 {
     return node->settings.data != NULL;
