@@ -12,6 +12,8 @@ export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
 export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 export OMPI_MCA_odls_base_sigkill_timeout=0 OMP_NUM_THREADS=1 CUDA_VISIBLE_DEVICES=
+# Looking for PCI devices and displays takes over a third of a short job's time.
+export HWLOC_COMPONENTS=-linuxio HWLOC_PLUGINS_PATH=/nonexistent
 
 # No test reaches the hub, or the user's cache and token, even by a path that looks like an id.
 unset "${!HF_@}" "${!HUGGING@}"
