@@ -156,7 +156,8 @@ static int check_needed_keys(const struct config *config, struct error *err)
 
     if (!config->model.use && !config->model.layers && !config->model.load)
         return FAIL(err, config_loc(config, "model.use"),
-                    "there is no model; set model.use, or write model.layers");
+                    "there is no model; set model.load to fine-tune one, or to train from scratch "
+                    "set model.use or write model.layers");
     if (!config->train.batch)
         return FAIL(err, config_loc(config, "train.batch"),
                     "train.batch is missing; set the number of samples per update");

@@ -1,20 +1,24 @@
 /* dataset_check.c: looks into the open sources, for what would fail or be lost in training. */
 #include "data/dataset_steps.h"
 
+#include "readers/text_file.h"
+
 /* Bytes for each rank, which take some seconds. */
 static const int64_t MOST_CHECKED_AT_START = 4 * GIB;
 
 static int check_not_empty(const struct source *source, const char *use, struct error *err)
 {
-    bool is_stream = source->kind == SOURCE_STREAM;
+    const struct data_file *first = source->files.at;
 
     if (source_samples(source) > 0)
         return 0;
-    return FAIL(err, source->files.at[0].named_at,
-                "%s gives %" PRId64 " %s for %s, and one sample takes %" PRId64
+    if (source->kind != SOURCE_STREAM)
+        return FAIL(err, first->named_at,
+                    "%s gives 0 rows for %s; add rows, or change data.holdout", first->path, use);
+    return FAIL(err, first->named_at,
+                "%s gives %" PRId64 " tokens for %s, and one sample takes %" PRId64
                 "; add data, or change data.seq_len or data.holdout",
-                source->files.at[0].path, range_size(source->units), is_stream ? "tokens" : "rows",
-                use, is_stream ? source->seq_len + 1 : 1);
+                first->path, range_size(source->units), use, source->seq_len + 1);
 }
 
 static void note_lengths(struct source *source, struct cut_counts cuts)
@@ -89,6 +93,22 @@ static int warn_if_undivided(struct arena *arena, const struct source *source, n
     return status;
 }
 
+/* Notepad saves chats.jsonl as chats.jsonl.txt. A fault in reading has been told already. */
+static void warn_if_misnamed(struct arena *arena, const struct data_file *file, name_list *notices)
+{
+    struct text_file text;
+    struct error told;
+
+    if (text_file_open(file->path, file->named_at, FORMAT_TEXT, &text, &told) == 0 &&
+        looks_like_json(text_file_window(&text)))
+        PUSH(arena, *notices,
+             arena_printf(arena,
+                          "warning: %s looks like JSON, and is learned as plain text; end its name "
+                          "in .jsonl, or set data.format to \"text\" if that is meant",
+                          file->path));
+    text_file_close(&text);
+}
+
 int dataset_review(struct arena *arena, const struct config *config, struct dataset *dataset,
                    struct error *err)
 {
@@ -97,6 +117,9 @@ int dataset_review(struct arena *arena, const struct config *config, struct data
     EACH (source, dataset->train)
         if (config->data.document_mask && source.kind == SOURCE_STREAM)
             TRY(warn_if_undivided(arena, &source, &dataset->notices, err));
+    EACH (source, dataset->train)
+        if (config->data.format == FORMAT_AUTO && source.files.at->format == FORMAT_TEXT)
+            warn_if_misnamed(arena, source.files.at, &dataset->notices);
     return 0;
 }
 

@@ -20,6 +20,11 @@ static int find_model(struct arena *arena, const struct setting *use, const char
     name_list shipped = model_files_in(arena, folder);
 
     TRY(setting_path(arena, use, path, err));
+    if (strchr(use->text, '/') && !ends_with(use->text, ".cfg") &&
+        (!path_exists(*path) || path_is_folder(*path)))
+        return FAIL(err, use->loc,
+                    "%s is no model file; a Hugging Face folder or a hub id goes in model.load",
+                    use->text);
     if (strpbrk(use->text, "/."))
         return 0;
     EACH (name, shipped)

@@ -119,6 +119,10 @@ static int refuse_other(const struct json_rows *j, struct row_place place, struc
         return FAIL(err, place.loc,
                     "this is no JSON object, nor an array of them; if the file is text or CSV, end "
                     "its name in .txt or .csv, or set data.format");
+    if (j->state == OUTSIDE_ARRAY && text_file_window(&j->file).text[0] == ',')
+        return FAIL(err, place.loc,
+                    "a comma follows the row; remove those between rows, or put all the rows "
+                    "between [ and ]");
     (void)FAIL(err, NOWHERE,
                "this is no JSON object; each row must be one, such as {\"text\": \"...\"}");
     return row_place_error(place, err);

@@ -8,7 +8,7 @@
 #include "sources/token_record.h"
 
 /* The path does not exist. Megatron's preprocess_data.py lengthens the prefix that it is given. */
-static int refuse_near_prefix(struct arena *arena, const struct data_file *file, struct error *err)
+static int refuse_missing(struct arena *arena, const struct data_file *file, struct error *err)
 {
     const char *path = file->path;
 
@@ -20,6 +20,11 @@ static int refuse_near_prefix(struct arena *arena, const struct data_file *file,
     if (path_exists(arena_printf(arena, "%s_text_document.idx", path)))
         return FAIL(err, file->named_at, "%s does not exist; did you mean %s_text_document?", path,
                     path);
+    if (!ends_with(path, ".bin") && !path_exists(path)) /* asked again, for errno */
+        return FAIL_ERRNO(
+            err, file->named_at,
+            "cannot read %s: %s; name a file, or files on the hub as hf://datasets/ORG/NAME/GLOB",
+            path, strerror(errno));
     return 0;
 }
 
@@ -31,7 +36,7 @@ static int format_by_contents(struct arena *arena, struct data_file *file, struc
     if (strpbrk(file->path, "*?") && !path_exists(file->path))
         return FAIL(err, file->named_at, "no file matches %s", file->path);
     if (!path_exists(file->path))
-        TRY(refuse_near_prefix(arena, file, err));
+        TRY(refuse_missing(arena, file, err));
     TRY(file_open(file->path, file->named_at, &fd, &size, err));
     file->format = llmc_has_magic(fd) ? FORMAT_LLMC : FORMAT_AUTO;
     close(fd);
@@ -95,7 +100,8 @@ static int expand(struct arena *arena, const struct setting *setting, name_list 
     EACH (file, setting->items) /* of a path on the hub; see hub/inputs.h */
         PUSH(arena, matches, file->text);
     if (matches.count == 0 && strpbrk(setting->text, "*?[") && !path_exists(path))
-        TRY(glob_paths(arena, setting->folder, setting->text, &matches, err));
+        TRY(glob_paths(arena, setting->folder,
+                       starts_with(setting->text, "~/") ? path : setting->text, &matches, err));
     EACH (match, matches)
         if (!is_companion(arena, match, matches))
             PUSH(arena, *paths, match);

@@ -11,10 +11,35 @@ load chats
   said "-s data.valid="
   run -2 apt-train sample run Hello
   said "--prompt"
+  run -2 train run 1 chats.cfg model.use=org/name
+  said "goes in model.load"
+  run -2 train run 1 chats.cfg data.train=org/name
+  said "cannot read org/name" hf://datasets/ORG/NAME/GLOB
+}
+
+@test "a path or a glob may start at the home folder" {
+  write_chats
+  mkdir 'my home' && cp chats.jsonl 'my home/own.jsonl' && ln -s "$CASES/chat/hf" 'my home/model'
+  expected=$(apt-train preview -c chats.cfg --json | jq .input_ids)
+  for name in own '*'; do
+    HOME="$PWD/my home" apt-train preview -c chats.cfg --json -s model.load=~/model -s data.train=~/"$name".jsonl >rows
+    prints "$expected" jq .input_ids rows
+  done
+}
+
+@test "rows in a file that is named as text get a warning, unless that is meant" {
+  write_chats
+  cp chats.jsonl chats.jsonl.txt
+  run -0 apt-train preview -c chats.cfg -s data.train=chats.jsonl.txt
+  said "warning: chats.jsonl.txt looks like JSON"
+  run -0 apt-train preview -c chats.cfg -s data.train=chats.jsonl.txt -s data.format=text
+  [[ $output != *warning:* ]]
 }
 
 @test "a short run counts in the singular, and says what it lacks and what is scored" {
   write_chats
+  run -2 train run 1 chats.cfg data.holdout=0.01
+  said "gives 0 rows for validation; add rows"
   run -0 train run 1 chats.cfg train.steps=1 train.batch=12 optimizer.schedule=cosine data.holdout=0.1
   said "1 step of 12 samples" "peak rate 0.05, cosine decay"
   run -2 apt-train sample run/best --chat

@@ -63,6 +63,7 @@ TEST(json_rows_are_found_in_arrays_and_across_lines)
         {"[{},", "!cut short"},
         {"[{}\n{}]", "!a.json:2: |comma|row 1"},
         {"[{},\n5]", "!a.json:2: row 2: |no JSON object"},
+        {"{},\n{}", "!a.json:1: |a comma follows the row"},
         {"id,text\n", "!a.json:1: |.csv"},
         {"<!DOCTYPE html>", "!HTML"},
     };
