@@ -164,9 +164,18 @@ int64_t valid_sets_count_rows(const struct dataset *dataset, int64_t most)
     return count;
 }
 
-void valid_rows_add_samples(struct arena *arena, valid_rows rows, sample_list *samples)
+const struct set_selection *valid_sets_select(struct arena *arena, const struct dataset *dataset,
+                                              int64_t most)
 {
-    EACH (row, rows)
-        for (int i = 0; i < row.samples; i++)
-            PUSH(arena, *samples, (struct sample){row.first.source, row.first.index + i});
+    struct set_selection *all = NEW_ARRAY(arena, struct set_selection, dataset->valid_sets.count);
+
+    EACH (set, dataset->valid_sets) {
+        struct set_selection *own = &all[set_index];
+
+        own->rows = valid_set_rows(arena, valid_set_sources(dataset, set), most);
+        EACH (row, own->rows)
+            for (int i = 0; i < row.samples; i++)
+                PUSH(arena, own->samples, (struct sample){row.first.source, row.first.index + i});
+    }
+    return all;
 }

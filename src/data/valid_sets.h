@@ -32,6 +32,15 @@ static inline bool valid_row_is_question(struct valid_row row)
 valid_rows valid_set_rows(struct arena *arena, source_list sources, int64_t most);
 /* Their number, over all the sets. */
 int64_t valid_sets_count_rows(const struct dataset *dataset, int64_t most);
-void valid_rows_add_samples(struct arena *arena, valid_rows rows, sample_list *samples);
+
+/* What each validation takes of a set. */
+struct set_selection {
+    valid_rows rows;
+    sample_list samples; /* of those rows */
+};
+
+/* One for each set, with the rows of valid_set_rows. */
+const struct set_selection *valid_sets_select(struct arena *arena, const struct dataset *dataset,
+                                              int64_t most);
 
 #endif

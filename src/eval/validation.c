@@ -59,17 +59,7 @@ static void review_rows(valid_rows rows, const struct sample_score *scores,
 
 const struct set_selection *validation_select(const struct job *job)
 {
-    struct set_selection *all =
-        NEW_ARRAY(job->arena, struct set_selection, job->dataset.valid_sets.count);
-
-    EACH (set, job->dataset.valid_sets) {
-        struct set_selection *selection = &all[set_index];
-
-        selection->rows = valid_set_rows(job->arena, valid_set_sources(&job->dataset, set),
-                                         job->config->eval.samples);
-        valid_rows_add_samples(job->arena, selection->rows, &selection->samples);
-    }
-    return all;
+    return valid_sets_select(job->arena, &job->dataset, job->config->eval.samples);
 }
 
 static bool score_set(struct arena *arena, struct job *job, int index,

@@ -30,12 +30,6 @@ struct scored_row {
     int choice, choice_by_length; /* of a question */
 };
 
-/* What each validation takes of a set. */
-struct set_selection {
-    valid_rows rows;
-    sample_list samples; /* of those rows */
-};
-
 /* One for each set, in the job's arena, so that validations need not allocate them. */
 const struct set_selection *validation_select(const struct job *job);
 

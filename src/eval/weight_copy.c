@@ -3,6 +3,7 @@
 #include "eval/weight_copy.h"
 
 #include "backend/host_view.h"
+#include "save/contents.h"
 
 static const int64_t MOST_SENT_BYTES = 64 * MIB; /* at a time */
 
@@ -73,19 +74,14 @@ static void copy_piece(const struct job *from, const struct job *to,
 
 void weight_copy(const struct job *from, const struct job *to, bool with_frozen)
 {
-    const struct plan *plan = from->plan;
+    EACH (parameter, from->plan->graph->parameters) {
+        if (parameter->frozen && !with_frozen)
+            continue;
 
-    EACH (parameter, plan->graph->parameters) {
-        int index = layout_mesh_index(&plan->layout, parameter->master->stage);
-        const struct mesh *mesh = &plan->layout.meshes[index];
-
-        for (int i = 0; (with_frozen || !parameter->frozen) && i < mesh->size; i++) {
-            struct rank_coords coords = {
-                .rank = mesh->ranks[i], .mesh = index, .at = mesh_coordinates(mesh, i)};
-            struct box owned = plan_owned_piece(plan, coords, bytes_of(parameter));
-
-            if (box_count(&owned) > 0)
-                copy_piece(from, to, parameter, coords.rank, owned);
-        }
+        struct arena scratch = {0};
+        owned_list pieces = contents_owners(&scratch, from->plan, bytes_of(parameter));
+        EACH (piece, pieces)
+            copy_piece(from, to, parameter, piece.rank, piece.box);
+        arena_free(&scratch);
     }
 }

@@ -35,19 +35,6 @@ int reference_restore(struct job *job, const struct stored_weights *weights, str
     return comm_agree(job->comm, status, err, "read the reference's margins");
 }
 
-static sample_list validation_samples(struct arena *arena, const struct job *job)
-{
-    sample_list samples = {0};
-
-    EACH (set, job->dataset.valid_sets) {
-        source_list sources = valid_set_sources(&job->dataset, set);
-
-        valid_rows_add_samples(arena, valid_set_rows(arena, sources, job->config->eval.samples),
-                               &samples);
-    }
-    return samples;
-}
-
 static int read_keys(struct job *job, sample_list samples, int64_t first, uint64_t *keys,
                      struct error *err)
 {
@@ -82,13 +69,15 @@ int reference_find_unscored(struct job *job, sample_list training, struct unscor
                             struct error *err)
 {
     struct arena scratch = {0};
+    const struct set_selection *sets =
+        valid_sets_select(&scratch, &job->dataset, job->config->eval.samples);
 
     *unscored = (struct unscored){0};
 
     int status = add_unscored(&scratch, job, training, unscored, err);
     unscored->training = unscored->pairs.count;
-    if (status == 0)
-        status = add_unscored(&scratch, job, validation_samples(&scratch, job), unscored, err);
+    for (int set = 0; status == 0 && set < job->dataset.valid_sets.count; set++)
+        status = add_unscored(&scratch, job, sets[set].samples, unscored, err);
     arena_free(&scratch);
     return status;
 }

@@ -14,7 +14,7 @@ static struct tensor_sum *add_tensor(struct contents *contents, const char *name
 }
 
 /* It is empty if the rank owns none of the value. */
-static struct tensor_to_save owned_piece(const struct job *job, struct persistent kept)
+static struct tensor_to_save piece_to_save(const struct job *job, struct persistent kept)
 {
     if (!plan_holds(job->plan, job->memplan->coords, kept.value))
         return (struct tensor_to_save){.box = {.ndims = 1}};
@@ -38,7 +38,7 @@ struct contents contents_list(struct arena *arena, const struct job *job)
         if (kept.parameter->in_base)
             continue;
 
-        struct tensor_to_save piece = owned_piece(job, kept);
+        struct tensor_to_save piece = piece_to_save(job, kept);
         piece.sum = add_tensor(&contents, kept.value->name, kept.value,
                                shape_bind(&kept.value->shape, (struct binding){0}));
         if (box_count(&piece.box) > 0)
@@ -68,6 +68,23 @@ struct checksums contents_checksums(struct arena *arena, const struct contents *
     return checksums;
 }
 
+owned_list contents_owners(struct arena *arena, const struct plan *plan, const struct value *value)
+{
+    int index = layout_mesh_index(&plan->layout, value->stage);
+    const struct mesh *mesh = &plan->layout.meshes[index];
+    owned_list pieces = {0};
+
+    for (int i = 0; i < mesh->size; i++) {
+        struct rank_coords coords = {
+            .rank = mesh->ranks[i], .mesh = index, .at = mesh_coordinates(mesh, i)};
+        struct box owned = plan_owned_piece(plan, coords, value);
+
+        if (box_count(&owned) > 0)
+            PUSH(arena, pieces, (struct owned_piece){owned, coords.rank});
+    }
+    return pieces;
+}
+
 static struct tiling tiling_of_tensor(struct arena *arena, const struct plan *plan,
                                       const struct saved_tensor *tensor, const int *files)
 {
@@ -75,18 +92,12 @@ static struct tiling tiling_of_tensor(struct arena *arena, const struct plan *pl
         return tiling_of(
             arena, (tile_list){.at = &(struct tile){tensor->sum.whole, files[0]}, .count = 1});
 
-    int index = layout_mesh_index(&plan->layout, tensor->value->stage);
-    const struct mesh *mesh = &plan->layout.meshes[index];
     struct arena scratch = {0};
+    owned_list pieces = contents_owners(&scratch, plan, tensor->value);
     tile_list tiles = {0};
-    for (int i = 0; i < mesh->size; i++) {
-        struct rank_coords coords = {
-            .rank = mesh->ranks[i], .mesh = index, .at = mesh_coordinates(mesh, i)};
-        struct box owned = plan_owned_piece(plan, coords, tensor->value);
 
-        if (box_count(&owned) > 0)
-            PUSH(&scratch, tiles, (struct tile){owned, files[coords.rank]});
-    }
+    EACH (piece, pieces)
+        PUSH(&scratch, tiles, (struct tile){piece.box, files[piece.rank]});
 
     struct tiling tiling = tiling_of(arena, tiles);
     arena_free(&scratch);

@@ -18,6 +18,17 @@ struct contents {
     LIST(struct tensor_to_save) pieces; /* that this rank writes; each adds to its tensor's sum */
 };
 
+/* A part of a persistent value, and the one rank that saves it. */
+struct owned_piece {
+    struct box box;
+    int rank;
+};
+
+typedef LIST(struct owned_piece) owned_list;
+
+/* Every rank's piece that is not empty. Together they hold each element once. */
+owned_list contents_owners(struct arena *arena, const struct plan *plan, const struct value *value);
+
 struct contents contents_list(struct arena *arena, const struct job *job);
 /* Collective, once every rank has written its pieces. Only rank 0's result is whole. */
 struct checksums contents_checksums(struct arena *arena, const struct contents *contents,
