@@ -70,8 +70,7 @@ static void print_json(const char *folder, cache_item_list items, cache_item_lis
                              (json_int_t)total_bytes(items), "entries", items_json(items),
                              "removed", items_json(removed));
 
-    json_dumpf(root, stdout, 0);
-    putchar('\n');
+    json_print_line(stdout, root, 0);
     json_decref(root);
 }
 

@@ -69,12 +69,6 @@ static json_t *description(const struct stored_weights *weights, int64_t *parame
                      amendments_json(m->amendments), "settings", settings, "tensors", shapes);
 }
 
-static void print_json(const json_t *root)
-{
-    json_dumpf(root, stdout, 0);
-    putchar('\n');
-}
-
 static void describe(struct arena *arena, const struct stored_weights *weights,
                      const struct checksums *checksums, bool as_json)
 {
@@ -94,7 +88,7 @@ static void describe(struct arena *arena, const struct stored_weights *weights,
                                           "step", (json_int_t)m->parent.step));
         if (m->base.loaded.count)
             json_object_set_new(root, "base", json_legible(m->base.path));
-        print_json(root);
+        json_print_line(stdout, root, 0);
     } else {
         printf("%s: step %" PRId64 ", after %" PRId64 " samples; format %d\n",
                escape_line(arena, m->folder), m->progress.step, m->progress.samples, m->format);
@@ -144,7 +138,7 @@ static void list_tensors(struct arena *arena, struct checksums *checksums, bool 
         else
             printf("%016" PRIx64 "  %s\n", tensor.checksum, escape_line(arena, tensor.name));
     if (as_json)
-        print_json(root);
+        json_print_line(stdout, root, 0);
     json_decref(root);
 }
 

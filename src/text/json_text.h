@@ -15,4 +15,11 @@ json_t *json_lossless(const char *text);
 /* NULL if json_lossless cannot have made the value. */
 const char *json_lossless_text(struct arena *arena, const json_t *value);
 
+/* Prints the value as one line, with json_dumpf's flags. */
+static inline void json_print_line(FILE *out, const json_t *value, size_t flags)
+{
+    json_dumpf(value, out, flags);
+    fputc('\n', out);
+}
+
 #endif

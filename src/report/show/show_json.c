@@ -122,8 +122,7 @@ int show_json(FILE *out, const struct plan *plan, const struct planned_run *run,
     json_object_set_new(root, "runners_up", runners_up_json(plan));
     json_object_set_new(root, "stages", stages);
     json_object_set_new(root, "ranks", ranks);
-    json_dumpf(root, out, JSON_REAL_PRECISION(6));
-    fputc('\n', out);
+    json_print_line(out, root, JSON_REAL_PRECISION(6));
     json_decref(root);
     return 0;
 }

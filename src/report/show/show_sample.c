@@ -259,9 +259,8 @@ int show_sample_json(FILE *out, const struct dataset *dataset, struct sample sam
     if (status == 0) {
         json_t *row = view_json(&view);
 
-        json_dumpf(row, out, JSON_REAL_PRECISION(9));
+        json_print_line(out, row, JSON_REAL_PRECISION(9));
         json_decref(row);
-        fputc('\n', out);
     }
     arena_free(&view.arena);
     return status;
