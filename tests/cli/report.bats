@@ -124,6 +124,7 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
     run -0 sed -n '/Learning rate</,/<\/figure>/{/fork\|polyline/p}' <(view branch/report.html "$axis")
     said "class='fork' d='M$fork "
     said "<polyline" " $end," "data-values='5,5,"
+    [[ ${lines[-1]} == *"data-values='5,5,"* ]] # the branch lies over its parent
   done
   rm -r trunk
   run -0 apt-train report branch
@@ -139,6 +140,14 @@ bars() { tr '\r' '\n' <"$1" | sed 's/\x1b\[[0-9]*m//g' | sed -n 's/^\(step .*\)\
     run -0 view run/report.html step "${expected% *}"
     said "<polyline" ",17.6 " ",${expected#* } " ",170.4 "
   done
+}
+
+@test "a measure that is 0 throughout has an axis from 0 to 1" {
+  mkdir run
+  printf '{"step": %d, "loss": 1, "valid_accuracy": 0}\n' 1 2 >run/metrics.jsonl
+  apt-train report run
+  run -0 sed -n '/Validation accuracy</,/<\/figure>/p' <(view run/report.html)
+  said "class='value'" ">0.2<"
 }
 
 @test "the page has each named set's loss, and the completions as text" {

@@ -38,7 +38,8 @@ static struct scale course_scale(const struct page *page, enum course course, in
 
 static struct scale value_scale(const struct plot *plot)
 {
-    double low = plot->least, high = plot->most;
+    double low = plot->least;
+    double high = low == 0 && plot->most == 0 ? 1 : plot->most; /* zeros give no scale */
     double margin = fmax(fmax((high - low) / 20, fmax(fabs(low), fabs(high)) / 1000), 1e-30);
     struct scale scale = {.low = low == 0 ? 0 : low - margin,
                           .high = high + margin,
@@ -135,7 +136,7 @@ static void draw_line(const struct canvas *c, const struct history *run,
     for (const struct history_bucket *bucket = series->at;
          series->count <= MOST_DOTS && bucket < end; bucket++)
         fprintf(out, "<circle r='2.6' cx='%.1f' cy='%.1f'/>\n", x_of(c, run, bucket),
-                scale_position(&c->y, bucket->sum));
+                scale_position(&c->y, bucket_mean(bucket)));
 }
 
 static void draw_series(const struct canvas *c, const struct history *run,
@@ -170,7 +171,7 @@ void draw_plot(const struct page *page, const struct plot *plot)
             plot->scales, width, HEIGHT, plot->title, course);
     draw_values(&canvas);
     draw_course(&canvas, plot->columns);
-    for (int run = 0; run < page->count; run++)
+    for (int run = page->count - 1; run >= 0; run--) /* so a parent does not hide its branch */
         if (plot->series[run])
             draw_series(&canvas, &page->runs[run], plot->series[run]);
     fputs("</svg>\n", page->out);
