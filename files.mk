@@ -84,7 +84,8 @@ common_sources = \
 	src/jinja/string.h src/jinja/syntax/parse_expression.c src/jinja/syntax/parse_statement.c \
 	src/jinja/syntax/parser.c src/jinja/syntax/parser.h src/jinja/syntax/tree.h \
 	src/jinja/template.h src/jinja/turns.c src/jinja/variables.c src/job/exact_sums.c \
-	src/job/exact_sums.h src/job/feed.c src/job/feed.h src/job/identity.c src/job/identity.h \
+	src/job/exact_sums.h src/job/feed.h src/job/feed/batch.c src/job/feed/feed_state.h \
+	src/job/feed/inputs.c src/job/feed/scores.c src/job/identity.c src/job/identity.h \
 	src/job/job.c src/job/job.h src/job/job_compile.c src/job/job_data.c src/job/job_data.h \
 	src/job/job_inputs.c src/job/job_inputs.h src/job/optimizer.c src/job/optimizer.h \
 	src/job/reference.c src/job/reference.h src/job/summary.c src/job/summary.h \
@@ -205,20 +206,22 @@ common_sources = \
 	src/tokenizer/tokenizer_templates.c src/tokenizer/word_counts.c src/tokenizer/word_counts.h \
 	src/train/announce.c src/train/announce.h src/train/branch.c src/train/branch.h \
 	src/train/budget.c src/train/control.c src/train/control.h src/train/control_changes.c \
+	src/train/loop/loop.c src/train/loop/loop.h src/train/loop/step.c src/train/loop/validate.c \
 	src/train/record.c src/train/record.h src/train/run_watch.c src/train/run_watch.h \
-	src/train/train.c src/train/train.h src/train/train_mix.c src/train/train_mix.h \
-	src/train/train_prepare.c src/train/train_reference.c src/train/train_reference.h \
-	src/train/train_scores.c src/train/train_scores.h src/transfer/gpu_round.c \
-	src/transfer/gpu_round.h src/transfer/mpi_rounds.c src/transfer/mpi_rounds.h \
-	src/transfer/rank_group.c src/transfer/rank_group.h src/transfer/transfer.c \
-	src/transfer/transfer.h src/transfer/transport.h src/transfer/transport_host.c \
-	src/transfer/transport_nccl.c src/transfer/transport_pinned.c src/weights/base.c \
-	src/weights/base.h src/weights/checksums.c src/weights/checksums.h src/weights/file_types.c \
-	src/weights/file_types.h src/weights/hf_folder.c src/weights/hf_folder.h \
-	src/weights/originals.c src/weights/originals.h src/weights/peft_config.c \
-	src/weights/peft_config.h src/weights/peft_folder.c src/weights/peft_folder.h \
-	src/weights/stored.c src/weights/stored.h src/weights/stored_model.c src/weights/weights.c \
-	src/weights/weights.h
+	src/train/train.h src/train/train_changes.c src/train/train_changes.h src/train/train_mix.c \
+	src/train/train_mix.h src/train/train_prepare.c src/train/train_reference.c \
+	src/train/train_reference.h src/train/train_scores.c src/train/train_scores.h \
+	src/transfer/gpu_round.c src/transfer/gpu_round.h src/transfer/mpi_rounds.c \
+	src/transfer/mpi_rounds.h src/transfer/rank_group.c src/transfer/rank_group.h \
+	src/transfer/transfer.c src/transfer/transfer.h src/transfer/transport.h \
+	src/transfer/transport_host.c src/transfer/transport_nccl.c src/transfer/transport_pinned.c \
+	src/weights/base.c src/weights/base.h src/weights/checksums.c src/weights/checksums.h \
+	src/weights/file_types.c src/weights/file_types.h src/weights/hf_folder.c \
+	src/weights/hf_folder.h src/weights/originals.c src/weights/originals.h \
+	src/weights/peft_config.c src/weights/peft_config.h src/weights/peft_folder.c \
+	src/weights/peft_folder.h src/weights/stored.c src/weights/stored.h \
+	src/weights/stored_configured.c src/weights/stored_model.c src/weights/stored_tokenizer.c \
+	src/weights/weights.c src/weights/weights.h
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/dequantize.c \

@@ -13,8 +13,6 @@
 
 #define DTYPE_FILE "dtype.txt"
 
-enum { MOST_END_IDS = 1024 };
-
 /* What a wrapper's processor reads, beside the tokenizer. */
 static const char *const processor_files[] = {"processor_config.json", "preprocessor_config.json",
                                               "video_preprocessor_config.json"};
@@ -256,74 +254,6 @@ int weights_open_together(struct arena *arena, struct comm *comm, const char *pa
     return base_attach(arena, comm_alone(arena), base, weights, err);
 }
 
-static int open_with_adapter(struct arena *arena, const struct config *config, const char *path,
-                             struct stored_weights *weights, struct error *err)
-{
-    const char *adapter;
-
-    TRY(setting_path(arena, config->lora.load, &adapter, err));
-    if (!*path)
-        return FAIL(err, config->lora.load->loc,
-                    "lora.load needs the model that it adapts; name that in model.load");
-    if (!path_exists(path_join(arena, adapter, PEFT_CONFIG)))
-        return FAIL(err, config->lora.load->loc,
-                    "lora.load: %s %s; name a PEFT folder, or put a LoRA run in model.load",
-                    adapter, path_exists(adapter) ? "has no " PEFT_CONFIG : "does not exist");
-    return peft_folder_open(arena, adapter, path, config->model.load->loc, weights, err);
-}
-
-static int open_for_run(struct arena *arena, struct comm *comm, const struct config *config,
-                        const char *path, const char *base, struct stored_weights *weights,
-                        struct error *err)
-{
-    if (config->lora.load)
-        return open_with_adapter(arena, config, base ? base : path, weights, err);
-    TRY(weights_open_together(arena, comm, path, base, config->model.load->loc, weights, err));
-    if (!config->lora.rank)
-        return 0;
-    if (weights->adapter)
-        return FAIL(err, config_loc(config, "lora.rank"),
-                    "%s has an adapter already; to go on training that, remove the lora keys, or "
-                    "for a new one, merge it with apt-train export",
-                    path);
-    return base_adopt(arena, weights, err);
-}
-
-/* A stored tensor that a pattern covers is left out whatever its shape, or its use. */
-static int drop_fresh(struct arena *arena, setting_list patterns, struct pieces *pieces,
-                      struct error *err)
-{
-    EACH (pattern, patterns) {
-        stored_list kept = {0};
-        const char *text;
-
-        TRY(setting_text(pattern, &text, err));
-        EACH (piece, pieces->sorted)
-            if (starts_with(piece.name, CARRIED) ||
-                !pattern_covers(text, untwinned_name(arena, piece.name)))
-                PUSH(arena, kept, piece);
-        pieces->sorted = kept;
-    }
-    return 0;
-}
-
-int weights_open_configured(struct arena *arena, struct comm *comm, const struct config *config,
-                            const char *base, struct stored_weights **weights, struct error *err)
-{
-    const char *path = "";
-
-    *weights = NULL;
-    if (config->model.load)
-        TRY(setting_path(arena, config->model.load, &path, err));
-    if (!*path && base)
-        return FAIL(err, NOWHERE, "--base has no effect, as nothing is loaded; set model.load");
-    if (!*path && !config->lora.load)
-        return 0;
-    *weights = NEW(arena, struct stored_weights);
-    TRY(open_for_run(arena, comm, config, path, base, *weights, err));
-    return drop_fresh(arena, config->model.fresh, &(*weights)->pieces, err);
-}
-
 int weights_json(struct arena *arena, const struct stored_weights *weights, const char *name,
                  json_t **object, struct error *err)
 {
@@ -331,81 +261,6 @@ int weights_json(struct arena *arena, const struct stored_weights *weights, cons
 
     return json_object_parse(path_join(arena, weights->pieces.source, name),
                              file ? file->data : "{}", object, err);
-}
-
-void id_list_add(struct arena *arena, id_list *ids, int32_t id)
-{
-    if (id != NO_TOKEN && !id_list_has(*ids, id))
-        PUSH(arena, *ids, id);
-}
-
-bool id_list_has(id_list ids, int32_t id)
-{
-    EACH (known, ids)
-        if (known == id)
-            return true;
-    return false;
-}
-
-static void add_json_ids(struct arena *arena, const json_t *json, id_list *ids)
-{
-    if (json_is_integer(json) && ids->count <= MOST_END_IDS)
-        id_list_add(arena, ids, (int32_t)json_integer_value(json));
-    for (size_t i = 0; i < json_array_size(json); i++)
-        add_json_ids(arena, json_array_get(json, i), ids);
-}
-
-int weights_end_ids(struct arena *arena, const struct stored_weights *weights, id_list *ids,
-                    struct error *err)
-{
-    static const char *const names[] = {HF_GENERATION, HF_CONFIG};
-
-    *ids = (id_list){0};
-    for (int i = 0; i < COUNT(names) && !ids->count && !weights->has_other_tokenizer; i++) {
-        json_t *settings;
-
-        TRY(weights_json(arena, weights, names[i], &settings, err));
-        add_json_ids(arena, json_object_get(settings, "eos_token_id"), ids);
-        if (!ids->count)
-            add_json_ids(arena, json_object_get(hf_text_config(settings), "eos_token_id"), ids);
-        json_decref(settings);
-        if (ids->count > MOST_END_IDS)
-            return FAIL(err, IN_FILE(path_join(arena, weights->pieces.source, names[i])),
-                        "eos_token_id lists over %d ids, which is the limit", MOST_END_IDS);
-    }
-    id_list_add(arena, ids, tokenizer_end(&weights->tokenizer));
-    return 0;
-}
-
-int weights_replace_tokenizer(struct arena *arena, const char *path, struct stored_weights *weights,
-                              struct error *err)
-{
-    struct tokenizer own = weights->tokenizer;
-
-    TRY(tokenizer_open(arena, path, IN_FILE("--tokenizer"), &weights->tokenizer, err));
-    weights->has_new_tokenizer = true;
-    weights->has_other_tokenizer =
-        own.kind != TOKENIZER_NONE &&
-        !same_text(tokenizer_identity(arena, &own), tokenizer_identity(arena, &weights->tokenizer));
-    if (weights->has_other_tokenizer)
-        PUSH(arena, weights->notices,
-             arena_printf(arena, "%s is not the tokenizer that the weights were trained with",
-                          path));
-    return 0;
-}
-
-int weights_check_tokenizer(const struct stored_weights *weights, const struct graph *graph,
-                            struct error *err)
-{
-    const struct data_input *tokens = graph_input(graph, INPUT_TOKENS);
-    int64_t size = tokenizer_size(&weights->tokenizer);
-
-    if (weights->has_new_tokenizer && tokens->limit && size > tokens->limit)
-        return FAIL(err, IN_FILE("--tokenizer"),
-                    "it has %" PRId64 " tokens, but %s has %" PRId64
-                    " entries; give the one that made the training data",
-                    size, tokens->limited_by->path, tokens->limit);
-    return 0;
 }
 
 document_list weights_tokenizer_files(struct arena *arena, const struct stored_weights *weights)
