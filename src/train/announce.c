@@ -22,7 +22,7 @@ static void say_start(const struct job *job, text_table summary)
     if (job->resources.unused_cores > 0)
         say(job->comm,
             "note: no rank may run on %d of this node's cores; if they are this job's, start it "
-            "with mpirun --bind-to none",
+            "with mpirun --bind-to none, or with srun --cpus-per-task",
             job->resources.unused_cores);
 }
 
