@@ -230,6 +230,7 @@ isa_sources = \
 	src/backend/cpu/isa/experts/routing.c src/backend/cpu/isa/experts/rows.c \
 	src/backend/cpu/isa/experts/rows.h src/backend/cpu/isa/functions.h \
 	src/backend/cpu/isa/gemm/blocks.c src/backend/cpu/isa/gemm/exact.c \
+	src/backend/cpu/isa/gemm/exact_tile.c src/backend/cpu/isa/gemm/exact_tile.h \
 	src/backend/cpu/isa/gemm/few_rows.c src/backend/cpu/isa/gemm/gemm.h \
 	src/backend/cpu/isa/gemm/group.c src/backend/cpu/isa/gemm/lookahead.h \
 	src/backend/cpu/isa/gemm/pack.c src/backend/cpu/isa/gemm/threads.c \
@@ -293,14 +294,15 @@ unit_sources = \
 	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
 	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_checksums.c \
 	tests/unit/runtime/test_control.c tests/unit/runtime/test_dpo.c \
-	tests/unit/runtime/test_formulas.c tests/unit/runtime/test_gguf.c \
-	tests/unit/runtime/test_gradients.c tests/unit/runtime/test_kernels.c \
-	tests/unit/runtime/test_key_ranges.c tests/unit/runtime/test_manifest.c \
-	tests/unit/runtime/test_outputs.c tests/unit/runtime/test_recurrent.c \
-	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
-	tests/unit/runtime/test_storage.c tests/unit/runtime/test_store.c \
-	tests/unit/runtime/test_tilings.c tests/unit/runtime/test_windows.c tests/unit/test_base.c \
-	tests/unit/test_escape.c tests/unit/unit.h
+	tests/unit/runtime/test_exact_products.c tests/unit/runtime/test_formulas.c \
+	tests/unit/runtime/test_gguf.c tests/unit/runtime/test_gradients.c \
+	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_key_ranges.c \
+	tests/unit/runtime/test_manifest.c tests/unit/runtime/test_outputs.c \
+	tests/unit/runtime/test_recurrent.c tests/unit/runtime/test_report.c \
+	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_storage.c \
+	tests/unit/runtime/test_store.c tests/unit/runtime/test_tilings.c \
+	tests/unit/runtime/test_windows.c tests/unit/test_base.c tests/unit/test_escape.c \
+	tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \

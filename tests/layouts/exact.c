@@ -32,6 +32,8 @@ struct history {
     struct job *job;
     struct results results[STEPS];
     double norms[STEPS];
+    int steps;           /* that ended */
+    const char *failure; /* why the next did not; or empty */
 };
 
 static int train(struct fixture *f, const char *run_file, const char *settings, struct comm *comm,
@@ -42,7 +44,9 @@ static int train(struct fixture *f, const char *run_file, const char *settings, 
     if (!job)
         return -1;
     TRY(draw_adapters(job, &f->err));
-    for (int64_t step = 0; step < STEPS; step++) {
+    h->failure = "";
+    for (h->steps = 0; h->steps < STEPS; h->steps++) {
+        int64_t step = h->steps;
         struct training_batch batch = {.step = 1 + step,
                                        .consumed = 5 * step,
                                        .loss_scale = LOSS_SCALE,
@@ -50,10 +54,13 @@ static int train(struct fixture *f, const char *run_file, const char *settings, 
 
         feed_training_batch(job, batch);
         comm_sum(job->comm, job->totals.slots, job->totals.slot_count, "add up the outputs");
+        if (exact_sums_failed(job)) {
+            h->failure = exact_sums_describe_failure(job, NULL);
+            break;
+        }
         h->results[step] = totals_read(&job->totals, job->targets);
         h->norms[step] = exact_sums_norm(job);
-        if (isfinite(h->norms[step]))
-            optimizer_update(&job->executor, job->updates, 0.01, 1 / fmax(h->norms[step], 1));
+        optimizer_update(&job->executor, job->updates, 0.01, 1 / fmax(h->norms[step], 1));
     }
     return 0;
 }
@@ -81,7 +88,10 @@ static bool has_same_bytes(struct tensor piece, struct tensor whole)
 
 static int compare(const struct history *got, const struct history *expected, struct error *err)
 {
-    for (int step = 0; step < STEPS; step++) {
+    if (got->steps != expected->steps || !same_text(got->failure, expected->failure))
+        return FAIL(err, NOWHERE, "it ends after %d steps (%s), and on one rank after %d (%s)",
+                    got->steps, got->failure, expected->steps, expected->failure);
+    for (int step = 0; step < got->steps; step++) {
         const struct results *own = &got->results[step], *other = &expected->results[step];
 
         TRY(require_equal("loss", step, own->loss, other->loss, err));
@@ -101,7 +111,7 @@ static int compare(const struct history *got, const struct history *expected, st
 }
 
 int check_exact(struct fixture *f, const struct drawn_run *draw, struct comm *comm,
-                const struct layout **layout)
+                const struct layout **layout, int *stopped)
 {
     struct arena *arena = &f->arena;
     const char *common = arena_printf(arena, "train.exact=true %s %s %s", draw->amp, draw->storage,
@@ -114,5 +124,6 @@ int check_exact(struct fixture *f, const struct drawn_run *draw, struct comm *co
     TRY(train(f, draw->run_file, arena_printf(arena, "%s %s %s", common, draw->layout, order), comm,
               &spread));
     *layout = &spread.job->plan->layout;
+    *stopped += alone.steps < STEPS;
     return compare(&spread, &alone, &f->err);
 }

@@ -9,8 +9,9 @@
 int draw_leaves(struct fixture *f);
 
 /* Fails unless the losses, the norms, the weights and the optimizer's state have the same bits
- * after a few steps. *layout is the one that was run. */
+ * after a few steps. If a sum leaves its range, both sides must stop alike, which *stopped counts.
+ * *layout is the one that was run. */
 int check_exact(struct fixture *f, const struct drawn_run *draw, struct comm *comm,
-                const struct layout **layout);
+                const struct layout **layout, int *stopped);
 
 #endif

@@ -7,9 +7,8 @@
  * none of them, since gradients are summed in fp32, so that is held to the bound of fp32.
  *
  *     mpirun -n N random-layouts FIRST COUNT        those seeds; from 100000 on, with ep and cp
- *     mpirun -n N random-layouts FIRST COUNT exact  under train.exact, which must give the same
- * bits mpirun -n N random-layouts schedules          each schedule on N stages, 1 to 9
- * micro-batches
+ *     mpirun -n N random-layouts FIRST COUNT exact  under train.exact, to the bit
+ *     mpirun -n N random-layouts schedules          each on N stages, with 1 to 9 micro-batches
  */
 #include <math.h>
 #include <stdio.h>
@@ -289,7 +288,7 @@ int main(int argc, char **argv)
     int first = has_seeds ? (int)strtol(argv[1], NULL, 10) : 0, failed = 0;
     int count =
         has_seeds ? (int)strtol(argv[2], NULL, 10) : sweeps * SCHEDULES * MOST_SWEPT_MICRO_BATCHES;
-    int by_axes[MAX_AXES + 1] = {0};
+    int by_axes[MAX_AXES + 1] = {0}, stopped = 0;
     struct fixture f;
 
     comm_set_timeout(comm, 60);
@@ -308,7 +307,8 @@ int main(int argc, char **argv)
         struct drawn_run draw = sweeps ? swept_pipeline(&f, comm_size(comm), seed)
                                        : draw_run(&f, comm_size(comm), 1, kind);
         const struct layout *layout = NULL;
-        int status = (is_exact ? check_exact : check)(&f, &draw, comm, &layout);
+        int status = is_exact ? check_exact(&f, &draw, comm, &layout, &stopped)
+                              : check(&f, &draw, comm, &layout);
 
         by_axes[layout ? axes_in_use(layout) : 0]++;
         if (comm_agree(comm, status, &f.err, "compare") == 0)
@@ -322,6 +322,8 @@ int main(int argc, char **argv)
     if (comm_rank(comm) == 0)
         printf("%d of %d draws match on %d ranks; with 2, 3 and 4 axes in use: %d, %d and %d\n",
                count - failed, count, comm_size(comm), by_axes[2], by_axes[3], by_axes[4]);
+    if (comm_rank(comm) == 0 && stopped > 0)
+        printf("%d of them stop out of range\n", stopped);
     fixture_close(&f);
     comm_close(comm);
     arena_free(&arena);

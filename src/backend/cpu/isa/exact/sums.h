@@ -37,25 +37,19 @@ INLINE bool all_below(const float *x, int64_t count, float limit)
     return margins >= 0;
 }
 
-/* after = before + the leaves, in steps. The two may be the same. */
-INLINE void sum_with_leaves(const struct adder *adder, int64_t *after, const int64_t *before,
-                            const float *leaves, int64_t count)
+/* The sums are in steps. */
+INLINE void add_leaves(const struct adder *adder, int64_t *sums, const float *leaves, int64_t count)
 {
     const double rounder = ROUNDER * adder->step;
 
     if (!all_below(leaves, count, MIN(adder->bound, (float)(0x1p51 * adder->step)))) {
         for (int64_t i = 0; i < count; i++)
-            after[i] = before[i] + exact_leaf(adder, leaves[i]);
+            sums[i] += exact_leaf(adder, leaves[i]);
         return;
     }
 #pragma omp simd
     for (int64_t i = 0; i < count; i++)
-        after[i] = before[i] + (double_bits(leaves[i] + rounder) - double_bits(rounder));
-}
-
-INLINE void add_leaves(const struct adder *adder, int64_t *sums, const float *leaves, int64_t count)
-{
-    sum_with_leaves(adder, sums, sums, leaves, count);
+        sums[i] += double_bits(leaves[i] + rounder) - double_bits(rounder);
 }
 
 /* Each is (float)((double)sum * step), from its two halves. */
@@ -71,22 +65,6 @@ INLINE void round_exact(const int64_t *sums, int64_t count, double step, float *
 
         to[i] = (float)(bits_double(sum >> 32 ^ above_high) - offset +
                         bits_double((sum & UINT32_MAX) | above_low));
-    }
-}
-
-/* What round_exact gives for sums of one leaf. From 2^23 steps on, a float is whole already. */
-INLINE void round_leaves(const struct adder *adder, float *leaves, int64_t count)
-{
-    const float whole = (float)(0x1p23 * adder->step);
-
-    if (!all_below(leaves, count, adder->bound))
-        for (int64_t i = 0; i < count; i++)
-            leaves[i] = (float)((double)exact_leaf(adder, leaves[i]) * adder->step);
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) {
-        float rounder = fabsf(leaves[i]) < whole ? copysignf(whole, leaves[i]) : 0;
-
-        leaves[i] = leaves[i] + rounder - rounder;
     }
 }
 

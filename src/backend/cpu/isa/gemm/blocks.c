@@ -30,10 +30,10 @@ struct block {
     struct range depth, columns;
 };
 
+/* Exact products keep their waiting sums here too, and pack b anew each time that those fill it. */
 struct workspace_size ISA(gemm_workspace)(const struct call *call)
 {
-    (void)call;
-    return floats_per_thread(sizeof(struct buffers) / sizeof(float));
+    return floats_per_thread(sizeof(struct buffers) / sizeof(float) * (call->node->leaves ? 2 : 1));
 }
 
 /* For wide tiles, half of the cache; the rest is for what passes through. */

@@ -1,35 +1,33 @@
 /* exact.c: gemm's blocks and tiles, with a slab of depth made of whole leaves.
  *
- * A tile's leaves are turned into integers while they are in the first-level cache. Between slabs
- * the integers wait in c if that is exact, and else in the workspace, tile after tile. */
+ * Between slabs the integers wait in c if that is
+ * exact, and else in the workspace, tile after tile. */
 #include "backend/cpu/isa/exact/leaves.h"
-#include "backend/cpu/isa/exact/sums.h"
-#include "backend/cpu/isa/gemm/gemm.h"
+#include "backend/cpu/isa/gemm/exact_tile.h"
 
-enum {
-    TILE_SIZE = TILE_ROWS * TILE_COLUMNS,
-    PART_COLUMNS = GOES_DOWN ? 512 : 256,
-};
+/* Slabs order no sum here, so they may be deeper than gemm's, and fewer sums must wait. */
+enum { SLAB_DEPTH = 768, PART_COLUMNS = 512 };
 
-static_assert((int)MOST_LEAF <= (int)BLOCK_WORDS, "a slab must hold a leaf");
+static_assert((int)MOST_LEAF <= (int)SLAB_DEPTH, "a slab must hold a leaf");
 
 /* In gemm's workspace, of which the sums take the rest. */
 struct buffers {
-    float b[BLOCK_WORDS * PART_COLUMNS];
-    float a[BLOCK_WORDS * GROUP_ROWS];
-    int64_t sums[];
+    float b[SLAB_DEPTH * PART_COLUMNS];
+    float a[SLAB_DEPTH * GROUP_ROWS];
+    uint64_t sums[];
 };
 
 struct work {
+    struct tile_adder tiles;
     const struct product *p;
     struct depth_leaves leaves;
-    struct adder adder;
     struct buffers *buffers;
     bool needs_room;       /* for sums that wait between slabs */
     struct rectangle part; /* of c; at most PART_COLUMNS wide */
 
     struct range depth; /* the slab's */
-    int64_t leaf_count, leaf_depths[BLOCK_WORDS];
+    int64_t leaf_count, leaf_depths[SLAB_DEPTH];
+    int64_t leaves_in_sums; /* the slab's, and those that waited */
 };
 
 static void take_slab(struct work *w, int64_t begin)
@@ -38,175 +36,185 @@ static void take_slab(struct work *w, int64_t begin)
     for (w->leaf_count = 0; w->depth.end < w->p->k; w->leaf_count++) {
         int64_t end = end_of_leaf(&w->leaves, w->depth.end, w->p->k);
 
-        if (end - begin > BLOCK_WORDS)
-            return;
+        if (end - begin > SLAB_DEPTH)
+            break;
         w->leaf_depths[w->leaf_count] = end - w->depth.end;
         w->depth.end = end;
     }
+    w->leaves_in_sums = w->leaf_count + (w->needs_room && begin > 0 ? w->leaves_in_sums : 0);
 }
 
-/* Inlined, it would run out of registers. */
-__attribute__((noinline)) static void multiply_leaf(const struct tile *factors, int64_t vectors,
-                                                    float *leaves)
+/* c = row + bias + addend, from element (i, j) on. */
+INLINE void write_rounded(const struct product *p, int64_t i, int64_t j, int64_t columns,
+                          float *row)
 {
-    multiply_whole_tile((struct tile){.depth = factors->depth,
-                                      .a = factors->a,
-                                      .a_row = factors->a_row,
-                                      .a_step = factors->a_step,
-                                      .b = factors->b,
-                                      .c = leaves,
-                                      .c_row = TILE_COLUMNS},
-                        vectors);
-}
-
-/* after = before + the slab's leaves. */
-static void add_slab(const struct work *w, struct tile *t, int64_t columns, const int64_t *before,
-                     int64_t *after)
-{
-    float leaves[TILE_SIZE] __attribute__((aligned(CACHE_LINE)));
-    int64_t vectors = ceil_div(columns, LANES);
-
-    if (vectors < TILE_VECTORS)
-        zero_floats(leaves, TILE_SIZE);
-    for (int64_t leaf = 0; leaf < w->leaf_count; leaf++, before = after) {
-        t->depth = w->leaf_depths[leaf];
-        multiply_leaf(t, vectors, leaves);
-        sum_with_leaves(&w->adder, after, before, leaves, TILE_SIZE);
-        t->a += t->depth * t->a_step;
-        t->b += t->depth * TILE_COLUMNS;
-    }
-    if (before != after)
-        memcpy(after, before, sizeof(int64_t[TILE_SIZE]));
-}
-
-/* These two write the tile whose first element is (i, j) of c. */
-INLINE void write_rounded(const struct product *p, int64_t i, int64_t j, int64_t rows,
-                          int64_t columns, float *rounded)
-{
-    const float *bias = matrix_from(p->bias, 0, j).data;
     const struct matrix *addend = &p->addend;
+    int64_t at = i * p->c.stride + j, from = i * addend->stride + j;
+    float spare[TILE_COLUMNS];
 
-    for (int64_t r = 0; r < rows; r++) {
-        float *row = rounded + r * TILE_COLUMNS;
-        int64_t at = (i + r) * p->c.stride + j, from = (i + r) * addend->stride + j;
-
-        if (bias)
-            add_floats(row, bias, columns);
-        if (addend->data && addend->dtype == DTYPE_F32)
-            add_floats(row, (const float *)addend->data + from, columns);
-        else if (addend->data && addend->dtype != DTYPE_EXACT)
-            for (int64_t n = 0; n < columns; n++)
-                row[n] += element_get(addend->data, addend->dtype, from + n);
-        if (p->c.dtype == DTYPE_F32)
-            memcpy((float *)p->c.data + at, row, (size_t)columns * sizeof *row);
-        else
-            ISA(narrow)(row, columns, p->c.dtype, (uint16_t *)p->c.data + at);
+    if (p->bias.data)
+        add_floats(row, (const float *)p->bias.data + j, columns);
+    if (addend->data && addend->dtype == DTYPE_F32) {
+        add_floats(row, (const float *)addend->data + from, columns);
+    } else if (addend->data && addend->dtype != DTYPE_EXACT) {
+        ISA(widen)((const uint16_t *)addend->data + from, addend->dtype, columns, spare);
+        add_floats(row, spare, columns);
     }
-}
-
-INLINE void write_sums(const struct work *w, struct matrix addend, int64_t i, int64_t j,
-                       int64_t rows, int64_t columns, int64_t *sums)
-{
-    const struct product *p = w->p;
-    float rounded[TILE_SIZE] __attribute__((aligned(CACHE_LINE)));
-
-    for (int64_t r = 0; r < rows && addend.data && addend.dtype == DTYPE_EXACT; r++)
-        add_integers(sums + r * TILE_COLUMNS,
-                     (const int64_t *)addend.data + (i + r) * addend.stride + j, columns);
-    if (p->c.dtype == DTYPE_EXACT) {
-        for (int64_t r = 0; r < rows; r++)
-            memcpy((int64_t *)p->c.data + (i + r) * p->c.stride + j, sums + r * TILE_COLUMNS,
-                   (size_t)columns * sizeof *sums);
+    if (p->c.dtype == DTYPE_F32 && columns == TILE_COLUMNS) {
+#pragma GCC unroll 4
+        for (int v = 0; v < TILE_VECTORS; v++)
+            ((vector *)((float *)p->c.data + at))[v] = ((const vector *)row)[v];
         return;
     }
-    round_exact(sums, TILE_SIZE, w->adder.step, rounded);
-    write_rounded(p, i, j, rows, columns, rounded);
+    memcpy(spare, row, sizeof spare); /* so that `row` may stay in registers */
+    ISA(narrow)(spare, columns, p->c.dtype, element_at(p->c.data, p->c.dtype, at));
 }
 
-/* Such a sum need not pass through integers. */
-static bool is_one_leaf(const struct work *w)
+/* Where a tile lies in c, and its sums. */
+struct place {
+    struct range rows, columns;
+    uint64_t *sums;
+};
+
+/* Where no leaf was large, the sums and one rounder are a double. */
+INLINE void write_small_sums(const struct work *w, const struct place *tile, int64_t columns)
 {
-    return w->leaf_count == 1 && range_size(w->depth) == w->p->k && w->p->c.dtype != DTYPE_EXACT &&
-           w->p->addend.dtype != DTYPE_EXACT;
+    const struct product p = *w->p; /* which no store to c can change */
+    const uint64_t rounder = rounder_bits(&w->tiles), others = rounder * (w->leaves_in_sums - 1);
+    const uint64_t *sums = tile->sums;
+
+    for (int64_t i = tile->rows.begin; i < tile->rows.end; i++, sums += TILE_COLUMNS) {
+        float row[TILE_COLUMNS];
+
+#pragma omp simd
+        for (int n = 0; n < TILE_COLUMNS; n++)
+            row[n] = (float)(bits_double(sums[n] - others) - bits_double(rounder));
+        write_rounded(&p, i, tile->columns.begin, columns, row);
+    }
 }
 
-static void write_leaf(const struct work *w, struct tile *t, int64_t i, int64_t j)
+INLINE void write_any_sums(const struct work *w, const struct place *tile, int64_t columns)
 {
-    float leaves[TILE_SIZE] __attribute__((aligned(CACHE_LINE)));
+    const struct product p = *w->p;
+    const struct matrix addend = p.c.dtype == DTYPE_EXACT && w->depth.begin > 0 ? p.c : p.addend;
+    const int64_t *added = addend.dtype == DTYPE_EXACT ? addend.data : NULL;
+    const uint64_t rounders = rounder_bits(&w->tiles) * w->leaves_in_sums, *sums = tile->sums;
+    const int64_t j = tile->columns.begin;
 
-    t->depth = w->p->k;
-    multiply_leaf(t, TILE_VECTORS, leaves);
-    round_leaves(&w->adder, leaves, TILE_SIZE);
-    write_rounded(w->p, i, j, TILE_ROWS, TILE_COLUMNS, leaves);
+    for (int64_t i = tile->rows.begin; i < tile->rows.end; i++, sums += TILE_COLUMNS) {
+        int64_t own[TILE_COLUMNS], from = i * addend.stride + j;
+        int64_t *steps = p.c.dtype == DTYPE_EXACT ? (int64_t *)p.c.data + i * p.c.stride + j : own;
+        float row[TILE_COLUMNS];
+
+#pragma omp simd
+        for (int64_t n = 0; n < columns; n++)
+            steps[n] = (int64_t)(sums[n] - rounders) + (added ? added[from + n] : 0);
+        if (p.c.dtype == DTYPE_EXACT)
+            continue;
+        round_exact(own, columns, w->tiles.adder.step, row);
+        write_rounded(&p, i, j, columns, row);
+    }
 }
 
-INLINE void fetch_tile(struct matrix m, int64_t i, int64_t j)
+static void write_tile(const struct work *w, const struct place *tile)
 {
-    for (int64_t r = i; m.data && r < i + TILE_ROWS; r++)
+    const struct product *p = w->p;
+
+    if (range_size(tile->columns) < TILE_COLUMNS)
+        write_any_sums(w, tile, range_size(tile->columns));
+    else if (w->tiles.has_met_large || p->c.dtype == DTYPE_EXACT || p->addend.dtype == DTYPE_EXACT)
+        write_any_sums(w, tile, TILE_COLUMNS);
+    else
+        write_small_sums(w, tile, TILE_COLUMNS);
+}
+
+/* Only one tile's rows, as those of a wide matrix may all fall in one set of the cache. */
+INLINE void fetch_tile(struct matrix m, const struct place *tile)
+{
+    for (int64_t i = tile->rows.begin; m.data && i < tile->rows.end; i++)
         if (m.dtype == DTYPE_EXACT)
-            prefetch(m.data, DTYPE_EXACT, r * m.stride + j, TILE_COLUMNS);
+            prefetch(m.data, DTYPE_EXACT, i * m.stride + tile->columns.begin, TILE_COLUMNS);
         else
-            prefetch(m.data, m.dtype, r * m.stride + j + TILE_COLUMNS - 1, 1);
+            prefetch(m.data, m.dtype, i * m.stride + tile->columns.end - 1, 1);
 }
 
-static void multiply_tile_at(const struct work *w, struct tile *t, int64_t i, int64_t j,
-                             int64_t *waiting)
+/* Adds the slab's leaves to the sums that have waited, if any have. */
+INLINE void add_slab(struct work *w, const struct group *a, const float *tile_of_a,
+                     const struct place *tile)
 {
-    static const int64_t zeros[TILE_SIZE] __attribute__((aligned(CACHE_LINE)));
-    const struct product *p = w->p;
-    int64_t rows = MIN(TILE_ROWS, w->part.rows.end - i);
-    int64_t columns = MIN(TILE_COLUMNS, w->part.columns.end - j);
-    int64_t sums[TILE_SIZE] __attribute__((aligned(CACHE_LINE)));
-    bool waits_in_c = p->c.dtype == DTYPE_EXACT, is_first = w->depth.begin == 0;
-    bool writes_c = waits_in_c || w->depth.end == p->k;
-    bool is_whole = rows == TILE_ROWS && columns == TILE_COLUMNS;
-    const int64_t *before = waits_in_c || is_first ? zeros : waiting;
-    struct matrix addend = waits_in_c && !is_first ? p->c : p->addend;
+    static const uint64_t zeros[TILE_SIZE] __attribute__((aligned(CACHE_LINE)));
+    const uint64_t *before = w->needs_room && w->depth.begin > 0 ? tile->sums : zeros;
+    int64_t panel = (tile->columns.begin - w->part.columns.begin) * range_size(w->depth);
+    struct tile t = {
+        .a = tile_of_a, .a_row = a->row, .a_step = a->step, .b = w->buffers->b + panel};
 
-    if (before != zeros || !writes_c)
-        prefetch(waiting, DTYPE_EXACT, 0, TILE_SIZE);
-    if (writes_c)
-        fetch_tile(p->c, i, j);
-    if (writes_c && addend.data != p->c.data)
-        fetch_tile(addend, i, j);
-    if (is_whole && is_one_leaf(w)) {
-        write_leaf(w, t, i, j);
-        return;
+    if (w->needs_room)
+        prefetch(tile->sums, DTYPE_EXACT, 0, TILE_SIZE);
+    if (w->leaf_count == 0)
+        memcpy(tile->sums, zeros, sizeof zeros);
+    for (int64_t leaf = 0; leaf < w->leaf_count; leaf++, before = tile->sums) {
+        t.depth = w->leaf_depths[leaf];
+        ISA(tile_adder_add)
+        (&w->tiles, &t, ceil_div(range_size(tile->columns), LANES), before, tile->sums);
+        t.a += t.depth * t.a_step;
+        t.b += t.depth * TILE_COLUMNS;
     }
-    add_slab(w, t, columns, before, writes_c ? sums : waiting);
-    if (writes_c && is_whole)
-        write_sums(w, addend, i, j, TILE_ROWS, TILE_COLUMNS, sums);
-    else if (writes_c)
-        write_sums(w, addend, i, j, rows, columns, sums);
 }
 
-static void multiply_rows(const struct work *w, struct range rows)
+/* A tile's last leaf is added during the next tile, so it is written after that. */
+static void multiply_span(struct work *w, const struct group *a, struct rectangle span,
+                          uint64_t *waiting, struct lookahead *ahead)
+{
+    const struct product *p = w->p;
+    const bool writes_c = !w->needs_room || w->depth.end == p->k;
+    uint64_t own[2][TILE_SIZE] __attribute__((aligned(CACHE_LINE)));
+    struct place last = {0};
+
+    for (int64_t j = span.columns.begin, count = 0; j < span.columns.end; j += TILE_COLUMNS)
+        for (int64_t i = span.rows.begin; i < span.rows.end; i += TILE_ROWS, count++) {
+            const struct place tile = {.rows = {i, MIN(i + TILE_ROWS, span.rows.end)},
+                                       .columns = {j, MIN(j + TILE_COLUMNS, span.columns.end)},
+                                       .sums = w->needs_room ? waiting + count * TILE_SIZE
+                                                             : own[count % 2]};
+
+            lookahead_fetch(ahead);
+            fetch_tile(p->c, &last);
+            if (p->addend.data != p->c.data)
+                fetch_tile(p->addend, &last);
+            add_slab(w, a, a->data + (i - span.rows.begin) / TILE_ROWS * a->tile, &tile);
+            if (last.sums)
+                write_tile(w, &last);
+            if (writes_c)
+                last = tile;
+        }
+    ISA(tile_adder_flush)(&w->tiles);
+    if (last.sums)
+        write_tile(w, &last);
+}
+
+static void multiply_rows(struct work *w, struct range rows)
 {
     const struct product *p = w->p;
     const struct range columns = w->part.columns;
     int64_t rows_before = w->needs_room ? rows.begin - w->part.rows.begin : 0;
-    int64_t *waiting = w->buffers->sums + rows_before * round_up(range_size(columns), TILE_COLUMNS);
+    uint64_t *waiting =
+        w->buffers->sums + rows_before * round_up(range_size(columns), TILE_COLUMNS);
     const struct product group = {.m = range_size(rows),
                                   .k = range_size(w->depth),
                                   .a = matrix_from(p->a, rows.begin, w->depth.begin)};
     const struct group a = ISA(group_of)(&group, false, w->buffers->a, NULL);
-    struct tile t = {.a_row = a.row, .a_step = a.step};
     struct lookahead ahead = lookahead_of(
         matrix_from(p->a, rows.end, w->depth.begin), MIN(GROUP_ROWS, w->part.rows.end - rows.end),
         group.k, ceil_div(group.m, TILE_ROWS) * ceil_div(range_size(columns), TILE_COLUMNS));
 
     for (int64_t first = columns.begin; first < columns.end; first += SPAN_COLUMNS) {
-        struct range span = {first, MIN(first + SPAN_COLUMNS, columns.end)};
+        struct rectangle span = {.rows = rows,
+                                 .columns = {first, MIN(first + SPAN_COLUMNS, columns.end)}};
 
-        for (int64_t j = span.begin; j < span.end; j += TILE_COLUMNS)
-            for (int64_t i = 0; i < group.m; i += TILE_ROWS, waiting += TILE_SIZE) {
-                lookahead_fetch(&ahead);
-                t.a = a.data + i / TILE_ROWS * a.tile;
-                t.b = w->buffers->b + (j - columns.begin) * group.k;
-                multiply_tile_at(w, &t, rows.begin + i, j, waiting);
-            }
+        multiply_span(w, &a, span, waiting, &ahead);
+        waiting += round_up(group.m, TILE_ROWS) * SPAN_COLUMNS;
         if (w->depth.end == p->k)
-            follow_c(p, rows, span);
+            follow_c(p, rows, span.columns);
     }
 }
 
@@ -244,10 +252,11 @@ void ISA(exact_gemm_part)(const struct call *call, const struct product *p, stru
         return;
     w.p = p;
     w.leaves = p->leaves ? *p->leaves : unsplit;
-    w.adder =
-        p->adder ? *p->adder : exact_adder(call, kind_of_products(call->node), w.leaves.count);
+    tile_adder_start(&w.tiles,
+                     p->adder ? *p->adder
+                              : exact_adder(call, kind_of_products(call->node), w.leaves.count));
     w.buffers = (struct buffers *)workspace;
-    w.needs_room = p->c.dtype != DTYPE_EXACT && p->k > BLOCK_WORDS;
+    w.needs_room = p->c.dtype != DTYPE_EXACT && p->k > SLAB_DEPTH;
 
     int64_t across = ceil_div(range_size(r.columns), PART_COLUMNS);
     int64_t width = round_up(ceil_div(range_size(r.columns), across), TILE_COLUMNS);

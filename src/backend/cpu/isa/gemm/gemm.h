@@ -40,7 +40,7 @@ struct group {
     bool in_pairs;
 };
 
-/* In these two, p has at most GROUP_ROWS rows and BLOCK_WORDS words, and `spare` has room for them.
+/* In these two, p has at most GROUP_ROWS rows, and `spare` has room for their words.
  * Its c, bias and addend are fp32. The rows of a transposed a are added to `row_sums`, if it is
  * set. */
 struct group ISA(group_of)(const struct product *p, bool in_pairs, float *spare, float *row_sums);
