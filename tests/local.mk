@@ -19,7 +19,7 @@ random_layouts_SOURCES = $(test_support) tests/layouts/draw.c tests/layouts/draw
 	tests/layouts/general.c tests/layouts/main.c tests/layouts/model.c tests/layouts/writer.c \
 	tests/layouts/writer.h
 random_layouts_CPPFLAGS = $(test_cppflags)
-random_layouts_LDFLAGS = $(test_ldflags) -Wl,--wrap=leaves_assign
+random_layouts_LDFLAGS = $(test_ldflags) -Wl,--wrap=leaves_assign,--wrap=hf_model_match
 
 check-local: $(check_PROGRAMS)
 	SOURCE=$(abs_srcdir) HF_HUB_OFFLINE=1 ./unit-tests

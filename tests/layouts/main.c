@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "family/family.h"
 #include "job/optimizer.h"
 #include "layouts/exact.h"
 #include "layouts/faults.h"
@@ -21,6 +22,19 @@
 enum { LOSS_SCALE = 64 };
 /* Tests name some of the lower seeds for what they draw, so those must not change. */
 enum { FIRST_WITH_EP_AND_CP = 100000 };
+
+/* No drawn model has a family, and looking for one would take half of the time. */
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's name */
+__typeof__(hf_model_match) __wrap_hf_model_match;
+
+int __wrap_hf_model_match(struct arena *arena, const char *name, const struct model_source *source,
+                          int64_t seq_len, json_t *config, struct hf_model *model,
+                          struct error *err)
+{
+    (void)arena, (void)source, (void)seq_len, (void)config, (void)model;
+    return FAIL(err, IN_FILE(name), "a drawn model has no family");
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 struct outcome {
     struct job *job;
