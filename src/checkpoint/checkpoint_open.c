@@ -131,7 +131,7 @@ static int list_candidates(struct arena *arena, const char *path, struct loc nam
     step_list steps;
 
     TRY(run_checkpoints(arena, path, &steps, err));
-    if (path_exists(path_join(arena, path, "manifest.json")))
+    if (is_checkpoint_folder(arena, path))
         PUSH(arena, *candidates, path);
     EACH (step, steps)
         PUSH(arena, *candidates, checkpoint_path(arena, path, step));

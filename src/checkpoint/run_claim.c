@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/anchor.h"
+#include "checkpoint/run_folder.h"
 #include "os/file.h"
 
 #define LOCK_NAME ".lock"
@@ -73,7 +74,7 @@ static int take(struct arena *arena, const char *run, struct run_claim *claim, s
 
 int run_claim_take(struct arena *arena, const char *run, struct run_claim *claim, struct error *err)
 {
-    if (path_exists(path_join(arena, run, "manifest.json")))
+    if (is_checkpoint_folder(arena, run))
         return FAIL(err, IN_FILE(run),
                     "this is a checkpoint; give -o its run folder to resume, or start a new run "
                     "from it with --from or model.load");

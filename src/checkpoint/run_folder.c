@@ -16,6 +16,11 @@ const char *checkpoint_draft_path(struct arena *arena, const char *run, int64_t 
     return arena_printf(arena, "%s.partial", checkpoint_path(arena, run, step));
 }
 
+bool is_checkpoint_folder(struct arena *arena, const char *path)
+{
+    return path_exists(path_join(arena, path, "manifest.json"));
+}
+
 /* What follows "step-" and eight or more digits, or NULL. */
 static const char *after_step(const char *name)
 {

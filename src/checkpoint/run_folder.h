@@ -20,6 +20,8 @@ typedef LIST(int64_t) step_list;
 
 const char *checkpoint_path(struct arena *arena, const char *run, int64_t step);
 const char *checkpoint_draft_path(struct arena *arena, const char *run, int64_t step);
+/* Whether the folder has a manifest, sound or not. */
+bool is_checkpoint_folder(struct arena *arena, const char *path);
 /* Newest first. */
 int run_checkpoints(struct arena *arena, const char *run, step_list *steps, struct error *err);
 

@@ -1,6 +1,7 @@
 /* run_settings.c: each is kept as -s would give it. */
 #include "eval/run_settings.h"
 
+#include "checkpoint/run_folder.h"
 #include "os/file.h"
 #include "report/history.h"
 #include "text/json.h"
@@ -115,7 +116,7 @@ static int restore_all(struct arena *arena, json_t *record, const char *unwanted
 int run_settings_read(struct arena *arena, const char *path, name_list overrides,
                       struct setting **root, struct error *err)
 {
-    bool is_checkpoint = path_exists(path_join(arena, path, "manifest.json"));
+    bool is_checkpoint = is_checkpoint_folder(arena, path);
     const char *run = is_checkpoint ? path_join(arena, path, "..") : path;
     const char *file = path_join(arena, run, RECORD_NAME);
     json_t *record;

@@ -1,14 +1,10 @@
 /* branch.c: finds a branch's parent, knows it again, and keeps out of its folder. */
 #include "train/branch.h"
 
+#include "checkpoint/run_folder.h"
 #include "os/file.h"
 #include "report/say.h"
 #include "save/restore.h"
-
-static bool is_checkpoint(struct arena *arena, const char *path)
-{
-    return path_exists(path_join(arena, path, "manifest.json"));
-}
 
 static bool is_same_folder(struct arena *arena, const char *a, const char *b)
 {
@@ -20,7 +16,7 @@ static bool is_parents_folder(struct arena *arena, const char *run, const char *
 {
     char *name = arena_strdup(arena, from);
 
-    if (path_is_folder(from) && !is_checkpoint(arena, from))
+    if (path_is_folder(from) && !is_checkpoint_folder(arena, from))
         return is_same_folder(arena, run, from);
     while (strlen(name) > 1 && ends_with(name, "/"))
         name[strlen(name) - 1] = '\0';
@@ -33,7 +29,7 @@ static bool is_in_checkpoint(struct arena *arena, const char *run)
 {
     while (!path_exists(run) && strchr(run + 1, '/'))
         run = path_folder(arena, run);
-    return is_checkpoint(arena, run);
+    return is_checkpoint_folder(arena, run);
 }
 
 int branch_check_folder(const struct training *t, struct error *err)
@@ -58,7 +54,7 @@ int branch_open(struct arena *arena, struct comm *comm, const char *from,
 
     if (!*from)
         return FAIL(err, NOWHERE, "--from is empty; name a checkpoint or a run folder");
-    if (!comm_min(comm, !is_checkpoint(arena, from), "find a checkpoint"))
+    if (!comm_min(comm, !is_checkpoint_folder(arena, from), "find a checkpoint"))
         return checkpoint_named(arena, comm, from, parent, err);
     if (comm_min(comm, path_is_folder(from), "find a checkpoint"))
         status = checkpoint_latest(arena, comm, from, ANOTHER_RUN, &point, err);
@@ -111,7 +107,7 @@ static bool leads_to(struct arena *arena, const char *from, struct parent_checkp
     struct error unreadable;
     bool too_new;
 
-    if (!is_checkpoint(arena, from)) {
+    if (!is_checkpoint_folder(arena, from)) {
         if (is_same_folder(arena, from, path_folder(arena, parent.path)))
             return true;
         from = checkpoint_path(arena, from, parent.step);

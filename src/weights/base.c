@@ -134,7 +134,7 @@ static const char *within_run(struct arena *arena, const char *path, const char 
 {
     const char *checkpoint = path_join(arena, path, path_name(recorded));
 
-    return path_exists(path_join(arena, checkpoint, "manifest.json")) ? checkpoint : path;
+    return is_checkpoint_folder(arena, checkpoint) ? checkpoint : path;
 }
 
 static int open_base(struct arena *arena, struct comm *comm, const char *path,

@@ -13,7 +13,7 @@ bool is_hf_folder(const char *path)
     step_list checkpoints;
     bool found =
         path_exists(path_join(&arena, path, HF_CONFIG)) && !is_peft_folder(path) &&
-        !path_exists(path_join(&arena, path, "manifest.json")) &&
+        !is_checkpoint_folder(&arena, path) &&
         (run_checkpoints(&arena, path, &checkpoints, &unreadable) != 0 || !checkpoints.count);
 
     arena_free(&arena);
