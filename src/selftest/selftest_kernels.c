@@ -12,96 +12,44 @@
 
 struct size {
     int batch, positions, vocab, width, head;
-    int mp, dp;
-    int experts, ep; /* 0 unless it is a model of experts, whose size is then 2 * head */
-    int rank;        /* of an adapter on those; or 0 */
+    int mp, dp, ep; /* 0 means 1 */
+    int experts;    /* 0 unless it is a model of experts, whose size is then 2 * head */
+    int rank;       /* of an adapter on those; or 0 */
     bool has_documents, is_packed, has_pairs, is_general;
     bool is_o2;           /* in bf16, which is otherwise tried at O1; fp16 always is at O2 */
     enum storage storage; /* of two layers, which are then frozen */
 };
 
-/* Uneven and empty pieces; an odd vocabulary; shapes that cuDNN takes; wide rows; many blocks. */
+/* Uneven and empty pieces; an odd vocabulary; shapes that cuDNN takes; wide rows; many blocks.
+ * A size with wide heads needs about ten positions: an error is measured against its output's
+ * largest element, and with fewer, a rank's few gradients of decays may all nearly cancel. */
 static const struct size awkward[] = {
     {.batch = 1, .positions = 7, .vocab = 13, .width = 10, .head = 4, .mp = 3, .dp = 2},
     {.batch = 1,
-     .positions = 11, /* with fewer, a rank's few gradients of decays may all nearly cancel */
+     .positions = 11,
      .vocab = 5,
      .width = 150,
      .head = 38,
      .mp = 2,
-     .dp = 1,
      .storage = STORAGE_NF4},
-    {.batch = 2, .positions = 8, .vocab = 1201, .width = 64, .head = 8, .mp = 1, .dp = 1},
-    {.batch = 2, .positions = 64, .vocab = 13, .width = 24, .head = 16, .mp = 3, .dp = 1},
-    {.batch = 1, .positions = 3, .vocab = 2100, .width = 11, .head = 4, .mp = 1, .dp = 1},
-    {.batch = 3,
-     .positions = 13,
-     .vocab = 9,
-     .width = 328,
-     .head = 8,
-     .mp = 1,
-     .dp = 1,
-     .is_o2 = true},
-    {.batch = 1,
-     .positions = 5,
-     .vocab = 32771,
-     .width = 8,
-     .head = 8,
-     .mp = 1,
-     .dp = 1,
-     .is_o2 = true},
-    {.batch = 1, .positions = 131, .vocab = 5, .width = 8, .head = 72, .mp = 1, .dp = 1},
-    {.batch = 1,
-     .positions = 3,
-     .vocab = 3,
-     .width = 8200,
-     .head = 2,
-     .mp = 1,
-     .dp = 1,
-     .is_o2 = true},
-    {.batch = 1, .positions = 259, .vocab = 5, .width = 6, .head = 2, .mp = 1, .dp = 1},
-    {.batch = 1,
-     .positions = 2,
-     .vocab = 5,
-     .width = 2060,
-     .head = 2,
-     .mp = 1,
-     .dp = 1,
-     .storage = STORAGE_INT8},
-    {.batch = 3,
-     .positions = 20,
-     .vocab = 5,
-     .width = 9,
-     .head = 8,
-     .mp = 1,
-     .dp = 1,
-     .has_documents = true},
-    {.batch = 2,
-     .positions = 70,
-     .vocab = 5,
-     .width = 9,
-     .head = 8,
-     .mp = 3,
-     .dp = 1,
-     .is_packed = true},
-    {.batch = 2,
-     .positions = 5,
-     .vocab = 5,
-     .width = 9,
-     .head = 2,
-     .mp = 2,
-     .dp = 1,
-     .experts = 5,
-     .ep = 3},
+    {.batch = 2, .positions = 8, .vocab = 1201, .width = 64, .head = 8},
+    {.batch = 2, .positions = 64, .vocab = 13, .width = 24, .head = 16, .mp = 3},
+    {.batch = 1, .positions = 3, .vocab = 2100, .width = 11, .head = 4},
+    {.batch = 3, .positions = 13, .vocab = 9, .width = 328, .head = 8, .is_o2 = true},
+    {.batch = 1, .positions = 5, .vocab = 32771, .width = 8, .head = 8, .is_o2 = true},
+    {.batch = 1, .positions = 131, .vocab = 5, .width = 8, .head = 72},
+    {.batch = 1, .positions = 3, .vocab = 3, .width = 8200, .head = 2, .is_o2 = true},
+    {.batch = 1, .positions = 259, .vocab = 5, .width = 6, .head = 2},
+    {.batch = 1, .positions = 2, .vocab = 5, .width = 2060, .head = 2, .storage = STORAGE_INT8},
+    {.batch = 3, .positions = 20, .vocab = 5, .width = 9, .head = 8, .has_documents = true},
+    {.batch = 2, .positions = 70, .vocab = 5, .width = 9, .head = 8, .mp = 3, .is_packed = true},
+    {.batch = 2, .positions = 5, .vocab = 5, .width = 9, .head = 2, .mp = 2, .experts = 5, .ep = 3},
     {.batch = 2,
      .positions = 37,
      .vocab = 5,
      .width = 16,
      .head = 8,
-     .mp = 1,
-     .dp = 1,
      .experts = 6,
-     .ep = 1,
      .is_packed = true},
     {.batch = 2,
      .positions = 5,
@@ -109,7 +57,6 @@ static const struct size awkward[] = {
      .width = 9,
      .head = 2,
      .mp = 2,
-     .dp = 1,
      .experts = 5,
      .ep = 2,
      .rank = 3},
@@ -118,13 +65,10 @@ static const struct size awkward[] = {
      .vocab = 5,
      .width = 16,
      .head = 8,
-     .mp = 1,
-     .dp = 1,
      .experts = 4,
-     .ep = 1,
      .rank = 8,
      .is_packed = true},
-    {.batch = 3, .positions = 21, .vocab = 5, .width = 4, .mp = 1, .dp = 2, .has_pairs = true},
+    {.batch = 3, .positions = 21, .vocab = 5, .width = 4, .dp = 2, .has_pairs = true},
     {.batch = 1,
      .positions = 4,
      .vocab = 5,
@@ -133,20 +77,13 @@ static const struct size awkward[] = {
      .mp = 2,
      .dp = 2,
      .is_general = true},
-    {.batch = 4,
-     .positions = 17,
-     .vocab = 5,
-     .width = 520,
-     .head = 8,
-     .mp = 1,
-     .dp = 1,
-     .is_general = true},
+    {.batch = 4, .positions = 17, .vocab = 5, .width = 520, .head = 8, .is_general = true},
 };
 /* Timing goes on to the next of these while the device is quick enough for it. */
 static const struct size large[] = {
-    {.batch = 1, .positions = 64, .vocab = 256, .width = 64, .head = 16, .mp = 1, .dp = 1},
-    {.batch = 2, .positions = 256, .vocab = 1024, .width = 256, .head = 64, .mp = 1, .dp = 1},
-    {.batch = 4, .positions = 1024, .vocab = 4096, .width = 1024, .head = 128, .mp = 1, .dp = 1}};
+    {.batch = 1, .positions = 64, .vocab = 256, .width = 64, .head = 16},
+    {.batch = 2, .positions = 256, .vocab = 1024, .width = 256, .head = 64},
+    {.batch = 4, .positions = 1024, .vocab = 4096, .width = 1024, .head = 128}};
 
 struct finding *finding_named(struct arena *arena, finding_list *findings, const char *name)
 {
@@ -177,7 +114,7 @@ struct setup {
 
 static int ranks_of(struct size size)
 {
-    return size.mp * size.dp * MAX(size.ep, 1);
+    return MAX(size.mp, 1) * MAX(size.dp, 1) * MAX(size.ep, 1);
 }
 
 /* DPO takes a model with one loss. */
@@ -220,13 +157,13 @@ static int start_setup(struct setup *s, struct size size, struct error *err)
 {
     const char *const amp[] = {"", size.is_o2 ? "level = \"O2\";" : "level = \"O1\";",
                                "level = \"O2\"; dtype = \"fp16\";"};
-    const char *text =
-        arena_printf(&s->arena,
-                     "%s train = { batch = %d; micro_batches = 1; freeze = [%s]; }; amp = { %s };"
-                     "parallel = { mp = %d; dp = %d; ep = %d; pp = 1; zero = 2; %s };",
-                     model_settings(&s->arena, size), size.batch,
-                     size.storage ? "\"k\", \"out\"" : "", amp[s->dtype], size.mp, size.dp,
-                     MAX(size.ep, 1), size.ep > 1 ? "dispatch = \"all-to-all\";" : "");
+    const char *text = arena_printf(
+        &s->arena,
+        "%s train = { batch = %d; micro_batches = 1; freeze = [%s]; }; amp = { %s };"
+        "parallel = { mp = %d; dp = %d; ep = %d; pp = 1; zero = 2; %s };",
+        model_settings(&s->arena, size), size.batch, size.storage ? "\"k\", \"out\"" : "",
+        amp[s->dtype], MAX(size.mp, 1), MAX(size.dp, 1), MAX(size.ep, 1),
+        size.ep > 1 ? "dispatch = \"all-to-all\";" : "");
     struct data_spec data = (size.has_pairs ? data_spec_for_pairs : data_spec_for_tokens)(
         &s->arena, size.positions, size.vocab);
     struct model_source model;
