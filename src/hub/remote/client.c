@@ -20,7 +20,7 @@ void client_tell(struct client *client, const char *line)
     }
 }
 
-int client_check_stop(const struct client *client, struct error *err)
+static int check_stop(const struct client *client, struct error *err)
 {
     if (!client->must_stop())
         return 0;
@@ -31,7 +31,7 @@ int client_check_stop(const struct client *client, struct error *err)
 int client_sleep(const struct client *client, double seconds, struct error *err)
 {
     for (double end = clock_seconds() + seconds; clock_seconds() < end; usleep(20000))
-        TRY(client_check_stop(client, err));
+        TRY(check_stop(client, err));
     return 0;
 }
 
@@ -199,7 +199,7 @@ int client_ask(struct client *client, const char *path, struct sink *sink,
             *path == '/' ? arena_printf(client->arena, "%s%s", client->endpoint, path) : path;
 
         TRY(follow(client, &url, sink, response, err));
-        TRY(client_check_stop(client, err));
+        TRY(check_stop(client, err));
         if (sink)
             check_body(sink, response);
         if (!may_pass(response))

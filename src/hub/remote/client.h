@@ -44,8 +44,7 @@ void client_close(struct client *client);
 
 /* A line for the user, such as "note: ...". */
 void client_tell(struct client *client, const char *line);
-/* Both fail, with the cause ECANCELED, once the client must stop. */
-int client_check_stop(const struct client *client, struct error *err);
+/* Fails, with the cause ECANCELED, once the client must stop. */
 int client_sleep(const struct client *client, double seconds, struct error *err);
 
 #endif
