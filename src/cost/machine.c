@@ -73,7 +73,8 @@ void machine_share(struct machine *machine, int ranks, int64_t threads)
         scale_rates(machine, work, speed);
 }
 
-void machine_use_tf32(struct machine *machine)
+/* Every described GPU's peak in TF32 is half of that in bf16. */
+static void use_tf32(struct machine *machine)
 {
     struct curve *products = machine->rates[WORK_PRODUCTS];
 
@@ -82,6 +83,17 @@ void machine_use_tf32(struct machine *machine)
     products[DTYPE_F32] = products[DTYPE_BF16];
     for (int i = 0; i < products[DTYPE_F32].count; i++)
         products[DTYPE_F32].at[i].rate /= 2;
+}
+
+const struct machine *machine_for_job(struct arena *arena, const struct machine *machine,
+                                      const struct config *config)
+{
+    struct machine *own = arena_copy(arena, machine, 1, sizeof *own);
+
+    if (config->amp.tf32)
+        use_tf32(own);
+    own->atomic_sums = !config->train.deterministic;
+    return own;
 }
 
 /* The time for a unit of work is linear in 1 / size, as it is when each element of the operands

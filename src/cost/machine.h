@@ -61,8 +61,9 @@ const char *machine_format(struct arena *arena, const struct machine *machine);
  * `threads` is train.threads. */
 void machine_share(struct machine *machine, int ranks, int64_t threads);
 
-/* For amp.tf32. Every described GPU's peak in TF32 is half of that in bf16. */
-void machine_use_tf32(struct machine *machine);
+/* A copy, as the job's amp.tf32 and train.deterministic let it work. */
+const struct machine *machine_for_job(struct arena *arena, const struct machine *machine,
+                                      const struct config *config);
 
 double machine_rate(const struct machine *machine, enum work work, enum dtype dtype, double size);
 

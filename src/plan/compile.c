@@ -256,12 +256,13 @@ static int check_batch_size(const struct graph *graph, const struct config *conf
 }
 
 /* A mesh that names another device than the described one gets a typical one. */
-static const struct machine *machine_for(const struct plan_request *request,
+static const struct machine *machine_for(struct arena *arena, const struct plan_request *request,
                                          const struct mesh *mesh)
 {
     bool differs = mesh->device != DEVICE_AUTO && mesh->device != request->machine->device;
 
-    return differs ? machine_built_in(mesh->device) : request->machine;
+    return differs ? machine_for_job(arena, machine_built_in(mesh->device), request->config)
+                   : request->machine;
 }
 
 int plan_compile(struct arena *arena, const struct plan_request *request,
@@ -276,7 +277,7 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
                           .sites = NEW_ARRAY(arena, struct site, layout->pp)};
     for (int mesh = 0; mesh < layout->pp; mesh++)
         plan->sites[mesh] =
-            site_of(&layout->meshes[mesh], machine_for(request, &layout->meshes[mesh]));
+            site_of(&layout->meshes[mesh], machine_for(arena, request, &layout->meshes[mesh]));
     TRY(model_build(arena, request->model, request->data, config->parallel.shard,
                     config->train.freeze, &plan->graph, err));
     TRY(check_batch_size(plan->graph, config, err));

@@ -18,14 +18,8 @@ static int fill_in(struct arena *arena, struct plan_request *request, struct err
         request->device = config->train.device;
     if (request->device == DEVICE_AUTO)
         request->device = described ? described->device : DEVICE_CPU;
-
-    struct machine *machine =
-        described ? described
-                  : arena_copy(arena, machine_built_in(request->device), 1, sizeof *machine);
-    if (config->amp.tf32)
-        machine_use_tf32(machine);
-    machine->atomic_sums = !config->train.deterministic;
-    request->machine = machine;
+    request->machine =
+        machine_for_job(arena, described ? described : machine_built_in(request->device), config);
     if (!request->memory_limit)
         request->memory_limit = request->machine->memory;
     return 0;

@@ -148,9 +148,7 @@ static const char *long_rope_notice(struct arena *arena, const struct graph *gra
 
 static bool runs_on_gpu(const struct plan *plan, const struct node *node)
 {
-    enum device own = plan->layout.meshes[layout_mesh_index(&plan->layout, node->stage)].device;
-
-    return (own == DEVICE_AUTO ? plan->request.device : own) == DEVICE_CUDA;
+    return plan_device(plan, layout_mesh_index(&plan->layout, node->stage)) == DEVICE_CUDA;
 }
 
 static const char *unfused_notice(struct arena *arena, const struct plan *plan)

@@ -120,7 +120,20 @@ TEST(machine_of_a_mesh_follows_its_device)
     assert_true(estimate_overhead_bytes(plan, 1) > DEVICE_WORKSPACE_BYTES);
 }
 
+TEST(machine_of_a_gpu_mesh_among_cpus_follows_the_job)
+{
+    const struct plan *plan = MUST(fixture_plan(
+        f, small_gpt2,
+        "parallel.meshes=({},{device=\"cuda\";}) amp.tf32=true train.deterministic=false", 2));
+    const struct machine *gpu = plan->sites[1].machine;
+
+    assert_true(gpu->device == DEVICE_CUDA && gpu->atomic_sums);
+    assert_near(machine_rate(gpu, WORK_PRODUCTS, DTYPE_F32, 4096),
+                machine_rate(gpu, WORK_PRODUCTS, DTYPE_BF16, 4096) / 2, 1);
+}
+
 SUITE(machine, CASE(machine_rates_go_by_work_type_and_size),
       CASE(machine_reads_back_as_it_was_written), CASE(machine_is_shared_by_the_ranks_of_a_node),
       CASE(machine_mistakes_are_named), CASE(machine_times_follow_the_card_and_the_nodes),
-      CASE(machine_of_a_mesh_follows_its_device));
+      CASE(machine_of_a_mesh_follows_its_device),
+      CASE(machine_of_a_gpu_mesh_among_cpus_follows_the_job));
