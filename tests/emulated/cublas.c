@@ -198,10 +198,16 @@ static float *gather(const struct matmul *p, int operand, int64_t index)
     float *packed = calloc((size_t)(l->rows * l->columns), sizeof *packed);
 
     REQUIRE(packed);
-    for (int64_t j = 0; j < l->columns && (operand != C || p->beta != 0); j++)
-        for (int64_t i = 0; i < l->rows; i++)
-            packed[j * l->rows + i] =
-                element_get(p->data[operand], l->dtype, index * l->step + j * l->lead + i);
+    for (int64_t j = 0; j < l->columns && (operand != C || p->beta != 0); j++) {
+        int64_t first = index * l->step + j * l->lead;
+
+        if (l->dtype == DTYPE_F32)
+            memcpy(packed + j * l->rows, (const float *)p->data[operand] + first,
+                   (size_t)l->rows * sizeof *packed);
+        else
+            for (int64_t i = 0; i < l->rows; i++)
+                packed[j * l->rows + i] = element_get(p->data[operand], l->dtype, first + i);
+    }
     return packed;
 }
 

@@ -42,6 +42,8 @@ void enqueue_kernel(cudaStream_t stream, bool (*step)(void *payload), const void
                     size_t bytes);
 /* Runs all that can run. */
 void streams_advance(void);
+/* While waiting for a peer, which may need this core. */
+void nap(void);
 
 /* memory.c. The host may touch device memory only while a step has it open. */
 enum { PAGE_BYTES = 4096 };

@@ -1,5 +1,4 @@
-/* memory.c: device memory starts as NaN, ends at a guard page, and faults if the host touches it.
- */
+/* memory.c: device memory starts as NaN, ends at a guard, and faults if the host touches it. */
 #include <sanitizer/asan_interface.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,10 +8,12 @@
 #include "emulated/emulator.h"
 
 enum { MOST_BLOCKS = 4096 };
+/* Opening and closing take time for each page, so large blocks get huge ones. */
+enum { HUGE_PAGE = 2 * MIB };
 
 static struct block {
-    char *start, *mapping; /* no mapping: pinned */
-    size_t bytes, mapped;
+    char *start, *mapping;         /* no mapping: pinned */
+    size_t bytes, mapped, guarded; /* the last with the guard page */
 } blocks[MOST_BLOCKS];
 static int block_count;
 static size_t used;
@@ -68,25 +69,27 @@ cudaError_t cudaMemGetInfo(size_t *free, size_t *total)
 
 cudaError_t cudaMalloc(void **devPtr, size_t size)
 {
-    size_t padded = (size_t)round_up((int64_t)size, 256),
-           mapped = (size_t)round_up((int64_t)size, PAGE_BYTES);
+    int64_t page = size >= HUGE_PAGE / 4 && !is_dry() ? HUGE_PAGE : PAGE_BYTES;
+    size_t padded = (size_t)round_up((int64_t)size, 256);
+    size_t mapped = (size_t)round_up((int64_t)size, page), guarded = mapped + (size_t)page;
     size_t room, total;
 
     cudaMemGetInfo(&room, &total);
     if (size > room)
         return cudaErrorMemoryAllocation;
 
-    char *mapping =
-        mmap(NULL, mapped + PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *mapping = mmap(NULL, guarded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(size > 0 && mapping != MAP_FAILED && block_count < MOST_BLOCKS);
+    if (page == HUGE_PAGE)
+        madvise(mapping, mapped, MADV_HUGEPAGE);
     if (!is_dry())
         memset(mapping, 0xff, mapped);
     ASAN_POISON_MEMORY_REGION(mapping, mapped);
     ASAN_UNPOISON_MEMORY_REGION(mapping + mapped - padded, size);
-    REQUIRE(mprotect(mapping, mapped + PAGE_BYTES, PROT_NONE) == 0);
+    REQUIRE(mprotect(mapping, guarded, PROT_NONE) == 0);
     *devPtr = mapping + mapped - padded;
-    blocks[block_count++] =
-        (struct block){.start = *devPtr, .mapping = mapping, .bytes = size, .mapped = mapped};
+    blocks[block_count++] = (struct block){
+        .start = *devPtr, .mapping = mapping, .bytes = size, .mapped = mapped, .guarded = guarded};
     used += size;
     return cudaSuccess;
 }
@@ -109,7 +112,7 @@ static cudaError_t release(void *start, bool is_pinned)
         free(start);
     } else {
         ASAN_UNPOISON_MEMORY_REGION(b->mapping, b->mapped);
-        munmap(b->mapping, b->mapped + PAGE_BYTES);
+        munmap(b->mapping, b->guarded);
         used -= b->bytes;
     }
     *b = blocks[--block_count];

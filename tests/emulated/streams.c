@@ -1,6 +1,7 @@
 /* streams.c: streams as lazy queues, and events as places in them. */
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/base.h"
 #include "emulated/emulator.h"
@@ -29,11 +30,17 @@ static struct CUstream_st streams[MOST_STREAMS];
 static int stream_count;
 static int64_t issued, done;
 
-static bool order_is(const char *name)
-{
-    const char *order = getenv("EMULATED_ORDER");
+enum order { KERNELS_FIRST, TRANSFERS_FIRST, RANDOM, SERIAL, EAGER };
+static enum order order;
 
-    return strcmp(order ? order : "kernels-first", name) == 0;
+static __attribute__((constructor)) void read_order(void)
+{
+    static const char *const names[] = {"kernels-first", "transfers-first", "random", "serial",
+                                        "eager"};
+    const char *asked = getenv("EMULATED_ORDER");
+
+    while (asked && strcmp(asked, names[order]) != 0)
+        REQUIRE(order++ < EAGER);
 }
 
 static bool try_oldest(cudaStream_t stream)
@@ -53,11 +60,9 @@ static bool try_oldest(cudaStream_t stream)
 static bool run_one(void)
 {
     static unsigned seed;
-    bool is_serial = order_is("serial"), downward = order_is("transfers-first");
-    int first = order_is("random") ? rand_r(&seed) : 0;
+    bool is_serial = order == SERIAL, downward = order == TRANSFERS_FIRST;
+    int first = order == RANDOM ? rand_r(&seed) : 0;
 
-    REQUIRE(is_serial || downward || order_is("random") || order_is("kernels-first") ||
-            order_is("eager"));
     for (int i = 0; i < stream_count; i++) {
         cudaStream_t stream =
             &streams[downward ? stream_count - 1 - i : (first % stream_count + i) % stream_count];
@@ -81,6 +86,11 @@ static bool run_until(const struct CUevent_st *event)
     return event_is_done(event);
 }
 
+void nap(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+}
+
 void streams_advance(void)
 {
     while (done < issued && run_one())
@@ -98,7 +108,7 @@ void enqueue(cudaStream_t stream, bool (*step)(void *payload), const void *paylo
     *(stream->oldest ? &stream->newest->next : &stream->oldest) = work;
     stream->newest = work;
     stream->issued++;
-    if (order_is("eager"))
+    if (order == EAGER)
         streams_advance();
 }
 
@@ -137,14 +147,14 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream)
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
     while (!run_until(&(struct CUevent_st){.stream = stream, .issued = stream->issued}))
-        continue;
+        nap();
     return cudaSuccess;
 }
 
 cudaError_t cudaDeviceSynchronize(void)
 {
-    while (done < issued)
-        streams_advance();
+    for (streams_advance(); done < issued; streams_advance())
+        nap();
     return cudaSuccess;
 }
 
