@@ -125,39 +125,41 @@ common_sources = \
 	src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
 	src/parallel/annotations.h src/parallel/collectives/bucket.c src/parallel/collectives/bucket.h \
 	src/parallel/collectives/flat_route.c src/parallel/collectives/flat_route.h \
-	src/parallel/complete.c src/parallel/complete.h src/parallel/context.c src/parallel/context.h \
-	src/parallel/exact/leaves.c src/parallel/exact/leaves.h src/parallel/experts/dispatch.c \
-	src/parallel/experts/dispatch.h src/parallel/experts/dispatch_route.c src/parallel/granule.c \
-	src/parallel/granule.h src/parallel/layout.c src/parallel/layout.h src/parallel/meshes.c \
-	src/parallel/meshes.h src/parallel/owners.c src/parallel/owners.h src/parallel/reshard.c \
-	src/parallel/reshard.h src/parallel/route.c src/parallel/route.h src/parallel/sync.c \
-	src/parallel/sync.h src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c \
-	src/passes/autodiff.h src/passes/exact/loss_terms.c src/passes/exact/loss_terms.h \
-	src/passes/exact/rounding.c src/passes/exact/rounding.h src/passes/fusion.c \
-	src/passes/fusion.h src/passes/graph_verify.c src/passes/graph_verify.h \
-	src/passes/hidden_matrices.c src/passes/hidden_matrices.h src/passes/padding.c \
-	src/passes/padding.h src/passes/positions.c src/passes/positions.h src/passes/recompute.c \
-	src/passes/recompute.h src/passes/stacking.c src/passes/stacking.h \
+	src/parallel/collectives/move.c src/parallel/collectives/move.h src/parallel/complete.c \
+	src/parallel/complete.h src/parallel/context.c src/parallel/context.h \
+	src/parallel/exact/leaves.c src/parallel/exact/leaves.h src/parallel/experts/counted_route.c \
+	src/parallel/experts/counted_route.h src/parallel/experts/dispatch.c \
+	src/parallel/experts/dispatch.h src/parallel/granule.c src/parallel/granule.h \
+	src/parallel/layout.c src/parallel/layout.h src/parallel/meshes.c src/parallel/meshes.h \
+	src/parallel/owners.c src/parallel/owners.h src/parallel/reshard.c src/parallel/reshard.h \
+	src/parallel/route.c src/parallel/route.h src/parallel/sync.c src/parallel/sync.h \
+	src/parallel/zero.c src/parallel/zero.h src/passes/autodiff.c src/passes/autodiff.h \
+	src/passes/exact/loss_terms.c src/passes/exact/loss_terms.h src/passes/exact/rounding.c \
+	src/passes/exact/rounding.h src/passes/fusion.c src/passes/fusion.h src/passes/graph_verify.c \
+	src/passes/graph_verify.h src/passes/hidden_matrices.c src/passes/hidden_matrices.h \
+	src/passes/padding.c src/passes/padding.h src/passes/positions.c src/passes/positions.h \
+	src/passes/recompute.c src/passes/recompute.h src/passes/stacking.c src/passes/stacking.h \
 	src/passes/types/precision.c src/passes/types/precision.h src/passes/types/storage.c \
 	src/passes/types/storage.h src/passes/types/widening.c src/passes/types/widening.h \
 	src/passes/update.c src/passes/update.h src/pipeline/bucketing.c src/pipeline/bucketing.h \
 	src/pipeline/cut_reductions.c src/pipeline/cut_reductions.h src/pipeline/cuts.c \
 	src/pipeline/cuts.h src/pipeline/partition.c src/pipeline/partition.h src/pipeline/program.c \
 	src/pipeline/program.h src/pipeline/schedule.c src/pipeline/schedule.h src/pipeline/simulate.c \
-	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/compile.c \
-	src/plan/estimate.c src/plan/estimate.h src/plan/make.c src/plan/memplan.c src/plan/memplan.h \
-	src/plan/memplan_verify.c src/plan/notices.c src/plan/pack.c src/plan/pack.h src/plan/plan.c \
-	src/plan/plan.h src/plan/search/advice.c src/plan/search/choices.c src/plan/search/choices.h \
-	src/plan/search/repetitions.c src/plan/search/repetitions.h src/plan/search/search.c \
-	src/plan/search/search.h src/plan/search/sketch.c src/plan/search/sketch.h src/plan/timing.c \
-	src/plan/timing.h src/plan/traffic.c src/plan/traffic.h src/readers/csv_rows.c \
-	src/readers/decompress.c src/readers/decompress.h src/readers/format.c src/readers/format.h \
-	src/readers/json_rows.c src/readers/parquet.h src/readers/parquet_rows.c \
-	src/readers/row_reader.c src/readers/row_reader.h src/readers/text_file.c \
-	src/readers/text_file.h src/report/completions.c src/report/completions.h src/report/events.c \
-	src/report/events.h src/report/flops.c src/report/flops.h src/report/history.c \
-	src/report/history.h src/report/lineage.c src/report/lineage.h src/report/metrics.c \
-	src/report/metrics.h src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
+	src/pipeline/timeline.c src/pipeline/timeline.h src/pipeline/verify.c src/plan/alike.c \
+	src/plan/alike.h src/plan/compile.c src/plan/estimate.c src/plan/estimate.h src/plan/make.c \
+	src/plan/memplan.c src/plan/memplan.h src/plan/memplan_verify.c src/plan/notices.c \
+	src/plan/pack.c src/plan/pack.h src/plan/plan.c src/plan/plan.h src/plan/search/advice.c \
+	src/plan/search/choices.c src/plan/search/choices.h src/plan/search/repetitions.c \
+	src/plan/search/repetitions.h src/plan/search/search.c src/plan/search/search.h \
+	src/plan/search/sketch.c src/plan/search/sketch.h src/plan/timing.c src/plan/timing.h \
+	src/plan/traffic.c src/plan/traffic.h src/readers/csv_rows.c src/readers/decompress.c \
+	src/readers/decompress.h src/readers/format.c src/readers/format.h src/readers/json_rows.c \
+	src/readers/parquet.h src/readers/parquet_rows.c src/readers/row_reader.c \
+	src/readers/row_reader.h src/readers/text_file.c src/readers/text_file.h \
+	src/report/completions.c src/report/completions.h src/report/events.c src/report/events.h \
+	src/report/flops.c src/report/flops.h src/report/history.c src/report/history.h \
+	src/report/lineage.c src/report/lineage.h src/report/metrics.c src/report/metrics.h \
+	src/report/page/charts.c src/report/page/memory.c src/report/page/page.c \
 	src/report/page/page.h src/report/page/parts.h src/report/page/pipeline.c \
 	src/report/page/plot.c src/report/page/plot.h src/report/page/results.c \
 	src/report/page/scale.c src/report/page/scale.h src/report/page/settings.c \

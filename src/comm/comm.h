@@ -80,8 +80,8 @@ void comm_group_sum(struct comm_group *group, int *values, int count, const char
 /* A share for each member. The lists must last until the exchange is complete. */
 struct member_shares {
     void *start;
-    const int *starts, *counts; /* in elements */
-    int64_t element_size;
+    const int *starts, *counts; /* in units */
+    int64_t unit_bytes;
 };
 
 /* Each adds one of MPI's collectives to the exchange. The all-gather works in place. */

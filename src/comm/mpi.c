@@ -450,34 +450,40 @@ void comm_group_sum(struct comm_group *group, int *values, int count, const char
     reduce(group->comm, values, count, MPI_INT, MPI_SUM, group->handle, what);
 }
 
-static MPI_Datatype element_type(struct member_shares shares)
+/* The caller frees it. */
+static MPI_Datatype unit_type(struct member_shares shares)
 {
-    assert(shares.element_size == 2 || shares.element_size == 4 || shares.element_size == 8);
-    return shares.element_size == 2   ? MPI_UINT16_T
-           : shares.element_size == 4 ? MPI_UINT32_T
-                                      : MPI_UINT64_T;
+    MPI_Datatype type;
+
+    MPI_Type_contiguous((int)shares.unit_bytes, MPI_BYTE, &type);
+    MPI_Type_commit(&type);
+    return type;
 }
 
 void exchange_all_gather(struct exchange *exchange, struct comm_group *group,
                          struct member_shares shares)
 {
+    MPI_Datatype unit = unit_type(shares);
+
     MPI_Iallgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, shares.start, shares.counts, shares.starts,
-                    element_type(shares), group->handle, new_request(exchange, WHOLE_GROUP));
+                    unit, group->handle, new_request(exchange, WHOLE_GROUP));
+    MPI_Type_free(&unit);
 }
 
 /* Two buffers may start at one address if either is empty, which MPI would take for aliasing. */
 void exchange_all_to_all(struct exchange *exchange, struct comm_group *group,
                          struct member_shares sent, struct member_shares received)
 {
+    MPI_Datatype unit = unit_type(sent);
     bool sends = false;
 
     for (int member = 0; member < group->size; member++)
         sends |= sent.counts[member] > 0;
     if (sent.start == received.start)
         *(sends ? &received.start : &sent.start) = group->tokens;
-    MPI_Ialltoallv(sent.start, sent.counts, sent.starts, element_type(sent), received.start,
-                   received.counts, received.starts, element_type(received), group->handle,
-                   new_request(exchange, WHOLE_GROUP));
+    MPI_Ialltoallv(sent.start, sent.counts, sent.starts, unit, received.start, received.counts,
+                   received.starts, unit, group->handle, new_request(exchange, WHOLE_GROUP));
+    MPI_Type_free(&unit);
 }
 
 void exchange_sum_floats(struct exchange *exchange, struct comm_group *group, const void *addends,

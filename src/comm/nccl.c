@@ -93,25 +93,24 @@ int nccl_exchange(struct nccl_comm *comm, struct gpu_stream *stream, flat_messag
     return check(functions.ncclGroupEnd(), "start an exchange", err);
 }
 
-/* As ncclAlltoAll does it. */
-static int send_to_all(struct nccl_comm *comm, struct gpu_stream *stream,
-                       struct flat_collective call, struct error *err)
+/* As ncclAlltoAll does it, which takes only equal shares. An empty one is sent all the same, so
+ * that no member skips the group. */
+static int send_to_all(ncclComm_t comm, cudaStream_t stream, struct flat_collective call,
+                       struct error *err)
 {
-    struct arena arena = {0};
-    flat_message_list sends = {0}, receives = {0};
-
+    TRY(check(functions.ncclGroupStart(), "start an all-to-all", err));
     for (int peer = 0; peer < call.members; peer++) {
-        struct flat_message message = {
-            .peer = peer, .data = call.sent + peer * call.bytes, .bytes = call.bytes};
+        size_t sent = (size_t)(call.bytes * (call.sent_counts ? call.sent_counts[peer] : 1));
+        size_t received =
+            (size_t)(call.bytes * (call.received_counts ? call.received_counts[peer] : 1));
 
-        PUSH(&arena, sends, message);
-        message.data = call.received + peer * call.bytes;
-        PUSH(&arena, receives, message);
+        TRY(check(functions.ncclSend(call.sent, sent, ncclUint8, peer, comm, stream), "send", err));
+        TRY(check(functions.ncclRecv(call.received, received, ncclUint8, peer, comm, stream),
+                  "receive", err));
+        call.sent += sent;
+        call.received += received;
     }
-
-    int status = nccl_exchange(comm, stream, sends, receives, err);
-    arena_free(&arena);
-    return status;
+    return check(functions.ncclGroupEnd(), "start an all-to-all", err);
 }
 
 static ncclResult_t launch(ncclComm_t comm, cudaStream_t stream, struct flat_collective call)
@@ -136,8 +135,8 @@ static ncclResult_t launch(ncclComm_t comm, cudaStream_t stream, struct flat_col
 int nccl_collective(struct nccl_comm *comm, struct gpu_stream *stream, struct flat_collective call,
                     struct error *err)
 {
-    if (call.kind == COLLECTIVE_ALL_TO_ALL && !functions.ncclAlltoAll)
-        return send_to_all(comm, stream, call, err);
+    if (call.kind == COLLECTIVE_ALL_TO_ALL && (call.sent_counts || !functions.ncclAlltoAll))
+        return send_to_all((ncclComm_t)comm, (cudaStream_t)stream, call, err);
     return check(launch((ncclComm_t)comm, (cudaStream_t)stream, call), "start a collective", err);
 }
 

@@ -4,7 +4,7 @@
 #define APT_COMM_NCCL_H
 
 #include "backend/gpu.h"
-#include "parallel/route.h"
+#include "parallel/collectives/move.h"
 
 struct nccl_comm;
 
@@ -28,6 +28,9 @@ struct flat_collective {
     char *sent, *received;
     int64_t bytes;
     int members, own;
+    /* For an all-to-all of uneven shares, which lie without gaps: by member, how many times `bytes`
+     * each has. Else NULL. */
+    const int *sent_counts, *received_counts;
 };
 
 int nccl_load(struct error *err);
@@ -39,8 +42,7 @@ int nccl_join(const struct nccl_id *id, int size, int index, int most_blocks,
 /* All members must call it. */
 void nccl_leave(struct nccl_comm *comm);
 
-/* Both only launch the work, but the first that needs a connection waits for the peer to call too.
- */
+/* Both only launch the work, but the first that needs a connection waits for the peer's call. */
 int nccl_exchange(struct nccl_comm *comm, struct gpu_stream *stream, flat_message_list sends,
                   flat_message_list receives, struct error *err);
 int nccl_collective(struct nccl_comm *comm, struct gpu_stream *stream, struct flat_collective call,

@@ -6,7 +6,6 @@
 #include "backend/host_view.h"
 #include "base/clock.h"
 #include "ops/ops.h"
-#include "parallel/experts/dispatch.h"
 
 /* Links need no tag, as the timeline orders them. A two-round transfer posts its second round
  * whenever its first ends, so those within a mesh get two tags each. */
@@ -14,7 +13,6 @@ enum { LINK_TAG = 0, TAG_PAIRS = (COMM_TAGS - 1) / 2 };
 
 struct reshard_state {
     struct bucket_memo memo;
-    struct route counted; /* where the routing gives the rows */
     struct transfer *in_flight;
 };
 
@@ -85,21 +83,14 @@ struct tensor executor_tensor(const struct executor *executor, const struct valu
     return tensor_of(&context, value);
 }
 
-/* On a GPU this waits for the counts. */
-static const struct route *counted_route(const struct event_context *s, const struct node *node,
-                                         const struct move *move)
+/* On a GPU this waits for them. */
+static struct host_view view_row_counts(const struct event_context *s, const struct node *reshard)
 {
-    struct executor *e = s->executor;
-    struct route *route = &e->reshards[node->out[0]->id].counted;
-    struct tensor counts = tensor_of(s, node->in[1]);
+    struct transfers *transfers = &s->executor->transfers;
+    struct tensor counts = tensor_of(s, reshard->in[1]);
 
-    transfers_await_kernels(&e->transfers);
-
-    struct host_view view =
-        view_for_reading(e->transfers.backend, counts.data, tensor_bytes(&counts));
-    dispatch_route(e->transfers.arena, move, view.data, e->memplan->coords.at, route);
-    view_close(&view);
-    return route;
+    transfers_await_kernels(transfers);
+    return view_for_reading(transfers->backend, counts.data, tensor_bytes(&counts));
 }
 
 static struct transfer *start_bucket(const struct event_context *s, const struct bucket *bucket,
@@ -107,7 +98,8 @@ static struct transfer *start_bucket(const struct event_context *s, const struct
 {
     struct executor *e = s->executor;
     const struct node *first = bucket->reshards.at[0];
-    const struct move *move = bucket->moves.at;
+    struct host_view counts =
+        bucket->moves.at->is_counted ? view_row_counts(s, first) : (struct host_view){0};
 
     e->buffers.count = 0;
     EACH (node, bucket->reshards)
@@ -122,13 +114,16 @@ static struct transfer *start_bucket(const struct event_context *s, const struct
         .bucket = bucket,
         .memo = &e->reshards[first->out[0]->id].memo,
         .binding = s->binding,
-        .route = move->is_counted ? counted_route(s, first, move) : NULL,
         .buffers = e->buffers.at,
+        .row_counts = counts.data,
         .tag = tag,
         .subject = first->in[0]->name,
         .is_early = is_early,
     };
-    return transfer_start(&e->transfers, &request);
+    struct transfer *transfer = transfer_start(&e->transfers, &request);
+
+    view_close(&counts);
+    return transfer;
 }
 
 static bool is_finite(const struct backend *backend, const struct tensor *t)

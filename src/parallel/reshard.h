@@ -6,8 +6,8 @@
  *           another stage, and it comes straight from the stage that made it, already reduced.
  *           Conversions of a parameter run once, in the prologue.
  * Method:   each value has a cache of its converted forms, so what is reduced once is read
- *           reduced by all. Gathers that exist to save memory (ZeRO 3, sequence parallelism, cp)
- * are cached for one phase only, and the backward pass gathers again.
+ *           reduced by all. Gathers that exist to save memory (ZeRO 3, sequence parallelism,
+ *           cp) are cached for one phase only, and the backward pass gathers again.
  */
 #ifndef APT_PARALLEL_RESHARD_H
 #define APT_PARALLEL_RESHARD_H

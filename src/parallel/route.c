@@ -1,151 +1,11 @@
 /* route.c: from two placements to the boxes that ranks exchange. */
 #include "parallel/route.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-
-struct move move_of(const struct node *reshard, const struct layout *layout)
-{
-    const struct value *from = reshard->in[0], *to = reshard->out[0];
-
-    return (struct move){
-        .shape = &from->shape,
-        .dtype = from->dtype,
-        .from_mesh = layout_mesh(layout, from->stage),
-        .to_mesh = layout_mesh(layout, to->stage),
-        .from = from->placement,
-        .to = to->placement,
-        .is_counted = reshard->ninputs > 1,
-        .spare_share = from->spare_share,
-    };
-}
-
-static int axis_count(const struct move *move)
-{
-    return move->from_mesh->axes->count;
-}
-
-/* Adds the axes that lie inside any of the set, before or after the move: where an outer axis's
- * pieces change, so do theirs. */
-static axis_set with_inner_axes(const struct move *move, axis_set set)
-{
-    const struct axes *axes = move->from_mesh->axes;
-
-    for (axis_set before = 0; before != set;) {
-        before = set;
-        for (int axis = 0; axis < axes->count; axis++)
-            if (!axis_in(set, axis) && move->from.on[axis].split &&
-                set & (placement_outer_axes(&move->from, move->shape, axes, axis) |
-                       placement_outer_axes(&move->to, move->shape, axes, axis)))
-                set |= 1U << axis;
-    }
-    return set;
-}
-
-static axis_set changed_axes(const struct move *move)
-{
-    axis_set changed = 0;
-
-    for (int axis = 0; axis < axis_count(move); axis++)
-        if (!axis_placement_equal(move->from.on[axis], move->to.on[axis]))
-            changed |= 1U << axis;
-    return changed;
-}
-
-axis_set move_crossed_axes(const struct move *move)
-{
-    if (move->from_mesh != move->to_mesh)
-        return (1U << axis_count(move)) - 1;
-    return with_inner_axes(move, changed_axes(move));
-}
-
-int move_main_axis(const struct move *move)
-{
-    return __builtin_ctz(move_crossed_axes(move) | 1U << (axis_count(move) - 1));
-}
-
-static axis_set pending_axes(const struct move *move)
-{
-    axis_set pending = 0;
-
-    for (int axis = 0; axis < axis_count(move); axis++)
-        if (move->from.on[axis].pending)
-            pending |= 1U << axis;
-    return pending;
-}
-
-static axis_set reduced_axes(const struct move *move)
-{
-    axis_set pending = pending_axes(move);
-
-    return pending ? pending & move_crossed_axes(move) : 0;
-}
-
-enum pending move_reduction(const struct move *move)
-{
-    axis_set reduced = reduced_axes(move);
-
-    return reduced ? move->from.on[__builtin_ctz(reduced)].pending : PENDING_NONE;
-}
-
-static enum collective collective_on(struct axis_placement from, struct axis_placement to)
-{
-    if (from.ranges || to.ranges || to.pending || from.split == (from.pending != PENDING_NONE))
-        return COLLECTIVE_NONE;
-    if (from.pending)
-        return to.split ? COLLECTIVE_REDUCE_SCATTER : COLLECTIVE_ALL_REDUCE;
-    return to.split ? COLLECTIVE_ALL_TO_ALL : COLLECTIVE_ALL_GATHER;
-}
-
-enum collective move_collective(const struct move *move)
-{
-    if (move->from_mesh != move->to_mesh || move->is_counted)
-        return COLLECTIVE_NONE;
-
-    axis_set crossed = move_crossed_axes(move);
-    int first = move_main_axis(move);
-    enum collective kind = collective_on(move->from.on[first], move->to.on[first]);
-    unsigned joined_dims = 0, cut_dims = 0;
-    for (int axis = 0; axis < axis_count(move); axis++) {
-        struct axis_placement from = move->from.on[axis], to = move->to.on[axis];
-
-        if (!axis_in(crossed, axis))
-            continue;
-        if (collective_on(from, to) != kind)
-            return COLLECTIVE_NONE;
-        joined_dims |= (unsigned)from.split << from.dim;
-        cut_dims |= (unsigned)to.split << to.dim;
-    }
-    if (!crossed || joined_dims & cut_dims ||
-        (kind == COLLECTIVE_ALL_REDUCE && crossed != 1U << first))
-        return COLLECTIVE_NONE;
-    return kind;
-}
-
-const char *collective_name(enum collective kind)
-{
-    static const char *const names[] = {"exchange", "all-reduce", "all-gather", "reduce-scatter",
-                                        "all-to-all"};
-
-    return names[kind];
-}
 
 static bool is_all_reduce(const struct move *move)
 {
     return move_collective(move) == COLLECTIVE_ALL_REDUCE;
-}
-
-/* The axes on which a rank may meet others than those at its own coordinate, in either mesh. */
-static axis_set unpaired_axes(const struct move *move)
-{
-    axis_set set = changed_axes(move);
-
-    if (move->from_mesh != move->to_mesh)
-        set |= pending_axes(move);
-    for (int axis = 0; axis < axis_count(move); axis++)
-        if (move->from_mesh->axes->at[axis].degree != move->to_mesh->axes->at[axis].degree)
-            set |= 1U << axis;
-    return with_inner_axes(move, set);
 }
 
 static bool splits_dim(const struct placement *placement, int dim)
@@ -164,7 +24,7 @@ static struct placement receivers(const struct move *move)
     struct placement owners = move->to;
     axis_set crossed = placement_is_pending(&move->to) ? move_crossed_axes(move) : 0;
 
-    for (int axis = 0; axis < axis_count(move); axis++) {
+    for (int axis = 0; axis < move->from_mesh->axes->count; axis++) {
         const struct axis_placement *from = &move->from.on[axis], *to = &move->to.on[axis];
 
         if (to->pending != PENDING_SUM || !axis_in(crossed, axis))
@@ -279,7 +139,7 @@ static int distance(const struct move *move, const struct holder *holder, struct
 {
     int total = 0;
 
-    for (int axis = 0; axis < axis_count(move); axis++) {
+    for (int axis = 0; axis < move->from_mesh->axes->count; axis++) {
         int degree = move->from_mesh->axes->at[axis].degree;
 
         total = total * degree + (holder->at.on[axis] + degree - to.on[axis] % degree) % degree;
@@ -409,7 +269,7 @@ static void route_exchange(struct router *r)
     int own_index = mesh_index_of(own_mesh, r->rank);
     struct mesh_point own_at = mesh_coordinates(own_mesh, MAX(own_index, 0));
 
-    r->unpaired = unpaired_axes(r->move);
+    r->unpaired = move_unpaired_axes(r->move);
     r->receivers = receivers(r->move);
     survey_holders(r, own_at);
     for (int i = 0, peers = axes_size(mesh->axes, r->unpaired); i < peers; i++) {
@@ -468,7 +328,7 @@ static struct route build(struct router r)
                           .reduction = move_reduction(move),
                           .round_count = is_all_reduce(move) ? 2 : 1};
 
-    r.reduced = reduced_axes(move);
+    r.reduced = move_reduced_axes(move);
     r.round = route.rounds;
     if (route.round_count == 2)
         route_all_reduce(&r, move_main_axis(move), route.rounds);
@@ -530,10 +390,10 @@ static int most_holders(const struct axis_placement *on, int degree)
 
 static int64_t most_addends(const struct move *move)
 {
-    axis_set reduced = reduced_axes(move);
+    axis_set reduced = move_reduced_axes(move);
     int64_t addends = 1;
 
-    for (int axis = 0; axis < axis_count(move); axis++)
+    for (int axis = 0; axis < move->from_mesh->axes->count; axis++)
         if (axis_in(reduced, axis))
             addends *= most_holders(&move->from.on[axis], move->from_mesh->axes->at[axis].degree);
     return addends;
@@ -573,37 +433,9 @@ int64_t move_staging_bytes(const struct move *move, struct binding binding, stru
     int64_t count = box_count(&piece);
     axis_set crossed = move_crossed_axes(move);
     bool holds_one = move->from_mesh == move->to_mesh;
-    for (int axis = 0; axis < axis_count(move); axis++)
+    for (int axis = 0; axis < move->from_mesh->axes->count; axis++)
         holds_one &= !move->from.on[axis].split || !axis_in(crossed, axis);
     if (is_all_reduce(move))
         count = ceil_div(count, addends);
     return (addends - holds_one) * count * dtype_size(move->dtype);
-}
-
-static const char *axis_verb(const struct move *move, int axis)
-{
-    const struct axis_placement *from = &move->from.on[axis], *to = &move->to.on[axis];
-
-    if (from->pending)
-        return to->split && !from->split ? "reduce-scatter" : "all-reduce";
-    if (from->split && ranges_sole_holder(to->ranges) >= 0)
-        return "gather";
-    if (!to->pending && ranges_sole_holder(from->ranges) >= 0)
-        return to->split ? "scatter" : "broadcast";
-    if (to->split)
-        return from->split ? "all-to-all" : "slice";
-    return to->pending ? "to-partial" : "all-gather";
-}
-
-struct label move_describe(const struct move *move)
-{
-    struct label label = {"send"};
-    size_t used = 0;
-
-    for (int axis = 0; axis < axis_count(move) && move->from_mesh == move->to_mesh; axis++)
-        if (axis_in(changed_axes(move), axis) && used < sizeof label.text)
-            used += (size_t)snprintf(label.text + used, sizeof label.text - used, "%s%s over %s",
-                                     used ? ", " : "", axis_verb(move, axis),
-                                     axis_label(&move->from_mesh->axes->at[axis]));
-    return label;
 }

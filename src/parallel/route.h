@@ -14,17 +14,7 @@
 #ifndef APT_PARALLEL_ROUTE_H
 #define APT_PARALLEL_ROUTE_H
 
-#include "graph/graph.h"
-#include "parallel/layout.h"
-
-enum collective {
-    COLLECTIVE_NONE,
-    COLLECTIVE_ALL_REDUCE,
-    COLLECTIVE_ALL_GATHER,
-    COLLECTIVE_REDUCE_SCATTER,
-    COLLECTIVE_ALL_TO_ALL,
-    COLLECTIVES,
-};
+#include "parallel/collectives/move.h"
 
 /* A route may move several tensors. Each has a source and a target, and they share the staging. */
 enum route_buffer { ROUTE_SOURCE, ROUTE_TARGET, ROUTE_STAGING, ROUTE_BUFFERS };
@@ -56,13 +46,14 @@ struct combination {
 struct shares {
     enum route_buffer buffer; /* the first tensor's */
     int64_t offset;
-    const int *starts, *counts; /* by member, in elements from the offset */
+    const int *starts, *counts; /* by member, in units from the offset; NULL if all are equal */
 };
 
 /* An all-gather works in place, in `received`. An all-reduce takes `count` elements as one run. */
 struct collective_call {
     enum collective kind;
     int64_t count; /* elements in a share, padded to the largest */
+    int64_t unit;  /* elements that the shares' lists count as one */
     struct shares sent, received;
 };
 
@@ -96,32 +87,6 @@ static inline char *shares_start(const struct route *route, const struct shares 
     return (char *)buffers->at[shares->buffer] + shares->offset * dtype_size(route->dtype);
 }
 
-/* A value's move from one mesh and placement to another. The meshes are the same or disjoint. */
-struct move {
-    const struct shape *shape;
-    enum dtype dtype;
-    const struct mesh *from_mesh, *to_mesh;
-    struct placement from, to;
-    bool is_counted;    /* only counted rows travel, by dispatch_route */
-    double spare_share; /* of the value: what then usually stays behind */
-};
-
-struct move move_of(const struct node *reshard, const struct layout *layout);
-
-/* The axes along which ranks may exchange; on the others they deal only with those at their own
- * coordinate. Between two meshes it is all of them. */
-axis_set move_crossed_axes(const struct move *move);
-
-/* The first of those, which the move's bytes and time count for; the last axis if there is none. */
-int move_main_axis(const struct move *move);
-
-/* The collective that the ranks along those axes make together, if the move is just that. Pieces
- * must be as even as single elements allow. */
-enum collective move_collective(const struct move *move);
-const char *collective_name(enum collective kind);
-/* What is done with the addends, if it has any to combine. */
-enum pending move_reduction(const struct move *move);
-
 struct route route_build(struct arena *arena, const struct move *move, struct binding binding,
                          int rank);
 
@@ -147,8 +112,5 @@ struct volume move_volume(const struct move *move, struct binding binding);
 
 /* Enough staging for this binding and every smaller one. `at` is in the destination mesh. */
 int64_t move_staging_bytes(const struct move *move, struct binding binding, struct mesh_point at);
-
-/* "all-reduce over mp", "send", and so on. */
-struct label move_describe(const struct move *move);
 
 #endif

@@ -7,8 +7,8 @@
  * Method:   stages are runs of layers in declared order, or in the nearest order that obeys the
  *           pins. Without parallel.cuts, dynamic programming finds the cuts whose slowest stage is
  *           fastest, and among those the most even. A stage pays for its layers, for what crosses
- *           its two cuts, and for the reductions that they force. A language model's loss stays
- * with its head, unless there is no other way.
+ *           its two cuts, and for the reductions that they force. A language model's loss
+ *           stays with its head, unless there is no other way.
  */
 #ifndef APT_PIPELINE_CUTS_H
 #define APT_PIPELINE_CUTS_H

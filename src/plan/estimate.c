@@ -2,6 +2,7 @@
 #include "plan/estimate.h"
 
 #include "parallel/owners.h"
+#include "plan/alike.h"
 
 /* Resident memory, as measured with glibc 2.36 and Open MPI 4.1. */
 static const int64_t PROGRAM_BYTES = 10 * MIB, MPI_BYTES = 8 * MIB, THREAD_BYTES = 3 * MIB;
@@ -96,103 +97,6 @@ static struct rank_estimate memory_at(const struct plan *plan, struct rank_coord
     return estimate;
 }
 
-/* Ranks that are alike */
-
-/* Marks where even pieces get shorter, for each length that the `outer` axes can leave of `length`.
- * Those from `depth` on have still to cut it. */
-static void mark_remainders(const struct value *value, const struct axes *axes, int axis,
-                            axis_set outer, int depth, int64_t length, bool *changes)
-{
-    if (!outer) {
-        changes[length % axes->at[axis].degree] = true;
-        return;
-    }
-
-    enum extent_kind kind = value->shape.kind[value->placement.on[axis].dim];
-    while (!axis_in(outer, axes_nested(axes, kind, depth)))
-        depth++;
-
-    int next = axes_nested(axes, kind, depth), degree = axes->at[next].degree;
-    const struct ranges *ranges = value->placement.on[next].ranges;
-    for (int at = 0; at < degree; at += ranges ? 1 : MAX(degree - 1, 1))
-        mark_remainders(value, axes, axis, outer & ~(1U << next), depth,
-                        range_size(ranges ? ranges->at[at] : even_piece(length, degree, at)),
-                        changes);
-}
-
-/* Marks each coordinate of the axis at which the value's piece differs from the one before. */
-static void mark_changes(const struct value *value, struct binding binding, const struct axes *axes,
-                         int axis, bool *changes)
-{
-    const struct axis_placement *on = &value->placement.on[axis];
-
-    if (on->ranges) {
-        for (int i = 1; i < on->ranges->count; i++)
-            changes[i] |= range_size(on->ranges->at[i]) != range_size(on->ranges->at[i - 1]) ||
-                          on->ranges->at[i].begin != on->ranges->at[i - 1].end;
-    } else if (on->split) {
-        mark_remainders(value, axes, axis,
-                        placement_outer_axes(&value->placement, &value->shape, axes, axis), 0,
-                        range_size(shape_bind(&value->shape, binding).at[on->dim]), changes);
-    }
-}
-
-/* Tells apart ranks that are alike but for how much they own in the update. Those that own as much
- * may hold it at slightly different times, which moves a peak by a few pieces at most. */
-static void separate_owners(struct arena *arena, const struct plan *plan, int mesh, int *models)
-{
-    int size = plan->layout.meshes[mesh].size;
-    const int *by_pieces = arena_copy(arena, models, size, sizeof *models);
-    double *owned = NEW_ARRAY(arena, double, size);
-
-    EACH (value, plan->graph->values) {
-        int owner = owner_of(value, &plan->layout);
-
-        if (owner >= 0 && layout_mesh_index(&plan->layout, value->stage) == mesh)
-            owned[owner] += value_bytes(value, (struct binding){0});
-    }
-    for (int i = 0; i < size; i++)
-        while (by_pieces[models[i]] != by_pieces[i] || owned[models[i]] != owned[i])
-            models[i]++;
-}
-
-/* For each rank of the mesh, the index of the first that is like it. */
-static int *find_models(struct arena *arena, const struct plan *plan, int index)
-{
-    const struct layout *layout = &plan->layout;
-    const struct mesh *mesh = &layout->meshes[index];
-    const struct axes *axes = mesh->axes;
-    struct binding smaller = {.samples = layout->batch / layout->micro_batches,
-                              .positions = layout->positions};
-    int *models = NEW_ARRAY(arena, int, mesh->size);
-    bool **changes = NEW_ARRAY(arena, bool *, axes->count);
-
-    for (int axis = 0; axis < axes->count; axis++) {
-        changes[axis] = NEW_ARRAY(arena, bool, axes->at[axis].degree + 1);
-        changes[axis][1] = plan->snapshots; /* the first replica alone saves */
-        if (axes->at[axis].degree == 1)
-            continue;
-        EACH (value, plan->graph->values)
-            if (value->placement.on[axis].split &&
-                layout_mesh_index(layout, value->stage) == index && owner_of(value, layout) < 0) {
-                mark_changes(value, layout_binding(layout), axes, axis, changes[axis]);
-                mark_changes(value, smaller, axes, axis, changes[axis]);
-            }
-    }
-    for (int i = 1; i < mesh->size; i++) {
-        struct mesh_point at = mesh_coordinates(mesh, i);
-
-        models[i] = i;
-        for (int axis = axes->count - 1, stride = 1; axis >= 0 && models[i] == i; axis--) {
-            if (at.on[axis] > 0 && !changes[axis][at.on[axis]])
-                models[i] = models[i - stride];
-            stride *= axes->at[axis].degree;
-        }
-    }
-    separate_owners(arena, plan, index, models);
-    return models;
-}
-
 static struct rank_coords coords_at(const struct layout *layout, int mesh, int index)
 {
     return (struct rank_coords){.rank = layout->meshes[mesh].ranks[index],
@@ -206,10 +110,10 @@ int64_t estimate_largest_peak(const struct plan *plan)
     int64_t largest = 0;
 
     for (int mesh = 0; mesh < plan->layout.pp; mesh++) {
-        const int *models = find_models(&arena, plan, mesh);
+        const int *firsts = alike_ranks(&arena, plan, mesh);
 
         for (int i = 0; i < plan->layout.meshes[mesh].size; i++) {
-            if (models[i] != i)
+            if (firsts[i] != i)
                 continue;
 
             int64_t peak = memory_at(plan, coords_at(&plan->layout, mesh, i)).peak_bytes;
@@ -250,18 +154,18 @@ struct rank_estimate *estimate_ranks(struct arena *arena, const struct plan *pla
 {
     const struct layout *layout = &plan->layout;
     struct rank_estimate *ranks = NEW_ARRAY(arena, struct rank_estimate, layout->ranks);
-    const int **models = NEW_ARRAY(arena, const int *, layout->pp);
+    const int **firsts = NEW_ARRAY(arena, const int *, layout->pp);
 
     for (int m = 0; m < layout->pp; m++) {
         const struct mesh *mesh = &layout->meshes[m];
 
-        models[m] = find_models(arena, plan, m);
+        firsts[m] = alike_ranks(arena, plan, m);
         for (int i = 0; i < mesh->size; i++)
-            ranks[mesh->ranks[i]] = models[m][i] < i ? ranks[mesh->ranks[models[m][i]]]
+            ranks[mesh->ranks[i]] = firsts[m][i] < i ? ranks[mesh->ranks[firsts[m][i]]]
                                                      : memory_at(plan, coords_at(layout, m, i));
     }
 
-    const struct rank_traffic *traffic = traffic_count(arena, plan, models);
+    const struct rank_traffic *traffic = traffic_count(arena, plan, firsts);
     for (int rank = 0; rank < layout->ranks; rank++)
         ranks[rank].traffic = traffic[rank];
     return ranks;

@@ -1,4 +1,5 @@
-/* traffic.c: equal moves are routed once, and where that gives the same, only for model ranks. */
+/* traffic.c: equal moves are routed once, and where that gives the same, only for the first
+ * of the ranks that are alike. */
 #include "plan/traffic.h"
 
 #include "parallel/owners.h"
@@ -114,7 +115,7 @@ static int collective_calls(const struct counter *c, const struct bucket *bucket
 }
 
 /* What is the same for all ranks like this one. */
-static struct rank_traffic count_model(const struct counter *c, struct rank_coords coords)
+static struct rank_traffic count_alike(const struct counter *c, struct rank_coords coords)
 {
     struct rank_traffic own = {.calls = bookkeeping_calls(c->plan)};
 
@@ -163,7 +164,7 @@ static void find_flows(struct counter *c)
     }
 }
 
-static void count_mesh(const struct plan *plan, int index, const int *models,
+static void count_mesh(const struct plan *plan, int index, const int *firsts,
                        struct rank_traffic *ranks)
 {
     const struct mesh *mesh = &plan->layout.meshes[index];
@@ -179,11 +180,11 @@ static void count_mesh(const struct plan *plan, int index, const int *models,
         int rank = mesh->ranks[i];
         int64_t received = ranks[rank].calls; /* from earlier meshes */
 
-        if (models[i] == i)
-            alike[i] = count_model(
+        if (firsts[i] == i)
+            alike[i] = count_alike(
                 &c,
                 (struct rank_coords){.rank = rank, .mesh = index, .at = mesh_coordinates(mesh, i)});
-        ranks[rank] = alike[models[i]];
+        ranks[rank] = alike[firsts[i]];
         ranks[rank].calls += received;
     }
     EACH (flow, c.flows)
@@ -195,11 +196,11 @@ static void count_mesh(const struct plan *plan, int index, const int *models,
 }
 
 struct rank_traffic *traffic_count(struct arena *arena, const struct plan *plan,
-                                   const int *const *models)
+                                   const int *const *firsts)
 {
     struct rank_traffic *ranks = NEW_ARRAY(arena, struct rank_traffic, plan->layout.ranks);
 
     for (int mesh = 0; mesh < plan->layout.pp; mesh++)
-        count_mesh(plan, mesh, models[mesh], ranks);
+        count_mesh(plan, mesh, firsts[mesh], ranks);
     return ranks;
 }

@@ -1,5 +1,5 @@
 /* traffic.h: the bytes that each rank sends in a step, and the calls that it makes of MPI or NCCL.
- * Both are for full micro-batches. Rows for experts count as if every peer got some. */
+ * Both are for full micro-batches. The experts' bytes are for an even routing. */
 #ifndef APT_PLAN_TRAFFIC_H
 #define APT_PLAN_TRAFFIC_H
 
@@ -12,9 +12,8 @@ struct rank_traffic {
     int64_t calls; /* the sends, receives and collectives that it starts */
 };
 
-/* By rank. For each mesh, and each of its ranks by index, `models` has the index of the first that
- * holds equally large pieces of everything. */
+/* By rank. `firsts` has alike_ranks of each mesh. */
 struct rank_traffic *traffic_count(struct arena *arena, const struct plan *plan,
-                                   const int *const *models);
+                                   const int *const *firsts);
 
 #endif

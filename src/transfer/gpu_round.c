@@ -39,8 +39,7 @@ void gpu_round_reserve(struct gpu_round *g, int64_t bytes)
 
     if (bytes <= g->bounce_bytes)
         return;
-    /* Earlier work on the stream may still use the old one, so it stays; doubling bounds the waste.
-     */
+    /* Earlier work on the stream may still use the old one, so it stays. Doubling bounds that. */
     g->bounce_bytes = MAX(bytes, 2 * g->bounce_bytes);
     g->bounce = (g->through_host ? gpu->new_pinned : gpu->new_buffer)(g->backend, g->bounce_bytes);
 }

@@ -11,10 +11,12 @@ static bool is_complete(const struct mpi_transfer *t)
 
 static struct member_shares shares_of(const struct mpi_transfer *t, const struct shares *shares)
 {
+    int64_t unit = current_round(t)->call.unit;
+
     return (struct member_shares){.start = shares_start(t->base.route, shares, t->base.buffers.at),
                                   .starts = shares->starts,
                                   .counts = shares->counts,
-                                  .element_size = dtype_size(t->base.route->dtype)};
+                                  .unit_bytes = unit * dtype_size(t->base.route->dtype)};
 }
 
 void post_collective(struct mpi_transfer *t)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "comm/watchdog.h"
+#include "parallel/experts/counted_route.h"
 #include "transfer/transport.h"
 
 struct known_route {
@@ -66,29 +67,40 @@ static struct transfer *take_from_pool(struct transport *transport)
     return fresh;
 }
 
+static const struct route *known_route(const struct transfers *all,
+                                       const struct transfer_request *request,
+                                       struct route_options options)
+{
+    bool varies = shape_has_samples(request->bucket->moves.at->shape);
+
+    for (const struct known_route *known = request->memo->routes; known; known = known->next)
+        if (known->options.medium == options.medium &&
+            (!varies ||
+             memcmp(&known->options.binding, &options.binding, sizeof options.binding) == 0))
+            return &known->route;
+
+    struct known_route *fresh = NEW(all->arena, struct known_route);
+    fresh->options = options;
+    fresh->route = bucket_route(all->arena, request->bucket, options, comm_rank(all->comm));
+    fresh->next = request->memo->routes;
+    request->memo->routes = fresh;
+    return &fresh->route;
+}
+
 void transfer_choose_route(struct transfer *transfer, enum medium medium, int64_t row_bytes)
 {
     const struct transfers *all = transfer->transport->all;
     const struct transfer_request *request = &transfer->request;
-    bool varies = shape_has_samples(request->bucket->moves.at->shape);
-
-    transfer->route = request->route;
-    for (const struct known_route *known = request->memo->routes; known && !transfer->route;
-         known = known->next)
-        if (known->options.medium == medium &&
-            (!varies ||
-             memcmp(&known->options.binding, &request->binding, sizeof request->binding) == 0))
-            transfer->route = &known->route;
-    if (transfer->route)
-        return;
-
-    struct known_route *fresh = NEW(all->arena, struct known_route);
-    fresh->options = (struct route_options){
+    struct route_options options = {
         .binding = request->binding, .medium = medium, .row_bytes = row_bytes};
-    fresh->route = bucket_route(all->arena, request->bucket, fresh->options, comm_rank(all->comm));
-    fresh->next = request->memo->routes;
-    request->memo->routes = fresh;
-    transfer->route = &fresh->route;
+    struct bucket_memo *memo = request->memo;
+
+    if (request->bucket->moves.at->is_counted && !memo->counted)
+        memo->counted =
+            counted_route_new(all->arena, request->bucket, medium, comm_rank(all->comm));
+    transfer->route = memo->counted
+                          ? counted_route_for(memo->counted, request->binding, request->row_counts)
+                          : known_route(all, request, options);
 }
 
 /* "d(head.weight) and 4 more by reduce-scatter". */

@@ -35,6 +35,7 @@ const char *transfers_library(const struct transfers *all);
 /* What is worked out once for a bucket. Its sender keeps it, and it starts as zeros. */
 struct bucket_memo {
     const struct known_route *routes;
+    struct counted_route *counted;
     const char *description; /* for a timeout's message */
 };
 
@@ -42,9 +43,10 @@ struct transfer_request {
     const struct bucket *bucket;
     struct bucket_memo *memo;
     struct binding binding;
-    const struct route *route; /* for a move of counted rows; else NULL */
-    /* For each move, with the staging in the first. They need not outlive transfer_start. */
-    const struct tensor_buffers *buffers;
+    /* These two need not outlive transfer_start. */
+    const struct tensor_buffers *buffers; /* for each move, with the staging in the first */
+    const int32_t *row_counts;            /* if the move is counted; in the host's memory */
+
     int tag;             /* and those after it, one for each round */
     const char *subject; /* names the first value, in messages and traces */
     bool is_early;       /* ahead of its turn in the order that all ranks keep */

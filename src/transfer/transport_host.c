@@ -15,6 +15,7 @@
  */
 #include <stdatomic.h>
 
+#include "backend/exact.h"
 #include "base/text.h"
 #include "plan/estimate.h"
 #include "transfer/mpi_rounds.h"
@@ -220,6 +221,8 @@ static void combine(struct host_transfer *t, const struct combination *c)
         }
         if (c->terms.count == 0)
             memset(out, 0, (size_t)(target.length * element));
+        else if (c->terms.count > 1 && route->dtype == DTYPE_EXACT)
+            exact_combine((int64_t *)out, t->terms.at, c->terms.count, target.length);
         else if (c->terms.count > 1)
             all->backend->combine(out, t->terms.at, c->terms.count, target.length, route->dtype,
                                   route->reduction);
@@ -229,14 +232,14 @@ static void combine(struct host_transfer *t, const struct combination *c)
 }
 
 /* All members decide alike, as they start and wait in one order. A bucket is copied in any case, so
- * the window takes it at any size that fits. */
+ * the window takes it at any size that fits. Counted rows have no fixed places in it. */
 static void choose_route(struct mpi_transfer *transfer)
 {
     const struct transfer_request *request = &transfer->base.request;
     const struct bucket *bucket = request->bucket;
     struct mpi_group *group = transfer->group;
 
-    if (group && group->window.memory && !group->window_user) {
+    if (group && group->window.memory && !group->window_user && !bucket->moves.at->is_counted) {
         int64_t share =
             bucket_share(bucket, request->binding, group->at) * dtype_size(bucket->moves.at->dtype);
 

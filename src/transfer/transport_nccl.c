@@ -91,7 +91,10 @@ static struct flat_collective flat_call(const struct transfer *transfer,
         .kind = call->kind,
         .sent = shares_start(transfer->route, &call->sent, transfer->buffers.at),
         .received = shares_start(transfer->route, &call->received, transfer->buffers.at),
-        .bytes = call->count * dtype_size(transfer->route->dtype)};
+        .bytes =
+            (call->sent.counts ? call->unit : call->count) * dtype_size(transfer->route->dtype),
+        .sent_counts = call->sent.counts,
+        .received_counts = call->received.counts};
 }
 
 /* Gives the event that ends all that the communicator has launched. */
@@ -239,8 +242,7 @@ static void add_needs(const struct communicator *c, const struct bucket *bucket,
     for (int r = 0; r < route.round_count; r++) {
         int64_t bounce_bytes = gpu_round_bounce_bytes(&c->round, &route, r);
 
-        if (!bucket->moves.at->is_counted) /* whose rows always lie in runs */
-            needs->bounce_bytes = MAX(needs->bounce_bytes, bounce_bytes);
+        needs->bounce_bytes = MAX(needs->bounce_bytes, bounce_bytes);
         needs->calls[route.rounds[r].call.kind] = true;
         EACH (send, route.rounds[r].sends)
             needs->sends_to[send.peer] = true;

@@ -2,6 +2,8 @@
 # The libraries' collectives: how many calls a step makes, and what they leave unchanged.
 load helpers
 
+experts=(hf/run.cfg model.load="$CASES/hf/mixtral" parallel.ep=3 parallel.dispatch=all-to-all)
+
 emulated() {
   export PROGRAM=$BUILD/tests/apt-train-emulated
   [ -x "$PROGRAM" ] || skip "this build has no CUDA, NCCL or BLAS"
@@ -25,6 +27,7 @@ calls_as_planned() {
   calls_as_planned 4 gpt2/run.cfg parallel.dp=2 parallel.pp=2 parallel.zero=1 train.micro_batches=5
   calls_as_planned 3 llama/run.cfg parallel.mp=3 parallel.sequence=true optimizer.type=muon
   APT_TRAIN_WINDOW=0 calls_as_planned 3 mlp/run.cfg 'parallel.meshes=({mp=1;},{dp=2;})' parallel.zero=3
+  calls_as_planned 3 "${experts[@]}"
   write_examples
   calls_as_planned 2 examples.cfg parallel.dp=2 parallel.zero=0
 }
@@ -34,6 +37,7 @@ calls_as_planned() {
   emulated
   calls_as_planned 4 gpt2/seeded.cfg "${layout[@]}"
   EMULATED_MISSING=nccl calls_as_planned 4 gpt2/seeded.cfg "${layout[@]}"
+  calls_as_planned 3 "${experts[@]}" train.device=cuda
 }
 
 @test "NCCL's sums go round a ring, repeat to the bit, and need no connection but the warm-up's" {

@@ -6,6 +6,9 @@
  * - A sum goes round a ring, and ends at the member whose share it is in. Each of two channels has
  *   a ring of its own. Unless NCCL_ALGO is Ring, the order also changes from run to run.
  * - An abort waits for all members.
+ *
+ * A group with a send and a receive for each member, the rank itself too, is how NCCL's manual has
+ * an all-to-all written, and counts as one call.
  */
 #include <mpi.h>
 #include <nccl.h>
@@ -94,8 +97,11 @@ static void post(ncclComm_t comm, const struct message *m, int purpose, MPI_Requ
 
 static void await_all(MPI_Request *requests, int count)
 {
-    for (int i = 0, done = 0; i < count; i += done)
+    for (int i = 0, done = 0; i < count; i += done) {
         MPI_Test(&requests[i], &done, MPI_STATUS_IGNORE);
+        if (!done)
+            nap();
+    }
 }
 
 static void connect_for(ncclComm_t comm, enum algorithm algorithm, const struct message *messages,
@@ -215,7 +221,7 @@ static void start(struct group *g)
     memory_open();
     REQUIRE((g->requests = calloc((size_t)g->count, sizeof(MPI_Request))));
     for (struct message *m = g->messages; m < g->messages + g->count; m++) {
-        REQUIRE((m->host = malloc((size_t)m->bytes)));
+        REQUIRE((m->host = malloc((size_t)MAX(m->bytes, 1))));
         if (m->sends)
             memcpy(m->host, m->device, (size_t)m->bytes);
         post(g->comm, m, CARRYING, &g->requests[m - g->messages]);
@@ -308,8 +314,23 @@ static ncclResult_t launch(enum algorithm algorithm)
     return ncclSuccess;
 }
 
+static bool is_all_to_all(const struct group *g)
+{
+    bool is_listed[2][MOST_MEMBERS] = {0};
+    int distinct = 0;
+
+    for (const struct message *m = g->messages; m < g->messages + g->count; m++) {
+        distinct += !is_listed[m->sends][m->peer];
+        is_listed[m->sends][m->peer] = true;
+    }
+    return distinct == g->count && distinct == 2 * g->comm->size;
+}
+
 ncclResult_t ncclGroupEnd(void)
 {
+    REQUIRE(open_group.count > 0);
+    for (int calls = is_all_to_all(&open_group) ? 1 : open_group.count; calls > 0; calls--)
+        count_call();
     return launch(POINT_TO_POINT);
 }
 
@@ -320,7 +341,7 @@ static ncclResult_t add(struct message m, ncclComm_t comm, cudaStream_t stream)
     REQUIRE(g->messages && g->count < MOST_MESSAGES);
     REQUIRE(g->count == 0 || (g->comm == comm && g->stream == stream));
     REQUIRE(m.peer >= 0 && m.peer < comm->size);
-    REQUIRE(m.bytes > 0 && is_device_memory(m.device, (size_t)m.bytes));
+    REQUIRE(m.bytes == 0 || is_device_memory(m.device, (size_t)m.bytes));
     g->comm = comm;
     g->stream = stream;
     g->messages[g->count++] = m;
@@ -333,7 +354,6 @@ ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatyp
     struct message m = {
         .sends = true, .peer = peer, .bytes = (int)count, .device = (char *)sendbuff};
 
-    count_call();
     REQUIRE(datatype == ncclUint8);
     if (count > sizeof(float) && comm->index == 0 && is_planted("send"))
         add(m, comm, stream);
@@ -343,7 +363,6 @@ ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatyp
 ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer,
                       ncclComm_t comm, cudaStream_t stream)
 {
-    count_call();
     REQUIRE(datatype == ncclUint8);
     return add((struct message){.peer = peer, .bytes = (int)count, .device = recvbuff}, comm,
                stream);
@@ -373,6 +392,7 @@ static void open_collective(struct buffer sent, struct buffer received, size_t b
     bool is_in_place = own == result && (sent.is_one || received.is_one);
 
     count_call();
+    REQUIRE(bytes > 0);
     REQUIRE(are_apart || is_in_place);
     REQUIRE(is_device_memory(own, bytes) && is_device_memory(result, bytes));
     ncclGroupStart();

@@ -1,5 +1,4 @@
-/* bucket.c: a bucket's sizes, found without its route, so that they take no longer on more ranks.
- */
+/* bucket.c: a bucket's sizes, found without its route, which takes longer on more ranks. */
 #include "parallel/collectives/bucket.h"
 
 #include <limits.h>
@@ -71,7 +70,7 @@ struct bucket bucket_of_move(struct arena *arena, const struct move *move, struc
 {
     struct bucket bucket = {.collective = move_collective(move)};
 
-    if (bucket.collective &&
+    if (bucket.collective && !move->is_counted &&
         (dtype_size(move->dtype) == 0 || !is_countable(*move, bucket.collective, largest)))
         bucket.collective = COLLECTIVE_NONE;
     bucket.moves.at = arena_copy(arena, move, 1, sizeof *move);
@@ -159,7 +158,7 @@ int64_t bucket_staging_bytes(const struct bucket *bucket, enum medium medium,
 {
     const struct move *move = bucket->moves.at;
 
-    if (!bucket->collective)
+    if (!bucket->collective || move->is_counted)
         return move_staging_bytes(move, largest, at);
 
     struct situation s = {.medium = medium, .at = at, .binding = largest, .or_smaller = true};
@@ -174,7 +173,7 @@ struct volume bucket_volume(const struct bucket *bucket, enum medium medium, str
     const struct move *move = bucket->moves.at;
     const struct mesh_point first = {0};
 
-    if (!bucket->collective)
+    if (!bucket->collective || move->is_counted)
         return move_volume(move, binding);
 
     double size = group_size(move);

@@ -323,7 +323,7 @@ static struct round *add_round(struct builder *b, enum collective kind)
 {
     struct round *round = &b->route.rounds[b->route.round_count++];
 
-    round->call = (struct collective_call){.kind = kind, .count = b->share};
+    round->call = (struct collective_call){.kind = kind, .count = b->share, .unit = 1};
     return round;
 }
 

@@ -10,8 +10,8 @@
  * Ensures: the targets get what the box exchange would give them, to the bit unless the library
  *          sums. All members of a group make the same calls, and none if there is nothing to send.
  * Method:  a lone tensor whose shares lie as the medium needs them is used where it is. Others are
- *          packed into the staging, or unpacked from it, with one copy for each run of equal
- * shares. Ranks:   not collective.
+ *          packed into the staging, or unpacked from it, with a copy for each run of equal shares.
+ * Ranks:   not collective.
  */
 #ifndef APT_PARALLEL_COLLECTIVES_FLAT_ROUTE_H
 #define APT_PARALLEL_COLLECTIVES_FLAT_ROUTE_H

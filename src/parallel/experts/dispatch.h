@@ -35,9 +35,4 @@ int dispatch_insert(struct graph *graph, const struct layout *layout, enum dispa
 /* For a finished graph: how it moves tokens, or NULL if no axis of experts splits any. */
 const char *dispatch_describe(const struct graph *graph, const struct layout *layout);
 
-/* Rewrites *route for one run of such a reshard. Its lists are reused. `counts` are in the host's
- * memory, and `at` is the rank's place. */
-void dispatch_route(struct arena *arena, const struct move *move, const int32_t *counts,
-                    struct mesh_point at, struct route *route);
-
 #endif

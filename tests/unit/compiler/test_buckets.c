@@ -27,6 +27,15 @@ TEST(calls_depend_on_neither_the_degree_nor_the_count_of_tensors)
     }
 }
 
+TEST(the_calls_for_experts_do_not_depend_on_ep)
+{
+    const char *moe = "parallel.dispatch=all-to-all model.vars.experts=12 train.batch=12 "
+                      "train.micro_batches=1 parallel.zero=0";
+
+    assert_int_equal(calls_of(f, small_moe, arena_printf(&f->arena, "%s parallel.ep=2", moe), 2),
+                     calls_of(f, small_moe, arena_printf(&f->arena, "%s parallel.ep=12", moe), 12));
+}
+
 /* Transfers that are waited for with no product since their start. */
 static int count_exposed(struct fixture *f, const struct plan *plan, int stage,
                          enum action_kind kind)
@@ -130,6 +139,7 @@ TEST(a_ring_across_nodes_is_priced_by_all_their_adapters)
 }
 
 SUITE(buckets, CASE(calls_depend_on_neither_the_degree_nor_the_count_of_tensors),
+      CASE(the_calls_for_experts_do_not_depend_on_ep),
       CASE(weight_gathers_and_gradient_reductions_have_compute_to_hide_behind),
       CASE(a_later_stage_gathers_while_it_waits_for_the_first),
       CASE(gradients_share_the_same_buckets_under_every_schedule_and_recomputation),

@@ -78,10 +78,6 @@ static double sum_squares(const struct backend *backend, const float *x, int64_t
 static void combine(void *out, const void *const *terms, int term_count, int64_t count,
                     enum dtype dtype, enum pending reduction)
 {
-    if (dtype == DTYPE_EXACT) {
-        exact_combine(out, terms, term_count, count);
-        return;
-    }
     for (int64_t at = 0; at < count; at += CHUNK) {
         int64_t length = MIN(CHUNK, count - at);
         float totals[CHUNK], spare[CHUNK];
