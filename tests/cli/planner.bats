@@ -177,6 +177,13 @@ END
   apt-train plan -c moe.cfg -n 1 --json | jq -e "(.step_ms | numbers) / $dense | . > 0.9 and . < 1.3"
 }
 
+@test "the manual's Llama 3 for Megatron's users fits 64 H100s" {
+  sed -n '/^# llama3.cfg/,/^\.Ed/{/^\./!p}' "$SOURCE/man/apt-train-migration.7" >llama3.cfg
+  run -0 apt-train plan -c llama3.cfg -n 64
+  said "8.0B parameters"
+  said "mp 2 x cp 2 x dp 8 x pp 2, interleaved over 8 stages"
+}
+
 @test "each shipped card plans, and the faster card is the faster plan" {
   for card in rtx4090 a100 h100 h200 b200; do
     plan_gpt2 amp.level=O2 parallel.cluster=$card | jq -e 'select(.measured == false).step_ms'
