@@ -3,6 +3,10 @@ AM_CPPFLAGS = -I$(srcdir)/src -D_GNU_SOURCE -DDATA_DIR='"$(pkgdatadir)"' $(DEPS_
 # train.exact needs the compiler to fuse no multiplication and addition of its own accord.
 AM_CFLAGS = -std=c11 -ffp-contract=off $(OPENMP_CFLAGS) -Wall -Wextra -Wshadow -Wconversion \
 	-Wno-sign-conversion -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 $(WERROR_CFLAGS)
+# A char is signed everywhere, as it is on x86-64, so that text hashes and sorts alike.
+if !X86_64
+AM_CFLAGS += -fsigned-char
+endif
 
 include files.mk
 
@@ -40,6 +44,11 @@ libavx2_a_CFLAGS = $(isa_cflags) -DBUILD_AVX2 -mavx2 -mfma -mf16c -mtune=haswell
 libavx512_a_SOURCES = $(isa_sources)
 libavx512_a_CFLAGS = $(isa_cflags) -DBUILD_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl \
 	-mfma -mf16c -mtune=skylake-avx512 -mprefer-vector-width=512
+endif
+if AARCH64
+isa_libraries += libneon.a
+libneon_a_SOURCES = $(isa_sources)
+libneon_a_CFLAGS = $(isa_cflags) -DBUILD_NEON $(NEON_CFLAGS)
 endif
 
 nobase_dist_pkgdata_DATA = $(model_files) $(config_files)

@@ -17,10 +17,13 @@ AC_SYS_LARGEFILE
 AC_C_BIGENDIAN([AC_MSG_ERROR([the file formats are little-endian, and so must the machine be])],
                [:], [:], [:])
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 
 AC_OPENMP
 AS_IF([test -z "$OPENMP_CFLAGS"], [AC_MSG_ERROR([the compiler must support OpenMP])])
 APT_ADD_CFLAGS([VECTOR_CFLAGS], [-fvect-cost-model=dynamic -fpeel-loops -funswitch-loops -Wno-pass-failed])
+# On Arm, gcc would move a tile's loads up until it had to spill the sums.
+AS_IF([test "$host_cpu" = aarch64], [APT_ADD_CFLAGS([NEON_CFLAGS], [-fno-schedule-insns])])
 AC_SEARCH_LIBS([exp], [m])
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([pthread_create], [pthread])

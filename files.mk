@@ -7,7 +7,8 @@ apt_train_SOURCES = \
 
 common_sources = \
 	src/backend/attention.h src/backend/backend.c src/backend/backend.h src/backend/carving.h \
-	src/backend/cpu/cpu.c src/backend/cpu/cpu.h src/backend/cpu/onednn.h src/backend/cpu/state.h \
+	src/backend/cpu/cpu.c src/backend/cpu/cpu.h src/backend/cpu/onednn.h \
+	src/backend/cpu/processor.c src/backend/cpu/processor.h src/backend/cpu/state.h \
 	src/backend/cuda/cuda.h src/backend/documents.c src/backend/documents.h src/backend/epilogue.h \
 	src/backend/exact.h src/backend/experts.h src/backend/gpu.h src/backend/head.h \
 	src/backend/host_view.c src/backend/host_view.h src/backend/images.h src/backend/loops.c \
@@ -300,11 +301,11 @@ unit_sources = \
 	tests/unit/runtime/test_gguf.c tests/unit/runtime/test_gradients.c \
 	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_key_ranges.c \
 	tests/unit/runtime/test_manifest.c tests/unit/runtime/test_outputs.c \
-	tests/unit/runtime/test_recurrent.c tests/unit/runtime/test_report.c \
-	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_storage.c \
-	tests/unit/runtime/test_store.c tests/unit/runtime/test_tilings.c \
-	tests/unit/runtime/test_windows.c tests/unit/test_base.c tests/unit/test_escape.c \
-	tests/unit/unit.h
+	tests/unit/runtime/test_processor.c tests/unit/runtime/test_recurrent.c \
+	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
+	tests/unit/runtime/test_storage.c tests/unit/runtime/test_store.c \
+	tests/unit/runtime/test_tilings.c tests/unit/runtime/test_windows.c tests/unit/test_base.c \
+	tests/unit/test_escape.c tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \

@@ -43,6 +43,9 @@ AC_DEFUN([APT_CUDA_HEADER], [
 
 AC_DEFUN([APT_CHECK_CUDA_TOOLKIT], [
   cuda_root=$(dirname "$(dirname "$NVCC")")
+  # Arm servers' files. In a conda or a cross toolkit, include and lib64 do not lead there.
+  AS_IF([test "$host_cpu" = aarch64 && test -d "$cuda_root/targets/sbsa-linux"],
+    [cuda_root=$cuda_root/targets/sbsa-linux])
   CUDA_LIBRARY_DIR=$cuda_root/lib64
   test -d "$CUDA_LIBRARY_DIR" || CUDA_LIBRARY_DIR=$cuda_root/lib
   test "$cuda_root" = /usr || CUDA_CPPFLAGS="-isystem $cuda_root/include"

@@ -80,7 +80,7 @@ static int time_on_this_cpu(struct invocation *call, const struct config *config
     TRY(cpu_default_options(threads, &cpu, &call->err));
     return plan_time_on(
         call->arena, plan,
-        machine_of_cpu(call->arena, cpu_isa_name(cpu.isa), cpu_isa_lanes(cpu.isa), threads),
+        machine_of_cpu(call->arena, cpu_isa_name(cpu.isa), cpu_isa_peak_fmas(cpu.isa), threads),
         &call->err);
 }
 

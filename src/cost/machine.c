@@ -41,11 +41,13 @@ static void scale_rates(struct machine *machine, enum work work, double speed)
             machine->rates[work][dtype].at[i].rate *= speed;
 }
 
-struct machine machine_of_cpu(struct arena *arena, const char *isa, int lanes, int threads)
+struct machine machine_of_cpu(struct arena *arena, const char *isa, int peak_fmas, int threads)
 {
     /* Of a core, beside the typical one. Wider vectors come with lower clocks, and the baseline has
-     * no FMA. A dozen cores use up a socket's memory bandwidth. */
-    double core = lanes >= 16 ? 1.55 : lanes >= 8 ? 0.9 : 0.25, streams = 0.85 * MIN(threads, 12);
+     * no FMA. NEON has AVX2's peak, so it gets that rate, as an estimate. A dozen cores use up a
+     * socket's memory bandwidth. */
+    double core = peak_fmas >= 32 ? 1.55 : peak_fmas >= 16 ? 0.9 : 0.25;
+    double streams = 0.85 * MIN(threads, 12);
     struct machine machine = typical_cpu;
 
     machine.name = arena_printf(arena, "a typical CPU rank, with %s and %d thread%s", isa, threads,

@@ -48,8 +48,8 @@ struct machine {
 /* A typical one. Choices need only the ratios. */
 const struct machine *machine_built_in(enum device device);
 
-/* The typical CPU rank, with that many threads, and vectors of that many floats. */
-struct machine machine_of_cpu(struct arena *arena, const char *isa, int lanes, int threads);
+/* The typical CPU rank, with that many threads, on cores that can do that many FMAs in a cycle. */
+struct machine machine_of_cpu(struct arena *arena, const char *isa, int peak_fmas, int threads);
 
 /* `cluster` holds a shipped name or a path. */
 int machine_read(struct arena *arena, const struct setting *cluster, struct machine *machine,

@@ -4,27 +4,30 @@
 
 #include "base/clock.h"
 
-#ifdef __AVX512F__
-enum { LANES = 16 };
+/* Enough chains to cover an FMA's latency on every pipe. */
+#if defined __AVX512F__
+enum { LANES = 16, CHAINS = 12 };
+#elif defined __aarch64__
+enum { LANES = 4, CHAINS = 24 };
 #else
-enum { LANES = 8 };
+enum { LANES = 8, CHAINS = 12 };
 #endif
-enum { CHAINS = 12, ROUNDS = 20000000, TRIES = 5 }; /* enough chains to cover an FMA's latency */
+enum { ROUNDS = 20000000, TRIES = 5 };
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 
 static double operations_per_second(void)
 {
-    volatile float opaque = 0.5F;
-    vector half = (vector){0} + opaque, chains[CHAINS];
+    volatile float opaque = 1e-9F;
+    vector tiny = (vector){0} + opaque, chains[CHAINS];
     double began = clock_seconds();
 
     for (int c = 0; c < CHAINS; c++)
-        chains[c] = half * (float)c;
+        chains[c] = tiny + (float)c;
     for (int round = 0; round < ROUNDS; round++)
-#pragma GCC unroll 12
+#pragma GCC unroll 24
         for (int c = 0; c < CHAINS; c++)
-            chains[c] = chains[c] * half + half;
+            chains[c] += chains[c] * tiny; /* Arm's FMA can only overwrite its addend */
     for (int c = 0; c < CHAINS; c++)
         for (int lane = 0; lane < LANES; lane++)
             opaque = opaque + chains[c][lane];

@@ -4,7 +4,7 @@
 load helpers
 
 setup_file() {
-  grep -qw avx2 /proc/cpuinfo || skip "train.exact needs AVX2"
+  grep -qwE 'avx2|asimd' /proc/cpuinfo || skip "train.exact needs AVX2 or NEON"
 }
 
 exact() { train "$1" "$2" "$3" train.exact=true "${@:4}"; }
@@ -48,8 +48,10 @@ END
 4 parallel.mp=2 parallel.cp=2 parallel.sequence=true parallel.zero=2
 3 parallel.cp=3 parallel.recompute=block.*
 EOF
-  APT_TRAIN_ISA=avx2 exact narrow 1 wide.cfg
-  identical narrow one
+  if grep -qw avx2 /proc/cpuinfo; then
+    APT_TRAIN_ISA=avx2 exact narrow 1 wide.cfg
+    identical narrow one
+  fi
 
   # Without the key, this comparison fails.
   train plain 1 wide.cfg train.micro_batches=1
@@ -141,7 +143,7 @@ EOF
   run -2 apt-train plan -n 1 -c "$CASES/gpt2/run.cfg" -s train.exact=true -s parallel.cluster=h100
   said "train.exact cannot run on a GPU"
   APT_TRAIN_ISA=baseline run -2 exact run 1 gpt2/run.cfg
-  said "train.exact needs AVX2 or AVX-512, and APT_TRAIN_ISA asks for the baseline"
+  said "train.exact needs AVX2, AVX-512 or NEON, and APT_TRAIN_ISA asks for the baseline"
   exact begun 1 mlp/run.cfg --stop-at=1
   run -2 train begun 1 mlp/run.cfg
   said "train.exact (true to false)"

@@ -60,7 +60,7 @@ load helpers
   done
   APT_TRAIN_WINDOW=0 run -0 on 4 random-layouts 160 40
   said "40 of 40 draws match"
-  APT_TRAIN_WINDOW=12KiB run -0 on 4 random-layouts 100200 40 # outboxes of one page, which fill up
+  APT_TRAIN_WINDOW=$((3 * $(getconf PAGESIZE)))B run -0 on 4 random-layouts 100200 40 # outboxes of one page, which fill up
   said "40 of 40 draws match"
   APT_TRAIN_UNBUFFERED=1 run -0 on 6 random-layouts 1000 60
   said "60 of 60 draws match"

@@ -70,7 +70,7 @@ accuracy() { jq -es 'last.valid_accuracy | numbers' "$1/metrics.jsonl"; }
   "${plan[@]}" -s train.threads=1 >one.json
   "${plan[@]}" -s train.threads=4 >four.json
   jq -es '.[0].step_ms > 2 * (.[1].step_ms | numbers) and .[0].stages == .[1].stages' one.json four.json
-  grep -qw avx2 /proc/cpuinfo || return 0
+  grep -qwE 'avx2|asimd' /proc/cpuinfo || return 0
   APT_TRAIN_ISA=baseline "${plan[@]}" -s train.threads=1 | jq -es '.[0].step_ms > (.[1].step_ms | numbers)' - one.json
 }
 

@@ -12,11 +12,12 @@ END
   chmod +x rank
 }
 
-# resident LABEL: for each such shared memory that this test's ranks map, its resident KiB.
+# resident LABEL: for each such shared memory that this test's ranks map, its resident pages.
 resident() {
   local pid
   for pid in $(rank_pids); do
-    awk -v label="apt-train-$1" '/^[0-9a-f]+-/ { is_shared = $0 ~ label } is_shared && /^Rss:/ { print $2 }' "/proc/$pid/smaps"
+    awk -v label="apt-train-$1" -v page="$(getconf PAGESIZE)" \
+      '/^[0-9a-f]+-/ { is_shared = $0 ~ label } is_shared && /^Rss:/ { print $2 * 1024 / page }' "/proc/$pid/smaps"
   done
 }
 
@@ -37,8 +38,8 @@ resident() {
   local settings=(train.steps=1000000 parallel.mp=2 parallel.pp=2 train.micro_batches=2)
   train run 4 gpt2/seeded.cfg "${settings[@]}" &
   await has_rows run 50
-  resident window | jq -es 'length == 4 * 6 and (map(select(. > 4)) | length) == 4 * 2 and all(. < 1024)'
-  resident group | jq -es 'length == 4 and all(. > 4 and . < 1024)'
+  resident window | jq -es 'length == 4 * 6 and (map(select(. > 1)) | length) == 4 * 2 and all(. < 256)'
+  resident group | jq -es 'length == 4 and all(. > 1 and . < 256)'
   grep -h apt-train-window "/proc/$(rank_pids | sed -n 1p)/maps" | grep -F '/memfd:'
   touch run/STOP
   wait $! || [ $? = 3 ]

@@ -4,61 +4,19 @@
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
 
 #include "backend/cpu/onednn.h"
+#include "backend/cpu/processor.h"
 #include "backend/ref/ref.h"
-
-static const struct isa_kernels *const isas[ISAS] = {
-    &kernels_baseline,
-#ifdef __x86_64__
-    &kernels_avx2,
-    &kernels_avx512,
-#endif
-};
-
-enum isa cpu_best_isa(void)
-{
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        return ISA_AVX512;
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return ISA_AVX2;
-#endif
-    return ISA_BASELINE;
-}
-
-bool cpu_has_bf16_pairs(void)
-{
-#ifdef __x86_64__
-    return cpu_best_isa() == ISA_AVX512 && __builtin_cpu_supports("avx512bf16");
-#else
-    return false;
-#endif
-}
-
-/* AMD's cores multiply pairs as often as floats. Intel's put their bf16 rate into AMX, which oneDNN
- * uses. */
-static bool pairs_are_fast(void)
-{
-#ifdef __x86_64__
-    return cpu_has_bf16_pairs() && __builtin_cpu_is("amd");
-#else
-    return false;
-#endif
-}
 
 const char *cpu_isa_name(enum isa isa)
 {
-    return isas[isa]->name;
+    return kernels_by_isa[isa]->name;
 }
 
-int cpu_isa_lanes(enum isa isa)
+int cpu_isa_peak_fmas(enum isa isa)
 {
-    return isas[isa]->lanes;
+    return kernels_by_isa[isa]->peak_fmas;
 }
 
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err)
@@ -68,7 +26,7 @@ int cpu_default_options(int threads, struct cpu_options *options, struct error *
 
     *options = (struct cpu_options){.threads = threads,
                                     .isa = best,
-                                    .bf16_pairs = pairs_are_fast(),
+                                    .bf16_pairs = processor_prefers_pairs(),
                                     .onednn_always = gemm != NULL};
     if (gemm && (strcasecmp(gemm, "onednn") != 0 || !onednn_is_linked()))
         return FAIL(err, IN_FILE("APT_TRAIN_GEMM"), "%s; unset it",
@@ -76,12 +34,12 @@ int cpu_default_options(int threads, struct cpu_options *options, struct error *
     if (!isa)
         return 0;
     for (options->isa = ISA_BASELINE; options->isa <= best; options->isa++)
-        if (strcasecmp(isa, isas[options->isa]->name) == 0)
+        if (strcasecmp(isa, cpu_isa_name(options->isa)) == 0)
             return 0;
     return FAIL(err, IN_FILE("APT_TRAIN_ISA"),
-                "this processor cannot run \"%s\"; the choices are baseline, avx2 and avx512, and "
-                "its best is %s",
-                isa, isas[best]->name);
+                "this processor cannot run \"%s\"; the choices are baseline, avx2, avx512 and "
+                "neon, and its best is %s",
+                isa, cpu_isa_name(best));
 }
 
 int cpu_check_exact(struct cpu_options options, struct loc asked_at, struct error *err)
@@ -90,7 +48,7 @@ int cpu_check_exact(struct cpu_options options, struct loc asked_at, struct erro
         return FAIL(err, asked_at,
                     "train.exact cannot use oneDNN's products; unset APT_TRAIN_GEMM");
     if (options.isa == ISA_BASELINE)
-        return FAIL(err, asked_at, "train.exact needs AVX2 or AVX-512, and %s",
+        return FAIL(err, asked_at, "train.exact needs AVX2, AVX-512 or NEON, and %s",
                     cpu_best_isa() == ISA_BASELINE
                         ? "this processor has only the baseline instruction set"
                         : "APT_TRAIN_ISA asks for the baseline; unset it");
@@ -101,14 +59,10 @@ int cpu_check_exact(struct cpu_options options, struct loc asked_at, struct erro
 static void flush_subnormals(int threads)
 {
 #pragma omp parallel num_threads(threads)
-    {
-#ifdef __x86_64__
-        _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
-#endif
-    }
+    processor_flush_subnormals();
 }
 
-/* The C library does not know it on most Arm processors, which have at least this much. */
+/* The C library may not know it, and then gives 0. */
 static int64_t second_level_cache_bytes(void)
 {
     int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
@@ -125,7 +79,7 @@ static struct kernel kernel_of(const struct isa_kernels *isa, const struct op *o
 
 struct kernel cpu_planned_kernel(const struct op *op)
 {
-    return kernel_of(&kernels_baseline, op);
+    return kernel_of(kernels_by_isa[ISA_BASELINE], op);
 }
 
 static struct kernel find(const struct backend *backend, const struct op *op)
@@ -146,14 +100,14 @@ static void close_backend(struct backend *backend)
 struct backend backend_cpu(struct arena *arena, const struct graph *graph,
                            struct cpu_options options)
 {
-    const struct isa_kernels *isa = isas[options.isa];
+    const struct isa_kernels *isa = kernels_by_isa[options.isa];
     struct cpu_state *state = NEW(arena, struct cpu_state);
     struct backend backend = backend_reference(); /* what the instruction set does not replace */
     bool uses_bf16 = false;
 
     state->isa = isa;
     state->is_exact = graph->is_exact;
-    state->bf16_pairs = options.bf16_pairs && options.isa == ISA_AVX512 && !graph->is_exact;
+    state->bf16_pairs = options.bf16_pairs && cpu_has_bf16_pairs(options.isa) && !graph->is_exact;
     state->cache_bytes = second_level_cache_bytes();
     EACH (node, graph->nodes)
         uses_bf16 |= node->operand_type == DTYPE_BF16 && !graph->is_exact;

@@ -4,20 +4,30 @@
 
 #include "backend/backend.h"
 
-enum isa { ISA_BASELINE, ISA_AVX2, ISA_AVX512, ISAS };
+/* This architecture's, from the least to the best. */
+enum isa {
+    ISA_BASELINE,
+#if defined __x86_64__
+    ISA_AVX2,
+    ISA_AVX512,
+#elif defined __aarch64__
+    ISA_NEON,
+#endif
+    ISAS
+};
 
 struct cpu_options {
     int threads;
     enum isa isa;
-    bool bf16_pairs;    /* our own bf16 products and attention use AVX-512 BF16 */
+    bool bf16_pairs;    /* our own bf16 products and attention use AVX-512 BF16, if it is there */
     bool onednn_always; /* products go to oneDNN even where the built-in ones are the default */
 };
 
 /* The best that this processor runs; it runs the lesser ones too. */
 enum isa cpu_best_isa(void);
-bool cpu_has_bf16_pairs(void);
+bool cpu_has_bf16_pairs(enum isa isa);
 const char *cpu_isa_name(enum isa isa);
-int cpu_isa_lanes(enum isa isa); /* floats in a vector */
+int cpu_isa_peak_fmas(enum isa isa); /* of floats, in a cycle of a core */
 /* The defaults, as APT_TRAIN_ISA and APT_TRAIN_GEMM change them. */
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err);
 

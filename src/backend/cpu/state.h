@@ -9,7 +9,7 @@ enum { CACHE_LINE = 64 };
 /* What one instruction set's files provide. */
 struct isa_kernels {
     const char *name;
-    int lanes;
+    int peak_fmas;
     const struct kernel *const *tables; /* as kernel_find takes them */
     void (*install_updates)(struct backend *backend);
 };
@@ -21,7 +21,5 @@ struct cpu_state {
     bool is_exact;         /* products go by leaves, as backend/exact.h says */
     struct onednn *onednn; /* NULL: every product is built in */
 };
-
-extern const struct isa_kernels kernels_baseline, kernels_avx2, kernels_avx512;
 
 #endif

@@ -17,11 +17,11 @@ static backend_list every_backend(struct fixture *f, const struct graph *graph)
             PUSH(&f->arena, backends,
                  backend_cpu(&f->arena, graph,
                              (struct cpu_options){.threads = threads, .isa = isa}));
-    if (cpu_has_bf16_pairs())
-        PUSH(
-            &f->arena, backends,
-            backend_cpu(&f->arena, graph,
-                        (struct cpu_options){.threads = 2, .isa = ISA_AVX512, .bf16_pairs = true}));
+    if (cpu_has_bf16_pairs(cpu_best_isa()))
+        PUSH(&f->arena, backends,
+             backend_cpu(
+                 &f->arena, graph,
+                 (struct cpu_options){.threads = 2, .isa = cpu_best_isa(), .bf16_pairs = true}));
     if (onednn_is_linked())
         PUSH(&f->arena, backends,
              backend_cpu(

@@ -1,7 +1,7 @@
 /* isa.h: shared by the files in this folder, which are compiled once for each instruction set.
  * They are plain C that the compiler vectorises; only the products use vector types. For
- * train.exact, AVX2 and AVX-512 must round alike: so FMAs are written out, sums within a row go by
- * lanes.h, and nothing calls the C library's exp or log. */
+ * train.exact, all but the baseline must round alike: so FMAs are written out, sums within a row go
+ * by lanes.h, and nothing calls the C library's exp or log. */
 #ifndef APT_BACKEND_CPU_ISA_ISA_H
 #define APT_BACKEND_CPU_ISA_ISA_H
 
@@ -12,16 +12,24 @@
 #if defined BUILD_AVX512
 #define ISA_NAME "avx512"
 #define ISA(symbol) symbol##_avx512
-enum { LANES = 16, TILE_VECTORS = 4 };
+enum { LANES = 16, FMA_PIPES = 2, TILE_VECTORS = 4 };
 #elif defined BUILD_AVX2
 #define ISA_NAME "avx2"
 #define ISA(symbol) symbol##_avx2
-enum { LANES = 8, TILE_VECTORS = 2 };
+enum { LANES = 8, FMA_PIPES = 2, TILE_VECTORS = 2 };
+#elif defined BUILD_NEON
+#define ISA_NAME "neon"
+#define ISA(symbol) symbol##_neon
+/* Neoverse V's four pipes take four cycles each, so a tile needs over 16 sums. It has 24, in 32
+ * registers. */
+enum { LANES = 4, FMA_PIPES = 4, TILE_VECTORS = 4 };
 #else
 #define ISA_NAME "baseline"
 #define ISA(symbol) symbol##_baseline
-enum { LANES = 4, TILE_VECTORS = 2 };
+enum { LANES = 4, FMA_PIPES = 2, TILE_VECTORS = 2 };
 #endif
+
+enum { PEAK_FMAS = FMA_PIPES * LANES }; /* in a cycle */
 
 #define INLINE static inline __attribute__((always_inline))
 
@@ -69,7 +77,7 @@ void ISA(dropout_factors)(struct random_stream stream, double p, int64_t first, 
 /* a b + c, rounded once if the instruction set can. */
 INLINE float fused(float a, float b, float c)
 {
-#ifdef __FMA__
+#if defined __FMA__ || defined BUILD_NEON
     return __builtin_fmaf(a, b, c);
 #else
     return a * b + c;

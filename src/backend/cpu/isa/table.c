@@ -12,7 +12,7 @@ static const struct kernel *const tables[] = {
 
 const struct isa_kernels ISA(kernels) = {
     .name = ISA_NAME,
-    .lanes = LANES,
+    .peak_fmas = PEAK_FMAS,
     .tables = tables,
     .install_updates = ISA(install_updates),
 };

@@ -35,8 +35,11 @@ struct tile {
 /* Left to itself, gcc picks forms that overwrite a factor, and then moves the sums back. */
 INLINE vector multiply_add(vector a, vector b, vector sum)
 {
-#ifdef __FMA__
+#if defined __FMA__
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#elif defined BUILD_NEON
+    __asm__("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
     return sum;
 #else
     return a * b + sum;
@@ -71,6 +74,15 @@ INLINE vector broadcast(const float *word)
 #endif
 }
 
+#ifdef BUILD_NEON
+/* In place of a broadcast, which would take a turn on a pipe that FMAs need. */
+INLINE vector multiply_add_element(float a, vector b, vector sum)
+{
+    __asm__("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum) : "w"(b), "w"(a));
+    return sum;
+}
+#endif
+
 /* Adds the products of column k of a and row k of b. */
 INLINE void add_outer_product(const struct tile *t, int64_t k, int vectors, bool in_pairs,
                               vector sums[TILE_ROWS][TILE_VECTORS])
@@ -83,12 +95,19 @@ INLINE void add_outer_product(const struct tile *t, int64_t k, int vectors, bool
         right[j] = ((const vector *)b)[j];
 #pragma GCC unroll 6
     for (int i = 0; i < TILE_ROWS; i++) {
+#ifdef BUILD_NEON
+        (void)in_pairs;
+#pragma GCC unroll 4
+        for (int j = 0; j < vectors; j++)
+            sums[i][j] = multiply_add_element(a[i * t->a_row], right[j], sums[i][j]);
+#else
         vector left = broadcast(&a[i * t->a_row]);
 
 #pragma GCC unroll 4
         for (int j = 0; j < vectors; j++)
             sums[i][j] = in_pairs ? multiply_add_pairs(left, right[j], sums[i][j])
                                   : multiply_add(left, right[j], sums[i][j]);
+#endif
     }
 }
 

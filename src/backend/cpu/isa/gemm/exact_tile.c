@@ -1,11 +1,18 @@
 /* exact_tile.c: tile.h's loop, with a row of the held leaf added after each run of FMAs. */
 #include "backend/cpu/isa/gemm/exact_tile.h"
 
+#ifdef BUILD_NEON
+#include <arm_neon.h>
+#endif
+
 typedef uint64_t integers __attribute__((vector_size(sizeof(vector)), aligned(8), may_alias));
 
 /* Of half a vector. Written so, it is one instruction that reads from memory. */
 INLINE doubles widened(const float *x)
 {
+#ifdef BUILD_NEON
+    return vcvt_f64_f32(vld1_f32(x));
+#else
     typedef float half __attribute__((vector_size(sizeof(vector) / 2), may_alias));
     const half narrow = *(const half *)x;
     doubles wide = {0};
@@ -14,6 +21,7 @@ INLINE doubles widened(const float *x)
     for (int i = 0; i < LANES / 2; i++)
         wide[i] = narrow[i];
     return wide;
+#endif
 }
 
 INLINE void add_held_row(const struct tile_adder *tiles, int64_t first)

@@ -60,7 +60,7 @@ static double cycles_of(const struct sharing *s)
 
         if (m * n == 0)
             return INFINITY;
-        cycles += m * n / (2 * LANES) + n * PACK_B +
+        cycles += m * n / PEAK_FMAS + n * PACK_B +
                   m * blocks * (reads_a_in_place(s->p) ? READ_A : PACK_A);
     }
     return cycles;
