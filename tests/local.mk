@@ -1,5 +1,10 @@
 # Included by the top Makefile.am.
-EXTRA_DIST += tests/cases tests/cli tests/hub tests/bench
+EXTRA_DIST += tests/cases tests/cli tests/long tests/hub tests/bench
+
+# A folder that is listed whole brings along what was built in it.
+dist-hook:
+	find $(distdir)/tests \( -name .deps -o -name .dirstamp -o -name '*.o' -o -name '*.o.d' \
+	-o -name __pycache__ \) -prune -exec rm -rf {} +
 
 check_PROGRAMS =
 if CAN_TEST
@@ -21,13 +26,32 @@ random_layouts_SOURCES = $(test_support) tests/layouts/draw.c tests/layouts/draw
 random_layouts_CPPFLAGS = $(test_cppflags)
 random_layouts_LDFLAGS = $(test_ldflags) -Wl,--wrap=leaves_assign,--wrap=hf_model_match
 
-check-local: $(check_PROGRAMS)
-	SOURCE=$(abs_srcdir) HF_HUB_OFFLINE=1 ./unit-tests
-	SOURCE=$(abs_srcdir) BUILD=$(abs_builddir) bats $(BATS_FLAGS) $(srcdir)/tests/cli
+# A job spends much of its time in waiting for its launcher and its peers, so each core takes two
+# files. Bats needs GNU parallel for that; BATS_FLAGS= runs one file at a time.
+BATS_FLAGS = --jobs $$((2 * $$(nproc))) --no-parallelize-within-files
+bats = SOURCE=$(abs_srcdir) BUILD=$(abs_builddir) bats
+tested = $(bin_PROGRAMS) $(check_PROGRAMS) $(configs_DATA) all-local
+
+# Under make -j these run beside Bats, so their output is held back.
+check-unit: $(tested)
+	SOURCE=$(abs_srcdir) HF_HUB_OFFLINE=1 ./unit-tests >unit-tests.log 2>&1 || \
+	{ cat unit-tests.log; exit 1; }
+	@tail -n 2 unit-tests.log
+
+check-cli: $(tested)
+	$(bats) $(BATS_FLAGS) $(srcdir)/tests/cli
+
+# Some take most of the memory, so they run one at a time.
+check-long: $(tested)
+	$(bats) $(srcdir)/tests/long
 else
-check-local:
+check-unit check-cli check-long:
 	@echo "The tests need cmocka and Bats; install them and configure again." >&2; exit 1
 endif
+
+.PHONY: check-unit check-cli check-long
+check-local: check-unit check-cli
+CLEANFILES += unit-tests.log
 
 # PYTHON must have PyTorch and transformers. BENCH picks cases and rounds: BENCH="tiny small:dp --rounds 1".
 PYTHON = python3
@@ -54,7 +78,7 @@ bench: all fma-peak
 bench-growth: all
 	PYTHONDONTWRITEBYTECODE=1 $(PYTHON) $(srcdir)/tests/bench/growth.py . $(GROWTH)
 
-# clang-tidy on each C file that this configuration can compile.
+# clang-tidy on each C file that this configuration can compile. .clang-tidy explains TIDY_NODES.
 tidy_sources = $(libapt_a_SOURCES) $(isa_sources) $(apt_train_SOURCES) $(unit_tests_SOURCES) \
 	$(apt_train_parquet_SOURCES) \
 	$(random_layouts_SOURCES) $(apt_train_faulty_SOURCES) $(tests_apt_train_emulated_SOURCES) \
@@ -66,4 +90,5 @@ tidy:
 	cd $(srcdir) && printf '%s\n' $(tidy_sources) tests/fuzz/*.c src/*/no_*.c src/*/*/no_*.c | \
 	grep '\.c$$' | sort -u | xargs -P "$$(getconf _NPROCESSORS_ONLN)" -I FILE clang-tidy --quiet FILE \
 	-- -std=c11 -fopenmp -fno-caret-diagnostics -D_GNU_SOURCE -DDATA_DIR='""' -DPACKAGE_VERSION='""' \
+	$${TIDY_NODES:+-Xclang -analyzer-config -Xclang max-nodes=$$TIDY_NODES} \
 	-Isrc -Itests $(CUDA_CPPFLAGS) $$(echo $(MPI_CFLAGS) | sed 's/-I/-isystem /g')

@@ -49,7 +49,7 @@ on() {
     timeout 300 "$@"
   else
     # Open MPI keeps memory to the end, which is not ours to report.
-    ASAN_OPTIONS=detect_leaks=0 timeout 300 mpirun --bind-to none -n "$ranks" "$@" </dev/null
+    ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 timeout 300 mpirun --bind-to none -n "$ranks" "$@" </dev/null
   fi
 }
 

@@ -1,6 +1,4 @@
 # Included by the top Makefile.am.
-EXTRA_DIST += tests/long
-
 if CAN_TEST
 check_PROGRAMS += apt-train-faulty
 apt_train_faulty_SOURCES = $(apt_train_SOURCES) tests/faults/calls.c tests/faults/calls.h \
