@@ -186,15 +186,24 @@ REF_KERNEL(norm_input_grad)
     }
 }
 
+/* A block of features at a time, since the moments take a pass over all of them. */
 REF_KERNEL(norm_weight_grad)
 {
-    EACH_ELEMENT (n) {
-        double sum = 0;
+    enum { BLOCK = 512 };
+    int64_t size = SETTINGS(c->node, norm)->size, features = tensor_count(&c->out[0]);
 
-        for (int64_t first = 0; first < tensor_count(&c->in[0]);
-             first += SETTINGS(c->node, norm)->size)
-            sum += normalised(c, moments_of(c, first), first + n) * get(&c->in[1], first + n);
-        put(c, n, sum);
+    for (int64_t begin = 0; begin < features; begin += BLOCK) {
+        int64_t end = MIN(begin + BLOCK, features);
+        double sums[BLOCK] = {0};
+
+        for (int64_t first = 0; first < tensor_count(&c->in[0]); first += size) {
+            struct moments moments = moments_of(c, first);
+
+            for (int64_t n = begin; n < end; n++)
+                sums[n - begin] += normalised(c, moments, first + n) * get(&c->in[1], first + n);
+        }
+        for (int64_t n = begin; n < end; n++)
+            put(c, n, sums[n - begin]);
     }
 }
 
