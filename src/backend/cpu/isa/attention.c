@@ -211,6 +211,7 @@ static void multiply_by_keys(const struct work *w, const float *rows, struct ran
 /* One strip of a product whose b and c are `width` wide. */
 INLINE void multiply_strip(const struct work *w, struct tile t, bool accumulate)
 {
+    assert(t.c);
     t.in_pairs = w->in_pairs;
     t.b_step = t.c_row = t.start_row = w->width;
     for (int64_t left = w->width; left > 0;) {
