@@ -51,7 +51,7 @@ libneon_a_SOURCES = $(isa_sources)
 libneon_a_CFLAGS = $(isa_cflags) -DBUILD_NEON $(NEON_CFLAGS)
 endif
 
-nobase_dist_pkgdata_DATA = $(model_files) $(config_files)
+nobase_dist_pkgdata_DATA = $(model_files) $(config_files) configs/pirate.jsonl
 EXTRA_DIST = bootstrap HACKING.md
 
 # The examples' data is made here, so that they need no download. It is not made in configs, where
