@@ -21,7 +21,6 @@ load helpers
 @test "a checkpoint of every format still resumes" {
   for format in 1 2 3 3-indexed; do
     cp -R "$CASES/mlp/format-$format" "$format"
-    chmod -R u+w "$format"
     run -0 train "$format" 1 mlp/run.cfg
     said "resuming from" "after step 4"
     agree "$format/metrics.jsonl" "$CASES/mlp/expected.jsonl" 1e-5 2e-5
@@ -32,7 +31,6 @@ load helpers
 
 @test "an attached file is verified" {
   cp -R "$CASES/mlp/format-2" run
-  chmod -R u+w run
   apt-train inspect run --json | jq -e '.attachments == {"generation_config.json": 3}'
   echo '[]' >run/step-00000004/generation_config.json
   run -2 apt-train inspect run

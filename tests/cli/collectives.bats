@@ -4,11 +4,6 @@ load helpers
 
 experts=(hf/run.cfg model.load="$CASES/hf/mixtral" parallel.ep=3 parallel.dispatch=all-to-all)
 
-emulated() {
-  export PROGRAM=$BUILD/tests/apt-train-emulated
-  [ -x "$PROGRAM" ] || skip "this build has no CUDA, NCCL or BLAS"
-}
-
 # calls_as_planned RANKS CASE [KEY=VALUE]...: on every rank, step 4 makes as many calls of MPI and
 # NCCL as the plan has. Step 3 is timed for the report, which takes some more.
 calls_as_planned() {
@@ -34,7 +29,7 @@ calls_as_planned() {
 
 @test "the plan's calls are those that NCCL gets, or MPI in its place" {
   local layout=(train.device=cuda parallel.mp=2 parallel.dp=2 parallel.zero=2 amp.level=O2 model.vars.depth=1)
-  emulated
+  use_emulator
   calls_as_planned 4 gpt2/seeded.cfg "${layout[@]}"
   EMULATED_MISSING=nccl calls_as_planned 4 gpt2/seeded.cfg "${layout[@]}"
   calls_as_planned 3 "${experts[@]}" train.device=cuda
@@ -42,7 +37,7 @@ calls_as_planned() {
 
 @test "NCCL's sums go round a ring, repeat to the bit, and need no connection but the warm-up's" {
   local layout=(parallel.dp=4 parallel.zero=1 train.micro_batches=1 checkpoint.keep=all train.steps=3)
-  emulated
+  use_emulator
   EMULATED_TALLY=tally train ring 4 mlp/run.cfg "${layout[@]}"
   jq -es '(map(.connections // 0) | add) == 4 * 4 and all(.late_connections == null)' tally
   EMULATED_ORDER=transfers-first train again 4 mlp/run.cfg "${layout[@]}"
@@ -56,7 +51,7 @@ calls_as_planned() {
 
 @test "16-bit sums have the same bits through NCCL, one from before ncclAlltoAll, and MPI" {
   local layout=(parallel.mp=2 amp.level=O2 train.steps=2 checkpoint.keep=none) lacking
-  emulated
+  use_emulator
   train nccl 2 mlp/run.cfg "${layout[@]}"
   for lacking in ncclAlltoAll nccl; do
     EMULATED_MISSING=$lacking run -0 train "no-$lacking" 2 mlp/run.cfg "${layout[@]}"
@@ -66,7 +61,7 @@ calls_as_planned() {
 }
 
 @test "planted: a rank that leaves NCCL alone holds up the other" {
-  emulated
+  use_emulator
   EMULATED_FAULT=abort run -1 train run 2 mlp/run.cfg parallel.dp=2 train.steps=1 train.timeout=1 checkpoint.keep=none
   [[ $output == *"waited 1 s for"* ]]
 }

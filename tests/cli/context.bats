@@ -5,13 +5,6 @@
 load helpers
 load hf
 
-HALF=(amp.level=O2 amp.dtype=fp16 amp.loss_scale=256)
-
-use_emulator() {
-  PROGRAM=$BUILD/tests/apt-train-emulated
-  [ -x "$PROGRAM" ] || skip "this build has no CUDA, NCCL or BLAS"
-}
-
 # like_one RANKS CASE [KEY=VALUE]...: with cp on all those ranks.
 like_one() {
   rm -rf one split
@@ -82,30 +75,4 @@ like_one() {
   use_emulator
   write_documents gpt2 "context=12; dropout=0.2;"
   like_one 7 documents.cfg data.seq_len=6 data.valid=
-}
-
-# Fifteen heads share their keys, so the backward pass needs several rows of tiles, the last one short.
-@test "cuDNN takes a range of queries in tiles, and a note says when it cannot" {
-  use_emulator
-  for row in "true 512" "false 256"; do
-    read -r causal length <<<"$row"
-    cat >ranges.cfg <<END
-model = { layers = ({ op = "embedding"; in = "tokens"; rows = 101; size = 120; init = 1; },
-  { name = "k"; op = "linear"; size = 8; init = 0.2; },
-  { name = "v"; op = "linear"; in = "embedding"; size = 8; init = 0.2; },
-  { op = "attention"; in = ["embedding", "k", "v"]; head_size = 8; causal = $causal; },
-  { op = "linear"; size = 101; init = 1; }, { op = "cross_entropy"; in = ["linear", "targets"]; }); };
-data = { train = "$CASES/gpt2/train.bin"; format = "u16"; seq_len = $length; };
-train = { batch = 1; steps = 1; };
-optimizer = { type = "sgd"; lr = 0.1; };
-END
-    train "cpu-$causal" 1 ranges.cfg train.device=cpu
-    EMULATED_TALLY=$causal.tally run -0 train "$causal" 2 ranges.cfg parallel.cp=2 "${HALF[@]}"
-    [[ $output != *cuDNN\ [dgi]* ]] # the rehearsal has compared them with the products' results
-    jq -es 'any(.cudnn > 0)' "$causal.tally"
-    follows "$causal/metrics.jsonl" "cpu-$causal/metrics.jsonl" fp16
-  done
-  sed -i 's/causal = false/window = 100/' ranges.cfg
-  run -0 "$PROGRAM" plan -c ranges.cfg -n 2 -s parallel.cp=2 -s train.device=cuda -s amp.level=O2
-  said "cuDNN is not used" "a window, where cp does not divide the heads"
 }

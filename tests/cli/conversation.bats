@@ -62,7 +62,6 @@ chat() { apt-train sample "$MODEL" --chat --temperature 0 --tokens 12 "$@"; }
   run -2 apt-train sample "$MODEL" --system shout --prompt tea
   said "add --chat"
   cp -r "$CASES/tokenizer" words
-  chmod u+w words
   echo "{% for m in messages if m.role != 'system' %}{{ m.content }}{% endfor %}" >words/chat_template.jinja
   run -2 chat --tokenizer words --system shout --prompt tea
   said "--system" "leaves out the system message"

@@ -8,7 +8,6 @@ EXPECTED=$CASES/chat/dpo.expected.jsonl
 # own_case: dpo.cfg with its model and its data, which a test may then change.
 own_case() {
   cp -r "$CASES"/chat/{hf,dpo.cfg,pairs.jsonl,valid-pairs.jsonl} .
-  chmod -R u+w .
 }
 
 follows_pytorch() { agree "$1/metrics.jsonl" "$EXPECTED" 1e-5 2e-5; }
@@ -39,8 +38,7 @@ follows_pytorch() { agree "$1/metrics.jsonl" "$EXPECTED" 1e-5 2e-5; }
 }
 
 @test "DPO matches PyTorch on the emulated GPU" {
-  export PROGRAM=$BUILD/tests/apt-train-emulated
-  [ -x "$PROGRAM" ] || skip "this build has no CUDA, NCCL or BLAS"
+  use_emulator
   head -n 12 "$CASES/chat/pairs.jsonl" >two-steps.jsonl
   run -0 train run 1 chat/dpo.cfg train.steps=2 data.train="$PWD/two-steps.jsonl" data.valid=
   said "an emulated GPU"

@@ -16,7 +16,6 @@ is_tame() { ! LC_ALL=C grep -aqE $'\e|\xc2\x9b|\xe2\x80\xae|\xff|^Z' <<<"$1"; }
   run -2 apt-train "$NASTY"
   said "unknown command \"$SHOWN\""
   cp -R "$CASES/hf/gpt2" model
-  chmod -R u+w model
   jq '.model_type = "a\u001b[2J\nZ"' "$CASES/hf/gpt2/config.json" >model/config.json
   run -2 apt-train export model --to out
   said 'a\u001b[2J\nZ'

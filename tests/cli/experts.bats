@@ -3,8 +3,6 @@
 load helpers
 load hf
 
-EMULATED=$BUILD/tests/apt-train-emulated
-
 # like_transformers FAMILY RANKS [KEY=VALUE]...: the run is in a folder of the family's name.
 like_transformers() {
   rm -rf "$1"
@@ -150,7 +148,7 @@ EOF
   run -2 apt-train export run --to refused --format peft
   said "block.1.mlp.experts in full" "use --format hf"
   while IFS='|' read -r family filter words; do
-    rm -rf adapter && cp -r "$CASES/peft/$family" adapter && chmod -R u+w adapter
+    rm -rf adapter && cp -r "$CASES/peft/$family" adapter
     jq "$filter" "$CASES/peft/$family/adapter_config.json" >adapter/adapter_config.json
     run -2 apt-train eval adapter --base "$HF/$family" -c "$HF/run.cfg"
     said "$words"
@@ -164,8 +162,7 @@ EOF
 }
 
 @test "emulated GPUs match transformers, with either way of moving tokens" {
-  [ -x "$EMULATED" ] || skip "this build has no CUDA, NCCL or BLAS"
-  export PROGRAM=$EMULATED
+  use_emulator
   like_transformers qwen2_moe 2 parallel.ep=2 parallel.dispatch=gather
   EMULATED_ORDER=random balances 4 parallel.ep=2 parallel.pp=2 parallel.dispatch=all-to-all
   EMULATED_MISSING=nccl like_transformers mixtral 3 parallel.ep=3 parallel.dispatch=all-to-all
@@ -174,12 +171,12 @@ EOF
 }
 
 @test "in 16 bits an emulated GPU takes small experts in one call, or warns that it cannot" {
-  [ -x "$EMULATED" ] || skip "this build has no CUDA, NCCL or BLAS"
+  use_emulator
   local half=(hf/run.cfg model.load="$HF/mixtral" amp.level=O2 amp.dtype=fp16 amp.loss_scale=256 train.steps=1)
-  EMULATED_TALLY=tally PROGRAM=$EMULATED train grouped 1 "${half[@]}"
+  EMULATED_TALLY=tally train grouped 1 "${half[@]}"
   grep -c grouped tally
   agree grouped/metrics.jsonl <(sed 1q "$HF/mixtral/expected.jsonl") 1e-3 1e-2
-  EMULATED_MISSING=libcublas.so PROGRAM=$EMULATED run -0 train apart 1 "${half[@]}"
+  EMULATED_MISSING=libcublas.so run -0 train apart 1 "${half[@]}"
   said "warning" "small experts will be slow"
   follows apart/metrics.jsonl grouped/metrics.jsonl fp16
 }

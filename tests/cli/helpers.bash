@@ -14,6 +14,8 @@ export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy
 export OMPI_MCA_odls_base_sigkill_timeout=0 OMP_NUM_THREADS=1 CUDA_VISIBLE_DEVICES=
 # Looking for PCI devices and displays takes over a third of a short job's time.
 export HWLOC_COMPONENTS=-linuxio HWLOC_PLUGINS_PATH=/nonexistent
+# Other tests run beside this one, so an idle thread must not spin.
+export OMP_WAIT_POLICY=passive
 
 # No test reaches the hub, or the user's cache and token, even by a path that looks like an id.
 unset "${!HF_@}" "${!HUGGING@}"
@@ -41,6 +43,9 @@ jq() {
   fi
 }
 
+# A copy may be changed, also where the sources are read-only, as under make distcheck.
+cp() { command cp --no-preserve=mode "$@"; }
+
 # on RANKS COMMAND...: one rank needs no launcher.
 on() {
   local ranks=$1
@@ -62,6 +67,12 @@ train() {
     if [[ $word == --* ]]; then arguments+=("$word"); else arguments+=(-s "$word"); fi
   done
   on "$ranks" "${PROGRAM:-apt-train}" -c "$config" -o "$folder" "${arguments[@]}"
+}
+
+# The program that `train` runs is the one on the emulated GPU.
+use_emulator() {
+  export PROGRAM=$BUILD/tests/apt-train-emulated
+  [ -x "$PROGRAM" ] || skip "this build has no CUDA, NCCL or BLAS"
 }
 
 # holds FOLDER FILTER: the jq filter is true of the list of that run's rows, of which there are some.

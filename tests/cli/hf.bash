@@ -5,7 +5,6 @@ HF=$CASES/hf
 copy() {
   rm -rf model
   cp -r "$HF/$1" model
-  chmod -R u+w model
   jq "${2:-.}" "$HF/$1/config.json" >model/config.json
 }
 
@@ -26,9 +25,8 @@ greedy() { apt-train sample "$@" --tokenizer bytes --temperature 0; }
 # install_copy: bin/apt-train, with a folder of models that the test may change.
 install_copy() {
   mkdir -p bin/source
-  cp "$BUILD/apt-train" bin
+  install "$BUILD/apt-train" bin
   cp -r "$SOURCE/models" "$SOURCE/configs" bin/source
-  chmod -R u+w bin
 }
 
 # trains_and_exports FAMILY RANKS [KEY=VALUE]...: the case trains as in transformers, and its export

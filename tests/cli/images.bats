@@ -57,15 +57,6 @@ refused() {
   said "flat.cfg:2: odd: x has shape [samples, 2]" "[samples, channels, height, width]"
 }
 
-@test "the examples learn to tell shapes apart, and the page charts their accuracy" {
-  example convnet 1 convnet train.steps=200
-  holds convnet '(.[-1].valid_accuracy | numbers) > 0.7'
-  example vit 2 vit train.steps=250
-  holds vit '(.[-1].valid_accuracy | numbers) > 0.45'
-  apt-train report convnet vit --to shapes.html
-  grep "<figcaption>Validation accuracy" shapes.html
-}
-
 @test "a ViT and a padded encoder match PyTorch, on one rank and on meshes" {
   for name in vit encoder; do
     matches 1 $name

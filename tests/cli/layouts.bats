@@ -53,45 +53,6 @@ load helpers
   differ {reseeded,one}/metrics.jsonl
 }
 
-@test "random graphs, meshes, annotations and levels equal one rank" {
-  for first in 0 40 100000 100040; do # apart, so that each ends in time under the sanitizers
-    run -0 on 4 random-layouts "$first" 40
-    said "40 of 40 draws match"
-  done
-  APT_TRAIN_WINDOW=0 run -0 on 4 random-layouts 160 40
-  said "40 of 40 draws match"
-  APT_TRAIN_WINDOW=$((3 * $(getconf PAGESIZE)))B run -0 on 4 random-layouts 100200 40 # outboxes of one page, which fill up
-  said "40 of 40 draws match"
-  APT_TRAIN_UNBUFFERED=1 run -0 on 6 random-layouts 1000 60
-  said "60 of 60 draws match"
-  run -0 on 6 random-layouts 101000 40
-  said "40 of 40 draws match"
-  run -0 on 16 random-layouts 102000 30
-  said "30 of 30 draws match"
-  [[ $output != *" and 0" ]] # some had four axes
-}
-
-@test "q, k and v round alike wherever ZeRO and recomputation leave their weights" {
-  for seed in 1166 1375 1401; do
-    run -0 on 3 random-layouts $seed 1
-  done
-  run -0 on 4 random-layouts 11023 1
-}
-
-@test "the random draws catch faults that only 16 bits have" {
-  local fault symptom
-  while read -r fault symptom; do
-    LAYOUTS_FAULT=$fault run -1 on 4 random-layouts 4 20
-    said "of 20 draws match"
-    grep -E "^seed [0-9]+: $symptom: .* is off by [0-9]" <<<"$output"
-    run -1 grep -E "^seed [0-9]+: in (fp32|another order)" <<<"$output"
-  done <<'EOF'
-dropped-addend in 16 bits
-scaled-gradient in 16 bits
-narrow-sum split by samples
-EOF
-}
-
 @test "a zero head over 11 ids gives ln 11 on any mp" {
   cat >zero.cfg <<'EOF'
 model = { layers = (

@@ -13,8 +13,6 @@ scores_as() {
   holds "$1" "(.[-1].valid_loss - $loss | fabs) < 1e-5"
 }
 
-copy() { cp -r "$1" "$2" && chmod -R u+w "$2"; }
-
 # lora FOLDER RANKS BASE [KEY=VALUE | --option]...: three steps, of a new adapter.
 lora() { train "$1" "$2" hf/run.cfg model.load="$3" lora.rank=3 optimizer.lr=0.2 "${@:4}"; }
 
@@ -56,7 +54,7 @@ END
   train run 1 hf/run.cfg model.load="$PEFT/gpt2"
   agree run/metrics.jsonl "$PEFT/gpt2/expected.jsonl" 1e-5 2e-5
   holds_start "$PEFT/gpt2"
-  copy "$PEFT/gpt2" adapter
+  cp -r "$PEFT/gpt2" adapter
   run -2 score adapter
   said 'its base, "../hf/gpt2", is no folder here' "--base PATH"
   holds_start adapter --base "$HF/gpt2"
@@ -69,7 +67,7 @@ END
 }
 
 @test "a checkpoint holds only what trains, follows a moved base, and refuses a changed one" {
-  copy "$HF/qwen2" base
+  cp -r "$HF/qwen2" base
   lora whole 1 base lora.dropout=0.2 lora.train=norm optimizer.momentum=0.5
   holds whole "(.[0].start_valid_loss - $(score base) | fabs) < 1e-6"
   tensors_of whole/step-00000003/rank-00000.safetensors | grep -v 'lora_[AB].weight$' >others
@@ -99,7 +97,7 @@ END
 }
 
 @test "a run's folder may not be its base's, where its own checkpoints would hide that" {
-  copy "$HF/qwen2" base
+  cp -r "$HF/qwen2" base
   run -2 lora base 1 base
   said "holds the adapter's base" "-o"
   train whole 1 hf/run.cfg
@@ -110,7 +108,7 @@ END
 }
 
 @test "an adapter that lies beside a whole model gets a warning, unless it is loaded" {
-  copy "$HF/gpt2" both
+  cp -r "$HF/gpt2" both
   cp "$PEFT"/gpt2/adapter_* both
   run -0 apt-train eval both -c "$HF/run.cfg"
   said "warning:" "the adapter beside it is left out" "lora.load"
@@ -228,7 +226,7 @@ END
 }
 
 @test "a PEFT folder's template is not passed over in silence, if it comes without a tokenizer" {
-  copy "$PEFT/gpt2" adapter
+  cp -r "$PEFT/gpt2" adapter
   echo "{{ messages }}" >adapter/chat_template.jinja
   run -0 apt-train export adapter --base "$HF/gpt2" --to merged
   said "warning:" "chat_template.jinja is left out"
@@ -244,7 +242,7 @@ END
 
 @test "an adapter for another model, and an option that would be ignored, are refused by name" {
   while IFS='|' read -r family base filter message; do
-    rm -rf adapter && copy "$PEFT/$family" adapter
+    rm -rf adapter && cp -r "$PEFT/$family" adapter
     jq "$filter" "$PEFT/$family/adapter_config.json" >adapter/adapter_config.json
     run -2 apt-train plan -c "$PEFT/run.cfg" -n 1 -s model.load="$HF/$base" -s lora.load=adapter
     said "$message"

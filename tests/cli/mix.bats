@@ -12,7 +12,6 @@ mix() {
 # Gives the test its own files, and the run that format 2 saved, as `old`.
 copy_case() {
   cp -R "$CASES"/mix/* .
-  chmod -R u+w .
   mv format-2 old
 }
 

@@ -57,8 +57,7 @@ like_pytorch() {
 }
 
 @test "Muon runs on the emulated GPU" {
-  export PROGRAM=$BUILD/tests/apt-train-emulated
-  [ -x "$PROGRAM" ] || skip "this build has no CUDA, NCCL or BLAS"
+  use_emulator
   like_pytorch 4 parallel.mp=2 parallel.dp=2 parallel.zero=1
   train half 1 hf/muon.cfg amp.level=O2 amp.dtype=fp16 amp.loss_scale=64 # which iterates in bf16
   follows half/metrics.jsonl "$LLAMA" bf16

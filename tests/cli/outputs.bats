@@ -98,7 +98,6 @@ each_export_change() {
 
 @test "weights that are replaced under a reader are read as they were; overwritten ones are an error" {
   cp -R "$MODEL" model
-  chmod -R u+w model
   apt-train export model --to whole
   apt-train export model --to other --dtype bf16
   FAULT_RUN=1 FAULT_COMMAND='cp other/model.safetensors new; mv new model/model.safetensors' \

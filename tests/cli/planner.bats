@@ -58,13 +58,6 @@ END
   "${plan[@]}" -s "parallel.zero=$(sed -n 's/.*with parallel.zero = \(.\).*/\1/p' <<<"$output")"
 }
 
-@test "selftest describes the machine, and plan reads the description" {
-  on 2 apt-train selftest --device cpu --to here.cfg
-  grep -q '^ranks_per_node = 2;' here.cfg
-  apt-train plan -c "$CASES/gpt2/wide.cfg" -n 2 -s parallel.cluster=here.cfg --json |
-    jq -e '.measured and .step_ms > 1 and (.runners_up | length) > 0'
-}
-
 @test "a description's memory binds training as it binds plan, and its device is noted" {
   sed 's/^memory = [^;]*/memory = "1MiB"/' "$SOURCE/configs/clusters/a100.cfg" >small.cfg
   run -2 apt-train plan -c "$CASES/gpt2/run.cfg" -n 1 -s parallel.cluster=small.cfg -s train.device=cpu
@@ -142,16 +135,6 @@ END
   sed 's/^capability.*/capability = 8.0;/' "$SOURCE/configs/clusters/h100.cfg" >older.cfg
   fused=$(HEAD=256 fast h100 4096 "")
   HEAD=256 slow "$fused" "heads of 256" older.cfg 4096 ""
-}
-
-@test "a level of ZeRO is not passed over because another waits for the network" {
-  cat >wide.cfg <<'END'
-model = { use = "gpt2"; vars = { vocab = 131072; context = 4096; width = 8192; depth = 84; heads = 64; }; };
-data = { seq_len = 4096; }; train = { batch = 384; }; amp = { level = "O2"; };
-parallel = { cluster = "h100"; mp = 8; pp = 2; schedule = "auto"; sequence = true; };
-END
-  set=$(apt-train plan -c wide.cfg -n 768 -s parallel.zero=3 -s parallel.schedule=interleaved -s parallel.chunks=8 --json | jq -e .step_ms)
-  apt-train plan -c wide.cfg -n 768 --json | jq -e "(.step_ms | numbers) <= 1.02 * $set"
 }
 
 @test "plan never takes memory to be unlimited" {

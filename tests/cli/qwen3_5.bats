@@ -9,11 +9,6 @@ SMALL="attention_period = 2; kv_heads = 2; head_size = 8; key_heads = 2; key_siz
 
 qwen() { train "$1" "$2" hf/run.cfg model.load="$QWEN" "${@:3}"; }
 
-use_emulator() {
-  PROGRAM=$BUILD/tests/apt-train-emulated
-  [ -x "$PROGRAM" ] || skip "this build has no CUDA, NCCL or BLAS"
-}
-
 # With 3 ranks a key head is shared between two, and with 5 one has no head.
 @test "Qwen3.5 trains as in transformers under any layout" {
   while read -r ranks layout; do

@@ -7,7 +7,6 @@ RELEASED=$CASES/released
 copy_run() {
   rm -rf "$1"
   cp -R "$RELEASED/$1" .
-  chmod -R u+w "$1"
 }
 
 # resumes NAME RANKS [KEY=VALUE]...: finishes a copy of that run, with nothing to remark on.

@@ -128,8 +128,7 @@ static struct drawn_value repeated_group(struct writer *w, struct drawn_value x)
 
 static struct drawn_value next_value(struct writer *w, struct drawn_value x)
 {
-    /* Only one seed in five has these, and none of those that layouts.bats names for their models.
-     */
+    /* Only one seed in five has these, and none of those that draws.bats names for their models. */
     if ((w->f->draws >> SEED_SHIFT) % 5 == 2 && one_in(w, 3))
         return one_in(w, 3) ? causal_conv(w, x) : delta_rule(w, x);
     if (w->has_ep_and_cp && (w->f->draws >> SEED_SHIFT) % 2 == 1 && one_in(w, 4))

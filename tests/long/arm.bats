@@ -6,6 +6,7 @@
 # qemu shows neither a processor's speed nor its weaker order of memory accesses.
 # shellcheck disable=SC2154 # Bats sets output
 load ../cli/helpers
+load needs
 
 ARM=$BUILD/aarch64
 
@@ -34,6 +35,7 @@ cross_build() {
 }
 
 setup_file() {
+  needs aarch64-linux-gnu-gcc qemu-aarch64 mmdebstrap
   mkdir -p "$ARM"
   cd "$ARM" || return
   [ -d root ] || unpack_libraries

@@ -2,10 +2,13 @@
 # Two network namespaces, joined to each other and to nothing else, stand for two hosts. This needs
 # root and iproute2.
 load ../cli/helpers
+load needs
 
 space=apt-train-$$
 settings=(parallel.mp=2 parallel.pp=2 'parallel.order=["mp","dp","pp"]' train.micro_batches=2
   train.steps=60 checkpoint.every=5)
+
+setup_file() { needs root ip; }
 
 setup() {
   local host

@@ -2,6 +2,7 @@
 # Sizes past 32 bits, and memory and disks at their limits. These need up to 10 GiB of memory, GNU
 # time, and root.
 load ../cli/helpers
+load needs
 
 # write_run CLASSES WIDTH LEVEL: one step on 33,000 tokens with ids below 3.
 write_run() {
@@ -45,6 +46,7 @@ within_plan() {
 }
 
 @test "saves and validation stay within the plan, with a snapshot and with no room for one" {
+  needs time
   within_plan
   within_plan train.memory="$((planned - 1))B"
 }
@@ -57,6 +59,7 @@ on_disk() {
 }
 
 @test "a read-only or small disk is refused, and one that fills keeps its checkpoint" {
+  needs root
   local command="apt-train -c '$CASES/gpt2/seeded.cfg' -o disk/run -s checkpoint.every=2"
   run -2 on_disk ro "$command"
   said "disk/run" "Read-only"

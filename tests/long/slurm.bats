@@ -4,6 +4,7 @@
 # munge, slurmctld, slurmd and slurm-client. Most of its minutes go in waiting for Slurm's clock.
 # shellcheck disable=SC2154 # Bats sets output
 load ../cli/helpers
+load needs
 
 space=apt-train-slurm-$$ page=$SOURCE/man/apt-train-cluster.7
 
@@ -18,6 +19,8 @@ daemon() {
 
 nodes_are_idle() { [ "$(inside sinfo --noheader --format '%D %t')" = "2 idle" ]; }
 daemons_have_settled() { grep fatal daemons.log || nodes_are_idle; }
+
+setup_file() { needs root ip munged slurmctld slurmd sbatch; }
 
 setup() {
   cd "$BATS_TEST_TMPDIR" || return
