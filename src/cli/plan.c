@@ -1,4 +1,5 @@
 /* plan.c: apt-train plan. */
+#include <malloc.h>
 #include <unistd.h>
 
 #include "backend/cpu/cpu.h"
@@ -209,6 +210,14 @@ static int show(const struct plan *plan, const struct planned_run *run, int view
     }
 }
 
+/* The search builds and frees hundreds of graphs. Handing their memory back to the system each time
+ * would take a fifth of its time. */
+static void keep_freed_memory(void)
+{
+    mallopt(M_TRIM_THRESHOLD, 256 * MIB);
+    mallopt(M_MMAP_THRESHOLD, 16 * MIB);
+}
+
 static enum exit_status run(struct invocation *call)
 {
     struct config config;
@@ -216,6 +225,7 @@ static enum exit_status run(struct invocation *call)
     struct planned_run planned;
     int view;
 
+    keep_freed_memory();
     if (choose_view(&call->arguments, &view, &call->err) != 0 ||
         invocation_config(call, &config) != 0 || make_plan(call, &config, &plan, &planned) != 0)
         return EXIT_REFUSED;
