@@ -40,6 +40,15 @@ section() { sed -n "/^\.Ss $1\$/,/^\.S[hs] /p" "$SOURCE/man/apt-train.1"; }
   for command in $(commands); do apt-train "$command" --help | tail -n 1; done | grep -v selftest | try
 }
 
+@test "the README's fine-tune runs as it is written, on a tiny model in place of the hub's" {
+  mkdir HuggingFaceTB
+  ln -s "$CASES/chat/hf" HuggingFaceTB/SmolLM2-135M-Instruct
+  ln -s "$SOURCE/configs" configs
+  sed -n '/^.\{3\}sh$/,/^apt-train export/p' "$SOURCE/README.md" | sed 1d | bash -e >/dev/null
+  holds runs/pirate '(.[-1].valid_loss | numbers) < .[0].start_valid_loss'
+  [ -s pirate/model.safetensors ]
+}
+
 @test "the other pages' examples run if they use gpt.cfg, and else are understood" {
   copy_configs
   examples "$SOURCE"/man/*.[57] >all
