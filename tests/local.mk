@@ -34,8 +34,8 @@ tested = $(bin_PROGRAMS) $(check_PROGRAMS) $(configs_DATA) all-local
 
 # Under make -j these run beside Bats, so their output is held back.
 check-unit: $(tested)
-	SOURCE=$(abs_srcdir) HF_HUB_OFFLINE=1 ./unit-tests >unit-tests.log 2>&1 || \
-	{ cat unit-tests.log; exit 1; }
+	SOURCE=$(abs_srcdir) HF_HUB_OFFLINE=1 OMP_WAIT_POLICY=passive ./unit-tests \
+	>unit-tests.log 2>&1 || { cat unit-tests.log; exit 1; }
 	@tail -n 2 unit-tests.log
 
 check-cli: $(tested)

@@ -6,9 +6,10 @@
 /* The ops of the nodes that compute for layers under the path, in order. */
 static const char *ops_of(struct fixture *f, const char *text, const char *path, enum phase phase)
 {
+    const struct plan *plan = MUST(fixture_plan(f, text, "", 1));
     name_list names = {0};
 
-    EACH (node, MUST(fixture_plan(f, text, "", 1))->graph->nodes)
+    EACH (node, plan->graph->nodes)
         if (node->phase == phase && pattern_covers(path, node->layer->path))
             PUSH(&f->arena, names, node->op->name);
     return join_texts(&f->arena, names, " ");
