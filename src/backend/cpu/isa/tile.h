@@ -83,9 +83,11 @@ INLINE vector multiply_add_element(float a, vector b, vector sum)
 }
 #endif
 
-/* Adds the products of column k of a and row k of b. */
-INLINE void add_outer_product(const struct tile *t, int64_t k, int vectors, bool in_pairs,
-                              vector sums[TILE_ROWS][TILE_VECTORS])
+/* Adds the products of column k of a and row k of b. UBSan's checks here would double the time of a
+ * sanitized run; ASan still sees each access. */
+__attribute__((no_sanitize("undefined"))) INLINE void
+add_outer_product(const struct tile *t, int64_t k, int vectors, bool in_pairs,
+                  vector sums[TILE_ROWS][TILE_VECTORS])
 {
     const float *a = t->a + k * t->a_step, *b = t->b + k * t->b_step;
     vector right[TILE_VECTORS];
