@@ -38,8 +38,9 @@ check-unit: $(tested)
 	>unit-tests.log 2>&1 || { cat unit-tests.log; exit 1; }
 	@tail -n 2 unit-tests.log
 
+# ALSO names further Bats files, which start first.
 check-cli: $(tested)
-	$(bats) $(BATS_FLAGS) $(srcdir)/tests/cli
+	$(bats) $(BATS_FLAGS) $(ALSO) $(srcdir)/tests/cli
 
 # Some take most of the memory, so they run one at a time.
 check-long: $(tested)

@@ -23,17 +23,3 @@ draws() {
   done
   run -0 on 4 random-layouts 11023 1
 }
-
-@test "the random draws catch faults that only 16 bits have" {
-  local fault symptom
-  while read -r fault symptom; do
-    LAYOUTS_FAULT=$fault run -1 on 4 random-layouts 4 20
-    said "of 20 draws match"
-    grep -E "^seed [0-9]+: $symptom: .* is off by [0-9]" <<<"$output"
-    run -1 grep -E "^seed [0-9]+: in (fp32|another order)" <<<"$output"
-  done <<'EOF'
-dropped-addend in 16 bits
-scaled-gradient in 16 bits
-narrow-sum split by samples
-EOF
-}

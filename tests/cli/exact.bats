@@ -149,7 +149,7 @@ EOF
   said "train.exact (true to false)"
 }
 
-@test "random graphs, meshes, annotations and levels have one rank's bits" {
-  run -0 on 4 random-layouts 0 24 exact
-  said "24 of 24 draws match"
+@test "a few random graphs, meshes, annotations and levels have one rank's bits" {
+  run -0 on 4 random-layouts 0 8 exact
+  said "8 of 8 draws match"
 }

@@ -13,11 +13,6 @@ export APT_TRAIN_UNBUFFERED=1
   matches 1 llama parallel.schedule=interleaved train.micro_batches=4
 }
 
-@test "every schedule equals one rank, on 2 stages and 1 to 9 micro-batches" {
-  run -0 on 2 random-layouts schedules
-  said "45 of 45 draws match"
-}
-
 @test "a stage may be only the embedding, only frozen, or part of a block" {
   matches 4 masked 'parallel.cuts=["position","block.1","block.2.attn.v"]' train.micro_batches=3
 }

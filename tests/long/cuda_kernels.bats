@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
-# The emulated kernels against the reference. This is the slowest test, so it has a file to itself.
-load helpers
-load emulator
+# The emulated kernels against the reference. .ci/sanitize runs this too.
+load ../cli/helpers
+load ../cli/emulator
 
 @test "selftest finds every GPU kernel right" {
   run -0 "$PROGRAM" selftest --device cuda
