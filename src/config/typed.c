@@ -1,6 +1,5 @@
 /* typed.c: reads a setting as a given type, or says what was expected. */
 #include <math.h>
-#include <stdlib.h>
 #include <strings.h>
 
 #include "config/setting.h"
@@ -55,11 +54,11 @@ int setting_text(const struct setting *setting, const char **value, struct error
 int setting_path(struct arena *arena, const struct setting *setting, const char **path,
                  struct error *err)
 {
-    const char *home = getenv("HOME");
+    const char *home = environment_value("HOME");
 
     TRY(setting_text(setting, path, err));
     if (home && starts_with(*path, "~/")) /* a shell leaves it alone in -s data.train=~/a.txt */
-        *path = path_join(arena, home, *path + strlen("~/"));
+        *path = path_join(arena, home, *path + 1 + strspn(*path + 1, "/"));
     else if (**path)
         *path = path_join(arena, setting->folder, *path);
     return 0;

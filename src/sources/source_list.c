@@ -90,6 +90,17 @@ static bool is_companion(struct arena *arena, const char *path, name_list sorted
     return bsearch(&bin, sorted.at, (size_t)sorted.count, sizeof bin, compare_paths) != NULL;
 }
 
+/* The name of the folder that a pattern starts from is no part of it, even if that is the home. */
+static int glob_setting(struct arena *arena, const struct setting *setting, name_list *matches,
+                        struct error *err)
+{
+    const char *home = environment_value("HOME"), *pattern = setting->text;
+
+    if (home && starts_with(pattern, "~/"))
+        return glob_paths(arena, home, pattern + 1 + strspn(pattern + 1, "/"), matches, err);
+    return glob_paths(arena, setting->folder, pattern, matches, err);
+}
+
 static int expand(struct arena *arena, const struct setting *setting, name_list *paths,
                   struct error *err)
 {
@@ -100,8 +111,7 @@ static int expand(struct arena *arena, const struct setting *setting, name_list 
     EACH (file, setting->items) /* of a path on the hub; see hub/inputs.h */
         PUSH(arena, matches, file->text);
     if (matches.count == 0 && strpbrk(setting->text, "*?[") && !path_exists(path))
-        TRY(glob_paths(arena, setting->folder,
-                       starts_with(setting->text, "~/") ? path : setting->text, &matches, err));
+        TRY(glob_setting(arena, setting, &matches, err));
     EACH (match, matches)
         if (!is_companion(arena, match, matches))
             PUSH(arena, *paths, match);

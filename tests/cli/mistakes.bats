@@ -19,10 +19,10 @@ load chats
 
 @test "a path or a glob may start at the home folder" {
   write_chats
-  mkdir 'my home' && cp chats.jsonl 'my home/own.jsonl' && ln -s "$CASES/chat/hf" 'my home/model'
+  mkdir 'my [home]' && cp chats.jsonl 'my [home]/own.jsonl' && ln -s "$CASES/chat/hf" 'my [home]/model'
   expected=$(apt-train preview -c chats.cfg --json | jq .input_ids)
-  for name in own '*'; do
-    HOME="$PWD/my home" apt-train preview -c chats.cfg --json -s model.load=~/model -s data.train=~/"$name".jsonl >rows
+  for name in own /own '*' '/*'; do
+    HOME="$PWD/my [home]" apt-train preview -c chats.cfg --json -s model.load=~/model -s data.train=~/"$name".jsonl >rows
     prints "$expected" jq .input_ids rows
   done
 }
