@@ -142,6 +142,9 @@ static int nothing_to_adapt(const struct choice *c, const struct setting *patter
     struct arena *arena = c->graph->arena;
     name_list known = {0};
 
+    if (same_text(pattern->text, "all-linear"))
+        return FAIL(err, pattern->loc,
+                    "lora.layers: \"all-linear\" is the default; leave the key out");
     EACH (target, c->targets) {
         if (pattern_covers(pattern->text, target.path))
             return FAIL(err, pattern->loc,

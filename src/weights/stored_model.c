@@ -125,22 +125,49 @@ int weights_family(struct arena *arena, const struct stored_weights *weights,
     return status;
 }
 
-/* The layers that the model's family, if it has one, stores as one tensor. */
-static stack_list stacks_of(struct arena *arena, const struct stored_weights *start,
-                            const struct data_spec *data, struct model_source source)
+/* The tensors of the model's family; none if it has no family. */
+static mapped_list family_tensors(struct arena *arena, const struct stored_weights *start,
+                                  const struct data_spec *data, struct model_source source)
 {
     struct error no_family;
     struct hf_model model;
     mapped_list tensors;
-    stack_list stacks = {0};
 
     pin(arena, &source, "seq_len", data->seq_len);
     pin(arena, &source, "data_vocab", data->vocab);
     if (weights_family(arena, start, &source, &model, &no_family) == 0 &&
         family_map(&model.family, model.graph, &tensors, &no_family) == 0)
-        EACH (tensor, tensors)
-            PUSH(arena, stacks, tensor.layers);
-    return stacks;
+        return tensors;
+    return (mapped_list){0};
+}
+
+/* PEFT names a layer by the end of its module's name, such as q_proj. */
+static int refuse_module_name(const struct graph *graph, mapped_list tensors,
+                              const struct setting *pattern, struct error *err)
+{
+    struct arena *arena = graph->arena;
+    const char *ending = arena_printf(arena, ".%s", pattern->text);
+    name_list ours = {0};
+
+    EACH (layer, graph->layers)
+        if (pattern_covers(pattern->text, layer->path))
+            return 0;
+    EACH (tensor, tensors) {
+        if (!same_text(tensor.module, pattern->text) && !ends_with(tensor.module, ending))
+            continue;
+        EACH (path, tensor.layers) {
+            const struct layer *layer = graph_find_layer(graph, path);
+            const char *general = pattern_of_path(arena, path);
+
+            if (layer && layer_is_adaptable(layer) && !names_hold(ours, general))
+                PUSH(arena, ours, general);
+        }
+    }
+    if (ours.count == 0)
+        return 0;
+    return FAIL(err, pattern->loc,
+                "lora.layers: \"%s\" matches no linear layer; it is PEFT's name for \"%s\"",
+                pattern->text, join_texts(arena, ours, "\", \""));
 }
 
 int weights_settle_adapter(struct arena *arena, const struct config *config,
@@ -159,8 +186,15 @@ int weights_settle_adapter(struct arena *arena, const struct config *config,
         return 0;
 
     struct adapter *chosen = NEW(arena, struct adapter);
-    TRY(adapter_choose(graph, config, stacks_of(arena, start, data, *source), source->adapter,
-                       chosen, err));
+    mapped_list tensors = family_tensors(arena, start, data, *source);
+    stack_list stacks = {0};
+
+    EACH (pattern, config->lora.layers)
+        if (pattern->type == SETTING_TEXT)
+            TRY(refuse_module_name(graph, tensors, pattern, err));
+    EACH (tensor, tensors)
+        PUSH(arena, stacks, tensor.layers);
+    TRY(adapter_choose(graph, config, stacks, source->adapter, chosen, err));
     source->adapter = chosen;
     return 0;
 }

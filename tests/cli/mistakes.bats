@@ -57,3 +57,13 @@ load chats
   run -0 apt-train sample silent --prompt Hello
   said "note: the model ended the text at once" --chat
 }
+
+@test "PEFT's names for layers lead to ours" {
+  write_chats
+  run -2 train run 1 chats.cfg lora.rank=2 'lora.layers=["block.*.attn.q", "o_proj"]'
+  said '"o_proj" matches no linear layer' "PEFT's name for \"block.*.attn.out\""
+  run -2 train run 1 hf/run.cfg lora.rank=2 lora.layers=c_attn model.load="$CASES/hf/gpt2"
+  said '"block.*.attn.q", "block.*.attn.k", "block.*.attn.v"'
+  run -2 train run 1 chats.cfg lora.rank=2 lora.layers=all-linear
+  said "leave the key out"
+}
