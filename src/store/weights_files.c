@@ -49,7 +49,7 @@ int weights_refuse_foreign_names(name_list names, struct loc loc, struct error *
     } formats[] = {
         {"adapter_model.*", "a PEFT adapter without its adapter_config.json", "copy that too"},
         {"pytorch_model*.bin", "a PyTorch pickle", resave},
-        {"latest_checkpointed_iteration.txt", megatron, convert},
+        {MEGATRON_TRACKER, megatron, convert},
         {"mp_rank_*", megatron, convert},
         {"*.distcp", "part of a distributed checkpoint of PyTorch or Megatron-LM", convert},
         {"*.pth", "a PyTorch pickle", convert},

@@ -7,6 +7,8 @@
 
 #define HF_WEIGHTS "model.safetensors"
 #define HF_INDEX "model.safetensors.index.json"
+/* It stands at the top of the folder that Megatron-LM saves in. */
+#define MEGATRON_TRACKER "latest_checkpointed_iteration.txt"
 
 /* The path of HF_WEIGHTS, or else those that HF_INDEX names. */
 int weights_files(struct arena *arena, const char *folder, name_list *paths, struct error *err);

@@ -11,6 +11,7 @@
 #include "report/say.h"
 #include "save/identity_load.h"
 #include "save/restore.h"
+#include "store/weights_files.h"
 #include "train/announce.h"
 #include "train/branch.h"
 #include "train/run_watch.h"
@@ -178,6 +179,11 @@ static int claim_folder(struct training *t, const struct resume_point *point, st
         say(t->job.comm, "%s; moved the earlier run to %s",
             t->fresh ? "starting afresh" : "there is no checkpoint to resume from",
             path_join(arena, t->run, path_name(aside)));
+    if (!point->weights && path_exists(path_join(arena, t->folder.path, MEGATRON_TRACKER)))
+        say(t->job.comm,
+            "warning: this run does not resume the Megatron-LM checkpoint in %s; to start from its "
+            "weights, convert it to a Hugging Face folder, and name that in model.load",
+            t->run);
     EACH (step, point->damaged)
         TRY(run_mark_damaged(t->folder.path, step, err));
     scores_link_best(t);

@@ -67,3 +67,11 @@ load chats
   run -2 train run 1 chats.cfg lora.rank=2 lora.layers=all-linear
   said "leave the key out"
 }
+
+@test "a run that starts beside a checkpoint of Megatron's says that it does not resume that" {
+  mkdir -p run/iter_0000100 && echo 100 >run/latest_checkpointed_iteration.txt
+  run -0 train run 1 mlp/run.cfg --stop-at=1
+  said "warning: this run does not resume the Megatron-LM checkpoint" model.load
+  run -0 train run 1 mlp/run.cfg --stop-at=2
+  [[ $output != *Megatron* && -d run/iter_0000100 ]]
+}
