@@ -122,9 +122,10 @@ common_sources = \
 	src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/ops/siblings.c src/ops/siblings.h \
 	src/os/file.c src/os/file.h src/os/folder.c src/os/glob.c src/os/glob.h src/os/held_file.c \
 	src/os/held_file.h src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h \
-	src/os/output.c src/os/output.h src/os/path.c src/os/shared_memory.c src/os/shared_memory.h \
-	src/os/signature.c src/os/signature.h src/os/task.c src/os/task.h src/parallel/annotations.c \
-	src/parallel/annotations.h src/parallel/collectives/bucket.c src/parallel/collectives/bucket.h \
+	src/os/output.c src/os/output.h src/os/path.c src/os/program.c src/os/program.h \
+	src/os/shared_memory.c src/os/shared_memory.h src/os/signature.c src/os/signature.h \
+	src/os/task.c src/os/task.h src/parallel/annotations.c src/parallel/annotations.h \
+	src/parallel/collectives/bucket.c src/parallel/collectives/bucket.h \
 	src/parallel/collectives/flat_route.c src/parallel/collectives/flat_route.h \
 	src/parallel/collectives/move.c src/parallel/collectives/move.h src/parallel/complete.c \
 	src/parallel/complete.h src/parallel/context.c src/parallel/context.h \
@@ -224,7 +225,7 @@ common_sources = \
 	src/weights/peft_config.c src/weights/peft_config.h src/weights/peft_folder.c \
 	src/weights/peft_folder.h src/weights/stored.c src/weights/stored.h \
 	src/weights/stored_configured.c src/weights/stored_model.c src/weights/stored_tokenizer.c \
-	src/weights/weights.c src/weights/weights.h
+	src/weights/tensor_names.h src/weights/weights.c src/weights/weights.h
 
 isa_sources = \
 	src/backend/cpu/isa/attention.c src/backend/cpu/isa/convert.c src/backend/cpu/isa/dequantize.c \

@@ -9,6 +9,7 @@
 #include "text/escape.h"
 #include "text/json_text.h"
 #include "weights/checksums.h"
+#include "weights/tensor_names.h"
 
 /* The parameters' shapes, by name. Optimizer state has a slash in its name. */
 static json_t *shapes_json(const struct pieces *pieces, int64_t *count)
@@ -18,7 +19,7 @@ static json_t *shapes_json(const struct pieces *pieces, int64_t *count)
     EACH (piece, pieces->sorted) {
         struct box whole;
 
-        if (strchr(piece.name, '/') || json_object_get(shapes, piece.name))
+        if (!is_parameter_name(piece.name) || json_object_get(shapes, piece.name))
             continue;
 
         json_t *shape = json_array();

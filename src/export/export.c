@@ -51,7 +51,7 @@ static int prepare_plain(struct export *e, struct error *err)
     EACH (piece, pieces->sorted) {
         struct export_tensor tensor = {.name = piece.name};
 
-        if (strchr(piece.name, '/') ||
+        if (!is_parameter_name(piece.name) ||
             pieces_first(pieces, piece.name) != &pieces->sorted.at[piece_index] ||
             merge_absorbs(e->arena, e->weights, piece.name))
             continue;

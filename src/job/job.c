@@ -1,8 +1,7 @@
 /* job.c: starts and closes the back end, the transfers, the memory and the executor. */
 #include "job/job.h"
 
-#include <stdio.h>
-
+#include "console/console.h"
 #include "host/device_open.h"
 #include "ops/ops.h"
 #include "plan/estimate.h"
@@ -18,7 +17,8 @@ static int prepare_kernels(struct job *job, struct error *err)
         const char *warning;
         TRY(backend_prepare(&job->backend, &call, &warning, err));
         if (warning)
-            fprintf(stderr, "warning: on rank %d, %s\n", comm_rank(job->comm), warning);
+            console_from_any_rank(
+                arena_printf(job->arena, "warning: on rank %d, %s", comm_rank(job->comm), warning));
     }
     return 0;
 }

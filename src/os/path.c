@@ -1,10 +1,10 @@
 /* path.c: the parts of a path, and what it leads to. */
-#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/file.h"
+#include "os/program.h"
 
 const char *path_join(struct arena *arena, const char *folder, const char *name)
 {
@@ -41,16 +41,14 @@ const char *path_resolved(struct arena *arena, const char *path)
 const char *path_shipped(struct arena *arena, const char *name)
 {
     static const char *const beside_binary[] = {"source", "../share/apt-train"};
-    char binary[PATH_MAX] = "";
+    const char *folder = program_folder(arena);
 
-    if (readlink("/proc/self/exe", binary, sizeof binary - 1) > 0)
-        for (int i = 0; i < COUNT(beside_binary); i++) {
-            const char *path =
-                arena_printf(arena, "%s/%s/%s", path_folder(arena, binary), beside_binary[i], name);
+    for (int i = 0; i < COUNT(beside_binary); i++) {
+        const char *path = arena_printf(arena, "%s/%s/%s", folder, beside_binary[i], name);
 
-            if (path_exists(path))
-                return path;
-        }
+        if (path_exists(path))
+            return path;
+    }
     return path_join(arena, DATA_DIR, name);
 }
 

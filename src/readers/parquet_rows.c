@@ -1,6 +1,5 @@
 /* parquet_rows.c: runs apt-train-parquet on the file, and reads its lines of JSON from a pipe. */
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "os/file.h"
+#include "os/program.h"
 #include "os/signature.h"
 #include "readers/parquet.h"
 #include "readers/row_reader.h"
@@ -56,21 +56,13 @@ static int refuse_without_library(const char *path, const char *reason, struct e
         reason);
 }
 
-static const char *own_folder(struct arena *arena)
-{
-    char binary[PATH_MAX] = "";
-
-    return readlink("/proc/self/exe", binary, sizeof binary - 1) > 0 ? path_folder(arena, binary)
-                                                                     : ".";
-}
-
 /* NULL leaves it to the loader. A build folder has a link to the library's, and an installation a
  * copy. */
 static int find_library(struct arena *arena, const char *path, const char **folder,
                         struct error *err)
 {
     const char *named = environment_value("APT_TRAIN_DUCKDB");
-    const char *conda = environment_value("CONDA_PREFIX"), *own = own_folder(arena);
+    const char *conda = environment_value("CONDA_PREFIX"), *own = program_folder(arena);
     const char *const if_named[] = {named, named ? path_join(arena, named, "lib") : NULL, NULL};
     const char *const usual[] = {path_join(arena, own, "duckdb"),
                                  path_join(arena, own, "../lib/apt-train"),
@@ -136,7 +128,7 @@ static int start(struct arena *arena, struct parquet_rows *p, int fd, name_list 
 
     TRY(check_magic(p, fd, err));
     TRY(find_library(arena, p->path, &folder, err));
-    PUSH(arena, words, path_join(arena, own_folder(arena), PARQUET_PROGRAM));
+    PUSH(arena, words, path_join(arena, program_folder(arena), PARQUET_PROGRAM));
     EACH (column, columns)
         PUSH(arena, words, column);
     PUSH(arena, words, NULL);

@@ -20,7 +20,7 @@ static bool is_later(const char *row, int64_t step)
 
 static int cut_after(const char *path, int64_t last_step, struct error *err)
 {
-    struct row_reader reader;
+    struct line_reader reader;
     int64_t kept = 0;
 
     TRY(rows_open(path, &reader, err));

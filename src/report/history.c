@@ -152,7 +152,7 @@ static int read_metrics(struct arena *arena, const char *path, struct history *h
                         struct error *err)
 {
     int64_t damaged = 0, first_damaged = 0;
-    struct row_reader reader;
+    struct line_reader reader;
 
     TRY(rows_open(path, &reader, err));
     while (rows_next(&reader))
@@ -170,7 +170,7 @@ static int read_metrics(struct arena *arena, const char *path, struct history *h
 int history_spent_by(struct arena *arena, const char *folder, int64_t step, struct spent *spent,
                      struct error *err)
 {
-    struct row_reader reader;
+    struct line_reader reader;
     struct spent so_far = {0};
     int64_t reached = -1;
 

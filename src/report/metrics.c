@@ -19,7 +19,7 @@
 static int bytes_to_keep(struct metrics *metrics, int64_t last_step, int64_t *kept,
                          struct error *err)
 {
-    struct row_reader reader;
+    struct line_reader reader;
     int64_t step = 0;
 
     *kept = 0;

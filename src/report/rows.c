@@ -7,20 +7,20 @@
 
 static const int64_t LONGEST_LINE = 16 * MIB;
 
-int rows_open(const char *path, struct row_reader *reader, struct error *err)
+int rows_open(const char *path, struct line_reader *reader, struct error *err)
 {
     int64_t size;
     int fd;
 
     TRY(file_open(path, NOWHERE, &fd, &size, err));
-    *reader = (struct row_reader){.path = path, .file = fdopen(fd, "r")};
+    *reader = (struct line_reader){.path = path, .file = fdopen(fd, "r")};
     if (reader->file)
         return 0;
     close(fd);
     return FAIL_SYSTEM(err, "read", path);
 }
 
-bool rows_next(struct row_reader *reader)
+bool rows_next(struct line_reader *reader)
 {
     int64_t room = (int64_t)sizeof reader->row - 1, length = 0;
     int c = 0;
@@ -35,7 +35,7 @@ bool rows_next(struct row_reader *reader)
     return length > 0 && length <= LONGEST_LINE;
 }
 
-int rows_close(struct row_reader *reader, struct error *err)
+int rows_close(struct line_reader *reader, struct error *err)
 {
     int status = ferror(reader->file) ? FAIL_SYSTEM(err, "read", reader->path) : 0;
 

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-struct row_reader {
+struct line_reader {
     const char *path;
     FILE *file;
     char row[16 * KIB]; /* of a longer line, the start */
@@ -16,10 +16,10 @@ struct row_reader {
 };
 
 /* After a success, end with rows_close. */
-int rows_open(const char *path, struct row_reader *reader, struct error *err);
+int rows_open(const char *path, struct line_reader *reader, struct error *err);
 /* False at the end, and at a line that is longer than anything that a crash leaves. */
-bool rows_next(struct row_reader *reader);
+bool rows_next(struct line_reader *reader);
 /* Fails if rows_next stopped before the end. */
-int rows_close(struct row_reader *reader, struct error *err);
+int rows_close(struct line_reader *reader, struct error *err);
 
 #endif

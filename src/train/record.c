@@ -17,12 +17,6 @@
 
 enum { TIMED_STEP = 3 }; /* of a launch; the first ones still fault pages in and make connections */
 
-/* Of this launch. */
-static int64_t last_step(const struct training *t)
-{
-    return t->stop_at ? MIN(t->stop_at, t->control.steps) : t->control.steps;
-}
-
 /* Takes the record. */
 static int store(const struct training *t, json_t *record, struct error *err)
 {
@@ -125,7 +119,8 @@ int record_start(const struct training *t, text_table summary, struct error *err
                             json_pack("{s:o, s:I}", "folder",
                                       json_lossless(path_folder(job->arena, t->parent.path)),
                                       "step", (json_int_t)t->parent.step));
-    if (comm_rank(job->comm) == 0 && t->progress.step < last_step(t) && !training_is_done(t))
+    if (comm_rank(job->comm) == 0 && t->progress.step < training_last_step(t) &&
+        !training_is_done(t))
         status = store(t, json_incref(record), err);
     json_decref(record);
     return comm_agree(job->comm, status, err, "record the run");
@@ -143,7 +138,7 @@ static bool is_timed(const struct training *t, int64_t step)
 {
     int64_t begun = t->job.trace.steps;
 
-    return begun == TIMED_STEP || (begun < TIMED_STEP && step == last_step(t));
+    return begun == TIMED_STEP || (begun < TIMED_STEP && step == training_last_step(t));
 }
 
 void record_before_step(struct training *t)

@@ -2,6 +2,7 @@
 #ifndef APT_TRAIN_TRAIN_H
 #define APT_TRAIN_TRAIN_H
 
+#include "base/clock.h"
 #include "checkpoint/run_claim.h"
 #include "eval/completer.h"
 #include "host/stop.h"
@@ -34,6 +35,21 @@ struct training {
     struct metrics metrics;  /* rank 0's */
     struct run_claim folder; /* all writing goes through its path */
 };
+
+/* Of this launch. */
+static inline int64_t training_last_step(const struct training *t)
+{
+    return t->stop_at ? MIN(t->stop_at, t->control.steps) : t->control.steps;
+}
+
+/* Whether train.time_limit leaves too little for work of so many seconds, twice over, and for the
+ * ranks to exit. */
+static inline bool training_lacks_time(const struct training *t, double seconds)
+{
+    double limit = t->job.config->train.time_limit, reserve = 2 * seconds + MIN(limit / 10, 10);
+
+    return limit > 0 && clock_seconds() - t->launched + reserve > limit;
+}
 
 /* Checks all that can be checked, then claims the run folder and resumes or starts the weights. */
 int training_prepare(struct training *training, struct error *err);

@@ -2,7 +2,6 @@
 #include "train/train_reference.h"
 
 #include <limits.h>
-#include <math.h>
 #include <stdio.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -80,19 +79,18 @@ static void take_kept_margins(const struct scoring *s)
     arena_free(&scratch);
 }
 
-/* Rank 0's. It leaves time for two more batches, and for the ranks to exit. */
+/* Rank 0's. */
 static enum stop_reason own_request(struct scoring *s)
 {
     const struct training *t = s->training;
-    double limit = t->job.config->train.time_limit, now = clock_seconds();
-    double reserve = 2 * (now - s->last_asked) + fmin(limit / 10, 10);
+    double now = clock_seconds(), batch_seconds = now - s->last_asked;
     char stop_file[PATH_MAX];
 
     s->last_asked = now;
     snprintf(stop_file, sizeof stop_file, "%s/STOP", t->folder.path);
     if (unlink(stop_file) == 0)
         return STOP_FILE;
-    return limit > 0 && now - t->launched + reserve > limit ? STOP_TIME_LIMIT : STOP_NONE;
+    return training_lacks_time(t, batch_seconds) ? STOP_TIME_LIMIT : STOP_NONE;
 }
 
 /* No pair is scored twice, so an epoch ends only with the scoring. */

@@ -50,7 +50,7 @@ static int add_tensors(const struct pieces *pieces, struct checksum *checksum, s
     EACH (piece, pieces->sorted) {
         struct arena scratch = {0};
 
-        if (strchr(piece.name, '/') || !pieces_is_first(pieces, piece_index))
+        if (!is_parameter_name(piece.name) || !pieces_is_first(pieces, piece_index))
             continue;
 
         int status = add_tensor(&scratch, pieces, piece.name, checksum, err);

@@ -3,11 +3,11 @@
 
 #include <xxhash.h>
 
-#include "weights/hf_folder.h"
+#include "weights/tensor_names.h"
 
 static bool is_state(const char *name)
 {
-    return strchr(name, '/') && !starts_with(name, CARRIED);
+    return !is_parameter_name(name) && !starts_with(name, CARRIED);
 }
 
 void checksums_add(struct arena *arena, struct checksums *checksums, const char *name,

@@ -6,16 +6,13 @@
 #include "family/family.h"
 #include "store/pieces.h"
 #include "store/weights_files.h"
+#include "weights/tensor_names.h"
 
 #define HF_CONFIG "config.json"
 #define HF_GENERATION "generation_config.json"
 
 /* A checkpoint may hold a config.json too, and is none. */
 bool is_hf_folder(const char *path);
-
-/* A tensor that the model does not read, such as a vision tower's, has this before its name. It
- * passes through checkpoints to the export. */
-#define CARRIED "carried/"
 
 /* The folder's config.json. If a wrapper and its text_config dispute the tie, transformers goes by
  * whether the files have a head, and the text is made to say so. */

@@ -392,7 +392,7 @@ static void lay_over_base(struct import *im)
         const char *name = untwinned_name(im->arena, piece.name);
 
         if (starts_with(name, CARRIED) ||
-            (!strchr(name, '/') && !adapter_find_whole(im->adapter, name)))
+            (is_parameter_name(name) && !adapter_find_whole(im->adapter, name)))
             PUSH(im->arena, im->ours, piece);
     }
     pieces->source = im->folder;

@@ -49,7 +49,7 @@ static int check_shapes(const struct graph *graph, const struct pieces *pieces, 
                         box_equal(&whole, &found) ? ", whose other tables would grow" : "");
     }
     EACH (piece, pieces->sorted)
-        if (!strchr(piece.name, '/') && !graph_find_parameter(graph, piece.name))
+        if (is_parameter_name(piece.name) && !graph_find_parameter(graph, piece.name))
             return FAIL(err, IN_FILE(pieces->source),
                         "the model has no parameter %s, so that tensor would be lost; set the "
                         "model's vars to match",

@@ -2,7 +2,6 @@
  * the outputs and every rank's requests, so that all ranks skip, save and stop together. */
 #include "train/loop/loop.h"
 
-#include <math.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -16,17 +15,15 @@
 #include "train/train_mix.h"
 #include "train/train_scores.h"
 
-/* Leaves time for another step and a save, twice over, and for the ranks to exit. A job takes one
- * step whatever the limit, so that a run that is queued again and again does advance. */
+/* For another step and a save. A job takes one step whatever the limit, so that a run that is
+ * queued again and again does advance. */
 static bool time_is_up(const struct loop *l)
 {
-    double limit = l->job->config->train.time_limit;
     double save = l->saver.longest_seconds > 0
                       ? l->saver.longest_seconds
                       : (double)l->job->memplan->total_bytes / (100.0 * MIB);
-    double reserve = 2 * (l->longest_step + save) + fmin(limit / 10, 10);
 
-    return limit > 0 && l->has_stepped && clock_seconds() - l->training->launched + reserve > limit;
+    return l->has_stepped && training_lacks_time(l->training, l->longest_step + save);
 }
 
 void loop_sum_over_ranks(struct loop *l, bool ends_step, const char *what)
@@ -148,7 +145,7 @@ static int stop_for_data(struct loop *l, struct error *err)
 static int take_steps(struct loop *l, struct error *err)
 {
     struct training *t = l->training;
-    int64_t last = t->stop_at ? MIN(t->stop_at, t->control.steps) : t->control.steps;
+    int64_t last = training_last_step(t);
     struct progress_meter meter = announce_meter(t);
 
     TRY(loop_validate_start(l, err));
