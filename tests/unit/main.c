@@ -112,18 +112,18 @@ void add_tests(const struct CMUnitTest *tests, int count)
 
 int main(int argc, char **argv)
 {
-    bool any = argc == 1;
+    const char *pattern = argc > 1 ? argv[1] : "*";
+    size_t count = 0;
 
-    EACH (test, all)
-        any = any || fnmatch(argv[1], test.name, 0) == 0;
-    if (!any) {
-        fprintf(stderr, "no test's name matches %s\n", argv[1]);
+    EACH (test, all) /* cmocka's own filter knows no brackets */
+        if (fnmatch(pattern, test.name, 0) == 0)
+            all.at[count++] = test;
+    if (count == 0) {
+        fprintf(stderr, "no test's name matches %s\n", pattern);
         return 2;
     }
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
 
-    int failed = _cmocka_run_group_tests("apt-train", all.at, (size_t)all.count, NULL, NULL);
+    int failed = _cmocka_run_group_tests("apt-train", all.at, count, NULL, NULL);
     arena_free(&arena);
     return failed != 0;
 }
