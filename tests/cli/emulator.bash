@@ -2,7 +2,7 @@
 
 setup() {
   use_emulator
-  cd "$BATS_TEST_TMPDIR" || return
+  enter_test_folder
 }
 
 # short FOLDER RANKS CASE [KEY=VALUE]...: three steps.

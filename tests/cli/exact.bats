@@ -3,8 +3,9 @@
 # shellcheck disable=SC2154 # Bats sets output
 load helpers
 
-setup_file() {
+setup() {
   grep -qwE 'avx2|asimd' /proc/cpuinfo || skip "train.exact needs AVX2 or NEON"
+  enter_test_folder
 }
 
 exact() { train "$1" "$2" "$3" train.exact=true "${@:4}"; }

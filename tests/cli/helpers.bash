@@ -21,10 +21,12 @@ export OMP_WAIT_POLICY=passive
 unset "${!HF_@}" "${!HUGGING@}"
 export HF_HUB_OFFLINE=1 HF_HOME=$BATS_RUN_TMPDIR/huggingface
 
-setup() {
+enter_test_folder() {
   export APT_TRAIN_CACHE=$BATS_TEST_TMPDIR/cache
   cd "$BATS_TEST_TMPDIR" || return
 }
+
+setup() { enter_test_folder; }
 
 teardown() {
   pkill -KILL -f "apt-train.* $BATS_TEST_TMPDIR/" || true

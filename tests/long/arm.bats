@@ -34,8 +34,15 @@ cross_build() {
   make -s -j "$(nproc)" all-local apt-train unit-tests
 }
 
+TOOLS=(aarch64-linux-gnu-gcc qemu-aarch64 mmdebstrap)
+
+setup() {
+  needs "${TOOLS[@]}"
+  enter_test_folder
+}
+
 setup_file() {
-  needs aarch64-linux-gnu-gcc qemu-aarch64 mmdebstrap
+  if lacks "${TOOLS[@]}"; then return; fi
   mkdir -p "$ARM"
   cd "$ARM" || return
   [ -d root ] || unpack_libraries

@@ -8,10 +8,9 @@ space=apt-train-$$
 settings=(parallel.mp=2 parallel.pp=2 'parallel.order=["mp","dp","pp"]' train.micro_batches=2
   train.steps=60 checkpoint.every=5)
 
-setup_file() { needs root ip; }
-
 setup() {
   local host
+  needs root ip
   cd "$BATS_TEST_TMPDIR" || return
   ip netns add "$space-1"
   ip netns add "$space-2"
@@ -34,6 +33,7 @@ EOF
 }
 
 teardown() {
+  [ -z "$BATS_TEST_SKIPPED" ] || return 0
   local host
   for host in 1 2; do
     ip netns pids "$space-$host" | xargs -r kill -KILL

@@ -20,9 +20,8 @@ daemon() {
 nodes_are_idle() { [ "$(inside sinfo --noheader --format '%D %t')" = "2 idle" ]; }
 daemons_have_settled() { grep fatal daemons.log || nodes_are_idle; }
 
-setup_file() { needs root ip munged slurmctld slurmd sbatch; }
-
 setup() {
+  needs root ip munged slurmctld slurmd sbatch
   cd "$BATS_TEST_TMPDIR" || return
   export SLURM_CONF=$PWD/slurm.conf APT_TRAIN_CACHE=$PWD/cache TMPDIR=$PWD ASAN_OPTIONS=detect_leaks=0
   export OMPI_MCA_btl=self,vader,tcp OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_mpi_yield_when_idle=1
@@ -75,6 +74,7 @@ empty_namespace() {
 }
 
 teardown() {
+  [ -z "$BATS_TEST_SKIPPED" ] || return 0
   tail -n 40 daemons.log slurm-*.out || true
   await empty_namespace
   ip netns delete "$space"
