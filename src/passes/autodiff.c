@@ -163,6 +163,20 @@ static int check_whole(const struct backward *backward, int first_new, struct er
     return 0;
 }
 
+/* A placement means the same pieces only on dimensions of the same kinds. */
+static int check_kinds(const struct backward *backward, struct error *err)
+{
+    const struct node *node = backward->node;
+
+    EACH_INPUT (i, node)
+        for (int dim = 0; backward->wanted[i] && dim < node->in[i]->shape.ndims; dim++)
+            if (backward->gradients[i]->shape.kind[dim] != node->in[i]->shape.kind[dim])
+                return FAIL(err, NOWHERE,
+                            "internal error: %s of %s gives %s a gradient of another shape",
+                            node->op->name, node->layer->path, node->in[i]->name);
+    return 0;
+}
+
 static int differentiate(struct autodiff *a, const struct node *node, struct error *err)
 {
     struct backward backward = {.graph = a->graph, .node = node};
@@ -181,6 +195,7 @@ static int differentiate(struct autodiff *a, const struct node *node, struct err
     if (node->op->grad)
         node->op->grad(&backward);
     TRY(check_whole(&backward, first_new, err));
+    TRY(check_kinds(&backward, err));
     for (int n = first_new; n < a->graph->nodes.count; n++)
         node_apply_rules(a->graph->arena, a->graph->nodes.at[n]);
     EACH_INPUT (i, node)

@@ -153,4 +153,10 @@ EOF
 @test "a few random graphs, meshes, annotations and levels have one rank's bits" {
   run -0 on 4 random-layouts 0 8 exact
   said "8 of 8 draws match"
+  run -0 on 3 random-layouts 800473 1 exact
+  said "1 of them stop out of range"
+}
+
+@test "a reshaped addend gets its gradient where cp and another axis both split the positions" {
+  run -0 on 6 random-layouts 1006854 1 exact
 }

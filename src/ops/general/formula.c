@@ -2,6 +2,7 @@
 #include "ops/general/formula.h"
 
 #include "ops/general/labels.h"
+#include "ops/general/reshape.h"
 
 struct op_settings formula(struct arena *arena, enum term term, double factor)
 {
@@ -38,7 +39,7 @@ static void linear_grad(struct backward *b)
         struct entry own = entry_of(b->node, i);
 
         if (same_text(own.labels, dy.entry.labels))
-            b->gradients[i] = dy.value;
+            gradient_is_dy(b, i);
         else if (has_label_beyond(dy.entry, own))
             give_gradient(b, i, TERM_FIRST, LABELLED(dy));
         else

@@ -29,6 +29,18 @@ const struct op op_reshape = {
     .is_exact = true,
 };
 
+/* Axes nest in another order on positions than on a fixed dimension, so one placement gives the two
+ * other pieces. The view takes the forward node's rule, under which they agree. */
+void gradient_is_dy(struct backward *b, int input)
+{
+    const struct shape *own = &b->node->in[input]->shape;
+
+    if (memcmp(own->kind, b->dy[0]->shape.kind, (size_t)own->ndims * sizeof *own->kind) == 0)
+        b->gradients[input] = b->dy[0];
+    else
+        gradient_labelled(b, input, &op_reshape, LABELLED(labelled_dy(b)));
+}
+
 /* One side of a reshape, as its runs are found. */
 struct side_of_reshape {
     const struct shape *shape;

@@ -1,4 +1,4 @@
-/* reshape.h: reshape's op, and transposing for other layers. */
+/* reshape.h: reshape's op, and views and transposing for other layers. */
 #ifndef APT_OPS_GENERAL_RESHAPE_H
 #define APT_OPS_GENERAL_RESHAPE_H
 
@@ -11,5 +11,8 @@ struct layer_builder;
 
 /* Dimension d of the result is dimension order[d] of x. */
 struct value *apply_transpose(struct layer_builder *b, struct value *x, const int64_t *order);
+
+/* The input's gradient is the output's, as for an addend of the same size. */
+void gradient_is_dy(struct backward *backward, int input);
 
 #endif

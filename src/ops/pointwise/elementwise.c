@@ -2,14 +2,21 @@
 #include "ops/pointwise/elementwise.h"
 
 #include "ops/general/broadcast.h"
+#include "ops/general/reshape.h"
 #include "ops/pointwise/activation.h"
+
+static void add_grad(struct backward *b)
+{
+    EACH_INPUT (i, b->node)
+        gradient_is_dy(b, i);
+}
 
 const struct op op_add = {
     .name = "add",
     .signature = "*,*>*",
     .splits = "*",
     .keeps_partial = true,
-    .grad = grad_passes_through,
+    .grad = add_grad,
     .adds = ADDS_TENSOR,
     .is_exact = true,
 };
