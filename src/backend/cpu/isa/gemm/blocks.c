@@ -33,7 +33,9 @@ struct block {
 /* Exact products keep their waiting sums here too, and pack b anew each time that those fill it. */
 struct workspace_size ISA(gemm_workspace)(const struct call *call)
 {
-    return floats_per_thread(sizeof(struct buffers) / sizeof(float) * (call->node->leaves ? 2 : 1));
+    const int64_t bytes = sizeof(struct buffers);
+
+    return (struct workspace_size){.per_thread = call->node->leaves ? 2 * bytes : bytes};
 }
 
 /* For wide tiles, half of the cache; the rest is for what passes through. */

@@ -101,6 +101,7 @@ INLINE void write_any_sums(const struct work *w, const struct place *tile, int64
     const uint64_t rounders = rounder_bits(&w->tiles) * w->leaves_in_sums, *sums = tile->sums;
     const int64_t j = tile->columns.begin;
 
+    assert(p.c.data);
     for (int64_t i = tile->rows.begin; i < tile->rows.end; i++, sums += TILE_COLUMNS) {
         int64_t own[TILE_COLUMNS], from = i * addend.stride + j;
         int64_t *steps = p.c.dtype == DTYPE_EXACT ? (int64_t *)p.c.data + i * p.c.stride + j : own;
@@ -150,7 +151,7 @@ INLINE void add_slab(struct work *w, const struct group *a, const float *tile_of
 
     if (w->needs_room)
         prefetch(tile->sums, DTYPE_EXACT, 0, TILE_SIZE);
-    if (w->leaf_count == 0)
+    if (w->leaf_count < 1)
         memcpy(tile->sums, zeros, sizeof zeros);
     for (int64_t leaf = 0; leaf < w->leaf_count; leaf++, before = tile->sums) {
         t.depth = w->leaf_depths[leaf];
