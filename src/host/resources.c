@@ -3,10 +3,24 @@
 
 #include <hwloc.h>
 #include <math.h>
+#include <omp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "host/cgroup.h"
+
+/* Under OMP_PROC_BIND or OMP_PLACES the first thread is bound to one place before main starts, and
+ * the others will have the rest. */
+static void add_openmp_places(struct arena *arena, hwloc_bitmap_t cpus)
+{
+    for (int place = 0; place < omp_get_num_places(); place++) {
+        int count = omp_get_place_num_procs(place), *ids = NEW_ARRAY(arena, int, count);
+
+        omp_get_place_proc_ids(place, ids);
+        for (int i = 0; i < count; i++)
+            hwloc_bitmap_set(cpus, (unsigned)ids[i]);
+    }
+}
 
 /* A core counts for each rank that may run on it in equal parts. */
 static double share_cores(struct comm *comm, hwloc_topology_t topology, int *unused)
@@ -19,6 +33,7 @@ static double share_cores(struct comm *comm, hwloc_topology_t topology, int *unu
     double share = 0;
 
     hwloc_get_cpubind(topology, bound, HWLOC_CPUBIND_PROCESS);
+    add_openmp_places(&arena, bound);
     for (int pass = 0; pass < 2; pass++) { /* first count the users, then take the shares */
         for (hwloc_obj_t core = NULL;
              (core = hwloc_get_next_obj_by_depth(topology, depth, core));) {

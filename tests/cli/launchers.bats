@@ -43,3 +43,12 @@ launched() { env "$@" apt-train -q -c "$CASES/mlp/run.cfg" -o run -s train.steps
   said "APT_TRAIN_START_TIMEOUT: write a time"
   [ ! -e run ]
 }
+
+@test "binding the threads to cores leaves a rank all of them" {
+  local free
+  unset OMP_NUM_THREADS
+  run -0 apt-train plan -c "$CASES/gpt2/seeded.cfg" -n 1
+  free=$(grep -oE '[0-9]+ threads' <<<"$output") || skip "this needs two cores"
+  OMP_PROC_BIND=true run -0 apt-train plan -c "$CASES/gpt2/seeded.cfg" -n 1
+  said "$free"
+}
