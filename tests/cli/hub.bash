@@ -17,7 +17,7 @@ setup() {
 }
 
 teardown() {
-  pkill -KILL -f "apt-train.* $BATS_TEST_TMPDIR/" || true
+  pkill -KILL -f "apt-train .*$BATS_TEST_TMPDIR/" || true
   kill "$server" 2>/dev/null || true
 }
 
