@@ -55,6 +55,8 @@ int setting_int(const struct setting *setting, int64_t *value, struct error *err
 int setting_real(const struct setting *setting, double *value, struct error *err);
 int setting_bool(const struct setting *setting, bool *value, struct error *err);
 int setting_text(const struct setting *setting, const char **value, struct error *err);
+/* The folder that a path in this text setting starts from. *rest is the path from there. */
+const char *setting_start(struct arena *arena, const struct setting *setting, const char **rest);
 int setting_path(struct arena *arena, const struct setting *setting, const char **path,
                  struct error *err);
 /* The index, ignoring case, in choices such as "gpipe|fthenb 1f1b", where | joins aliases. */

@@ -51,16 +51,29 @@ int setting_text(const struct setting *setting, const char **value, struct error
     return 0;
 }
 
-int setting_path(struct arena *arena, const struct setting *setting, const char **path,
-                 struct error *err)
+/* A shell leaves ~ alone in -s data.train=~/a.txt. So did release 0.1.0, whose runs may therefore
+ * lie in a folder of that name. */
+const char *setting_start(struct arena *arena, const struct setting *setting, const char **rest)
 {
     const char *home = environment_value("HOME");
 
+    *rest = setting->text;
+    if (!home || !starts_with(*rest, "~/") ||
+        path_is_folder(path_join(arena, setting->folder, "~")))
+        return setting->folder;
+    *rest += 1 + strspn(*rest + 1, "/");
+    return home;
+}
+
+int setting_path(struct arena *arena, const struct setting *setting, const char **path,
+                 struct error *err)
+{
     TRY(setting_text(setting, path, err));
-    if (home && starts_with(*path, "~/")) /* a shell leaves it alone in -s data.train=~/a.txt */
-        *path = path_join(arena, home, *path + 1 + strspn(*path + 1, "/"));
-    else if (**path)
-        *path = path_join(arena, setting->folder, *path);
+    if (**path) {
+        const char *folder = setting_start(arena, setting, path);
+
+        *path = path_join(arena, folder, *path);
+    }
     return 0;
 }
 

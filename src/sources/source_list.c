@@ -94,11 +94,9 @@ static bool is_companion(struct arena *arena, const char *path, name_list sorted
 static int glob_setting(struct arena *arena, const struct setting *setting, name_list *matches,
                         struct error *err)
 {
-    const char *home = environment_value("HOME"), *pattern = setting->text;
+    const char *pattern, *folder = setting_start(arena, setting, &pattern);
 
-    if (home && starts_with(pattern, "~/"))
-        return glob_paths(arena, home, pattern + 1 + strspn(pattern + 1, "/"), matches, err);
-    return glob_paths(arena, setting->folder, pattern, matches, err);
+    return glob_paths(arena, folder, pattern, matches, err);
 }
 
 static int expand(struct arena *arena, const struct setting *setting, name_list *paths,

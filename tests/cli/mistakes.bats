@@ -27,6 +27,14 @@ load chats
   done
 }
 
+@test "a folder that is named ~ is still found" {
+  write_chats
+  mkdir ./~ && cp chats.jsonl ./~/own.jsonl
+  expected=$(apt-train preview -c chats.cfg --json | jq .input_ids)
+  HOME=/nonexistent apt-train preview -c chats.cfg --json -s data.train=~/own.jsonl >rows
+  prints "$expected" jq .input_ids rows
+}
+
 @test "rows in a file that is named as text get a warning, unless that is meant" {
   write_chats
   cp chats.jsonl chats.jsonl.txt
