@@ -29,8 +29,9 @@ const struct op op_reshape = {
     .is_exact = true,
 };
 
-/* Axes nest in another order on positions than on a fixed dimension, so one placement gives the two
- * other pieces. The view takes the forward node's rule, under which they agree. */
+/* Mesh axes nest in another order on positions than on a fixed dimension, so the same placement can
+ * give a rank different pieces of the two. Where the kinds differ, a view converts between them. It
+ * has the forward node's rule, under which the pieces agree. */
 void gradient_is_dy(struct backward *b, int input)
 {
     const struct shape *own = &b->node->in[input]->shape;

@@ -1,7 +1,6 @@
 /* exact.c: gemm's blocks and tiles, with a slab of depth made of whole leaves.
  *
- * Between slabs the integers wait in c if that is
- * exact, and else in the workspace, tile after tile. */
+ * Between slabs the integer sums wait in c if that is exact, and else in the workspace. */
 #include "backend/cpu/isa/exact/leaves.h"
 #include "backend/cpu/isa/gemm/exact_tile.h"
 
@@ -76,7 +75,8 @@ struct place {
     uint64_t *sums;
 };
 
-/* Where no leaf was large, the sums and one rounder are a double. */
+/* If no leaf was large, a sum that keeps the rounder's bits just once has the bits of the double
+ * total + rounder. */
 INLINE void write_small_sums(const struct work *w, const struct place *tile, int64_t columns)
 {
     const struct product p = *w->p; /* which no store to c can change */

@@ -21,8 +21,7 @@ struct tile_adder {
     uint64_t *after;
 
     struct adder adder;
-    /* Leaves below the root of this make a total of under 2^51 steps, which the rounder can hold.
-     */
+    /* A leaf is small if its square is below this. Small leaves total under 2^51 steps. */
     float small_square;
     bool has_met_large;
 };
@@ -44,7 +43,7 @@ INLINE uint64_t rounder_bits(const struct tile_adder *tiles)
 }
 
 /* after = before + t's product, whose columns fill so many vectors. Only t's factors and depth
- * count. The two may be the same, and `after` is ready after the next call of either function. */
+ * count. `after` may be `before`, and is ready after the next call of either function. */
 void ISA(tile_adder_add)(struct tile_adder *tiles, const struct tile *t, int64_t vectors,
                          const uint64_t *before, uint64_t *after);
 void ISA(tile_adder_flush)(struct tile_adder *tiles);

@@ -41,8 +41,8 @@ struct group {
 };
 
 /* In these two, p has at most GROUP_ROWS rows, and `spare` has room for their words.
- * Its c, bias and addend are fp32. The rows of a transposed a are added to `row_sums`, if it is
- * set. */
+ * multiply_group takes at most BLOCK_WORDS words, and an fp32 c, bias and addend. The rows of a
+ * transposed a are added to `row_sums`, if it is set. */
 struct group ISA(group_of)(const struct product *p, bool in_pairs, float *spare, float *row_sums);
 void ISA(multiply_group)(const struct product *p, struct group a, const float *panels,
                          struct lookaheads *ahead);
