@@ -114,12 +114,14 @@ common_sources = \
 	src/ops/pointwise/activation.c src/ops/pointwise/activation.h src/ops/pointwise/dropout.c \
 	src/ops/pointwise/dropout.h src/ops/pointwise/elementwise.c src/ops/pointwise/elementwise.h \
 	src/ops/pointwise/epilogue.c src/ops/pointwise/epilogue.h src/ops/pointwise/gated.c \
-	src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h src/ops/position.c src/ops/position.h \
+	src/ops/pointwise/softcap.c src/ops/pointwise/softcap.h src/ops/positions/position.c \
+	src/ops/positions/position.h src/ops/positions/rope.c src/ops/positions/rope.h \
+	src/ops/positions/rope_scaling.c src/ops/positions/rope_scaling.h \
 	src/ops/recurrent/causal_conv.c src/ops/recurrent/causal_conv.h src/ops/recurrent/delta_rule.c \
 	src/ops/recurrent/delta_rule.h src/ops/reductions/cross_entropy.c \
 	src/ops/reductions/cross_entropy.h src/ops/reductions/dpo.c src/ops/reductions/dpo.h \
 	src/ops/reductions/head.c src/ops/reductions/head.h src/ops/reductions/mse.c \
-	src/ops/reductions/mse.h src/ops/rope.c src/ops/rope.h src/ops/siblings.c src/ops/siblings.h \
+	src/ops/reductions/mse.h src/ops/siblings.c src/ops/siblings.h \
 	src/os/file.c src/os/file.h src/os/folder.c src/os/glob.c src/os/glob.h src/os/held_file.c \
 	src/os/held_file.h src/os/interrupt.c src/os/interrupt.h src/os/library.c src/os/library.h \
 	src/os/output.c src/os/output.h src/os/path.c src/os/program.c src/os/program.h \

@@ -11,7 +11,7 @@
 #include "ops/attention.h"
 #include "ops/embedding.h"
 #include "ops/norm.h"
-#include "ops/position.h"
+#include "ops/positions/position.h"
 
 /* The tokens in the order of their ids, and the length of each id's run. */
 static struct workspace_size sorted_tokens(const struct call *c)

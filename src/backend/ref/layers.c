@@ -8,7 +8,7 @@
 #include "ops/embedding.h"
 #include "ops/linear.h"
 #include "ops/norm.h"
-#include "ops/position.h"
+#include "ops/positions/position.h"
 
 /* Element (i, j) is at i * row + j * column. */
 struct strides {

@@ -9,7 +9,7 @@
 #include "ops/pointwise/dropout.h"
 #include "ops/pointwise/elementwise.h"
 #include "ops/pointwise/softcap.h"
-#include "ops/rope.h"
+#include "ops/positions/rope.h"
 
 REF_KERNEL(copy)
 {

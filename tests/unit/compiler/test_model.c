@@ -1,5 +1,5 @@
 /* test_model.c: the model language. */
-#include "ops/rope.h"
+#include "ops/positions/rope.h"
 #include "unit/unit.h"
 
 /* The layers stand on line 2, between an embedding 8 wide and a head. */

@@ -10,7 +10,7 @@
 #include "ops/pointwise/dropout.h"
 #include "ops/pointwise/elementwise.h"
 #include "ops/pointwise/softcap.h"
-#include "ops/rope.h"
+#include "ops/positions/rope.h"
 
 /* y = f(a, b) over one chunk. For an op with one input, b is a. A formula may use a factor. */
 typedef void chunk_fn(float factor, const float *a, const float *b, float *y, int64_t count);

@@ -2,7 +2,7 @@
 #include "backend/cpu/isa/exact/sums.h"
 #include "ops/embedding.h"
 #include "ops/linear.h"
-#include "ops/position.h"
+#include "ops/positions/position.h"
 
 /* y[row] = x[row] + table[the row's position], or table[0] if `positions` is NULL. */
 static void add_rows(const struct backend *backend, const struct call *c,

@@ -1,7 +1,7 @@
 /* rope.cu: rotary positions. An angle is reduced in double, as positions reach the millions. That
  * costs more than the memory traffic, so a thread uses its angles on several heads. */
 #include "backend/cuda/kernels/chunks.cuh"
-#include "ops/rope.h"
+#include "ops/positions/rope.h"
 
 constexpr int HEADS_PER_THREAD = 4;
 

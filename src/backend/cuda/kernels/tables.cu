@@ -1,7 +1,7 @@
 /* tables.cu: embeddings and positions, and their gradients. */
 #include "backend/cuda/kernels/reductions.cuh"
 #include "ops/embedding.h"
-#include "ops/position.h"
+#include "ops/positions/position.h"
 
 CUDA_KERNEL(embedding)
 {

@@ -1,6 +1,6 @@
 /* position.c: y[s, t, n] = x[s, t, n] + weight[p, n], where p is positions[s, t], or t if they are
  * absent. The weight may have more rows than that. */
-#include "ops/position.h"
+#include "ops/positions/position.h"
 
 #include "ops/builder.h"
 

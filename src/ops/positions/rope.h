@@ -1,6 +1,6 @@
 /* rope.h: rope's settings and ops. */
-#ifndef APT_OPS_ROPE_H
-#define APT_OPS_ROPE_H
+#ifndef APT_OPS_POSITIONS_ROPE_H
+#define APT_OPS_POSITIONS_ROPE_H
 
 #include "graph/op.h"
 

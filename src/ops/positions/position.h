@@ -1,6 +1,6 @@
 /* position.h: position's ops. */
-#ifndef APT_OPS_POSITION_H
-#define APT_OPS_POSITION_H
+#ifndef APT_OPS_POSITIONS_POSITION_H
+#define APT_OPS_POSITIONS_POSITION_H
 
 #include "graph/op.h"
 
