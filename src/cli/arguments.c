@@ -125,15 +125,9 @@ static int read_operands(const struct command *command, int count, char **operan
                     operands[most]);
     if (count > most && strchr(operands[most], '=') && strstr(command->options, " set "))
         return FAIL(err, NOWHERE, "a setting follows -s: -s %s", operands[most]);
-    if (count > most && same_text(command->name, "eval"))
-        return FAIL(
-            err, NOWHERE,
-            "eval does not expect \"%s\"; it scores one PATH, and data follows -s data.valid=",
-            operands[most]);
-    if (count > most && same_text(command->name, "sample"))
-        return FAIL(err, NOWHERE,
-                    "sample does not expect \"%s\"; a text follows --prompt, in quotes",
-                    operands[most]);
+    if (count > most && command->operand_advice)
+        return FAIL(err, NOWHERE, "%s does not expect \"%s\"; %s", command->name, operands[most],
+                    command->operand_advice);
     if (count > most)
         return FAIL(err, NOWHERE, "%s does not expect \"%s\"; see apt-train %s --help",
                     command->name, operands[most], command->name);

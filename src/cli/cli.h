@@ -59,7 +59,8 @@ struct command {
     const char *name;
     const char *options; /* long names, each between spaces */
     enum { PATH_NONE, PATH_OPTIONAL, PATH_REQUIRED, PATH_MANY } path;
-    bool uses_ranks; /* else only rank 0 runs it, and MPI is not started */
+    const char *operand_advice; /* for one operand too many; may be NULL */
+    bool uses_ranks;            /* else only rank 0 runs it, and MPI is not started */
     enum exit_status (*run)(struct invocation *invocation);
     bool prints_data; /* which a pipe must get exactly, and only a terminal gets escaped */
 };

@@ -26,14 +26,6 @@ static int64_t default_batch(const struct invocation *call, const struct setting
                micro_batches ? MIN(micro_batches->integer, MOST_MICRO_BATCHES) : 0);
 }
 
-static bool sets_model(name_list overrides)
-{
-    EACH (assignment, overrides)
-        if (starts_with(assignment, "model.load="))
-            return true;
-    return false;
-}
-
 /* The run file's, or else those of PATH's run; then -s. With `replaces_model`, PATH takes the place
  * of model.load, so they need not name a model. */
 static int load_settings(struct invocation *call, bool replaces_model, struct config *config)
@@ -67,7 +59,8 @@ static int open_path(struct invocation *call, struct config *config, struct stor
 
     if (config->lora.load)
         PUSH(call->arena, config->notices, "PATH takes the place of lora.load too");
-    if (sets_model(a->overrides) && config->objective.type != OBJECTIVE_DPO)
+    if (overrides_give(call->arena, a->overrides, "model.load") &&
+        config->objective.type != OBJECTIVE_DPO)
         PUSH(call->arena, config->notices,
              "PATH is scored, and not model.load; to score that model, give it as PATH, with -c "
              "FILE");
@@ -254,6 +247,7 @@ const struct command command_eval = {
     .name = "eval",
     .options = " config set json rows base ",
     .path = PATH_OPTIONAL,
+    .operand_advice = "it scores one PATH, and data follows -s data.valid=",
     .uses_ranks = true,
     .run = run,
 };

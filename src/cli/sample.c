@@ -274,6 +274,7 @@ const struct command command_sample = {
         " prompt prompts batch tokens temperature top-k top-p seed chat system context storage "
         "tokenizer base ",
     .path = PATH_REQUIRED,
+    .operand_advice = "a text follows --prompt, in quotes",
     .run = run,
     .prints_data = true,
 };

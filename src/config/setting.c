@@ -234,6 +234,18 @@ int setting_override(struct arena *arena, struct setting *root, const char *assi
     return 0;
 }
 
+bool overrides_give(struct arena *arena, name_list overrides, const char *key)
+{
+    struct setting given = {.type = SETTING_GROUP};
+    struct error malformed; /* which is reported when it is applied */
+
+    EACH (assignment, overrides)
+        if (setting_override(arena, &given, assignment, &malformed) == 0 &&
+            setting_find(&given, key))
+            return true;
+    return false;
+}
+
 setting_list setting_items(struct arena *arena, const struct setting *setting)
 {
     setting_list only = {0};

@@ -40,6 +40,8 @@ int setting_read_extended(struct arena *arena, const char *path, struct setting 
 /* Applies KEY=VALUE from the command line. */
 int setting_override(struct arena *arena, struct setting *root, const char *assignment,
                      struct error *err);
+/* Whether those assignments give the key, by its name or within a group. */
+bool overrides_give(struct arena *arena, name_list overrides, const char *key);
 /* Groups merge; anything else in `over` replaces what `base` has. */
 void setting_merge(struct arena *arena, struct setting *base, const struct setting *over);
 

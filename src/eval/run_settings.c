@@ -80,21 +80,14 @@ static int restore(struct arena *arena, const char *key, const json_t *entry, st
     return 0;
 }
 
-static bool is_overridden(name_list overrides, const char *key)
-{
-    EACH (assignment, overrides)
-        if (starts_with(assignment, key))
-            return true;
-    return false;
-}
-
 /* Patterns of the keys that were meant for the run's own data alone. Other rows are mostly like its
  * own, but their columns, once given, must not merge with the run's. */
-static const char *left_behind(name_list overrides)
+static const char *left_behind(struct arena *arena, name_list overrides)
 {
-    if (!is_overridden(overrides, "data.valid"))
+    if (!overrides_give(arena, overrides, "data.valid"))
         return NULL;
-    return is_overridden(overrides, "data.columns") || is_overridden(overrides, "data.field")
+    return overrides_give(arena, overrides, "data.columns") ||
+                   overrides_give(arena, overrides, "data.field")
                ? "data.format eval.samples data.columns data.field"
                : "data.format eval.samples";
 }
@@ -128,7 +121,7 @@ int run_settings_read(struct arena *arena, const char *path, name_list overrides
     (*root)->loc = IN_FILE(file);
     TRY(history_read_record(arena, run, &record, err));
 
-    int status = restore_all(arena, record, left_behind(overrides), *root, err);
+    int status = restore_all(arena, record, left_behind(arena, overrides), *root, err);
     json_decref(record);
     return status;
 }

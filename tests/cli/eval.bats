@@ -23,6 +23,7 @@ write_questions() {
   jq -es --argjson want "$(jq 'select(.step == 4).valid_loss' run/metrics.jsonl)" \
     '.[0].valid_loss != .[1].valid_loss and all(.valid_loss / $want - 1 | fabs < 4e-3)' scores
   near .targets <(apt-train eval run -s data.valid=valid.jsonl --json) <(apt-train eval "$HF" -s data.valid=valid.jsonl --json)
+  near .targets <(apt-train eval run -s 'data={valid="valid.jsonl";}' --json) <(apt-train eval run -s data.valid=valid.jsonl --json)
   near .valid_loss <(cd "$CASES/released" && apt-train eval tied --json) <(tail -n 1 "$CASES/released/tied/metrics.jsonl")
   near .valid_loss <(apt-train eval "$HF" -s data.valid=valid.jsonl --json) \
     <(apt-train eval "$HF" -s data.valid=valid.jsonl -s train.batch=2 -s data.seq_len=96 --json)

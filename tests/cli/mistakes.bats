@@ -10,7 +10,7 @@ load chats
   run -2 apt-train eval run valid.jsonl
   said "-s data.valid="
   run -2 apt-train sample run Hello
-  said "--prompt"
+  said "a text follows --prompt"
   run -2 train run 1 chats.cfg model.use=org/name
   said "goes in model.load"
   run -2 train run 1 chats.cfg data.train=org/name
@@ -55,6 +55,8 @@ load chats
   run -0 apt-train eval run -s model.load="$CASES/chat/hf"
   said "note: PATH is scored, and not model.load"
   said "data:   1 example of"
+  run -0 apt-train eval run -s "model={load=\"$CASES/chat/hf\";}"
+  said "note: PATH is scored, and not model.load"
 }
 
 @test "a chat model that adds nothing to a plain prompt points to --chat" {
