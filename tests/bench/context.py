@@ -17,8 +17,8 @@ from speed import run
 from workloads import Text
 
 MODELS = {
-    "heads": Text("llama", 4096, 256, 2, 4, 1, 8192, steps=4, kv_heads=2, ffn=704),
-    "queries": Text("llama", 4096, 192, 2, 3, 1, 8192, steps=4, kv_heads=3, ffn=512),
+    "heads": Text("llama", 4096, 256, 2, 4, 1, 8192, steps=5, kv_heads=2, ffn=704),
+    "queries": Text("llama", 4096, 192, 2, 3, 1, 8192, steps=5, kv_heads=3, ffn=512),
 }
 
 

@@ -18,8 +18,9 @@ import torch
 import transformers
 from speed import run
 from tuning import keep_freed_pages
+from workloads import WARMUP
 
-WARMUP, STEPS, BATCH, LENGTH, LR = 1, 4, 2, 512, 1e-4
+STEPS, BATCH, LENGTH, LR = 7, 2, 512, 1e-4
 COMMON = {"vocab_size": 16384, "hidden_size": 512, "num_hidden_layers": 12, "head_dim": 256}
 COMMON |= {"num_attention_heads": 4, "num_key_value_heads": 1, "tie_word_embeddings": True}
 FAMILIES = {

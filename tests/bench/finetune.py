@@ -16,8 +16,9 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 from speed import run
+from workloads import WARMUP
 
-STEPS, BATCH, LENGTH, RANK = 5, 8, 512, 16
+STEPS, BATCH, LENGTH, RANK = 6, 8, 512, 16
 WAYS = ["padded", "padding-free", "one at a time"]
 JOBS = {"full": [], "lora": ["-s", f"lora.rank={RANK}"]}
 
@@ -47,7 +48,7 @@ def time_ours(args, options):
             optimizer = {{ lr = 5e-5; clip = 1.0; }};
             checkpoint = {{ keep = "none"; }};""")
         _, mib = run([args.binary, "-c", folder / "run.cfg", "-o", folder / "run", *options])
-        rows = (folder / "run/metrics.jsonl").read_text().splitlines()[1:]
+        rows = (folder / "run/metrics.jsonl").read_text().splitlines()[WARMUP:]
     return statistics.mean(json.loads(row)["step_ms"] for row in rows), mib
 
 

@@ -1,4 +1,4 @@
-"""Fine-tune with TRL, and print the mean step in ms, without the first.
+"""Fine-tune with TRL, and print the mean step in ms, after the warm-up.
 
 trl_peer.py MODEL CHATS padded|padding-free|"one at a time" STEPS BATCH LENGTH RANK
 
@@ -15,6 +15,7 @@ import torch
 import transformers
 import trl
 from tuning import keep_freed_pages
+from workloads import WARMUP
 
 
 class Clock(transformers.TrainerCallback):
@@ -55,7 +56,7 @@ def main():
             peft_config=peft.LoraConfig(r=rank, target_modules="all-linear") if rank else None,
             callbacks=[clock],
         ).train()
-    print(1000 * (clock.ends[-1] - clock.ends[0]) / (steps - 1))
+    print(1000 * (clock.ends[-1] - clock.ends[WARMUP - 1]) / (steps - WARMUP))
 
 
 if __name__ == "__main__":

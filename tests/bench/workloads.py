@@ -6,6 +6,8 @@ import struct
 from array import array
 from dataclasses import dataclass
 
+WARMUP = 2  # steps that are never timed: PyTorch's heap still grows in its second
+
 
 class Workload:
     """A shipped model at one size."""
@@ -13,7 +15,7 @@ class Workload:
     @property
     def warmup(self):
         """Steps that are not timed."""
-        return max(self.steps // 5, 1)
+        return max(self.steps // 5, WARMUP)
 
     def write_run(self, folder):
         """Write a run file with a batch of random data, and give its path."""
@@ -123,9 +125,9 @@ class Convnet(Images):
 WORKLOADS = {
     "tiny": Text("gpt2", 256, 128, 4, 4, batch=12, seq_len=64, steps=60),
     "small": Text("gpt2", 256, 384, 6, 6, batch=16, seq_len=256, steps=5),
-    "gpt2": Text("gpt2", 50257, 768, 12, 12, batch=4, seq_len=256, steps=4),
-    "llama": Text("llama", 8192, 512, 6, 8, 4, 1024, steps=4, kv_heads=2, ffn=1408),
-    "vit": Vit(side=224, classes=1000, batch=16, steps=6),
+    "gpt2": Text("gpt2", 50257, 768, 12, 12, batch=4, seq_len=256, steps=5),
+    "llama": Text("llama", 8192, 512, 6, 8, 4, 1024, steps=5, kv_heads=2, ffn=1408),
+    "vit": Vit(side=224, classes=1000, batch=16, steps=7),
     "convnet": Convnet(side=32, classes=10, batch=128, steps=20),
     "gpt2-gpu": Text("gpt2", 50257, 768, 12, 12, 512, 1024, 8, device="cuda", micro_batches=16),
     # An eighth of Llama 3 8B: four of its blocks, and that share of its vocabulary.
