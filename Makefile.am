@@ -42,6 +42,9 @@ isa_libraries += libavx2.a libavx512.a
 libavx2_a_SOURCES = $(isa_sources)
 libavx2_a_CFLAGS = $(isa_cflags) -DBUILD_AVX2 -mavx2 -mfma -mf16c -mtune=haswell
 libavx512_a_SOURCES = $(isa_sources)
+if AMX
+libavx512_a_SOURCES += $(amx_sources)
+endif
 libavx512_a_CFLAGS = $(isa_cflags) -DBUILD_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512vl \
 	-mfma -mf16c -mtune=skylake-avx512 -mprefer-vector-width=512
 endif

@@ -33,6 +33,7 @@ AC_CHECK_HEADER([Random123/philox.h], [], [AC_MSG_ERROR([the Random123 headers a
 PKG_CHECK_MODULES([DEPS], [libconfig >= 1.5 jansson >= 2.11 libxxhash >= 0.8 libutf8proc hwloc
                            libpcre2-8 libarchive zlib nettle])
 APT_CHECK_MPI
+APT_CHECK_AMX
 APT_CHECK_ONEDNN
 APT_CHECK_CUDA
 APT_CHECK_DUCKDB
@@ -51,9 +52,3 @@ AC_SUBST([WERROR_CFLAGS])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
-
-AS_IF([test "$have_onednn" = no], [AC_MSG_WARN([
-  ****************************************************************************
-  Building without oneDNN. Matrix products will not use the bf16 or AMX
-  instructions of processors that have them. Install libdnnl-dev to get those.
-  ****************************************************************************])])

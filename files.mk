@@ -234,8 +234,10 @@ isa_sources = \
 	src/backend/cpu/isa/exact/leaves.h src/backend/cpu/isa/exact/sums.c \
 	src/backend/cpu/isa/exact/sums.h src/backend/cpu/isa/experts/experts.c \
 	src/backend/cpu/isa/experts/routing.c src/backend/cpu/isa/experts/rows.c \
-	src/backend/cpu/isa/experts/rows.h src/backend/cpu/isa/functions.h \
-	src/backend/cpu/isa/gemm/blocks.c src/backend/cpu/isa/gemm/exact.c \
+	src/backend/cpu/isa/experts/rows.h src/backend/cpu/isa/experts/tasks.c \
+	src/backend/cpu/isa/experts/tasks.h src/backend/cpu/isa/experts/work.c \
+	src/backend/cpu/isa/experts/work.h src/backend/cpu/isa/functions.h \
+	src/backend/cpu/isa/gemm/blocks.c src/backend/cpu/isa/gemm/engine.h src/backend/cpu/isa/gemm/exact.c \
 	src/backend/cpu/isa/gemm/exact_tile.c src/backend/cpu/isa/gemm/exact_tile.h \
 	src/backend/cpu/isa/gemm/few_rows.c src/backend/cpu/isa/gemm/gemm.h \
 	src/backend/cpu/isa/gemm/group.c src/backend/cpu/isa/gemm/lookahead.h \
@@ -253,6 +255,11 @@ isa_sources = \
 	src/backend/cpu/isa/recurrent/sheets.h src/backend/cpu/isa/softmax.h \
 	src/backend/cpu/isa/table.c src/backend/cpu/isa/tables.c src/backend/cpu/isa/tile.h \
 	src/backend/cpu/isa/transpose.h src/backend/cpu/isa/updates.c src/backend/cpu/isa/words.h
+
+amx_sources = \
+	src/backend/cpu/isa/amx/engine.c src/backend/cpu/isa/amx/pieces.c \
+	src/backend/cpu/isa/amx/pieces.h src/backend/cpu/isa/amx/terms.c \
+	src/backend/cpu/isa/amx/terms.h
 
 cuda_host_sources = \
 	src/backend/cuda/attention.c src/backend/cuda/attention.h src/backend/cuda/attention_blocks.c \
@@ -298,17 +305,18 @@ unit_sources = \
 	tests/unit/data/test_corpus.c tests/unit/data/test_data.c tests/unit/data/test_formats.c \
 	tests/unit/data/test_jinja.c tests/unit/data/test_mix.c tests/unit/data/test_packing.c \
 	tests/unit/data/test_pinned_file.c tests/unit/data/test_rows.c \
-	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_checksums.c \
-	tests/unit/runtime/test_control.c tests/unit/runtime/test_dpo.c \
-	tests/unit/runtime/test_exact_products.c tests/unit/runtime/test_formulas.c \
-	tests/unit/runtime/test_gguf.c tests/unit/runtime/test_gradients.c \
-	tests/unit/runtime/test_kernels.c tests/unit/runtime/test_key_ranges.c \
-	tests/unit/runtime/test_manifest.c tests/unit/runtime/test_outputs.c \
-	tests/unit/runtime/test_processor.c tests/unit/runtime/test_recurrent.c \
-	tests/unit/runtime/test_report.c tests/unit/runtime/test_runtime.c \
-	tests/unit/runtime/test_storage.c tests/unit/runtime/test_store.c \
-	tests/unit/runtime/test_tilings.c tests/unit/runtime/test_windows.c tests/unit/test_base.c \
-	tests/unit/test_escape.c tests/unit/unit.h
+	tests/unit/data/test_tokenizer.c tests/unit/main.c tests/unit/runtime/test_amx.c \
+	tests/unit/runtime/test_checksums.c tests/unit/runtime/test_control.c \
+	tests/unit/runtime/test_dpo.c tests/unit/runtime/test_exact_products.c \
+	tests/unit/runtime/test_formulas.c tests/unit/runtime/test_gguf.c \
+	tests/unit/runtime/test_gradients.c tests/unit/runtime/test_kernels.c \
+	tests/unit/runtime/test_key_ranges.c tests/unit/runtime/test_manifest.c \
+	tests/unit/runtime/test_outputs.c tests/unit/runtime/test_processor.c \
+	tests/unit/runtime/test_recurrent.c tests/unit/runtime/test_report.c \
+	tests/unit/runtime/test_runtime.c tests/unit/runtime/test_storage.c \
+	tests/unit/runtime/test_store.c tests/unit/runtime/test_tilings.c \
+	tests/unit/runtime/test_windows.c tests/unit/test_base.c tests/unit/test_escape.c \
+	tests/unit/unit.h
 
 dist_man_MANS = \
 	man/apt-train-chat.7 man/apt-train-checkpoint.5 man/apt-train-cluster.7 \

@@ -14,9 +14,11 @@ test_support = tests/support/fixture.c tests/support/fixture.h tests/support/tri
 test_ldflags = -Wl,--wrap=layer_kind_at,--wrap=reference_kernel
 test_cppflags = $(AM_CPPFLAGS) -I$(srcdir)/tests $(CMOCKA_CFLAGS)
 
-unit_tests_SOURCES = $(test_support) $(unit_sources)
+amx_emulator = tests/support/amx_emulator.c tests/support/amx_emulator.h
+
+unit_tests_SOURCES = $(test_support) $(amx_emulator) $(unit_sources)
 unit_tests_CPPFLAGS = $(test_cppflags)
-unit_tests_LDFLAGS = $(test_ldflags) -Wl,--wrap=calloc
+unit_tests_LDFLAGS = $(test_ldflags) -Wl,--wrap=calloc,--wrap=cpu_has_amx
 unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
 
 random_layouts_SOURCES = $(test_support) tests/layouts/draw.c tests/layouts/draw.h \
@@ -86,10 +88,17 @@ tidy_sources = $(libapt_a_SOURCES) $(isa_sources) $(apt_train_SOURCES) $(unit_te
 	$(cudnn_accepts_SOURCES) $(fma_peak_SOURCES) $(configs_draw_points_SOURCES) \
 	$(configs_draw_shapes_SOURCES)
 
-.PHONY: tidy
-tidy:
-	cd $(srcdir) && printf '%s\n' $(tidy_sources) tests/fuzz/*.c src/*/no_*.c src/*/*/no_*.c | \
-	grep '\.c$$' | sort -u | xargs -P "$$(getconf _NPROCESSORS_ONLN)" -I FILE clang-tidy --quiet FILE \
+tidy_each = grep '\.c$$' | sort -u | \
+	xargs -P "$$(getconf _NPROCESSORS_ONLN)" -I FILE clang-tidy --quiet FILE \
 	-- -std=c11 -fopenmp -fno-caret-diagnostics -D_GNU_SOURCE -DDATA_DIR='""' -DPACKAGE_VERSION='""' \
 	$${TIDY_NODES:+-Xclang -analyzer-config -Xclang max-nodes=$$TIDY_NODES} \
 	-Isrc -Itests $(CUDA_CPPFLAGS) $$(echo $(MPI_CFLAGS) | sed 's/-I/-isystem /g')
+
+.PHONY: tidy
+tidy:
+	cd $(srcdir) && printf '%s\n' $(tidy_sources) tests/fuzz/*.c src/*/no_*.c src/*/*/no_*.c | \
+	$(tidy_each)
+if AMX
+	cd $(srcdir) && printf '%s\n' $(amx_sources) src/backend/cpu/processor.c $(amx_emulator) | \
+	$(tidy_each) -DBUILD_AVX512 -DHAVE_AMX -march=skylake-avx512
+endif

@@ -85,23 +85,12 @@ ON_HOST_AND_GPU static inline int64_t head_target_column(const struct head_chunk
     return chunk->targets[chunk->rows[i]] - chunk->first_column;
 }
 
-static inline struct product head_product(int64_t m, int64_t n, int64_t k, struct matrix a,
-                                          struct matrix b, struct matrix c)
-{
-    struct product p;
-
-    memset(&p, 0, sizeof p);
-    p.m = m, p.n = n, p.k = k;
-    p.a = a, p.b = b, p.c = c;
-    return p;
-}
-
 static inline struct product head_logits(const struct call *call, const struct head_room *room,
                                          int64_t rows)
 {
     const struct tensor *weight = &call->in[HEAD_WEIGHT];
-    struct product p = head_product(rows, tensor_dim(weight, 0), tensor_width(weight), room->x,
-                                    matrix_transposed(matrix_of(weight)), room->logits);
+    struct product p = plain_product(rows, tensor_dim(weight, 0), tensor_width(weight), room->x,
+                                     matrix_transposed(matrix_of(weight)), room->logits);
 
     p.bias = matrix_of(&call->in[HEAD_BIAS]);
     return p;
@@ -113,16 +102,16 @@ static inline struct product head_input_grad(const struct call *call, const stru
 {
     const struct tensor *weight = &call->in[HEAD_WEIGHT];
 
-    return head_product(rows, tensor_width(weight), tensor_dim(weight, 0), room->logits,
-                        matrix_of(weight), room->dx);
+    return plain_product(rows, tensor_width(weight), tensor_dim(weight, 0), room->logits,
+                         matrix_of(weight), room->dx);
 }
 
 static inline struct product head_weight_grad(const struct call *call, const struct head_room *room,
                                               int64_t rows, bool adds)
 {
     const struct tensor *dweight = &call->out[0];
-    struct product p = head_product(tensor_dim(dweight, 0), tensor_width(dweight), rows,
-                                    matrix_transposed(room->logits), room->x, matrix_of(dweight));
+    struct product p = plain_product(tensor_dim(dweight, 0), tensor_width(dweight), rows,
+                                     matrix_transposed(room->logits), room->x, matrix_of(dweight));
 
     if (adds)
         p.addend = p.c;

@@ -30,6 +30,15 @@ struct product {
     const struct adder *adder;         /* likewise; NULL for that of the node's own pass */
 };
 
+/* c = a b. */
+static inline struct product plain_product(int64_t m, int64_t n, int64_t k, struct matrix a,
+                                           struct matrix b, struct matrix c)
+{
+    struct product p = {.m = m, .n = n, .k = k, .a = a, .b = b, .c = c};
+
+    return p;
+}
+
 static inline struct matrix matrix_of(const struct tensor *t)
 {
     return (struct matrix){.data = t->data, .dtype = t->dtype, .stride = t->pitch};

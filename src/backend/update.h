@@ -95,14 +95,6 @@ struct newton_schulz {
     int64_t side, workspace_bytes;
 };
 
-static inline struct product plain_product(int64_t m, int64_t n, int64_t k, struct matrix a,
-                                           struct matrix b, struct matrix c)
-{
-    struct product p = {.m = m, .n = n, .k = k, .a = a, .b = b, .c = c};
-
-    return p;
-}
-
 static inline struct newton_schulz newton_schulz_of(const struct call *call)
 {
     struct matrix x = matrix_of(&call->in[0]), y = matrix_of(&call->out[0]);

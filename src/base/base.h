@@ -28,6 +28,15 @@ static inline int64_t range_size(struct range r)
     return r.end - r.begin;
 }
 
+/* May be empty. */
+static inline struct range range_overlap(struct range a, struct range b)
+{
+    struct range both = {MAX(a.begin, b.begin), MIN(a.end, b.end)};
+
+    both.end = MAX(both.begin, both.end);
+    return both;
+}
+
 static inline bool range_holds(struct range r, int64_t n)
 {
     return r.begin <= n && n < r.end;

@@ -36,11 +36,8 @@ struct box box_intersect(const struct box *a, const struct box *b)
 {
     struct box both = {.ndims = a->ndims};
 
-    for (int d = 0; d < a->ndims; d++) {
-        int64_t begin = MAX(a->at[d].begin, b->at[d].begin), end = MIN(a->at[d].end, b->at[d].end);
-
-        both.at[d] = (struct range){begin, MAX(begin, end)};
-    }
+    for (int d = 0; d < a->ndims; d++)
+        both.at[d] = range_overlap(a->at[d], b->at[d]);
     return both;
 }
 

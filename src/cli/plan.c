@@ -79,10 +79,12 @@ static int time_on_this_cpu(struct invocation *call, const struct config *config
     struct cpu_options cpu;
 
     TRY(cpu_default_options(threads, &cpu, &call->err));
-    return plan_time_on(
-        call->arena, plan,
-        machine_of_cpu(call->arena, cpu_isa_name(cpu.isa), cpu_isa_peak_fmas(cpu.isa), threads),
-        &call->err);
+
+    struct machine machine =
+        machine_of_cpu(call->arena, cpu_isa_name(cpu.isa), cpu_isa_peak_fmas(cpu.isa), threads);
+    if (cpu_default_multiplier() == MULTIPLIER_AMX && !config->train.exact)
+        machine_add_amx(call->arena, &machine);
+    return plan_time_on(call->arena, plan, machine, &call->err);
 }
 
 /* Where no limit is stated, a job keeps to the memory that it finds. A GPU is taken to have the

@@ -59,6 +59,23 @@ struct machine machine_of_cpu(struct arena *arena, const char *isa, int peak_fma
     return machine;
 }
 
+void machine_add_amx(struct arena *arena, struct machine *cpu)
+{
+    /* Of large products beside FMAs, on a shared core of Sapphire Rapids. That of fp16, with four
+     * terms, is an estimate between the gains measured with three and with six. */
+    static const double gains[] = {[DTYPE_F32] = 1.4, [DTYPE_BF16] = 4, [DTYPE_F16] = 1.9};
+    const struct curve by_fmas = cpu->rates[WORK_PRODUCTS][DTYPE_F32];
+
+    cpu->name = arena_printf(arena, "%s, and AMX", cpu->name);
+    for (int dtype = 0; dtype < COUNT(gains); dtype++) {
+        struct curve *curve = &cpu->rates[WORK_PRODUCTS][dtype];
+
+        *curve = by_fmas;
+        for (int i = 1; i < curve->count; i++)
+            curve->at[i].rate *= gains[dtype];
+    }
+}
+
 void machine_share(struct machine *machine, int ranks, int64_t threads)
 {
     if (!machine->threads)

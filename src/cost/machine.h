@@ -50,6 +50,7 @@ const struct machine *machine_built_in(enum device device);
 
 /* The typical CPU rank, with that many threads, on cores that can do that many FMAs in a cycle. */
 struct machine machine_of_cpu(struct arena *arena, const char *isa, int peak_fmas, int threads);
+void machine_add_amx(struct arena *arena, struct machine *cpu);
 
 /* `cluster` holds a shipped name or a path. */
 int machine_read(struct arena *arena, const struct setting *cluster, struct machine *machine,

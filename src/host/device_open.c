@@ -27,6 +27,8 @@ int backend_open(struct arena *arena, const struct config *config,
                          backend, err));
     } else {
         TRY(cpu_default_options(resources->threads, &options, err));
+        if (resources->multipliers_differ)
+            cpu_keep_to_fmas(&options);
         if (graph->is_exact)
             TRY(cpu_check_exact(options, config_loc(config, "train.exact"), err));
         *backend = backend_cpu(arena, graph, options);

@@ -8,9 +8,10 @@ struct resources {
     enum device device; /* of meshes that name none; never DEVICE_AUTO */
     struct devices devices;
     int threads;
-    int64_t memory;      /* bytes of its device; the least of any rank */
-    int64_t host_memory; /* likewise */
-    int unused_cores;    /* of the node, that no rank may run on */
+    bool multipliers_differ; /* among the CPU ranks, whose copies of a weight would then drift */
+    int64_t memory;          /* bytes of its device; the least of any rank */
+    int64_t host_memory;     /* likewise */
+    int unused_cores;        /* of the node, that no rank may run on */
 };
 
 /* What each of that many ranks would get on this node. */

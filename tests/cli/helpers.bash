@@ -48,6 +48,9 @@ jq() {
 # A copy may be changed, also where the sources are read-only, as under make distcheck.
 cp() { command cp --no-preserve=mode "$@"; }
 
+# Open MPI keeps memory to the end, which is not ours to report.
+launch_ranks() { ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 timeout 300 mpirun --bind-to none "$@" </dev/null; }
+
 # on RANKS COMMAND...: one rank needs no launcher.
 on() {
   local ranks=$1
@@ -55,8 +58,7 @@ on() {
   if [ "$ranks" = 1 ]; then
     timeout 300 "$@"
   else
-    # Open MPI keeps memory to the end, which is not ours to report.
-    ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 timeout 300 mpirun --bind-to none -n "$ranks" "$@" </dev/null
+    launch_ranks -n "$ranks" "$@"
   fi
 }
 

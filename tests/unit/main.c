@@ -5,6 +5,7 @@
 
 #include "generate/predictor.h"
 #include "job/job_inputs.h"
+#include "support/amx_emulator.h"
 #include "support/trial_ops.h"
 #include "unit/unit.h"
 #include "weights/weights.h"
@@ -27,7 +28,7 @@ int open_fixture(void **state)
 
     if (!f)
         return -1;
-    trial_ops_are_listed = false;
+    trial_ops_are_listed = amx_is_emulated = false;
     fixture_open(f);
     fixture_write_tokens(f, 1000, 13);
     *state = f;

@@ -22,15 +22,19 @@ int cpu_isa_peak_fmas(enum isa isa)
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err)
 {
     const char *isa = getenv("APT_TRAIN_ISA"), *gemm = getenv("APT_TRAIN_GEMM");
+    bool only_fmas = gemm && strcasecmp(gemm, "fma") == 0;
     enum isa best = cpu_best_isa();
 
     *options = (struct cpu_options){.threads = threads,
                                     .isa = best,
-                                    .bf16_pairs = processor_prefers_pairs(),
-                                    .onednn_always = gemm != NULL};
-    if (gemm && (strcasecmp(gemm, "onednn") != 0 || !onednn_is_linked()))
-        return FAIL(err, IN_FILE("APT_TRAIN_GEMM"), "%s; unset it",
-                    onednn_is_linked() ? "the only choice is onednn" : "this build has no oneDNN");
+                                    .bf16_pairs = processor_prefers_pairs() && !only_fmas,
+                                    .amx = !gemm,
+                                    .onednn_bf16 = !gemm,
+                                    .onednn_always = gemm && strcasecmp(gemm, "onednn") == 0};
+    if (options->onednn_always && !onednn_is_linked())
+        return FAIL(err, IN_FILE("APT_TRAIN_GEMM"), "this build has no oneDNN; unset it");
+    if (gemm && !options->onednn_always && !only_fmas)
+        return FAIL(err, IN_FILE("APT_TRAIN_GEMM"), "the choices are fma and onednn; or unset it");
     if (!isa)
         return 0;
     for (options->isa = ISA_BASELINE; options->isa <= best; options->isa++)
@@ -40,6 +44,31 @@ int cpu_default_options(int threads, struct cpu_options *options, struct error *
                 "this processor cannot run \"%s\"; the choices are baseline, avx2, avx512 and "
                 "neon, and its best is %s",
                 isa, cpu_isa_name(best));
+}
+
+static enum multiplier multiplier_of(struct cpu_options options)
+{
+    if (options.amx && cpu_has_amx(options.isa))
+        return MULTIPLIER_AMX;
+    if (options.bf16_pairs && cpu_has_bf16_pairs(options.isa))
+        return MULTIPLIER_PAIRS;
+    /* oneDNN would not keep to a lesser instruction set. */
+    if (options.onednn_bf16 && options.isa == cpu_best_isa() && onednn_has_bf16())
+        return MULTIPLIER_ONEDNN;
+    return MULTIPLIER_FMA;
+}
+
+enum multiplier cpu_default_multiplier(void)
+{
+    struct cpu_options options;
+
+    return cpu_default_options(1, &options, &(struct error){0}) == 0 ? multiplier_of(options)
+                                                                     : MULTIPLIER_FMA;
+}
+
+void cpu_keep_to_fmas(struct cpu_options *options)
+{
+    options->amx = options->bf16_pairs = options->onednn_bf16 = false;
 }
 
 int cpu_check_exact(struct cpu_options options, struct loc asked_at, struct error *err)
@@ -103,18 +132,20 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
     const struct isa_kernels *isa = kernels_by_isa[options.isa];
     struct cpu_state *state = NEW(arena, struct cpu_state);
     struct backend backend = backend_reference(); /* what the instruction set does not replace */
+    enum multiplier multiplier = graph->is_exact ? MULTIPLIER_FMA : multiplier_of(options);
     bool uses_bf16 = false;
 
     state->isa = isa;
     state->is_exact = graph->is_exact;
-    state->bf16_pairs = options.bf16_pairs && cpu_has_bf16_pairs(options.isa) && !graph->is_exact;
+    state->bf16_pairs = multiplier == MULTIPLIER_PAIRS;
+    state->uses_amx = multiplier == MULTIPLIER_AMX;
     state->cache_bytes = second_level_cache_bytes();
     EACH (node, graph->nodes)
         uses_bf16 |= node->operand_type == DTYPE_BF16 && !graph->is_exact;
 
-    bool onednn_bf16 =
-        uses_bf16 && onednn_has_bf16() && (options.onednn_always || !state->bf16_pairs);
-    if (options.onednn_always || onednn_bf16)
+    bool multiplies_bf16 =
+        uses_bf16 && (multiplier != MULTIPLIER_FMA || (options.onednn_always && onednn_has_bf16()));
+    if (options.onednn_always || (uses_bf16 && multiplier == MULTIPLIER_ONEDNN))
         state->onednn = onednn_open(options.threads, options.onednn_always);
     flush_subnormals(options.threads);
     isa->install_updates(&backend);
@@ -123,11 +154,11 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
     backend.state = state;
     backend.close = close_backend;
     backend.description =
-        arena_printf(arena, "cpu, %s, %d thread%s, %s %s products", isa->name, options.threads,
+        arena_printf(arena, "cpu, %s, %d thread%s, %s %s products%s", isa->name, options.threads,
                      options.threads > 1 ? "s" : "",
                      state->onednn     ? "oneDNN's"
                      : state->is_exact ? "exact"
                                        : "built-in",
-                     onednn_bf16 || (uses_bf16 && state->bf16_pairs) ? "bf16" : "fp32");
+                     multiplies_bf16 ? "bf16" : "fp32", state->uses_amx ? " with AMX" : "");
     return backend;
 }

@@ -24,8 +24,7 @@ bool cpu_has_bf16_pairs(enum isa isa)
     return isa == ISA_AVX512 && __builtin_cpu_supports("avx512bf16");
 }
 
-/* AMD's cores multiply pairs as often as floats. Intel's put their bf16 rate into AMX, which oneDNN
- * uses. */
+/* AMD's cores multiply pairs as often as floats. Intel's put their bf16 rate into AMX. */
 bool processor_prefers_pairs(void)
 {
     return __builtin_cpu_is("amd");
@@ -83,4 +82,29 @@ void processor_flush_subnormals(void)
 }
 
 #endif
+#endif
+
+#if defined HAVE_AMX
+
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+bool cpu_has_amx(enum isa isa)
+{
+    enum { FEATURES = 7, AMX_BF16 = 1 << 22, REQUEST_REGISTERS = 0x1023, TILE_DATA = 18 };
+    unsigned a = 0, b = 0, c = 0, d = 0;
+
+    return isa == ISA_AVX512 && __get_cpuid_count(FEATURES, 0, &a, &b, &c, &d) && d & AMX_BF16 &&
+           syscall(SYS_arch_prctl, REQUEST_REGISTERS, TILE_DATA) == 0;
+}
+
+#else
+
+bool cpu_has_amx(enum isa isa)
+{
+    (void)isa;
+    return false;
+}
+
 #endif

@@ -18,6 +18,7 @@ struct cpu_state {
     const struct isa_kernels *isa;
     int64_t cache_bytes;   /* of a core's second level */
     bool bf16_pairs;       /* as isa/words.h describes them */
+    bool uses_amx;         /* for large products, as isa/amx/ describes */
     bool is_exact;         /* products go by leaves, as backend/exact.h says */
     struct onednn *onednn; /* NULL: every product is built in */
 };

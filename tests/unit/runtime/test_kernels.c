@@ -22,6 +22,10 @@ static backend_list every_backend(struct fixture *f, const struct graph *graph)
              backend_cpu(
                  &f->arena, graph,
                  (struct cpu_options){.threads = 2, .isa = cpu_best_isa(), .bf16_pairs = true}));
+    if (cpu_has_amx(cpu_best_isa()))
+        PUSH(&f->arena, backends,
+             backend_cpu(&f->arena, graph,
+                         (struct cpu_options){.threads = 2, .isa = cpu_best_isa(), .amx = true}));
     if (onednn_is_linked())
         PUSH(&f->arena, backends,
              backend_cpu(
@@ -191,8 +195,13 @@ TEST(kernels_match_in_the_general_ops)
     check_model(f, general_ops, "data.seq_len=1030 train.batch=1 model.vars.head=1", 1);
 }
 
-/* Ranks with no expert, no sample or no hidden feature; rows past a chunk; and two blocks of rows.
- */
+/* Three threads take their own, and cut the last by rows and by features. */
+#define MANY_EXPERTS                                                             \
+    "train.batch=2 train.micro_batches=1 data.seq_len=250 model.vars.experts=6 " \
+    "model.vars.width=34 model.vars.ffn=200"
+
+/* Ranks with no expert, no sample or no hidden feature; rows too long for a chunk, and for a
+ * thread's own room; and two blocks of rows. */
 TEST(kernels_match_in_experts)
 {
     static const char row[] = "{\"prompt\": \"abcd\", \"completion\": \"e\"}";
@@ -202,7 +211,8 @@ TEST(kernels_match_in_experts)
                 "parallel.ep=2 parallel.mp=3 parallel.dispatch=all-to-all model.vars.ffn=2 "
                 "model.vars.renormalize=false amp.level=O1 optimizer.type=muon",
                 6);
-    check_model(f, small_moe, "train.batch=1 data.seq_len=2 model.vars.ffn=1030 amp.level=O2", 1);
+    check_model(f, small_moe, "train.batch=1 data.seq_len=2 model.vars.ffn=4100 amp.level=O2", 1);
+    check_model(f, small_moe, MANY_EXPERTS, 1);
     check_model(
         f, small_moe,
         "train.freeze=[\"embed\",\"block.0.attn\",\"block.0.mlp.norm\",\"block.0.mlp.experts\"] "
@@ -258,6 +268,8 @@ TEST(kernels_match_across_blocks_of_rows_keys_and_features)
     check_model(f, every_op, "data.seq_len=33 train.batch=2 model.vars.head=70", 1);
     check_model(f, every_op, "model.vars.vocab=1201 model.vars.width=401 train.batch=3", 1);
     check_model(f, every_op, "train.batch=131 amp.level=O1", 1);
+    check_model(f, every_op, "data.seq_len=35 train.batch=2 model.vars.width=67 model.vars.head=12",
+                1);
     check_model(f, every_op, "data.seq_len=203 train.batch=3 model.vars.width=67 amp.level=O2", 1);
     check_model(f, every_op,
                 "data.seq_len=1 train.batch=1 model.vars.vocab=701 model.vars.width=203", 1);
@@ -356,17 +368,16 @@ TEST(max_pool_takes_the_last_nan_or_else_the_first_maximum)
 }
 
 static void check_same_on_any_threads(struct fixture *f, const struct plan *plan,
-                                      const struct node *node, enum isa isa)
+                                      const struct node *node, struct cpu_options options)
 {
     struct arena arena = {0};
     struct call call = trial_draw(&arena, plan, layout_coords(&plan->layout, 0), node, 1), first;
 
-    for (int threads = 1; threads <= 4; threads++) {
-        struct backend backend =
-            backend_cpu(&arena, plan->graph, (struct cpu_options){.threads = threads, .isa = isa});
+    for (options.threads = 1; options.threads <= 4; options.threads++) {
+        struct backend backend = backend_cpu(&arena, plan->graph, options);
         struct call got = run_on(f, &arena, &backend, call);
 
-        if (threads == 1)
+        if (options.threads == 1)
             first = got;
         for (int o = 0; o < node->noutputs; o++)
             if (trial_error(&got.out[o], &first.out[o]) != 0)
@@ -377,7 +388,8 @@ static void check_same_on_any_threads(struct fixture *f, const struct plan *plan
     arena_free(&arena);
 }
 
-/* Large enough that rectangles are sliced, some between rows and some between columns. */
+/* Large enough that rectangles are sliced, some between rows and some between columns.
+ * Experts are shared by four threads, and dealt out to fewer. */
 TEST(products_and_attention_do_not_depend_on_who_takes_a_part)
 {
     const char *convolutions = on_image(f, (int[]){16, 18, 18},
@@ -387,13 +399,20 @@ TEST(products_and_attention_do_not_depend_on_who_takes_a_part)
         MUST(fixture_plan(
             f, every_op, "data.seq_len=203 train.batch=6 model.vars.vocab=1601 model.vars.width=41",
             1)),
-        MUST(fixture_plan(f, convolutions, "train.batch=9", 1))};
+        MUST(fixture_plan(f, convolutions, "train.batch=9", 1)),
+        MUST(fixture_plan(f, small_moe, MANY_EXPERTS, 1)),
+        MUST(fixture_plan(f, small_moe, MANY_EXPERTS " lora.rank=3 lora.dropout=0.3", 1))};
 
     for (int p = 0; p < COUNT(plans); p++)
-        for (enum isa isa = 0; isa <= cpu_best_isa(); isa++)
-            EACH (node, plans[p]->graph->nodes)
-                if (node->op->flops)
-                    check_same_on_any_threads(f, plans[p], node, isa);
+        EACH (node, plans[p]->graph->nodes) {
+            if (!node->op->flops)
+                continue;
+            for (enum isa isa = 0; isa <= cpu_best_isa(); isa++)
+                check_same_on_any_threads(f, plans[p], node, (struct cpu_options){.isa = isa});
+            if (cpu_has_amx(cpu_best_isa()))
+                check_same_on_any_threads(f, plans[p], node,
+                                          (struct cpu_options){.isa = cpu_best_isa(), .amx = true});
+        }
 }
 
 static float *random_floats(struct fixture *f, int64_t count, float offset)

@@ -107,10 +107,19 @@ static struct matrix head_of(const struct work *w, const struct tensor *t, int64
     return matrix_from(matrix_of(t), sample * tensor_dim(t, 1), head * w->head_size);
 }
 
+/* A head's rows are too short and far apart for the processor's own prefetcher. */
+INLINE void prefetch_after(const struct work *w, struct matrix head, int64_t row)
+{
+    enum { ROWS_AHEAD = 6 };
+
+    prefetch(head.data, head.dtype, (row + ROWS_AHEAD) * head.stride, w->head_size);
+}
+
 /* Pads with zeros to whole strips. */
 static void load_rows(const struct work *w, struct matrix from, int64_t rows, float *to)
 {
     for (int64_t i = 0; i < rows; i++) {
+        prefetch_after(w, from, i);
         ISA(widen)(matrix_at(from, i, 0), from.dtype, w->head_size, to + i * w->width);
         if (w->head_size < w->width)
             zero_floats(to + i * w->width + w->head_size, w->width - w->head_size);
@@ -135,6 +144,7 @@ static void load_across(const struct work *w, struct matrix from, int64_t rows, 
 {
     assert(from.data);
     for (int64_t i = 0; i < word_count(rows, w->in_pairs); i++) {
+        prefetch_after(w, from, i << w->in_pairs);
         words_across(from, rows, i, w->head_size, w->in_pairs, to + i * w->width);
         if (w->head_size < w->width)
             zero_floats(to + i * w->width + w->head_size, w->width - w->head_size);
@@ -143,8 +153,10 @@ static void load_across(const struct work *w, struct matrix from, int64_t rows, 
 
 static void store_rows(const struct work *w, const float *from, int64_t rows, struct matrix to)
 {
-    for (int64_t i = 0; i < rows; i++)
+    for (int64_t i = 0; i < rows; i++) {
+        prefetch_after(w, to, i);
         ISA(narrow)(from + i * w->width, w->head_size, to.dtype, matrix_at(to, i, 0));
+    }
 }
 
 static void pack_transposed(const struct work *w, struct matrix rows, float *panels)

@@ -12,12 +12,20 @@ static int64_t held_group(const struct pick_groups *groups, int64_t token, int64
                                                                    : -1;
 }
 
+static void insert_in_order(int64_t *list, int64_t count, int64_t value)
+{
+    for (; count > 0 && list[count - 1] > value; count--)
+        list[count] = list[count - 1];
+    list[count] = value;
+}
+
 struct sorted_picks ISA(sort_picks)(const struct call *c, struct carving *room)
 {
     const struct pick_groups groups = pick_groups_of(c);
     int64_t held = range_size(groups.held), group;
     int64_t *starts = carve(room, (held + 2) * (int64_t)sizeof *starts);
     int64_t *sources = carve(room, most_rows(&groups) * (int64_t)sizeof *sources);
+    int64_t *rows = carve(room, groups.tokens * groups.top * (int64_t)sizeof *rows);
 
     /* A group's count goes two places on, so that filling it moves its start to the next one's. */
     if (room->memory) {
@@ -29,11 +37,17 @@ struct sorted_picks ISA(sort_picks)(const struct call *c, struct carving *room)
         for (group = 0; group < held; group++)
             starts[group + 2] += starts[group + 1];
         for (int64_t token = 0; token < groups.tokens; token++)
-            for (int64_t j = 0; j < groups.top; j++)
-                if ((group = held_group(&groups, token, j)) >= 0)
-                    sources[starts[group + 1]++] = token * groups.top + j;
+            for (int64_t j = 0; j < groups.top; j++) {
+                group = held_group(&groups, token, j);
+
+                int64_t row = group >= 0 ? starts[group + 1]++ : -1;
+                if (row >= 0)
+                    sources[row] = token * groups.top + j;
+                insert_in_order(rows + token * groups.top, j, row);
+            }
     }
-    return (struct sorted_picks){.groups = groups, .starts = starts, .sources = sources};
+    return (struct sorted_picks){
+        .groups = groups, .starts = starts, .sources = sources, .rows = rows};
 }
 
 void ISA(gather_tokens)(const struct backend *backend, const struct sorted_picks *sorted,
@@ -54,11 +68,14 @@ void ISA(gather_tokens)(const struct backend *backend, const struct sorted_picks
     }
 }
 
-void *ISA(carve_sums)(const struct tensor *result, struct carving *room)
+struct matrix ISA(carve_sums)(const struct tensor *result, struct carving *room)
 {
-    return result->dtype == type_of_sums(result)
-               ? result->data
-               : carve(room, tensor_count(result) * (int64_t)sizeof(float));
+    struct matrix sums = {
+        .data = result->data, .dtype = result->dtype, .stride = tensor_width(result)};
+
+    return sums.dtype == type_of_sums(result)
+               ? sums
+               : carve_matrix(room, tensor_rows(result), sums.stride, DTYPE_F32);
 }
 
 void ISA(clear_sums)(const struct backend *backend, const struct tensor *result, void *sums)
@@ -80,6 +97,40 @@ void ISA(round_sums)(const struct backend *backend, const struct tensor *result,
         end_write(result, at, MIN(CHUNK, count - at), sums + at);
 }
 
+static void add_row(struct matrix from, int64_t row, const struct adder *adder, struct matrix sums,
+                    int64_t token)
+{
+    const struct tensor all = {.data = from.data, .dtype = from.dtype};
+    float spare[CHUNK];
+
+    for (int64_t first = 0; first < sums.stride; first += CHUNK) {
+        int64_t count = MIN(CHUNK, sums.stride - first);
+        void *to = matrix_at(sums, token, first);
+
+        if (from.dtype == DTYPE_EXACT)
+            add_integers(to, matrix_at(from, row, first), count);
+        else
+            add_terms(adder, to, read_floats(&all, row * from.stride + first, count, spare), count);
+    }
+}
+
+void ISA(add_to_tokens)(const struct backend *backend, const struct sorted_picks *sorted,
+                        struct range rows, struct matrix from, const struct adder *adder,
+                        struct matrix sums)
+{
+    int64_t top = sorted->groups.top;
+
+#pragma omp parallel for num_threads(threads_for(backend, range_size(rows) * sums.stride)) \
+    schedule(dynamic, 16)
+    for (int64_t token = 0; token < sorted->groups.tokens; token++)
+        for (int64_t j = 0; j < top; j++) {
+            int64_t row = sorted->rows[token * top + j];
+
+            if (row >= rows.begin && row < rows.end)
+                add_row(from, row - rows.begin, adder, sums, token);
+        }
+}
+
 static struct workspace_size dispatch_workspace(const struct call *c)
 {
     struct carving room = {0};
@@ -93,38 +144,22 @@ static struct workspace_size dispatch_workspace(const struct call *c)
 static void pack_tokens(const struct backend *backend, const struct call *c)
 {
     struct sorted_picks sorted = ISA(sort_picks)(c, &(struct carving){.memory = c->workspace});
-    struct range all = {0, sorted.starts[range_size(sorted.groups.held)]};
 
-    ISA(gather_tokens)(backend, &sorted, all, &c->in[DISPATCH_DATA], matrix_of(&c->out[0]));
+    ISA(gather_tokens)
+    (backend, &sorted, all_rows(&sorted), &c->in[DISPATCH_DATA], matrix_of(&c->out[0]));
 }
 
 static void sum_tokens(const struct backend *backend, const struct call *c)
 {
     struct carving room = {.memory = c->workspace};
     struct sorted_picks sorted = ISA(sort_picks)(c, &room);
-    const struct tensor *rows = &c->in[DISPATCH_DATA];
-    enum dtype dtype = type_of_sums(&c->out[0]);
-    void *sums = ISA(carve_sums)(&c->out[0], &room);
-    int64_t width = tensor_width(&c->out[0]);
+    struct matrix sums = ISA(carve_sums)(&c->out[0], &room);
 
-    ISA(clear_sums)(backend, &c->out[0], sums);
-#pragma omp parallel num_threads(threads_for(backend, tensor_count(&c->out[0])))
-    for (int64_t group = 0; group < range_size(sorted.groups.held); group++) {
-        float spare[CHUNK];
-
-#pragma omp for schedule(static)
-        for (int64_t row = sorted.starts[group]; row < sorted.starts[group + 1]; row++)
-            for (int64_t d = 0; d < width; d += CHUNK) {
-                int64_t at = row * width + d, count = MIN(CHUNK, width - d);
-                void *to = element_at(sums, dtype, token_of_row(&sorted, row) * width + d);
-
-                if (dtype == DTYPE_EXACT)
-                    add_integers(to, (const int64_t *)rows->data + at, count);
-                else
-                    add_floats(to, read_floats(rows, at, count, spare), count);
-            }
-    }
-    ISA(round_sums)(backend, &c->out[0], sums);
+    ISA(clear_sums)(backend, &c->out[0], sums.data);
+    ISA(add_to_tokens)
+    (backend, &sorted, all_rows(&sorted), matrix_of(&c->in[DISPATCH_DATA]), &(struct adder){0},
+     sums);
+    ISA(round_sums)(backend, &c->out[0], sums.data);
 }
 
 static void count_tokens(const struct backend *backend, const struct call *c)

@@ -5,21 +5,20 @@
 #include "backend/cpu/isa/gemm/gemm.h"
 
 enum {
-    MOST_BLOCK_COLUMNS = 1024,
     FEW_ROWS = 24,
     SUMS_SIDE = 9 * 64, /* of the fp32 sums behind a 16-bit c; whole tiles both ways */
 };
 
 struct buffers {
-    float b[MOST_BLOCK_WORDS * MOST_BLOCK_COLUMNS];
-    float a[MOST_BLOCK_WORDS * GROUP_ROWS];
+    float b[BLOCK_BYTES / sizeof(float)];
+    float a[GROUP_BYTES / sizeof(float)];
     float sums[SUMS_SIDE * SUMS_SIDE];
 };
 
 struct gemm {
     const struct product *p;
     struct buffers *buffers;
-    bool in_pairs;
+    struct engine engine;
     bool is_direct;        /* sums are made in c itself, and not in the buffers */
     int64_t slab, panels;  /* a block's most depth, in elements, and its most tiles across */
     struct rectangle part; /* of c: what is being worked on */
@@ -36,16 +35,6 @@ struct workspace_size ISA(gemm_workspace)(const struct call *call)
     const int64_t bytes = sizeof(struct buffers);
 
     return (struct workspace_size){.per_thread = call->node->leaves ? 2 * bytes : bytes};
-}
-
-/* For wide tiles, half of the cache; the rest is for what passes through. */
-int64_t ISA(gemm_block_columns)(const struct cpu_state *state)
-{
-    if (GOES_DOWN)
-        return MOST_BLOCK_COLUMNS;
-
-    int64_t columns = state->cache_bytes / 2 / (BLOCK_WORDS * (int64_t)sizeof(float));
-    return MIN(MAX(columns / TILE_COLUMNS, 2) * TILE_COLUMNS, (int64_t)MOST_BLOCK_COLUMNS);
 }
 
 static struct product part_of(const struct product *p, struct range rows, struct block block)
@@ -120,7 +109,7 @@ static float *row_sums_of(const struct product *p, struct range rows, struct blo
 
 static struct range group_from(const struct gemm *g, int64_t first)
 {
-    return (struct range){first, MIN(first + GROUP_ROWS, g->part.rows.end)};
+    return (struct range){first, MIN(first + g->engine.group_rows, g->part.rows.end)};
 }
 
 /* `span` is some columns of the block. `next` is the block after it, and may be empty. */
@@ -132,7 +121,7 @@ static struct lookaheads needed_after(const struct gemm *g, struct range rows, s
     struct product later = rows.end < g->part.rows.end
                                ? part_of(g->p, group_from(g, rows.end), block)
                                : part_of(g->p, group_from(g, g->part.rows.begin), next);
-    int64_t tiles = ceil_div(now.m, TILE_ROWS) * ceil_div(now.n, TILE_COLUMNS);
+    int64_t tiles = ceil_div(now.m, g->engine.tile_rows) * ceil_div(now.n, g->engine.tile_columns);
     struct lookaheads ahead = {0};
 
     if (span.columns.end == block.columns.end)
@@ -156,9 +145,8 @@ static void multiply_rows(const struct gemm *g, struct range rows, struct block 
                           struct block next)
 {
     struct product all = summing(g, rows, block);
-    struct group a =
-        ISA(group_of)(&all, g->in_pairs, g->buffers->a, row_sums_of(g->p, rows, block));
-    int64_t width = GOES_DOWN ? SPAN_COLUMNS : all.n, words = word_count(all.k, g->in_pairs);
+    struct group a = g->engine.pack_group(&all, g->buffers->a, row_sums_of(g->p, rows, block));
+    int64_t width = GOES_DOWN ? SPAN_COLUMNS : all.n;
 
     for (int64_t j = 0; j < all.n; j += width) {
         int64_t first = block.columns.begin + j;
@@ -167,7 +155,7 @@ static void multiply_rows(const struct gemm *g, struct range rows, struct block 
         struct product p = summing(g, rows, span), finished = part_of(g->p, rows, span);
         struct lookaheads ahead = needed_after(g, rows, span, block, next);
 
-        ISA(multiply_group)(&p, a, g->buffers->b + j * words, &ahead);
+        g->engine.multiply_group(&p, a, g->buffers->b, j, &ahead);
         if (block.depth.end < g->p->k)
             continue;
         if (!g->is_direct)
@@ -180,8 +168,9 @@ static void multiply_block(const struct gemm *g, struct block block, struct bloc
 {
     struct product whole = part_of(g->p, g->part.rows, block);
 
-    ISA(pack_panels)(whole.b, whole.k, whole.n, g->in_pairs, g->buffers->b);
-    for (int64_t first = g->part.rows.begin; first < g->part.rows.end; first += GROUP_ROWS)
+    g->engine.pack_block(&whole, g->buffers->b);
+    for (int64_t first = g->part.rows.begin; first < g->part.rows.end;
+         first += g->engine.group_rows)
         multiply_rows(g, group_from(g, first), block, next);
 }
 
@@ -192,12 +181,13 @@ static struct block block_at(const struct gemm *g, int64_t across, int64_t index
 
     return (struct block){
         .depth = {k, MIN(k + g->slab, g->p->k)},
-        .columns = piece_of_range(g->part.columns, TILE_COLUMNS, across, index % across)};
+        .columns = piece_of_range(g->part.columns, g->engine.tile_columns, across, index % across)};
 }
 
 static void multiply_part(const struct gemm *g)
 {
-    int64_t across = ceil_div(ceil_div(range_size(g->part.columns), TILE_COLUMNS), g->panels);
+    int64_t across =
+        ceil_div(ceil_div(range_size(g->part.columns), g->engine.tile_columns), g->panels);
     int64_t slabs = MAX(ceil_div(g->p->k, g->slab), 1);
 
     for (int64_t index = 0; index < slabs * across; index++)
@@ -212,8 +202,9 @@ static void multiply_rectangle(struct gemm g, struct rectangle r)
 
     for (int64_t i = 0; i < down; i++)
         for (int64_t j = 0; j < across; j++) {
-            g.part = (struct rectangle){piece_of_range(r.rows, TILE_ROWS, down, i),
-                                        piece_of_range(r.columns, TILE_COLUMNS, across, j)};
+            g.part =
+                (struct rectangle){piece_of_range(r.rows, g.engine.tile_rows, down, i),
+                                   piece_of_range(r.columns, g.engine.tile_columns, across, j)};
             multiply_part(&g);
         }
 }
@@ -250,15 +241,21 @@ void ISA(gemm_part)(const struct cpu_state *state, const struct product *p, stru
         return;
     }
 
-    bool in_pairs = multiplies_in_pairs(state, p->a.dtype, p->b.dtype);
-    int64_t all_words = MAX(word_count(p->k, in_pairs), 1);
-    int64_t words = round_up(ceil_div(all_words, ceil_div(all_words, BLOCK_WORDS)), MOST_LANES);
-    multiply_rectangle((struct gemm){.p = p,
-                                     .buffers = (struct buffers *)workspace,
-                                     .in_pairs = in_pairs,
-                                     .is_direct = writes_c_in_place(p),
-                                     .slab = words << in_pairs,
-                                     .panels = ISA(gemm_block_columns)(state) * BLOCK_WORDS /
-                                               (words * TILE_COLUMNS)},
-                       r);
+    const struct engine engine = engine_for(state, p);
+    int64_t depth = MAX(p->k, 1);
+    int64_t slab =
+        round_up(ceil_div(depth, ceil_div(depth, engine.most_depth)), engine.depth_multiple);
+
+    if (engine.start)
+        engine.start();
+    multiply_rectangle(
+        (struct gemm){.p = p,
+                      .buffers = (struct buffers *)workspace,
+                      .engine = engine,
+                      .is_direct = writes_c_in_place(p),
+                      .slab = slab,
+                      .panels = MAX(engine.block_elements / (slab * engine.tile_columns), 1)},
+        r);
+    if (engine.finish)
+        engine.finish();
 }

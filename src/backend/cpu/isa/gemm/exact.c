@@ -77,7 +77,7 @@ struct place {
 
 /* If no leaf was large, a sum that keeps the rounder's bits just once has the bits of the double
  * total + rounder. */
-INLINE void write_small_sums(const struct work *w, const struct place *tile, int64_t columns)
+INLINE void write_small_sums(const struct work *w, const struct place *tile)
 {
     const struct product p = *w->p; /* which no store to c can change */
     const uint64_t rounder = rounder_bits(&w->tiles), others = rounder * (w->leaves_in_sums - 1);
@@ -89,7 +89,7 @@ INLINE void write_small_sums(const struct work *w, const struct place *tile, int
 #pragma omp simd
         for (int n = 0; n < TILE_COLUMNS; n++)
             row[n] = (float)(bits_double(sums[n] - others) - bits_double(rounder));
-        write_rounded(&p, i, tile->columns.begin, columns, row);
+        write_rounded(&p, i, tile->columns.begin, TILE_COLUMNS, row);
     }
 }
 
@@ -126,7 +126,7 @@ static void write_tile(const struct work *w, const struct place *tile)
     else if (w->tiles.has_met_large || p->c.dtype == DTYPE_EXACT || p->addend.dtype == DTYPE_EXACT)
         write_any_sums(w, tile, TILE_COLUMNS);
     else
-        write_small_sums(w, tile, TILE_COLUMNS);
+        write_small_sums(w, tile);
 }
 
 /* Only one tile's rows, as those of a wide matrix may all fall in one set of the cache. */

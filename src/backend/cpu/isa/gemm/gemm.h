@@ -1,18 +1,17 @@
 /* gemm.h: threads.c shares a product out in rectangles, blocks.c cuts each into blocks, and
- * group.c multiplies a block by a few rows at a time. */
+ * an engine multiplies a block by a few rows at a time. */
 #ifndef APT_BACKEND_CPU_ISA_GEMM_GEMM_H
 #define APT_BACKEND_CPU_ISA_GEMM_GEMM_H
 
-#include "backend/cpu/isa/gemm/lookahead.h"
+#include "backend/cpu/isa/gemm/engine.h"
 
 /* Wide tiles go across a group, and each row of them reads all of b's block, which must fit the
  * second-level cache. Narrow ones would spend too long between tiles on so small a block. They go
  * down the group, so that a panel of b is read once, and the block may lie in the third level. */
 enum {
     GOES_DOWN = TILE_COLUMNS <= 16,
-    MOST_BLOCK_WORDS = 512,
     /* Of depth; the same for every cache, since it orders the sums. */
-    BLOCK_WORDS = GOES_DOWN ? MOST_BLOCK_WORDS : 256,
+    BLOCK_WORDS = GOES_DOWN ? 512 : 256,
     GROUP_ROWS = 8 * TILE_ROWS,                      /* whole cache lines of a transposed a */
     STRIP_ROWS = GOES_DOWN ? TILE_ROWS : GROUP_ROWS, /* packed together, if a is transposed */
     SPAN_COLUMNS = 256, /* of a group's results: an epilogue follows before they leave the cache */
@@ -30,22 +29,9 @@ void ISA(gemm_part)(const struct cpu_state *state, const struct product *p,
  * exact; what is not is added once the sum is rounded. A bias is fp32. */
 void ISA(exact_gemm_part)(const struct call *call, const struct product *p,
                           struct rectangle rectangle, float *workspace);
-/* How many columns of b gemm_part packs at a time. It goes through a once for each such block. */
-int64_t ISA(gemm_block_columns)(const struct cpu_state *state);
 
-/* Rows of a, in whole tiles: word k of row i of tile t is at t * tile + i * row + k * step. */
-struct group {
-    const float *data;
-    int64_t tile, row, step;
-    bool in_pairs;
-};
-
-/* In these two, p has at most GROUP_ROWS rows, and `spare` has room for their words.
- * multiply_group takes at most BLOCK_WORDS words, and an fp32 c, bias and addend. The rows of a
- * transposed a are added to `row_sums`, if it is set. */
+/* The vector engine's pack_group. p has at most GROUP_ROWS rows. */
 struct group ISA(group_of)(const struct product *p, bool in_pairs, float *spare, float *row_sums);
-void ISA(multiply_group)(const struct product *p, struct group a, const float *panels,
-                         struct lookaheads *ahead);
 
 /* Of a group and a panel. The group's two layouts get their own copies of the loop, with constant
  * strides. */

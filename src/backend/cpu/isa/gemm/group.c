@@ -1,8 +1,17 @@
-/* group.c: a few rows of a times a packed block of b, tile by tile. A row-major a is read
- * where it lies if it holds words already, and any other is packed first. */
+/* group.c: the vector engine, which multiplies a group by a block tile by tile. A row-major a is
+ * read where it lies if it holds words already, and any other is packed first. */
 #include "backend/cpu/isa/gemm/gemm.h"
 
-enum { MOST_RUNS = BLOCK_WORDS / DEPTH_UNROLLED }; /* for one tile to fetch */
+enum {
+    MOST_RUNS = BLOCK_WORDS / DEPTH_UNROLLED, /* for one tile to fetch */
+    MOST_COLUMNS = 1024,                      /* of a block */
+};
+
+_Static_assert(sizeof(float[BLOCK_WORDS][MOST_COLUMNS]) <= BLOCK_BYTES, "a block must fit");
+_Static_assert(sizeof(float[BLOCK_WORDS][GROUP_ROWS]) <= GROUP_BYTES, "a group must fit");
+
+/* In cycles, as measured on Skylake: to pack an element of b, and to pack or only read one of a. */
+static const double PACK_B = 1.2, PACK_A = 0.7, READ_A = 0.15;
 
 static struct group pack_rows(const struct product *p, bool in_pairs, float *out)
 {
@@ -154,11 +163,12 @@ INLINE void multiply_tile_at(const struct product *p, struct group a, const floa
         multiply_edge_tile(t, rows, columns);
 }
 
-void ISA(multiply_group)(const struct product *p, struct group a, const float *panels,
-                         struct lookaheads *ahead)
+static void multiply_group(const struct product *p, struct group a, const float *panels,
+                           int64_t first, struct lookaheads *ahead)
 {
     const struct product own = *p; /* which no store to c can change */
 
+    panels += first * word_count(own.k, a.in_pairs);
     if (GOES_DOWN) {
         for (int64_t j = 0; j < own.n; j += TILE_COLUMNS)
             for (int64_t i = 0; i < own.m; i += TILE_ROWS)
@@ -168,4 +178,53 @@ void ISA(multiply_group)(const struct product *p, struct group a, const float *p
             for (int64_t j = 0; j < own.n; j += TILE_COLUMNS)
                 multiply_tile_at(&own, a, panels, i, j, ahead);
     }
+}
+
+static void block_of_floats(const struct product *p, float *panels)
+{
+    ISA(pack_panels)(p->b, p->k, p->n, false, panels);
+}
+
+static void block_of_pairs(const struct product *p, float *panels)
+{
+    ISA(pack_panels)(p->b, p->k, p->n, true, panels);
+}
+
+static struct group group_of_floats(const struct product *p, float *spare, float *row_sums)
+{
+    return ISA(group_of)(p, false, spare, row_sums);
+}
+
+static struct group group_of_pairs(const struct product *p, float *spare, float *row_sums)
+{
+    return ISA(group_of)(p, true, spare, row_sums);
+}
+
+/* For wide tiles, half of the cache; the rest is for what passes through. */
+static int64_t cached_words(const struct cpu_state *state)
+{
+    if (GOES_DOWN)
+        return (int64_t)BLOCK_WORDS * MOST_COLUMNS;
+
+    int64_t columns = state->cache_bytes / 2 / (BLOCK_WORDS * (int64_t)sizeof(float));
+
+    return BLOCK_WORDS * MIN(MAX(columns / TILE_COLUMNS, 2) * TILE_COLUMNS, (int64_t)MOST_COLUMNS);
+}
+
+struct engine ISA(vector_engine)(const struct cpu_state *state, const struct product *p)
+{
+    bool in_pairs = multiplies_in_pairs(state, p->a.dtype, p->b.dtype);
+
+    return (struct engine){.tile_rows = TILE_ROWS,
+                           .tile_columns = TILE_COLUMNS,
+                           .group_rows = GROUP_ROWS,
+                           .most_depth = BLOCK_WORDS << in_pairs,
+                           .depth_multiple = MOST_LANES << in_pairs,
+                           .block_elements = cached_words(state) << in_pairs,
+                           .multiply_cost = 1.0 / PEAK_FMAS,
+                           .a_cost = reads_a_in_place(p) ? READ_A : PACK_A,
+                           .b_cost = PACK_B,
+                           .pack_block = in_pairs ? block_of_pairs : block_of_floats,
+                           .pack_group = in_pairs ? group_of_pairs : group_of_floats,
+                           .multiply_group = multiply_group};
 }

@@ -12,14 +12,12 @@ enum {
     SLICES_IN_A_SIDE = 8,
 };
 
-/* In cycles, as measured on Skylake: to pack an element of b, and to pack or only read one of a. */
-static const double PACK_B = 1.2, PACK_A = 0.7, READ_A = 0.15;
 static const double MOST_SLICING_COST = 1.1; /* beside the whole rectangle's */
 
 enum slicing { UNSLICED, SLICED_ROWS, SLICED_COLUMNS };
 
 struct sharing {
-    const struct cpu_state *state;
+    const struct engine *engine;
     const struct product *p;
     int rows, columns; /* of the grid of rectangles */
     enum slicing slicing;
@@ -37,20 +35,22 @@ static struct range slice_of_side(struct range side, int64_t tile, int slice)
 static struct rectangle slice_of(const struct sharing *s, int owner, int slice)
 {
     struct rectangle r = {
-        .rows = piece_in_tiles(s->p->m, TILE_ROWS, s->rows, owner / s->columns),
-        .columns = piece_in_tiles(s->p->n, TILE_COLUMNS, s->columns, owner % s->columns)};
+        .rows = piece_in_tiles(s->p->m, s->engine->tile_rows, s->rows, owner / s->columns),
+        .columns =
+            piece_in_tiles(s->p->n, s->engine->tile_columns, s->columns, owner % s->columns)};
 
     if (s->slicing == SLICED_ROWS)
-        r.rows = slice_of_side(r.rows, TILE_ROWS, slice);
+        r.rows = slice_of_side(r.rows, s->engine->tile_rows, slice);
     if (s->slicing == SLICED_COLUMNS)
-        r.columns = slice_of_side(r.columns, TILE_COLUMNS, slice);
+        r.columns = slice_of_side(r.columns, s->engine->tile_columns, slice);
     return r;
 }
 
 /* For each k, of the first rectangle, which is the largest. Infinite if a slice would be empty. */
 static double cycles_of(const struct sharing *s)
 {
-    int64_t block_columns = ISA(gemm_block_columns)(s->state);
+    const struct engine *engine = s->engine;
+    int64_t block_columns = engine->block_elements / engine->most_depth;
     double cycles = 0;
 
     for (int slice = 0; slice <= (s->slicing ? SPARE_SLICES : 0); slice++) {
@@ -60,8 +60,7 @@ static double cycles_of(const struct sharing *s)
 
         if (m * n == 0)
             return INFINITY;
-        cycles += m * n / PEAK_FMAS + n * PACK_B +
-                  m * blocks * (reads_a_in_place(s->p) ? READ_A : PACK_A);
+        cycles += m * n * engine->multiply_cost + m * blocks * engine->a_cost + n * engine->b_cost;
     }
     return cycles;
 }
@@ -71,10 +70,10 @@ static struct sharing cheaper(struct sharing a, struct sharing b)
     return cycles_of(&b) < cycles_of(&a) ? b : a;
 }
 
-static struct sharing best_sharing(const struct cpu_state *state, const struct product *p,
+static struct sharing best_sharing(const struct engine *engine, const struct product *p,
                                    int threads)
 {
-    struct sharing best = {.state = state, .p = p, .rows = threads, .columns = 1}, other = best;
+    struct sharing best = {.engine = engine, .p = p, .rows = threads, .columns = 1}, other = best;
 
     for (other.columns = 2; other.columns <= threads; other.columns++) {
         other.rows = threads / other.columns;
@@ -112,7 +111,8 @@ void ISA(gemm)(const struct backend *backend, const struct call *call, const str
 #pragma omp parallel num_threads(backend->threads)
     {
         int thread = omp_get_thread_num(), threads = omp_get_num_threads();
-        struct sharing sharing = best_sharing(state, p, threads);
+        const struct engine engine = engine_for(state, p);
+        struct sharing sharing = best_sharing(&engine, p, threads);
         int spare_slices = sharing.slicing ? SPARE_SLICES : 0;
         float *workspace = workspace_of(call, thread);
 

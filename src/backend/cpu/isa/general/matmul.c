@@ -21,10 +21,11 @@ static void matmul(const struct backend *backend, const struct call *c)
 
     int threads = threads_for(backend, tensor_count(&c->in[0]) + tensor_count(&c->out[0]));
     int64_t parts = ceil_div(threads, p.kept.size);
+    int64_t tile = engine_for(backend->state, &p.first).tile_rows;
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
     for (int64_t index = 0; index < p.kept.size * parts; index++) {
         struct offsets at = nest_step(&p.kept, index / parts, start);
-        struct rectangle own = {.rows = piece_in_tiles(p.first.m, TILE_ROWS, parts, index % parts),
+        struct rectangle own = {.rows = piece_in_tiles(p.first.m, tile, parts, index % parts),
                                 .columns = {0, p.first.n}};
 
         for (int64_t step = 0; step < p.summed.size; step++) {
