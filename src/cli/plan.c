@@ -82,7 +82,7 @@ static int time_on_this_cpu(struct invocation *call, const struct config *config
 
     struct machine machine =
         machine_of_cpu(call->arena, cpu_isa_name(cpu.isa), cpu_isa_peak_fmas(cpu.isa), threads);
-    if (cpu_default_multiplier() == MULTIPLIER_AMX && !config->train.exact)
+    if (cpu_multiplier(cpu) == MULTIPLIER_AMX && !config->train.exact)
         machine_add_amx(call->arena, &machine);
     return plan_time_on(call->arena, plan, machine, &call->err);
 }

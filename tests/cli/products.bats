@@ -68,6 +68,15 @@ train_with_one_on_fmas() {
   identical mixed both
 }
 
+@test "a lesser instruction set keeps bf16 products from oneDNN" {
+  use_bf16
+  write_llama
+  run -0 train best 1 run.cfg amp.level=O1
+  [[ $output == *"bf16 products"* ]] || skip "this processor has no AVX-512, or this build no oneDNN"
+  APT_TRAIN_ISA=avx2 run -0 train lesser 1 run.cfg amp.level=O1
+  said "device:" "built-in fp32 products"
+}
+
 @test "narrow siblings round alike, whether or not they are one product" {
   use_amx
   write_llama

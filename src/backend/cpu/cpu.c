@@ -22,18 +22,19 @@ int cpu_isa_peak_fmas(enum isa isa)
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err)
 {
     const char *isa = getenv("APT_TRAIN_ISA"), *gemm = getenv("APT_TRAIN_GEMM");
-    bool only_fmas = gemm && strcasecmp(gemm, "fma") == 0;
     enum isa best = cpu_best_isa();
 
     *options = (struct cpu_options){.threads = threads,
                                     .isa = best,
-                                    .bf16_pairs = processor_prefers_pairs() && !only_fmas,
+                                    .bf16_pairs = processor_prefers_pairs(),
                                     .amx = !gemm,
                                     .onednn_bf16 = !gemm,
                                     .onednn_always = gemm && strcasecmp(gemm, "onednn") == 0};
     if (options->onednn_always && !onednn_is_linked())
         return FAIL(err, IN_FILE("APT_TRAIN_GEMM"), "this build has no oneDNN; unset it");
-    if (gemm && !options->onednn_always && !only_fmas)
+    if (gemm && strcasecmp(gemm, "fma") == 0)
+        cpu_keep_to_fmas(options);
+    else if (gemm && !options->onednn_always)
         return FAIL(err, IN_FILE("APT_TRAIN_GEMM"), "the choices are fma and onednn; or unset it");
     if (!isa)
         return 0;
@@ -46,7 +47,7 @@ int cpu_default_options(int threads, struct cpu_options *options, struct error *
                 isa, cpu_isa_name(best));
 }
 
-static enum multiplier multiplier_of(struct cpu_options options)
+enum multiplier cpu_multiplier(struct cpu_options options)
 {
     if (options.amx && cpu_has_amx(options.isa))
         return MULTIPLIER_AMX;
@@ -62,7 +63,7 @@ enum multiplier cpu_default_multiplier(void)
 {
     struct cpu_options options;
 
-    return cpu_default_options(1, &options, &(struct error){0}) == 0 ? multiplier_of(options)
+    return cpu_default_options(1, &options, &(struct error){0}) == 0 ? cpu_multiplier(options)
                                                                      : MULTIPLIER_FMA;
 }
 
@@ -132,7 +133,7 @@ struct backend backend_cpu(struct arena *arena, const struct graph *graph,
     const struct isa_kernels *isa = kernels_by_isa[options.isa];
     struct cpu_state *state = NEW(arena, struct cpu_state);
     struct backend backend = backend_reference(); /* what the instruction set does not replace */
-    enum multiplier multiplier = graph->is_exact ? MULTIPLIER_FMA : multiplier_of(options);
+    enum multiplier multiplier = graph->is_exact ? MULTIPLIER_FMA : cpu_multiplier(options);
     bool uses_bf16 = false;
 
     state->isa = isa;

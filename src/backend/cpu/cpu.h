@@ -37,6 +37,7 @@ const char *cpu_isa_name(enum isa isa);
 int cpu_isa_peak_fmas(enum isa isa); /* of floats, in a cycle of a core */
 /* The defaults, as APT_TRAIN_ISA and APT_TRAIN_GEMM change them. */
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err);
+enum multiplier cpu_multiplier(struct cpu_options options);
 enum multiplier cpu_default_multiplier(void);
 void cpu_keep_to_fmas(struct cpu_options *options);
 
