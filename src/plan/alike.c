@@ -73,7 +73,8 @@ int *alike_ranks(struct arena *arena, const struct plan *plan, int mesh_index)
 
     for (int axis = 0; axis < axes->count; axis++) {
         changes[axis] = NEW_ARRAY(arena, bool, axes->at[axis].degree + 1);
-        changes[axis][1] = plan->snapshots; /* the first replica alone saves */
+        changes[axis][1] =
+            plan_holds_snapshots(plan, mesh_index); /* the first replica alone saves */
         if (axes->at[axis].degree == 1)
             continue;
         EACH (value, plan->graph->values)

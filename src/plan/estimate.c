@@ -68,7 +68,7 @@ int64_t estimate_snapshot_bytes(const struct plan *plan, struct rank_coords coor
 
 static struct rank_estimate memory_of(const struct memplan *m)
 {
-    bool copies = m->plan->snapshots && plan_device(m->plan, m->coords.mesh) == DEVICE_CPU;
+    bool copies = plan_holds_snapshots(m->plan, m->coords.mesh);
     struct rank_estimate estimate = {
         .parameter_bytes = m->parameter_bytes,
         .gradient_bytes = m->gradient_bytes,

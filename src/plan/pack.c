@@ -83,34 +83,32 @@ static int nodes_of(const struct packer *p, struct block block, int *nodes)
     return count;
 }
 
-/* Rises past each set in turn, until all have let the offset stand. */
-static int64_t lowest_gap(const address_set *const *obstacles, int count, int64_t size)
+/* Rises past each set in turn, until all have let the offset stand. It uses the sets up. */
+static int64_t lowest_gap(address_set *obstacles, int count, int64_t size)
 {
     int64_t offset = 0;
 
-    for (int i = 0, passed = 0; passed < count; i = (i + 1) % count, passed++) {
-        const address_set *set = obstacles[i];
-
-        for (int at = first_after(set, offset);
-             at < set->count && set->at[at].begin < offset + size; at++) {
-            offset = set->at[at].end;
-            passed = 0;
-        }
-    }
+    for (int i = 0, passed = 0; passed < count; i = i + 1 < count ? i + 1 : 0, passed++)
+        for (address_set *left = &obstacles[i]; left->count && left->at->begin < offset + size;
+             left->at++, left->count--)
+            if (left->at->end > offset) {
+                offset = left->at->end;
+                passed = 0;
+            }
     return offset;
 }
 
 static int64_t place(struct packer *p, struct block block, int64_t size)
 {
-    const address_set *obstacles[MOST_OBSTACLES];
+    address_set obstacles[MOST_OBSTACLES];
     int nodes[MOST_OBSTACLES], node_count = nodes_of(p, block, nodes), count = 0;
 
     for (int node = p->times + block.first; node > 0; node /= 2)
         if (p->lasting[node].count)
-            obstacles[count++] = &p->lasting[node];
+            obstacles[count++] = p->lasting[node];
     for (int i = 0; i < node_count; i++)
         if (p->starting[nodes[i]].count)
-            obstacles[count++] = &p->starting[nodes[i]];
+            obstacles[count++] = p->starting[nodes[i]];
 
     int64_t offset = lowest_gap(obstacles, count, size);
     struct range taken = {offset, offset + size};

@@ -15,7 +15,7 @@ struct block {
 typedef LIST(struct block) block_list;
 
 /* Largest first, into the lowest gap; ties in the order given. Gives the total size. Takes memory
- * in proportion to the latest `first`, and about n log n steps. */
+ * in proportion to the latest `first`, and about n log n steps if few gaps are left. */
 int64_t pack_blocks(block_list blocks);
 
 #endif

@@ -117,6 +117,12 @@ static inline enum device plan_device(const struct plan *plan, int mesh)
     return named != DEVICE_AUTO ? named : plan->request.device;
 }
 
+/* Whether snapshots count against the mesh's memory. A GPU's lie in its host's. */
+static inline bool plan_holds_snapshots(const struct plan *plan, int mesh)
+{
+    return plan->snapshots && plan_device(plan, mesh) == DEVICE_CPU;
+}
+
 /* What to tell the user where the plan may not be what was meant. */
 name_list plan_notices(struct arena *arena, const struct plan *plan);
 /* Likewise where its loss will mislead; or NULL. */

@@ -58,6 +58,13 @@ END
   "${plan[@]}" -s "parallel.zero=$(sed -n 's/.*with parallel.zero = \(.\).*/\1/p' <<<"$output")"
 }
 
+@test "where not even the weights fit, the plan shown is the smallest" {
+  write_70b
+  run -2 apt-train plan -c 70b.cfg -n 8 -s train.batch=8 -s parallel.cluster=h100 "${OPEN[@]}" -s parallel.mp=8
+  said "OVER the limit"
+  said "layout" "recomputing block.*"
+}
+
 @test "a description's memory binds training as it binds plan, and its device is noted" {
   sed 's/^memory = [^;]*/memory = "1MiB"/' "$SOURCE/configs/clusters/a100.cfg" >small.cfg
   run -2 apt-train plan -c "$CASES/gpt2/run.cfg" -n 1 -s parallel.cluster=small.cfg -s train.device=cpu

@@ -24,6 +24,12 @@ struct guess {
     double seconds, bytes;
 };
 
+/* Of one layout. */
+struct guesses {
+    struct guess *at;  /* by count of micro-batches, and then by schedule */
+    double held_bytes; /* by the mean rank, whatever is recomputed; 0 if none was weighed */
+};
+
 struct candidate {
     struct layout layout;
     struct guess sketched, corrected;
@@ -79,16 +85,17 @@ static void rank_roomy(struct search *s, double seconds)
 
 /* Memory takes most of a sketch's time. It is left infinite where the layout is far slower than
  * enough others that have plenty, and from the smallest micro-batches up once it is far too much.
- * The guesses are by count of micro-batches, and then by schedule. */
-static struct guess *guess_all(struct search *s, struct arena *arena, struct layout layout,
-                               layout_list batchings, layout_list schedules)
+ */
+static struct guesses guess_all(struct search *s, struct arena *arena, struct layout layout,
+                                layout_list batchings, layout_list schedules)
 {
-    struct guess *all = NEW_ARRAY(arena, struct guess, (int64_t)batchings.count * schedules.count);
+    struct guesses all = {
+        .at = NEW_ARRAY(arena, struct guess, (int64_t)batchings.count * schedules.count)};
     struct plan *compiled = sketch_compile(arena, &s->folded, &layout);
     bool may_fit = true;
 
     for (int64_t b = batchings.count - 1; b >= 0; b--) {
-        struct guess *guesses = all + b * schedules.count, least = {INFINITY, INFINITY};
+        struct guess *guesses = all.at + b * schedules.count, least = {INFINITY, INFINITY};
         struct layout variant = variant_of(layout, batchings.at[b], layout);
         struct sketch sketch =
             compiled ? sketch_take(&s->folded, compiled, &variant) : (struct sketch){0};
@@ -103,6 +110,7 @@ static struct guess *guess_all(struct search *s, struct arena *arena, struct lay
         if (!compiled || !may_fit || least.seconds > FAR_SLOWER * s->roomy[RUNNERS_UP])
             continue;
         sketch_weigh(&s->folded, compiled, &sketch);
+        all.held_bytes = sketch.held_bytes / layout.pp;
         EACH (schedule, schedules) {
             variant = variant_of(layout, batchings.at[b], schedule);
             guesses[schedule_index].bytes = sketch_bytes(&sketch, &variant);
@@ -114,12 +122,14 @@ static struct guess *guess_all(struct search *s, struct arena *arena, struct lay
 }
 
 /* Adds the layout with each count of micro-batches and each schedule. True if more recomputation
- * could help: if one of them is short of memory, and not far slower than one that has plenty. */
+ * could help: if one of them is short of memory, and not far slower than one that has plenty. It
+ * cannot make weights fit, but if no layout fits, the smallest is still wanted. */
 static bool add_sketches(struct search *s, struct layout layout, layout_list batchings,
                          layout_list schedules)
 {
     struct arena arena = {0};
-    const struct guess *guess = guess_all(s, &arena, layout, batchings, schedules);
+    const struct guesses all = guess_all(s, &arena, layout, batchings, schedules);
+    const struct guess *guess = all.at;
     bool wants_memory = false;
 
     EACH (batching, batchings)
@@ -135,7 +145,7 @@ static bool add_sketches(struct search *s, struct layout layout, layout_list bat
             guess++;
         }
     arena_free(&arena);
-    return wants_memory;
+    return wants_memory && (isinf(s->roomy[0]) || fullness(s, all.held_bytes) <= MEMORY_DOUBT);
 }
 
 /* Those whose stages the model can fill, and parallel.cuts names. `any` takes the first anyway,
