@@ -50,10 +50,10 @@ static void separate_owners(struct arena *arena, const struct plan *plan, int me
     const int *by_pieces = arena_copy(arena, firsts, size, sizeof *firsts);
     double *owned = NEW_ARRAY(arena, double, size);
 
-    EACH (value, plan->graph->values) {
+    EACH (value, plan->residents[mesh].values) {
         int owner = owner_of(value, &plan->layout);
 
-        if (owner >= 0 && layout_mesh_index(&plan->layout, value->stage) == mesh)
+        if (owner >= 0)
             owned[owner] += value_bytes(value, (struct binding){0});
     }
     for (int i = 0; i < size; i++)
@@ -73,14 +73,12 @@ int *alike_ranks(struct arena *arena, const struct plan *plan, int mesh_index)
 
     for (int axis = 0; axis < axes->count; axis++) {
         changes[axis] = NEW_ARRAY(arena, bool, axes->at[axis].degree + 1);
-        changes[axis][1] =
-            plan_holds_snapshots(plan, mesh_index); /* the first replica alone saves */
+        /* The first replica alone saves. */
+        changes[axis][1] = plan_holds_snapshots(plan, mesh_index);
         if (axes->at[axis].degree == 1)
             continue;
-        EACH (value, plan->graph->values)
-            if (value->placement.on[axis].split &&
-                layout_mesh_index(layout, value->stage) == mesh_index &&
-                owner_of(value, layout) < 0) {
+        EACH (value, plan->residents[mesh_index].values)
+            if (value->placement.on[axis].split && owner_of(value, layout) < 0) {
                 mark_changes(value, layout_binding(layout), axes, axis, changes[axis]);
                 mark_changes(value, smaller, axes, axis, changes[axis]);
             }

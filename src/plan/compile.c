@@ -200,6 +200,24 @@ static int schedule(struct arena *arena, struct plan *plan, enum pass pass, stru
     return timeline_simulate(arena, &plan->timelines[pass], (struct unit_costs){0}, &played, err);
 }
 
+static struct residents *residents_beside(const struct plan *plan, const struct value *value)
+{
+    return &plan->residents[layout_mesh_index(&plan->layout, value->stage)];
+}
+
+/* So that the work for a rank grows with its mesh's part of the graph, and not with the whole. */
+static void list_residents(struct arena *arena, struct plan *plan)
+{
+    plan->residents = NEW_ARRAY(arena, struct residents, plan->layout.pp);
+    EACH (value, plan->graph->values)
+        PUSH(arena, residents_beside(plan, value)->values, value);
+    EACH (node, plan->graph->nodes)
+        if (node->noutputs > 0)
+            PUSH(arena, residents_beside(plan, node->out[0])->nodes, node);
+    EACH (bucket, plan->programs.buckets)
+        PUSH(arena, residents_beside(plan, bucket->reshards.at[0]->out[0])->buckets, bucket);
+}
+
 static bool generates_with_cache(const struct graph *graph)
 {
     return model_logits(graph) && positions_may_be_cached(graph, model_logits(graph));
@@ -296,6 +314,7 @@ int plan_compile(struct arena *arena, const struct plan_request *request,
     plan->programs = programs_build(plan->graph, &plan->layout,
                                     request->machine->device == DEVICE_CUDA ? GPU_BUCKET_BYTES
                                                                             : CPU_BUCKET_BYTES);
+    list_residents(arena, plan);
     for (int pass = 0; pass < plan_pass_count(plan); pass++)
         TRY(schedule(arena, plan, (enum pass)pass, err));
     *compiled = plan;

@@ -28,8 +28,8 @@ static int64_t thread_workspace_bytes(const struct memplan *m)
 
 static bool has_owners(const struct plan *plan, int mesh)
 {
-    EACH (node, plan->graph->nodes)
-        if (runs_on_owner(node) && layout_mesh_index(&plan->layout, node->stage) == mesh)
+    EACH (node, plan->residents[mesh].nodes)
+        if (runs_on_owner(node))
             return true;
     return false;
 }

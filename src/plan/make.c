@@ -73,6 +73,14 @@ static bool saves_before_the_end(const struct config *config, double step_second
             (every > 0 && (!steps || every < (double)steps * step_seconds)));
 }
 
+static bool snapshots_fit(const struct plan *plan)
+{
+    for (int mesh = 0; mesh < plan->layout.pp; mesh++)
+        if (plan_holds_snapshots(plan, mesh))
+            return plan_fits(plan);
+    return true;
+}
+
 int plan_make(struct arena *arena, const struct plan_request *request, struct plan **made,
               struct error *err)
 {
@@ -89,7 +97,7 @@ int plan_make(struct arena *arena, const struct plan_request *request, struct pl
     TRY(estimate_time(arena, plan, &time, err));
     plan->snapshots =
         plan->purpose == PURPOSE_TRAIN && saves_before_the_end(request->config, time.seconds);
-    plan->snapshots = plan->snapshots && plan_fits(plan); /* with them */
+    plan->snapshots = plan->snapshots && snapshots_fit(plan);
     *made = plan;
     return 0;
 }

@@ -55,6 +55,7 @@ struct frame_draft {
 struct planner {
     struct arena *arena, scratch;
     const struct plan *plan;
+    const struct residents *here;
     struct memplan *out;
     struct buffer *buffers; /* by value id, again for staging, and then by node id for workspaces */
     int value_count, buffer_count;
@@ -86,11 +87,9 @@ static bool is_weight(const struct value *value)
 
 static void size_buffers(struct planner *p)
 {
-    EACH (value, p->plan->graph->values) {
-        if (!is_here(p, value))
-            continue;
-
+    EACH (value, p->here->values) {
         struct box piece = piece_of(p, value);
+
         p->buffers[value->id] = (struct buffer){
             .size = value_storage(value, &piece),
             .lifetime = value->lifetime,
@@ -99,7 +98,7 @@ static void size_buffers(struct planner *p)
             .holds_weights = is_weight(value),
         };
     }
-    EACH (bucket, p->plan->programs.buckets) {
+    EACH (bucket, p->here->buckets) {
         const struct value *first = bucket->reshards.at[0]->out[0];
 
         p->buffers[p->value_count + first->id] = (struct buffer){
@@ -153,7 +152,7 @@ static int workspace_index(const struct planner *p, const struct node *node)
 
 static void size_workspaces(struct planner *p)
 {
-    EACH (node, p->plan->graph->nodes) {
+    EACH (node, p->here->nodes) {
         struct workspace_size size = planned_workspace(p->plan, p->out->coords, node);
 
         p->buffers[workspace_index(p, node)].size = size.bytes;
@@ -441,7 +440,8 @@ struct memplan *memplan_build(struct arena *arena, const struct plan *plan,
                               struct rank_coords coords)
 {
     struct memplan *out = NEW(arena, struct memplan);
-    struct planner p = {.arena = arena, .plan = plan, .out = out};
+    struct planner p = {
+        .arena = arena, .plan = plan, .here = &plan->residents[coords.mesh], .out = out};
 
     out->plan = plan;
     out->coords = coords;
@@ -450,8 +450,8 @@ struct memplan *memplan_build(struct arena *arena, const struct plan *plan,
     p.buffers = NEW_ARRAY(&p.scratch, struct buffer, p.buffer_count);
     size_buffers(&p);
     size_workspaces(&p);
-    EACH (node, plan->graph->nodes)
-        if (node->in_place && is_here(&p, node->out[0]))
+    EACH (node, p.here->nodes)
+        if (node->in_place)
             share_storage(&p, node);
     EACH (stack, plan->graph->stacks)
         if (is_here(&p, stack.at[0]))

@@ -48,6 +48,13 @@ struct site {
     int near[MAX_AXES]; /* the fewest ranks of a line along the axis that share a node */
 };
 
+/* What lies on a mesh, in the graph's order. Nodes and buckets lie where their results do. */
+struct residents {
+    value_list values;
+    node_list nodes;
+    bucket_list buckets;
+};
+
 /* A layout that was compiled, and what it came to. */
 struct trial {
     struct layout layout;
@@ -63,6 +70,7 @@ struct plan {
     struct graph *graph;
     enum batching batching;
     struct programs programs;
+    struct residents *residents;       /* by mesh */
     struct timeline timelines[PASSES]; /* PASS_TRAIN only for PURPOSE_TRAIN */
     double fullest_stage;              /* by the same count as layout.stage_budget */
 

@@ -40,6 +40,7 @@ struct candidate {
 struct search {
     struct arena *arena, scratch; /* the first is the caller's, for what layouts point to */
     struct plan_request *request;
+    const struct setting *cuts; /* NULL if they are open */
     struct folded_model folded;
     LIST(struct candidate) candidates;
     double roomy[1 + RUNNERS_UP]; /* the seconds of the fastest sketches that fit with ease */
@@ -153,13 +154,12 @@ static bool add_sketches(struct search *s, struct layout layout, layout_list bat
 static layout_list possible_schedules(struct search *s, struct layout meshes, bool any)
 {
     layout_list all = choices_of_schedule(&s->scratch, s->request, meshes), possible = {0};
-    const struct setting *cuts = choice_cuts(s->request);
-    int named = setting_items(&s->scratch, cuts).count + 1;
+    int named = setting_items(&s->scratch, s->cuts).count + 1;
 
     EACH (layout, all)
         if (any ? !possible.count
                 : layout_stages(&layout) <= s->folded.layers &&
-                      (!cuts || layout_stages(&layout) == named))
+                      (!s->cuts || layout_stages(&layout) == named))
             PUSH(&s->scratch, possible, layout);
     return possible;
 }
@@ -186,6 +186,7 @@ static int fold(struct search *s, struct error *err)
 {
     TRY(fold_model(&s->scratch, s->request, &s->folded, err));
     s->request->experts = s->folded.request.experts;
+    s->cuts = choice_cuts(s->request);
     for (int i = 0; i < COUNT(s->roomy); i++)
         s->roomy[i] = INFINITY;
     return 0;
@@ -227,7 +228,7 @@ static int list_candidates(struct search *s, struct error *err)
 
 static bool cuts_can_move(const struct search *s, const struct layout *layout)
 {
-    return layout->pp > 1 && !choice_cuts(s->request);
+    return layout->pp > 1 && !s->cuts;
 }
 
 /* The time that it may come to. Moving cuts to save memory costs about as much as it saves. */
