@@ -8,6 +8,7 @@ This Python must have PyTorch. Each side's best round counts, and PyTorch's fast
 import argparse
 import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -32,7 +33,8 @@ def run(command):
         _, process.returncode, usage = os.wait4(process.pid, 0)
         if process.returncode:
             log.seek(0)
-            sys.exit(log.read())
+            code = os.waitstatus_to_exitcode(process.returncode)
+            sys.exit(f"{log.read()}{shlex.join(map(str, command))} ended with status {code}")
     return output, usage.ru_maxrss // 1024
 
 
