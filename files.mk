@@ -67,7 +67,8 @@ common_sources = \
 	src/generate/sampling.c src/generate/sampling.h src/graph/annotation.h src/graph/axes.c \
 	src/graph/axes.h src/graph/graph.c src/graph/graph.h src/graph/op.c src/graph/op.h \
 	src/graph/placement.c src/graph/placement.h src/graph/rules.c src/graph/rules.h \
-	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/device_open.c \
+	src/graph/shape.c src/graph/shape.h src/host/cgroup.c src/host/cgroup.h src/host/cpu_ranks.c \
+	src/host/cpu_ranks.h src/host/device_open.c \
 	src/host/device_open.h src/host/devices.c src/host/devices.h src/host/resources.c \
 	src/host/resources.h src/host/stop.c src/host/stop.h src/hub/cache.c src/hub/cache.h \
 	src/hub/environment.c src/hub/environment.h src/hub/fetch.c src/hub/fetch.h src/hub/inputs.c \

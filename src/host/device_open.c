@@ -5,7 +5,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "backend/cpu/cpu.h"
 #include "backend/cuda/cuda.h"
 #include "base/text.h"
 #include "cost/machine.h"
@@ -15,20 +14,17 @@ int backend_open(struct arena *arena, const struct config *config,
                  struct backend *backend, struct error *err)
 {
     const struct devices *devices = &resources->devices;
-    struct cpu_options options;
+    struct cpu_options options = resources->cpu;
 
     if (devices->card != NO_CARD) {
         TRY(backend_cuda(arena, graph,
                          (struct cuda_options){.card = devices->card,
                                                .workspace_bytes = DEVICE_WORKSPACE_BYTES,
                                                .deterministic = config->train.deterministic,
-
                                                .tf32 = config->amp.tf32},
                          backend, err));
     } else {
-        TRY(cpu_default_options(resources->threads, &options, err));
-        if (resources->multipliers_differ)
-            cpu_keep_to_fmas(&options);
+        options.threads = resources->threads;
         if (graph->is_exact)
             TRY(cpu_check_exact(options, config_loc(config, "train.exact"), err));
         *backend = backend_cpu(arena, graph, options);

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "backend/cpu/cpu.h"
 #include "host/cgroup.h"
+#include "host/cpu_ranks.h"
 
 /* Under OMP_PROC_BIND or OMP_PLACES the first thread is bound to one place before main starts, and
  * the others will have the rest. */
@@ -80,16 +80,6 @@ int resources_planned_threads(struct arena *arena, const struct config *config, 
     return count_threads(comm_alone(arena), config, ranks, &unused);
 }
 
-/* Ranks on GPUs have no say. */
-static bool multipliers_differ(struct comm *comm, bool is_on_cpu)
-{
-    int64_t own = is_on_cpu ? cpu_default_multiplier() : 0;
-    int64_t least = comm_min(comm, is_on_cpu ? own : INT64_MAX, "compare the processors");
-    int64_t most = -comm_min(comm, -own, "compare the processors");
-
-    return least < most;
-}
-
 int resources_find(struct arena *arena, struct comm *comm, const struct config *config,
                    struct resources *found, struct error *err)
 {
@@ -107,7 +97,7 @@ int resources_find(struct arena *arena, struct comm *comm, const struct config *
                                 resources.devices.card == NO_CARD ? resources.host_memory
                                                                   : resources.devices.card_memory,
                                 "share the memory");
-    resources.multipliers_differ = multipliers_differ(comm, resources.devices.card == NO_CARD);
+    TRY(agree_on_instructions(arena, comm, config, &resources, err));
     *found = resources;
     return 0;
 }

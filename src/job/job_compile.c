@@ -1,4 +1,5 @@
 /* job_compile.c: makes the plan for the ranks at hand, and checks that it fits them. */
+#include "host/cpu_ranks.h"
 #include "job/job.h"
 #include "plan/estimate.h"
 #include "report/say.h"
@@ -86,6 +87,11 @@ int job_compile(struct job *job, enum purpose purpose, struct error *err)
                                       .memory_limit = job->config->train.memory,
                                       .device = job->resources.device},
                 err));
+
+    if (purpose == PURPOSE_TRAIN && !job->config->train.exact)
+        agree_on_threads(job->arena, job->comm, job->memplan->coords.mesh, &job->resources);
+    EACH (notice, job->resources.notices)
+        say(job->comm, "note: %s", notice);
 
     name_list notices = plan_notices(job->arena, job->plan);
     EACH (notice, notices)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
-# Which instructions a CPU's matrix products use, and how its threads share the experts'.
+# Which instructions a CPU's matrix products use, how ranks agree on them, and how threads share the
+# experts'.
 # shellcheck disable=SC2154 # Bats sets output
 load helpers
 
@@ -27,10 +28,10 @@ needs_amx() {
   [[ $output == *"with AMX"* ]] || skip "this processor has no AVX-512, or this build no AMX"
 }
 
-# train_with_one_on_fmas FOLDER SETTING: as mp 2, with APT_TRAIN_GEMM=fma for the second rank alone
-train_with_one_on_fmas() {
-  local command=("$PROGRAM" -c run.cfg -s parallel.mp=2 -s "$2" -o "$1")
-  run -0 launch_ranks -n 1 "${command[@]}" : -n 1 env APT_TRAIN_GEMM=fma "${command[@]}"
+# train_unlike FOLDER VARIABLE=VALUE [ARGUMENT...]: on two ranks, with that for the second alone
+train_unlike() {
+  local command=("${PROGRAM:-apt-train}" -c run.cfg -o "$1" "${@:3}")
+  launch_ranks -n 1 "${command[@]}" : -n 1 env "$2" "${command[@]}"
 }
 
 @test "APT_TRAIN_GEMM=fma keeps products of every type to FMAs, and other words are refused" {
@@ -49,7 +50,8 @@ train_with_one_on_fmas() {
   same_to_rounding amx fma
   run -1 identical amx fma
 
-  train_with_one_on_fmas mixed amp.level=O0
+  run -0 train_unlike mixed APT_TRAIN_GEMM=fma -s parallel.mp=2
+  said "note:" "all keep to fp32 FMAs"
   [[ $output != *"with AMX"* ]]
   APT_TRAIN_GEMM=fma train both 2 run.cfg parallel.mp=2
   identical mixed both
@@ -62,10 +64,43 @@ train_with_one_on_fmas() {
   run -0 train alike 2 run.cfg parallel.mp=2 amp.level=O1
   [[ $output == *"bf16 products"* ]] || skip "this processor has no AVX-512, or this build no oneDNN"
 
-  train_with_one_on_fmas mixed amp.level=O1
+  run -0 train_unlike mixed APT_TRAIN_GEMM=fma -s parallel.mp=2 -s amp.level=O1
   said "device:" "built-in fp32 products"
   APT_TRAIN_GEMM=fma train both 2 run.cfg parallel.mp=2 amp.level=O1
   identical mixed both
+}
+
+@test "ranks with different instruction sets all keep to the least" {
+  write_llama
+  run -0 train_unlike mixed APT_TRAIN_ISA=baseline -s parallel.mp=2
+  said "note:" "all keep to baseline"
+  APT_TRAIN_ISA=baseline run -0 train both 2 run.cfg parallel.mp=2
+  [[ $output != *"round alike"* ]]
+  identical mixed both
+}
+
+@test "oneDNN's products on only some ranks are refused" {
+  write_llama
+  APT_TRAIN_GEMM=onednn run train both 2 run.cfg parallel.mp=2
+  [[ $output != *"has no oneDNN"* ]] || skip "this build has no oneDNN"
+  [ "$status" = 0 ]
+  run -2 train_unlike mixed APT_TRAIN_GEMM=onednn -s parallel.mp=2
+  said "APT_TRAIN_GEMM" "must be set on all CPU ranks"
+}
+
+# The norms' gradients are large enough for two threads.
+@test "the ranks of a mesh take the same threads, and those of other stages keep theirs" {
+  write_run llama "width = 512; heads = 4; ffn = 64; tied = true;" 4 32
+  export OMP_NUM_THREADS=2
+  run -0 train_unlike mixed OMP_NUM_THREADS=1 -s parallel.mp=2
+  said "note:" "differ in their threads" "keep to 1"
+  OMP_NUM_THREADS=1 train both 2 run.cfg parallel.mp=2
+  identical mixed both
+
+  run -0 train_unlike stages OMP_NUM_THREADS=1 -s parallel.pp=2
+  said "device:" "2 threads"
+  run -0 train_unlike exact OMP_NUM_THREADS=1 -s parallel.mp=2 -s train.exact=true
+  said "device:" "2 threads"
 }
 
 @test "a lesser instruction set keeps bf16 products from oneDNN" {

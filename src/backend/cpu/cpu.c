@@ -59,14 +59,6 @@ enum multiplier cpu_multiplier(struct cpu_options options)
     return MULTIPLIER_FMA;
 }
 
-enum multiplier cpu_default_multiplier(void)
-{
-    struct cpu_options options;
-
-    return cpu_default_options(1, &options, &(struct error){0}) == 0 ? cpu_multiplier(options)
-                                                                     : MULTIPLIER_FMA;
-}
-
 void cpu_keep_to_fmas(struct cpu_options *options)
 {
     options->amx = options->bf16_pairs = options->onednn_bf16 = false;

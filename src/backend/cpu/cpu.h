@@ -38,7 +38,6 @@ int cpu_isa_peak_fmas(enum isa isa); /* of floats, in a cycle of a core */
 /* The defaults, as APT_TRAIN_ISA and APT_TRAIN_GEMM change them. */
 int cpu_default_options(int threads, struct cpu_options *options, struct error *err);
 enum multiplier cpu_multiplier(struct cpu_options options);
-enum multiplier cpu_default_multiplier(void);
 void cpu_keep_to_fmas(struct cpu_options *options);
 
 /* Fails if the kernels that those choose cannot keep train.exact's promise. */

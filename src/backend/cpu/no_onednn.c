@@ -6,6 +6,11 @@ bool onednn_is_linked(void)
     return false;
 }
 
+int64_t onednn_isa(void)
+{
+    return 0;
+}
+
 bool onednn_has_bf16(void)
 {
     return false;

@@ -32,6 +32,11 @@ bool onednn_is_linked(void)
     return true;
 }
 
+int64_t onednn_isa(void)
+{
+    return dnnl_get_effective_cpu_isa();
+}
+
 bool onednn_has_bf16(void)
 {
     dnnl_cpu_isa_t isa = dnnl_get_effective_cpu_isa(); /* each value has the lesser ones' bits */

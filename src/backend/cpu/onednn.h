@@ -5,6 +5,8 @@
 #include "backend/cpu/state.h"
 
 bool onednn_is_linked(void);
+/* The instruction set that it chose for this processor, by its own numbers. */
+int64_t onednn_isa(void);
 /* Whether it is linked and the processor multiplies bf16 itself. */
 bool onednn_has_bf16(void);
 
