@@ -28,7 +28,7 @@ int agree_on_instructions(struct arena *arena, struct comm *comm, const struct c
     bool is_on_cpu = resources->devices.card == NO_CARD;
 
     TRY(comm_agree(comm, is_on_cpu ? cpu_default_options(1, cpu, err) : 0, err, COMPARE));
-    if (config->train.exact) /* which rounds alike with any instructions that it takes */
+    if (config->train.exact) /* its bits do not depend on the instructions */
         return 0;
     if (differs(over_cpu_ranks(comm, is_on_cpu, cpu->onednn_always ? onednn_isa() : -1)))
         return FAIL(err, IN_FILE("APT_TRAIN_GEMM"),

@@ -9,8 +9,8 @@
 
 static int prepare_kernels(struct job *job, struct error *err)
 {
-    EACH (node, job->plan->graph->nodes) {
-        if (node->op->has_no_kernel || !plan_holds(job->plan, job->memplan->coords, node->out[0]))
+    EACH (node, job->plan->residents[job->memplan->coords.mesh].nodes) {
+        if (node->op->has_no_kernel)
             continue;
 
         struct call call = planned_call(job->plan, job->memplan->coords, node);

@@ -209,13 +209,22 @@ static struct residents *residents_beside(const struct plan *plan, const struct 
 static void list_residents(struct arena *arena, struct plan *plan)
 {
     plan->residents = NEW_ARRAY(arena, struct residents, plan->layout.pp);
-    EACH (value, plan->graph->values)
-        PUSH(arena, residents_beside(plan, value)->values, value);
+    EACH (value, plan->graph->values) {
+        struct residents *there = residents_beside(plan, value);
+
+        PUSH(arena, there->values, value);
+    }
     EACH (node, plan->graph->nodes)
-        if (node->noutputs > 0)
-            PUSH(arena, residents_beside(plan, node->out[0])->nodes, node);
-    EACH (bucket, plan->programs.buckets)
-        PUSH(arena, residents_beside(plan, bucket->reshards.at[0]->out[0])->buckets, bucket);
+        if (node->noutputs > 0) {
+            struct residents *there = residents_beside(plan, node->out[0]);
+
+            PUSH(arena, there->nodes, node);
+        }
+    EACH (bucket, plan->programs.buckets) {
+        struct residents *there = residents_beside(plan, bucket->reshards.at[0]->out[0]);
+
+        PUSH(arena, there->buckets, bucket);
+    }
 }
 
 static bool generates_with_cache(const struct graph *graph)

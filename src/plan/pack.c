@@ -83,7 +83,8 @@ static int nodes_of(const struct packer *p, struct block block, int *nodes)
     return count;
 }
 
-/* Rises past each set in turn, until all have let the offset stand. It uses the sets up. */
+/* Rises past each set in turn, until all have let the offset stand. The sets are copies, from which
+ * it drops the ranges that it has passed. */
 static int64_t lowest_gap(address_set *obstacles, int count, int64_t size)
 {
     int64_t offset = 0;

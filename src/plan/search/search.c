@@ -85,8 +85,7 @@ static void rank_roomy(struct search *s, double seconds)
 }
 
 /* Memory takes most of a sketch's time. It is left infinite where the layout is far slower than
- * enough others that have plenty, and from the smallest micro-batches up once it is far too much.
- */
+ * enough others that have plenty, and for larger micro-batches once it is far too much. */
 static struct guesses guess_all(struct search *s, struct arena *arena, struct layout layout,
                                 layout_list batchings, layout_list schedules)
 {
@@ -123,8 +122,8 @@ static struct guesses guess_all(struct search *s, struct arena *arena, struct la
 }
 
 /* Adds the layout with each count of micro-batches and each schedule. True if more recomputation
- * could help: if one of them is short of memory, and not far slower than one that has plenty. It
- * cannot make weights fit, but if no layout fits, the smallest is still wanted. */
+ * could help: if one of them is short of memory, and not far slower than one that has plenty.
+ * Where the weights alone do not fit, it can only help to find the smallest if no layout fits. */
 static bool add_sketches(struct search *s, struct layout layout, layout_list batchings,
                          layout_list schedules)
 {
